@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Handles, limits, time, errors and the log. Every function here is safe on any thread. */
+#ifndef GYRE_BASE_H
+#define GYRE_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct gyre;
+struct gyre_reactor;
+struct gyre_channel;
+struct gyre_server;
+struct gyre_session;
+struct gyre_request;
+
+#define GYRE_USEC UINT64_C(1000)
+#define GYRE_MSEC UINT64_C(1000000)
+#define GYRE_SEC  UINT64_C(1000000000)
+
+#define GYRE_ARGS_MAX     256U              /* bytes of arguments, each way */
+#define GYRE_PAYLOAD_MAX  (1U << 30)        /* bytes of payload, each way */
+#define GYRE_METHODS      1024U             /* method numbers lie below this */
+#define GYRE_CLASSES      4U                /* method classes lie below this */
+#define GYRE_DEPTH_MAX    4096U             /* calls in flight on one channel */
+#define GYRE_RAILS_MAX    8U                /* addresses of one channel */
+#define GYRE_ADDRESS_MAX  288U              /* bytes of one address, with its NUL */
+#define GYRE_GREETING_MAX 256U              /* application bytes in a handshake, each way */
+#define GYRE_KEY_BYTES    32U               /* a pre-shared key */
+#define GYRE_TIMEOUT_MAX  (3600 * GYRE_SEC) /* of one call */
+
+/* Says that some work is over: 0, or a negative errno. */
+typedef void (*gyre_done_fn)(int error, void *arg);
+
+/* Settings of the network path, for channels and servers alike. */
+struct gyre_link_opts {
+	/* The IP traffic class byte (DSCP << 2 | ECN) on RDMA and TCP. Default -1: the system's. */
+	int traffic_class;
+	/* RDMA resends after 4.096 us * 2^ack_timeout, six times over. 1 to 31; default 15. */
+	int ack_timeout;
+};
+
+/* The library's version, as "major.minor.patch". */
+const char *gyre_version(void);
+
+/* The monotonic clock that deadlines use. It runs once gyre_start() has succeeded. */
+uint64_t gyre_now(void);
+
+/* Why the calling thread's latest Gyre function failed. The next failure overwrites the text. */
+const char *gyre_last_error(void);
+
+enum gyre_log_level {
+	GYRE_LOG_ERROR,
+	GYRE_LOG_WARNING,
+	GYRE_LOG_NOTICE,
+	GYRE_LOG_DEBUG,
+};
+
+/* Receives one line without its newline, from any thread. It must not call into Gyre. */
+typedef void (*gyre_log_fn)(enum gyre_log_level level, const char *line, void *arg);
+
+/*
+ * Sends the process's log lines up to `level` to `fn`. Without one Gyre is silent. Call it while
+ * no runtime exists.
+ */
+void gyre_log_set(gyre_log_fn fn, void *arg, enum gyre_log_level level);
+
+/* A gyre_log_fn that writes to standard error. `arg` is a prefix for each line, or NULL. */
+void gyre_log_stderr(enum gyre_log_level level, const char *line, void *arg);
+
+/*
+ * Writes the address, without a port, of an active RDMA port of this host: "192.0.2.1" or
+ * "[2001:db8::1]". It blocks. -ENODEV: there is none. -ENOSPC: `size` is too small.
+ */
+int gyre_rdma_host(char *host, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

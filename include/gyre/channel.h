@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The client's side: a channel is one reactor's handle to one server, and carries its calls. */
+#ifndef GYRE_CHANNEL_H
+#define GYRE_CHANNEL_H
+
+#include <gyre/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GYRE_SHARD_ANY (-1)
+
+enum gyre_channel_state {
+	GYRE_CHANNEL_CONNECTING, /* the first round of attempts has not ended */
+	GYRE_CHANNEL_UP,         /* a full-size frame went there and back, and the peer answers */
+	GYRE_CHANNEL_DOWN,       /* no link works; it keeps trying */
+	GYRE_CHANNEL_CLOSING,
+};
+
+struct gyre_channel_event {
+	enum gyre_channel_state state;
+	int error;           /* 0 when up */
+	const char *cause;   /* a sentence, with the remedy where there is one */
+	const char *address; /* of the rail concerned */
+	bool new_session;    /* up, on a session that the server has just opened */
+	/* When up: the server's handshake bytes, and a number that differs for each run of it. */
+	const void *greeting;
+	size_t greeting_len;
+	uint64_t incarnation;
+};
+
+struct gyre_channel_opts {
+	size_t size;
+	uint32_t depth;      /* calls and fences that may be unfinished; default 64 */
+	int shard;           /* the server's reactor to use; default GYRE_SHARD_ANY */
+	uint64_t timeout_ns; /* for calls that give none; default 10 s */
+	/* How long a call that ended early waits for its memory before the link is dropped; 1 s. */
+	uint64_t grace_ns;
+	/*
+	 * With calls in flight, a quiet link is pinged at this interval, and is down after four
+	 * such intervals in silence. Without calls it is pinged every 50 intervals. Default 100 ms;
+	 * 0 sends no heartbeats.
+	 */
+	uint64_t heartbeat_ns;
+	uint64_t connect_timeout_ns; /* of one attempt, handshake included; default 3 s */
+	uint64_t backoff_max_ns;     /* between attempts; default 500 ms */
+	bool checksum;               /* CRC32C over arguments and payloads, end to end */
+	const void *key;             /* GYRE_KEY_BYTES that both sides must prove, or NULL */
+	const void *greeting;        /* shown to the server's on_open */
+	size_t greeting_len;
+	/* The state or the rail has changed, or the cause of being down has. */
+	void (*on_state)(struct gyre_channel *channel, const struct gyre_channel_event *event,
+			 void *arg);
+	/* There is room again, after an -EAGAIN. */
+	void (*on_room)(struct gyre_channel *channel, void *arg);
+	void *arg;
+	struct gyre_link_opts link;
+};
+
+void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size);
+
+/*
+ * Opens a channel on `reactor`. `addresses` names one server, by one or more rails in order of
+ * preference, with commas between: "rdma://192.0.2.1:7000,tcp://[2001:db8::1]:7000", "shm://name".
+ * It connects in the background, and calls may be made at once. Any thread.
+ *
+ * -EINVAL: a bad address or option. -ENOMEM. -ESHUTDOWN: the reactor is being drained.
+ */
+int gyre_channel_open(struct gyre_reactor *reactor, const char *addresses,
+		      const struct gyre_channel_opts *opts, struct gyre_channel **channel);
+
+/*
+ * Refuses new calls, gives those in flight `drain_ns`, ends the rest with -ESHUTDOWN, and frees
+ * the channel. `done`, which may be NULL, runs on the reactor after every call has completed; its
+ * error is -ETIMEDOUT if calls were cut short. Any thread, once. -EALREADY.
+ */
+int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_done_fn done,
+		       void *arg);
+
+/* Any thread. */
+struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel);
+
+enum gyre_outcome {
+	GYRE_RAN,          /* the handler replied */
+	GYRE_NOT_RUN,      /* it never ran, and never will */
+	GYRE_MAY_HAVE_RUN, /* or it still may: see gyre_channel_fence() */
+};
+
+struct gyre_result {
+	/*
+	 * Gyre's own verdict: 0 if the handler's reply arrived, else one of
+	 *   -ETIMEDOUT   the deadline passed
+	 *   -ECANCELED   gyre_call_cancel()
+	 *   -ENOTCONN    the channel is down, and the call was to fail fast
+	 *   -ECONNRESET  the session is gone: the server restarted, or evicted it
+	 *   -ESHUTDOWN   the channel was closed
+	 *   -ENOSYS      the server has no such method
+	 *   -EMSGSIZE    a payload is over the server's limit, or the reply over the call's
+	 *   -EBADMSG     a checksum did not match
+	 */
+	int error;
+	enum gyre_outcome outcome;
+	int32_t status; /* the handler's */
+	/* The reply. Both pointers are good until the callback returns. */
+	const void *args;
+	size_t args_len;
+	const void *payload; /* NULL if it went into the call's `reply` memory */
+	size_t payload_len;
+};
+
+typedef void (*gyre_result_fn)(const struct gyre_result *result, void *arg);
+
+/* Fail with -ENOTCONN rather than wait, if the channel is down before the call has been sent. */
+#define GYRE_CALL_FAIL_FAST (1U << 0)
+
+/*
+ * Describes a call; leave what you do not need at zero. The struct and the arguments are copied.
+ * The iovec arrays and the memory that they name are lent to Gyre until the call completes. The
+ * payload is only read, so it may be lent to several calls at once.
+ */
+struct gyre_call {
+	uint32_t method;
+	uint32_t flags;
+	uint64_t timeout_ns; /* 0: the channel's */
+	const void *args;
+	size_t args_len;
+	const struct iovec *payload;
+	size_t payload_count;
+	/* Where the reply's payload goes. Without it, a reply may carry up to the eager size. */
+	const struct iovec *reply;
+	size_t reply_count;
+};
+
+/* Names a call for cancelling. It is never 0, and never names another call later. */
+typedef uint64_t gyre_call_id;
+
+/*
+ * Starts a call. If that returns 0, `fn` runs exactly once, and from then on nothing touches the
+ * call's memory. `id` may be NULL. Reactor only.
+ *
+ * -EAGAIN: `depth` calls are unfinished; on_room follows. -EMSGSIZE: the arguments or a payload
+ * are over the limit. -ENOTCONN: see GYRE_CALL_FAIL_FAST. -ESHUTDOWN: closing. -EINVAL.
+ */
+int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *call, gyre_result_fn fn,
+		    void *arg, gyre_call_id *id);
+
+/*
+ * Has a call complete with -ECANCELED, as soon as its memory is safe, and tells the server.
+ * Reactor only. -ENOENT: it has completed, or its result is already settled.
+ */
+int gyre_call_cancel(struct gyre_channel *channel, gyre_call_id id);
+
+/*
+ * Makes a call from a thread that is not a reactor, and blocks until it completes; it waits for
+ * room too. The reply's payload needs `reply` memory. Its arguments go to `reply_args`, which has
+ * GYRE_ARGS_MAX bytes or is NULL. Returns `result->error`, which may also be an error of
+ * gyre_call_start(), or -EDEADLK on a thread of the runtime or on the channel's reactor.
+ */
+int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *call,
+		       struct gyre_result *result, void *reply_args);
+
+/*
+ * Runs `done` with 0 once no call started earlier on this channel can take effect any more, or
+ * with -ETIMEDOUT or -ESHUTDOWN if that is not known in time. Later calls do not wait for it.
+ * Reactor only. -EAGAIN, -ESHUTDOWN and -EINVAL as for gyre_call_start().
+ */
+int gyre_channel_fence(struct gyre_channel *channel, uint64_t timeout_ns, gyre_done_fn done,
+		       void *arg);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

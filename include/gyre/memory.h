@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Memory that RDMA can use in place: buffers of the pool, and regions that the application
+ * registers. Any other memory works as a payload too, through a copy.
+ */
+#ifndef GYRE_MEMORY_H
+#define GYRE_MEMORY_H
+
+#include <gyre/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The size of a large buffer. A small one has `eager_bytes` plus 4 KiB. */
+#define GYRE_BUFFER_MAX (128U << 10)
+
+/*
+ * Takes a 4 KiB-aligned buffer of at least `size` bytes from the pool. Any thread: `reactor` is
+ * the caller's own, whose cache it then uses, or NULL if it has none.
+ *
+ * -EAGAIN: none is free. The reactors then empty their caches, so a later try finds any that they
+ * held. -EMSGSIZE: more than GYRE_BUFFER_MAX.
+ */
+int gyre_buffer_alloc(struct gyre *gyre, struct gyre_reactor *reactor, size_t size, void **buffer);
+
+/* Returns a buffer, on any thread. -EINVAL: it is not one that the application holds. */
+int gyre_buffer_free(struct gyre *gyre, struct gyre_reactor *reactor, void *buffer);
+
+/* Hands over a buffer, or NULL if the reactor is being drained. */
+typedef void (*gyre_buffer_fn)(void *buffer, void *arg);
+
+/*
+ * Asks for a buffer as soon as one is free; requests are served in order. Reactor only.
+ * -EAGAIN: 256 requests wait on this reactor. -EMSGSIZE. -ESHUTDOWN: it is being drained.
+ */
+int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn fn, void *arg);
+
+/*
+ * Registers the application's memory with every RDMA device that the runtime uses, now or later.
+ * No peer can reach it except through a call that names it. Any thread, while calls run; it blocks.
+ *
+ * -EEXIST: it overlaps a registered region. -ENOMEM: the locked-memory limit. -EINVAL.
+ */
+int gyre_memory_register(struct gyre *gyre, void *address, size_t length);
+
+/*
+ * Undoes that, once no call or reply uses the region. Any thread; it blocks.
+ * -ENOENT: no region starts at `address`. -EBUSY: a device still exposes it for a call.
+ */
+int gyre_memory_unregister(struct gyre *gyre, void *address);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Reactors: their modes, messages, timers and pollers, and running one on the host's thread. */
+#ifndef GYRE_REACTOR_H
+#define GYRE_REACTOR_H
+
+#include <gyre/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct gyre_timer;
+struct gyre_poller;
+
+/* What a reactor does when it has no work. */
+enum gyre_mode {
+	GYRE_MODE_POLL,     /* spins */
+	GYRE_MODE_EVENT,    /* sleeps */
+	GYRE_MODE_ADAPTIVE, /* spins for `spin_ns`, then sleeps */
+};
+
+typedef void (*gyre_fn)(void *arg);
+
+struct gyre_reactor_opts {
+	size_t size;
+	enum gyre_mode mode; /* default: poll */
+	uint32_t messages;   /* the capacity of each message ring; default 4096 */
+	uint64_t spin_ns;    /* default 50 us */
+	/*
+	 * For a reactor that the host runs: names the calling thread, in the host's own sense of
+	 * the word. Default NULL: the operating system's thread.
+	 */
+	const void *(*identity)(void);
+};
+
+void gyre_reactor_opts_init(struct gyre_reactor_opts *opts, size_t size);
+
+/* "poll", "event" or "adaptive"; NULL for any other value. */
+const char *gyre_mode_name(enum gyre_mode mode);
+
+/* Any thread. The mode takes effect from the next turn. -EINVAL: no such mode. */
+int gyre_reactor_set_mode(struct gyre_reactor *reactor, enum gyre_mode mode);
+enum gyre_mode gyre_reactor_mode(const struct gyre_reactor *reactor);
+
+/* Any thread. */
+struct gyre *gyre_reactor_runtime(const struct gyre_reactor *reactor);
+bool gyre_reactor_is_current(const struct gyre_reactor *reactor);
+
+/*
+ * Has `to` run fn(arg). Any thread: `from` is the caller's own reactor, or NULL if it has none.
+ * Reactors use a ring apart, so a preempted ordinary thread never delays them. Messages from one
+ * sender arrive in order. -EAGAIN: the ring is full.
+ */
+int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_fn fn, void *arg);
+
+/*
+ * Has `reactor` run fn(arg), and blocks until it has. On the reactor's own thread it just calls
+ * `fn`. Never call it from another reactor.
+ */
+void gyre_reactor_run(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
+
+/*
+ * Timers. Reactor only. Creating one allocates (-ENOMEM); starting and stopping do not. Starting
+ * a running timer moves it. A `period_ns` of 0 fires once. A timer may destroy itself, and those
+ * that are left go with the reactor.
+ */
+int gyre_timer_create(struct gyre_reactor *reactor, gyre_fn fn, void *arg,
+		      struct gyre_timer **timer);
+int gyre_timer_start(struct gyre_timer *timer, uint64_t delay_ns, uint64_t period_ns);
+int gyre_timer_stop(struct gyre_timer *timer);
+int gyre_timer_destroy(struct gyre_timer *timer);
+
+/* Runs once in every turn, and returns whether it did work. */
+typedef bool (*gyre_poller_fn)(void *arg);
+
+/*
+ * Pollers. Reactor only. A reactor that may sleep does so when no poller has work, and wakes while
+ * `fd` is readable; pass -1 for none. The descriptor stays the caller's, and must outlive the
+ * poller. A poller may destroy itself, and those that are left go with the reactor.
+ * -ENOMEM, or an error of epoll_ctl().
+ */
+int gyre_poller_create(struct gyre_reactor *reactor, gyre_poller_fn fn, void *arg, int fd,
+		       struct gyre_poller **poller);
+int gyre_poller_destroy(struct gyre_poller *poller);
+
+/*
+ * Makes a reactor that the host runs, owned by the calling thread. It blocks briefly.
+ * -EINVAL, -ENOMEM, -EMFILE. -ENOSPC: the runtime has 1024 reactors.
+ */
+int gyre_reactor_create(struct gyre *gyre, const struct gyre_reactor_opts *opts,
+			struct gyre_reactor **reactor);
+
+/*
+ * Runs one bounded turn, and never blocks. Reactor only. Returns 1 if it did work, else 0.
+ * -EPERM: the wrong thread, or not the host's reactor. -EDEADLK: called from inside a turn.
+ */
+int gyre_reactor_poll(struct gyre_reactor *reactor);
+
+/*
+ * A descriptor that is readable whenever gyre_reactor_poll() should be called: always in poll
+ * mode, and in the others until the reactor has gone to sleep. Do not read or close it.
+ */
+int gyre_reactor_fd(const struct gyre_reactor *reactor);
+
+/*
+ * Makes the calling thread the owner of a host's reactor. The host sees to it that the former
+ * owner has let go. -EPERM: not the host's reactor.
+ */
+int gyre_reactor_adopt(struct gyre_reactor *reactor);
+
+/*
+ * Starts to wind a host's reactor down: it leaves its servers, then closes its channels, giving
+ * them `drain_ns` in all. Keep polling until `done` has run; its error is -ETIMEDOUT if work was
+ * cut short. Reactor only. -EALREADY.
+ */
+int gyre_reactor_drain(struct gyre_reactor *reactor, uint64_t drain_ns, gyre_done_fn done,
+		       void *arg);
+
+/*
+ * Frees a host's reactor, outside a turn. Reactor only; it blocks briefly.
+ * -EBUSY: it still has servers, channels or links, so drain it. -EDEADLK: inside a turn.
+ */
+int gyre_reactor_destroy(struct gyre_reactor *reactor);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A request: one call as its handler sees it. The handler owns it, and all that it points to,
+ * until it replies. Everything here belongs on the request's reactor.
+ */
+#ifndef GYRE_REQUEST_H
+#define GYRE_REQUEST_H
+
+#include <gyre/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+uint32_t gyre_request_method(const struct gyre_request *request);
+struct gyre_session *gyre_request_session(const struct gyre_request *request);
+struct gyre_reactor *gyre_request_reactor(const struct gyre_request *request);
+
+/* The arguments, aligned to 8 bytes. */
+const void *gyre_request_args(const struct gyre_request *request, size_t *length);
+
+/* The size of the call's payload, and the most that its reply may carry. */
+size_t gyre_request_payload_len(const struct gyre_request *request);
+size_t gyre_request_reply_max(const struct gyre_request *request);
+
+/*
+ * The request's buffer, which starts with the payload, and is as long as the larger of the two
+ * sizes above, so that the reply can be built in it. From 512 bytes on it is pool memory in
+ * segments that are each 4 KiB-aligned. Up to GYRE_BUFFER_MAX it is one segment, never none.
+ *
+ * For a GYRE_METHOD_OWN_MEMORY method it ends at the eager size, and holds no bulk payload.
+ */
+const struct iovec *gyre_request_buffer(const struct gyre_request *request, size_t *count);
+
+/* Nanoseconds until the caller's deadline, or 0. */
+uint64_t gyre_request_time_left(const struct gyre_request *request);
+
+/* Whether the caller has stopped waiting: it cancelled, timed out or lost its session. */
+bool gyre_request_cancelled(const struct gyre_request *request);
+
+/*
+ * Has fn(request, arg) run if that happens before the reply. The request must still be answered.
+ * -ECANCELED: it has happened already.
+ */
+int gyre_request_on_cancel(struct gyre_request *request, gyre_handler_fn fn, void *arg);
+
+/*
+ * For a GYRE_METHOD_OWN_MEMORY method: has the payload, of any size, placed in the memory that
+ * `iov` names. The array and the memory are lent until `done` runs; reply only after that. Its
+ * error is 0, -ECANCELED, or -EBADMSG for a wrong checksum, in which case the memory holds nothing
+ * of use and the call fails whatever the reply says.
+ *
+ * -EMSGSIZE: the memory is shorter than the payload. -EINVAL: another kind of method, or a second
+ * fetch. -ECANCELED.
+ */
+int gyre_request_fetch(struct gyre_request *request, const struct iovec *iov, size_t count,
+		       gyre_done_fn done, void *arg);
+
+/* Leave what you do not need at zero. */
+struct gyre_reply {
+	int32_t status; /* reaches the caller as it is */
+	const void *args;
+	size_t args_len;
+	/*
+	 * The payload, which is copied into the request's buffer. NULL with a length: it is at the
+	 * start of that buffer already, and nothing is copied.
+	 */
+	const void *payload;
+	size_t payload_len;
+};
+
+/*
+ * Answers a request, and ends the handler's hold on it. NULL is an empty reply with status 0. It
+ * never lacks room, and is safe whatever has become of the caller.
+ *
+ * -EMSGSIZE: too large; the request is over all the same, and the call fails with that error.
+ * -EPERM, and -EBUSY during a fetch: nothing was done.
+ */
+int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply);
+
+/*
+ * The same, with the payload in memory of the handler's in place of `reply->payload`. The array
+ * and the memory are lent until `released` runs, which it does once if this returns 0: when the
+ * client has acknowledged the reply (0) or can no longer ask for it (a negative errno). An
+ * idempotent method's memory is released as soon as it has been sent.
+ */
+int gyre_reply_lend(struct gyre_request *request, const struct gyre_reply *reply,
+		    const struct iovec *iov, size_t count, gyre_done_fn released, void *arg);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

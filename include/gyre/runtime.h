@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The runtime: one pool, one control thread, and the reactors that share them. */
+#ifndef GYRE_RUNTIME_H
+#define GYRE_RUNTIME_H
+
+#include <gyre/reactor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum gyre_hugepages {
+	GYRE_HUGEPAGES_AUTO, /* when there are enough; else ordinary pages and one notice */
+	GYRE_HUGEPAGES_REQUIRED,
+	GYRE_HUGEPAGES_NEVER,
+};
+
+struct gyre_opts {
+	size_t size;
+	/*
+	 * The cores that each get a pinned reactor, as in "0,2-3". A core named twice gets two.
+	 * Default NULL: every core that the process may use. "" starts no reactor, for a host that
+	 * brings its own threads.
+	 */
+	const char *cores;
+	/* Of those reactors. */
+	struct gyre_reactor_opts reactor;
+	/* At least 2 MiB; default 64 MiB. RDMA locks all of it. */
+	size_t pool_bytes;
+	/* The share of the pool that is cut into small buffers. 5 to 95; default 25. */
+	unsigned small_percent;
+	enum gyre_hugepages hugepages;
+	/*
+	 * The largest payload that travels in one frame with its arguments: a multiple of 4 KiB up
+	 * to 64 KiB; default 4 KiB. Two peers use the smaller of their values.
+	 */
+	uint32_t eager_bytes;
+	/*
+	 * Small buffers that one reactor may post as RDMA receives beyond each link's minimum.
+	 * Default 256; never more than a quarter of the small buffers.
+	 */
+	uint32_t receive_budget;
+};
+
+void gyre_opts_init(struct gyre_opts *opts, size_t size);
+
+/*
+ * Starts a runtime; a process may have several. The first starts the DPDK EAL, unless the host
+ * has done so. Any thread that is not a reactor; it blocks, and leaves the thread's affinity alone.
+ *
+ * -EINVAL: a bad option, or a core that the process may not use. -ENOMEM: no memory, or too few
+ * hugepages where they are required.
+ */
+int gyre_start(const struct gyre_opts *opts, struct gyre **gyre);
+
+/*
+ * Drains and closes the servers, then the channels, giving them `drain_ns` in all, and frees the
+ * runtime. Every handle is void afterwards, requests that were never answered included. With a
+ * peer that does not answer it takes up to a channel's `grace_ns` longer. Any thread that is not
+ * a reactor; it blocks.
+ *
+ * -ETIMEDOUT: it has stopped, but work was cut short. -EBUSY: a reactor that the host created
+ * still exists, and nothing was done. -EDEADLK: called on one of the runtime's own threads.
+ */
+int gyre_stop(struct gyre *gyre, uint64_t drain_ns);
+
+/* The reactors that gyre_start() made, in the order of `cores`; NULL past the last. Any thread. */
+unsigned gyre_reactor_count(const struct gyre *gyre);
+struct gyre_reactor *gyre_reactor_at(const struct gyre *gyre, unsigned index);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Servers, the reactors that serve them (shards), and their sessions. */
+#ifndef GYRE_SERVER_H
+#define GYRE_SERVER_H
+
+#include <gyre/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Runs inline on the session's reactor. It must see to one reply, at once or later. */
+typedef void (*gyre_handler_fn)(struct gyre_request *request, void *arg);
+
+/* Running it twice is harmless: no reply is kept, and its calls survive a server's restart. */
+#define GYRE_METHOD_IDEMPOTENT (1U << 0)
+/*
+ * The handler runs before a bulk payload has moved, and brings the memory for it and for a bulk
+ * reply: see gyre_request_fetch() and gyre_reply_lend().
+ */
+#define GYRE_METHOD_OWN_MEMORY (1U << 1)
+
+struct gyre_method {
+	uint32_t number; /* below GYRE_METHODS */
+	uint32_t flags;
+	const char *name; /* for the log and the statistics */
+	gyre_handler_fn handler;
+	/*
+	 * Below GYRE_CLASSES. Each class has its own requests, and a reserve of buffers for one
+	 * largest call. Servers that call each other cannot deadlock if a handler only ever waits
+	 * for methods of a higher class.
+	 */
+	uint32_t class_id;
+};
+
+struct gyre_server_opts {
+	size_t size;
+	const struct gyre_method *methods;
+	size_t method_count;
+	void *arg; /* for the handlers and the callbacks below */
+	/*
+	 * The largest payload, each way, up to GYRE_PAYLOAD_MAX. Default 0: 16 MiB, or less if the
+	 * reserves would take more than half of the pool's free large buffers.
+	 */
+	size_t max_payload;
+	uint32_t depth;          /* calls in flight in one session; default 256 */
+	uint32_t max_requests;   /* at one time, for each reactor and class; default 1024 */
+	uint32_t max_sessions;   /* default 16384 */
+	uint32_t max_handshakes; /* unfinished at one time; default 1024 */
+	/* How long a peer that is silent or gone keeps its session and memory; default 60 s. */
+	uint64_t session_timeout_ns;
+	uint64_t handshake_timeout_ns; /* default 5 s */
+	uint64_t slow_handler_ns;      /* log handlers that run longer; default 100 ms */
+	bool manual_join;              /* start with no shards, not with the runtime's reactors */
+	const void *key;               /* GYRE_KEY_BYTES that clients must prove, or NULL */
+	const void *greeting;          /* shown to each channel's on_state */
+	size_t greeting_len;
+	/* Whether to let in a link from `peer`, an address. It runs on the control thread. */
+	bool (*admit)(const char *peer, void *arg);
+	/* A new session, before its first request. A negative errno refuses it. */
+	int (*on_open)(struct gyre_session *session, const void *greeting, size_t greeting_len,
+		       void *arg);
+	/*
+	 * The session is over, and so are all of its requests. `error` is 0 if the client closed
+	 * it, else -ETIMEDOUT (silence), -ECONNABORTED (evicted) or -ESHUTDOWN (drained).
+	 */
+	void (*on_close)(struct gyre_session *session, int error, void *arg);
+	struct gyre_link_opts link;
+};
+
+void gyre_server_opts_init(struct gyre_server_opts *opts, size_t size);
+
+/*
+ * Makes a server whose shard i is gyre_reactor_at(i). Any thread; it blocks briefly.
+ * -EINVAL: a bad option or method. -ENOMEM: also if the pool cannot hold the reserves.
+ */
+int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
+		       struct gyre_server **server);
+
+/*
+ * Listens on one more address. Port 0 picks a free one; `bound`, unless NULL, has
+ * GYRE_ADDRESS_MAX bytes and receives the address as it is bound. Any thread; it blocks.
+ *
+ * -EINVAL: a bad address. -EADDRINUSE. -EADDRNOTAVAIL: not this host's. -ENODEV: no RDMA device
+ * has it. -ENOMEM: the locked-memory limit.
+ */
+int gyre_server_listen(struct gyre_server *server, const char *address, char *bound);
+
+/*
+ * Adds a reactor as the lowest free shard, whose number goes to `shard` unless that is NULL. Any
+ * thread; it blocks briefly. -EEXIST. -ENOMEM. -ESHUTDOWN: the reactor is being drained.
+ */
+int gyre_server_join(struct gyre_server *server, struct gyre_reactor *reactor, int *shard);
+
+/*
+ * Drains one shard as gyre_server_close() does; its clients move to the others. `done`, which may
+ * be NULL, runs on that reactor. Any thread; it blocks briefly. -ENOENT. -EALREADY.
+ */
+int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, uint64_t drain_ns,
+		      gyre_done_fn done, void *arg);
+
+/*
+ * Stops listening before it returns, so that a successor can take the addresses. It then tells
+ * the clients, finishes the requests that have started, and frees the server. The clients' other
+ * calls wait for the successor. Any thread, once; it blocks briefly.
+ *
+ * `done`, which may be NULL, runs on the control thread. Its error is -ETIMEDOUT if `drain_ns`
+ * ran out. Requests that handlers still hold are then cancelled, and must still be answered;
+ * their sessions' on_close follows that.
+ */
+void gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg);
+
+/*
+ * Sets the keys that new links may prove: two while a key is rotated, else `second` is NULL. With
+ * both NULL no key is asked for. Any thread; it blocks briefly.
+ */
+void gyre_server_set_keys(struct gyre_server *server, const void *first, const void *second);
+
+/* A session is good from on_open until on_close returns, and only on its reactor. */
+void gyre_session_set_user(struct gyre_session *session, void *user);
+void *gyre_session_user(const struct gyre_session *session);
+struct gyre_reactor *gyre_session_reactor(const struct gyre_session *session);
+int gyre_session_shard(const struct gyre_session *session);
+const char *gyre_session_peer(const struct gyre_session *session); /* of its latest link */
+
+/*
+ * Ends a session, and cancels its requests. Its calls fail with -ECONNRESET, and its channel then
+ * asks for a new session, which on_open may refuse. Reactor only.
+ */
+int gyre_session_evict(struct gyre_session *session);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,1 @@
+gyre_dep = declare_dependency(include_directories: public_inc)

@@ -1,0 +1,25 @@
+project('gyre', 'c',
+  version: '0.1.0',
+  license: 'BSD-3-Clause',
+  meson_version: '>= 1.0.0',
+  default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE',
+  cc.get_supported_arguments('-Wno-unused-parameter', '-Wshadow', '-Wformat=2', '-Wvla',
+    '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wwrite-strings'),
+  language: 'c')
+
+threads_dep = dependency('threads')
+public_inc = include_directories('include')
+
+subdir('include/gyre')
+subdir('lib')
+
+# A project that embeds Gyre gets the library alone, unless it asks for more.
+if get_option('tools').disable_auto_if(meson.is_subproject()).allowed()
+  subdir('app')
+endif
+if get_option('tests').disable_auto_if(meson.is_subproject()).allowed()
+  subdir('test')
+endif
