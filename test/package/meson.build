@@ -1,0 +1,9 @@
+test('readme', find_program('readme'), suite: 'package')
+test('subproject', find_program('subproject'), suite: 'package', is_parallel: false, timeout: 600)
+
+if is_variable('hello_server')
+  test('hello', find_program('hello'), args: [hello_server, hello_client],
+    suite: 'host', is_parallel: false, timeout: 120)
+  test('install', find_program('install'), args: meson.project_build_root(),
+    suite: 'package', is_parallel: false, timeout: 300)
+endif
