@@ -11,6 +11,12 @@ fail() {
 	exit 1
 }
 
+# nap SECONDS: as sleep, without the cost of starting a program in an emulated guest.
+exec {never}<> <(:)
+nap() {
+	read -rt "$1" -u "$never" || true
+}
+
 # await COMMAND...: waits until the command succeeds. Gives up after a minute, or as soon as the
 # other guest has failed.
 await() {
@@ -18,7 +24,7 @@ await() {
 	until "$@"; do
 		[ ! -e "$CASE/failed.$PEER" ] || fail "guest ${PEER^} has failed"
 		((SECONDS < deadline)) || fail "waited in vain for: $*"
-		sleep 0.1
+		nap 0.05
 	done
 }
 
@@ -26,4 +32,17 @@ await() {
 meet() {
 	: >"$CASE/$1.$GUEST"
 	AWAIT_SECONDS=$CASE_TIMEOUT await test -e "$CASE/$1.$PEER"
+}
+
+# says FILE PATTERN...: some line of the file matches all of these extended expressions.
+says() {
+	local file=$1 line pattern
+	shift
+	while read -r line; do
+		for pattern; do
+			[[ $line =~ $pattern ]] || continue 2
+		done
+		return 0
+	done <"$file"
+	return 1
 }

@@ -1,0 +1,151 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=bash
+#
+# For a pair case that disturbs gyre-perf's calls. Guest B runs the case and the clients. Guest A
+# runs the server, and gets no further than this file: it only does what in_a asks.
+# shellcheck source=case.sh
+source "$(dirname "${BASH_SOURCE[0]}")/case.sh"
+
+# shellcheck disable=SC2034 # The cases use them.
+readonly RAIL0=rdma://192.0.2.1:7000 RAIL1=rdma://198.51.100.1:7000 TCP1=tcp://198.51.100.1:7001 \
+	DEPTH=32 SIZES=(4096 1048576)
+
+orders=0
+declare -A clients
+
+# in_a COMMAND...: runs a program, or a function of this file, in guest A.
+in_a() {
+	echo "${*@Q}" >"$CASE/order"
+	: >"$CASE/order.$((++orders))"
+	AWAIT_SECONDS=$CASE_TIMEOUT await test -e "$CASE/done.$orders"
+}
+
+in_both() {
+	"$@"
+	in_a "$@"
+}
+
+# in_guest a|b COMMAND...
+in_guest() {
+	if [ "$1" = a ]; then in_a "${@:2}"; else "${@:2}"; fi
+}
+
+# lose INTERFACE PERCENT: drops that share of what this guest sends. 100 is a cut cable.
+lose() {
+	tc qdisc replace dev "$1" root netem limit 100000 loss "$2%"
+}
+
+mend() {
+	tc qdisc delete dev "$1" root
+}
+
+# lose_roce INTERFACE: drops the RDMA packets that this guest sends, and no others.
+lose_roce() {
+	tc qdisc add dev "$1" root handle 1: prio
+	tc qdisc add dev "$1" parent 1:3 netem loss 100%
+	tc filter add dev "$1" parent 1: protocol ip u32 match ip protocol 17 0xff \
+		match ip dport 4791 0xffff flowid 1:3
+}
+
+# serve ARGUMENT...
+serve() {
+	: >"$CASE/listening"
+	gyre-perf serve --mode event --cores 1 "$@" >>"$CASE/listening" 2>>"$CASE/server.log" &
+	server=$!
+	await test -s "$CASE/listening"
+}
+
+stop_server() {
+	kill "$server"
+	wait "$server" || fail "the server ended with status $?"
+}
+
+kill_server() {
+	kill -KILL "$server"
+	wait "$server" 2>/dev/null || true
+}
+
+has_no_queue_pair() {
+	nap 1
+	[[ $(rdma resource show qp) != *'type RC'* ]]
+}
+
+await_no_queue_pair() {
+	AWAIT_SECONDS=90 await has_no_queue_pair
+}
+
+# await_traffic INTERFACE [BYTES]: waits for far more to arrive than heartbeats and handshakes make.
+await_traffic() {
+	local counter=/sys/class/net/$1/statistics/rx_bytes start
+	read -r start <"$counter"
+	await has_reached "$counter" $((start + ${2:-262144 + 2 * size}))
+}
+
+has_reached() {
+	local value
+	read -r value <"$1"
+	((value >= $2))
+}
+
+# start_calls NAME INTERFACE SIZE ADDRESSES [OPTION...]: returns once the warm-up is over.
+start_calls() {
+	size=$3
+	gyre-perf "$4" --mode event --cores 1 --size "$size" --depth $DEPTH --duration 3600 \
+		--timeout 120 --verify --json "${@:5}" >"$CASE/$1.json" 2>"$CASE/$1.log" &
+	clients[$1]=$!
+	await_traffic "$2" $((DEPTH * size))
+	nap 0.5
+	await_traffic "$2"
+}
+
+# end_calls NAME [CONDITION]: the client must have seen no wrong byte and no handler run twice, and
+# its results must meet the jq condition, by default that no call failed.
+end_calls() {
+	local status=0
+	kill "${clients[$1]}"
+	wait "${clients[$1]}" || status=$?
+	((status == 128 + 15)) || fail "the client ended with status $status"
+	judge "$@"
+}
+
+# judge NAME [CONDITION]
+judge() {
+	jq -er --arg name "$1" ".runs[] |
+		\"\(\$name), \(.size) B: \(.calls) calls, \(.errors) failed, \(.wrong_bytes) wrong bytes, \" +
+		\"\(.repeats) run twice, \(.reconnects) reconnects, slowest \(.latency_us.max / 1000 | round) ms\",
+		if .calls > 0 and .wrong_bytes == 0 and .repeats == 0 and (${2:-.errors == 0})
+		then empty else error(\"not as expected\") end" "$CASE/$1.json" ||
+		fail "$1: expected ${2:-no failed call}, and nothing wrong or run twice"
+}
+
+# short_calls NAME ADDRESS [OPTION...]: a run that nothing disturbs.
+short_calls() {
+	gyre-perf "$2" --mode event --cores 1 --duration 0.3 --timeout 30 --verify --json "${@:3}" \
+		>"$CASE/$1.json" 2>"$CASE/$1.log"
+}
+
+# The main shell of guest A.
+obey() {
+	for (( ; ; )); do
+		AWAIT_SECONDS=$CASE_TIMEOUT await test -e "$CASE/order.$((orders + 1))"
+		eval "$(<"$CASE/order")"
+		: >"$CASE/done.$((++orders))"
+	done
+}
+
+dismiss() {
+	[ -z "${server-}" ] || stop_server
+	: >"$CASE/done.$((++orders))"
+	exit 0
+}
+
+conclude() {
+	if [ $? = 0 ]; then
+		in_a dismiss
+	else
+		(cd "$CASE" && tail -v -n 25 -- *.log)
+	fi
+}
+
+[ "$GUEST" = b ] || obey
+trap conclude EXIT
