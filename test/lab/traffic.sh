@@ -16,7 +16,8 @@ declare -A clients
 # in_a COMMAND...: runs a program, or a function of this file, in guest A.
 in_a() {
 	echo "${*@Q}" >"$CASE/order"
-	: >"$CASE/order.$((++orders))"
+	((++orders))
+	: >"$CASE/order.$orders"
 	AWAIT_SECONDS=$CASE_TIMEOUT await test -e "$CASE/done.$orders"
 }
 
@@ -126,16 +127,16 @@ short_calls() {
 
 # The main shell of guest A.
 obey() {
-	for (( ; ; )); do
-		AWAIT_SECONDS=$CASE_TIMEOUT await test -e "$CASE/order.$((orders + 1))"
+	while ((++orders)); do
+		AWAIT_SECONDS=$CASE_TIMEOUT await test -e "$CASE/order.$orders"
 		eval "$(<"$CASE/order")"
-		: >"$CASE/done.$((++orders))"
+		: >"$CASE/done.$orders"
 	done
 }
 
 dismiss() {
 	[ -z "${server-}" ] || stop_server
-	: >"$CASE/done.$((++orders))"
+	: >"$CASE/done.$orders"
 	exit 0
 }
 
