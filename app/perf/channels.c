@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The connections of one run: opening them, waiting for the server, and closing them. */
+#include "channels.h"
+
+#include "bell.h"
+#include "console.h"
+#include "server.h"
+#include "system.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Well below the handshakes that a server takes at one time. */
+#define OPENING_MAX 64U
+/* Enough for a server that a script started a moment before the client. */
+#define FIRST_CONTACT_NS (500 * GYRE_MSEC)
+#define TICK_NS          (50 * GYRE_MSEC)
+
+static bool greets_as_perf(const struct gyre_channel_event *event)
+{
+	return event->greeting_len == sizeof(PERF_GREETING) &&
+	       memcmp(event->greeting, PERF_GREETING, sizeof(PERF_GREETING)) == 0;
+}
+
+static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
+		     void *arg)
+{
+	struct connection *connection = arg;
+	struct channels *channels = connection->channels;
+
+	if (connection->has_been_up)
+		return;
+	pthread_mutex_lock(&channels->lock);
+	if (event->state == GYRE_CHANNEL_UP) {
+		connection->has_been_up = true;
+		channels->up++;
+		channels->stranger |= !greets_as_perf(event);
+	} else if (event->state == GYRE_CHANNEL_DOWN) {
+		channels->error = event->error;
+		snprintf(channels->cause, sizeof(channels->cause), "%s", event->cause);
+	}
+	pthread_mutex_unlock(&channels->lock);
+	bell_ring();
+}
+
+/* Whether the network is at fault, as opposed to a host that answers and has no server. */
+static bool is_outage(int error)
+{
+	return error == -ETIMEDOUT || error == -EHOSTUNREACH || error == -ENETUNREACH ||
+	       error == -ENETDOWN || error == -ECONNRESET;
+}
+
+/* How long to wait for the next connection, given the latest error. */
+static uint64_t patience(const struct client *client, int error)
+{
+	const struct options *options = client->options;
+
+	if (client->met_server || (options->timeout_given && is_outage(error)))
+		return options->timeout_ns;
+	return FIRST_CONTACT_NS;
+}
+
+/* The lock is held. An attempt that has no verdict yet is left to its own time limit. */
+static int check_hope(const struct channels *channels, const struct client *client, uint64_t waited)
+{
+	if (channels->stranger)
+		return console_fail(EXIT_FAILURE,
+				    "%s is not a gyre-perf server of this version; run `gyre-perf "
+				    "serve` there",
+				    client->address);
+	if (channels->error && waited >= patience(client, channels->error))
+		return console_fail(EXIT_FAILURE, "cannot reach a server at %s: %s",
+				    client->address, channels->cause);
+	return bell_signal() ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int await_up(struct channels *channels, const struct client *client, unsigned count)
+{
+	uint64_t since = gyre_now();
+
+	for (;;) {
+		pthread_mutex_lock(&channels->lock);
+		bool done = channels->up >= count && !channels->stranger;
+		int status = done ? EXIT_SUCCESS : check_hope(channels, client, gyre_now() - since);
+
+		if (done)
+			channels->error = 0;
+		pthread_mutex_unlock(&channels->lock);
+		if (done || status)
+			return status;
+		bell_wait(TICK_NS);
+	}
+}
+
+static int open_next(struct channels *channels, const struct client *client, enum gyre_mode mode)
+{
+	struct connection *connection = &channels->connections[channels->count];
+	struct gyre_reactor *reactor =
+		gyre_reactor_at(client->gyre, channels->count % client->reactor_count);
+	const struct options *options = client->options;
+	struct perf_hello hello = { .mode = (uint8_t)mode };
+	struct gyre_channel_opts opts;
+
+	gyre_channel_opts_init(&opts, sizeof(opts));
+	opts.depth = MAX(opts.depth, options->depth);
+	opts.timeout_ns = options->timeout_ns;
+	opts.checksum = options->checksum;
+	opts.link = options->link;
+	opts.greeting = &hello;
+	opts.greeting_len = sizeof(hello);
+	opts.on_state = on_state;
+	opts.arg = connection;
+	connection->channels = channels;
+	int error = gyre_channel_open(reactor, client->address, &opts, &connection->channel);
+
+	if (error)
+		return console_fail(status_of_error(error), "%s", gyre_last_error());
+	channels->count++;
+	return EXIT_SUCCESS;
+}
+
+int channels_open(struct channels *channels, struct client *client, enum gyre_mode mode)
+{
+	unsigned total = client->options->connections + client->options->idle;
+
+	*channels = (struct channels){
+		.connections = system_alloc(total, sizeof(*channels->connections)),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	int status = open_next(channels, client, mode) ?: await_up(channels, client, 1);
+
+	client->met_server |= status == EXIT_SUCCESS;
+	while (!status && channels->count < total) {
+		status = open_next(channels, client, mode);
+		if (!status && channels->count > OPENING_MAX)
+			status = await_up(channels, client, channels->count - OPENING_MAX);
+	}
+	return status ?: await_up(channels, client, total);
+}
+
+static void on_closed(int error, void *arg)
+{
+	struct channels *channels = arg;
+
+	pthread_mutex_lock(&channels->lock);
+	channels->closed++;
+	pthread_mutex_unlock(&channels->lock);
+	bell_ring();
+}
+
+void channels_close(struct channels *channels)
+{
+	for (unsigned i = 0; i < channels->count; i++)
+		gyre_channel_close(channels->connections[i].channel, GYRE_SEC, on_closed, channels);
+	pthread_mutex_lock(&channels->lock);
+	while (channels->closed < channels->count) {
+		pthread_mutex_unlock(&channels->lock);
+		bell_wait(GYRE_SEC);
+		pthread_mutex_lock(&channels->lock);
+	}
+	pthread_mutex_unlock(&channels->lock);
+	free(channels->connections);
+}
+
+struct survey {
+	const struct channels *channels;
+	struct gyre_reactor *reactor;
+	struct channels_stats stats;
+};
+
+static void survey_reactor(void *arg)
+{
+	struct survey *survey = arg;
+	struct gyre_channel_stats stats;
+
+	for (unsigned i = 0; i < survey->channels->count; i++) {
+		struct gyre_channel *channel = survey->channels->connections[i].channel;
+
+		if (gyre_channel_reactor(channel) != survey->reactor)
+			continue;
+		gyre_channel_stats(channel, &stats, sizeof(stats));
+		survey->stats.reconnects += stats.reconnects;
+		if (i == 0) {
+			survey->stats.transport = stats.transport;
+			survey->stats.max_payload = stats.max_payload;
+		}
+	}
+}
+
+struct channels_stats channels_stats(const struct channels *channels)
+{
+	struct gyre_reactor *first = gyre_channel_reactor(channels->connections[0].channel);
+	struct survey survey = { .channels = channels };
+
+	for (unsigned i = 0; (survey.reactor = gyre_reactor_at(gyre_reactor_runtime(first), i));
+	     i++)
+		gyre_reactor_run(survey.reactor, survey_reactor, &survey);
+	return survey.stats;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The connections of one run: opening them, waiting for the server, and closing them. */
+#ifndef PERF_CHANNELS_H
+#define PERF_CHANNELS_H
+
+#include "options.h"
+
+#include <pthread.h>
+
+struct client {
+	const struct options *options;
+	struct gyre *gyre;
+	const char *address;
+	unsigned reactor_count; /* of those that have a connection */
+	bool met_server;        /* from then on, its absence is an outage to wait out */
+};
+
+struct connection {
+	struct channels *channels;
+	struct gyre_channel *channel;
+	bool has_been_up;
+};
+
+struct channels {
+	/* The busy ones come first. Number i belongs to reactor i % reactor_count. */
+	struct connection *connections;
+	unsigned count;
+
+	pthread_mutex_t lock; /* for what follows, which the reactors write */
+	unsigned up;
+	unsigned closed;
+	bool stranger;
+	int error;
+	char cause[768];
+};
+
+struct channels_stats {
+	const char *transport; /* of the first connection's rail */
+	uint32_t max_payload;
+	uint64_t reconnects;
+};
+
+/*
+ * Opens every connection, asking the server for `mode`, and waits until all have been up. Returns
+ * an exit status, and has explained a failure. channels_close() follows either way.
+ */
+int channels_open(struct channels *channels, struct client *client, enum gyre_mode mode);
+void channels_close(struct channels *channels);
+
+struct channels_stats channels_stats(const struct channels *channels);
+
+#endif

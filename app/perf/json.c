@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The results as JSON for programs. */
+#include "report.h"
+
+#include <jansson.h>
+#include <math.h>
+#include <stdio.h>
+
+/* Enough digits for any figure, and too few to show a double's rounding. */
+#define FORMAT (JSON_INDENT(2) | JSON_REAL_PRECISION(12))
+
+/* A figure that could not be measured is null. */
+static json_t *figure(double value)
+{
+	return isfinite(value) ? json_real(round(value * 1000) / 1000) : json_null();
+}
+
+static json_t *count_of(uint64_t count)
+{
+	return json_integer((json_int_t)count);
+}
+
+static json_t *pack_run(const struct options *options, const struct result *result)
+{
+	const struct {
+		const char *key;
+		json_t *value;
+	} fields[] = {
+		{ "transport", json_string(result->transport) },
+		{ "mode", json_string(gyre_mode_name(result->mode)) },
+		{ "server_mode", json_pack("s?", result->server_mode) },
+		{ "op", json_string(options_op_name(options)) },
+		{ "size", count_of(result->size) },
+		{ "depth", count_of(options->depth) },
+		{ "connections", count_of(options->connections) },
+		{ "verify", json_boolean(options->verify) },
+		{ "calls", count_of(result->latency.count) },
+		{ "errors", count_of(result->faults.errors) },
+		{ "wrong_bytes", count_of(result->faults.wrong_bytes) },
+		{ "repeats", count_of(result->faults.repeats) },
+		{ "reconnects", count_of(result->reconnects) },
+		{ "unsent", count_of(result->unsent) },
+		{ "calls_per_s", figure(result->calls_per_s) },
+		{ "bytes_per_s", figure(result->calls_per_s * result->size) },
+		{ "latency_us",
+		  json_pack("{so so so so}", "p50", figure(result_latency(result, 0.5)), "p99",
+			    figure(result_latency(result, 0.99)), "p999",
+			    figure(result_latency(result, 0.999)), "max",
+			    figure(result_latency(result, 1))) },
+		{ "cpu_percent", json_pack("{so so}", "client", figure(result->client_cpu),
+					   "server", figure(result->server_cpu)) },
+	};
+	json_t *run = json_object();
+	int failed = 0;
+
+	for (size_t i = 0; i < sizeof(fields) / sizeof(*fields); i++)
+		failed |= json_object_set_new(run, fields[i].key, fields[i].value);
+	if (failed) {
+		json_decref(run);
+		return NULL;
+	}
+	return run;
+}
+
+bool json_print(const struct options *options, const struct result *results, unsigned count)
+{
+	json_t *runs = json_array();
+	int failed = 0;
+
+	for (unsigned i = 0; i < count; i++)
+		failed |= json_array_append_new(runs, pack_run(options, &results[i]));
+
+	json_t *root = json_pack("{so}", "runs", runs);
+
+	failed = failed || json_dumpf(root, stdout, FORMAT) != 0 || putchar('\n') == EOF;
+	json_decref(root);
+	return !failed;
+}

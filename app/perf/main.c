@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* gyre-perf: measures calls between two processes, in every mode and size that it is asked for. */
+#include "bell.h"
+#include "child.h"
+#include "console.h"
+#include "report.h"
+#include "server.h"
+#include "system.h"
+#include "units.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* How long an interrupted run waits for its last calls, unless --timeout asks for more. */
+#define WIND_UP_NS (3 * GYRE_SEC)
+
+/* Says what went wrong in a run, and returns its exit status. */
+static int judge(const struct result *result)
+{
+	const struct faults *faults = &result->faults;
+	struct label run =
+		label_printf("%s %s", label_size(result->size).text, gyre_mode_name(result->mode));
+
+	if (faults->errors)
+		console_say("%s: failed calls: %s, of which %s may have run; the first: %s",
+			    run.text, label_count(faults->errors).text,
+			    label_count(faults->may_have_run).text, strerror(-faults->first_error));
+	if (faults->wrong_bytes)
+		console_say("%s: wrong bytes: %s", run.text, label_count(faults->wrong_bytes).text);
+	if (faults->repeats)
+		console_say("%s: handlers run twice: %s", run.text,
+			    label_count(faults->repeats).text);
+	if (result->server_lost)
+		console_say("the server has stopped answering; check it, or raise --timeout");
+	return faults->errors || faults->wrong_bytes || faults->repeats ? EXIT_FAILURE
+									: EXIT_SUCCESS;
+}
+
+struct results {
+	struct result *runs;
+	unsigned count;
+	int status;
+};
+
+/* Runs every mode with one size. Returns whether it makes sense to go on. */
+static bool measure_size(struct client *client, uint32_t size, struct results *results)
+{
+	const struct options *options = client->options;
+
+	for (unsigned i = 0; i < options->mode_count; i++) {
+		struct result *result = &results->runs[results->count];
+
+		result->number = results->count + 1;
+		result->mode = options->modes[i];
+		result->size = size;
+		int status = run_measure(client, result);
+
+		if (status) {
+			results->status = status;
+			return false;
+		}
+		if (++results->count == 1 && !options->json)
+			table_print_head(client, result);
+		results->status |= judge(result);
+		if (result->server_lost || bell_signal())
+			return false;
+	}
+	return true;
+}
+
+static int conclude(const struct options *options, const struct results *results)
+{
+	bool printed = true;
+
+	if (options->json)
+		printed = json_print(options, results->runs, results->count);
+	else
+		table_print_foot(options, results->runs, results->count);
+	if (options->histogram)
+		chart_print(results->runs, results->count);
+	if (fflush(stdout) != 0 || ferror(stdout) || !printed)
+		return console_fail(EXIT_FAILURE, "cannot write the results: %s", strerror(errno));
+	return results->status;
+}
+
+static int measure_all(struct client *client)
+{
+	const struct options *options = client->options;
+	size_t total = (size_t)options->size_count * options->mode_count;
+	struct results results = { .runs = system_alloc(total, sizeof(*results.runs)) };
+	bool go_on = true;
+
+	for (unsigned i = 0; go_on && i < options->size_count; i++) {
+		unsigned first = results.count;
+
+		go_on = measure_size(client, options->sizes[i], &results);
+		if (!options->json)
+			table_print_rows(results.runs + first, results.count - first);
+	}
+	int status = results.count ? conclude(options, &results) : results.status;
+
+	free(results.runs);
+	return status;
+}
+
+/* `child` is NULL if the server is not our own. */
+static int run_client(const struct options *options, struct child *child)
+{
+	struct cores_text cores = cores_format(&options->client_cores);
+	struct client client = {
+		.options = options,
+		.address = child ? child->report.text : options->addresses[0],
+		.reactor_count = MIN(options->client_cores.count, options->connections),
+	};
+	struct gyre_opts opts;
+
+	console_hold_log(GYRE_LOG_NOTICE, "");
+	gyre_opts_init(&opts, sizeof(opts));
+	opts.cores = cores.text;
+	/* A reactor that gets no connection must not add to the CPU figure. */
+	opts.reactor.mode = GYRE_MODE_EVENT;
+	opts.pool_bytes = options->pool_bytes ?: opts.pool_bytes;
+	int error = gyre_start(&opts, &client.gyre);
+
+	if (error)
+		return console_fail(status_of_error(error), "%s", gyre_last_error());
+	bell_init(MAX(WIND_UP_NS, options->timeout_given ? options->timeout_ns : 0));
+	int status = child ? child_await(child) : EXIT_SUCCESS;
+
+	if (status == EXIT_SUCCESS)
+		status = measure_all(&client);
+	gyre_stop(client.gyre, 0);
+	return status;
+}
+
+static int run_both(const struct options *options)
+{
+	struct child child;
+
+	if (child_start(&child, options))
+		return EXIT_FAILURE;
+	int client_status = run_client(options, &child);
+	int server_status = child_stop(&child);
+
+	return client_status ?: server_status;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options;
+
+	options_parse(&options, argc, argv);
+	system_raise_file_limit();
+	if (options.command == COMMAND_SERVE)
+		return serve_command(&options);
+
+	int status = options.command == COMMAND_MEASURE_OWN ? run_both(&options)
+							    : run_client(&options, NULL);
+
+	bell_obey_signal();
+	return status;
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What gyre-perf's two ends say to each other. Numbers are little-endian. */
+#ifndef PERF_PROTOCOL_H
+#define PERF_PROTOCOL_H
+
+#include <stdint.h>
+
+/* The server's greeting, with its NUL. The number rises when anything in this file changes. */
+#define PERF_GREETING "gyre-perf 1"
+
+/* The client's greeting. It goes with every new session, so a restarted server learns it too. */
+struct perf_hello {
+	uint8_t mode; /* the enum gyre_mode under test */
+};
+
+/* Only PERF_STATUS is idempotent: what is measured pays for running at most once. */
+enum perf_method {
+	PERF_ECHO,   /* returns the payload */
+	PERF_READ,   /* perf_read_args; returns that much payload */
+	PERF_WRITE,  /* takes a payload */
+	PERF_VERIFY, /* perf_verify_args and a patterned payload; perf_verify_reply and another */
+	PERF_STATUS, /* perf_status_args; returns perf_status_reply */
+};
+
+struct perf_read_args {
+	uint32_t length;
+};
+
+/* A run makes its calls in lanes, one at a time in each. With --verify it has at most this many. */
+#define PERF_LANES_MAX 65536U
+
+/* Tells one call from every other, and so decides the patterns of its payloads. */
+struct perf_verify_args {
+	uint64_t run;      /* random */
+	uint64_t sequence; /* within the lane, from 1 */
+	uint32_t lane;
+	uint32_t lane_count;
+	uint32_t payload_len;
+	uint32_t reply_len;
+};
+
+struct perf_verify_reply {
+	struct perf_verify_args call; /* the one that this answers */
+	uint64_t wrong_bytes;         /* in its payload */
+	uint64_t repeats;             /* in its run, so far */
+};
+
+struct perf_status_args {
+	uint64_t run;
+};
+
+struct perf_status_reply {
+	uint64_t instance; /* random for each server process */
+	uint64_t age_ns;   /* since it began to serve */
+	uint64_t cpu_ns;   /* user and system time, in that period */
+	uint64_t repeats;  /* in the run that was asked about */
+	uint64_t mode;     /* of the reactor that answers */
+};
+
+#endif

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The methods of gyre-perf's server, and how it follows its clients' modes. */
+#include "service.h"
+
+#include "ledger.h"
+#include "pattern.h"
+#include "system.h"
+
+#include <endian.h>
+#include <errno.h>
+
+static void refuse(struct gyre_request *request, int error)
+{
+	gyre_reply(request, &(struct gyre_reply){ .status = error });
+}
+
+/* Returns the arguments if they have this size, and otherwise answers the request. */
+static const void *expect_args(struct gyre_request *request, size_t size)
+{
+	size_t length;
+	const void *args = gyre_request_args(request, &length);
+
+	if (length == size)
+		return args;
+	refuse(request, -EINVAL);
+	return NULL;
+}
+
+static void on_echo(struct gyre_request *request, void *arg)
+{
+	gyre_reply(request,
+		   &(struct gyre_reply){ .payload_len = gyre_request_payload_len(request) });
+}
+
+/* The buffer goes out as it is, like one that a disk has just filled. */
+static void on_read(struct gyre_request *request, void *arg)
+{
+	const struct perf_read_args *args = expect_args(request, sizeof(*args));
+
+	if (args)
+		gyre_reply(request, &(struct gyre_reply){ .payload_len = le32toh(args->length) });
+}
+
+static void on_write(struct gyre_request *request, void *arg)
+{
+	gyre_reply(request, NULL);
+}
+
+static void on_verify(struct gyre_request *request, void *arg)
+{
+	const struct perf_verify_args *call = expect_args(request, sizeof(*call));
+	size_t count;
+
+	if (!call)
+		return;
+	size_t reply_len = le32toh(call->reply_len);
+	int error = reply_len > gyre_request_reply_max(request) ? -EMSGSIZE : ledger_enter(call);
+
+	if (error) {
+		refuse(request, error);
+		return;
+	}
+	const struct iovec *buffer = gyre_request_buffer(request, &count);
+	size_t length = gyre_request_payload_len(request);
+	struct perf_verify_reply verdict = {
+		.call = *call,
+		.wrong_bytes = htole64(pattern_check(call, PATTERN_TO_SERVER, buffer, length)),
+		.repeats = htole64(ledger_repeats(le64toh(call->run))),
+	};
+	struct gyre_reply reply = {
+		.args = &verdict,
+		.args_len = sizeof(verdict),
+		.payload_len = reply_len,
+	};
+
+	pattern_fill(call, PATTERN_TO_CLIENT, buffer);
+	gyre_reply(request, &reply);
+}
+
+static void on_status(struct gyre_request *request, void *arg)
+{
+	const struct perf_status_args *args = expect_args(request, sizeof(*args));
+	const struct service *service = arg;
+
+	if (!args)
+		return;
+	struct perf_status_reply status = {
+		.instance = htole64(service->instance),
+		.cpu_ns = htole64(system_cpu_ns() - service->start_cpu_ns),
+		.age_ns = htole64(gyre_now() - service->start_ns),
+		.repeats = htole64(ledger_repeats(le64toh(args->run))),
+		.mode = htole64(gyre_reactor_mode(gyre_request_reactor(request))),
+	};
+
+	gyre_reply(request, &(struct gyre_reply){ .args = &status, .args_len = sizeof(status) });
+}
+
+static int on_open(struct gyre_session *session, const void *greeting, size_t length, void *arg)
+{
+	const struct perf_hello *hello = greeting;
+	struct service *service = arg;
+
+	if (length == sizeof(*hello)) {
+		int error = gyre_reactor_set_mode(gyre_session_reactor(session), hello->mode);
+
+		if (error)
+			return error;
+	}
+	service->sessions[gyre_session_shard(session)]++;
+	return 0;
+}
+
+static void on_close(struct gyre_session *session, int error, void *arg)
+{
+	struct service *service = arg;
+
+	if (--service->sessions[gyre_session_shard(session)] == 0)
+		gyre_reactor_set_mode(gyre_session_reactor(session), SERVICE_RESTING_MODE);
+}
+
+void service_init(struct service *service, bool follow, struct gyre_server_opts *opts)
+{
+	static const struct gyre_method methods[] = {
+		{ .number = PERF_ECHO, .name = "echo", .handler = on_echo },
+		{ .number = PERF_READ, .name = "read", .handler = on_read },
+		{ .number = PERF_WRITE, .name = "write", .handler = on_write },
+		{ .number = PERF_VERIFY, .name = "verify", .handler = on_verify },
+		{ .number = PERF_STATUS,
+		  .name = "status",
+		  .handler = on_status,
+		  .flags = GYRE_METHOD_IDEMPOTENT },
+	};
+
+	*service = (struct service){
+		.instance = system_unique(),
+		.start_ns = gyre_now(),
+		.start_cpu_ns = system_cpu_ns(),
+	};
+	opts->methods = methods;
+	opts->method_count = sizeof(methods) / sizeof(*methods);
+	opts->greeting = PERF_GREETING;
+	opts->greeting_len = sizeof(PERF_GREETING);
+	opts->arg = service;
+	if (follow) {
+		opts->on_open = on_open;
+		opts->on_close = on_close;
+	}
+}

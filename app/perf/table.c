@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The results as a table for people, within 80 columns. */
+#include "report.h"
+
+#include "units.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#define ROW "%7s %-8s %6s %6s %6s %6s %7s %7s %5s %6s %6s\n"
+
+static const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+/* Three digits where they fit, as in 0.31, 12.3 and 1234. */
+static struct label label_real(double value, const char *unit)
+{
+	if (isnan(value))
+		return label_printf("-");
+	return label_printf("%.*f%s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
+}
+
+static struct label label_latency(double us)
+{
+	return us >= 999999.5 ? label_real(us / 1e6, " s") : label_real(us, "");
+}
+
+static struct label label_rate(double per_s)
+{
+	if (per_s >= 999500)
+		return label_real(per_s / 1e6, " M");
+	return per_s >= 999.5 ? label_real(per_s / 1e3, " k") : label_real(per_s, "");
+}
+
+static struct label label_cpu(double percent)
+{
+	if (isnan(percent))
+		return label_printf("-");
+	return label_printf("%.*f%%", percent < 9.95 ? 1 : 0, percent);
+}
+
+static void print_load(const struct options *options, const char *transport)
+{
+	printf("%s over %s", options_op_name(options), transport);
+	if (options->command == COMMAND_MEASURE_OWN && !options->transport)
+		printf(" (%s RDMA port is active)", strcmp(transport, "rdma") == 0 ? "an" : "no");
+	printf(", depth %u", options->depth);
+	if (options->connections > 1)
+		printf(" on each of %u connections", options->connections);
+	if (options->idle)
+		printf(", %u idle connection%s", options->idle, plural(options->idle));
+	if (options->segments > 1)
+		printf(", %u segments", options->segments);
+	if (options->rate > 0)
+		printf(", %.10g calls/s offered", options->rate);
+	if (options->checksum)
+		printf(", with CRC32C");
+	printf(", %g s a run\n", (double)options->duration_ns / GYRE_SEC);
+}
+
+static void print_cores(const struct cores *cores)
+{
+	printf("on core%s %s", plural(cores->count), cores_format(cores).text);
+}
+
+static void print_placement(const struct client *client)
+{
+	const struct options *options = client->options;
+	struct cores used = options->client_cores;
+
+	used.count = client->reactor_count;
+	printf("client ");
+	print_cores(&used);
+	if (options->command == COMMAND_MEASURE_AT) {
+		printf(", server at %s\n", client->address);
+		return;
+	}
+	printf(", its own server ");
+	print_cores(&options->server_cores);
+	if (cores_overlap(&used, &options->server_cores))
+		printf("\nthey share a core, so an end that spins keeps the other waiting");
+	putchar('\n');
+}
+
+void table_print_head(const struct client *client, const struct result *first)
+{
+	print_load(client->options, first->transport);
+	print_placement(client);
+	printf("\n%18s%s%24s%s\n", "", "---- round trip in us ----", "", "--- CPU ---");
+	printf(ROW, "size", "mode", "p50", "p99", "p99.9", "max", "vs poll", "calls/s", "MB/s",
+	       "client", "server");
+}
+
+static void print_row(const struct result *result, double poll_p50)
+{
+	double p50 = result_latency(result, 0.5);
+
+	printf(ROW, label_size(result->size).text, gyre_mode_name(result->mode),
+	       label_latency(p50).text, label_latency(result_latency(result, 0.99)).text,
+	       label_latency(result_latency(result, 0.999)).text,
+	       label_latency(result_latency(result, 1)).text, label_real(p50 / poll_p50, "x").text,
+	       label_rate(result->calls_per_s).text,
+	       label_real(result->calls_per_s * result->size / 1e6, "").text,
+	       label_cpu(result->client_cpu).text, label_cpu(result->server_cpu).text);
+}
+
+static void print_remarks(const struct result *result)
+{
+	if (result->server_mode && strcmp(result->server_mode, gyre_mode_name(result->mode)) != 0)
+		printf("%8s(the server was in %s mode)\n", "", result->server_mode);
+	if (result->unsent)
+		printf("%8s(it fell behind the rate, and left %s call%s unsent)\n", "",
+		       label_count(result->unsent).text, plural(result->unsent));
+}
+
+void table_print_rows(const struct result *results, unsigned count)
+{
+	double poll_p50 = NAN;
+
+	for (unsigned i = 0; i < count; i++) {
+		if (results[i].mode == GYRE_MODE_POLL && isnan(poll_p50))
+			poll_p50 = result_latency(&results[i], 0.5);
+	}
+	if (count > 1 && results->number > 1)
+		putchar('\n');
+	for (unsigned i = 0; i < count; i++) {
+		print_row(&results[i], poll_p50);
+		print_remarks(&results[i]);
+	}
+	fflush(stdout);
+}
+
+static void print_total(const char *before, uint64_t count, const char *noun)
+{
+	printf("%s%s %s%s", before, label_count(count).text, noun, plural(count));
+}
+
+void table_print_foot(const struct options *options, const struct result *results, unsigned count)
+{
+	uint64_t calls = 0, errors = 0, reconnects = 0, wrong_bytes = 0, repeats = 0;
+
+	for (unsigned i = 0; i < count; i++) {
+		calls += results[i].latency.count;
+		errors += results[i].faults.errors;
+		reconnects += results[i].reconnects;
+		wrong_bytes += results[i].faults.wrong_bytes;
+		repeats += results[i].faults.repeats;
+	}
+	print_total("\n", calls, "call");
+	print_total(", ", errors, "error");
+	print_total(", ", reconnects, "reconnect");
+	if (options->verify) {
+		print_total(", ", wrong_bytes, "wrong byte");
+		print_total(", ", repeats, "handler");
+		printf(" run twice");
+	}
+	putchar('\n');
+}

@@ -1,0 +1,129 @@
+gyre-perf(1)
+
+# NAME
+
+gyre-perf - measure and verify Gyre's calls between two processes
+
+# SYNOPSIS
+
+*gyre-perf* [_address_] [_options_]
+
+*gyre-perf serve* _address_... [*--mode* _mode_] [*--cores* _list_]
+
+# DESCRIPTION
+
+*gyre-perf* makes one run for every combination of mode and size, and prints the round trips, the
+throughput and the CPU use of both ends. Without an _address_ it starts a server process of its own,
+which ends with it.
+
+*gyre-perf serve* listens on every _address_, prints one line for each, and serves until SIGTERM or
+SIGINT. It then gives the calls that have started 5 seconds to finish. Each of its reactors takes
+the mode of its newest client, and sleeps while it has none.
+
+An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. A server takes
+port 0 for any free one. A client may give several addresses of one server with commas between, best
+first, and moves between them as they fail and recover.
+
+# OPTIONS
+
+A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
+
+*--transport* rdma|shm|tcp
+	For its own server. The default is rdma where a port is active, else shm.
+
+*--mode* _list_
+	Any of poll, event and adaptive; by default all three. For *serve*, one mode that it keeps
+	whatever its clients use.
+
+*--size* _list_
+	Of the payload, up to the server's limit. The default is 64,4k.
+
+*--op* echo|read|write
+	The payload goes to the server and back (the default), comes from it, or goes to it.
+
+*--depth* _n_
+	Calls in flight on each connection. The default is 1.
+
+*--connections* _n_
+	Connections that make calls, spread over the client's cores. The default is 1.
+
+*--idle* _n_
+	Further connections that make no calls.
+
+*--segments* _n_
+	Scatter each payload over _n_ pieces, which alternate between two registered regions.
+
+*--rate* _calls_
+	Start this many calls a second in all, evenly spaced, and time each from when it was due.
+	A call waits if the depth is used up. At the end, the backlog gets as long again as the run
+	took, at most the timeout; what then remains is reported as unsent.
+
+*--duration* _seconds_
+	Of each run, without its warm-up. The default is 1.5.
+
+*--timeout* _seconds_
+	Of each call, and so the longest outage that is ridden out. The default is 10. The first
+	connection waits this long only if the option is given and the network is at fault.
+
+*--verify*
+	Check every byte each way, and have the server count handlers that run twice for one call.
+
+*--checksum*
+	Turn on the channels' CRC32C.
+
+*--histogram*
+	Draw each run's distribution below the table.
+
+*--json*
+	Print nothing but JSON on standard output.
+
+*--cores* _list_
+	As in 0,2-3. Its own server takes the first half, and shares a single core. By default a
+	server uses the first core that it may, and a client the last.
+
+*--pool* _size_
+	Of each end's buffer pool, all of which RDMA locks. The default is 64m, or for a server
+	four times *--max-size* if that is more.
+
+*--max-size* _size_
+	The largest payload that the server takes, up to 1g. The default is 16m, or less with a small
+	pool.
+
+*--traffic-class* _n_
+	The IP traffic class byte on RDMA and TCP: DSCP times 4, plus ECN.
+
+*--ack-timeout* _n_
+	RDMA sends a packet again after 4.096 microseconds times 2 to this power.
+
+*--help*, *--version*
+	Print a summary of the options, or the version.
+
+# JSON
+
+The output is *{"runs": [...]}*. A figure that could not be measured is null. Each run has:
+
+*transport*, *mode*, *server_mode*, *op*, *size*, *depth*, *connections*, *verify*
+	What ran. The transport is that of the rail in use at the end.
+
+*calls*, *calls_per_s*, *bytes_per_s*
+	The calls that succeeded after the warm-up. Bytes are calls times size, also for echo.
+
+*errors*, *wrong_bytes*, *repeats*, *reconnects*
+	Counted during the warm-up too. Only *--verify* finds wrong bytes and repeats.
+
+*unsent*
+	See *--rate*.
+
+*latency_us*
+	The round trip in microseconds: *p50*, *p99*, *p999* and *max*.
+
+*cpu_percent*
+	User and system time of the *client* and the *server*; 100 is one core.
+
+# EXIT STATUS
+
+0 if all went well. 1 if a call failed, a byte was wrong, a handler ran twice, or it could not run.
+2 for bad usage, a bad address or a forbidden core.
+
+On SIGINT or SIGTERM a client finishes the calls in flight, prints what it has measured, and then
+ends by that signal. It waits for at most 3 seconds, or for a longer *--timeout* that was given.

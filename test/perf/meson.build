@@ -1,0 +1,11 @@
+test('perf-parts',
+  executable('parts', 'parts.c', dependencies: [app_common_dep, perf_parts_dep, dependency('cunit')]),
+  suite: 'host')
+
+relay = executable('relay', 'relay.c', dependencies: [gyre_dep, perf_parts_dep])
+
+foreach name : ['refusals', 'figures', 'verify', 'lifetime']
+  test('perf-' + name, find_program(name), args: meson.project_build_root(),
+    depends: [gyre_perf, relay], suite: 'host', is_parallel: name in ['refusals', 'verify'],
+    timeout: 300)
+endforeach
