@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Makes N echo calls of 64 bytes over shm, for callgrind to count. One thread steps the client's
+ * and the server's reactor in turn, so neither spins while it waits for the other.
+ */
+#include "units.h"
+
+#include <gyre/gyre.h>
+
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define PAYLOAD_BYTES 64
+
+static struct gyre_reactor *client, *server;
+static struct gyre_channel *channel;
+static uint32_t calls_left;
+
+static char sent[PAYLOAD_BYTES] = "there and back", received[PAYLOAD_BYTES];
+static const struct gyre_call call = {
+	.payload = &(struct iovec){ sent, sizeof(sent) },
+	.payload_count = 1,
+	.reply = &(struct iovec){ received, sizeof(received) },
+	.reply_count = 1,
+};
+
+static void must(int error)
+{
+	if (error)
+		errx(EXIT_FAILURE, "%s", gyre_last_error());
+}
+
+static void echo(struct gyre_request *request, void *arg)
+{
+	gyre_reply(request,
+		   &(struct gyre_reply){ .payload_len = gyre_request_payload_len(request) });
+}
+
+static void on_result(const struct gyre_result *result, void *arg)
+{
+	if (result->error)
+		errx(EXIT_FAILURE, "a call failed: %s", strerror(-result->error));
+	if (--calls_left)
+		must(gyre_call_start(channel, &call, on_result, NULL, NULL));
+}
+
+static void step_until_zero(const uint32_t *count)
+{
+	while (*count) {
+		gyre_reactor_poll(server);
+		gyre_reactor_poll(client);
+	}
+}
+
+static void make_calls(uint32_t count)
+{
+	calls_left = count;
+	must(gyre_call_start(channel, &call, on_result, NULL, NULL));
+	step_until_zero(&calls_left);
+}
+
+/* Callgrind collects within this function alone: connecting takes a varying number of turns. */
+__attribute__((noinline)) static void counted_calls(uint32_t count)
+{
+	make_calls(count);
+}
+
+static struct gyre *set_up(void)
+{
+	static const struct gyre_method method = { .name = "echo", .handler = echo };
+	struct label address = label_printf("shm://call-cost-%d", getpid());
+	struct gyre_server_opts server_opts;
+	struct gyre_server *service;
+	struct gyre_opts opts;
+	struct gyre *gyre;
+
+	gyre_opts_init(&opts, sizeof(opts));
+	opts.cores = "";
+	must(gyre_start(&opts, &gyre));
+	must(gyre_reactor_create(gyre, NULL, &client));
+	must(gyre_reactor_create(gyre, NULL, &server));
+
+	gyre_server_opts_init(&server_opts, sizeof(server_opts));
+	server_opts.methods = &method;
+	server_opts.method_count = 1;
+	server_opts.manual_join = true;
+	must(gyre_server_create(gyre, &server_opts, &service));
+	must(gyre_server_join(service, server, NULL));
+	must(gyre_server_listen(service, address.text, NULL));
+	must(gyre_channel_open(client, address.text, NULL, &channel));
+	return gyre;
+}
+
+static void on_drained(int error, void *draining)
+{
+	--*(uint32_t *)draining;
+}
+
+static void tear_down(struct gyre *gyre)
+{
+	uint32_t draining = 2;
+
+	must(gyre_reactor_drain(client, GYRE_SEC, on_drained, &draining));
+	must(gyre_reactor_drain(server, GYRE_SEC, on_drained, &draining));
+	step_until_zero(&draining);
+	must(gyre_reactor_destroy(client));
+	must(gyre_reactor_destroy(server));
+	must(gyre_stop(gyre, GYRE_SEC));
+}
+
+int main(int argc, char **argv)
+{
+	uint32_t count;
+
+	if (argc != 2 || !parse_count(argv[1], 1, UINT32_MAX, &count))
+		errx(2, "give the number of calls");
+
+	struct gyre *gyre = set_up();
+
+	make_calls(1);
+	counted_calls(count);
+	if (memcmp(sent, received, sizeof(sent)) != 0)
+		errx(EXIT_FAILURE, "the payload came back changed");
+	tear_down(gyre);
+	return EXIT_SUCCESS;
+}
