@@ -174,8 +174,12 @@ struct survey {
 static void survey_reactor(void *arg)
 {
 	struct survey *survey = arg;
+	struct gyre_reactor_stats reactor;
 	struct gyre_channel_stats stats;
 
+	gyre_reactor_stats(survey->reactor, &reactor, sizeof(reactor));
+	survey->stats.doorbells += reactor.doorbells;
+	survey->stats.signalled += reactor.signalled;
 	for (unsigned i = 0; i < survey->channels->count; i++) {
 		struct gyre_channel *channel = survey->channels->connections[i].channel;
 

@@ -39,6 +39,9 @@ struct channels_stats {
 	const char *transport; /* of the first connection's rail */
 	uint32_t max_payload;
 	uint64_t reconnects;
+	/* Of the reactors, since they started. */
+	uint64_t doorbells;
+	uint64_t signalled;
 };
 
 /*

@@ -43,6 +43,8 @@ static json_t *pack_run(const struct options *options, const struct result *resu
 		{ "unsent", count_of(result->unsent) },
 		{ "calls_per_s", figure(result->calls_per_s) },
 		{ "bytes_per_s", figure(result->calls_per_s * result->size) },
+		{ "doorbells_per_call", figure(result->doorbells) },
+		{ "signalled_per_call", figure(result->signalled) },
 		{ "latency_us",
 		  json_pack("{so so so so}", "p50", figure(result_latency(result, 0.5)), "p99",
 			    figure(result_latency(result, 0.99)), "p999",

@@ -55,7 +55,10 @@ struct perf_status_reply {
 	uint64_t age_ns;   /* since it began to serve */
 	uint64_t cpu_ns;   /* user and system time, in that period */
 	uint64_t repeats;  /* in the run that was asked about */
-	uint64_t mode;     /* of the reactor that answers */
+	/* Of the reactor that answers. */
+	uint64_t mode;
+	uint64_t doorbells;
+	uint64_t signalled;
 };
 
 #endif

@@ -72,6 +72,8 @@ static unsigned payloads_per_call(const struct run *run)
 /* Only bytes that are checked need memory for each lane. Otherwise a reactor's lanes share. */
 static void lane_init(struct run *run, uint32_t number)
 {
+	assert(run->load_count > 0);
+
 	const struct options *options = run->options;
 	unsigned connection = number % options->connections;
 	unsigned load = connection % run->load_count;
@@ -111,7 +113,6 @@ static int prepare_calls(struct run *run)
 	const struct options *options = run->options;
 	size_t owners = options->verify ? lane_count(run) : run->load_count;
 
-	assert(run->load_count > 0);
 	if (payloads_create(&run->payloads, run->client->gyre, owners * payloads_per_call(run),
 			    run->result->size, options->segments))
 		return EXIT_FAILURE;
@@ -213,22 +214,56 @@ static double percent(uint64_t part, uint64_t whole)
 	return 100 * (double)part / (double)whole;
 }
 
-static double server_cpu(struct perf_status_reply before, struct perf_status_reply after)
+/* Both ends' counters at one time. */
+struct snapshot {
+	struct perf_status_reply server;
+	struct channels_stats client;
+};
+
+static bool take_snapshot(struct run *run, struct snapshot *snapshot)
 {
+	snapshot->client = channels_stats(&run->channels);
+	return ask_server(run, &snapshot->server);
+}
+
+static uint64_t total_doorbells(const struct snapshot *snapshot)
+{
+	return snapshot->client.doorbells + le64toh(snapshot->server.doorbells);
+}
+
+static uint64_t total_signalled(const struct snapshot *snapshot)
+{
+	return snapshot->client.signalled + le64toh(snapshot->server.signalled);
+}
+
+static void compare_snapshots(struct run *run, struct snapshot before, struct snapshot after)
+{
+	struct result *result = run->result;
+	double calls = (double)result->latency.count;
+
 	/* A successor began within the run, so all of its life counts. */
-	if (before.instance != after.instance)
-		before = (struct perf_status_reply){ 0 };
-	return percent(le64toh(after.cpu_ns) - le64toh(before.cpu_ns),
-		       le64toh(after.age_ns) - le64toh(before.age_ns));
+	if (before.server.instance != after.server.instance)
+		before.server = (struct perf_status_reply){ 0 };
+	result->server_cpu = percent(le64toh(after.server.cpu_ns) - le64toh(before.server.cpu_ns),
+				     le64toh(after.server.age_ns) - le64toh(before.server.age_ns));
+
+	/* Only one of the server's reactors answers, and a new link may be on another. */
+	if (run->channels.count == 1 && after.client.reconnects == 0 &&
+	    strcmp(after.client.transport, "rdma") == 0) {
+		result->doorbells =
+			(double)(total_doorbells(&after) - total_doorbells(&before)) / calls;
+		result->signalled =
+			(double)(total_signalled(&after) - total_signalled(&before)) / calls;
+	}
 }
 
 static void measure(struct run *run)
 {
-	struct perf_status_reply before, after;
 	struct result *result = run->result;
+	struct snapshot before, after;
 
 	make_calls(run, MIN(run->options->duration_ns / 10, WARM_UP_MAX_NS), false);
-	if (!ask_server(run, &before))
+	if (!take_snapshot(run, &before))
 		return;
 
 	uint64_t start_ns = gyre_now(), start_cpu_ns = system_cpu_ns();
@@ -236,13 +271,15 @@ static void measure(struct run *run)
 	uint64_t cpu_ns = system_cpu_ns() - start_cpu_ns;
 
 	result->client_cpu = percent(cpu_ns, gyre_now() - start_ns);
-	if (ask_server(run, &after))
-		result->server_cpu = server_cpu(before, after);
+	bool answered = take_snapshot(run, &after);
+
 	for (unsigned i = 0; i < run->load_count; i++) {
 		histogram_merge(&result->latency, &run->loads[i].latency);
 		result->unsent += run->loads[i].unsent;
 	}
 	result->calls_per_s = (double)result->latency.count * GYRE_SEC / (double)elapsed_ns;
+	if (answered)
+		compare_snapshots(run, before, after);
 }
 
 static void count_faults(struct run *run)
@@ -266,7 +303,7 @@ int run_measure(struct client *client, struct result *result)
 		.load_count = client->reactor_count,
 	};
 
-	result->client_cpu = result->server_cpu = NAN;
+	result->client_cpu = result->server_cpu = result->doorbells = result->signalled = NAN;
 	for (unsigned i = 0; i < client->reactor_count; i++)
 		gyre_reactor_set_mode(gyre_reactor_at(client->gyre, i), result->mode);
 	int status = channels_open(&run.channels, client, result->mode)

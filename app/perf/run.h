@@ -19,8 +19,11 @@ struct result {
 	uint64_t reconnects;
 	uint64_t unsent;
 	double calls_per_s;
-	double client_cpu;        /* in percent of a core */
-	double server_cpu;        /* the same, or NAN */
+	double client_cpu; /* in percent of a core */
+	double server_cpu; /* the same, or NAN */
+	/* For each call, at both ends together; NAN unless there was one connection, on RDMA. */
+	double doorbells;
+	double signalled;
 	struct histogram latency; /* of the calls that succeeded */
 };
 

@@ -82,15 +82,20 @@ static void on_status(struct gyre_request *request, void *arg)
 {
 	const struct perf_status_args *args = expect_args(request, sizeof(*args));
 	const struct service *service = arg;
+	struct gyre_reactor_stats reactor;
 
 	if (!args)
 		return;
+	gyre_reactor_stats(gyre_request_reactor(request), &reactor, sizeof(reactor));
+
 	struct perf_status_reply status = {
 		.instance = htole64(service->instance),
 		.cpu_ns = htole64(system_cpu_ns() - service->start_cpu_ns),
 		.age_ns = htole64(gyre_now() - service->start_ns),
 		.repeats = htole64(ledger_repeats(le64toh(args->run))),
-		.mode = htole64(gyre_reactor_mode(gyre_request_reactor(request))),
+		.mode = htole64(reactor.mode),
+		.doorbells = htole64(reactor.doorbells),
+		.signalled = htole64(reactor.signalled),
 	};
 
 	gyre_reply(request, &(struct gyre_reply){ .args = &status, .args_len = sizeof(status) });

@@ -114,6 +114,10 @@ The output is *{"runs": [...]}*. A figure that could not be measured is null. Ea
 *unsent*
 	See *--rate*.
 
+*doorbells_per_call*, *signalled_per_call*
+	Posts to the send queues, and signalled work requests, of both ends together. Only for one
+	connection on RDMA.
+
 *latency_us*
 	The round trip in microseconds: *p50*, *p99*, *p999* and *max*.
 

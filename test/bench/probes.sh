@@ -27,7 +27,7 @@ read -r server_core client_core <<<"${BENCH_CORES:-${allowed%%[,-]*} ${allowed##
 
 complain() {
 	echo "bench: $group: failed: $1"
-	tail -q -n 5 "$log" "$log".* 2>/dev/null | sed 's/^/    /'
+	tail -q -n 5 "$log" "$log.peer" "$log.gyre" 2>/dev/null | sed 's/^/    /'
 	failed=1
 } >&2
 
@@ -82,7 +82,10 @@ gyre() {
 		print name ".mean", 1e6 / value["calls_per_s"]
 		print name ".rate", value["calls_per_s"]
 		print name ".bandwidth", value["bytes_per_s"] / 1e6
-		print name ".cpu", value[value["client"] + 0 > value["server"] + 0 ? "client" : "server"]
+		busier = value["client"] + 0 > value["server"] + 0 ? "client" : "server"
+		print name ".cpu", value[busier]
+		print name ".doorbells", value["doorbells_per_call"]
+		print name ".signalled", value["signalled_per_call"]
 	}' "$log.json"
 }
 
@@ -108,6 +111,7 @@ duet() {
 	"${run[@]}" "$client_core" "${@:3}" "$2" "$port" "$host" >"$log" 2>&1 || status=$?
 	((status == 0)) || on_server kill "$started_pid" 2>/dev/null
 	wait "$started_job"
+	((status != 0)) || rm "$log.peer"
 	return "$status"
 }
 
