@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The monotonic clock: the CPU's cycle counter, in nanoseconds. */
+#include "env/clock.h"
+
+#include <rte_cycles.h>
+
+#include <gyre/base.h>
+
+static uint64_t ns_per_cycle; /* with 32 bits of fraction */
+
+void clock_calibrate(void)
+{
+	ns_per_cycle = (GYRE_SEC << 32) / rte_get_tsc_hz();
+}
+
+uint64_t clock_now(void)
+{
+	return (uint64_t)(((unsigned __int128)rte_rdtsc() * ns_per_cycle) >> 32);
+}
+
+uint64_t gyre_now(void)
+{
+	return clock_now();
+}

@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The control thread: a plain event loop for the slow work. */
+#include "env/control.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include <gyre/base.h>
+
+#include "env/clock.h"
+#include "env/error.h"
+#include "env/thread.h"
+
+#define BUDGET 64
+
+struct control {
+	pthread_t thread;
+	int epoll;
+	struct inbox inbox;
+	struct watch bell;
+	struct timer_heap timers;
+	bool stopping;
+};
+
+struct remote_call {
+	struct job job;
+	int (*fn)(void *arg);
+	void *arg;
+	int error;
+	char cause[CAUSE_MAX];
+	struct latch done;
+};
+
+static int milliseconds_to_sleep(struct control *control)
+{
+	uint64_t now = clock_now();
+
+	if (!inbox_empty(&control->inbox) || control->stopping || control->timers.due <= now)
+		return 0;
+	if (control->timers.due == NEVER)
+		return -1;
+	return (int)MIN((control->timers.due - now) / GYRE_MSEC + 1, INT_MAX);
+}
+
+static void *control_main(void *arg)
+{
+	struct control *control = arg;
+
+	while (!control->stopping || !inbox_empty(&control->inbox)) {
+		struct epoll_event event;
+
+		/* One event at a time, so that a callback may free any other watch. */
+		inbox_arm(&control->inbox);
+		int count = epoll_wait(control->epoll, &event, 1, milliseconds_to_sleep(control));
+		inbox_disarm(&control->inbox);
+
+		if (count == 1) {
+			struct watch *watch = event.data.ptr;
+
+			watch->ready(watch);
+		}
+		timer_heap_run(&control->timers, clock_now(), BUDGET);
+		inbox_run(&control->inbox, BUDGET);
+	}
+	return NULL;
+}
+
+static void bell_rang(struct watch *watch)
+{
+	inbox_silence(&container_of(watch, struct control, bell)->inbox);
+}
+
+static void control_free(struct control *control)
+{
+	if (control->epoll >= 0)
+		close(control->epoll);
+	inbox_fini(&control->inbox);
+	free(control);
+}
+
+static int control_open(struct control *control)
+{
+	int error = inbox_init(&control->inbox);
+
+	if (error)
+		return error;
+	control->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (control->epoll < 0)
+		return fail_errno("cannot create an epoll descriptor");
+	timer_heap_init(&control->timers);
+	control->bell = (struct watch){ .fd = control->inbox.bell, .ready = bell_rang };
+	return control_watch(control, &control->bell, EPOLLIN);
+}
+
+int control_start(const cpu_set_t *cores, struct control **result)
+{
+	struct control *control = calloc(1, sizeof(*control));
+
+	if (!control)
+		return fail_errno("cannot allocate the control thread");
+	control->epoll = -1;
+
+	int error = control_open(control);
+
+	if (!error)
+		error = thread_start(&control->thread, "gyre-control", cores, control_main,
+				     control);
+	if (error)
+		control_free(control);
+	else
+		*result = control;
+	return error;
+}
+
+static int begin_stopping(void *arg)
+{
+	((struct control *)arg)->stopping = true;
+	return 0;
+}
+
+void control_stop(struct control *control)
+{
+	control_call(control, begin_stopping, control);
+	pthread_join(control->thread, NULL);
+	control_free(control);
+}
+
+bool control_is_current(const struct control *control)
+{
+	return pthread_equal(pthread_self(), control->thread);
+}
+
+void control_post(struct control *control, struct job *job)
+{
+	inbox_post(&control->inbox, job);
+}
+
+static void run_remote_call(struct job *job)
+{
+	struct remote_call *call = container_of(job, struct remote_call, job);
+
+	call->error = call->fn(call->arg);
+	if (call->error)
+		snprintf(call->cause, sizeof(call->cause), "%s", gyre_last_error());
+	latch_open(&call->done);
+}
+
+int control_call(struct control *control, int (*fn)(void *arg), void *arg)
+{
+	struct remote_call call = { .job.run = run_remote_call, .fn = fn, .arg = arg };
+
+	if (control_is_current(control))
+		return fn(arg);
+	latch_init(&call.done);
+	control_post(control, &call.job);
+	latch_wait(&call.done);
+	return call.error ? fail(call.error, "%s", call.cause) : 0;
+}
+
+int control_watch(struct control *control, struct watch *watch, uint32_t events)
+{
+	struct epoll_event event = { .events = events, .data.ptr = watch };
+	int change = !events ? EPOLL_CTL_DEL : watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+
+	if (events == watch->events)
+		return 0;
+	if (epoll_ctl(control->epoll, change, watch->fd, &event) != 0)
+		return fail_errno("cannot watch a descriptor");
+	watch->events = events;
+	return 0;
+}
+
+void control_timer(struct control *control, struct timer *timer, uint64_t delay)
+{
+	timer_heap_set(&control->timers, timer, time_after(clock_now(), delay));
+}

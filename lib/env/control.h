@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The control thread does all that may block or is slow: name lookup, connecting, creating and
+ * destroying queues, registering memory. The simulator links one that has no thread.
+ */
+#pragma once
+
+#include <sched.h>
+
+#include "env/inbox.h"
+#include "env/timer.h"
+
+struct control;
+
+/* A descriptor that the control thread waits on. */
+struct watch {
+	int fd;
+	uint32_t events; /* of epoll; 0 while it is not watched */
+	void (*ready)(struct watch *watch);
+};
+
+int control_start(const cpu_set_t *cores, struct control **control);
+
+/* Runs the jobs that are left, and frees it. */
+void control_stop(struct control *control);
+
+/* Any thread. */
+bool control_is_current(const struct control *control);
+void control_post(struct control *control, struct job *job);
+
+/* Any thread: runs fn(arg) there, after the jobs posted earlier, and returns its error and cause.
+ */
+int control_call(struct control *control, int (*fn)(void *arg), void *arg);
+
+/* On the control thread. Watching for no events ends the watch, and a delay of NEVER the timer. */
+int control_watch(struct control *control, struct watch *watch, uint32_t events);
+void control_timer(struct control *control, struct timer *timer, uint64_t delay);

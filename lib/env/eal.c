@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The process's one DPDK EAL. Gyre needs only its heap and its clock: it maps the pool itself and
+ * runs its own threads. So the EAL that it starts has no hugepages, devices, files or sockets,
+ * and any number of processes of any user can have one.
+ */
+#include "env/eal.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/select.h>
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_lcore.h>
+#include <rte_log.h>
+#include <sodium/core.h>
+
+#include "env/clock.h"
+#include "env/cores.h"
+#include "env/error.h"
+#include "env/log.h"
+#include "env/thread.h"
+
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static atomic_bool ours;
+static int start_error;
+static char start_cause[CAUSE_MAX];
+
+static ssize_t forward_log(void *cookie, const char *text, size_t length)
+{
+	int shown = (int)(length > 0 && text[length - 1] == '\n' ? length - 1 : length);
+
+	log_line(GYRE_LOG_DEBUG, "DPDK: %.*s", shown, text);
+	return (ssize_t)length;
+}
+
+/* DPDK opens a few descriptors that an exec would pass on. */
+static void note_descriptors(fd_set *open)
+{
+	FD_ZERO(open);
+	for (int fd = 0; fd < FD_SETSIZE; fd++) {
+		if (fcntl(fd, F_GETFD) >= 0)
+			FD_SET(fd, open);
+	}
+}
+
+static void close_new_descriptors_on_exec(const fd_set *before)
+{
+	for (int fd = 0; fd < FD_SETSIZE; fd++) {
+		if (!FD_ISSET(fd, before))
+			fcntl(fd, F_SETFD, FD_CLOEXEC);
+	}
+}
+
+/* On a thread of its own, since rte_eal_init() pins its caller. */
+static void *init_eal(void *unused)
+{
+	/* Static, because DPDK may keep and reorder its arguments. */
+	static char words[][24] = { "gyre",
+				    "--lcores",
+				    "0@0",
+				    "--no-huge",
+				    "-m",
+				    "128",
+				    "--no-shconf",
+				    "--no-pci",
+				    "--no-telemetry",
+				    "--iova-mode=va",
+				    "--log-level=*:error" };
+	static char *argv[RTE_DIM(words) + 1];
+	FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = forward_log });
+	fd_set before;
+
+	snprintf(words[2], sizeof(words[2]), "0@%d", MAX(sched_getcpu(), 0));
+	for (size_t i = 0; i < RTE_DIM(words); i++)
+		argv[i] = words[i];
+	if (stream)
+		rte_openlog_stream(stream);
+
+	note_descriptors(&before);
+	if (rte_eal_init(RTE_DIM(words), argv) < 0) {
+		start_error = -(rte_errno > 0 && rte_errno < RTE_MIN_ERRNO ? rte_errno : EIO);
+		snprintf(start_cause, sizeof(start_cause),
+			 "the DPDK EAL did not start: %s; the debug log has DPDK's own words",
+			 rte_strerror(rte_errno));
+	}
+	close_new_descriptors_on_exec(&before);
+	return NULL;
+}
+
+static int start_own_eal(void)
+{
+	cpu_set_t cores;
+	pthread_t thread;
+
+	ours = true;
+	cores_allowed(&cores);
+
+	int error = thread_start(&thread, "gyre-eal", &cores, init_eal, NULL);
+
+	if (error)
+		return error;
+	pthread_join(thread, NULL);
+	return start_error ? fail(start_error, "%s", start_cause) : 0;
+}
+
+static void start_once(void)
+{
+	if (sodium_init() < 0)
+		start_error = fail(-EIO, "libsodium did not start");
+	else if (!eal_is_the_hosts())
+		start_error = start_own_eal();
+
+	if (start_error)
+		snprintf(start_cause, sizeof(start_cause), "%s", gyre_last_error());
+	else
+		clock_calibrate();
+}
+
+int eal_start(void)
+{
+	pthread_once(&once, start_once);
+	return start_error ? fail(start_error, "%s", start_cause) : 0;
+}
+
+bool eal_is_the_hosts(void)
+{
+	return !ours && rte_lcore_count() > 0;
+}

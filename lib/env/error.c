@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The text behind gyre_last_error(). */
+#include "env/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <gyre/base.h>
+
+#include "env/util.h"
+
+static _Thread_local char last_error[CAUSE_MAX];
+
+const char *gyre_last_error(void)
+{
+	return last_error;
+}
+
+void error_set(const char *format, ...)
+{
+	char text[CAUSE_MAX]; /* apart, because an argument may be the last error itself */
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	memcpy(last_error, text, sizeof(text));
+}
+
+static const char *remedy(int error)
+{
+	switch (error) {
+	case EMFILE:
+		return "; raise the descriptor limit (ulimit -n)";
+	case EADDRINUSE:
+		return "; stop the server that has it, or choose another";
+	case EADDRNOTAVAIL:
+		return "; name an address of this host (ip addr)";
+	case ECONNREFUSED:
+		return "; no server listens there, so start it or check the address";
+	case ENETUNREACH:
+	case EHOSTUNREACH:
+		return "; check the cable, the address and the route (ip route get)";
+	default:
+		return "";
+	}
+}
+
+int error_from_errno(const char *format, ...)
+{
+	int error = errno > 0 ? errno : EIO;
+	char text[CAUSE_MAX];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	error_set("%s: %s%s", text, strerror(error), remedy(error));
+	return -error;
+}
+
+void copy_printable(char *to, size_t size, const void *from, size_t length)
+{
+	const char *text = from;
+	size_t count = strnlen(text, MIN(length, size - 1));
+
+	for (size_t i = 0; i < count; i++)
+		to[i] = (char)(text[i] >= ' ' && text[i] <= '~' ? text[i] : '?');
+	to[count] = '\0';
+}

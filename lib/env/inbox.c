@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Work that Gyre hands from one thread to another. */
+#include "env/inbox.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <rte_atomic.h>
+
+#include "env/error.h"
+
+int inbox_init(struct inbox *inbox)
+{
+	*inbox = (struct inbox){ .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
+	return inbox->bell < 0 ? fail_errno("cannot create an eventfd") : 0;
+}
+
+void inbox_fini(struct inbox *inbox)
+{
+	if (inbox->bell >= 0)
+		close(inbox->bell);
+}
+
+void inbox_post(struct inbox *inbox, struct job *job)
+{
+	if (atomic_exchange(&job->posted, true))
+		return;
+
+	struct job *newest = atomic_load_explicit(&inbox->newest, memory_order_relaxed);
+
+	do
+		job->next = newest;
+	while (!atomic_compare_exchange_weak(&inbox->newest, &newest, job));
+	inbox_wake(inbox);
+}
+
+void inbox_wake(struct inbox *inbox)
+{
+	rte_smp_mb(); /* with the one in inbox_arm(): we see it asleep, or it sees the work */
+	if (atomic_load_explicit(&inbox->sleeping, memory_order_relaxed) &&
+	    atomic_exchange(&inbox->sleeping, false))
+		inbox_ring(inbox);
+}
+
+static struct job *take_oldest_first(struct inbox *inbox)
+{
+	struct job *job = atomic_exchange(&inbox->newest, NULL);
+	struct job *reversed = NULL;
+
+	while (job) {
+		struct job *older = job->next;
+
+		job->next = reversed;
+		reversed = job;
+		job = older;
+	}
+	return reversed;
+}
+
+void inbox_run(struct inbox *inbox, unsigned budget)
+{
+	if (!inbox->taken)
+		inbox->taken = take_oldest_first(inbox);
+	for (; budget > 0 && inbox->taken; budget--) {
+		struct job *job = inbox->taken;
+
+		inbox->taken = job->next;
+		/* An exchange, so as to see all that a poster did whose post was merged. */
+		atomic_exchange(&job->posted, false);
+		job->run(job);
+	}
+}
+
+void inbox_arm(struct inbox *inbox)
+{
+	atomic_store_explicit(&inbox->sleeping, true, memory_order_relaxed);
+	rte_smp_mb();
+}
+
+void inbox_disarm(struct inbox *inbox)
+{
+	atomic_store_explicit(&inbox->sleeping, false, memory_order_relaxed);
+}
+
+void inbox_ring(struct inbox *inbox)
+{
+	eventfd_write(inbox->bell, 1);
+}
+
+void inbox_silence(struct inbox *inbox)
+{
+	eventfd_t rings;
+
+	eventfd_read(inbox->bell, &rings);
+}

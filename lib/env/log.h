@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The one way in which the library says anything. */
+#pragma once
+
+#include <gyre/base.h>
+
+void log_line(enum gyre_log_level level, const char *format, ...)
+	__attribute__((cold, format(printf, 2, 3)));
+
+/* Whether a line that a peer can cause at will is due: at most one a second for each `last`. */
+static inline bool log_due(uint64_t *last, uint64_t now)
+{
+	if (*last != 0 && now - *last < GYRE_SEC)
+		return false;
+	*last = now;
+	return true;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Timers in a pairing heap, which needs no memory but the timers themselves. */
+#pragma once
+
+#include "env/util.h"
+
+struct timer {
+	uint64_t due; /* NEVER while it is stopped */
+	void (*fire)(struct timer *timer);
+	struct timer *child;
+	struct timer *next;
+	struct timer *previous; /* the parent, for a first child */
+};
+
+struct timer_heap {
+	struct timer *root;
+	uint64_t due; /* the root's, or NEVER */
+};
+
+static inline void timer_init(struct timer *timer, void (*fire)(struct timer *timer))
+{
+	*timer = (struct timer){ .due = NEVER, .fire = fire };
+}
+
+static inline void timer_heap_init(struct timer_heap *heap)
+{
+	*heap = (struct timer_heap){ .due = NEVER };
+}
+
+/* Starts or moves a timer; NEVER stops it. */
+void timer_heap_set(struct timer_heap *heap, struct timer *timer, uint64_t due);
+
+/* Fires up to `budget` timers that are due, each stopped first, and says whether there were any. */
+bool timer_heap_run(struct timer_heap *heap, uint64_t now, unsigned budget);

@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Small things that every layer uses. */
+#pragma once
+
+#include <assert.h>
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+
+#include <rte_branch_prediction.h>
+#include <rte_common.h>
+
+#define NEVER UINT64_MAX
+
+#define PAGE_BYTES 4096U
+#define CACHE_LINE 64U
+
+/* Tells ThreadSanitizer of an ordering that a library it cannot see provides. */
+#if defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define __SANITIZE_THREAD__ 1
+#endif
+#endif
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define handing_over(object) __tsan_release(object)
+#define taken_over(object)   __tsan_acquire(object)
+#else
+#define handing_over(object) ((void)(object))
+#define taken_over(object)   ((void)(object))
+#endif
+
+static inline uint32_t align8(uint32_t bytes)
+{
+	return (bytes + 7) & ~7U;
+}
+
+/* `start + span`, or NEVER if that does not fit. */
+static inline uint64_t time_after(uint64_t start, uint64_t span)
+{
+	return span > NEVER - start ? NEVER : start + span;
+}
+
+/* memcpy() that accepts a null pointer with a length of 0. */
+static inline void copy_bytes(void *to, const void *from, size_t length)
+{
+	if (length > 0)
+		memcpy(to, from, length);
+}

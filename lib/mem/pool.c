@@ -1,0 +1,290 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The pool: one slab, cut into small and large buffers. */
+#include "mem/pool.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <rte_errno.h>
+#include <rte_mempool.h>
+
+#include <gyre/memory.h>
+
+#include "env/error.h"
+
+#define CACHE_MAX 32U
+
+/* A mempool object only points to its descriptor, which can then be found by address too. */
+static void link_object(struct rte_mempool *mempool, void *arg, void *object, unsigned index)
+{
+	struct pool_class *set = arg;
+
+	*(struct buffer **)object = &set->buffers[index];
+	set->buffers[index].object = object;
+}
+
+static int fill_mempool(struct pool_class *set)
+{
+	static atomic_uint serial;
+	char name[RTE_MEMPOOL_NAMESIZE];
+
+	snprintf(name, sizeof(name), "gyre-%u", atomic_fetch_add(&serial, 1));
+	set->mempool = rte_mempool_create_empty(
+		name, set->count, sizeof(struct buffer *), 0, 0, SOCKET_ID_ANY,
+		RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD);
+	if (!set->mempool)
+		return fail(-ENOMEM, "DPDK cannot create a mempool: %s", rte_strerror(rte_errno));
+
+	/* In the lock-free stack a preempted thread delays nobody. Not every host links it. */
+	if (rte_mempool_set_ops_byname(set->mempool, "lf_stack", NULL) != 0 &&
+	    rte_mempool_set_ops_byname(set->mempool, "ring_mp_mc", NULL) != 0)
+		return fail(-ENOTSUP, "DPDK has no mempool driver; install or link "
+				      "librte_mempool_stack or librte_mempool_ring");
+	if (rte_mempool_populate_default(set->mempool) != (int)set->count)
+		return fail(-ENOMEM, "DPDK's heap is too small for %u buffers; use a smaller pool",
+			    set->count);
+	rte_mempool_obj_iter(set->mempool, link_object, set);
+	return 0;
+}
+
+static int class_init(struct pool *pool, enum buffer_class kind, size_t offset, uint32_t bytes,
+		      size_t count)
+{
+	struct pool_class *set = &pool->classes[kind];
+
+	if (count == 0)
+		return fail(-EINVAL, "the pool has no room for %s buffers; raise pool_bytes",
+			    kind == BUFFER_SMALL ? "small" : "large");
+	set->base = pool->slab.base + offset;
+	set->bytes = bytes;
+	set->count = (uint32_t)count;
+	set->buffers = calloc(count, sizeof(*set->buffers));
+	if (!set->buffers)
+		return fail_errno("cannot allocate the pool's descriptors");
+	for (size_t i = 0; i < count; i++) {
+		set->buffers[i].data = set->base + i * bytes;
+		set->buffers[i].kind = kind;
+	}
+	return fill_mempool(set);
+}
+
+static void nudge_all(struct job *job)
+{
+	struct pool *pool = container_of(job, struct pool, nudge_all);
+	struct pool_cache *cache;
+
+	LIST_FOREACH(cache, &pool->caches, entry)
+		inbox_post(cache->inbox, &cache->nudge);
+}
+
+int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts)
+{
+	uint32_t small_bytes = opts->eager_bytes + PAGE_BYTES;
+	size_t large_count = opts->pool_bytes * (100 - opts->small_percent) / 100 / GYRE_BUFFER_MAX;
+	size_t split = large_count * GYRE_BUFFER_MAX;
+
+	*pool = (struct pool){ .control = control, .nudge_all.run = nudge_all };
+
+	int error = slab_map(&pool->slab, opts->pool_bytes, opts->hugepages);
+
+	if (!error)
+		error = class_init(pool, BUFFER_LARGE, 0, GYRE_BUFFER_MAX, large_count);
+	if (!error)
+		error = class_init(pool, BUFFER_SMALL, split, small_bytes,
+				   (opts->pool_bytes - split) / small_bytes);
+	return error;
+}
+
+void pool_fini(struct pool *pool)
+{
+	for (unsigned kind = 0; kind < BUFFER_CLASSES; kind++) {
+		rte_mempool_free(pool->classes[kind].mempool);
+		free(pool->classes[kind].buffers);
+	}
+	slab_unmap(&pool->slab);
+}
+
+static void note_cached(struct pool_cache *cache)
+{
+	atomic_store_explicit(&cache->cached, cache->small->len, memory_order_relaxed);
+}
+
+static void empty_cache(struct pool_cache *cache)
+{
+	if (cache->small->len == 0)
+		return;
+	rte_mempool_cache_flush(cache->small, cache->pool->classes[BUFFER_SMALL].mempool);
+	note_cached(cache);
+	pool_announce(cache->pool, cache, BUFFER_SMALL);
+}
+
+static void nudged(struct job *job)
+{
+	struct pool_cache *cache = container_of(job, struct pool_cache, nudge);
+
+	if (!cache->small)
+		return;
+	empty_cache(cache);
+	if (cache->hungry)
+		cache->retry(cache);
+}
+
+int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *inbox,
+		    void (*retry)(struct pool_cache *cache))
+{
+	uint32_t size = MIN(CACHE_MAX, pool->classes[BUFFER_SMALL].count / 32 + 1);
+
+	*cache = (struct pool_cache){
+		.pool = pool,
+		.small = rte_mempool_cache_create(size, SOCKET_ID_ANY),
+		.inbox = inbox,
+		.nudge.run = nudged,
+		.retry = retry,
+	};
+	if (!cache->small)
+		return fail(-ENOMEM, "DPDK's heap has no room for a reactor's cache");
+	LIST_INSERT_HEAD(&pool->caches, cache, entry);
+	return 0;
+}
+
+void pool_cache_fini(struct pool_cache *cache)
+{
+	LIST_REMOVE(cache, entry);
+	pool_set_hungry(cache, 0);
+	empty_cache(cache);
+	rte_mempool_cache_free(cache->small);
+	cache->small = NULL;
+}
+
+/* The cache to go through, which is none while any reactor is hungry. */
+static struct rte_mempool_cache *usable_cache(struct pool_class *set, struct pool_cache *cache,
+					      enum buffer_class kind)
+{
+	if (!cache || kind != BUFFER_SMALL)
+		return NULL;
+	if (likely(atomic_load_explicit(&set->hungry, memory_order_relaxed) == 0))
+		return cache->small;
+	empty_cache(cache);
+	return NULL;
+}
+
+struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
+{
+	struct pool_class *set = &pool->classes[kind];
+	struct rte_mempool_cache *through = usable_cache(set, cache, kind);
+	void *object;
+
+	if (unlikely(rte_mempool_generic_get(set->mempool, &object, 1, through) != 0))
+		return NULL;
+	if (through)
+		note_cached(cache);
+	taken_over(set);
+	return *(struct buffer **)object;
+}
+
+static void put_quietly(struct pool *pool, struct buffer *buffer, struct rte_mempool_cache *through)
+{
+	struct pool_class *set = &pool->classes[buffer->kind];
+
+	handing_over(set);
+	rte_mempool_generic_put(set->mempool, &buffer->object, 1, through);
+}
+
+void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer)
+{
+	enum buffer_class kind = buffer->kind;
+	struct rte_mempool_cache *through = usable_cache(&pool->classes[kind], cache, kind);
+
+	put_quietly(pool, buffer, through);
+	if (through)
+		note_cached(cache);
+	else
+		pool_announce(pool, cache, kind);
+}
+
+bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *iov, uint32_t count)
+{
+	/* Looking first keeps a failed try from announcing buffers, and so causing the next one. */
+	if (pool_available(pool, cache, BUFFER_LARGE) < count)
+		return false;
+	for (uint32_t i = 0; i < count; i++) {
+		struct buffer *buffer = pool_get(pool, cache, BUFFER_LARGE);
+
+		if (!buffer) {
+			pool_put_large(pool, cache, iov, i);
+			return false;
+		}
+		iov[i] = (struct iovec){ buffer->data, GYRE_BUFFER_MAX };
+	}
+	return true;
+}
+
+void pool_put_large(struct pool *pool, struct pool_cache *cache, const struct iovec *iov,
+		    uint32_t count)
+{
+	/* Backwards, so that they come out again in order, and often as one run of memory. */
+	for (uint32_t i = count; i > 0; i--)
+		put_quietly(pool, pool_find(pool, iov[i - 1].iov_base), NULL);
+	if (count > 0)
+		pool_announce(pool, cache, BUFFER_LARGE);
+}
+
+uint32_t pool_available(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
+{
+	uint32_t cached = cache && kind == BUFFER_SMALL ? cache->small->len : 0;
+
+	return rte_mempool_avail_count(pool->classes[kind].mempool) + cached;
+}
+
+struct buffer *pool_find(struct pool *pool, const void *data)
+{
+	for (unsigned kind = 0; kind < BUFFER_CLASSES; kind++) {
+		struct pool_class *set = &pool->classes[kind];
+		uintptr_t offset = (uintptr_t)data - (uintptr_t)set->base;
+
+		if (offset < (uintptr_t)set->count * set->bytes)
+			return offset % set->bytes == 0 ? &set->buffers[offset / set->bytes] : NULL;
+	}
+	return NULL;
+}
+
+void pool_set_hungry(struct pool_cache *cache, unsigned classes)
+{
+	unsigned onset = classes & ~cache->hungry;
+	unsigned sated = cache->hungry & ~classes;
+
+	for (unsigned kind = 0; kind < BUFFER_CLASSES; kind++) {
+		if (onset & (1U << kind))
+			atomic_fetch_add(&cache->pool->classes[kind].hungry, 1);
+		if (sated & (1U << kind))
+			atomic_fetch_sub(&cache->pool->classes[kind].hungry, 1);
+	}
+	cache->hungry = classes;
+
+	/* A buffer that was freed before its owner could see our hunger has told nobody. */
+	if (onset & (1U << BUFFER_SMALL))
+		pool_recall(cache->pool);
+	else if (onset)
+		inbox_post(cache->inbox, &cache->nudge);
+}
+
+void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
+{
+	rte_smp_mb(); /* we see the hunger, or the hungry reactor's next try sees the buffer */
+
+	unsigned others = atomic_load_explicit(&pool->classes[kind].hungry, memory_order_relaxed);
+
+	if (cache && (cache->hungry & (1U << kind))) {
+		inbox_post(cache->inbox, &cache->nudge);
+		others--;
+	}
+	if (others > 0)
+		pool_recall(pool);
+}
+
+/* Through the control thread, which alone knows which reactors exist. */
+void pool_recall(struct pool *pool)
+{
+	control_post(pool->control, &pool->nudge_all);
+}

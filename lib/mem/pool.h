@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The pool: one slab, cut into small and large buffers. What rte_mempool hands out are
+ * descriptors, so that the buffers themselves stay aligned and waste nothing on headers.
+ *
+ * A reactor that finds the pool empty declares itself hungry. While any is, buffers bypass the
+ * caches, and each one that is freed nudges the reactors, so that none waits beside a free buffer.
+ */
+#pragma once
+
+#include "env/control.h"
+#include "mem/slab.h"
+
+struct rte_mempool;
+struct rte_mempool_cache;
+
+enum buffer_class {
+	BUFFER_SMALL,
+	BUFFER_LARGE,
+	BUFFER_CLASSES
+};
+
+#define BUFFER_ANY_CLASS (1U << BUFFER_SMALL | 1U << BUFFER_LARGE)
+
+struct buffer {
+	uint8_t *data;
+	void *object; /* that stands for it in the mempool */
+	enum buffer_class kind;
+	atomic_bool lent; /* to the application */
+};
+
+struct pool_class {
+	struct rte_mempool *mempool;
+	struct buffer *buffers;
+	uint8_t *base;
+	uint32_t bytes; /* of each */
+	uint32_t count;
+	atomic_uint hungry; /* caches */
+};
+
+/* One reactor's access to the pool. */
+struct pool_cache {
+	struct pool *pool;
+	struct rte_mempool_cache *small;
+	atomic_uint cached; /* how many that holds, for the statistics */
+	unsigned hungry;    /* a bit for each class */
+	struct inbox *inbox;
+	struct job nudge;
+	void (*retry)(struct pool_cache *cache); /* buffers may have come back */
+	LIST_ENTRY(pool_cache) entry;
+};
+
+struct pool {
+	struct pool_class classes[BUFFER_CLASSES];
+	struct slab slab;
+	struct control *control;
+	struct job nudge_all;
+	LIST_HEAD(, pool_cache) caches; /* the control thread's */
+};
+
+int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts);
+void pool_fini(struct pool *pool);
+
+/* On the control thread. */
+int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *inbox,
+		    void (*retry)(struct pool_cache *cache));
+void pool_cache_fini(struct pool_cache *cache);
+
+/* Any thread: `cache` is the calling reactor's, or NULL. Getting returns NULL if none is free. */
+struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
+void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer);
+
+/* Takes all of `count` large buffers, or none. */
+bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *iov, uint32_t count);
+void pool_put_large(struct pool *pool, struct pool_cache *cache, const struct iovec *iov,
+		    uint32_t count);
+
+/* How many are free for this caller, at this moment. */
+uint32_t pool_available(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
+
+/* The buffer that starts at `data`, or NULL. */
+struct buffer *pool_find(struct pool *pool, const void *data);
+
+/* Sets the classes that a reactor is waiting for. */
+void pool_set_hungry(struct pool_cache *cache, unsigned classes);
+
+/* Has the hungry reactors try again, because memory of class `kind` has come free. */
+void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
+
+/* Has every reactor empty its cache. */
+void pool_recall(struct pool *pool);

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A payload in an iovec array, addressed by offset. */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "env/util.h"
+
+struct vector {
+	const struct iovec *iov;
+	uint32_t length;
+	/* The segment last used and its offset, which make a walk in either direction linear. */
+	uint32_t start;
+	size_t index;
+};
+
+static inline struct vector vector_of(const struct iovec *iov, uint32_t length)
+{
+	return (struct vector){ .iov = iov, .length = length };
+}
+
+/* The bytes in an array, or SIZE_MAX if the sum does not fit. */
+static inline size_t iov_length(const struct iovec *iov, size_t count)
+{
+	size_t total = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (__builtin_add_overflow(total, iov[i].iov_len, &total))
+			return SIZE_MAX;
+	}
+	return total;
+}
+
+/* The contiguous bytes from offset `at`, which lies inside the vector: at least 1, at most `max`.
+ */
+static inline struct iovec vector_piece(struct vector *vector, uint32_t at, uint32_t max)
+{
+	const struct iovec *iov = vector->iov;
+
+	while (unlikely(at < vector->start))
+		vector->start -= (uint32_t)iov[--vector->index].iov_len;
+	while (at - vector->start >= iov[vector->index].iov_len)
+		vector->start += (uint32_t)iov[vector->index++].iov_len;
+
+	uint32_t skipped = at - vector->start;
+
+	return (struct iovec){
+		.iov_base = (uint8_t *)iov[vector->index].iov_base + skipped,
+		.iov_len = MIN(iov[vector->index].iov_len - skipped, max),
+	};
+}
+
+static inline void vector_read(struct vector *vector, uint32_t at, void *to, uint32_t length)
+{
+	for (uint32_t done = 0; done < length;) {
+		struct iovec piece = vector_piece(vector, at + done, length - done);
+
+		memcpy((uint8_t *)to + done, piece.iov_base, piece.iov_len);
+		done += (uint32_t)piece.iov_len;
+	}
+}
+
+/* `from` may overlap the first segment: a handler can reply with part of its own request. */
+static inline void vector_write(struct vector *vector, uint32_t at, const void *from,
+				uint32_t length)
+{
+	for (uint32_t done = 0; done < length;) {
+		struct iovec piece = vector_piece(vector, at + done, length - done);
+
+		memmove(piece.iov_base, (const uint8_t *)from + done, piece.iov_len);
+		done += (uint32_t)piece.iov_len;
+	}
+}
+
+/* Describes up to `*length` bytes in up to `max` segments. Sets the bytes, and returns the count.
+ */
+static inline unsigned vector_slice(struct vector *vector, uint32_t at, uint32_t *length,
+				    struct iovec *iov, unsigned max)
+{
+	unsigned count = 0;
+	uint32_t done = 0;
+
+	for (; done < *length && count < max; count++) {
+		iov[count] = vector_piece(vector, at + done, *length - done);
+		done += (uint32_t)iov[count].iov_len;
+	}
+	*length = done;
+	return count;
+}
