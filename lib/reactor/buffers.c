@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The pool as the application uses it, and waiting for buffers on a reactor. */
+#include "env/sized.h"
+#include "reactor/reactor.h"
+
+void reactor_await_buffers(struct gyre_reactor *reactor, struct task *task, unsigned classes)
+{
+	reactor->hungry_count += !task->queued;
+	task_add(&reactor->hungry, task);
+	reactor->wanted |= classes;
+	pool_set_hungry(&reactor->cache, reactor->cache.hungry | classes);
+}
+
+void reactor_forget_buffers(struct gyre_reactor *reactor, struct task *task)
+{
+	reactor->hungry_count -= task->queued;
+	task_remove(&reactor->hungry, task);
+}
+
+void buffers_came_back(struct pool_cache *cache)
+{
+	struct gyre_reactor *reactor = container_of(cache, struct gyre_reactor, cache);
+	struct task *task;
+
+	/* Each task gets one try; those that fail ask again, and so say what is still wanted. */
+	reactor->wanted = 0;
+	for (unsigned n = reactor->hungry_count; n > 0 && (task = TAILQ_FIRST(&reactor->hungry));
+	     n--) {
+		reactor_forget_buffers(reactor, task);
+		task->run(task);
+	}
+	pool_set_hungry(cache, reactor->wanted);
+}
+
+static int class_for(struct gyre *gyre, size_t size, enum buffer_class *kind)
+{
+	if (size > GYRE_BUFFER_MAX)
+		return fail(-EMSGSIZE,
+			    "no buffer has %zu bytes: the largest has %u; take several, "
+			    "or register memory of your own",
+			    size, GYRE_BUFFER_MAX);
+	*kind = size <= gyre->pool.classes[BUFFER_SMALL].bytes ? BUFFER_SMALL : BUFFER_LARGE;
+	return 0;
+}
+
+static void *lend(struct gyre *gyre, struct gyre_reactor *reactor, enum buffer_class kind)
+{
+	struct buffer *buffer = pool_get(&gyre->pool, reactor ? &reactor->cache : NULL, kind);
+
+	if (!buffer)
+		return NULL;
+	atomic_store_explicit(&buffer->lent, true, memory_order_relaxed);
+	return buffer->data;
+}
+
+static int check_caller(const struct gyre *gyre, const struct gyre_reactor *reactor)
+{
+	if (reactor && reactor->gyre != gyre)
+		return fail(-EINVAL, "the reactor belongs to another runtime");
+	return reactor ? reactor_check(reactor) : 0;
+}
+
+int gyre_buffer_alloc(struct gyre *gyre, struct gyre_reactor *reactor, size_t size, void **buffer)
+{
+	enum buffer_class kind;
+	int error = check_caller(gyre, reactor);
+
+	if (!error)
+		error = class_for(gyre, size, &kind);
+	if (error)
+		return error;
+	*buffer = lend(gyre, reactor, kind);
+	if (*buffer)
+		return 0;
+	if (kind == BUFFER_SMALL)
+		pool_recall(&gyre->pool);
+	return -EAGAIN;
+}
+
+int gyre_buffer_free(struct gyre *gyre, struct gyre_reactor *reactor, void *data)
+{
+	struct buffer *buffer = pool_find(&gyre->pool, data);
+	int error = check_caller(gyre, reactor);
+
+	if (error)
+		return error;
+	if (!buffer || !atomic_exchange_explicit(&buffer->lent, false, memory_order_relaxed))
+		return fail(-EINVAL, "%p is not a buffer that the application holds", data);
+	pool_put(&gyre->pool, reactor ? &reactor->cache : NULL, buffer);
+	return 0;
+}
+
+static void serve_first_wait(struct buffer_waits *waits, void *buffer)
+{
+	unsigned first = waits->first;
+
+	waits->first = (first + 1) % BUFFER_WAITS_MAX;
+	waits->count--;
+	waits->ring[first].fn(buffer, waits->ring[first].arg);
+}
+
+static void serve_waits(struct task *task)
+{
+	struct gyre_reactor *reactor = container_of(task, struct gyre_reactor, buffer_waits.retry);
+	struct buffer_waits *waits = &reactor->buffer_waits;
+
+	for (unsigned n = waits->count; n > 0; n--) {
+		enum buffer_class kind = waits->ring[waits->first].kind;
+		void *buffer = lend(reactor->gyre, reactor, kind);
+
+		if (!buffer) {
+			reactor_await_buffers(reactor, task, 1U << kind);
+			return;
+		}
+		serve_first_wait(waits, buffer);
+	}
+}
+
+int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn fn, void *arg)
+{
+	struct buffer_waits *waits = &reactor->buffer_waits;
+	enum buffer_class kind;
+	int error = reactor_check(reactor);
+
+	if (!error)
+		error = class_for(reactor->gyre, size, &kind);
+	if (error)
+		return error;
+	if (!fn)
+		return fail(-EINVAL, "waiting for a buffer needs a function");
+	if (reactor->drain.stage >= DRAIN_CHANNELS)
+		return fail(-ESHUTDOWN, "the reactor is being drained");
+	if (waits->count == BUFFER_WAITS_MAX)
+		return -EAGAIN;
+
+	unsigned last = (waits->first + waits->count++) % BUFFER_WAITS_MAX;
+
+	waits->ring[last].kind = kind;
+	waits->ring[last].fn = fn;
+	waits->ring[last].arg = arg;
+	reactor_await_buffers(reactor, &waits->retry, 1U << kind);
+	reactor_post(reactor, &reactor->cache.nudge);
+	return 0;
+}
+
+void buffer_waits_init(struct gyre_reactor *reactor)
+{
+	reactor->buffer_waits.retry.run = serve_waits;
+}
+
+void buffer_waits_end(struct gyre_reactor *reactor)
+{
+	while (reactor->buffer_waits.count > 0)
+		serve_first_wait(&reactor->buffer_waits, NULL);
+}
+
+struct registration {
+	struct regions *regions;
+	void *address;
+	size_t length;
+};
+
+static int add_region(void *arg)
+{
+	struct registration *r = arg;
+
+	return regions_add(r->regions, r->address, r->length);
+}
+
+static int remove_region(void *arg)
+{
+	struct registration *r = arg;
+
+	return regions_remove(r->regions, r->address);
+}
+
+int gyre_memory_register(struct gyre *gyre, void *address, size_t length)
+{
+	return control_call(gyre->control, add_region,
+			    &(struct registration){ &gyre->regions, address, length });
+}
+
+int gyre_memory_unregister(struct gyre *gyre, void *address)
+{
+	return control_call(gyre->control, remove_region,
+			    &(struct registration){ &gyre->regions, address, 0 });
+}
+
+struct census {
+	struct pool *pool;
+	struct gyre_pool_stats stats;
+};
+
+static struct gyre_pool_class_stats count_class(struct pool *pool, enum buffer_class kind)
+{
+	const struct pool_class *set = &pool->classes[kind];
+	struct gyre_pool_class_stats stats = {
+		.buffer_bytes = set->bytes,
+		.total = set->count,
+		.free = pool_available(pool, NULL, kind),
+	};
+
+	for (uint32_t i = 0; i < set->count; i++)
+		stats.application +=
+			atomic_load_explicit(&set->buffers[i].lent, memory_order_relaxed);
+	return stats;
+}
+
+static int take_census(void *arg)
+{
+	struct census *census = arg;
+	struct pool_cache *cache;
+
+	census->stats.hugepages = census->pool->slab.hugepages;
+	census->stats.small = count_class(census->pool, BUFFER_SMALL);
+	census->stats.large = count_class(census->pool, BUFFER_LARGE);
+	LIST_FOREACH(cache, &census->pool->caches, entry)
+		census->stats.small.free += cache->cached;
+	return 0;
+}
+
+void gyre_pool_stats(struct gyre *gyre, struct gyre_pool_stats *stats, size_t size)
+{
+	struct census census = { .pool = &gyre->pool };
+
+	control_call(gyre->control, take_census, &census);
+	sized_export(stats, size, &census.stats, sizeof(census.stats));
+}

@@ -1,0 +1,141 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The application's messages to a reactor, on rte_ring. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include <rte_ring.h>
+
+#include "reactor/reactor.h"
+
+#define BUDGET      32U
+#define PATIENCE_US 50U
+
+struct message {
+	gyre_fn fn;
+	void *arg;
+};
+
+struct awaited {
+	struct message message;
+	struct latch done;
+};
+
+static struct rte_ring *ring_new(uint32_t capacity)
+{
+	size_t bytes = (size_t)rte_ring_get_memsize_elem(sizeof(struct message),
+							 rte_align32pow2(capacity + 1));
+	struct rte_ring *ring = aligned_alloc(RTE_CACHE_LINE_SIZE, bytes);
+
+	if (!ring)
+		return NULL;
+	/* In relaxed-tail mode without a limit on its lag, no sender spins on one that is
+	 * preempted. */
+	rte_ring_init(ring, "gyre", capacity, RING_F_MP_RTS_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
+	rte_ring_set_prod_htd_max(ring, capacity);
+	return ring;
+}
+
+int messages_init(struct gyre_reactor *reactor, uint32_t capacity)
+{
+	for (unsigned sender = 0; sender < SENDERS; sender++) {
+		reactor->rings[sender] = ring_new(capacity);
+		if (!reactor->rings[sender])
+			return fail_errno("cannot allocate a ring of %u messages", capacity);
+	}
+	return 0;
+}
+
+void messages_fini(struct gyre_reactor *reactor)
+{
+	for (unsigned sender = 0; sender < SENDERS; sender++)
+		free(reactor->rings[sender]);
+}
+
+/* rte_ring_empty(), with the loads that other threads' stores call for. */
+static bool ring_empty(const struct rte_ring *ring)
+{
+	return __atomic_load_n(&ring->prod.tail, __ATOMIC_RELAXED) == ring->cons.tail;
+}
+
+bool messages_waiting(const struct gyre_reactor *reactor)
+{
+	return !ring_empty(reactor->rings[SENDER_REACTOR]) ||
+	       !ring_empty(reactor->rings[SENDER_OTHER]);
+}
+
+/* DPDK orders its rings with barriers that ThreadSanitizer does not follow. */
+#ifdef __SANITIZE_THREAD__
+#define RING_ACCESS __attribute__((noinline, no_sanitize("thread")))
+#else
+#define RING_ACCESS
+#endif
+
+RING_ACCESS static unsigned ring_take(struct rte_ring *ring, struct message *messages)
+{
+	unsigned count =
+		rte_ring_sc_dequeue_burst_elem(ring, messages, sizeof(*messages), BUDGET, NULL);
+
+	taken_over(ring);
+	return count;
+}
+
+RING_ACCESS static bool ring_add(struct rte_ring *ring, const struct message *message)
+{
+	handing_over(ring);
+	return rte_ring_mp_rts_enqueue_bulk_elem(ring, message, sizeof(*message), 1, NULL) == 1;
+}
+
+void messages_run(struct gyre_reactor *reactor)
+{
+	for (unsigned sender = 0; sender < SENDERS; sender++) {
+		struct message messages[BUDGET];
+		unsigned count = ring_take(reactor->rings[sender], messages);
+
+		reactor->counters.messages += count;
+		for (unsigned i = 0; i < count; i++)
+			messages[i].fn(messages[i].arg);
+	}
+}
+
+int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_fn fn, void *arg)
+{
+	int error = from ? reactor_check(from) : 0;
+
+	if (error)
+		return error;
+	if (!fn)
+		return fail(-EINVAL, "a message needs a function");
+	if (!ring_add(to->rings[from ? SENDER_REACTOR : SENDER_OTHER],
+		      &(struct message){ fn, arg }))
+		return -EAGAIN;
+	inbox_wake(&to->inbox);
+	return 0;
+}
+
+void reactor_post_patiently(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
+{
+	while (gyre_reactor_post(NULL, reactor, fn, arg) == -EAGAIN)
+		usleep(PATIENCE_US);
+}
+
+static void run_awaited(void *arg)
+{
+	struct awaited *awaited = arg;
+
+	awaited->message.fn(awaited->message.arg);
+	latch_open(&awaited->done);
+}
+
+void gyre_reactor_run(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
+{
+	struct awaited awaited = { .message = { fn, arg } };
+
+	if (reactor_is_current(reactor)) {
+		fn(arg);
+		return;
+	}
+	latch_init(&awaited.done);
+	reactor_post_patiently(reactor, run_awaited, &awaited);
+	latch_wait(&awaited.done);
+}

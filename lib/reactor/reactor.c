@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Making, describing and freeing a reactor. */
+#include "reactor/reactor.h"
+
+#include <stdlib.h>
+
+#include "env/clock.h"
+#include "env/sized.h"
+
+#define MESSAGES_MAX (1U << 24)
+
+void gyre_reactor_opts_init(struct gyre_reactor_opts *opts, size_t size)
+{
+	struct gyre_reactor_opts defaults = {
+		.mode = GYRE_MODE_POLL,
+		.messages = 4096,
+		.spin_ns = 50 * GYRE_USEC,
+	};
+
+	sized_init(opts, size, &defaults, sizeof(defaults));
+}
+
+const char *gyre_mode_name(enum gyre_mode mode)
+{
+	static const char *const names[] = { "poll", "event", "adaptive" };
+
+	return (unsigned)mode < RTE_DIM(names) ? names[mode] : NULL;
+}
+
+static int check_mode(enum gyre_mode mode)
+{
+	return gyre_mode_name(mode) ? 0 : fail(-EINVAL, "mode is %d, which is no gyre_mode", mode);
+}
+
+int reactor_check_opts(const struct gyre_reactor_opts *opts)
+{
+	if (opts->messages == 0 || opts->messages > MESSAGES_MAX)
+		return fail(-EINVAL, "messages is %u; it must be from 1 to %u", opts->messages,
+			    MESSAGES_MAX);
+	return check_mode(opts->mode);
+}
+
+int reactor_check_host(const struct gyre_reactor *reactor)
+{
+	if (unlikely(reactor->core >= 0))
+		return fail(-EPERM, "the runtime runs this reactor, not the host");
+	return reactor_check(reactor);
+}
+
+static int enrol(void *arg)
+{
+	struct gyre_reactor *reactor = arg;
+	struct gyre *gyre = reactor->gyre;
+
+	while (gyre->reactors[reactor->index]) {
+		if (++reactor->index == REACTORS_MAX)
+			return fail(-ENOSPC, "a runtime can have %u reactors", REACTORS_MAX);
+	}
+
+	int error =
+		pool_cache_init(&reactor->cache, &gyre->pool, &reactor->inbox, buffers_came_back);
+
+	if (error)
+		return error;
+	gyre->reactors[reactor->index] = reactor;
+	regions_add_reader(&gyre->regions, reactor->index);
+	return 0;
+}
+
+static int withdraw(void *arg)
+{
+	struct gyre_reactor *reactor = arg;
+
+	regions_remove_reader(&reactor->gyre->regions, reactor->index);
+	pool_cache_fini(&reactor->cache);
+	reactor->gyre->reactors[reactor->index] = NULL;
+	return 0;
+}
+
+static void release(struct gyre_reactor *reactor)
+{
+	hooks_free(reactor);
+	messages_fini(reactor);
+	sleep_fini(reactor);
+	inbox_fini(&reactor->inbox);
+	free(reactor);
+}
+
+int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
+		struct gyre_reactor **result)
+{
+	struct gyre_reactor *reactor = aligned_alloc(CACHE_LINE, sizeof(*reactor));
+
+	if (!reactor)
+		return fail_errno("cannot allocate a reactor");
+	*reactor = (struct gyre_reactor){
+		.gyre = gyre,
+		.sleep = { .epoll = -1, .alarm = -1 },
+		.identity = opts->identity,
+		.mode = opts->mode,
+		.spin_ns = opts->spin_ns,
+		.core = -1,
+	};
+	reactor->now = reactor->born_at = reactor->drained_at = clock_now();
+	TAILQ_INIT(&reactor->tasks);
+	TAILQ_INIT(&reactor->hungry);
+	TAILQ_INIT(&reactor->pollers);
+	TAILQ_INIT(&reactor->sources.hot);
+	timer_heap_init(&reactor->timers);
+	drain_init(reactor);
+	buffer_waits_init(reactor);
+
+	int error = inbox_init(&reactor->inbox);
+
+	if (!error)
+		error = sleep_init(reactor);
+	if (!error)
+		error = messages_init(reactor, opts->messages);
+	if (!error)
+		error = control_call(gyre->control, enrol, reactor);
+	if (error)
+		release(reactor);
+	else
+		*result = reactor;
+	return error;
+}
+
+void reactor_free(struct gyre_reactor *reactor)
+{
+	/* This also waits out whatever the control thread was still doing for the reactor. */
+	control_call(reactor->gyre->control, withdraw, reactor);
+	release(reactor);
+}
+
+int gyre_reactor_create(struct gyre *gyre, const struct gyre_reactor_opts *given,
+			struct gyre_reactor **reactor)
+{
+	struct gyre_reactor_opts opts;
+
+	gyre_reactor_opts_init(&opts, sizeof(opts));
+
+	int error = sized_import(&opts, sizeof(opts), given, "gyre_reactor_opts");
+
+	if (!error)
+		error = reactor_check_opts(&opts);
+	if (!error)
+		error = reactor_new(gyre, &opts, reactor);
+	if (error)
+		return error;
+	sleep_stay_awake(*reactor);
+	return gyre_reactor_adopt(*reactor);
+}
+
+int gyre_reactor_adopt(struct gyre_reactor *reactor)
+{
+	if (reactor->core >= 0)
+		return reactor_check_host(reactor);
+	reactor->owner = reactor_caller(reactor);
+	return 0;
+}
+
+int gyre_reactor_destroy(struct gyre_reactor *reactor)
+{
+	int error = reactor_check_host(reactor);
+
+	if (error)
+		return error;
+	if (reactor->in_turn)
+		return fail(-EDEADLK, "a reactor cannot be destroyed from inside its own turn");
+	if (!drain_reached(reactor, DRAIN_ABANDON))
+		return fail(-EBUSY, "the reactor still has servers, channels or links; drain it, "
+				    "and answer the requests that its handlers hold");
+	reactor_free(reactor);
+	return 0;
+}
+
+int gyre_reactor_set_mode(struct gyre_reactor *reactor, enum gyre_mode mode)
+{
+	int error = check_mode(mode);
+
+	if (error)
+		return error;
+	reactor->mode = mode;
+	inbox_wake(&reactor->inbox);
+	return 0;
+}
+
+enum gyre_mode gyre_reactor_mode(const struct gyre_reactor *reactor)
+{
+	return atomic_load_explicit(&reactor->mode, memory_order_relaxed);
+}
+
+struct gyre *gyre_reactor_runtime(const struct gyre_reactor *reactor)
+{
+	return reactor->gyre;
+}
+
+bool gyre_reactor_is_current(const struct gyre_reactor *reactor)
+{
+	return reactor_is_current(reactor);
+}
+
+int gyre_reactor_fd(const struct gyre_reactor *reactor)
+{
+	return reactor->sleep.epoll;
+}
+
+int gyre_reactor_stats(struct gyre_reactor *reactor, struct gyre_reactor_stats *stats, size_t size)
+{
+	int error = reactor_check(reactor);
+
+	if (error)
+		return error;
+
+	struct gyre_reactor_stats now = reactor->counters;
+
+	now.mode = gyre_reactor_mode(reactor);
+	now.core = reactor->core;
+	now.age_ns = clock_now() - reactor->born_at;
+	now.links = reactor->drain.links;
+	sized_export(stats, size, &now, sizeof(now));
+	return 0;
+}

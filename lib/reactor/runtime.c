@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Starting and stopping a runtime. */
+#include "reactor/runtime.h"
+
+#include <stdlib.h>
+
+#include "env/clock.h"
+#include "env/cores.h"
+#include "env/eal.h"
+#include "env/sized.h"
+#include "reactor/reactor.h"
+
+#define POOL_MIN ((size_t)2 << 20)
+#define POOL_MAX ((size_t)1 << 40)
+
+void gyre_opts_init(struct gyre_opts *opts, size_t size)
+{
+	struct gyre_opts defaults = {
+		.pool_bytes = (size_t)64 << 20,
+		.small_percent = 25,
+		.eager_bytes = PAGE_BYTES,
+		.receive_budget = 256,
+	};
+
+	gyre_reactor_opts_init(&defaults.reactor, sizeof(defaults.reactor));
+	sized_init(opts, size, &defaults, sizeof(defaults));
+}
+
+static int check_opts(const struct gyre_opts *opts)
+{
+	if (opts->pool_bytes < POOL_MIN || opts->pool_bytes > POOL_MAX)
+		return fail(-EINVAL, "pool_bytes is %zu; it must be from 2 MiB to 1 TiB",
+			    opts->pool_bytes);
+	if (opts->small_percent < 5 || opts->small_percent > 95)
+		return fail(-EINVAL, "small_percent is %u; it must be from 5 to 95",
+			    opts->small_percent);
+	if (opts->eager_bytes == 0 || opts->eager_bytes % PAGE_BYTES ||
+	    opts->eager_bytes > EAGER_MAX)
+		return fail(-EINVAL,
+			    "eager_bytes is %u; it must be a multiple of 4 KiB up to 64 KiB",
+			    opts->eager_bytes);
+	if ((unsigned)opts->hugepages > GYRE_HUGEPAGES_NEVER)
+		return fail(-EINVAL, "hugepages is %d, which is no gyre_hugepages",
+			    opts->hugepages);
+	if (opts->reactor.identity)
+		return fail(-EINVAL, "reactor.identity is only for reactors that the host runs");
+	return reactor_check_opts(&opts->reactor);
+}
+
+static int destroy_services(void *arg)
+{
+	struct gyre *gyre = arg;
+	struct service *service;
+
+	while ((service = LIST_FIRST(&gyre->services))) {
+		LIST_REMOVE(service, entry);
+		service->destroy(service);
+	}
+	return 0;
+}
+
+/* Frees a runtime that is idle, however far its start got. */
+static void runtime_free(struct gyre *gyre)
+{
+	for (unsigned i = 0; i < gyre->own_reactors; i++)
+		reactor_stop_thread(gyre->reactors[i]);
+	for (unsigned i = 0; i < gyre->own_reactors; i++)
+		reactor_free(gyre->reactors[i]);
+	if (gyre->control) {
+		control_call(gyre->control, destroy_services, gyre);
+		control_stop(gyre->control);
+	}
+	regions_fini(&gyre->regions);
+	pool_fini(&gyre->pool);
+	free(gyre);
+}
+
+static int runtime_build(struct gyre *gyre, const struct core_list *cores)
+{
+	cpu_set_t spare;
+
+	cores_spare(cores, &spare);
+
+	int error = control_start(&spare, &gyre->control);
+
+	if (!error)
+		error = pool_init(&gyre->pool, gyre->control, &gyre->opts);
+	if (!error)
+		error = regions_init(&gyre->regions, &gyre->pool.slab);
+	gyre->opts.receive_budget =
+		MIN(gyre->opts.receive_budget, gyre->pool.classes[BUFFER_SMALL].count / 4);
+
+	for (unsigned i = 0; i < cores->count && !error; i++) {
+		struct gyre_reactor *reactor;
+
+		error = reactor_new(gyre, &gyre->opts.reactor, &reactor);
+		if (error)
+			break;
+		gyre->own_reactors++;
+		error = reactor_start_thread(reactor, cores->core[i]);
+	}
+	return error;
+}
+
+int gyre_start(const struct gyre_opts *given, struct gyre **result)
+{
+	struct gyre_opts opts;
+	struct core_list cores;
+
+	gyre_opts_init(&opts, sizeof(opts));
+
+	int error = sized_import(&opts, sizeof(opts), given, "gyre_opts");
+
+	if (!error)
+		error = check_opts(&opts);
+	if (!error)
+		error = cores_parse(opts.cores, &cores);
+	if (!error)
+		error = eal_start();
+	if (error)
+		return error;
+
+	struct gyre *gyre = calloc(1, sizeof(*gyre));
+
+	if (!gyre)
+		return fail_errno("cannot allocate a runtime");
+	gyre->opts = opts;
+	gyre->opts.cores = NULL;
+	error = runtime_build(gyre, &cores);
+	if (error)
+		runtime_free(gyre);
+	else
+		*result = gyre;
+	return error;
+}
+
+static int quiesce_services(void *arg)
+{
+	struct gyre *gyre = arg;
+	struct service *service;
+
+	for (unsigned i = gyre->own_reactors; i < REACTORS_MAX; i++) {
+		if (gyre->reactors[i])
+			return fail(-EBUSY, "a reactor of the host's exists; drain and destroy it");
+	}
+	LIST_FOREACH(service, &gyre->services, entry) {
+		if (service->quiesce)
+			service->quiesce(service);
+	}
+	return 0;
+}
+
+/* Takes every reactor through one stage: the next may need all of them to have finished it. */
+static int drain_stage(struct gyre *gyre, enum drain_stage stage, uint64_t deadline)
+{
+	int error = 0;
+
+	for (unsigned i = 0; i < gyre->own_reactors; i++)
+		drain_order(gyre->reactors[i], stage, deadline);
+	for (unsigned i = 0; i < gyre->own_reactors; i++) {
+		if (drain_await(gyre->reactors[i]) != 0)
+			error = -ETIMEDOUT;
+	}
+	return error;
+}
+
+int gyre_stop(struct gyre *gyre, uint64_t drain_ns)
+{
+	uint64_t deadline = time_after(clock_now(), drain_ns);
+
+	if (runtime_owns_thread(gyre))
+		return fail(-EDEADLK, "gyre_stop() cannot wait for the thread that calls it");
+
+	int error = control_call(gyre->control, quiesce_services, gyre);
+
+	if (error)
+		return error;
+	for (enum drain_stage stage = DRAIN_SERVERS; stage < DRAIN_STAGES; stage++) {
+		if (drain_stage(gyre, stage, deadline) != 0)
+			error = -ETIMEDOUT;
+	}
+	runtime_free(gyre);
+	return error ? fail(error, "calls or requests were unfinished when the time ran out") : 0;
+}
+
+unsigned gyre_reactor_count(const struct gyre *gyre)
+{
+	return gyre->own_reactors;
+}
+
+struct gyre_reactor *gyre_reactor_at(const struct gyre *gyre, unsigned index)
+{
+	return index < gyre->own_reactors ? gyre->reactors[index] : NULL;
+}
+
+struct service *runtime_find_service(struct gyre *gyre, const void *kind)
+{
+	struct service *service;
+
+	LIST_FOREACH(service, &gyre->services, entry) {
+		if (service->kind == kind)
+			break;
+	}
+	return service;
+}
+
+bool runtime_owns_thread(const struct gyre *gyre)
+{
+	for (unsigned i = 0; i < gyre->own_reactors; i++) {
+		if (reactor_is_current(gyre->reactors[i]))
+			return true;
+	}
+	return control_is_current(gyre->control);
+}

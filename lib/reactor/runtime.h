@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The runtime: what its reactors share. */
+#pragma once
+
+#include <gyre/runtime.h>
+
+#include "env/control.h"
+#include "mem/pool.h"
+#include "mem/regions.h"
+
+#define REACTORS_MAX REGION_READERS
+#define EAGER_MIN    4096U
+#define EAGER_MAX    (64U << 10)
+
+/* What an upper layer keeps on the control thread until the runtime stops. */
+struct service {
+	const void *kind;                      /* by which its owner finds it again */
+	void (*quiesce)(struct service *self); /* before the reactors drain; may be NULL */
+	void (*destroy)(struct service *self); /* after they are gone */
+	LIST_ENTRY(service) entry;
+};
+
+struct gyre {
+	struct gyre_opts opts;
+	struct control *control;
+	struct pool pool;
+	struct regions regions;
+	unsigned own_reactors; /* the first of the table; they stay until the runtime stops */
+	/* The control thread's. */
+	struct gyre_reactor *reactors[REACTORS_MAX];
+	LIST_HEAD(, service) services;
+};
+
+/* On the control thread. */
+struct service *runtime_find_service(struct gyre *gyre, const void *kind);
+
+/* Whether the calling thread is the control thread or that of one of the runtime's own reactors. */
+bool runtime_owns_thread(const struct gyre *gyre);

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* How a reactor sleeps: on one epoll descriptor, which holds its bell, its alarm and its sources.
+ */
+#include "reactor/sleep.h"
+
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "env/clock.h"
+#include "reactor/reactor.h"
+
+#define EVENTS_MAX 64
+
+static int watch(struct sleep *sleep, int fd, void *tag)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = tag };
+
+	if (epoll_ctl(sleep->epoll, EPOLL_CTL_ADD, fd, &event) != 0)
+		return fail_errno("cannot watch descriptor %d", fd);
+	return 0;
+}
+
+int sleep_init(struct gyre_reactor *reactor)
+{
+	struct sleep *sleep = &reactor->sleep;
+
+	sleep->alarm_at = NEVER;
+	sleep->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (sleep->epoll < 0)
+		return fail_errno("cannot create an epoll descriptor");
+	sleep->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (sleep->alarm < 0)
+		return fail_errno("cannot create a timerfd");
+
+	int error = watch(sleep, sleep->alarm, &sleep->alarm_rang);
+
+	return error ? error : watch(sleep, reactor->inbox.bell, &sleep->bell_rang);
+}
+
+void sleep_fini(struct gyre_reactor *reactor)
+{
+	if (reactor->sleep.alarm >= 0)
+		close(reactor->sleep.alarm);
+	if (reactor->sleep.epoll >= 0)
+		close(reactor->sleep.epoll);
+}
+
+int sleep_watch(struct gyre_reactor *reactor, int fd, struct source *source)
+{
+	return watch(&reactor->sleep, fd, source);
+}
+
+void sleep_unwatch(struct gyre_reactor *reactor, int fd)
+{
+	epoll_ctl(reactor->sleep.epoll, EPOLL_CTL_DEL, fd, NULL);
+}
+
+void sleep_check(struct gyre_reactor *reactor, int timeout_ms)
+{
+	struct sleep *sleep = &reactor->sleep;
+	struct epoll_event events[EVENTS_MAX];
+	int count = epoll_wait(sleep->epoll, events, EVENTS_MAX, timeout_ms);
+
+	reactor->sources.checked_at = reactor->now;
+	for (int i = 0; i < count; i++) {
+		void *tag = events[i].data.ptr;
+
+		if (tag == &sleep->alarm_rang || tag == &sleep->bell_rang) {
+			*(bool *)tag = true;
+		} else if (tag) {
+			((struct source *)tag)->signalled = true;
+			source_heat(reactor, tag);
+		}
+	}
+}
+
+/* An alarm that is too early is left: one needless turn costs less than a system call per call. */
+static void set_alarm(struct sleep *sleep, uint64_t due, uint64_t now)
+{
+	struct itimerspec setting = { 0 };
+
+	if (!sleep->alarm_rang && sleep->alarm_at <= due)
+		return;
+	if (due != NEVER) {
+		setting.it_value.tv_sec = (time_t)((due - now) / GYRE_SEC);
+		setting.it_value.tv_nsec = (long)((due - now) % GYRE_SEC);
+	}
+	timerfd_settime(sleep->alarm, 0, &setting, NULL);
+	sleep->alarm_at = due;
+	sleep->alarm_rang = false;
+}
+
+static bool work_is_waiting(struct gyre_reactor *reactor)
+{
+	return !TAILQ_EMPTY(&reactor->tasks) || reactor->timers.due <= reactor->now ||
+	       !inbox_empty(&reactor->inbox) || messages_waiting(reactor) ||
+	       gyre_reactor_mode(reactor) == GYRE_MODE_POLL;
+}
+
+bool sleep_begin(struct gyre_reactor *reactor)
+{
+	struct sleep *sleep = &reactor->sleep;
+
+	if (work_is_waiting(reactor) || !sources_cool(reactor))
+		return false;
+	if (sleep->bell_rang) {
+		inbox_silence(&reactor->inbox);
+		sleep->bell_rang = false;
+	}
+	inbox_arm(&reactor->inbox);
+	if (work_is_waiting(reactor)) {
+		inbox_disarm(&reactor->inbox);
+		return false;
+	}
+	set_alarm(sleep, reactor->timers.due, reactor->now);
+	sleep->asleep = true;
+	reactor->drained_at = reactor->now;
+	reactor->counters.sleeps++;
+	return true;
+}
+
+void sleep_end(struct gyre_reactor *reactor, int timeout_ms)
+{
+	sleep_check(reactor, timeout_ms);
+	inbox_disarm(&reactor->inbox);
+	reactor->sleep.asleep = false;
+	reactor->sleep.just_woke = true;
+}
+
+void sleep_stay_awake(struct gyre_reactor *reactor)
+{
+	if (reactor->sleep.bell_rang)
+		return;
+	inbox_ring(&reactor->inbox);
+	reactor->sleep.bell_rang = true;
+}

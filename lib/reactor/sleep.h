@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* How a reactor sleeps: on one epoll descriptor, which holds its bell, its alarm and its sources.
+ */
+#pragma once
+
+#include "reactor/source.h"
+
+struct sleep {
+	int epoll;
+	int alarm; /* a timerfd */
+	uint64_t alarm_at;
+	bool alarm_rang;
+	bool bell_rang;
+	bool asleep;
+	bool just_woke; /* this turn follows a sleep, so the descriptors have just been read */
+};
+
+int sleep_init(struct gyre_reactor *reactor);
+void sleep_fini(struct gyre_reactor *reactor);
+
+/* Wakes the reactor, and heats `source` unless that is NULL, while `fd` is readable. */
+int sleep_watch(struct gyre_reactor *reactor, int fd, struct source *source);
+void sleep_unwatch(struct gyre_reactor *reactor, int fd);
+
+/* Heats the sources whose descriptors are ready, waiting up to `timeout_ms` for one. */
+void sleep_check(struct gyre_reactor *reactor, int timeout_ms);
+
+/* Arms everything, and looks once more. True: any new work will make the descriptor readable. */
+bool sleep_begin(struct gyre_reactor *reactor);
+void sleep_end(struct gyre_reactor *reactor, int timeout_ms);
+
+/* Keeps the descriptor readable, so that a host goes on polling. */
+void sleep_stay_awake(struct gyre_reactor *reactor);

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Polling the hot sources, and deciding which are hot. */
+#include "reactor/source.h"
+
+#include <sys/epoll.h>
+
+#include "reactor/reactor.h"
+
+/* So few sources are cheaper to poll than to watch. A reactor with no more makes no system call. */
+#define ALWAYS_HOT        8U
+#define ALWAYS_HOT_COSTLY 2U
+
+#define SWEEP_NS GYRE_MSEC
+/* The cold ones are checked in every turn once the reactor is idle, and seldom while it is busy. */
+#define CHECK_IDLE_NS (20 * GYRE_USEC)
+#define CHECK_BUSY_NS (200 * GYRE_USEC)
+
+static void enter_hot(struct source_set *set, struct source *source)
+{
+	source->hot = true;
+	source->worked = true;
+	set->hot_count++;
+	set->hot_costly += source->ops->costly;
+	TAILQ_INSERT_TAIL(&set->hot, source, entry);
+}
+
+static void leave_hot(struct source_set *set, struct source *source)
+{
+	source->hot = false;
+	set->hot_count--;
+	set->hot_costly -= source->ops->costly;
+	TAILQ_REMOVE(&set->hot, source, entry);
+}
+
+int source_add(struct gyre_reactor *reactor, struct source *source)
+{
+	int error = sleep_watch(reactor, source->fd, source);
+
+	if (!error)
+		enter_hot(&reactor->sources, source);
+	return error;
+}
+
+void source_remove(struct gyre_reactor *reactor, struct source *source)
+{
+	sleep_unwatch(reactor, source->fd);
+	if (source->hot)
+		leave_hot(&reactor->sources, source);
+	else
+		reactor->sources.cold_count--;
+}
+
+void source_heat(struct gyre_reactor *reactor, struct source *source)
+{
+	if (source->hot)
+		return;
+	reactor->sources.cold_count--;
+	enter_hot(&reactor->sources, source);
+}
+
+void source_want_output(struct gyre_reactor *reactor, struct source *source, bool wanted)
+{
+	struct epoll_event event = { .events = EPOLLIN | (wanted ? EPOLLOUT : 0),
+				     .data.ptr = source };
+
+	epoll_ctl(reactor->sleep.epoll, EPOLL_CTL_MOD, source->fd, &event);
+}
+
+static bool cool(struct source_set *set, struct source *source)
+{
+	if (!source->ops->arm(source))
+		return false;
+	leave_hot(set, source);
+	set->cold_count++;
+	return true;
+}
+
+bool sources_cool(struct gyre_reactor *reactor)
+{
+	struct source *source;
+
+	while ((source = TAILQ_FIRST(&reactor->sources.hot))) {
+		if (!cool(&reactor->sources, source))
+			return false;
+	}
+	return true;
+}
+
+/* Cools the sources that have been idle since the last sweep, if they are in the others' way. */
+static void sweep(struct source_set *set)
+{
+	bool many = set->hot_count > ALWAYS_HOT;
+	struct source *next;
+
+	for (struct source *source = TAILQ_FIRST(&set->hot); source; source = next) {
+		next = TAILQ_NEXT(source, entry);
+		if (!source->worked && (many || (source->ops->costly && set->hot_count > 1)))
+			cool(set, source);
+		source->worked = false;
+	}
+}
+
+static bool cold_ones_due(const struct gyre_reactor *reactor)
+{
+	const struct source_set *set = &reactor->sources;
+
+	return reactor->now >= reactor->worked_at + CHECK_IDLE_NS ||
+	       reactor->now >= set->checked_at + CHECK_BUSY_NS || reactor->now < set->crowded_until;
+}
+
+bool sources_poll(struct gyre_reactor *reactor)
+{
+	struct source_set *set = &reactor->sources;
+	struct source *next;
+	bool worked = false;
+
+	if (unlikely(set->cold_count > 0) && !reactor->sleep.just_woke && cold_ones_due(reactor))
+		sleep_check(reactor, 0);
+
+	for (struct source *source = TAILQ_FIRST(&set->hot); source; source = next) {
+		bool busy = source->ops->poll(source);
+
+		next = TAILQ_NEXT(source, entry);
+		if (busy) {
+			source->worked = worked = true;
+		} else if (unlikely(set->hot_costly > ALWAYS_HOT_COSTLY) && source->ops->costly) {
+			/* One epoll_wait() in each turn beats a system call for each socket. */
+			cool(set, source);
+			set->crowded_until = reactor->now + SWEEP_NS;
+		}
+	}
+	if (unlikely(reactor->now >= set->sweep_at)) {
+		set->sweep_at = reactor->now + SWEEP_NS;
+		sweep(set);
+	}
+	return worked;
+}

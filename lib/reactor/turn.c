@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The event loop: one turn, and the two ways of running turns, on Gyre's thread or the host's. */
+#include <stdio.h>
+
+#include "env/clock.h"
+#include "reactor/reactor.h"
+
+#define JOB_BUDGET   16U
+#define TIMER_BUDGET 64U
+#define TASK_BUDGET  256U
+
+static inline bool turn(struct gyre_reactor *reactor)
+{
+	uint64_t began = clock_now();
+	bool worked = false;
+
+	reactor->now = began;
+	reactor->in_turn = true;
+
+	if (unlikely(!inbox_empty(&reactor->inbox) || messages_waiting(reactor))) {
+		inbox_run(&reactor->inbox, JOB_BUDGET);
+		messages_run(reactor);
+		reactor->now = clock_now();
+		worked = true;
+	}
+	if (sources_poll(reactor))
+		worked = true;
+	else
+		reactor->drained_at = began;
+	if (unlikely(reactor->timers.due <= began)) {
+		reactor->now = clock_now();
+		worked |= timer_heap_run(&reactor->timers, began, TIMER_BUDGET);
+	}
+	if (!TAILQ_EMPTY(&reactor->pollers))
+		worked |= pollers_run(reactor);
+	if (!TAILQ_EMPTY(&reactor->tasks)) {
+		tasks_run(&reactor->tasks, TASK_BUDGET); /* among them, one flush for each link */
+		worked = true;
+	}
+
+	reactor->in_turn = false;
+	reactor->sleep.just_woke = false;
+	reactor->counters.turns++;
+	if (worked) {
+		reactor->now = reactor->worked_at = clock_now();
+		reactor->counters.busy_ns += reactor->now - began;
+	}
+	return worked;
+}
+
+static inline bool wants_sleep(const struct gyre_reactor *reactor, bool worked)
+{
+	switch (atomic_load_explicit(&reactor->mode, memory_order_relaxed)) {
+	case GYRE_MODE_EVENT:
+		/* Sources can tell that they are empty when armed; pollers only by running. */
+		return !worked || TAILQ_EMPTY(&reactor->pollers);
+	case GYRE_MODE_ADAPTIVE:
+		return !worked && reactor->now - reactor->worked_at >= reactor->spin_ns;
+	default:
+		return false;
+	}
+}
+
+int gyre_reactor_poll(struct gyre_reactor *reactor)
+{
+	int error = reactor_check_host(reactor);
+
+	if (unlikely(error))
+		return error;
+	if (unlikely(reactor->in_turn))
+		return fail(-EDEADLK, "gyre_reactor_poll() was called from inside a turn");
+	if (reactor->sleep.asleep)
+		sleep_end(reactor, 0);
+
+	bool worked = turn(reactor);
+
+	if (!(wants_sleep(reactor, worked) && sleep_begin(reactor)) && !reactor->sleep.bell_rang)
+		sleep_stay_awake(reactor);
+	return worked;
+}
+
+static void *reactor_main(void *arg)
+{
+	struct gyre_reactor *reactor = arg;
+
+	reactor->owner = reactor_caller(reactor);
+	for (;;) {
+		bool worked = turn(reactor);
+
+		if (unlikely(reactor->stopping))
+			break;
+		if (wants_sleep(reactor, worked) && sleep_begin(reactor))
+			sleep_end(reactor, -1);
+	}
+	reactor->owner = NULL;
+	return NULL;
+}
+
+static void stop(struct job *job)
+{
+	container_of(job, struct gyre_reactor, stop)->stopping = true;
+}
+
+int reactor_start_thread(struct gyre_reactor *reactor, unsigned core)
+{
+	cpu_set_t cores;
+	char name[16];
+
+	CPU_ZERO(&cores);
+	CPU_SET(core, &cores);
+	snprintf(name, sizeof(name), "gyre-%u", core);
+	reactor->core = (int)core;
+	reactor->stop.run = stop;
+
+	int error = thread_start(&reactor->thread, name, &cores, reactor_main, reactor);
+
+	reactor->has_thread = error == 0;
+	return error;
+}
+
+void reactor_stop_thread(struct gyre_reactor *reactor)
+{
+	if (!reactor->has_thread)
+		return;
+	reactor_post(reactor, &reactor->stop);
+	pthread_join(reactor->thread, NULL);
+}
