@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Completion queues. Each belongs to one reactor, and holds all that its links could ever post. */
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "transport/rdma/internal.h"
+
+#define ENTRIES_WANTED 16383
+#define POLL_BATCH     32
+#define ACK_BATCH      256U /* acknowledging events takes a mutex */
+
+static inline int poll_batch(struct rdma_queue *queue)
+{
+	struct ibv_wc completions[POLL_BATCH];
+	int count = ibv_poll_cq(queue->cq, POLL_BATCH, completions);
+
+	for (int i = 0; i < count; i++) {
+		const struct ibv_wc *completion = &completions[i];
+		struct rdma_link *link = (void *)(uintptr_t)(completion->wr_id & ~WR_SEND);
+
+		/* A link that is not open gets everything back when it is reclaimed. */
+		if (unlikely(link->link.state != LINK_OPEN))
+			continue;
+		if (unlikely(completion->status != IBV_WC_SUCCESS))
+			explain_failure(link, completion);
+		else if (completion->wr_id & WR_SEND)
+			send_completed(link);
+		else
+			receive_completed(link, completion->byte_len);
+	}
+	return count;
+}
+
+static bool poll_queue(struct source *source)
+{
+	return poll_batch(container_of(source, struct rdma_queue, source)) > 0;
+}
+
+static void acknowledge_events(struct rdma_queue *queue)
+{
+	ibv_ack_cq_events(queue->cq, queue->unacked);
+	queue->unacked = 0;
+}
+
+/* The event is read only now, so that the work it announced has not had to wait for that. */
+static bool arm(struct source *source)
+{
+	struct rdma_queue *queue = container_of(source, struct rdma_queue, source);
+	struct ibv_cq *cq;
+	void *context;
+
+	if (source->signalled && ibv_get_cq_event(queue->channel, &cq, &context) == 0) {
+		queue->armed = false;
+		if (++queue->unacked == ACK_BATCH)
+			acknowledge_events(queue);
+	}
+	source->signalled = false;
+	/* If it is armed still, a completion since the last poll has made the descriptor readable.
+	 */
+	if (!queue->armed)
+		ibv_req_notify_cq(queue->cq, 0);
+	queue->armed = true;
+	return poll_batch(queue) <= 0;
+}
+
+int queue_start_link(struct rdma_queue *queue)
+{
+	int error = queue->started == 0 ? source_add(queue->reactor, &queue->source) : 0;
+
+	queue->started += !error;
+	return error;
+}
+
+/* Some drivers keep the completions of a queue pair that is gone, and those point to its link. */
+void queue_forget_link(struct rdma_queue *queue, bool started)
+{
+	for (int left = queue->cq->cqe; left > 0 && poll_batch(queue) == POLL_BATCH;)
+		left -= POLL_BATCH;
+	if (started && --queue->started == 0)
+		source_remove(queue->reactor, &queue->source);
+}
+
+static void queue_free(struct rdma_queue *queue)
+{
+	if (queue->cq) {
+		acknowledge_events(queue);
+		ibv_destroy_cq(queue->cq);
+	}
+	if (queue->channel)
+		ibv_destroy_comp_channel(queue->channel);
+	free(queue);
+}
+
+static int queue_open(struct rdma_queue *queue, struct rdma_device *device, unsigned needed)
+{
+	static const struct source_ops ops = { .poll = poll_queue, .arm = arm };
+	int vector =
+		(int)(device->next_vector++ % (unsigned)MAX(device->context->num_comp_vectors, 1));
+
+	queue->channel = ibv_create_comp_channel(device->context);
+	if (!queue->channel)
+		return fail_errno("cannot create a completion channel on %s", device->name);
+	fcntl(queue->channel->fd, F_SETFL, O_NONBLOCK);
+	queue->source = (struct source){ .ops = &ops, .fd = queue->channel->fd };
+
+	/* Most reactors have a few links, so the first queue is small, and each next one larger. */
+	int entries = (int)needed * 8;
+	const struct rdma_queue *other;
+
+	LIST_FOREACH(other, &device->queues, entry) {
+		if (other->reactor == queue->reactor)
+			entries = MAX(entries, other->cq->cqe * 4);
+	}
+	entries = MIN(entries, MIN(ENTRIES_WANTED, device->limits.max_cqe));
+	queue->cq = ibv_create_cq(device->context, entries, NULL, queue->channel, vector);
+	if (!queue->cq)
+		return errno == ENOMEM
+			       ? explain_registration(device->name, 0)
+			       : fail_errno("cannot create a completion queue on %s", device->name);
+	return 0;
+}
+
+int queue_promise(struct rdma_link *link, unsigned entries)
+{
+	struct rdma_queue *queue;
+
+	LIST_FOREACH(queue, &link->device->queues, entry) {
+		if (queue->reactor == link->link.reactor && !queue->broken &&
+		    queue->promised + entries <= (unsigned)queue->cq->cqe)
+			break;
+	}
+	if (!queue) {
+		queue = calloc(1, sizeof(*queue));
+		if (!queue)
+			return fail_errno("cannot allocate a completion queue");
+		queue->reactor = link->link.reactor;
+
+		int error = queue_open(queue, link->device, entries);
+
+		if (error) {
+			queue_free(queue);
+			return error;
+		}
+		LIST_INSERT_HEAD(&link->device->queues, queue, entry);
+	}
+	queue->promised += entries;
+	link->queue = queue;
+	return 0;
+}
+
+void queue_release(struct rdma_queue *queue, unsigned entries)
+{
+	queue->promised -= entries;
+	if (queue->promised > 0)
+		return;
+	LIST_REMOVE(queue, entry);
+	queue_free(queue);
+}

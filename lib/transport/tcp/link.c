@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Setting up, polling and ending a TCP link. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "transport/tcp/internal.h"
+
+/* What the kernel may hold unsent: a small call waits behind no more than this. */
+#define UNSENT_MAX (256 << 10)
+/* For how long the peer may take no data at all. */
+#define STALL_MS 60000
+
+static void set_option(int socket, int level, int name, int value)
+{
+	setsockopt(socket, level, name, &value, sizeof(value));
+}
+
+static void set_traffic_class(int socket, const struct gyre_link_opts *opts)
+{
+	if (opts->traffic_class < 0)
+		return;
+	set_option(socket, IPPROTO_IP, IP_TOS, opts->traffic_class);
+	set_option(socket, IPPROTO_IPV6, IPV6_TCLASS, opts->traffic_class);
+}
+
+static socklen_t length_of(const struct sockaddr_storage *address)
+{
+	return address->ss_family == AF_INET6 ? sizeof(struct sockaddr_in6)
+					      : sizeof(struct sockaddr_in);
+}
+
+void tcp_check_failure(struct tcp_link *link, ssize_t result)
+{
+	int error = errno;
+
+	if (result == 0)
+		link_fail(&link->socket.link, -ECONNRESET, "the peer closed the link");
+	else if (error != EAGAIN && error != EINTR)
+		link_fail(&link->socket.link, -error, "the connection failed: %s", strerror(error));
+}
+
+static bool poll_socket(struct source *source)
+{
+	struct tcp_link *link = container_of(source, struct tcp_link, source);
+
+	if (unlikely(link->socket.link.state != LINK_OPEN))
+		return false;
+
+	bool wrote = unlikely(link->out.stalled) && output_write(link);
+
+	return input_read(link) || wrote;
+}
+
+/* epoll looks at the socket's state, not at changes, so it needs no last look. */
+static bool arm(struct source *source)
+{
+	return true;
+}
+
+/* The buffers are not cleared, so that an idle link leaves their pages untouched. */
+static int prepare(struct socket_link *socket)
+{
+	static const struct source_ops ops = { .poll = poll_socket, .arm = arm, .costly = true };
+	struct tcp_link *link = tcp_link_of(&socket->link);
+	int fd = socket->watch.fd;
+
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_MAX);
+	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, STALL_MS);
+	link->source = (struct source){ .ops = &ops, .fd = fd };
+	link->in.buffer = malloc(BUFFER_BYTES);
+	link->out.buffer = malloc(BUFFER_BYTES);
+	return link->in.buffer && link->out.buffer
+		       ? 0
+		       : fail(-ENOMEM, "cannot allocate a link's buffers");
+}
+
+static int identify(int socket, char *peer)
+{
+	struct sockaddr_storage address = { 0 };
+
+	if (getpeername(socket, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) }) != 0)
+		return fail_errno("cannot tell who the peer is");
+	address_format(peer, "tcp", (struct sockaddr *)&address);
+	return 0;
+}
+
+static int accepted(struct socket_link *link, int *parcel)
+{
+	return prepare(link);
+}
+
+static int connected(struct socket_link *link, int parcel)
+{
+	return prepare(link);
+}
+
+static const struct socket_family family = {
+	.transport = &tcp_transport,
+	.identify = identify,
+	.accepted = accepted,
+	.connected = connected,
+};
+
+static int listen_on(struct listener *listener)
+{
+	struct sockaddr_storage address;
+	struct sockaddr *name = (struct sockaddr *)&address;
+	int error = address_resolve(&listener->address, 0, &address);
+
+	if (error)
+		return error;
+
+	int fd = socket(address.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return fail_errno("cannot listen on %s", listener->address.text);
+	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	set_traffic_class(fd, &listener->opts);
+	if (bind(fd, name, length_of(&address)) != 0 ||
+	    getsockname(fd, name, &(socklen_t){ sizeof(address) }) != 0) {
+		error = fail_errno("cannot listen on %s", listener->address.text);
+		close(fd);
+		return error;
+	}
+	address_format(listener->address.text, "tcp", name);
+	return socket_listen(listener, &family, fd);
+}
+
+static void connect_to(struct link *base)
+{
+	struct socket_link *link = &tcp_link_of(base)->socket;
+	struct sockaddr_storage address;
+	int error = address_resolve(&base->address, base->attempt, &address);
+
+	if (!error)
+		error = socket_open(link, address.ss_family);
+	if (!error) {
+		set_traffic_class(link->watch.fd, &base->opts);
+		error = socket_connect(link, &family, (struct sockaddr *)&address,
+				       length_of(&address));
+	}
+	if (error)
+		link_break(base, error);
+}
+
+static int start(struct link *link)
+{
+	return source_add(link->reactor, &tcp_link_of(link)->source);
+}
+
+static void stop(struct link *link)
+{
+	source_remove(link->reactor, &tcp_link_of(link)->source);
+}
+
+static void release(struct link *base)
+{
+	struct tcp_link *link = tcp_link_of(base);
+
+	free(link->in.buffer);
+	free(link->out.buffer);
+}
+
+const struct transport tcp_transport = {
+	.scheme = "tcp",
+	.has_ports = true,
+	.link_size = sizeof(struct tcp_link),
+	.listen = listen_on,
+	.unlisten = socket_unlisten,
+	.connect = connect_to,
+	.start = start,
+	.open = output_open,
+	.attach = output_attach,
+	.flush = output_flush,
+	.stop = stop,
+	.destroy = socket_close,
+	.reclaim = output_abandon,
+	.release = release,
+};

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Writing frames: all that a turn has queued goes to the socket in one call. */
+#include "transport/tcp/internal.h"
+
+/* A body takes up to so many pieces; with it come its head and its padding. */
+#define BODY_PIECES  32U
+#define FRAME_PIECES (BODY_PIECES + 2)
+/* Up to this a body is copied: one buffer is quicker for the kernel than several. */
+#define COPY_MAX 4096U
+
+static inline void add_piece(struct output *out, void *base, size_t length, struct hold *hold)
+{
+	struct iovec *last = &out->iov[out->count > 0 ? out->count - 1 : 0];
+
+	out->queued += (uint32_t)length;
+	if (out->count > out->first && out->hold[out->count - 1] == hold &&
+	    (uint8_t *)last->iov_base + last->iov_len == base) {
+		last->iov_len += length;
+		return;
+	}
+	out->iov[out->count] = (struct iovec){ base, length };
+	out->hold[out->count++] = hold;
+	if (hold)
+		hold->count++;
+}
+
+/* Queues the open frame as far as it is in the buffer, which is up to `tx`. */
+static inline void close_frame(struct tcp_link *link, struct lengths lengths)
+{
+	struct link *base = &link->socket.link;
+	struct output *out = &link->out;
+	uint32_t length = (uint32_t)(base->tx - (uint8_t *)out->frame);
+
+	if (likely(lengths.head_len > 0)) {
+		*out->frame = lengths;
+		add_piece(out, out->frame, length, NULL);
+		out->used += length;
+	}
+	base->tx = base->tx_end = NULL;
+}
+
+static inline uint32_t head_length(const struct tcp_link *link)
+{
+	return (uint32_t)(link->socket.link.tx - (uint8_t *)(link->out.frame + 1));
+}
+
+bool output_open(struct link *base, uint32_t head_len, uint32_t body_len)
+{
+	struct tcp_link *link = tcp_link_of(base);
+	struct output *out = &link->out;
+
+	if (base->tx)
+		close_frame(link, (struct lengths){ head_length(link), 0 });
+	/* One long body at a time, so that what comes in the next turn is not far behind. */
+	if (unlikely(out->used + FRAME_MAX > BUFFER_BYTES ||
+		     out->count + FRAME_PIECES > PIECES_MAX ||
+		     (body_len > EAGER_MAX && out->queued >= CHUNK_MAX / 2))) {
+		out->blocked = true;
+		return false;
+	}
+	out->frame = (struct lengths *)(out->buffer + out->used);
+	base->tx = (uint8_t *)(out->frame + 1);
+	base->tx_end = base->tx + (body_len ? head_len : PACK_MAX);
+	return true;
+}
+
+uint32_t output_attach(struct link *base, struct vector *vector, uint32_t at, uint32_t length,
+		       struct hold *hold)
+{
+	static uint8_t zeros[8];
+	struct tcp_link *link = tcp_link_of(base);
+	struct lengths lengths = { head_length(link),
+				   length <= COPY_MAX ? 0 : MIN(length, CHUNK_MAX) };
+	struct iovec iov[BODY_PIECES];
+	unsigned count = vector_slice(vector, at, &lengths.body_len, iov, BODY_PIECES);
+
+	if (lengths.body_len < MIN(length, EAGER_MAX)) {
+		/* It is short, or in too many pieces. */
+		lengths.body_len = MIN(length, EAGER_MAX);
+		vector_read(vector, at, base->tx, lengths.body_len);
+		memset(base->tx + lengths.body_len, 0, align8(lengths.body_len) - lengths.body_len);
+		base->tx += align8(lengths.body_len);
+		close_frame(link, lengths);
+		return lengths.body_len;
+	}
+	close_frame(link, lengths);
+	for (unsigned i = 0; i < count; i++)
+		add_piece(&link->out, iov[i].iov_base, iov[i].iov_len, hold);
+	if (lengths.body_len % 8 != 0)
+		add_piece(&link->out, zeros, 8 - lengths.body_len % 8, NULL);
+	return lengths.body_len;
+}
+
+/* Drops `length` bytes from the front, and lets go of the memory that they were in. */
+static inline void advance(struct output *out, size_t length)
+{
+	out->queued -= (uint32_t)length;
+	while (length > 0) {
+		struct iovec *piece = &out->iov[out->first];
+
+		if (length < piece->iov_len) {
+			piece->iov_base = (uint8_t *)piece->iov_base + length;
+			piece->iov_len -= length;
+			return;
+		}
+		length -= piece->iov_len;
+
+		struct hold *hold = out->hold[out->first++];
+
+		if (hold)
+			hold_drop(hold);
+	}
+}
+
+bool output_write(struct tcp_link *link)
+{
+	struct link *base = &link->socket.link;
+	struct output *out = &link->out;
+	struct msghdr message = { .msg_iov = &out->iov[out->first],
+				  .msg_iovlen = out->count - out->first };
+	ssize_t sent = message.msg_iovlen == 1 ? send(link->source.fd, message.msg_iov->iov_base,
+						      out->queued, MSG_NOSIGNAL)
+					       : sendmsg(link->source.fd, &message, MSG_NOSIGNAL);
+
+	if (likely(sent > 0))
+		advance(out, (size_t)sent);
+	else
+		tcp_check_failure(link, sent);
+
+	if (unlikely(out->stalled != (out->queued > 0))) {
+		out->stalled = !out->stalled;
+		source_want_output(base->reactor, &link->source, out->stalled);
+	}
+	if (likely(out->queued == 0)) {
+		out->used = out->first = out->count = 0;
+		if (unlikely(out->blocked))
+			link_schedule_next_turn(base);
+		out->blocked = false;
+	}
+	return sent > 0;
+}
+
+void output_flush(struct link *base)
+{
+	struct tcp_link *link = tcp_link_of(base);
+
+	if (likely(base->tx))
+		close_frame(link, (struct lengths){ head_length(link), 0 });
+	if (likely(link->out.queued > 0 && !link->out.stalled))
+		output_write(link);
+}
+
+void output_abandon(struct link *base)
+{
+	struct output *out = &tcp_link_of(base)->out;
+
+	advance(out, out->queued);
+}
