@@ -7,7 +7,7 @@
 #ifndef GYRE_REQUEST_H
 #define GYRE_REQUEST_H
 
-#include <gyre/base.h>
+#include <gyre/server.h>
 
 #ifdef __cplusplus
 extern "C" {

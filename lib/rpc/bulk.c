@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A bulk payload that travels as frames: the same for both directions and every transport. */
+#include "rpc/bulk.h"
+
+uint32_t bulk_send(struct link *link, uint16_t slot, uint32_t sequence, struct vector *payload,
+		   uint32_t at, struct hold *hold)
+{
+	uint32_t length = MIN(payload->length - at, BULK_QUANTUM);
+	struct wire_header *header = (void *)link_reserve(link, sizeof(*header), length);
+
+	if (!header)
+		return 0;
+	*header = (struct wire_header){
+		.type = MSG_DATA,
+		.slot = slot,
+		.sequence = sequence,
+		.offset = at,
+	};
+	link->tx += sizeof(*header);
+	return link->transport->attach(link, payload, at, length, hold);
+}
+
+const struct wire_header *bulk_header(const struct frame *frame)
+{
+	const struct wire_header *header = (const void *)frame->head;
+
+	return frame->head_len == sizeof(*header) && header->type == MSG_DATA ? header : NULL;
+}
+
+bool bulk_fits(const struct wire_header *header, const struct frame *frame,
+	       const struct vector *payload)
+{
+	return frame->body_len > 0 && (uint64_t)header->offset + frame->body_len <= payload->length;
+}
+
+void bulk_receive(const struct wire_header *header, const struct frame *frame,
+		  struct vector *payload)
+{
+	if (frame->body)
+		vector_write(payload, header->offset, frame->body, frame->body_len);
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A bulk payload that travels as frames: the same for both directions and every transport. */
+#pragma once
+
+#include "rpc/wire.h"
+
+/* What one pump may send for bulk payloads, so that the turn stays short. */
+#define BULK_BUDGET (1U << 20)
+
+/* A payload goes to the back of the queue after each of these, so that a short one can pass. */
+#define BULK_QUANTUM (1U << 20)
+
+static inline bool bulk_quantum_spent(uint32_t before, uint32_t after)
+{
+	return before / BULK_QUANTUM != after / BULK_QUANTUM;
+}
+
+/* Sends the next chunk from `at`, and returns its length, or 0 if the link is full. */
+uint32_t bulk_send(struct link *link, uint16_t slot, uint32_t sequence, struct vector *payload,
+		   uint32_t at, struct hold *hold);
+
+/* The header of a frame that is one chunk, or NULL. */
+const struct wire_header *bulk_header(const struct frame *frame);
+
+/* Whether a chunk lies inside the payload. */
+bool bulk_fits(const struct wire_header *header, const struct frame *frame,
+	       const struct vector *payload);
+
+/* Copies a chunk that fits into place, unless the transport has done so. */
+void bulk_receive(const struct wire_header *header, const struct frame *frame,
+		  struct vector *payload);

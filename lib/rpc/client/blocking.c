@@ -1,0 +1,118 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Calls from threads that are not reactors: they go in through the ring, and the caller sleeps. */
+#include <stdio.h>
+
+#include "env/clock.h"
+#include "rpc/client/channel.h"
+
+/* It lives on the caller's stack, so the reactor must not touch it after opening the latch. */
+struct blocked_caller {
+	struct gyre_channel *channel;
+	struct gyre_call call;
+	uint64_t deadline;
+	struct gyre_result *result;
+	void *reply_args;
+	char cause[CAUSE_MAX];
+	struct latch done;
+	TAILQ_ENTRY(blocked_caller) entry;
+};
+
+static void explain(struct blocked_caller *caller, int error)
+{
+	const struct gyre_channel *channel = caller->channel;
+	bool down = channel->state == GYRE_CHANNEL_DOWN;
+
+	snprintf(caller->cause, sizeof(caller->cause), "the call to %.100s failed: %s%s%.300s",
+		 channel->rail->address.text, strerror(-error),
+		 down ? "; the channel is down: " : "", down ? channel->counters.last_cause : "");
+}
+
+static void completed(const struct gyre_result *result, void *arg)
+{
+	struct blocked_caller *caller = arg;
+
+	*caller->result = *result;
+	caller->result->args = caller->reply_args;
+	caller->result->payload = NULL;
+	if (caller->reply_args)
+		copy_bytes(caller->reply_args, result->args, result->args_len);
+	if (result->error)
+		explain(caller, result->error);
+	latch_open(&caller->done);
+}
+
+static void turn_away(struct blocked_caller *caller, int error)
+{
+	*caller->result = (struct gyre_result){ .error = error, .outcome = GYRE_NOT_RUN };
+	snprintf(caller->cause, sizeof(caller->cause), "%s", gyre_last_error());
+	latch_open(&caller->done);
+}
+
+void blocked_callers_review(struct gyre_channel *channel)
+{
+	uint64_t now = clock_now();
+	struct blocked_caller *next;
+
+	for (struct blocked_caller *caller = TAILQ_FIRST(&channel->blocked); caller;
+	     caller = next) {
+		bool wanted_room = channel->wants_room;
+		int error;
+
+		next = TAILQ_NEXT(caller, entry);
+		if (caller->deadline <= now) {
+			error = fail(-ETIMEDOUT,
+				     "the channel had no room before the call's deadline");
+		} else {
+			caller->call.timeout_ns = caller->deadline - now;
+			error = gyre_call_start(channel, &caller->call, completed, caller, NULL);
+		}
+		channel->wants_room = wanted_room; /* on_room is for those who saw -EAGAIN */
+		if (error == -EAGAIN) {
+			reactor_timer_by(channel->reactor, &channel->expiry, caller->deadline);
+			continue;
+		}
+		TAILQ_REMOVE(&channel->blocked, caller, entry);
+		if (error)
+			turn_away(caller, error);
+	}
+}
+
+static void arrive(void *arg)
+{
+	struct blocked_caller *caller = arg;
+	struct gyre_channel *channel = caller->channel;
+
+	channel->visitors--;
+	TAILQ_INSERT_TAIL(&channel->blocked, caller, entry);
+	channel_defer_chores(channel);
+}
+
+int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *call,
+		       struct gyre_result *result, void *reply_args)
+{
+	static const struct iovec no_room;
+	uint64_t timeout = call->timeout_ns ? call->timeout_ns : channel->opts.timeout_ns;
+	struct blocked_caller caller = {
+		.channel = channel,
+		.call = *call,
+		.deadline = time_after(clock_now(), timeout),
+		.result = result,
+		.reply_args = reply_args,
+	};
+
+	if (reactor_is_current(channel->reactor) || runtime_owns_thread(channel->reactor->gyre)) {
+		*result = (struct gyre_result){ .error = -EDEADLK, .outcome = GYRE_NOT_RUN };
+		return fail(-EDEADLK, "a reactor must not block; use gyre_call_start()");
+	}
+	if (call->reply_count == 0) {
+		/* A payload would have nowhere to go, so tell the server that none fits. */
+		caller.call.reply = &no_room;
+		caller.call.reply_count = 1;
+	}
+	latch_init(&caller.done);
+	channel->visitors++;
+	reactor_post_patiently(channel->reactor, arrive, &caller);
+	latch_wait(&caller.done);
+	return result->error ? fail(result->error, "%s", caller.cause) : 0;
+}

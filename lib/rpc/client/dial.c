@@ -1,0 +1,303 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* One attempt on one rail: the client's half of the handshake. */
+#include "rpc/client/channel.h"
+
+/* Before a channel leaves a working link for this one, it makes so many full-size round trips. */
+#define PROBATION_PROBES  5U
+#define PROBE_INTERVAL_NS (100 * GYRE_MSEC)
+
+static struct terms offer(const struct gyre_channel *channel)
+{
+	return (struct terms){
+		.version_min = WIRE_VERSION_MIN,
+		.version_max = WIRE_VERSION_MAX,
+		.features = (channel->opts.checksum ? FEATURE_CHECKSUM : 0) |
+			    (channel->opts.key ? FEATURE_KEY : 0),
+		.slots = channel->opts.depth,
+		.eager_bytes = channel->reactor->gyre->opts.eager_bytes,
+		.max_payload = GYRE_PAYLOAD_MAX,
+		.segments = SEGMENTS_MAX,
+	};
+}
+
+static void dial_end(struct rail *rail)
+{
+	rail->state = DIAL_IDLE;
+	rail->link = NULL;
+	rail->owed = 0;
+	reactor_timer(rail->channel->reactor, &rail->limit, NEVER);
+	reactor_timer(rail->channel->reactor, &rail->probe, NEVER);
+}
+
+void dial_abort(struct rail *rail)
+{
+	if (rail->link)
+		link_close(rail->link);
+	dial_end(rail);
+}
+
+static void set_limit(struct rail *rail, uint64_t from)
+{
+	reactor_timer(rail->channel->reactor, &rail->limit,
+		      from + rail->channel->opts.connect_timeout_ns);
+}
+
+static void owe(struct rail *rail, enum message_type type)
+{
+	rail->owed = type;
+	link_schedule(rail->link);
+}
+
+static void write_proof(struct rail *rail, struct handshake *message)
+{
+	struct gyre_channel *channel = rail->channel;
+	struct proof proof;
+
+	handshake_put(message, FIELD_EPOCH, &channel->epoch, sizeof(channel->epoch));
+	handshake_put(message, FIELD_GREETING, channel->greeting, channel->opts.greeting_len);
+	if (channel->opts.key) {
+		proof = proof_make(&rail->transcript, CLAIM_CLIENT_KEY, channel->key,
+				   GYRE_KEY_BYTES);
+		handshake_put(message, FIELD_KEY_PROOFS, &proof, sizeof(proof));
+	}
+	if (channel->session.exists) {
+		proof = proof_make(&rail->transcript, CLAIM_SESSION, &channel->session.token,
+				   SECRET_BYTES);
+		handshake_put(message, FIELD_SESSION_PROOF, &proof, sizeof(proof));
+	}
+}
+
+static void pump(struct link *link)
+{
+	struct rail *rail = link->owner;
+	struct handshake message = { .type = rail->owed };
+	uint32_t filler = link->eager_bytes;
+
+	if (rail->owed == MSG_HELLO) {
+		struct terms terms = offer(rail->channel);
+
+		handshake_put(&message, FIELD_TERMS, &terms, sizeof(terms));
+		handshake_put(&message, FIELD_NONCE, &rail->transcript.client_nonce, SECRET_BYTES);
+		filler = 0;
+	} else if (rail->owed == MSG_PROOF) {
+		write_proof(rail, &message);
+	}
+	if (rail->owed && handshake_send(link, &message, filler))
+		rail->owed = 0;
+}
+
+static void opened(struct link *link)
+{
+	struct rail *rail = link->owner;
+
+	rail->state = DIAL_GREETING;
+	owe(rail, MSG_HELLO);
+}
+
+/* Whether this attempt was sent to the shard that has the session, if there is one. */
+static bool went_home(const struct rail *rail)
+{
+	const struct client_session *session = &rail->channel->session;
+	const struct connect_request *request = &rail->transcript.request;
+
+	return request->home == session->home && request->incarnation == session->incarnation;
+}
+
+void dial_prove(struct rail *rail)
+{
+	struct gyre_channel *channel = rail->channel;
+
+	if (!went_home(rail)) {
+		/* Another rail has opened or left a session since this one was dialled. */
+		dial_abort(rail);
+		rails_review(channel);
+		return;
+	}
+	rail->state = DIAL_PROVING;
+	channel->epoch++;
+	reactor_timer(channel->reactor, &rail->probe, NEVER);
+	set_limit(rail, channel->reactor->now);
+	owe(rail, MSG_PROOF);
+}
+
+static void send_probe(struct timer *timer)
+{
+	owe(container_of(timer, struct rail, probe), MSG_PING);
+}
+
+bool dial_has_passed_probation(const struct rail *rail)
+{
+	return rail->probes >= PROBATION_PROBES;
+}
+
+static void await_turn(struct rail *rail)
+{
+	struct gyre_reactor *reactor = rail->channel->reactor;
+
+	if (!dial_has_passed_probation(rail)) {
+		reactor_timer(reactor, &rail->probe, reactor->now + PROBE_INTERVAL_NS);
+		set_limit(rail, rail->probe.due);
+	}
+	rails_review(rail->channel);
+}
+
+static bool server_knows_key(const struct rail *rail, const struct handshake *challenge)
+{
+	bool proved = false;
+
+	for (unsigned i = 0; i < KEYS_MAX; i++)
+		proved |= proof_holds(&challenge->key_proofs[i], &rail->transcript,
+				      CLAIM_SERVER_KEY, rail->channel->key, GYRE_KEY_BYTES);
+	return proved;
+}
+
+static void take_challenge(struct rail *rail, const struct handshake *challenge,
+			   const struct frame *frame)
+{
+	struct terms offered = offer(rail->channel);
+
+	rail->transcript.server_nonce = challenge->nonce;
+	rail->terms = challenge->terms;
+	if (!terms_honour(&offered, &rail->terms) || frame->body_len != rail->terms.eager_bytes) {
+		wire_violation(rail->link, "its terms are not those that were offered");
+	} else if (rail->channel->opts.key && !server_knows_key(rail, challenge)) {
+		link_fail(rail->link, -EACCES,
+			  "the server did not prove the key; give both sides the same one");
+	} else {
+		rail->link->eager_bytes = rail->terms.eager_bytes;
+		rail->state = DIAL_CHALLENGED;
+		await_turn(rail);
+	}
+}
+
+static void take_refusal(struct rail *rail, const struct handshake *refusal)
+{
+	struct gyre_channel *channel = rail->channel;
+	char text[sizeof(refusal->text) + 1];
+
+	if (rail->state == DIAL_PROVING && (refusal->flags & SESSION_GONE) && !channel->link &&
+	    channel->session.exists)
+		client_forget_session(channel, &channel->session.idempotent);
+	copy_printable(text, sizeof(text), refusal->text, sizeof(refusal->text));
+	link_fail(rail->link, wire_error(refusal->error), "the server refused: %s", text);
+}
+
+static void take_welcome(struct rail *rail, const struct handshake *welcome)
+{
+	struct gyre_channel *channel = rail->channel;
+	struct link *link = rail->link;
+
+	if (welcome->shard >= REACTORS_MAX ||
+	    ((welcome->flags & SESSION_RESUMED) &&
+	     (!channel->session.exists ||
+	      memcmp(&channel->terms, &rail->terms, sizeof(rail->terms)) != 0))) {
+		wire_violation(link, "it resumed a session that the channel does not have");
+		return;
+	}
+	dial_end(rail);
+	rail->last_error = 0;
+	client_adopt(rail, link, welcome);
+}
+
+static void receive(struct link *link, const struct frame *frame)
+{
+	struct rail *rail = link->owner;
+	struct handshake handshake;
+	struct message message;
+	uint32_t offset = 0;
+
+	if (!wire_read(frame, &offset, &message) || !handshake_read(&message, &handshake)) {
+		wire_violation(link, "a handshake message is malformed");
+	} else if (handshake.type == MSG_REFUSE) {
+		take_refusal(rail, &handshake);
+	} else if (handshake.type == MSG_CHALLENGE && rail->state == DIAL_GREETING) {
+		take_challenge(rail, &handshake, frame);
+	} else if (handshake.type == MSG_PONG && rail->state == DIAL_CHALLENGED) {
+		rail->probes++;
+		await_turn(rail);
+	} else if (handshake.type == MSG_WELCOME && rail->state == DIAL_PROVING) {
+		struct frame rest = { .head = frame->head + offset,
+				      .head_len = frame->head_len - offset };
+
+		take_welcome(rail, &handshake);
+		if (link->state == LINK_OPEN)
+			client_receive(link, &rest);
+	} else if (handshake.type != MSG_PONG) {
+		wire_violation(link, "a handshake message is out of turn");
+	}
+}
+
+static void lost(struct link *link, int error, const char *cause)
+{
+	struct rail *rail = link->owner;
+
+	dial_end(rail);
+	rail_attempt_failed(rail, error, cause);
+}
+
+static void time_out(struct timer *timer)
+{
+	struct rail *rail = container_of(timer, struct rail, limit);
+	unsigned long ms = rail->channel->opts.connect_timeout_ns / GYRE_MSEC;
+
+	if (rail->state == DIAL_CONNECTING)
+		link_fail(rail->link, -ETIMEDOUT,
+			  "the connect got no answer in %lu ms; check the address, the cable, the "
+			  "firewall, and that the server runs",
+			  ms);
+	else
+		link_fail(
+			rail->link, -ETIMEDOUT,
+			"the peer accepts connections, but no full-size frame came back in %lu ms; "
+			"check that the MTU is the same along the path, and that the server's "
+			"reactor runs",
+			ms);
+}
+
+void dial_init(struct rail *rail)
+{
+	timer_init(&rail->limit, time_out);
+	timer_init(&rail->probe, send_probe);
+}
+
+void dial_start(struct rail *rail)
+{
+	static const struct link_events events = {
+		.opened = opened,
+		.receive = receive,
+		.pump = pump,
+		.lost = lost,
+	};
+	struct gyre_channel *channel = rail->channel;
+	struct link *link = link_new(rail->address.transport);
+
+	if (!link) {
+		rail_attempt_failed(rail, -ENOMEM, "cannot allocate a link");
+		return;
+	}
+	rail->transcript = (struct transcript){
+		.request = {
+			.magic = CONNECT_MAGIC,
+			.slots = (uint16_t)channel->opts.depth,
+			.shard = (int16_t)channel->opts.shard,
+			.home = (int16_t)channel->session.home,
+			.incarnation = channel->session.incarnation,
+			.channel = channel->id,
+		},
+		.client_nonce = nonce_derive(&channel->seed, ++channel->dials),
+	};
+	link->reactor = channel->reactor;
+	link->events = &events;
+	link->owner = rail;
+	link->address = rail->address;
+	link->opts = channel->opts.link;
+	link->attempt = rail->failures;
+	memcpy(link->request, &rail->transcript.request, CONNECT_BYTES);
+
+	rail->link = link;
+	rail->state = DIAL_CONNECTING;
+	rail->probes = 0;
+	set_limit(rail, channel->reactor->now);
+	link_connect(link);
+}

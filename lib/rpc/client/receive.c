@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a channel does with the server's messages. */
+#include "rpc/bulk.h"
+#include "rpc/client/channel.h"
+
+/* The slot that a message is about, or NULL if that call is long over. */
+static inline struct slot *slot_of(struct gyre_channel *channel, const struct wire_header *header)
+{
+	if (unlikely(header->slot >= channel->terms.slots))
+		return NULL;
+
+	struct slot *slot = &channel->slots[header->slot];
+
+	return likely(slot->order != 0 && slot->sequence == header->sequence) ? slot : NULL;
+}
+
+static struct call *unsettled_call(const struct slot *slot)
+{
+	return slot && slot->call && slot->call->state != CALL_ENDING ? slot->call : NULL;
+}
+
+/* The server has had its last word. Returns the call, if its result is still open. */
+static inline struct call *free_slot(struct gyre_channel *channel, struct slot *slot, uint8_t flags)
+{
+	struct call *call = slot->call;
+
+	channel->cancels_owed -= slot->owes_cancel;
+	slot->call = NULL;
+	slot->order = 0;
+	slot->cancelled = slot->owes_cancel = false;
+	slot->owes_ack = flags & WIRE_KEPT;
+	channel->acks_owed += slot->owes_ack;
+	channel->acks_due |= (flags & WIRE_URGENT) != 0;
+	channel->free_slots[channel->free_count++] = slot;
+	link_schedule(channel->link);
+	if (unlikely(channel->fences > 0 || channel->session.draining))
+		channel_defer_chores(channel);
+	if (unlikely(!call))
+		return NULL;
+	call->slot = NULL;
+	if (unlikely(call->is.exposed))
+		call_revoke(call);
+	return likely(call->state != CALL_ENDING) ? call : NULL;
+}
+
+static inline void take_reply(struct gyre_channel *channel, struct slot *slot,
+			      const struct message *message, const struct frame *frame)
+{
+	const struct wire_header *header = message->header;
+	struct link *link = channel->link;
+	struct call *call = slot->call;
+
+	if (unlikely(!wire_payload_in_place(header, frame, link->eager_bytes) ||
+		     (call && header->payload_len > (call->is.own_reply ? call->reply.length
+									: link->eager_bytes)))) {
+		wire_violation(link, "a reply is longer than its call allows");
+		return;
+	}
+	call = free_slot(channel, slot, header->flags);
+	if (likely(call))
+		call_take_reply(call, message);
+}
+
+/* The server says that the handler is not running for this call, and whether it has. */
+static void note_answer(struct call *call, const struct wire_header *header)
+{
+	call->is.unanswered = false;
+	call->is.ran |= (header->flags & WIRE_RAN) != 0;
+}
+
+static void take_failure(struct gyre_channel *channel, struct slot *slot,
+			 const struct wire_header *header)
+{
+	struct call *call = free_slot(channel, slot, 0);
+
+	if (!call)
+		return;
+	note_answer(call, header);
+	call_fail(call, wire_error(header->error));
+}
+
+/* WAIT or INVITE. The server keeps nothing of the request, so its windows go too. */
+static void take_deferral(struct call *call, const struct wire_header *header)
+{
+	if (call->state != CALL_SENT && call->state != CALL_DEFERRED)
+		return;
+	note_answer(call, header);
+	call_revoke(call);
+	call->state = CALL_DEFERRED;
+	if (header->type == MSG_INVITE)
+		call_requeue(call);
+	else if (call->channel->session.draining)
+		channel_defer_chores(call->channel);
+}
+
+static void take_want(struct call *call, const struct wire_header *header)
+{
+	struct gyre_channel *channel = call->channel;
+
+	if (call->state != CALL_SENT || header->offset >= call->payload.length) {
+		wire_violation(channel->link, "it wants data that the call does not have");
+		return;
+	}
+	call->state = CALL_UPLOADING;
+	call->uploaded = header->offset;
+	call_enqueue(call, &channel->uploads);
+	link_schedule(channel->link);
+}
+
+static void take_data(struct call *call, const struct wire_header *header,
+		      const struct frame *frame)
+{
+	if (!bulk_fits(header, frame, &call->reply)) {
+		wire_violation(call->channel->link, "data lies outside the call's memory");
+		return;
+	}
+	bulk_receive(header, frame, &call->reply);
+	call->received = header->offset + frame->body_len;
+}
+
+struct vector *client_place(struct link *link, const struct frame *frame, uint32_t *at)
+{
+	struct gyre_channel *channel = link->owner;
+	const struct wire_header *header = bulk_header(frame);
+	struct call *call = header ? unsettled_call(slot_of(channel, header)) : NULL;
+
+	channel->heard = true;
+	if (!call || !bulk_fits(header, frame, &call->reply))
+		return NULL;
+	*at = header->offset;
+	return &call->reply;
+}
+
+static void take_other(struct gyre_channel *channel, struct slot *slot,
+		       const struct wire_header *header, const struct frame *frame)
+{
+	struct call *call = unsettled_call(slot);
+
+	switch (header->type) {
+	case MSG_REPLY:
+	case MSG_PONG:
+		break;
+	case MSG_FAILURE:
+		if (slot)
+			take_failure(channel, slot, header);
+		break;
+	case MSG_WAIT:
+	case MSG_INVITE:
+		if (call)
+			take_deferral(call, header);
+		break;
+	case MSG_WANT:
+		if (call)
+			take_want(call, header);
+		break;
+	case MSG_DATA:
+		if (call)
+			take_data(call, header, frame);
+		break;
+	case MSG_LET_GO:
+		if (slot && slot->cancelled && slot->call)
+			call_revoke(slot->call);
+		break;
+	case MSG_PING:
+		client_owe(channel, MSG_PONG);
+		break;
+	case MSG_DRAINING:
+		client_note_draining(channel);
+		break;
+	case MSG_SETTLED:
+		channel->session.unsettled = false;
+		channel_defer_chores(channel);
+		break;
+	default:
+		wire_violation(channel->link, "it sent a message that no server sends");
+	}
+}
+
+void client_receive(struct link *link, const struct frame *frame)
+{
+	struct gyre_channel *channel = link->owner;
+
+	channel->heard = true;
+	if (unlikely(channel->silent))
+		client_heard_again(channel);
+
+	for (uint32_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
+		struct message message;
+
+		if (unlikely(!wire_read(frame, &offset, &message))) {
+			wire_violation(link, "a message does not fit its frame");
+			return;
+		}
+
+		struct slot *slot = slot_of(channel, message.header);
+
+		if (likely(message.header->type == MSG_REPLY && slot))
+			take_reply(channel, slot, &message, frame);
+		else
+			take_other(channel, slot, message.header, frame);
+	}
+}

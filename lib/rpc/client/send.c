@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a channel sends, when its link asks: short words first, then requests, then bulk data. */
+#include "rpc/bulk.h"
+#include "rpc/client/channel.h"
+
+/* How long a reply may go unacknowledged when no other traffic carries the word. */
+#define ACK_DELAY_NS (5 * GYRE_MSEC)
+
+enum sent {
+	SENT,
+	LINK_FULL,
+	NO_WINDOWS
+};
+
+static bool send_on_slot(struct link *link, enum message_type type, const struct slot *slot)
+{
+	struct wire_header header = {
+		.type = (uint8_t)type,
+		.slot = slot->index,
+		.sequence = slot->sequence,
+	};
+
+	return wire_send(link, header);
+}
+
+static bool send_cancels(struct gyre_channel *channel, struct link *link)
+{
+	for (struct slot *slot = channel->slots; channel->cancels_owed > 0; slot++) {
+		if (!slot->owes_cancel)
+			continue;
+		if (!send_on_slot(link, MSG_CANCEL, slot))
+			return false;
+		slot->owes_cancel = false;
+		channel->cancels_owed--;
+	}
+	return true;
+}
+
+/* The slots that were freed last are on top of the stack, so the walk is short. */
+static void send_acks(struct gyre_channel *channel, struct link *link)
+{
+	for (uint32_t i = channel->free_count; channel->acks_owed > 0; i--) {
+		struct slot *slot = channel->free_slots[i - 1];
+
+		if (!slot->owes_ack)
+			continue;
+		if (!send_on_slot(link, MSG_ACK, slot))
+			return;
+		slot->owes_ack = false;
+		channel->acks_owed--;
+	}
+	channel->acks_due = false;
+}
+
+/* A request on a slot acknowledges the reply before it. */
+static inline void take_slot(struct gyre_channel *channel, struct call *call)
+{
+	struct slot *slot = channel->free_slots[--channel->free_count];
+
+	channel->acks_owed -= slot->owes_ack;
+	slot->owes_ack = false;
+	slot->sequence++;
+	slot->order = call->order;
+	slot->call = call;
+	call->slot = slot;
+}
+
+/* Counts the segments to expose each way. A direction with none travels as frames. */
+static enum sent plan_exposure(struct call *call, struct link *link, uint8_t count[DIRECTIONS])
+{
+	struct gyre_channel *channel = call->channel;
+	struct vector *vectors[DIRECTIONS] = { &call->payload, &call->reply };
+	unsigned left = channel->terms.segments;
+
+	if (!link->remote)
+		return SENT;
+	for (unsigned way = 0; way < DIRECTIONS; way++) {
+		if (vectors[way]->length > link->eager_bytes)
+			count[way] = (uint8_t)link->remote->segments(link, vectors[way], left);
+		left -= count[way];
+	}
+	if (left == channel->terms.segments)
+		return SENT;
+	if (call->queue != &channel->windowless && !TAILQ_EMPTY(&channel->windowless))
+		return NO_WINDOWS;
+
+	int error = link->remote->prepare(link, channel->terms.segments - left);
+
+	if (error == -ENOTSUP)
+		count[TO_SERVER] = count[TO_CLIENT] = 0;
+	return error == -EAGAIN ? NO_WINDOWS : SENT;
+}
+
+static uint8_t *write_extension(struct call *call, struct link *link, uint8_t *at,
+				const uint8_t count[DIRECTIONS])
+{
+	struct wire_extension *extension = (void *)at;
+
+	*extension = (struct wire_extension){
+		.received = call->received,
+		.count = { count[TO_SERVER], count[TO_CLIENT] },
+	};
+	if (call->channel->opts.checksum)
+		extension->args_checksum =
+			wire_checksum(call->args, call->args_len, vector_of(NULL, 0));
+	if (count[TO_SERVER] > 0)
+		link->remote->expose(link, &call->payload, TO_SERVER, extension->segments,
+				     &call->hold);
+	if (count[TO_CLIENT] > 0)
+		link->remote->expose(link, &call->reply, TO_CLIENT,
+				     extension->segments + count[TO_SERVER], &call->hold);
+	call->is.exposed = count[TO_SERVER] + count[TO_CLIENT] > 0;
+	return at + wire_extension_len(count[TO_SERVER] + count[TO_CLIENT]);
+}
+
+static inline void write_header(struct wire_header *header, const struct call *call, bool extended)
+{
+	const struct gyre_channel *channel = call->channel;
+	uint64_t now = MAX(channel->reactor->now, call->started);
+
+	*header = (struct wire_header){
+		.type = MSG_REQUEST,
+		.flags = (call->payload.length < BODY_MIN ? WIRE_INLINE : 0) |
+			 (extended ? WIRE_EXTENDED : 0),
+		.slot = call->slot->index,
+		.sequence = call->slot->sequence,
+		.method = call->method,
+		.args_len = call->args_len,
+		.payload_len = call->payload.length,
+		.reply_max = call->is.own_reply
+				     ? call->reply.length
+				     : MIN(channel->terms.eager_bytes, channel->terms.max_payload),
+		.time_left = (uint32_t)((MAX(call->deadline, now) - now) >> WIRE_TICK_SHIFT) + 1,
+		.sent_at = (uint32_t)(now >> WIRE_TICK_SHIFT),
+	};
+	if (unlikely(channel->opts.checksum))
+		header->checksum = wire_checksum(call->args, call->args_len, call->payload);
+}
+
+static inline enum sent send_request(struct gyre_channel *channel, struct link *link,
+				     struct call *call)
+{
+	uint32_t payload_len = call->payload.length;
+	uint32_t head_len =
+		sizeof(struct wire_header) + wire_inline_len(call->args_len, payload_len);
+	bool extended = MAX(payload_len, call->reply.length) > link->eager_bytes;
+	uint8_t count[DIRECTIONS] = { 0, 0 };
+	uint8_t *at = link_reserve(link, extended ? HEAD_MAX : head_len,
+				   wire_body_len(payload_len, link->eager_bytes));
+
+	if (unlikely(!at))
+		return LINK_FULL;
+	if (unlikely(extended) && plan_exposure(call, link, count) == NO_WINDOWS)
+		return NO_WINDOWS;
+	if (likely(!call->slot))
+		take_slot(channel, call);
+
+	write_header((struct wire_header *)at, call, extended);
+	at += sizeof(struct wire_header);
+	if (unlikely(extended))
+		at = write_extension(call, link, at, count);
+	wire_finish(link, at, call->args, call->args_len, &call->payload, &call->hold);
+
+	channel->counters.resent += call->is.sent;
+	call->is.sent = call->is.unanswered = true;
+	call->state = CALL_SENT;
+	call_dequeue(call);
+	return SENT;
+}
+
+static inline bool may_start(const struct gyre_channel *channel, const struct call *call)
+{
+	return call->slot || (channel->free_count > 0 && !channel->session.draining);
+}
+
+/* False if the link is full. */
+static bool send_requests(struct gyre_channel *channel, struct link *link, struct call_queue *queue)
+{
+	struct call *call;
+
+	while ((call = TAILQ_FIRST(queue)) && may_start(channel, call)) {
+		enum sent sent = send_request(channel, link, call);
+
+		if (likely(sent == SENT))
+			continue;
+		if (sent == LINK_FULL || queue == &channel->windowless)
+			return sent != LINK_FULL;
+		/* It keeps its place by taking its slot, and small calls pass it. */
+		if (!call->slot)
+			take_slot(channel, call);
+		call_enqueue(call, &channel->windowless);
+	}
+	return true;
+}
+
+static void send_uploads(struct gyre_channel *channel, struct link *link)
+{
+	struct call *call;
+
+	for (uint32_t spent = 0; (call = TAILQ_FIRST(&channel->uploads));) {
+		uint32_t before = call->uploaded;
+
+		if (spent >= BULK_BUDGET) {
+			link_schedule_next_turn(link);
+			return;
+		}
+		call->uploaded += bulk_send(link, call->slot->index, call->slot->sequence,
+					    &call->payload, before, &call->hold);
+		if (call->uploaded == before)
+			return;
+		spent += call->uploaded - before;
+		if (call->uploaded == call->payload.length) {
+			call->state = CALL_SENT;
+			call_dequeue(call);
+		} else if (bulk_quantum_spent(before, call->uploaded)) {
+			call_enqueue(call, &channel->uploads);
+		}
+	}
+}
+
+void client_pump(struct link *link)
+{
+	struct gyre_channel *channel = link->owner;
+
+	if (unlikely(channel->words_owed) && !wire_send_words(link, &channel->words_owed))
+		return;
+	if (unlikely(channel->session.leaving))
+		return;
+	if (unlikely(channel->cancels_owed > 0) && !send_cancels(channel, link))
+		return;
+	if (unlikely(!TAILQ_EMPTY(&channel->windowless)) &&
+	    !send_requests(channel, link, &channel->windowless))
+		return;
+	if (unlikely(!TAILQ_EMPTY(&channel->again)) &&
+	    !send_requests(channel, link, &channel->again))
+		return;
+	if (!send_requests(channel, link, &channel->fresh))
+		return;
+
+	/* Acknowledgements ride along if a frame is going anyway. */
+	if (channel->acks_owed == 0)
+		channel->acks_due = false;
+	else if (channel->acks_due || link->tx)
+		send_acks(channel, link);
+	else
+		reactor_timer_by(channel->reactor, &channel->ack_timer,
+				 channel->reactor->now + ACK_DELAY_NS);
+	if (unlikely(!TAILQ_EMPTY(&channel->uploads)))
+		send_uploads(channel, link);
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A channel's counters, and what each of its calls is waiting for. */
+#include "env/clock.h"
+#include "env/sized.h"
+#include "rpc/client/channel.h"
+
+int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *stats, size_t size)
+{
+	int error = reactor_check(channel->reactor);
+
+	if (error)
+		return error;
+
+	struct gyre_channel_stats now = channel->counters;
+
+	now.state = channel->closing ? GYRE_CHANNEL_CLOSING : channel->state;
+	now.rail = (uint32_t)(channel->rail - channel->rails);
+	now.transport = channel->rail->address.transport->scheme;
+	now.in_flight = channel->in_flight;
+	now.credits = channel->link ? channel->link->credits : 0;
+	now.slots = channel->terms.slots;
+	now.eager_bytes = channel->terms.eager_bytes;
+	now.max_payload = channel->terms.max_payload;
+	now.shard = channel->session.home;
+	sized_export(stats, size, &now, sizeof(now));
+	return 0;
+}
+
+static enum gyre_wait waiting_for(const struct call *call)
+{
+	const struct gyre_channel *channel = call->channel;
+
+	if (call->state == CALL_ENDING || call->state == CALL_STRANDED)
+		return GYRE_WAIT_WIRE;
+	if (!channel->link || (channel->session.draining && call->state != CALL_SENT))
+		return GYRE_WAIT_LINK;
+	switch (call->state) {
+	case CALL_QUEUED:
+		return call->slot || channel->free_count > 0 ? GYRE_WAIT_CREDIT : GYRE_WAIT_SLOT;
+	case CALL_DEFERRED:
+		return GYRE_WAIT_BUFFER;
+	case CALL_UPLOADING:
+		return GYRE_WAIT_WIRE;
+	default:
+		return call->received > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
+	}
+}
+
+int gyre_channel_calls(struct gyre_channel *channel,
+		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg)
+{
+	int error = reactor_check(channel->reactor);
+	uint64_t now = clock_now();
+
+	if (error)
+		return error;
+	for_each_call(call, channel) {
+		if (call->state == CALL_FREE || call->state == CALL_FENCE)
+			continue;
+
+		struct gyre_call_info info = {
+			.id = call_id(call),
+			.method = call->method,
+			.waiting_for = waiting_for(call),
+			.age_ns = MAX(now, call->started) - call->started,
+		};
+
+		fn(&info, arg);
+	}
+	return 0;
+}

@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * What the two sides say before a link carries calls.
+ *
+ *   connect request   which shard, and which session
+ *   HELLO             the client's versions, features and limits
+ *   CHALLENGE         the terms, and the server's proof of the key      a full-size frame
+ *   PROOF             the client's proof of the key and of its session  a full-size frame
+ *   WELCOME           the session
+ */
+#pragma once
+
+#include <gyre/server.h>
+
+#include "rpc/wire.h"
+
+#define CONNECT_MAGIC 0x45525947U /* "GYRE" */
+#define SECRET_BYTES  16U
+#define PROOF_BYTES   32U
+#define KEYS_MAX      2U
+
+struct secret {
+	uint8_t bytes[SECRET_BYTES];
+};
+
+struct proof {
+	uint8_t bytes[PROOF_BYTES];
+};
+
+struct connect_request {
+	uint32_t magic;
+	uint16_t slots;
+	int16_t shard; /* that the application asked for, or -1 */
+	/* The shard that had the session, or -1, and the run of the server that it belonged to. */
+	int16_t home;
+	uint8_t unused[6];
+	uint64_t incarnation;
+	struct secret channel; /* the same for all of a channel's links and sessions */
+	uint8_t spare[8];
+};
+
+static_assert(sizeof(struct connect_request) == CONNECT_BYTES, "it is part of the protocol");
+
+enum feature {
+	FEATURE_CHECKSUM = 1 << 0,
+	FEATURE_KEY = 1 << 1,
+};
+
+/* What a session runs on. A client offers them, and the server answers with those that hold. */
+struct terms {
+	uint16_t version_min;
+	uint16_t version_max;
+	uint32_t features;
+	uint32_t slots;
+	uint32_t eager_bytes;
+	uint32_t max_payload;
+	uint32_t segments; /* of memory that one call may expose */
+};
+
+enum session_flag {
+	SESSION_RESUMED = 1 << 0,
+	SESSION_ORPHANS = 1 << 1, /* handlers of this channel's earlier sessions still run */
+	SESSION_GONE = 1 << 2,    /* in a refusal: the session to resume does not exist */
+};
+
+struct method_set {
+	uint8_t bits[GYRE_METHODS / 8];
+};
+
+static inline bool method_set_has(const struct method_set *set, uint32_t method)
+{
+	return set->bits[method / 8] & (1U << method % 8);
+}
+
+/* Each is a tag, a length and a value on the wire. The numbers are part of the protocol. */
+enum field {
+	FIELD_TERMS = 1,
+	FIELD_NONCE,
+	FIELD_KEY_PROOFS,
+	FIELD_SESSION_PROOF,
+	FIELD_EPOCH,
+	FIELD_GREETING,
+	FIELD_TOKEN,
+	FIELD_SHARD,
+	FIELD_INCARNATION,
+	FIELD_FLAGS,
+	FIELD_IDEMPOTENT,
+	FIELD_ERROR,
+	FIELD_TEXT,
+	FIELDS,
+};
+
+/* Any handshake message. A field that is absent has length 0, and reads as zeros. */
+struct handshake {
+	enum message_type type;
+	uint16_t length[FIELDS];
+	struct terms terms;
+	struct secret nonce;
+	struct proof key_proofs[KEYS_MAX];
+	struct proof session_proof;
+	uint64_t epoch; /* rises with each PROOF of a channel, so that a late one loses */
+	uint8_t greeting[GYRE_GREETING_MAX];
+	struct secret token; /* whoever knows it owns the session */
+	uint32_t shard;
+	uint64_t incarnation;
+	uint32_t flags;
+	struct method_set idempotent;
+	int32_t error;
+	char text[256];
+};
+
+/* Sets a field. */
+void handshake_put(struct handshake *handshake, enum field field, const void *value, size_t length);
+
+/* Sends it, with `filler` bytes of body. False if the link is full. */
+bool handshake_send(struct link *link, const struct handshake *handshake, uint32_t filler);
+
+/* Reads a message's fields, and skips those it does not know. False if they are malformed. */
+bool handshake_read(const struct message *message, struct handshake *handshake);
+
+/* Agrees on terms, or fails and names both sides' values. */
+int terms_agree(const struct terms *client, const struct terms *server, struct terms *agreed);
+
+/* Whether the server's answer keeps within the client's offer. */
+bool terms_honour(const struct terms *offered, const struct terms *agreed);
+
+/* What makes one handshake unlike any other. */
+struct transcript {
+	struct connect_request request;
+	struct secret client_nonce;
+	struct secret server_nonce;
+};
+
+enum claim {
+	CLAIM_SERVER_KEY = 1,
+	CLAIM_CLIENT_KEY,
+	CLAIM_SESSION
+};
+
+/* Shows knowledge of a secret, for this handshake and this claim alone. */
+struct proof proof_make(const struct transcript *transcript, enum claim claim, const void *secret,
+			size_t length);
+bool proof_holds(const struct proof *proof, const struct transcript *transcript, enum claim claim,
+		 const void *secret, size_t length);
+
+/* The nonce that a secret yields for a serial number. */
+struct secret nonce_derive(const struct secret *seed, uint64_t serial);

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a handler can do with a request. */
+#include "env/clock.h"
+#include "rpc/server/server.h"
+
+static const struct gyre_reply empty_reply;
+
+uint32_t gyre_request_method(const struct gyre_request *request)
+{
+	return request->method->number;
+}
+
+struct gyre_session *gyre_request_session(const struct gyre_request *request)
+{
+	return request->session;
+}
+
+struct gyre_reactor *gyre_request_reactor(const struct gyre_request *request)
+{
+	return request->session->reactor;
+}
+
+const void *gyre_request_args(const struct gyre_request *request, size_t *length)
+{
+	if (length)
+		*length = request->args_len;
+	return request->args;
+}
+
+size_t gyre_request_payload_len(const struct gyre_request *request)
+{
+	return request->payload_len;
+}
+
+size_t gyre_request_reply_max(const struct gyre_request *request)
+{
+	return request->reply_max;
+}
+
+const struct iovec *gyre_request_buffer(const struct gyre_request *request, size_t *count)
+{
+	if (count)
+		*count = request->room.count;
+	return request->room.iov;
+}
+
+uint64_t gyre_request_time_left(const struct gyre_request *request)
+{
+	return request->deadline - MIN(clock_now(), request->deadline);
+}
+
+bool gyre_request_cancelled(const struct gyre_request *request)
+{
+	return request->is.cancelled || request->session->state != SESSION_ALIVE;
+}
+
+static inline int check_held(const struct gyre_request *request)
+{
+	int error = reactor_check(request->session->reactor);
+
+	if (unlikely(error) || likely(request->state == REQUEST_RUNNING))
+		return error;
+	if (request->state == REQUEST_FETCHING)
+		return fail(-EBUSY, "the request's payload is moving; wait for the fetch to end");
+	return fail(-EINVAL, "the request has been answered already");
+}
+
+int gyre_request_on_cancel(struct gyre_request *request, gyre_handler_fn fn, void *arg)
+{
+	int error = request->state == REQUEST_FETCHING ? reactor_check(request->session->reactor)
+						       : check_held(request);
+
+	if (error)
+		return error;
+	if (request->is.cancelled)
+		return fail(-ECANCELED, "the request has been cancelled already");
+	request->on_cancel = fn;
+	request->cancel_arg = arg;
+	return 0;
+}
+
+int gyre_request_fetch(struct gyre_request *request, const struct iovec *iov, size_t count,
+		       gyre_done_fn done, void *arg)
+{
+	int error = check_held(request);
+
+	if (error)
+		return error;
+	if (!request->method->own_memory || request->is.fetched || !done)
+		return fail(-EINVAL, "only a GYRE_METHOD_OWN_MEMORY method can fetch its payload, "
+				     "once, and with a callback");
+	if (iov_length(iov, count) < request->payload_len)
+		return fail(-EMSGSIZE, "the payload has %u bytes, and the memory for it only %zu",
+			    request->payload_len, iov_length(iov, count));
+	if (request->is.cancelled)
+		return fail(-ECANCELED, "the request has been cancelled");
+
+	request->state = REQUEST_FETCHING;
+	request->is.fetched = true;
+	request->done = done;
+	request->done_arg = arg;
+	request->vector = vector_of(iov, request->payload_len);
+	if (request->payload_len > request->session->terms.eager_bytes) {
+		request_begin_transfer(request);
+		return 0;
+	}
+	vector_write(&request->vector, 0, request->room.iov[0].iov_base, request->payload_len);
+	request->hold.moved = request->payload_len;
+	request_advance_later(request);
+	return 0;
+}
+
+static int refuse_reply(struct gyre_request *request, size_t args_len, size_t length, size_t room)
+{
+	request_answered(request, -EMSGSIZE);
+	return fail(
+		-EMSGSIZE,
+		"the reply has %zu bytes of arguments and %zu of payload, and there is room for "
+		"%u and %zu",
+		args_len, length, GYRE_ARGS_MAX, room);
+}
+
+/* The arguments go last, because the payload may have been taken from the request's. */
+static inline void answer(struct gyre_request *request, const struct gyre_reply *reply)
+{
+	request->status = reply->status;
+	request->args_len = (uint16_t)reply->args_len;
+	if (reply->args_len > 0)
+		memmove(request->args, reply->args, reply->args_len);
+	request_answered(request, 0);
+}
+
+int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply)
+{
+	int error = check_held(request);
+	_Alignas(8) uint8_t args[GYRE_ARGS_MAX];
+
+	if (unlikely(error))
+		return error;
+	if (!reply)
+		reply = &empty_reply;
+
+	uint32_t room = MIN(request->reply_max, request->room.need.bytes);
+	struct gyre_reply safe = *reply;
+
+	if (unlikely(reply->args_len > GYRE_ARGS_MAX || reply->payload_len > room))
+		return refuse_reply(request, reply->args_len, reply->payload_len, room);
+	request->vector = vector_of(request->room.iov, (uint32_t)reply->payload_len);
+	if (reply->payload && reply->payload != request->room.iov[0].iov_base) {
+		/* The arguments may lie in the buffer that is about to be written. */
+		if (reply->args_len > 0)
+			safe.args = memcpy(args, reply->args, reply->args_len);
+		vector_write(&request->vector, 0, reply->payload, request->vector.length);
+	}
+	answer(request, &safe);
+	return 0;
+}
+
+int gyre_reply_lend(struct gyre_request *request, const struct gyre_reply *reply,
+		    const struct iovec *iov, size_t count, gyre_done_fn released, void *arg)
+{
+	int error = check_held(request);
+	size_t length = iov_length(iov, count);
+
+	if (error)
+		return error;
+	if (!reply)
+		reply = &empty_reply;
+	if (reply->args_len > GYRE_ARGS_MAX || length > request->reply_max)
+		return refuse_reply(request, reply->args_len, length, request->reply_max);
+	request->vector = vector_of(iov, (uint32_t)length);
+	request->done = released;
+	request->done_arg = arg;
+	answer(request, reply);
+	return 0;
+}

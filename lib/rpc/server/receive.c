@@ -1,0 +1,290 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a session does with the client's messages. Its slots are what make calls run at most once.
+ */
+#include "rpc/bulk.h"
+#include "rpc/server/server.h"
+
+/* Two clocks are taken to drift apart by no more than one part in 2^6. */
+#define DRIFT_SHIFT 6
+
+/* The client uses a slot again only after our last word, so that acknowledges the reply. */
+static inline bool begin_next_call(struct server_slot *slot)
+{
+	struct gyre_request *request = slot->request;
+
+	if (request && likely(request->state >= REQUEST_REPLYING)) {
+		if (likely(request->state != REQUEST_ENDING))
+			request_end(request, 0);
+		else
+			request->slot = NULL;
+		slot->request = NULL;
+	} else if (unlikely(request || slot->state == SLOT_WAITING)) {
+		return false;
+	}
+	slot_owe_nothing(slot);
+	slot->sequence++;
+	slot->state = SLOT_OPEN;
+	slot->error = 0;
+	slot->ran = false;
+	return true;
+}
+
+/* The slot of a REQUEST or a CANCEL, moved on to its call if that is a new one; or NULL. */
+static inline struct server_slot *claim_slot(struct gyre_session *session, struct link *link,
+					     const struct wire_header *header)
+{
+	if (likely(header->slot < session->terms.slots)) {
+		struct server_slot *slot = &session->slots[header->slot];
+
+		if (likely(header->sequence == slot->sequence + 1)
+			    ? begin_next_call(slot)
+			    : header->sequence == slot->sequence)
+			return likely(link->state == LINK_OPEN) ? slot : NULL;
+	}
+	wire_violation(link, "a call is out of its slot's order");
+	return NULL;
+}
+
+/* The request that an ACK or DATA is about, or NULL if that call is over. */
+static struct gyre_request *request_of(struct gyre_session *session,
+				       const struct wire_header *header)
+{
+	if (header->slot >= session->terms.slots)
+		return NULL;
+
+	struct server_slot *slot = &session->slots[header->slot];
+
+	return slot->sequence == header->sequence ? slot->request : NULL;
+}
+
+/*
+ * How long a request waited for this reactor. The clocks differ, so it is measured against the
+ * request that came quickest; and it is never more than the time since we last found no traffic.
+ */
+static inline uint64_t time_waited(struct gyre_session *session, uint32_t sent_at)
+{
+	uint64_t now = session->reactor->now;
+	uint32_t apart = (uint32_t)(now >> WIRE_TICK_SHIFT) - sent_at;
+	int64_t drift = (int64_t)((now - session->clock_at) >> (WIRE_TICK_SHIFT + DRIFT_SHIFT));
+	int64_t longest = (int64_t)((now - session->reactor->drained_at) >> WIRE_TICK_SHIFT);
+	int64_t late = (int32_t)(apart - session->clock_offset) - drift;
+
+	late = MIN(MAX(late, 0), longest);
+	session->clock_offset = apart - (uint32_t)late;
+	session->clock_at = now;
+	return (uint64_t)late << WIRE_TICK_SHIFT;
+}
+
+static inline struct need need_of(const struct method *method, const struct message *message,
+				  uint32_t eager_bytes)
+{
+	uint32_t in = message->header->payload_len;
+	uint32_t out = message->header->reply_max;
+	struct need need = { .bytes = MAX(in, out), .class_id = method->class_id };
+
+	if (likely(!message->extension)) {
+		need.tier = need.bytes < BODY_MIN ? TIER_INLINE : TIER_SMALL;
+		need.buffers = need.tier == TIER_SMALL;
+	} else if (method->own_memory) {
+		need.bytes = eager_bytes;
+		need.tier = TIER_SMALL;
+		need.buffers = 1;
+	} else {
+		need.tier = TIER_LARGE;
+		need.buffers = (uint16_t)((need.bytes + GYRE_BUFFER_MAX - 1) / GYRE_BUFFER_MAX);
+	}
+	return need;
+}
+
+static inline void start_call(struct gyre_session *session, struct server_slot *slot,
+			      const struct message *message)
+{
+	const struct wire_header *header = message->header;
+	struct shard *shard = session->shard;
+	const struct method *method =
+		header->method < GYRE_METHODS ? shard->server->by_number[header->method] : NULL;
+	uint64_t allowed = (uint64_t)header->time_left << WIRE_TICK_SHIFT;
+	uint64_t waited = time_waited(session, header->sent_at);
+	struct gyre_request *request = slot->request; /* if it was invited */
+
+	if (unlikely(!method ||
+		     MAX(header->payload_len, header->reply_max) > session->terms.max_payload)) {
+		slot_cancel(slot, method ? -EMSGSIZE : -ENOSYS);
+		return;
+	}
+	if (unlikely(shard->state != SHARD_SERVING)) {
+		slot_owe(slot, MSG_WAIT);
+		return;
+	}
+	if (unlikely(waited >= allowed)) {
+		/* Only the client's clock decides: if the call is still alive, it comes again. */
+		shard->counters.expired++;
+		slot_owe(slot, MSG_INVITE);
+		return;
+	}
+
+	struct need need = need_of(method, message, session->terms.eager_bytes);
+
+	if (unlikely(request) && memcmp(&need, &slot->need, sizeof(need)) != 0) {
+		wire_violation(session->link, "a request changed while it waited");
+		return;
+	}
+	slot->need = need;
+	slot->expires = session->reactor->now + allowed;
+	reactor_timer_by(session->reactor, &session->expiry, slot->expires);
+	if (likely(!request))
+		request = room_admit(slot);
+	if (unlikely(!request))
+		return;
+	request->deadline = slot->expires - waited;
+	request_start(request, method, message);
+}
+
+static inline void take_request(struct gyre_session *session, struct link *link,
+				const struct message *message, const struct frame *frame)
+{
+	const struct wire_header *header = message->header;
+	bool bulk = MAX(header->payload_len, header->reply_max) > link->eager_bytes;
+
+	if (unlikely(!wire_payload_in_place(header, frame, link->eager_bytes) ||
+		     bulk != (message->extension != NULL))) {
+		wire_violation(link, "a request's payload is not where its size puts it");
+		return;
+	}
+
+	struct server_slot *slot = claim_slot(session, link, header);
+
+	if (unlikely(!slot))
+		return;
+	/* The duplicate check: only a call that has not started, or may run again, gets past it. */
+	if (likely(slot->state == SLOT_OPEN) ||
+	    (slot->request && slot->request->state == REQUEST_INVITED)) {
+		start_call(session, slot, message);
+	} else if (slot->request) {
+		request_resume(slot->request, message);
+	} else if (slot->state == SLOT_DONE) {
+		session->shard->counters.duplicates++;
+		slot_fail(slot, slot->error ? slot->error : -ECONNRESET);
+	}
+}
+
+static void take_cancel(struct gyre_session *session, struct link *link,
+			const struct wire_header *header)
+{
+	struct server_slot *slot = claim_slot(session, link, header);
+
+	if (!slot)
+		return;
+	slot_cancel(slot, -ECANCELED);
+
+	/* The last word has to wait for the handler, but the caller's memory need not. */
+	struct gyre_request *request = slot->request;
+
+	if (request && request_is_held(request) && request->is.extended) {
+		request->is.to_let_go = true;
+		request_advance_later(request);
+	}
+}
+
+static void take_ack(struct gyre_request *request)
+{
+	if (request && (request->state == REQUEST_KEPT || request->state == REQUEST_REPLYING))
+		request_end(request, 0);
+}
+
+/* The request that is waiting for exactly this chunk, or NULL. */
+static struct gyre_request *taker_of(struct gyre_session *session, const struct wire_header *header,
+				     const struct frame *frame)
+{
+	struct gyre_request *request = request_of(session, header);
+
+	if (!request ||
+	    (request->state != REQUEST_RECEIVING && request->state != REQUEST_FETCHING) ||
+	    request->is.cancelled || request->is.direct || request->hold.count > 0 ||
+	    header->offset != request->hold.moved || !bulk_fits(header, frame, &request->vector))
+		return NULL;
+	request->is.stalled_ticks = 0;
+	return request;
+}
+
+struct vector *server_place(struct link *link, const struct frame *frame, uint32_t *at)
+{
+	struct gyre_session *session = link->owner;
+	const struct wire_header *header = bulk_header(frame);
+	struct gyre_request *request = header ? taker_of(session, header, frame) : NULL;
+
+	session->heard = true;
+	if (!request)
+		return NULL;
+	*at = header->offset;
+	return &request->vector;
+}
+
+static void take_data(struct gyre_session *session, const struct wire_header *header,
+		      const struct frame *frame)
+{
+	struct gyre_request *request = taker_of(session, header, frame);
+
+	if (!request)
+		return;
+	bulk_receive(header, frame, &request->vector);
+	request->hold.moved += frame->body_len;
+	if (request->hold.moved == request->vector.length)
+		request_advance(request);
+}
+
+/* BYE acknowledges every reply. */
+static void take_bye(struct gyre_session *session)
+{
+	for (uint32_t i = 0; i < session->terms.slots; i++) {
+		struct gyre_request *request = session->slots[i].request;
+
+		if (request && request->state == REQUEST_KEPT)
+			request_end(request, 0);
+	}
+	session_end(session, session->shard->state == SHARD_SERVING ? 0 : -ESHUTDOWN);
+}
+
+static void take_other(struct gyre_session *session, struct link *link,
+		       const struct wire_header *header, const struct frame *frame)
+{
+	switch (header->type) {
+	case MSG_ACK:
+		take_ack(request_of(session, header));
+		break;
+	case MSG_DATA:
+		take_data(session, header, frame);
+		break;
+	case MSG_CANCEL:
+		take_cancel(session, link, header);
+		break;
+	case MSG_PING:
+		session_owe(session, MSG_PONG);
+		break;
+	case MSG_PONG:
+		break;
+	case MSG_BYE:
+		take_bye(session);
+		break;
+	default:
+		wire_violation(link, "it sent a message that no client sends");
+	}
+}
+
+void server_receive(struct link *link, const struct frame *frame)
+{
+	struct gyre_session *session = link->owner;
+
+	session->heard = true;
+	for (uint32_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
+		struct message message;
+
+		if (unlikely(!wire_read(frame, &offset, &message)))
+			wire_violation(link, "a message does not fit its frame");
+		else if (likely(message.header->type == MSG_REQUEST))
+			take_request(session, link, &message, frame);
+		else
+			take_other(session, link, message.header, frame);
+	}
+}

@@ -1,0 +1,347 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A request's states. Whatever else happens to it, it moves on only while its hold is empty, so no
+ * link ever touches memory that has changed hands.
+ */
+#include "env/clock.h"
+#include "env/log.h"
+#include "rpc/server/server.h"
+
+#define LATENCY_SHIFT 6
+
+static void note_latency(const struct gyre_request *request, uint64_t now)
+{
+	uint64_t units = (now - MIN(request->started, now)) >> LATENCY_SHIFT;
+	unsigned bucket = units ? 64U - (unsigned)__builtin_clzll(units) : 0;
+	struct shard *shard = request->session->shard;
+
+	shard->method_stats[request->method->index]
+		.latency[MIN(bucket, GYRE_LATENCY_BUCKETS - 1)]++;
+}
+
+static void report_slow(struct shard *shard, const struct method *method, uint64_t took)
+{
+	shard->counters.slow_handlers++;
+	if (log_due(&shard->slow_logged_at, shard->reactor->now))
+		log_line(
+			GYRE_LOG_WARNING,
+			"the handler of method \"%s\" (%u) held its reactor for %.1f ms; move slow "
+			"work off the reactor, and reply later",
+			method->name, method->number, (double)took / GYRE_MSEC);
+}
+
+static inline void run_handler(struct gyre_request *request)
+{
+	struct shard *shard = request->session->shard;
+	struct gyre_reactor *reactor = shard->reactor;
+	const struct method *method = request->method;
+
+	request->state = REQUEST_RUNNING;
+	request->slot->ran = true;
+	request->started = reactor->now;
+	shard->counters.held++;
+	shard->method_stats[method->index].calls++;
+
+	request->is.in_handler = true;
+	method->handler(request, shard->server->opts.arg);
+	request->is.in_handler = false; /* a reply frees nothing before the end of the turn */
+
+	reactor->now = clock_now();
+	if (!request_is_held(request))
+		note_latency(request, reactor->now);
+	if (unlikely(reactor->now - request->started > shard->server->opts.slow_handler_ns))
+		report_slow(shard, method, reactor->now - request->started);
+}
+
+static bool checksum_holds(const struct gyre_request *request)
+{
+	return likely(!(request->session->terms.features & FEATURE_CHECKSUM)) ||
+	       wire_checksum(request->args, request->args_len, request->vector) ==
+		       request->checksum;
+}
+
+/* Takes from a request what is good for one link only. */
+static void note_exposure(struct gyre_request *request, const struct wire_extension *extension)
+{
+	request->is.known = true;
+	request->is.stalled_ticks = 0;
+	if (likely(!extension) || !request->is.extended)
+		return;
+	memcpy(request->is.segments, extension->count, sizeof(extension->count));
+	/* It may overlap, if the frame's buffer has become the request's. */
+	memmove(room_ledger(request)->segments, extension->segments,
+		(size_t)(request->is.segments[0] + request->is.segments[1]) *
+			sizeof(struct remote_segment));
+}
+
+static inline void take_eager_payload(struct gyre_request *request, const void *payload)
+{
+	struct link *link = request->session->link;
+	struct room *room = &request->room;
+
+	if (request->payload_len >= BODY_MIN && room->need.tier == TIER_SMALL &&
+	    link->transport->exchange) {
+		room->small = link->transport->exchange(link, room->small);
+		room->only.iov_base = room->small->data;
+	} else {
+		copy_bytes(room->iov[0].iov_base, payload, request->payload_len);
+	}
+}
+
+void request_start(struct gyre_request *request, const struct method *method,
+		   const struct message *message)
+{
+	const struct wire_header *header = message->header;
+
+	request->method = method;
+	request->args_len = header->args_len;
+	request->payload_len = header->payload_len;
+	request->reply_max = header->reply_max;
+	request->checksum = header->checksum;
+	request->is.extended = message->extension != NULL;
+	request->is.rerun = request->slot->ran;
+	request->vector = vector_of(request->room.iov, header->payload_len);
+	copy_bytes(request->args, message->args, header->args_len);
+	if (likely(message->payload))
+		take_eager_payload(request, message->payload);
+	note_exposure(request, message->extension);
+
+	if (likely(message->payload)) {
+		if (likely(checksum_holds(request)))
+			run_handler(request);
+		else
+			request_end(request, -EBADMSG);
+	} else if (!method->own_memory) {
+		request->state = REQUEST_RECEIVING;
+		request_begin_transfer(request);
+	} else if (!(request->session->terms.features & FEATURE_CHECKSUM) ||
+		   wire_checksum(request->args, request->args_len, vector_of(NULL, 0)) ==
+			   message->extension->args_checksum) {
+		run_handler(request);
+	} else {
+		request_end(request, -EBADMSG);
+	}
+}
+
+/* Puts the request where its session's pump will find it. */
+static inline void queue_transfer(struct gyre_request *request)
+{
+	struct gyre_session *session = request->session;
+	struct link *link = session->link;
+	enum direction way = request->state == REQUEST_REPLYING ? TO_CLIENT : TO_SERVER;
+
+	request->is.resuming = false;
+	if (unlikely(!link))
+		return;
+	link_schedule(link);
+	if (likely(request->vector.length <= link->eager_bytes)) {
+		request_enqueue(request, &session->replies);
+		return;
+	}
+	request->issued = request->hold.moved;
+	request->is.direct = request->is.segments[way] > 0 && link->remote &&
+			     link->remote->segments(link, &request->vector, UINT_MAX) > 0;
+	request_enqueue(request, &session->transfers);
+}
+
+/* Starts to move `vector`, now or when the client is back. The hold is empty. */
+void request_begin_transfer(struct gyre_request *request)
+{
+	request->hold.moved = 0;
+	request->is.stalled_ticks = 0;
+	if (likely(request->is.known))
+		queue_transfer(request);
+}
+
+/* The client has sent the request again, on a new link. */
+void request_resume(struct gyre_request *request, const struct message *message)
+{
+	struct shard *shard = request->session->shard;
+
+	shard->counters.duplicates++;
+	if (request->is.known || request->state == REQUEST_ENDING)
+		return;
+	note_exposure(request, message->extension);
+	if (request->state == REQUEST_RUNNING || request->queue)
+		return;
+	if (request->state == REQUEST_KEPT) {
+		shard->counters.kept--;
+		request->state = REQUEST_REPLYING;
+	}
+	/* What the client has of an earlier run's reply is not part of this one. */
+	if (request->state == REQUEST_REPLYING && message->extension && !request->is.rerun)
+		request->hold.moved = MAX(request->hold.moved, MIN(message->extension->received,
+								   request->vector.length));
+	request->is.resuming = true;
+	request_advance(request);
+}
+
+/* The one end of a request. */
+static inline void request_free(struct gyre_request *request)
+{
+	struct gyre_session *session = request->session;
+	struct server_slot *slot = request->slot;
+	gyre_done_fn released = request->done;
+
+	if (unlikely(slot)) {
+		slot->request = NULL;
+		slot_fail(slot, request->error);
+	}
+	room_release(request);
+	if (unlikely(session->state != SESSION_ALIVE || session->shard->state != SHARD_SERVING)) {
+		shard_defer_chores(session->shard);
+		if (session->requests == 0)
+			session_became_idle(session);
+	}
+	if (unlikely(released))
+		released(request->error, request->done_arg);
+}
+
+static void finish_fetch(struct gyre_request *request, int error)
+{
+	gyre_done_fn done = request->done;
+
+	request->state = REQUEST_RUNNING;
+	request->done = NULL;
+	done(error, request->done_arg);
+}
+
+static void payload_has_arrived(struct gyre_request *request)
+{
+	bool sound = request->payload_len <= request->session->terms.eager_bytes ||
+		     checksum_holds(request);
+
+	request->is.resuming = false;
+	request_dequeue(request);
+	if (request->state == REQUEST_FETCHING) {
+		if (!sound) {
+			request->is.cancelled = true;
+			request->error = -EBADMSG;
+		}
+		finish_fetch(request, sound ? 0 : -EBADMSG);
+	} else if (sound) {
+		run_handler(request);
+	} else {
+		request_end(request, -EBADMSG);
+	}
+}
+
+/* Takes the next step that was waiting for an empty hold, if there is one. */
+void request_advance(struct gyre_request *request)
+{
+	if (request->hold.count > 0)
+		return;
+	if (request->state == REQUEST_ENDING) {
+		request_dequeue(request);
+		request_free(request);
+		return;
+	}
+	if (request->is.to_let_go) {
+		request->is.to_let_go = false;
+		slot_owe(request->slot, MSG_LET_GO);
+	}
+
+	bool inbound = request->state == REQUEST_RECEIVING || request->state == REQUEST_FETCHING;
+
+	if (inbound && request->is.cancelled) {
+		request_dequeue(request);
+		finish_fetch(request, -ECANCELED);
+	} else if (inbound && request->hold.moved == request->vector.length) {
+		/* A session that is ending has yet to cancel it, and must start no handler. */
+		if (request->session->state == SESSION_ALIVE)
+			payload_has_arrived(request);
+	} else if (request->is.resuming) {
+		queue_transfer(request);
+	}
+}
+
+void request_memory_is_back(struct hold *hold)
+{
+	request_advance(container_of(hold, struct gyre_request, hold));
+}
+
+/* With an error the slot keeps the request until it is free, and then says so. */
+static inline void mark_ending(struct gyre_request *request, int error)
+{
+	struct server_slot *slot = request->slot;
+
+	request->session->shard->counters.kept -= request->state == REQUEST_KEPT;
+	request->state = REQUEST_ENDING;
+	request->error = error;
+	if (unlikely(error)) {
+		request->is.cancelled = true;
+		request->is.stalled_ticks = 0;
+	} else {
+		slot->request = NULL;
+		slot->state = SLOT_DONE;
+		request->slot = NULL;
+	}
+}
+
+/* For a request that no handler holds. */
+void request_end(struct gyre_request *request, int error)
+{
+	mark_ending(request, error);
+	request_dequeue(request);
+	if (likely(request->hold.count == 0))
+		request_free(request);
+}
+
+/* The handler has replied, or failed to with `error`. */
+void request_answered(struct gyre_request *request, int error)
+{
+	struct shard *shard = request->session->shard;
+
+	if (unlikely(request->is.cancelled))
+		error = request->error;
+	shard->counters.held--;
+	shard->method_stats[request->method->index].errors += error != 0 || request->status != 0;
+	if (!request->is.in_handler)
+		note_latency(request, clock_now());
+	if (unlikely(error)) {
+		mark_ending(request, error);
+		request_advance_later(request);
+		return;
+	}
+	request->state = REQUEST_REPLYING;
+	request->checksum = 0;
+	if (unlikely(request->session->terms.features & FEATURE_CHECKSUM))
+		request->checksum =
+			wire_checksum(request->args, request->args_len, request->vector);
+	request_begin_transfer(request);
+}
+
+void request_reply_sent(struct gyre_request *request)
+{
+	struct server_slot *slot = request->slot;
+
+	if (request->method->idempotent) {
+		request_end(request, 0);
+		slot->state = SLOT_OPEN;
+		return;
+	}
+	request_dequeue(request);
+	request->state = REQUEST_KEPT;
+	request->session->shard->counters.kept++;
+}
+
+/* The caller has stopped waiting. A handler that holds the request is told, and still answers. */
+void request_cancel(struct gyre_request *request, int error)
+{
+	gyre_handler_fn tell = request->on_cancel;
+
+	if (request->is.cancelled)
+		return;
+	if (!request_is_held(request)) {
+		request_end(request, error);
+		return;
+	}
+	request->is.cancelled = true;
+	request->is.stalled_ticks = 0;
+	request->error = error;
+	if (request->state == REQUEST_FETCHING)
+		request_advance_later(request);
+	if (tell)
+		tell(request, request->cancel_arg);
+}

@@ -1,0 +1,392 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The server's side of lib/rpc.
+ *
+ *   server.c    making, listening and closing; the part that the control thread owns
+ *   shard.c     a server on one reactor, and draining it
+ *   greeter.c   a link, from its connect request to the end of its handshake
+ *   session.c   a session across links, and its timers
+ *   room.c      requests and buffers for calls, and who waits for them
+ *   request.c   a request's states; receive.c and send.c have its messages
+ *   handler.c   what a handler can do with it
+ */
+#pragma once
+
+#include <gyre/request.h>
+#include <gyre/server.h>
+
+#include "rpc/handshake.h"
+
+#define SESSION_BUCKETS 4096U
+#define METHOD_NAME_MAX 64U
+
+struct method {
+	gyre_handler_fn handler;
+	uint16_t number;
+	uint16_t index;
+	uint8_t class_id;
+	bool idempotent;
+	bool own_memory;
+	char name[METHOD_NAME_MAX];
+};
+
+/* What a call needs besides a request. Calls wait only behind others of their class and tier. */
+enum tier {
+	TIER_INLINE,
+	TIER_SMALL,
+	TIER_LARGE,
+	TIERS
+};
+
+#define LANES (GYRE_CLASSES * TIERS)
+
+struct need {
+	uint32_t bytes; /* of the request's buffer */
+	uint16_t buffers;
+	uint8_t class_id;
+	uint8_t tier;
+};
+
+/* Buffers for one largest call of a class, which any shard may claim when the pool is empty. */
+struct reserve {
+	atomic_bool claimed;
+	struct buffer *small;
+	struct iovec *large;
+	uint32_t large_count;
+};
+
+struct keyring {
+	unsigned count;
+	uint8_t key[KEYS_MAX][GYRE_KEY_BYTES];
+};
+
+struct gyre_server {
+	/* Fixed once it is made. */
+	struct gyre *gyre;
+	struct gyre_server_opts opts;
+	const struct method *by_number[GYRE_METHODS];
+	struct method *methods;
+	struct method_set idempotent;
+	uint64_t incarnation;
+	uint32_t share[TIERS]; /* the buffers that one session may hold in one class */
+	uint8_t greeting[GYRE_GREETING_MAX];
+
+	/* Shared by the shards. */
+	struct reserve reserves[GYRE_CLASSES];
+	atomic_uint sessions;
+	atomic_uint handshakes;
+	_Atomic(struct shard *) by_reactor[REACTORS_MAX];
+
+	/* The control thread's. */
+	struct service service;
+	struct shard *shards[REACTORS_MAX]; /* those that links are sent to */
+	unsigned shard_limit;               /* none has a higher number */
+	unsigned shards_alive;
+	unsigned shards_unreported;
+	LIST_HEAD(, listener) listeners;
+	struct keyring keys;
+	bool closing;
+	int close_error;
+	gyre_done_fn closed;
+	void *closed_arg;
+};
+
+TAILQ_HEAD(request_queue, gyre_request);
+TAILQ_HEAD(slot_queue, server_slot);
+
+/* A session's calls in one lane. The lane serves its sessions in rotation. */
+struct session_lane {
+	struct slot_queue waiting;
+	TAILQ_ENTRY(session_lane) entry;
+	bool in_rotation;
+	uint32_t buffers; /* that its requests hold */
+};
+
+TAILQ_HEAD(rotation, session_lane);
+
+struct shard_class {
+	struct gyre_request *requests; /* only the first `used` have ever been touched */
+	uint32_t used;
+	struct gyre_request *spare; /* a stack */
+	bool short_of_requests;
+	unsigned first_tier;
+	struct rotation lanes[TIERS];
+};
+
+enum shard_state {
+	SHARD_SERVING,
+	SHARD_DRAINING,
+	SHARD_UNLISTING, /* it has asked the control thread to send it no more links */
+	SHARD_UNLISTED,
+	SHARD_REPORTED, /* it lingers only for requests that handlers still hold */
+};
+
+struct greeter;
+
+LIST_HEAD(session_list, gyre_session);
+
+struct shard {
+	struct gyre_server *server;
+	struct gyre_reactor *reactor;
+	enum shard_state state;
+	struct gyre_shard_stats counters;
+	struct gyre_method_stats *method_stats;
+	struct shard_class classes[GYRE_CLASSES];
+	struct request_queue ready; /* to be advanced at the end of the turn */
+	struct task chores;
+	struct task invite;
+	struct task hungry;
+	uint64_t slow_logged_at;
+	uint64_t lost_logged_at;
+
+	LIST_HEAD(, greeter) greeters;
+	struct session_list sessions; /* those that have ended too, while they have requests */
+	struct session_list buckets[SESSION_BUCKETS];
+
+	struct tenant tenant;
+	struct timer limit;
+	bool overdue;
+	int error;
+	struct job join, leave, unlist, unlisted, report, free;
+
+	/* The control thread uses these too. */
+	int number;
+	atomic_uint load; /* sessions and handshakes */
+	atomic_bool draining;
+	_Atomic uint64_t deadline;
+	gyre_done_fn left;
+	void *left_arg;
+};
+
+enum slot_state {
+	SLOT_DONE,    /* its call is over */
+	SLOT_OPEN,    /* its call may start when the request comes again */
+	SLOT_WAITING, /* for room */
+	SLOT_BUSY,    /* it has a request */
+};
+
+struct server_slot {
+	struct gyre_request *request;
+	uint32_t sequence;
+	enum slot_state state;
+	uint64_t expires;
+	int32_t error;          /* the last word, if that is not a reply */
+	bool ran;               /* a handler has, for this sequence number */
+	enum message_type owed; /* WAIT, INVITE, LET_GO or FAILURE; or 0 */
+	struct need need;
+	struct gyre_session *session;
+	TAILQ_ENTRY(server_slot) owing;
+	TAILQ_ENTRY(server_slot) waiting;
+};
+
+enum session_state {
+	SESSION_ALIVE,
+	SESSION_ENDING, /* its requests are yet to be cancelled */
+	SESSION_ENDED,  /* it waits for the last of them */
+};
+
+struct gyre_session {
+	struct shard *shard;
+	struct gyre_reactor *reactor;
+	struct link *link; /* or NULL */
+	struct terms terms;
+	enum session_state state;
+	bool heard;
+	bool owes_welcome;
+	uint32_t words_owed; /* a bit for each message type */
+	uint32_t requests;
+	struct slot_queue owing;
+	struct request_queue replies;
+	struct request_queue transfers;
+	struct timer expiry;
+	/* The client's clock against ours, by the request that came quickest. */
+	uint32_t clock_offset;
+	uint64_t clock_at;
+	void *user;
+	struct session_lane lanes[LANES];
+
+	struct timer pulse;
+	uint32_t quiet_ticks;
+	bool opened;
+	int error;
+	struct task ending;
+	struct secret channel;
+	struct secret token;
+	uint64_t epoch;
+	uint32_t welcome_flags;
+	LIST_ENTRY(gyre_session) entry;
+	LIST_ENTRY(gyre_session) bucket;
+	char peer[GYRE_ADDRESS_MAX];
+	struct server_slot slots[];
+};
+
+enum request_state {
+	REQUEST_INVITED,   /* its room is set aside, and the client is to send it again */
+	REQUEST_RECEIVING, /* its payload is moving, ahead of the handler */
+	REQUEST_RUNNING,   /* the handler has it */
+	REQUEST_FETCHING,  /* and its payload is moving */
+	REQUEST_REPLYING,
+	REQUEST_KEPT, /* until the reply is acknowledged */
+	REQUEST_ENDING,
+};
+
+/* A request's buffers. What a bulk request must remember lives in the small one's last page. */
+struct room {
+	struct need need;
+	struct buffer *small;
+	struct buffer *table; /* for `iov`, if that is too long for the ledger */
+	struct reserve *reserve;
+	struct iovec *iov;
+	uint32_t count;
+	struct iovec only;
+};
+
+struct ledger {
+	struct remote_segment segments[SEGMENTS_MAX];
+	struct iovec iov[(PAGE_BYTES - SEGMENTS_MAX * sizeof(struct remote_segment)) /
+			 sizeof(struct iovec)];
+};
+
+struct gyre_request {
+	struct gyre_session *session;
+	struct server_slot *slot; /* NULL once the slot has moved on */
+	const struct method *method;
+	enum request_state state;
+	struct {
+		bool known;    /* the client has named it on the link in use */
+		bool resuming; /* its transfer is to start, once the hold is empty */
+		bool direct;   /* by READ or WRITE */
+		bool extended;
+		bool rerun;
+		bool fetched;
+		bool cancelled;
+		bool to_let_go; /* the client waits for LET_GO */
+		bool in_handler;
+		uint8_t stalled_ticks;
+		uint8_t segments[DIRECTIONS];
+	} is;
+	uint16_t args_len;
+	uint32_t payload_len;
+	uint32_t reply_max;
+	uint32_t checksum;
+	int32_t status;
+	int error; /* why it was cancelled, or ended */
+	uint64_t started;
+	uint64_t deadline;
+	struct request_queue *queue; /* that it is in, or NULL */
+	TAILQ_ENTRY(gyre_request) entry;
+	struct gyre_request *next_spare;
+	struct room room;
+
+	/* The payload that is moving: first the call's, then the reply's. */
+	struct vector vector;
+	uint32_t issued;
+	struct hold hold; /* its `moved` is how much is known to have arrived */
+
+	gyre_handler_fn on_cancel;
+	void *cancel_arg;
+	gyre_done_fn done; /* of a fetch, or of a reply that was lent */
+	void *done_arg;
+	_Alignas(8) uint8_t args[GYRE_ARGS_MAX]; /* and then the reply's */
+	_Alignas(16) uint8_t bytes[BODY_MIN];    /* the buffer, if it is small enough */
+};
+
+/* server.c: on the control thread. */
+void server_shard_reported(struct gyre_server *server, int error, bool freed);
+void server_shard_freed(struct gyre_server *server);
+
+/* shard.c: the first three on the control thread. */
+int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int number);
+void shard_ask_to_leave(struct shard *shard, uint64_t deadline);
+int shard_choose(struct gyre_server *server, const struct connect_request *request,
+		 struct shard **shard);
+
+static inline void shard_defer_chores(struct shard *shard)
+{
+	reactor_defer(shard->reactor, &shard->chores);
+}
+
+/* greeter.c: the first on the control thread. */
+int greeter_admit(struct gyre_server *server, struct link *link);
+void greeters_dismiss(struct shard *shard);
+
+/* session.c: the first on the control thread. */
+struct gyre_session *session_new(uint32_t slots);
+void session_begin(struct gyre_session *session, struct shard *shard, const struct terms *terms,
+		   const struct secret *channel);
+struct gyre_session *session_find(struct shard *shard, const struct transcript *transcript,
+				  const struct proof *proof);
+void session_attach(struct gyre_session *session, struct link *link, uint64_t epoch, bool resumed);
+void session_drain(struct gyre_session *session);
+void session_end(struct gyre_session *session, int error);
+void session_became_idle(struct gyre_session *session);
+void session_owe(struct gyre_session *session, enum message_type type);
+void slot_owe(struct server_slot *slot, enum message_type type);
+void slot_fail(struct server_slot *slot, int error);
+void slot_cancel(struct server_slot *slot, int error);
+
+static inline void session_schedule(struct gyre_session *session)
+{
+	if (likely(session->link))
+		link_schedule(session->link);
+}
+
+static inline void slot_owe_nothing(struct server_slot *slot)
+{
+	if (unlikely(slot->owed))
+		TAILQ_REMOVE(&slot->session->owing, slot, owing);
+	slot->owed = 0;
+}
+
+/* room.c: the first two on any thread. */
+int reserves_init(struct gyre_server *server);
+void reserves_fini(struct gyre_server *server);
+void lanes_init(struct shard *shard);
+struct gyre_request *room_admit(struct server_slot *slot);
+void room_stop_waiting(struct server_slot *slot);
+void room_release(struct gyre_request *request);
+struct ledger *room_ledger(const struct gyre_request *request);
+
+/* request.c */
+void request_start(struct gyre_request *request, const struct method *method,
+		   const struct message *message);
+void request_resume(struct gyre_request *request, const struct message *message);
+void request_advance(struct gyre_request *request);
+void request_memory_is_back(struct hold *hold);
+void request_begin_transfer(struct gyre_request *request);
+void request_answered(struct gyre_request *request, int error);
+void request_reply_sent(struct gyre_request *request);
+void request_cancel(struct gyre_request *request, int error);
+void request_end(struct gyre_request *request, int error);
+
+static inline bool request_is_held(const struct gyre_request *request)
+{
+	return request->state == REQUEST_RUNNING || request->state == REQUEST_FETCHING;
+}
+
+static inline void request_dequeue(struct gyre_request *request)
+{
+	if (request->queue)
+		TAILQ_REMOVE(request->queue, request, entry);
+	request->queue = NULL;
+}
+
+static inline void request_enqueue(struct gyre_request *request, struct request_queue *queue)
+{
+	request_dequeue(request);
+	TAILQ_INSERT_TAIL(queue, request, entry);
+	request->queue = queue;
+}
+
+/* Advances it at the end of the turn: callbacks must not run inside the application's own call. */
+static inline void request_advance_later(struct gyre_request *request)
+{
+	request_enqueue(request, &request->session->shard->ready);
+	shard_defer_chores(request->session->shard);
+}
+
+/* send.c, receive.c */
+void server_pump(struct link *link);
+void server_receive(struct link *link, const struct frame *frame);
+struct vector *server_place(struct link *link, const struct frame *frame, uint32_t *at);
