@@ -126,8 +126,11 @@ void chart_print(const struct result *results, unsigned count)
 	const struct style *style = console_has_utf8() ? &unicode : &ascii;
 	struct axis axis = fit_axis(results, count);
 
-	printf("\nround trips, each run scaled to its own peak; a dot stands for a few calls\n\n");
-	for (unsigned i = 0; i < count; i++)
+	printf("\nround trips, each run scaled to its own peak; a dot stands for a few calls\n");
+	for (unsigned i = 0; i < count; i++) {
+		if (i == 0 || results[i].size != results[i - 1].size)
+			putchar('\n');
 		print_bars(&results[i], axis, style);
+	}
 	print_axis(axis, style);
 }
