@@ -1,0 +1,3 @@
+subdir('lab')
+subdir('package')
+subdir('soak')
