@@ -45,6 +45,7 @@ struct ibv_send_wr *send_add(struct rdma_link *link, enum ibv_wr_opcode opcode,
 	wr->num_sge = 0;
 	wr->opcode = opcode;
 	wr->send_flags = 0;
+	wr->imm_data = 0; /* Soft-RoCE refuses a bind that has any */
 	link->pending[link->sent++ % SEND_RING] = pending;
 	if (pending.hold)
 		pending.hold->count++;
