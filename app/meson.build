@@ -1,1 +1,3 @@
 subdir('hello')
+subdir('common')
+subdir('perf')

@@ -1,3 +1,7 @@
 subdir('lab')
 subdir('package')
 subdir('soak')
+if is_variable('gyre_perf')
+  subdir('bench')
+  subdir('perf')
+endif
