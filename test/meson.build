@@ -5,3 +5,4 @@ if is_variable('gyre_perf')
   subdir('bench')
   subdir('perf')
 endif
+subdir('unit')

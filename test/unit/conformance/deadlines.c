@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Calls that end early, by deadline or by cancelling, and the fence that follows them. */
+#include "fixture.h"
+
+static void note_cancel(struct gyre_request *request, void *done)
+{
+	note_done(gyre_request_cancelled(request) ? -ECANCELED : 0, done);
+}
+
+TEST(a_deadline_ends_a_call_that_its_handler_still_holds)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	uint64_t start = gyre_now();
+	struct call *call = start_with_near_deadline(pair, call_new(HOLD, 64, 64));
+	struct gyre_request *request = server_take(pair.server);
+
+	CHECK_FAILS(call, -ETIMEDOUT, GYRE_MAY_HAVE_RUN);
+	CHECK_GE(gyre_now() - start, call->spec.timeout_ns);
+	AWAIT(gyre_request_cancelled(request) && !gyre_request_time_left(request));
+	CHECK_EQ(gyre_request_on_cancel(request, note_cancel, done_new()), -ECANCELED);
+	server_answer(pair.server, request);
+	CHECK(round_trip(pair.client, 64, 64));
+}
+
+TEST(a_call_with_no_deadline_has_its_channels)
+{
+	struct gyre_channel_opts opts = channel_opts();
+
+	opts.timeout_ns = 10 * GYRE_MSEC;
+	CHECK_FAILS(ask(client_new(vacant_address(), &opts), WORK, 0, 0), -ETIMEDOUT, GYRE_NOT_RUN);
+}
+
+TEST(a_call_that_is_to_fail_fast_does_not_wait_for_a_server)
+{
+	struct client *client = client_new(vacant_address(), NULL);
+	struct call *patient = ask(client, WORK, 0, 0);
+	struct call *early = call_new(WORK, 0, 0);
+	struct call *late = call_new(WORK, 0, 0);
+
+	early->spec.flags = late->spec.flags = GYRE_CALL_FAIL_FAST;
+	CHECK_FAILS(call_start(client, early), -ENOTCONN, GYRE_NOT_RUN);
+	client_down(client);
+	CHECK_EQ(call_try(client, late), -ENOTCONN);
+	CHECK_EQ(patient->completions, 0);
+}
+
+TEST(a_cancel_reaches_the_handler)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *call = ask(pair.client, HOLD, 64, 64);
+	struct gyre_request *request = server_take(pair.server);
+	struct done *told = done_new();
+
+	CHECK_OK(gyre_request_on_cancel(request, note_cancel, told));
+	call_cancel(call);
+	CHECK_EQ(gyre_call_cancel(pair.client->channel, call->id), -ENOENT);
+	CHECK_FAILS(call, -ECANCELED, GYRE_MAY_HAVE_RUN);
+	CHECK_EQ(done_await(told), -ECANCELED);
+	server_answer(pair.server, request);
+	AWAIT(server_stats(pair.server).requests == 0);
+}
+
+TEST(a_call_that_is_cancelled_before_it_is_sent_never_runs)
+{
+	struct server *server = server_new(NULL);
+	struct client *client = client_new(server->address, NULL);
+	struct call *call = ask(client, WORK, 64, 64);
+
+	call_cancel(call);
+	CHECK_FAILS(call, -ECANCELED, GYRE_NOT_RUN);
+	CHECK(round_trip(client, 0, 0));
+	CHECK_EQ(server->runs, 1);
+}
+
+TEST(an_old_id_and_a_late_reply_never_touch_a_new_call)
+{
+	struct gyre_channel_opts opts = channel_opts();
+
+	opts.depth = 1;
+
+	struct pair pair = pair_new(NULL, &opts);
+	struct call *old = ask(pair.client, HOLD, 0, 64);
+	struct gyre_request *request = server_take(pair.server);
+	struct call *new = call_new(WORK, 0, 64);
+
+	call_cancel(old);
+	call_await(old);
+	server_answer(pair.server, request);
+	AWAIT(call_try(pair.client, new) == 0);
+	CHECK(new->id &&new->id != old->id);
+	CHECK_EQ(gyre_call_cancel(pair.client->channel, old->id), -ENOENT);
+	CHECK_EQ(gyre_call_cancel(pair.client->channel, 0), -ENOENT);
+	CHECK_EQ(gyre_call_cancel(pair.client->channel, UINT64_MAX), -ENOENT);
+	CHECK(call_succeeds(new));
+}
+
+TEST(a_fence_with_nothing_before_it_completes)
+{
+	CHECK_OK(done_await(fence_start(pair_new(NULL, NULL).client, NEVER)));
+}
+
+TEST(a_fence_waits_until_an_abandoned_call_can_take_no_effect)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *abandoned = ask(pair.client, HOLD, 64, 0);
+	struct gyre_request *request = server_take(pair.server);
+
+	call_cancel(abandoned);
+	CHECK_FAILS(abandoned, -ECANCELED, GYRE_MAY_HAVE_RUN);
+
+	struct done *fence = fence_start(pair.client, NEVER);
+	struct call *later = ask(pair.client, HOLD, 0, 0);
+
+	CHECK(round_trip(pair.client, 64, 64));
+	CHECK_EQ(done_await(fence_start(pair.client, 10 * GYRE_MSEC)), -ETIMEDOUT);
+	CHECK_EQ(fence->count, 0);
+	server_answer(pair.server, request);
+	CHECK_OK(done_await(fence));
+	CHECK_EQ(later->completions, 0);
+}
+
+TEST(closing_a_channel_ends_its_fences)
+{
+	struct pair pair = pair_new(NULL, NULL);
+
+	ask(pair.client, HOLD, 0, 0);
+	AWAIT(pair.server->held_count);
+
+	struct done *fence = fence_start(pair.client, NEVER);
+
+	client_close(pair.client, 0);
+	CHECK_EQ(done_await(fence), -ESHUTDOWN);
+}
+
+TEST(a_request_whose_time_runs_out_while_it_waits_for_room_never_runs)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.max_requests = 1;
+
+	struct pair pair = pair_new(&opts, NULL);
+	struct call *first = ask(pair.client, HOLD, 0, 0);
+	struct gyre_request *request = server_take(pair.server);
+	struct call *hasty = call_new(WORK, 64, 0);
+
+	hasty->spec.timeout_ns = 20 * GYRE_MSEC;
+	CHECK_EQ(call_await(call_start(pair.client, hasty))->error, -ETIMEDOUT);
+	server_answer(pair.server, request);
+	CHECK(call_succeeds(first));
+	CHECK_OK(done_await(fence_start(pair.client, NEVER)));
+	CHECK_EQ(pair.server->runs, 1);
+}
+
+TEST(a_request_whose_time_runs_out_while_its_server_is_stalled_is_dropped)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *patient = call_new(WORK, 64, 0);
+	struct call *hasty = call_new(WORK, 64, 0);
+
+	CHECK(round_trip(pair.client, 0, 0));
+	reactor_pause(pair.server->reactor);
+	hasty->spec.timeout_ns = 10 * GYRE_MSEC;
+	call_start(pair.client, hasty);
+	call_start(pair.client, patient);
+	CHECK_EQ(call_await(hasty)->error, -ETIMEDOUT);
+	linger(5 * hasty->spec.timeout_ns);
+
+	reactor_resume(pair.server->reactor);
+	CHECK(call_succeeds(patient));
+	CHECK_OK(done_await(fence_start(pair.client, NEVER)));
+	CHECK_EQ(pair.server->runs, 2);
+	if (hasty->result.outcome == GYRE_MAY_HAVE_RUN)
+		CHECK_EQ(server_stats(pair.server).expired, 1);
+}

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Closing channels, servers and reactors while they have work, and handing over to a successor. */
+#include "fixture.h"
+
+TEST(a_closing_channel_lets_its_calls_finish)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct gyre_channel *channel = pair.client->channel;
+	struct call **calls = ask_many(pair.client, 4, HOLD, 9 * KIB, 9 * KIB);
+
+	CHECK_OK(gyre_channel_close(channel, NEVER, note_done, pair.client->finished));
+	CHECK_EQ(gyre_channel_close(channel, 0, NULL, NULL), -EALREADY);
+	CHECK_EQ(call_try(pair.client, call_new(WORK, 0, 0)), -ESHUTDOWN);
+	pair.client->channel = NULL;
+	AWAIT(pair.server->held_count == 4);
+	CHECK_EQ(pair.client->finished->count, 0);
+
+	server_release(pair.server);
+	CHECK_OK(done_await(pair.client->finished));
+	for (unsigned i = 0; i < 4; i++)
+		CHECK_EQ(calls[i]->completions, 1);
+	CHECK(all_succeed(calls, 4));
+	AWAIT(pair.server->closed);
+	CHECK_OK(pair.server->close_error);
+}
+
+TEST(a_closing_channel_ends_the_calls_that_outlast_its_drain)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.depth = 1;
+
+	struct pair pair = pair_new(&opts, NULL);
+	struct call **calls = ask_many(pair.client, 2, HOLD, 64, 64);
+
+	AWAIT(pair.server->held_count);
+	client_close(pair.client, 5 * GYRE_MSEC);
+	CHECK_EQ(done_await(pair.client->finished), -ETIMEDOUT);
+	CHECK_FAILS(calls[0], -ESHUTDOWN, GYRE_MAY_HAVE_RUN);
+	CHECK_FAILS(calls[1], -ESHUTDOWN, GYRE_NOT_RUN);
+}
+
+TEST(a_channel_can_be_closed_at_any_step_of_its_connecting)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.session_timeout_ns = 100 * GYRE_MSEC * slowdown();
+
+	struct server *server = server_new(&opts);
+	struct gyre_reactor *reactor = reactor_new();
+	bool was_up = false;
+
+	for (unsigned steps = 0; !was_up; steps += 1 + steps / 4) {
+		struct client *client = client_open(reactor, server->address, NULL);
+
+		for (unsigned i = 0; i < steps; i++)
+			step();
+		was_up = client->ups;
+		client_close(client, 0);
+		CHECK_OK(done_await(client->finished));
+	}
+	AWAIT(server->closed == server->opened);
+	AWAIT(!reactor_stats(reactor).links && !reactor_stats(server->reactor).links);
+}
+
+TEST(a_closing_server_finishes_what_it_started_and_leaves_the_rest_to_its_successor)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	uint64_t incarnation = pair.client->incarnation;
+	struct call *started = ask(pair.client, HOLD, 64, MIB);
+	struct gyre_request *request = server_take(pair.server);
+
+	server_close(pair.server, NEVER);
+	linger(5 * GYRE_MSEC);
+
+	struct call *later = ask(pair.client, WORK, MIB, 64);
+
+	linger(5 * GYRE_MSEC);
+	CHECK(!gyre_request_cancelled(request));
+	CHECK_EQ(pair.server->finished->count, 0);
+	server_answer(pair.server, request);
+	CHECK(call_succeeds(started));
+	CHECK_OK(done_await(pair.server->finished));
+	CHECK_EQ(pair.server->close_error, -ESHUTDOWN);
+	CHECK_EQ(later->completions, 0);
+
+	struct server *successor = server_start(pair.server->reactor, NULL, pair.server->address);
+
+	CHECK(call_succeeds(later));
+	CHECK_EQ(pair.server->runs, 1);
+	CHECK_EQ(successor->runs, 1);
+	CHECK(pair.client->incarnation != incarnation);
+}
+
+TEST(rolling_upgrades_under_load_fail_no_call_and_repeat_none)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct load *eager = load_start(pair.client, (struct load_opts){ WORK, 16, 512, 512 });
+	struct load *bulk =
+		load_start(pair.client, (struct load_opts){ WORK, 2, 200 * KIB, 9 * KIB });
+	struct server *server = pair.server;
+	unsigned runs = 0;
+
+	for (unsigned i = 0; i < rounds(10); i++) {
+		struct server *former = server;
+
+		load_advance(bulk, 1 + i % 3);
+		server_close(former, NEVER);
+		server = server_start(former->reactor, NULL, former->address);
+		CHECK_OK(done_await(former->finished));
+		runs += former->runs;
+	}
+	CHECK_EQ(load_stop(eager) + load_stop(bulk), 0);
+	CHECK_EQ(runs + server->runs, eager->succeeded + bulk->succeeded);
+}
+
+TEST(a_closing_server_cancels_the_requests_that_outlast_its_drain)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *call = ask(pair.client, HOLD, 64, 64);
+	struct gyre_request *request = server_take(pair.server);
+
+	server_close(pair.server, 5 * GYRE_MSEC);
+	CHECK_EQ(done_await(pair.server->finished), -ETIMEDOUT);
+	CHECK(gyre_request_cancelled(request));
+	CHECK_EQ(pair.server->closed, 0);
+	server_answer(pair.server, request);
+	AWAIT(pair.server->closed);
+
+	struct server *successor = server_start(pair.server->reactor, NULL, pair.server->address);
+
+	CHECK_FAILS(call, -ECONNRESET, GYRE_MAY_HAVE_RUN);
+	CHECK_EQ(successor->runs, 0);
+}
+
+TEST(a_draining_reactor_leaves_its_servers_and_closes_its_channels)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct gyre_reactor *reactor = pair.server->reactor;
+	struct gyre_channel *channel;
+	struct gyre_shard_stats stats;
+	struct done *drained = done_new();
+
+	CHECK_OK(gyre_channel_open(reactor, pair.server->address, NULL, &channel));
+	AWAIT(pair.server->opened == 2);
+	CHECK_REFUSED(gyre_reactor_destroy(reactor), -EBUSY, "drain");
+	CHECK_OK(gyre_reactor_drain(reactor, NEVER, note_done, drained));
+	CHECK_EQ(gyre_reactor_drain(reactor, 0, note_done, drained), -EALREADY);
+	CHECK_OK(done_await(drained));
+	CHECK_EQ(gyre_channel_open(reactor, pair.server->address, NULL, &channel), -ESHUTDOWN);
+	CHECK_EQ(pair.server->closed, 2);
+	CHECK_EQ(reactor_stats(reactor).links, 0);
+	CHECK_EQ(gyre_shard_stats(pair.server->handle, reactor, &stats, sizeof(stats)), -ENOENT);
+	CHECK_EQ(gyre_server_join(pair.server->handle, reactor, NULL), -ESHUTDOWN);
+}

@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Counters, what each call is waiting for, and the warning about a slow handler. */
+#include "fixture.h"
+
+static struct gyre_method_stats method_stats(struct server *server, uint32_t method)
+{
+	struct gyre_method_stats stats;
+
+	CHECK_OK(gyre_method_stats(server->handle, server->reactor, method, &stats, sizeof(stats)));
+	return stats;
+}
+
+/* How many answers took 2^(bucket + 5) ns or longer. */
+static uint64_t answers_from(struct gyre_method_stats stats, unsigned bucket)
+{
+	uint64_t sum = 0;
+
+	while (bucket < GYRE_LATENCY_BUCKETS)
+		sum += stats.latency[bucket++];
+	return sum;
+}
+
+TEST(calls_and_errors_are_counted_on_both_sides)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct gyre_method_stats stats;
+
+	CHECK(all_succeed(ask_many(pair.client, 5, WORK, 64, 64), 5));
+	call_await(ask(pair.client, CUSTOM + 1, 0, 0));
+
+	struct call *call = ask(pair.client, HOLD, 0, 0);
+	struct gyre_request *request = server_take(pair.server);
+
+	linger(3 * GYRE_MSEC);
+	CHECK_OK(gyre_reply(request, &(struct gyre_reply){ .status = 1 }));
+	call_await(call);
+
+	CHECK_EQ(client_stats(pair.client).calls, 7);
+	CHECK_EQ(client_stats(pair.client).errors, 1);
+	CHECK_EQ(client_stats(pair.client).in_flight, 0);
+	CHECK_EQ(server_stats(pair.server).sessions, 1);
+	CHECK_EQ(method_stats(pair.server, WORK).calls, 5);
+	CHECK_EQ(method_stats(pair.server, WORK).errors, 0);
+	CHECK_EQ(answers_from(method_stats(pair.server, WORK), 0), 5);
+	CHECK_EQ(method_stats(pair.server, HOLD).errors, 1);
+	CHECK_EQ(answers_from(method_stats(pair.server, HOLD), 16), 1);
+	CHECK_EQ(gyre_method_stats(pair.server->handle, pair.server->reactor, CUSTOM + 1, &stats,
+				   sizeof(stats)),
+		 -ENOENT);
+}
+
+TEST(statistics_fill_no_more_than_the_size_that_is_given)
+{
+	struct client *client = pair_new(NULL, NULL).client;
+	struct gyre_channel_stats stats = { .calls = 99 };
+
+	CHECK_OK(gyre_channel_stats(client->channel, &stats,
+				    offsetof(struct gyre_channel_stats, calls)));
+	CHECK_EQ(stats.state, GYRE_CHANNEL_UP);
+	CHECK_EQ(stats.calls, 99);
+}
+
+static void keep_info(const struct gyre_call_info *call, void *copy)
+{
+	*(struct gyre_call_info *)copy = *call;
+}
+
+TEST(a_call_shows_that_it_waits_for_a_link)
+{
+	struct client *client = client_new(vacant_address(), NULL);
+	struct call *call = ask(client, HOLD, 0, 0);
+	struct gyre_call_info info = { 0 };
+
+	linger(3 * GYRE_MSEC);
+	CHECK_OK(gyre_channel_calls(client->channel, keep_info, &info));
+	CHECK_EQ(info.id, call->id);
+	CHECK_EQ(info.method, HOLD);
+	CHECK_EQ(info.waiting_for, GYRE_WAIT_LINK);
+	CHECK_GE(info.age_ns, 2 * GYRE_MSEC);
+}
+
+TEST(calls_show_that_they_wait_for_a_handler_for_room_or_for_a_slot)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.max_requests = 1;
+	opts.depth = 3;
+
+	struct pair pair = pair_new(&opts, NULL);
+
+	ask_many(pair.client, 6, HOLD, 64, 0);
+	AWAIT(client_waiting(pair.client, GYRE_WAIT_BUFFER) == 2);
+	CHECK_EQ(client_waiting(pair.client, GYRE_WAIT_HANDLER), 1);
+	CHECK_EQ(client_waiting(pair.client, GYRE_WAIT_SLOT), 3);
+}
+
+TEST(calls_show_that_they_wait_for_room_on_the_link)
+{
+	struct gyre_server_opts server = server_opts();
+	struct gyre_channel_opts channel = channel_opts();
+	struct call *model = call_new(WORK_IDEMPOTENT, 4 * KIB, 0);
+
+	server.depth = channel.depth = GYRE_DEPTH_MAX;
+
+	struct pair pair = pair_new(&server, &channel);
+
+	reactor_pause(pair.server->reactor);
+	while (!client_waiting(pair.client, GYRE_WAIT_CREDIT)) {
+		for (unsigned i = 0; i < 64; i++) {
+			struct call *call = call_new(WORK_IDEMPOTENT, 0, 0);
+
+			call->spec = model->spec;
+			call_start(pair.client, call);
+		}
+		AWAIT(is_asleep(pair.client->reactor));
+	}
+}
+
+TEST(a_call_shows_that_it_waits_for_its_payload_to_move)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *call = ask(pair.client, WORK, 2 * MIB, 0);
+	bool shown = false;
+
+	AWAIT((shown |= client_waiting(pair.client, GYRE_WAIT_WIRE)) || call->completions);
+	CHECK(shown);
+	CHECK(call_succeeds(call));
+}
+
+static void take_long(struct gyre_request *request, void *server)
+{
+	usleep(200 * 1000);
+	server_answer(server, request);
+}
+
+/* To the client, the handler looks like ten times the silence that marks a link down. */
+TEST(a_slow_handler_is_named_and_loses_no_call)
+{
+	struct gyre_channel_opts opts = channel_opts();
+	struct server *server = server_start(reactor_thread(0), NULL, NULL);
+
+	server->custom = take_long;
+	opts.heartbeat_ns = 5 * GYRE_MSEC;
+
+	struct client *client = client_up(client_new(server->address, &opts));
+	struct call *slow = ask(client, CUSTOM, 64, 64);
+	struct call **behind = ask_many(client, 8, WORK, 9 * KIB, 9 * KIB);
+
+	CHECK(call_succeeds(slow) && all_succeed(behind, 8));
+	CHECK_EQ(server->runs, 9);
+	CHECK_EQ(client->sessions, 1);
+	AWAIT(logged("custom"));
+	CHECK_GE(server_stats(server).slow_handlers, 1);
+}

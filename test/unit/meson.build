@@ -1,0 +1,46 @@
+# The CUnit suites. They use the public API alone.
+
+unit_deps = [gyre_dep, threads_dep, dependency('cunit'),
+  dependency('librdmacm').partial_dependency(compile_args: true, includes: true)]
+
+# The fixture stands in front of library functions, so it is linked whole and exported.
+fixture_dep = declare_dependency(
+  link_whole: static_library('fixture',
+    'support/call.c', 'support/client.c', 'support/cut.c', 'support/helpers.c', 'support/load.c',
+    'support/log.c', 'support/pattern.c', 'support/process.c', 'support/runner.c',
+    'support/server.c', 'support/world.c',
+    dependencies: unit_deps),
+  include_directories: 'support',
+  dependencies: unit_deps)
+
+conformance = executable('conformance',
+  'conformance/main.c', 'conformance/calls.c', 'conformance/sizes.c', 'conformance/deadlines.c',
+  'conformance/buffers.c', 'conformance/memory.c', 'conformance/checksum.c',
+  'conformance/threads.c', 'conformance/sessions.c', 'conformance/admission.c',
+  'conformance/drain.c', 'conformance/resume.c', 'conformance/rails.c', 'conformance/pressure.c',
+  'conformance/replication.c', 'conformance/fairness.c', 'conformance/crashes.c',
+  'conformance/statistics.c', 'conformance/guest.c', 'conformance/call_path.c',
+  'conformance/gigabyte.c',
+  dependencies: fixture_dep, export_dynamic: true)
+
+foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}
+  test('conformance-' + transport, conformance, args: [address, '-gigabyte'],
+    suite: 'host', is_parallel: false, timeout: 180)
+  test('gigabyte-' + transport, conformance, args: [address, 'gigabyte'],
+    suite: 'host', is_parallel: false, timeout: 180)
+endforeach
+
+unit_programs = {
+  'standalone': executable('standalone',
+    'standalone/main.c', 'standalone/options.c', 'standalone/runtime.c', 'standalone/startup.c',
+    'standalone/reactor.c', 'standalone/timers.c', 'standalone/pool.c',
+    dependencies: fixture_dep),
+  'eal': executable('eal', 'eal/host.c', dependencies: [fixture_dep, dependency('libdpdk')]),
+  'tcp': executable('tcp',
+    'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
+    dependencies: fixture_dep),
+  'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
+}
+foreach name, program : unit_programs
+  test(name, program, suite: 'host', is_parallel: false, timeout: 180)
+endforeach

@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Starting and stopping runtimes, and the threads that they make. */
+#include "fixture.h"
+
+#include <sched.h>
+
+static void read_affinity(void *cores)
+{
+	sched_getaffinity(0, sizeof(cpu_set_t), cores);
+}
+
+static void check_pinned(struct gyre_reactor *reactor, int core)
+{
+	cpu_set_t cores;
+
+	gyre_reactor_run(reactor, read_affinity, &cores);
+	CHECK_EQ(CPU_COUNT(&cores), 1);
+	CHECK(CPU_ISSET(core, &cores));
+	CHECK_EQ(reactor_stats(reactor).core, core);
+}
+
+TEST(by_default_each_allowed_core_gets_a_pinned_reactor)
+{
+	struct gyre_opts opts = runtime_opts(8 * MIB);
+	cpu_set_t before;
+	cpu_set_t after;
+
+	opts.cores = NULL;
+	read_affinity(&before);
+
+	struct gyre *gyre = runtime_new(&opts);
+
+	read_affinity(&after);
+	CHECK(CPU_EQUAL(&before, &after));
+	CHECK_EQ(gyre_reactor_count(gyre), CPU_COUNT(&before));
+	for (unsigned i = 0; i < gyre_reactor_count(gyre); i++)
+		check_pinned(gyre_reactor_at(gyre, i), allowed_core(i));
+}
+
+TEST(reactors_follow_the_order_of_the_core_list)
+{
+	struct gyre_opts opts = runtime_opts(2 * MIB);
+	int cores[] = { allowed_core(1), allowed_core(0), allowed_core(0) };
+
+	opts.cores = text("%d,%d-%d,%d", cores[0], cores[1], cores[1], cores[2]);
+
+	struct gyre *gyre = runtime_new(&opts);
+
+	CHECK_EQ(gyre_reactor_count(gyre), 3);
+	CHECK(!gyre_reactor_at(gyre, 3));
+	for (unsigned i = 0; i < 3; i++) {
+		check_pinned(gyre_reactor_at(gyre, i), cores[i]);
+		CHECK(gyre_reactor_runtime(gyre_reactor_at(gyre, i)) == gyre);
+	}
+}
+
+TEST(a_runtime_does_not_stop_under_a_hosts_reactor)
+{
+	struct pair pair = pair_new(NULL, NULL);
+
+	CHECK_REFUSED(gyre_stop(shared_runtime(), 0), -EBUSY, "reactor");
+	CHECK(round_trip(pair.client, 64, 64));
+}
+
+static void stop_own_runtime(void *error)
+{
+	*(int *)error = gyre_stop(threaded_runtime(), 0);
+}
+
+TEST(a_runtime_cannot_be_stopped_from_its_own_thread)
+{
+	int error = 0;
+
+	gyre_reactor_run(reactor_thread(0), stop_own_runtime, &error);
+	CHECK_EQ(error, -EDEADLK);
+}
+
+static void never_answer(struct gyre_request *request, void *runs)
+{
+	count_up(runs);
+}
+
+struct stopping {
+	struct gyre *gyre;
+	int error;
+};
+
+static void stop_quickly(void *arg)
+{
+	struct stopping *stopping = arg;
+
+	stopping->error = gyre_stop(stopping->gyre, 5 * GYRE_MSEC);
+}
+
+TEST(stopping_frees_a_server_whose_requests_were_never_answered)
+{
+	struct gyre_method method = { .number = HOLD, .name = "keep", .handler = never_answer };
+	struct gyre_opts opts = runtime_opts(8 * MIB);
+	struct gyre_server_opts server_opts;
+	struct gyre_server *server;
+	struct stopping stopping;
+	const char *address = fresh_address();
+	atomic_uint runs = 0;
+
+	opts.cores = text("%d", allowed_core(0));
+	gyre_server_opts_init(&server_opts, sizeof(server_opts));
+	server_opts.methods = &method;
+	server_opts.method_count = 1;
+	server_opts.arg = &runs;
+	CHECK_OK(gyre_start(&opts, &stopping.gyre));
+	CHECK_OK(gyre_server_create(stopping.gyre, &server_opts, &server));
+	CHECK_OK(gyre_server_listen(server, address, NULL));
+
+	struct client *client = client_new(address, NULL);
+
+	ask(client, HOLD, 200 * KIB, 0);
+	AWAIT(atomic_load(&runs));
+	thread_join(thread_start(stop_quickly, &stopping));
+	CHECK_EQ(stopping.error, -ETIMEDOUT);
+	client_down(client);
+}
+
+static unsigned thread_count(void)
+{
+	unsigned count = 1;
+
+	while (!lines_with("/proc/self/status", text("Threads:\t%u\n", count)))
+		count++;
+	return count;
+}
+
+TEST(runtimes_come_and_go_and_leave_no_thread_or_descriptor)
+{
+	struct gyre_opts opts = runtime_opts(64 * MIB);
+
+	shared_runtime();
+	opts.cores = text("%d", allowed_core(0));
+
+	unsigned threads = thread_count();
+	unsigned descriptors = descriptor_count();
+
+	for (unsigned i = 0; i < 20; i++) {
+		const void *mark = clean_up_mark();
+		struct server *server =
+			server_start(gyre_reactor_at(runtime_new(&opts), 0), NULL, NULL);
+
+		CHECK(round_trip(client_new(server->address, NULL), 64, 64));
+		clean_up_to(mark);
+	}
+	AWAIT(thread_count() <= threads && descriptor_count() <= descriptors);
+}
+
+static void fail_otherwise(void *reactor)
+{
+	gyre_reactor_poll(reactor);
+}
+
+TEST(each_thread_has_its_own_last_error)
+{
+	CHECK_EQ(gyre_reactor_set_mode(reactor_thread(0), GYRE_MODE_ADAPTIVE + 1), -EINVAL);
+
+	const char *mine = text("%s", gyre_last_error());
+
+	thread_join(thread_start(fail_otherwise, reactor_thread(0)));
+	CHECK_SAYS(mine, "mode");
+	CHECK(!strcmp(gyre_last_error(), mine));
+}

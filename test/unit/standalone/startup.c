@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The places where Gyre must start: with few hugepages, few cores, no root, and much company. */
+#include "fixture.h"
+
+#include <sched.h>
+#include <sys/resource.h>
+
+/* More than all the hugepages that this machine has free, or 0 if that would be too much. */
+static size_t more_than_the_hugepages(void)
+{
+	FILE *file = fopen("/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages", "re");
+	char number[32] = "0";
+
+	if (file) {
+		CHECK(fgets(number, sizeof(number), file));
+		fclose(file);
+	}
+
+	size_t pages = strtoul(number, NULL, 10);
+
+	return pages <= 256 ? (pages + 4) * 2 * MIB : 0;
+}
+
+ROLE(start_without_hugepages)
+{
+	struct gyre_opts opts = runtime_opts(more_than_the_hugepages());
+
+	opts.hugepages = GYRE_HUGEPAGES_NEVER;
+	CHECK(!pool_stats(runtime_new(&opts)).hugepages);
+	CHECK_EQ(logged("hugepages"), 0);
+
+	opts.hugepages = GYRE_HUGEPAGES_AUTO;
+	for (unsigned i = 0; i < 2; i++) {
+		struct gyre *gyre = runtime_new(&opts);
+		struct server *server = server_start(reactor_in(gyre), NULL, NULL);
+
+		CHECK(!pool_stats(gyre).hugepages);
+		CHECK(round_trip(client_open(server->reactor, server->address, NULL), MIB, MIB));
+		CHECK_EQ(logged("hugepages"), 1);
+	}
+}
+
+TEST(with_too_few_hugepages_it_runs_on_ordinary_pages_and_says_so_once)
+{
+	if (!more_than_the_hugepages())
+		SKIP("this machine has many hugepages");
+	CHECK_OK(child_await(child_start("start_without_hugepages", NULL)));
+}
+
+TEST(with_too_few_of_the_required_hugepages_it_says_how_many_are_needed_and_free)
+{
+	struct gyre_opts opts = runtime_opts(more_than_the_hugepages());
+	struct gyre *gyre;
+
+	if (!opts.pool_bytes)
+		SKIP("this machine has many hugepages");
+	opts.hugepages = GYRE_HUGEPAGES_REQUIRED;
+	CHECK_REFUSED(gyre_start(&opts, &gyre), -ENOMEM, text("%zu", opts.pool_bytes / (2 * MIB)));
+	CHECK_SAYS(gyre_last_error(), "free");
+}
+
+ROLE(start_on_one_core)
+{
+	struct gyre_opts opts = runtime_opts(2 * MIB);
+	int core = allowed_core(0);
+	struct gyre *gyre;
+
+	opts.cores = text("%d", !core);
+	CHECK_REFUSED(gyre_start(&opts, &gyre), -EINVAL, text("core %d", !core));
+
+	opts.cores = NULL;
+	gyre = runtime_new(&opts);
+	CHECK_EQ(gyre_reactor_count(gyre), 1);
+	CHECK_EQ(reactor_stats(gyre_reactor_at(gyre, 0)).core, core);
+}
+
+TEST(a_confined_process_keeps_to_its_cores)
+{
+	cpu_set_t all;
+
+	CHECK_OK(sched_getaffinity(0, sizeof(all), &all));
+	CHECK_OK(pin_to(allowed_core(1)));
+
+	struct child *child = child_start("start_on_one_core", NULL);
+
+	CHECK_OK(sched_setaffinity(0, sizeof(all), &all));
+	CHECK_OK(child_await(child));
+}
+
+ROLE(work_as_an_ordinary_user)
+{
+	CHECK_OK(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0, 0 }));
+	become_ordinary_user();
+
+	struct server *server = server_start(reactor_thread(0), NULL, NULL);
+
+	CHECK(round_trip(client_new(server->address, NULL), MIB, MIB));
+}
+
+TEST(an_ordinary_user_who_may_lock_no_memory_can_serve_and_call)
+{
+	CHECK_OK(child_await(child_start("work_as_an_ordinary_user", NULL)));
+}
+
+TEST(many_processes_run_at_once)
+{
+	struct gyre_reactor *reactor = reactor_new();
+	struct child *children[8];
+
+	for (size_t i = 0; i < COUNT_OF(children); i++)
+		children[i] = child_server();
+	for (size_t i = 0; i < COUNT_OF(children); i++) {
+		const void *mark = clean_up_mark();
+
+		CHECK(round_trip(client_open(reactor, child_line(children[i]), NULL), 64, 64));
+		clean_up_to(mark);
+	}
+	for (size_t i = 0; i < COUNT_OF(children); i++)
+		child_signal(children[i], SIGTERM);
+	for (size_t i = 0; i < COUNT_OF(children); i++)
+		CHECK_OK(child_await(children[i]));
+}

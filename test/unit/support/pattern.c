@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Makes and checks patterned payloads. */
+#include "fixture.h"
+
+/*
+ * A pattern is laid and compared in blocks, to spare slow machines and sanitizers. Each block is a
+ * slice of one table of noise, from a start that the seed and the block's number pick.
+ */
+#define BLOCK  (4 * KIB)
+#define STARTS (64 * KIB)
+
+static uint8_t noise[STARTS + BLOCK];
+
+uint32_t random_next(uint64_t *state)
+{
+	*state = *state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+	return (uint32_t)(*state >> 32);
+}
+
+__attribute__((constructor)) static void make_noise(void)
+{
+	uint64_t state = 1;
+
+	for (size_t i = 0; i < sizeof(noise); i++)
+		noise[i] = (uint8_t)(random_next(&state) >> 24);
+}
+
+static const uint8_t *pattern_at(size_t offset, uint64_t seed)
+{
+	uint64_t state = seed * UINT64_C(0x9e3779b97f4a7c15) + offset / BLOCK;
+
+	return noise + random_next(&state) % STARTS + offset % BLOCK;
+}
+
+static bool walk(const struct iovec *iov, size_t count, size_t length, uint64_t seed, bool fill)
+{
+	size_t offset = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t end = MIN(offset + iov[i].iov_len, length);
+
+		for (uint8_t *at = iov[i].iov_base; offset < end;) {
+			size_t run = MIN(BLOCK - offset % BLOCK, end - offset);
+
+			if (fill)
+				memcpy(at, pattern_at(offset, seed), run);
+			else if (memcmp(at, pattern_at(offset, seed), run) != 0)
+				return false;
+			at += run;
+			offset += run;
+		}
+	}
+	return offset == length;
+}
+
+void pattern_fill(const struct iovec *iov, size_t count, size_t length, uint64_t seed)
+{
+	walk(iov, count, length, seed, true);
+}
+
+bool pattern_holds(const struct iovec *iov, size_t count, size_t length, uint64_t seed)
+{
+	return walk(iov, count, length, seed, false);
+}
+
+void pattern_fill_flat(void *memory, size_t length, uint64_t seed)
+{
+	pattern_fill(&(struct iovec){ memory, length }, 1, length, seed);
+}
+
+bool pattern_holds_flat(const void *memory, size_t length, uint64_t seed)
+{
+	return pattern_holds(&(struct iovec){ (void *)memory, length }, 1, length, seed);
+}
+
+struct iovec *segment_new(size_t length)
+{
+	struct iovec *segment = scratch(sizeof(*segment));
+
+	*segment = (struct iovec){ scratch(length), length };
+	return segment;
+}
+
+static void unregister(void *memory)
+{
+	CHECK_OK(gyre_memory_unregister(shared_runtime(), memory));
+}
+
+struct iovec *registered_segment(size_t length)
+{
+	struct iovec *segment = segment_new(length);
+
+	CHECK_OK(gyre_memory_register(shared_runtime(), segment->iov_base, MAX(length, 1)));
+	defer(unregister, segment->iov_base);
+	return segment;
+}

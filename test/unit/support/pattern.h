@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Payloads whose every byte follows from a seed and its offset, so that none can be misplaced. */
+#pragma once
+
+#include <gyre/gyre.h>
+
+/* Both work on the first `length` bytes of the segments. */
+void pattern_fill(const struct iovec *iov, size_t count, size_t length, uint64_t seed);
+bool pattern_holds(const struct iovec *iov, size_t count, size_t length, uint64_t seed);
+
+/* The same for memory in one piece. */
+void pattern_fill_flat(void *memory, size_t length, uint64_t seed);
+bool pattern_holds_flat(const void *memory, size_t length, uint64_t seed);
+
+/* One segment of scratch memory. */
+struct iovec *segment_new(size_t length);
+
+/* The same, registered with the shared runtime until the test ends. */
+struct iovec *registered_segment(size_t length);
+
+/* The next number of a repeatable sequence. */
+uint32_t random_next(uint64_t *state);

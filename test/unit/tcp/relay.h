@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* A relay on loopback between clients and a server, which can mistreat what it carries. */
+#pragma once
+
+#include "server.h"
+
+#define RELAY_LINKS 16U
+
+enum direction {
+	TO_SERVER,
+	TO_CLIENT,
+};
+
+struct relay {
+	const char *address;
+	size_t most;  /* bytes that it passes on in one step, each way */
+	bool stalled; /* it passes on nothing, and takes nothing in */
+	unsigned accepted;
+
+	/* Positions count all the bytes that went in one direction. SIZE_MAX is never. */
+	size_t position[2];
+	size_t flip_at[2];  /* the byte that gets a bit flipped */
+	size_t reset_at[2]; /* the byte in whose place the link is reset */
+
+	int listener;
+	uint16_t server_port;
+	int links[RELAY_LINKS][2]; /* each link's sockets by the direction that they lead in */
+};
+
+/* It runs in step(). */
+struct relay *relay_new(const struct server *server);
+
+/* A non-blocking socket that is connected to a port on loopback. */
+int socket_to(uint16_t port);
+
+/* Closes a socket with a reset. */
+void socket_reset(int fd);
