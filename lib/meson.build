@@ -53,5 +53,7 @@ libgyre = library('gyre', link_whole: layers, dependencies: lib_deps,
 
 gyre_dep = declare_dependency(link_with: libgyre, include_directories: public_inc)
 meson.override_dependency('gyre', gyre_dep)
-import('pkgconfig').generate(libgyre, name: 'gyre',
+
+# Written by hand, because a dependency on libdpdk would pass its -march and -include on to users.
+import('pkgconfig').generate(name: 'gyre', libraries: ['-L${libdir}', '-lgyre'],
   description: 'Polled-mode RPC over RDMA, TCP and shared memory')
