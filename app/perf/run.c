@@ -70,6 +70,11 @@ static unsigned payloads_per_call(const struct run *run)
 }
 
 /* Only bytes that are checked need memory for each lane. Otherwise a reactor's lanes share. */
+static bool lanes_own_memory(const struct run *run)
+{
+	return run->options->verify || run->options->checksum;
+}
+
 static void lane_init(struct run *run, uint32_t number)
 {
 	assert(run->load_count > 0);
@@ -77,7 +82,7 @@ static void lane_init(struct run *run, uint32_t number)
 	const struct options *options = run->options;
 	unsigned connection = number % options->connections;
 	unsigned load = connection % run->load_count;
-	size_t memory = (size_t)(options->verify ? number : load) * payloads_per_call(run);
+	size_t memory = (size_t)(lanes_own_memory(run) ? number : load) * payloads_per_call(run);
 	struct lane *lane = &run->lanes[number];
 	struct gyre_call *call = &lane->call;
 
@@ -111,7 +116,7 @@ static void lane_init(struct run *run, uint32_t number)
 static int prepare_calls(struct run *run)
 {
 	const struct options *options = run->options;
-	size_t owners = options->verify ? lane_count(run) : run->load_count;
+	size_t owners = lanes_own_memory(run) ? lane_count(run) : run->load_count;
 
 	if (payloads_create(&run->payloads, run->client->gyre, owners * payloads_per_call(run),
 			    run->result->size, options->segments))

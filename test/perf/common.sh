@@ -15,7 +15,9 @@ endless=("${brief[@]}" --duration 3600 --verify --json)
 
 clean_up() {
 	local pid
-	for pid in $(jobs -p); do kill -KILL "$pid" 2>/dev/null || true; done
+	for pid in $(jobs -p); do
+		kill -KILL "$pid" && wait "$pid"
+	done 2>/dev/null || true
 	rm -rf "$work"
 }
 trap clean_up EXIT
