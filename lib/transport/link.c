@@ -87,7 +87,9 @@ static void run_destroy(struct job *job)
 {
 	struct link *link = container_of(job, struct link, destroy);
 
-	link->control_error = -ESHUTDOWN; /* the reactor must get no job after the next */
+	/* The reactor must get no job after the next. It may be reading an earlier error. */
+	if (!link->control_error)
+		link->control_error = -ESHUTDOWN;
 	link->transport->destroy(link);
 	reactor_post(link->reactor, &link->reclaim);
 }
