@@ -29,6 +29,7 @@ struct gyre_channel_event {
 	const void *greeting;
 	size_t greeting_len;
 	uint64_t incarnation;
+	bool connected; /* when down: the peer had accepted the link that failed */
 };
 
 struct gyre_channel_opts {

@@ -67,6 +67,7 @@ void channel_report(struct gyre_channel *channel, struct rail *rail, int error, 
 		.error = error,
 		.cause = counters->last_cause,
 		.address = rail->address.text,
+		.connected = rail->connected,
 	};
 
 	counters->last_error = error;

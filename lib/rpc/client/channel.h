@@ -88,6 +88,7 @@ struct rail {
 	struct gyre_channel *channel;
 	struct address address;
 	enum dial_state state;
+	bool connected; /* the latest attempt got that far */
 	struct link *link;
 	enum message_type owed; /* or 0 */
 	struct timer limit;

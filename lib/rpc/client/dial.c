@@ -92,6 +92,7 @@ static void opened(struct link *link)
 	struct rail *rail = link->owner;
 
 	rail->state = DIAL_GREETING;
+	rail->connected = true;
 	owe(rail, MSG_HELLO);
 }
 
@@ -272,6 +273,7 @@ void dial_start(struct rail *rail)
 	struct gyre_channel *channel = rail->channel;
 	struct link *link = link_new(rail->address.transport);
 
+	rail->connected = false;
 	if (!link) {
 		rail_attempt_failed(rail, -ENOMEM, "cannot allocate a link");
 		return;
