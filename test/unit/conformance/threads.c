@@ -134,7 +134,7 @@ TEST(a_blocking_call_returns_what_went_wrong)
 	CHECK_EQ(gyre_call_blocking(client->channel, &call, &result, NULL), -ETIMEDOUT);
 	CHECK_EQ(result.error, -ETIMEDOUT);
 	CHECK_EQ(result.outcome, GYRE_NOT_RUN);
-	call.method = GYRE_METHODS;
+	call = (struct gyre_call){ .method = GYRE_METHODS };
 	CHECK_REFUSED(gyre_call_blocking(client->channel, &call, &result, NULL), -EINVAL, "method");
 }
 

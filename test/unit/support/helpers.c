@@ -13,13 +13,6 @@ struct gyre_pool_stats pool_stats(struct gyre *gyre)
 	return stats;
 }
 
-bool pool_is_full(struct gyre *gyre)
-{
-	struct gyre_pool_stats stats = pool_stats(gyre);
-
-	return stats.small.free == stats.small.total && stats.large.free == stats.large.total;
-}
-
 struct reactor_query {
 	struct gyre_reactor *reactor;
 	struct gyre_reactor_stats stats;

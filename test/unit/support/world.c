@@ -16,9 +16,14 @@ struct chore {
 	struct chore *next;
 };
 
+struct runtime {
+	struct gyre *gyre;
+	uint32_t buffers; /* that were free at its start */
+};
+
 static struct world {
-	struct gyre *shared;
-	struct gyre *threaded;
+	struct runtime shared;
+	struct runtime threaded;
 	struct chore *chores;
 	struct chore *allocations;
 	unsigned reactor_count;
@@ -106,30 +111,64 @@ struct gyre_opts runtime_opts(size_t pool_bytes)
 	return opts;
 }
 
-static void runtime_end(void *gyre)
+static uint32_t free_buffers(struct gyre *gyre)
 {
-	if (!gyre)
-		return;
-	AWAIT(pool_is_full(gyre));
-	CHECK_OK(gyre_stop(gyre, patience()));
+	struct gyre_pool_stats stats = pool_stats(gyre);
+
+	return stats.small.free + stats.large.free;
+}
+
+/* An RDMA device sets buffers aside for as long as it is open, and a listener opens it. */
+static void open_device(struct gyre *gyre)
+{
+	struct gyre_server_opts opts = server_opts();
+	struct done *closed = done_new();
+	struct gyre_server *server;
+
+	opts.max_payload = 4 * KIB;
+	CHECK_OK(gyre_server_create(gyre, &opts, &server));
+	CHECK_OK(gyre_server_listen(server, test_address, NULL));
+	gyre_server_close(server, 0, note_done, closed);
+	CHECK_OK(done_await(closed));
+}
+
+static struct gyre *runtime_start(struct runtime *runtime, const struct gyre_opts *opts)
+{
+	CHECK_OK(gyre_start(opts, &runtime->gyre));
+	if (testing("rdma"))
+		open_device(runtime->gyre);
+	runtime->buffers = free_buffers(runtime->gyre);
+	return runtime->gyre;
+}
+
+static void await_buffers(const struct runtime *runtime)
+{
+	if (runtime->gyre)
+		AWAIT(free_buffers(runtime->gyre) == runtime->buffers);
+}
+
+static void runtime_end(void *arg)
+{
+	struct runtime *runtime = arg;
+
+	await_buffers(runtime);
+	if (runtime->gyre)
+		CHECK_OK(gyre_stop(runtime->gyre, patience()));
 }
 
 struct gyre *runtime_new(const struct gyre_opts *opts)
 {
-	struct gyre *gyre;
+	struct runtime *runtime = scratch(sizeof(*runtime));
 
-	CHECK_OK(gyre_start(opts, &gyre));
-	defer(runtime_end, gyre);
-	return gyre;
+	defer(runtime_end, runtime);
+	return runtime_start(runtime, opts);
 }
 
 struct gyre *shared_runtime(void)
 {
 	struct gyre_opts opts = runtime_opts(48 * MIB);
 
-	if (!world.shared)
-		CHECK_OK(gyre_start(&opts, &world.shared));
-	return world.shared;
+	return world.shared.gyre ? world.shared.gyre : runtime_start(&world.shared, &opts);
 }
 
 int allowed_core(unsigned nth)
@@ -157,11 +196,10 @@ struct gyre *threaded_runtime(void)
 {
 	struct gyre_opts opts = runtime_opts(24 * MIB);
 
-	if (!world.threaded) {
-		opts.cores = text("%d,%d", allowed_core(0), allowed_core(1));
-		CHECK_OK(gyre_start(&opts, &world.threaded));
-	}
-	return world.threaded;
+	if (world.threaded.gyre)
+		return world.threaded.gyre;
+	opts.cores = text("%d,%d", allowed_core(0), allowed_core(1));
+	return runtime_start(&world.threaded, &opts);
 }
 
 struct gyre_reactor *reactor_thread(unsigned index)
@@ -244,13 +282,10 @@ void world_clean_up(void)
 	for (unsigned i = 0; i < world.reactor_count; i++)
 		reactor_resume(world.reactors[i]);
 	clean_up_to(NULL);
-	if (world.shared)
-		AWAIT(pool_is_full(world.shared));
-	if (world.threaded) {
-		AWAIT(pool_is_full(world.threaded));
-		for (unsigned i = 0; i < gyre_reactor_count(world.threaded); i++)
-			CHECK_OK(gyre_reactor_set_mode(reactor_thread(i), GYRE_MODE_EVENT));
-	}
+	await_buffers(&world.shared);
+	await_buffers(&world.threaded);
+	for (unsigned i = 0; world.threaded.gyre && reactor_thread(i); i++)
+		CHECK_OK(gyre_reactor_set_mode(reactor_thread(i), GYRE_MODE_EVENT));
 	while (world.allocations)
 		chore_pop(&world.allocations);
 }
@@ -263,6 +298,6 @@ void world_abandon(void)
 
 void world_end(void)
 {
-	runtime_end(world.threaded);
-	runtime_end(world.shared);
+	runtime_end(&world.threaded);
+	runtime_end(&world.shared);
 }

@@ -74,7 +74,6 @@ bool is_asleep(struct gyre_reactor *reactor);
 void linger(uint64_t ns);
 
 struct gyre_pool_stats pool_stats(struct gyre *gyre);
-bool pool_is_full(struct gyre *gyre);
 struct gyre_reactor_stats reactor_stats(struct gyre_reactor *reactor);
 
 /* Every buffer of one size that can be had. What is left of it goes back when the test ends. */
