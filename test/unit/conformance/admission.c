@@ -118,15 +118,9 @@ static void stall_in_handshake(struct server *server)
 {
 	struct client *client = client_new(server->address, NULL);
 
-	reactor_pause(server->reactor);
 	AWAIT(reactor_stats(client->reactor).links);
-	while (!reactor_stats(server->reactor).links) {
-		reactor_pause(client->reactor);
-		CHECK_GE(gyre_reactor_poll(server->reactor), 0);
-		linger(GYRE_MSEC);
-	}
 	reactor_pause(client->reactor);
-	reactor_resume(server->reactor);
+	AWAIT(reactor_stats(server->reactor).links);
 }
 
 TEST(a_handshake_over_the_limit_is_refused_at_once)

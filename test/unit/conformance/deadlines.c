@@ -158,7 +158,9 @@ TEST(a_request_whose_time_runs_out_while_its_server_is_stalled_is_dropped)
 	struct call *patient = call_new(WORK, 64, 0);
 	struct call *hasty = call_new(WORK, 64, 0);
 
-	CHECK(round_trip(pair.client, 0, 0));
+	/* The server learns the client's clock from the quickest of these. */
+	for (unsigned i = 0; i < 8; i++)
+		CHECK(round_trip(pair.client, 0, 0));
 	reactor_pause(pair.server->reactor);
 	hasty->spec.timeout_ns = 10 * GYRE_MSEC;
 	call_start(pair.client, hasty);
@@ -169,7 +171,7 @@ TEST(a_request_whose_time_runs_out_while_its_server_is_stalled_is_dropped)
 	reactor_resume(pair.server->reactor);
 	CHECK(call_succeeds(patient));
 	CHECK_OK(done_await(fence_start(pair.client, NEVER)));
-	CHECK_EQ(pair.server->runs, 2);
+	CHECK_EQ(pair.server->runs, 8 + 1);
 	if (hasty->result.outcome == GYRE_MAY_HAVE_RUN)
 		CHECK_EQ(server_stats(pair.server).expired, 1);
 }

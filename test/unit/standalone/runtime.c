@@ -4,6 +4,7 @@
 #include "fixture.h"
 
 #include <sched.h>
+#include <sys/stat.h>
 
 static void read_affinity(void *cores)
 {
@@ -123,11 +124,10 @@ TEST(stopping_frees_a_server_whose_requests_were_never_answered)
 
 static unsigned thread_count(void)
 {
-	unsigned count = 1;
+	struct stat tasks;
 
-	while (!lines_with("/proc/self/status", text("Threads:\t%u\n", count)))
-		count++;
-	return count;
+	CHECK_OK(stat("/proc/self/task", &tasks));
+	return (unsigned)tasks.st_nlink - 2;
 }
 
 TEST(runtimes_come_and_go_and_leave_no_thread_or_descriptor)

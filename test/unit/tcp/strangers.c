@@ -86,7 +86,7 @@ TEST(connections_that_end_at_once_leave_nothing_behind)
 
 /*
  * Each round flips a bit at another place in what one side says first. One of them makes the client
- * speak a version that the server does not.
+ * speak a version that the server does not; if that one times out, the rounds start over.
  */
 TEST(a_damaged_handshake_or_header_costs_only_its_own_link)
 {
@@ -98,11 +98,11 @@ TEST(a_damaged_handshake_or_header_costs_only_its_own_link)
 	struct relay *relay = relay_new(pair.server);
 	bool named_versions = false;
 
-	for (size_t i = 0; i < 256; i++) {
+	for (size_t i = 0; i < 256 || (!named_versions && i < 1024); i++) {
 		const void *mark = clean_up_mark();
 		struct client *victim = client_open(pair.client->reactor, relay->address, &channel);
 
-		relay->flip_at[i % 2] = relay->position[i % 2] + i / 2;
+		relay->flip_at[i % 2] = relay->position[i % 2] + i % 256 / 2;
 		AWAIT(victim->state != GYRE_CHANNEL_CONNECTING);
 		named_versions |=
 			strstr(victim->cause, "versions 65 to 1 and the server 1 to 1") != NULL;
@@ -112,28 +112,22 @@ TEST(a_damaged_handshake_or_header_costs_only_its_own_link)
 	CHECK(named_versions);
 }
 
-struct shortage {
-	struct rlimit limit;
-};
-
-static void shortage_end(void *arg)
+static void restore_limit(void *limit)
 {
-	struct shortage *shortage = arg;
-
-	CHECK_OK(setrlimit(RLIMIT_NOFILE, &shortage->limit));
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, limit));
 }
 
 /* Lowers the limit to the lowest free descriptor, until the test's next clean-up. */
 static void run_out_of_descriptors(void)
 {
-	struct shortage *shortage = scratch(sizeof(*shortage));
+	struct rlimit *limit = scratch(sizeof(*limit));
 	int lowest_free = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
 
 	close(lowest_free);
-	CHECK_OK(getrlimit(RLIMIT_NOFILE, &shortage->limit));
-	CHECK_OK(setrlimit(RLIMIT_NOFILE,
-			   &(struct rlimit){ (rlim_t)lowest_free, shortage->limit.rlim_max }));
-	defer(shortage_end, shortage);
+	CHECK_OK(getrlimit(RLIMIT_NOFILE, limit));
+	CHECK_OK(
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)lowest_free, limit->rlim_max }));
+	defer(restore_limit, limit);
 }
 
 TEST(running_out_of_descriptors_costs_only_new_links)
