@@ -53,7 +53,12 @@ serve() {
 	: >"$CASE/listening"
 	gyre-perf serve --mode event --cores 1 "$@" >>"$CASE/listening" 2>>"$CASE/server.log" &
 	server=$!
-	await test -s "$CASE/listening"
+	await is_listening
+}
+
+is_listening() {
+	[ -d "/proc/$server" ] || fail "the server has not started"
+	[ -s "$CASE/listening" ]
 }
 
 stop_server() {
@@ -83,7 +88,10 @@ await_traffic() {
 }
 
 has_reached() {
-	local value
+	local value name
+	for name in "${!clients[@]}"; do
+		[ -d "/proc/${clients[$name]}" ] || fail "the client $name has ended"
+	done
 	read -r value <"$1"
 	((value >= $2))
 }
@@ -105,8 +113,15 @@ end_calls() {
 	local status=0
 	kill "${clients[$1]}"
 	wait "${clients[$1]}" || status=$?
+	unset "clients[$1]"
 	((status == 128 + 15)) || fail "the client ended with status $status"
 	judge "$@"
+}
+
+kill_calls() {
+	kill -KILL "${clients[$1]}"
+	wait "${clients[$1]}" 2>/dev/null || true
+	unset "clients[$1]"
 }
 
 # judge NAME [CONDITION]
@@ -150,3 +165,4 @@ conclude() {
 
 [ "$GUEST" = b ] || obey
 trap conclude EXIT
+trap 'exit 1' TERM
