@@ -12,7 +12,7 @@ lib_args = ['-DGYRE_VERSION="@0@"'.format(meson.project_version()),
 env_real_sources = files('env/clock.c', 'env/control.c', 'env/random.c')
 env_sources = files('env/cores.c', 'env/eal.c', 'env/error.c', 'env/inbox.c', 'env/log.c',
   'env/sized.c', 'env/thread.c', 'env/timer.c', 'env/version.c')
-mem_sources = files('mem/pool.c', 'mem/regions.c', 'mem/slab.c')
+mem_sources = files('mem/pool.c', 'mem/regions.c', 'mem/slab.c', 'mem/vector.c')
 reactor_sources = files('reactor/buffers.c', 'reactor/drain.c', 'reactor/hooks.c',
   'reactor/message.c', 'reactor/reactor.c', 'reactor/runtime.c', 'reactor/sleep.c',
   'reactor/source.c', 'reactor/turn.c')

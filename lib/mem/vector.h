@@ -25,6 +25,8 @@ static inline size_t iov_length(const struct iovec *iov, size_t count)
 {
 	size_t total = 0;
 
+	if (likely(count == 1))
+		return iov->iov_len;
 	for (size_t i = 0; i < count; i++) {
 		if (__builtin_add_overflow(total, iov[i].iov_len, &total))
 			return SIZE_MAX;
@@ -51,26 +53,29 @@ static inline struct iovec vector_piece(struct vector *vector, uint32_t at, uint
 	};
 }
 
+void vector_gather(struct vector *vector, uint32_t at, void *to, uint32_t length);
+void vector_scatter(struct vector *vector, uint32_t at, const void *from, uint32_t length);
+
 static inline void vector_read(struct vector *vector, uint32_t at, void *to, uint32_t length)
 {
-	for (uint32_t done = 0; done < length;) {
-		struct iovec piece = vector_piece(vector, at + done, length - done);
-
-		memcpy((uint8_t *)to + done, piece.iov_base, piece.iov_len);
-		done += (uint32_t)piece.iov_len;
-	}
+	if (length == 0)
+		return;
+	if (likely(at + length <= vector->iov->iov_len))
+		memcpy(to, (const uint8_t *)vector->iov->iov_base + at, length);
+	else
+		vector_gather(vector, at, to, length);
 }
 
 /* `from` may overlap the first segment: a handler can reply with part of its own request. */
 static inline void vector_write(struct vector *vector, uint32_t at, const void *from,
 				uint32_t length)
 {
-	for (uint32_t done = 0; done < length;) {
-		struct iovec piece = vector_piece(vector, at + done, length - done);
-
-		memmove(piece.iov_base, (const uint8_t *)from + done, piece.iov_len);
-		done += (uint32_t)piece.iov_len;
-	}
+	if (length == 0)
+		return;
+	if (likely(at + length <= vector->iov->iov_len))
+		memmove((uint8_t *)vector->iov->iov_base + at, from, length);
+	else
+		vector_scatter(vector, at, from, length);
 }
 
 /* Describes up to `*length` bytes in up to `max` segments. Sets the bytes, and returns the count.

@@ -11,6 +11,9 @@
 #define ALWAYS_HOT        8U
 #define ALWAYS_HOT_COSTLY 2U
 
+/* The rest of an idle turn costs as much as ten cheap polls, and a frame would wait for it. */
+#define LINGER_POLLS 48U
+
 #define SWEEP_NS GYRE_MSEC
 /* The cold ones are checked in every turn once the reactor is idle, and seldom while it is busy. */
 #define CHECK_IDLE_NS (20 * GYRE_USEC)
@@ -109,14 +112,11 @@ static bool cold_ones_due(const struct gyre_reactor *reactor)
 	       reactor->now >= set->checked_at + CHECK_BUSY_NS || reactor->now < set->crowded_until;
 }
 
-bool sources_poll(struct gyre_reactor *reactor)
+static inline bool poll_hot(struct gyre_reactor *reactor)
 {
 	struct source_set *set = &reactor->sources;
 	struct source *next;
 	bool worked = false;
-
-	if (unlikely(set->cold_count > 0) && !reactor->sleep.just_woke && cold_ones_due(reactor))
-		sleep_check(reactor, 0);
 
 	for (struct source *source = TAILQ_FIRST(&set->hot); source; source = next) {
 		bool busy = source->ops->poll(source);
@@ -130,9 +130,28 @@ bool sources_poll(struct gyre_reactor *reactor)
 			set->crowded_until = reactor->now + SWEEP_NS;
 		}
 	}
+	return worked;
+}
+
+bool sources_poll(struct gyre_reactor *reactor, bool linger)
+{
+	struct source_set *set = &reactor->sources;
+
 	if (unlikely(reactor->now >= set->sweep_at)) {
 		set->sweep_at = reactor->now + SWEEP_NS;
 		sweep(set);
 	}
-	return worked;
+	if (unlikely(set->cold_count > 0) && !reactor->sleep.just_woke && cold_ones_due(reactor))
+		sleep_check(reactor, 0);
+
+	if (linger && set->hot_count == 1 && set->hot_costly == 0) {
+		struct source *source = TAILQ_FIRST(&set->hot);
+
+		for (unsigned polls = 0; polls < LINGER_POLLS; polls++) {
+			if (source->ops->poll(source))
+				return source->worked = true;
+		}
+		return false;
+	}
+	return poll_hot(reactor);
 }

@@ -10,7 +10,7 @@
 #define TIMER_BUDGET 64U
 #define TASK_BUDGET  256U
 
-static inline bool turn(struct gyre_reactor *reactor)
+static inline bool turn(struct gyre_reactor *reactor, bool spinning)
 {
 	uint64_t began = clock_now();
 	bool worked = false;
@@ -24,7 +24,8 @@ static inline bool turn(struct gyre_reactor *reactor)
 		reactor->now = clock_now();
 		worked = true;
 	}
-	if (sources_poll(reactor))
+	if (sources_poll(reactor, spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
+					  TAILQ_EMPTY(&reactor->pollers)))
 		worked = true;
 	else
 		reactor->drained_at = began;
@@ -73,7 +74,7 @@ int gyre_reactor_poll(struct gyre_reactor *reactor)
 	if (reactor->sleep.asleep)
 		sleep_end(reactor, 0);
 
-	bool worked = turn(reactor);
+	bool worked = turn(reactor, false);
 
 	if (!(wants_sleep(reactor, worked) && sleep_begin(reactor)) && !reactor->sleep.bell_rang)
 		sleep_stay_awake(reactor);
@@ -86,7 +87,9 @@ static void *reactor_main(void *arg)
 
 	reactor->owner = reactor_caller(reactor);
 	for (;;) {
-		bool worked = turn(reactor);
+		bool worked =
+			turn(reactor, atomic_load_explicit(&reactor->mode, memory_order_relaxed) !=
+					      GYRE_MODE_EVENT);
 
 		if (unlikely(reactor->stopping))
 			break;

@@ -27,9 +27,7 @@ static void run_task(struct task *task)
 	struct link *link = container_of(task, struct link, task);
 
 	if (likely(link->state == LINK_OPEN)) {
-		link->events->pump(link);
-		if (likely(link->state == LINK_OPEN))
-			link->transport->flush(link);
+		link_pump(link);
 	} else if (link->state == LINK_FAILED) {
 		stop(link);
 		link->events->lost(link, link->error, link->cause);

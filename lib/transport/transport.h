@@ -224,6 +224,22 @@ static inline void link_schedule(struct link *link)
 
 void link_schedule_next_turn(struct link *link);
 
+static inline void link_pump(struct link *link)
+{
+	link->events->pump(link);
+	if (likely(link->state == LINK_OPEN))
+		link->transport->flush(link);
+}
+
+/* For a transport, after receive(): does at once what was scheduled for the end of the turn. */
+static inline void link_send_now(struct link *link)
+{
+	if (link->task.queued && likely(link->state == LINK_OPEN)) {
+		reactor_undefer(link->reactor, &link->task);
+		link_pump(link);
+	}
+}
+
 /*
  * Inside pump(): room for a message of `head_len` bytes, a multiple of 8, or NULL. One with a body
  * starts a frame. The caller advances `tx` past what it writes, and then attaches the body.

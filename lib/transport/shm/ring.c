@@ -7,8 +7,15 @@
 
 /* The reader says how far it is once this much is done, not for each frame. */
 #define PUBLISH_BYTES (RING_BYTES / 8)
-#define POLL_FRAMES   16U
-#define POLL_BYTES    (RING_BYTES / 2)
+/* How much of a head lies in a record's first cache line, and in its first two. */
+#define FIRST_LINE (CACHE_LINE - (uint32_t)sizeof(struct record))
+#define SHORT_HEAD (FIRST_LINE + CACHE_LINE)
+
+/* Short frames let the peer start on the first messages while we write the next. */
+#define PACK_BYTES 1536U
+
+#define POLL_FRAMES 16U
+#define POLL_BYTES  (RING_BYTES / 2)
 
 static_assert(PUBLISH_BYTES + 2 * (CHUNK_MAX + PACK_MAX + 2 * LINE_PAIR) <= RING_BYTES,
 	      "a ring that has been read has room for any frame, wherever it wraps");
@@ -57,17 +64,26 @@ static inline void publish(struct shm_link *link, uint32_t head_len, uint32_t bo
 	link->published = true;
 }
 
-/* The body, if there is one, is in place. */
+/*
+ * The body, if there is one, is in place. The first line goes last and at one go: the reader keeps
+ * pulling at it, and each time that it won it back would cost another trip between the cores.
+ */
 static inline void close_frame(struct shm_link *link, uint32_t body_len)
 {
 	struct link *base = &link->socket.link;
 	uint32_t head_len = (uint32_t)(base->tx - link->head);
+	uint8_t *head = (uint8_t *)(record_at(&link->out) + 1);
 
-	if (likely(head_len > 0)) {
-		memcpy(record_at(&link->out) + 1, link->head, head_len);
-		publish(link, head_len, body_len, record_len(head_len, body_len));
-	}
 	base->tx = base->tx_end = NULL;
+	if (unlikely(head_len == 0))
+		return;
+	if (unlikely(head_len > SHORT_HEAD))
+		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, head_len - FIRST_LINE);
+	else if (head_len > FIRST_LINE)
+		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, CACHE_LINE);
+	atomic_signal_fence(memory_order_seq_cst);
+	memcpy(head, link->head, FIRST_LINE);
+	publish(link, head_len, body_len, record_len(head_len, body_len));
 }
 
 /* A `consumed` that is nonsense can only make the peer's own frames overwrite each other. */
@@ -86,7 +102,7 @@ bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
 	if (base->tx)
 		close_frame(link, 0);
 	if (body_len == 0)
-		head_len = PACK_MAX;
+		head_len = MAX(head_len, PACK_BYTES);
 
 	uint32_t length = record_len(head_len, MIN(body_len, CHUNK_MAX));
 	uint32_t skipped = length > bytes_to_end(&link->out) ? bytes_to_end(&link->out) : 0;
@@ -126,6 +142,14 @@ void ring_flush(struct link *base)
 	if (likely(link->published))
 		wake_peer(link);
 	link->published = false;
+
+	/* While the peer is busy with that, the next frame is opened, to be ready when it answers.
+	 */
+	if (likely(link->blocked_on == 0 && bytes_to_end(&link->out) >= record_len(PACK_BYTES, 0) &&
+		   has_room(&link->out, record_len(PACK_BYTES, 0)))) {
+		base->tx = link->head;
+		base->tx_end = link->head + PACK_BYTES;
+	}
 }
 
 static inline bool has_frame(const struct shm_link *link)
@@ -161,7 +185,10 @@ static inline void take_frame(struct shm_link *link)
 		link->in.position += bytes_to_end(&link->in);
 	} else if (likely(frame.head_len <= PACK_MAX && frame.body_len <= CHUNK_MAX &&
 			  record_len(frame.head_len, frame.body_len) <= bytes_to_end(&link->in))) {
-		memcpy(head, record + 1, frame.head_len);
+		memcpy(head, record + 1, SHORT_HEAD);
+		if (unlikely(frame.head_len > SHORT_HEAD))
+			memcpy(head + SHORT_HEAD, (const uint8_t *)(record + 1) + SHORT_HEAD,
+			       frame.head_len - SHORT_HEAD);
 		if (frame.body_len > 0)
 			frame.body = (const uint8_t *)record + body_offset(frame.head_len);
 		base->events->receive(base, &frame);
@@ -188,9 +215,8 @@ static bool attend(struct shm_link *link)
 	return true;
 }
 
-static bool poll_ring(struct source *source)
+static __attribute__((noinline)) bool take_frames(struct shm_link *link)
 {
-	struct shm_link *link = container_of(source, struct shm_link, source);
 	uint64_t start = link->in.position;
 	unsigned frames = 0;
 
@@ -198,13 +224,26 @@ static bool poll_ring(struct source *source)
 		link->armed = false;
 		atomic_store_explicit(&link->in.signals->reader_asleep, 0, memory_order_relaxed);
 	}
-	for (; frames < POLL_FRAMES && link->in.position - start < POLL_BYTES && has_frame(link) &&
-	       likely(link->socket.link.state == LINK_OPEN);
-	     frames++)
+	while (has_frame(link) && likely(link->socket.link.state == LINK_OPEN)) {
 		take_frame(link);
+		link_send_now(&link->socket.link); /* a frame costs us no doorbell, so why wait */
+		if (++frames == POLL_FRAMES || link->in.position - start >= POLL_BYTES)
+			break;
+	}
 	if (unlikely(link->blocked_on > 0 || link->hung_up))
 		return attend(link) || frames > 0;
 	return frames > 0;
+}
+
+static bool poll_ring(struct source *source)
+{
+	struct shm_link *link = container_of(source, struct shm_link, source);
+
+	/* So that a frame's second line comes beside its first, and not after it. */
+	__builtin_prefetch((const uint8_t *)record_at(&link->in) + CACHE_LINE);
+	if (!has_frame(link) && likely(!link->armed && !link->hung_up && link->blocked_on == 0))
+		return false;
+	return take_frames(link);
 }
 
 static bool arm(struct source *source)
