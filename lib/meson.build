@@ -6,7 +6,13 @@ verbs_deps = [dependency('libibverbs'), dependency('librdmacm')]
 lib_inc = include_directories('.')
 lib_deps = [dpdk_dep, sodium_dep, isal_dep, verbs_deps, threads_dep]
 lib_args = ['-DGYRE_VERSION="@0@"'.format(meson.project_version()),
-  cc.get_supported_arguments('-fno-semantic-interposition')]
+  cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt')]
+
+# A call crosses a dozen small files. Fat objects keep the layers usable without the linker plugin.
+lto_args = []
+if cc.get_id() == 'gcc' and get_option('optimization') in ['2', '3']
+  lto_args = ['-flto=auto', '-ffat-lto-objects']
+endif
 
 # What ties the library to the real world stands apart, so that the simulator can replace it.
 env_real_sources = files('env/clock.c', 'env/control.c', 'env/random.c')
@@ -42,13 +48,14 @@ foreach name, sources : {
   'mem': mem_sources,
   'env': env_sources + env_real_sources,
 }
-  layers += static_library('gyre-' + name, sources, c_args: lib_args, pic: true,
+  layers += static_library('gyre-' + name, sources, c_args: lib_args + lto_args, pic: true,
     include_directories: [public_inc, lib_inc], dependencies: lib_deps)
 endforeach
 
 version_script = meson.current_source_dir() / 'gyre.map'
 libgyre = library('gyre', link_whole: layers, dependencies: lib_deps,
-  link_args: '-Wl,--version-script=' + version_script, link_depends: version_script,
+  link_args: ['-Wl,--version-script=' + version_script] + lto_args,
+  link_depends: version_script,
   version: meson.project_version(), install: true)
 
 gyre_dep = declare_dependency(link_with: libgyre, include_directories: public_inc)

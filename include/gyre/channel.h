@@ -67,7 +67,8 @@ void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size);
  * preference, with commas between: "rdma://192.0.2.1:7000,tcp://[2001:db8::1]:7000", "shm://name".
  * It connects in the background, and calls may be made at once. Any thread.
  *
- * -EINVAL: a bad address or option. -ENOMEM. -ESHUTDOWN: the reactor is being drained.
+ * -EINVAL: a bad address or option. -ENOMEM. -ESHUTDOWN: the reactor is being drained, and its
+ * servers have left.
  */
 int gyre_channel_open(struct gyre_reactor *reactor, const char *addresses,
 		      const struct gyre_channel_opts *opts, struct gyre_channel **channel);

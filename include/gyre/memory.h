@@ -33,7 +33,8 @@ typedef void (*gyre_buffer_fn)(void *buffer, void *arg);
 
 /*
  * Asks for a buffer as soon as one is free; requests are served in order. Reactor only.
- * -EAGAIN: 256 requests wait on this reactor. -EMSGSIZE. -ESHUTDOWN: it is being drained.
+ * -EAGAIN: 256 requests wait on this reactor. -EMSGSIZE. -ESHUTDOWN: it is being drained, and its
+ * servers have left.
  */
 int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn fn, void *arg);
 

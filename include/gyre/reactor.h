@@ -26,7 +26,7 @@ struct gyre_reactor_opts {
 	size_t size;
 	enum gyre_mode mode; /* default: poll */
 	uint32_t messages;   /* the capacity of each message ring; default 4096 */
-	uint64_t spin_ns;    /* default 50 us */
+	uint64_t spin_ns;    /* default 25 us */
 	/*
 	 * For a reactor that the host runs: names the calling thread, in the host's own sense of
 	 * the word. Default NULL: the operating system's thread.

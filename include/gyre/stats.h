@@ -27,7 +27,10 @@ struct gyre_pool_stats {
 	struct gyre_pool_class_stats large;
 };
 
-/* Any thread. The figures are exact only while nothing moves. */
+/*
+ * Any thread. The figures are exact only while nothing moves. Servers' reserves, RDMA links, and a
+ * few buffers that each open RDMA device keeps back, are not free.
+ */
 void gyre_pool_stats(struct gyre *gyre, struct gyre_pool_stats *stats, size_t size);
 
 struct gyre_reactor_stats {
@@ -99,7 +102,7 @@ struct gyre_shard_stats {
 	uint32_t sessions;
 	uint32_t requests;   /* in any state */
 	uint32_t held;       /* of those, the ones that a handler has not answered */
-	uint32_t kept;       /* and the replies that wait to be acknowledged */
+	uint32_t kept;       /* and the replies that were sent, and wait to be acknowledged */
 	uint32_t waiting;    /* calls that wait for room */
 	uint64_t held_bytes; /* of pool buffers, in all requests */
 	uint64_t duplicates; /* requests that came again and were not run again */

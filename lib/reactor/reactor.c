@@ -15,7 +15,7 @@ void gyre_reactor_opts_init(struct gyre_reactor_opts *opts, size_t size)
 	struct gyre_reactor_opts defaults = {
 		.mode = GYRE_MODE_POLL,
 		.messages = 4096,
-		.spin_ns = 50 * GYRE_USEC,
+		.spin_ns = 25 * GYRE_USEC,
 	};
 
 	sized_init(opts, size, &defaults, sizeof(defaults));

@@ -170,6 +170,11 @@ void messages_run(struct gyre_reactor *reactor);
 /* From a thread that may block: posts a message, waiting for room in the ring. */
 void reactor_post_patiently(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
 
+static inline bool reactor_has_mail(struct gyre_reactor *reactor)
+{
+	return !inbox_empty(&reactor->inbox) || messages_waiting(reactor);
+}
+
 /* hooks.c */
 bool pollers_run(struct gyre_reactor *reactor);
 void hooks_free(struct gyre_reactor *reactor);

@@ -95,8 +95,7 @@ static void set_alarm(struct sleep *sleep, uint64_t due, uint64_t now)
 static bool work_is_waiting(struct gyre_reactor *reactor)
 {
 	return !TAILQ_EMPTY(&reactor->tasks) || reactor->timers.due <= reactor->now ||
-	       !inbox_empty(&reactor->inbox) || messages_waiting(reactor) ||
-	       gyre_reactor_mode(reactor) == GYRE_MODE_POLL;
+	       reactor_has_mail(reactor) || gyre_reactor_mode(reactor) == GYRE_MODE_POLL;
 }
 
 bool sleep_begin(struct gyre_reactor *reactor)

@@ -11,8 +11,13 @@
 #define ALWAYS_HOT        8U
 #define ALWAYS_HOT_COSTLY 2U
 
-/* The rest of an idle turn costs as much as ten cheap polls, and a frame would wait for it. */
-#define LINGER_POLLS 48U
+/*
+ * The rest of an idle turn costs as much as ten cheap polls, and a frame would wait for it. So a
+ * lone source is polled many times over, with a glance at the mail between, unless a timer is near.
+ */
+#define LINGER_POLLS    192U
+#define LINGER_GLANCE   16U
+#define LINGER_CLEAR_NS (10 * GYRE_USEC)
 
 #define SWEEP_NS GYRE_MSEC
 /* The cold ones are checked in every turn once the reactor is idle, and seldom while it is busy. */
@@ -133,7 +138,20 @@ static inline bool poll_hot(struct gyre_reactor *reactor)
 	return worked;
 }
 
-bool sources_poll(struct gyre_reactor *reactor, bool linger)
+static inline bool linger(struct gyre_reactor *reactor, struct source *source)
+{
+	bool (*poll)(struct source * source) = source->ops->poll;
+
+	for (unsigned polls = 1; polls <= LINGER_POLLS; polls++) {
+		if (poll(source))
+			return source->worked = true;
+		if (polls % LINGER_GLANCE == 0 && reactor_has_mail(reactor))
+			break;
+	}
+	return false;
+}
+
+bool sources_poll(struct gyre_reactor *reactor, bool may_linger)
 {
 	struct source_set *set = &reactor->sources;
 
@@ -144,14 +162,8 @@ bool sources_poll(struct gyre_reactor *reactor, bool linger)
 	if (unlikely(set->cold_count > 0) && !reactor->sleep.just_woke && cold_ones_due(reactor))
 		sleep_check(reactor, 0);
 
-	if (linger && set->hot_count == 1 && set->hot_costly == 0) {
-		struct source *source = TAILQ_FIRST(&set->hot);
-
-		for (unsigned polls = 0; polls < LINGER_POLLS; polls++) {
-			if (source->ops->poll(source))
-				return source->worked = true;
-		}
-		return false;
-	}
+	if (may_linger && set->hot_count == 1 && set->hot_costly == 0 &&
+	    reactor->timers.due > reactor->now + LINGER_CLEAR_NS)
+		return linger(reactor, TAILQ_FIRST(&set->hot));
 	return poll_hot(reactor);
 }

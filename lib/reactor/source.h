@@ -49,6 +49,6 @@ void source_heat(struct gyre_reactor *reactor, struct source *source);
 /* Sets whether a descriptor that can be written wakes the source too. */
 void source_want_output(struct gyre_reactor *reactor, struct source *source, bool wanted);
 
-/* For the reactor itself. It may `linger`, polling for a moment, if it has nothing else to do. */
-bool sources_poll(struct gyre_reactor *reactor, bool linger);
+/* For the reactor itself. It may linger, polling for a moment, if it has nothing else to do. */
+bool sources_poll(struct gyre_reactor *reactor, bool may_linger);
 bool sources_cool(struct gyre_reactor *reactor); /* all of them; false if one has work */

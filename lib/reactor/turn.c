@@ -18,7 +18,7 @@ static inline bool turn(struct gyre_reactor *reactor, bool spinning)
 	reactor->now = began;
 	reactor->in_turn = true;
 
-	if (unlikely(!inbox_empty(&reactor->inbox) || messages_waiting(reactor))) {
+	if (unlikely(reactor_has_mail(reactor))) {
 		inbox_run(&reactor->inbox, JOB_BUDGET);
 		messages_run(reactor);
 		reactor->now = clock_now();
