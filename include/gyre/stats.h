@@ -17,7 +17,7 @@ extern "C" {
 struct gyre_pool_class_stats {
 	uint32_t buffer_bytes;
 	uint32_t total;
-	uint32_t free;        /* those in reactors' caches included */
+	uint32_t free;        /* those in reactors' caches or kept for RDMA links included */
 	uint32_t application; /* taken by gyre_buffer_alloc() or gyre_buffer_wait() */
 };
 

@@ -57,6 +57,7 @@ struct pool {
 	struct control *control;
 	struct job nudge_all;
 	LIST_HEAD(, pool_cache) caches; /* the control thread's */
+	uint32_t set_aside;             /* likewise: unused small buffers that wait for a link */
 };
 
 int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts);

@@ -106,15 +106,28 @@ static int watch_events(struct rdma_device *device)
 	return control_watch(device->service->gyre->control, &device->events, EPOLLIN);
 }
 
-static void refill_spares(struct rdma_device *device)
+static void put_spare(struct rdma_device *device, struct buffer *buffer)
+{
+	device->spare[device->spare_count++] = buffer;
+	device->service->gyre->pool.set_aside++;
+}
+
+static struct buffer *take_spare(struct rdma_device *device)
+{
+	device->service->gyre->pool.set_aside--;
+	return device->spare[--device->spare_count];
+}
+
+static void gather_spares(struct rdma_device *device)
 {
 	struct pool *pool = &device->service->gyre->pool;
-	unsigned wanted = MIN(RTE_DIM(device->spare),
-			      MAX(pool->classes[BUFFER_SMALL].count / 16, LINK_BUFFERS));
 	struct buffer *buffer;
 
-	while (device->spare_count < wanted && (buffer = pool_get(pool, NULL, BUFFER_SMALL)))
-		device->spare[device->spare_count++] = buffer;
+	device->spares_wanted = MIN(RTE_DIM(device->spare),
+				    MAX(pool->classes[BUFFER_SMALL].count / 16, LINK_BUFFERS));
+	while (device->spare_count < device->spares_wanted &&
+	       (buffer = pool_get(pool, NULL, BUFFER_SMALL)))
+		put_spare(device, buffer);
 }
 
 struct buffer *device_take_buffer(struct rdma_device *device)
@@ -125,20 +138,15 @@ struct buffer *device_take_buffer(struct rdma_device *device)
 	if (buffer)
 		return buffer;
 	pool_recall(pool);
-	if (device->spare_count == 0)
-		return NULL;
-	device->spares_lent++;
-	return device->spare[--device->spare_count];
+	return device->spare_count > 0 ? take_spare(device) : NULL;
 }
 
 void device_return_buffer(struct rdma_device *device, struct buffer *buffer)
 {
-	if (device->spares_lent == 0) {
+	if (device->spare_count < device->spares_wanted)
+		put_spare(device, buffer);
+	else
 		pool_put(&device->service->gyre->pool, NULL, buffer);
-		return;
-	}
-	device->spares_lent--;
-	device->spare[device->spare_count++] = buffer;
 }
 
 static int device_open(struct rdma_device *device)
@@ -163,7 +171,7 @@ static int device_open(struct rdma_device *device)
 		return error;
 	device->registered = true;
 	device->pool_key = ((struct ibv_mr *)regions->pool.key[device->memory.index])->lkey;
-	refill_spares(device);
+	gather_spares(device);
 	return watch_events(device);
 }
 
@@ -202,7 +210,7 @@ void device_close(struct rdma_device *device)
 	if (device->registered)
 		regions_remove_device(&gyre->regions, &device->memory);
 	while (device->spare_count > 0)
-		pool_put(&gyre->pool, NULL, device->spare[--device->spare_count]);
+		pool_put(&gyre->pool, NULL, take_spare(device));
 	if (device->pd)
 		ibv_dealloc_pd(device->pd);
 	LIST_REMOVE(device, entry);

@@ -77,7 +77,7 @@ struct rdma_device {
 	/* Kept back, so that a broken link can be replaced while the pool is empty. */
 	struct buffer *spare[4 * LINK_BUFFERS];
 	unsigned spare_count;
-	unsigned spares_lent;
+	unsigned spares_wanted;
 	LIST_HEAD(, rdma_queue) queues;
 	LIST_HEAD(, rdma_link) links;
 	LIST_ENTRY(rdma_device) entry;
