@@ -39,7 +39,8 @@ static void read_events(struct watch *watch)
 
 		if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL)
 			device_note_removal(service, event.id->verbs);
-		owner->event(owner, &event);
+		if (owner)
+			owner->event(owner, &event);
 	}
 }
 

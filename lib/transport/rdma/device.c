@@ -88,7 +88,6 @@ static void read_events(struct watch *watch)
 		follow_event(device, &event);
 		ibv_ack_async_event(&event);
 	} else if (errno != EAGAIN && errno != EINTR) {
-		/* It has been taken away, perhaps while no id was bound to it to tell us. */
 		device_note_removal(device->service, device->context);
 	}
 }
@@ -175,20 +174,29 @@ static int device_open(struct rdma_device *device)
 	return watch_events(device);
 }
 
-int device_get(struct rdma_service *service, struct ibv_context *context,
-	       struct rdma_device **result)
+static struct rdma_device *find(struct rdma_service *service, const struct ibv_context *context)
 {
 	struct rdma_device *device;
 
 	LIST_FOREACH(device, &service->devices, entry) {
-		if (device->context == context && !device->gone) {
-			*result = device;
-			return 0;
-		}
+		if (device->context == context && !device->gone)
+			break;
+	}
+	return device;
+}
+
+static int find_or_open(struct rdma_service *service, struct ibv_context *context,
+			struct rdma_device **result)
+{
+	struct rdma_device *device = find(service, context);
+
+	if (device) {
+		*result = device;
+		return 0;
 	}
 	device = calloc(1, sizeof(*device));
 	if (!device)
-		return fail_errno("cannot allocate an RDMA device");
+		return fail(-ENOMEM, "cannot allocate an RDMA device");
 	device->service = service;
 	device->context = context;
 	LIST_INSERT_HEAD(&service->devices, device, entry);
@@ -202,6 +210,60 @@ int device_get(struct rdma_service *service, struct ibv_context *context,
 	return error;
 }
 
+/* The same address can lead to another device, if two share an interface. */
+static void bind_anchor(struct rdma_device *device, const struct rdma_cm_id *beside)
+{
+	struct sockaddr_storage address = beside->route.addr.src_storage;
+	struct rdma_cm_id *id;
+
+	if (cm_create_id(device->service, NULL, &id) != 0)
+		return;
+	((struct sockaddr_in *)&address)->sin_port = 0;
+	if (rdma_bind_addr(id, (struct sockaddr *)&address) == 0 && id->verbs == device->context)
+		device->anchor = id;
+	else
+		rdma_destroy_id(id);
+}
+
+/* The device that `id` is bound to. Add a link to it, or call device_close_if_unused(). */
+int device_get(struct rdma_service *service, struct rdma_cm_id *id, struct rdma_device **device)
+{
+	int error = find_or_open(service, id->verbs, device);
+
+	if (!error && !(*device)->anchor)
+		bind_anchor(*device, id);
+	return error;
+}
+
+/* Finds out whether the pool can be registered, when it is not yet known with which device. */
+int device_try_any(struct rdma_service *service)
+{
+	struct ibv_context **contexts = rdma_get_devices(NULL);
+	struct rdma_device *device = NULL;
+
+	if (!contexts)
+		return 0;
+
+	int error = contexts[0] ? find_or_open(service, contexts[0], &device) : 0;
+
+	if (device)
+		device_close_if_unused(device);
+	rdma_free_devices(contexts);
+	return error;
+}
+
+/*
+ * librdmacm closes a removed device's context only once it has listed the devices again. Until
+ * then the removal of a software device does not finish, and its name cannot be used anew.
+ */
+static void refresh_device_list(void)
+{
+	struct ibv_context **contexts = rdma_get_devices(NULL);
+
+	if (contexts)
+		rdma_free_devices(contexts);
+}
+
 void device_close(struct rdma_device *device)
 {
 	struct gyre *gyre = device->service->gyre;
@@ -213,25 +275,25 @@ void device_close(struct rdma_device *device)
 		pool_put(&gyre->pool, NULL, take_spare(device));
 	if (device->pd)
 		ibv_dealloc_pd(device->pd);
+	if (device->anchor)
+		rdma_destroy_id(device->anchor);
+	if (device->gone)
+		refresh_device_list();
 	LIST_REMOVE(device, entry);
 	free(device);
 }
 
-void device_close_if_gone(struct rdma_device *device)
+void device_close_if_unused(struct rdma_device *device)
 {
-	if (device->gone && LIST_EMPTY(&device->links))
+	if ((device->gone || !device->anchor) && LIST_EMPTY(&device->links))
 		device_close(device);
 }
 
 void device_note_removal(struct rdma_service *service, struct ibv_context *context)
 {
-	struct rdma_device *device;
+	struct rdma_device *device = find(service, context);
 	struct rdma_link *link;
 
-	LIST_FOREACH(device, &service->devices, entry) {
-		if (device->context == context && !device->gone)
-			break;
-	}
 	if (!device)
 		return;
 	log_line(GYRE_LOG_WARNING, "RDMA device %s was removed", device->name);
@@ -239,5 +301,5 @@ void device_note_removal(struct rdma_service *service, struct ibv_context *conte
 	control_watch(service->gyre->control, &device->events, 0);
 	LIST_FOREACH(link, &device->links, entry)
 		link_break(&link->link, fail(-ENODEV, "RDMA device %s was removed", device->name));
-	device_close_if_gone(device);
+	device_close_if_unused(device);
 }

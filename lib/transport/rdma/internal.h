@@ -54,7 +54,7 @@ struct rdma_service {
 	LIST_HEAD(, rdma_device) devices;
 };
 
-/* The context of a connection manager id. */
+/* The context of a connection manager id. A device's anchor has none. */
 struct cm_owner {
 	void (*event)(struct cm_owner *owner, const struct rdma_cm_event *event);
 };
@@ -62,6 +62,11 @@ struct cm_owner {
 struct rdma_device {
 	struct rdma_service *service;
 	struct ibv_context *context;
+	/*
+	 * Bound to the device, since only an id keeps librdmacm from closing the context, and hears
+	 * of a removal. Without one, the device is closed with its last link.
+	 */
+	struct rdma_cm_id *anchor;
 	struct ibv_pd *pd;
 	struct ibv_device_attr limits;
 	struct region_device memory;
@@ -218,10 +223,10 @@ int cm_listen(struct listener *listener);
 void cm_unlisten(struct listener *listener);
 
 /* device.c */
-int device_get(struct rdma_service *service, struct ibv_context *context,
-	       struct rdma_device **device);
+int device_get(struct rdma_service *service, struct rdma_cm_id *id, struct rdma_device **device);
+int device_try_any(struct rdma_service *service);
 void device_note_removal(struct rdma_service *service, struct ibv_context *context);
-void device_close_if_gone(struct rdma_device *device);
+void device_close_if_unused(struct rdma_device *device);
 void device_close(struct rdma_device *device);
 struct buffer *device_take_buffer(struct rdma_device *device);
 void device_return_buffer(struct rdma_device *device, struct buffer *buffer);

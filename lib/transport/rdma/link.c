@@ -79,7 +79,7 @@ static int take_buffers(struct rdma_link *link)
 
 int rdma_link_build(struct rdma_link *link, struct rdma_service *service)
 {
-	int error = device_get(service, link->id->verbs, &link->device);
+	int error = device_get(service, link->id, &link->device);
 
 	if (error)
 		return error;
@@ -193,7 +193,7 @@ static void release(struct link *base)
 		queue_release(link->queue, link->send_depth + link->window_max);
 	free(link->windows);
 	LIST_REMOVE(link, entry);
-	device_close_if_gone(device);
+	device_close_if_unused(device);
 	rdma_destroy_id(link->id); /* last, because it keeps the device's context open */
 }
 

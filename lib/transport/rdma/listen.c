@@ -38,19 +38,18 @@ static int open_devices(struct rdma_listener *self)
 {
 	struct rdma_device *device;
 
-	if (self->id->verbs)
-		return device_get(self->service, self->id->verbs, &device);
-	if (!is_wildcard(&self->address))
+	if (is_wildcard(&self->address))
+		return device_try_any(self->service);
+	if (!self->id->verbs)
 		return fail(-ENODEV,
 			    "no RDMA device has the address of %s; name one of an RDMA "
 			    "port's interface (rdma link)",
 			    self->listener->address.text);
 
-	struct ibv_context **contexts = rdma_get_devices(NULL);
-	int error = contexts && contexts[0] ? device_get(self->service, contexts[0], &device) : 0;
+	int error = device_get(self->service, self->id, &device);
 
-	if (contexts)
-		rdma_free_devices(contexts);
+	if (!error)
+		device_close_if_unused(device);
 	return error;
 }
 
