@@ -40,6 +40,12 @@ static bool try_window(const struct rdma_device *device)
 	return mw != NULL;
 }
 
+static bool ends_queue(const struct ibv_async_event *event, const struct rdma_queue *queue)
+{
+	return event->event_type == IBV_EVENT_DEVICE_FATAL ||
+	       (event->event_type == IBV_EVENT_CQ_ERR && event->element.cq == queue->cq);
+}
+
 static bool concerns(const struct ibv_async_event *event, const struct rdma_link *link)
 {
 	switch (event->event_type) {
@@ -48,23 +54,23 @@ static bool concerns(const struct ibv_async_event *event, const struct rdma_link
 	case IBV_EVENT_QP_ACCESS_ERR:
 	case IBV_EVENT_COMM_EST:
 		return event->element.qp == link->qp;
-	case IBV_EVENT_CQ_ERR:
-		return event->element.cq == link->queue->cq;
 	case IBV_EVENT_PORT_ERR:
 		return event->element.port_num == link->port;
 	default:
-		return event->event_type == IBV_EVENT_DEVICE_FATAL;
+		return ends_queue(event, link->queue);
 	}
 }
 
 static void follow_event(struct rdma_device *device, const struct ibv_async_event *event)
 {
+	struct rdma_queue *queue;
 	struct rdma_link *link;
 
+	LIST_FOREACH(queue, &device->queues, entry)
+		queue->broken |= ends_queue(event, queue);
 	LIST_FOREACH(link, &device->links, entry) {
 		if (!link->qp || !concerns(event, link))
 			continue;
-		link->queue->broken |= event->event_type == IBV_EVENT_CQ_ERR;
 		if (event->event_type == IBV_EVENT_COMM_EST)
 			rdma_notify(link->id, event->event_type);
 		else if (event->event_type == IBV_EVENT_PORT_ERR)

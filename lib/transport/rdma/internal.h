@@ -173,6 +173,7 @@ struct rdma_link {
 	uint32_t stuck_ticks;
 	uint32_t signalled; /* work requests whose completion is due */
 	bool was_busy;
+	bool stuck; /* it ended for that, so its completion queue may be dead */
 
 	/* Memory windows, which the control thread allocates as they are needed. */
 	struct window *windows;

@@ -111,7 +111,8 @@ static void tick(struct timer *timer)
 
 	link->retired_at_tick = link->retired;
 	link->stuck_ticks = stuck ? link->stuck_ticks + 1 : 0;
-	if (link->stuck_ticks * TICK_NS >= stuck_limit(link))
+	link->stuck = link->stuck_ticks * TICK_NS >= stuck_limit(link);
+	if (link->stuck)
 		link_fail(&link->link, -ETIMEDOUT,
 			  "%s port %u has completed no send for %lu ms; see the kernel's log",
 			  link->device->name, link->port,
@@ -156,6 +157,8 @@ static void destroy(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
 
+	if (link->stuck)
+		link->queue->broken = true;
 	if (link->connected)
 		rdma_disconnect(link->id);
 	windows_destroy(link); /* a bound one can keep its queue pair from being destroyed */
