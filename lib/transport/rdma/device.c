@@ -27,10 +27,16 @@ static int detach(void *key)
 	return ibv_dereg_mr(key) == EBUSY ? -EBUSY : 0;
 }
 
-/* Some devices claim windows that they lack, and some have them without saying so. */
+/*
+ * Neither the claim nor the trial is enough. bnxt_re claims windows that it lacks, and irdma, which
+ * makes no claim, allocates them but binds them as type 1.
+ */
 static bool try_window(const struct rdma_device *device)
 {
-	struct ibv_mw *mw = device->iwarp ? NULL : ibv_alloc_mw(device->pd, IBV_MW_TYPE_2);
+	bool claimed = device->limits.device_cap_flags &
+		       (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
+	struct ibv_mw *mw =
+		claimed && !device->iwarp ? ibv_alloc_mw(device->pd, IBV_MW_TYPE_2) : NULL;
 
 	if (mw)
 		ibv_dealloc_mw(mw);
