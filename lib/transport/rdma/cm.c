@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
+#include "env/eal.h"
+#include "env/log.h"
 #include "transport/rdma/internal.h"
 
 /* Soft-RoCE takes 7 to mean for ever, and would never report a dead peer. */
@@ -58,6 +60,19 @@ static void service_destroy(struct service *base)
 	free(service);
 }
 
+/*
+ * Before Linux 5.12 a fork can take registered pages away from the parent, unless verbs keeps them
+ * from the child. That has to begin before the first registration, so a host decides for itself.
+ */
+static void prepare_for_fork(void)
+{
+	if (ibv_is_fork_initialized() == IBV_FORK_DISABLED &&
+	    (eal_is_the_hosts() || ibv_fork_init() != 0))
+		log_line(GYRE_LOG_NOTICE,
+			 "on this kernel a fork can corrupt RDMA traffic; if the process forks, set "
+			 "RDMAV_FORK_SAFE=1 and RDMAV_HUGEPAGES_SAFE=1");
+}
+
 int rdma_service_get(struct gyre *gyre, struct rdma_service **result)
 {
 	struct service *found = runtime_find_service(gyre, &service_kind);
@@ -87,6 +102,7 @@ int rdma_service_get(struct gyre *gyre, struct rdma_service **result)
 		.channel = channel,
 		.watch = { .fd = channel->fd, .ready = read_events },
 	};
+	prepare_for_fork();
 	fcntl(channel->fd, F_SETFL, O_NONBLOCK);
 
 	int error = control_watch(gyre->control, &service->watch, EPOLLIN);
