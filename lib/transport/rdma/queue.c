@@ -10,6 +10,17 @@
 #define POLL_BATCH     32
 #define ACK_BATCH      256U /* acknowledging events takes a mutex */
 
+/*
+ * A link that has ended gets everything back when it is reclaimed. One that has yet to start would
+ * lose count of its receives, but the client speaks first, so it is owed no frame.
+ */
+static void discard(struct rdma_link *link, const struct ibv_wc *completion)
+{
+	if (link->link.state == LINK_CONNECTING && completion->status == IBV_WC_SUCCESS)
+		link_fail(&link->link, -EPROTO,
+			  "what listens there is not a Gyre server; check the address");
+}
+
 static inline int poll_batch(struct rdma_queue *queue)
 {
 	struct ibv_wc completions[POLL_BATCH];
@@ -19,10 +30,9 @@ static inline int poll_batch(struct rdma_queue *queue)
 		const struct ibv_wc *completion = &completions[i];
 		struct rdma_link *link = (void *)(uintptr_t)(completion->wr_id & ~WR_SEND);
 
-		/* A link that is not open gets everything back when it is reclaimed. */
 		if (unlikely(link->link.state != LINK_OPEN))
-			continue;
-		if (unlikely(completion->status != IBV_WC_SUCCESS))
+			discard(link, completion);
+		else if (unlikely(completion->status != IBV_WC_SUCCESS))
 			explain_failure(link, completion);
 		else if (completion->wr_id & WR_SEND)
 			send_completed(link);
