@@ -68,9 +68,10 @@ static void prepare_for_fork(void)
 {
 	if (ibv_is_fork_initialized() == IBV_FORK_DISABLED &&
 	    (eal_is_the_hosts() || ibv_fork_init() != 0))
-		log_line(GYRE_LOG_NOTICE,
-			 "on this kernel a fork can corrupt RDMA traffic; if the process forks, set "
-			 "RDMAV_FORK_SAFE=1 and RDMAV_HUGEPAGES_SAFE=1");
+		log_line(
+			GYRE_LOG_NOTICE,
+			"on this kernel a fork can corrupt RDMA traffic; if the process forks, set "
+			"RDMAV_FORK_SAFE=1 and RDMAV_HUGEPAGES_SAFE=1");
 }
 
 int rdma_service_get(struct gyre *gyre, struct rdma_service **result)

@@ -117,10 +117,11 @@ int explain_registration(const char *device, size_t length)
 	struct rlimit limit;
 
 	if (error == EINVAL && length > 0 && ibv_is_fork_initialized() == IBV_FORK_ENABLED)
-		return fail(-EINVAL,
-			    "cannot register %zu bytes with %s; if they are part of a hugepage, set "
-			    "RDMAV_HUGEPAGES_SAFE=1",
-			    length, device);
+		return fail(
+			-EINVAL,
+			"cannot register %zu bytes with %s; if they are part of a hugepage, set "
+			"RDMAV_HUGEPAGES_SAFE=1",
+			length, device);
 	if ((error != ENOMEM && error != EPERM) || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ||
 	    limit.rlim_cur == RLIM_INFINITY) {
 		errno = error;
