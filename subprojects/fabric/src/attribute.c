@@ -1,0 +1,255 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Works out whose output follows, from prompts, commands, comments, headings and file names. */
+#include <string.h>
+
+#include "reader.h"
+
+#define TOOLS                                                                                      \
+	"(?:ibdev2netdev|ifconfig|ip|ibstat|ibstatus|ibv_devinfo|rdma|show_gids|iblinkinfo|"       \
+	"ibnetdiscover)"
+#define HEADING_WORDS 4
+
+/* Gives the host and the command. */
+static bool match_prompt(const char *line, struct fields *fields)
+{
+	static struct pattern prompt = {
+		.source = "^(?:\\(\\S+\\) ?|\\[[\\d: -]+\\] ?)*+(?|"
+			  "\\[[\\w.\\\\-]+@(" HOSTNAME ")[^\\]]*\\] ?[$#%>]|" /* [ann@a ~]$ */
+			  "[\\w.\\\\-]+@(" HOSTNAME ")(?:[: ] ?[~/][^$#%>]*|:\\S*| \\S+ | )?[$#%>]|"
+			  "(" HOSTNAME "):[~/]\\S*?(?: \\w*)?[$#]|"             /* a:~ # */
+			  "\\[?(" NAME ")\\]?[$#>](?= ?(?:sudo )?" TOOLS "\\b)" /* a# ibstat */
+			  ") ?(.*)"
+	};
+
+	return strpbrk(line, "$#%>") && text_match(&prompt, line, fields);
+}
+
+/* Many machines go by these names, so they tell none apart. */
+static bool is_placeholder(const char *name)
+{
+	static struct pattern names = {
+		.source = "^(?:localhost\\b|\\(none|bash-\\d|sh-\\d|[xX]{3,}$)"
+	};
+
+	return text_match(&names, name, NULL);
+}
+
+static void **known_cell(struct reader *reader, const char *name)
+{
+	g_autofree char *key = g_ascii_strdown(name, -1);
+
+	if (!g_hostname_is_ip_address(key))
+		key[strcspn(key, ".")] = '\0';
+	return table_cell(reader->index, "known %s", key);
+}
+
+void attribute_learn(struct reader *reader, const char *name)
+{
+	if (!is_placeholder(name))
+		*known_cell(reader, name) = reader;
+}
+
+void attribute_learn_prompt(struct reader *reader, const char *line)
+{
+	struct fields fields;
+
+	if (match_prompt(line, &fields))
+		attribute_learn(reader, fields.at[0]);
+}
+
+void attribute_input(struct reader *reader)
+{
+	g_autofree char *stem = g_path_get_basename(reader->input->name);
+
+	stem[strcspn(stem, ".")] = '\0';
+	stream_restart(reader, *known_cell(reader, stem) ? stem : NULL, false);
+	reader->stream->inferred = reader->stream->name != NULL;
+}
+
+static bool is_jargon(const char *word)
+{
+	static struct pattern jargon = {
+		.source = "(?i)^(?:" TOOLS
+			  "$|(?:mlx|ib[ps]?|eth|en[opsx]|em|bond|rxe|siw|hfi|irdma|qib|"
+			  "port|vlan|ipv|inet|cx|mt|hca-?|connectx-?|rocev|rocep|rhel|ubuntu|"
+			  "centos)\\d|"
+			  "bnxt_|iproute2|x86)"
+	};
+
+	return text_match(&jargon, word, NULL);
+}
+
+/* The words of a text in any language that could be host names, by how likely they are. */
+struct mentions {
+	const char *known;    /* certainly a host */
+	const char *numbered; /* like "node7" */
+	const char *any;
+	unsigned words;
+};
+
+static void mention(const char **slot, const char *word)
+{
+	*slot = !*slot || (*slot != AMBIGUOUS && !strcmp(*slot, word)) ? word : AMBIGUOUS;
+}
+
+static struct mentions find_mentions(struct reader *reader, const char *text)
+{
+	char *words = g_strcanon(arena_copy(&reader->fabric->arena, text),
+				 G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-", ' ');
+	struct mentions found = { 0 };
+	char *rest;
+
+	for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
+		word += strspn(word, "._-");
+		for (size_t n = strlen(word); n > 0 && !g_ascii_isalnum(word[n - 1]);)
+			word[--n] = '\0';
+		if (g_str_has_suffix(word, ".txt") || g_str_has_suffix(word, ".log"))
+			*strrchr(word, '.') = '\0';
+		if (!*word)
+			continue;
+		found.words++;
+		if (*known_cell(reader, word))
+			mention(&found.known, word);
+		if (!g_ascii_isalpha(*word) || is_jargon(word))
+			continue;
+		mention(&found.any, word);
+		if (strpbrk(word, G_CSET_DIGITS) && !strchr(word, '_'))
+			mention(&found.numbered, word);
+	}
+	return found;
+}
+
+/* `label` says that the text is there to name something, so that any lone word will do. */
+static void infer_host(struct reader *reader, const char *text, bool label)
+{
+	static struct pattern introduced = {
+		.source = "(?:^|[ (#])(?:[Oo]n|[Hh]ost(?:name)?:?|[Nn]ode:?) (" NAME ")[ :)=*#-]*$"
+	};
+	struct mentions found = find_mentions(reader, text);
+	const char *name = found.known ? found.known : found.numbered;
+	struct fields fields;
+
+	if (!name && text_match(&introduced, text, &fields) && !is_jargon(fields.at[0]))
+		name = fields.at[0];
+	if (!name && label && found.words == 1)
+		name = found.any;
+	if (name && name != AMBIGUOUS && !is_placeholder(name))
+		stream_restart(reader, name, true);
+}
+
+/* Commands that run elsewhere override the prompt. Returns whether this is one. */
+static bool read_remote_command(struct reader *reader, const char *command)
+{
+	static struct pattern fan_out = {
+		.source = "^(?:sudo )?(?:pdsh|clush|pssh|ansible|srun|mpirun)\\b|^for .*\\bssh "
+	};
+	static struct pattern cat = { .source = "^cat ([^;&]+)$" };
+	static struct pattern ssh = {
+		.source = "^(?:sudo )?ssh (?:-[FiJlop] \\S+ |-\\S+ )*+(?:\\S+@)?(" HOSTNAME ")?"
+	};
+	struct fields fields;
+
+	if (text_match(&fan_out, command, NULL)) {
+		stream_restart(reader, NULL, false);
+	} else if (text_match(&ssh, command, &fields)) {
+		stream_restart(reader, *fields.at[0] ? fields.at[0] : NULL, false);
+	} else if (text_match(&cat, command, &fields)) {
+		stream_restart(reader, NULL, false);
+		infer_host(reader, fields.at[0], false);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+static bool read_command(struct reader *reader, const char *line)
+{
+	static struct pattern bare = { .source = "^(?:[$#%] ?)?((?:sudo )?(?:\\S*/)?(?:" TOOLS
+						 "|ssh|pdsh|clush)\\b"
+						 "[^#(]*(?:[#(](.*))?)" };
+	struct fields fields;
+	const char *command;
+
+	if (match_prompt(line, &fields)) {
+		command = fields.at[1];
+		if (!read_remote_command(reader, command) && !is_placeholder(fields.at[0]))
+			stream_restart(reader, fields.at[0], false);
+		else if (is_placeholder(fields.at[0]) && strchr(command, '#'))
+			infer_host(reader, strchr(command, '#'), true);
+	} else if (text_match(&bare, line, &fields)) {
+		command = fields.at[0];
+		if (!read_remote_command(reader, command))
+			infer_host(reader, *fields.at[1] ? fields.at[1] : command, *fields.at[1]);
+	} else {
+		return false;
+	}
+	reader->stream->adapter = NULL;
+	reader->stream->port = NULL;
+	reader->stream->netdev = NULL;
+	reader->stream->filtered =
+		(strstr(command, "grep") && !strstr(command, "inet") && !strstr(command, "-A")) ||
+		strstr(command, "ip -6");
+	return true;
+}
+
+static bool is_ruler(const char *line)
+{
+	return strlen(line) >= 3 && !line[strspn(line, "-=")];
+}
+
+/* "This is what we get on node7." counts only if the output after it has no better owner. */
+static void read_sentence(struct reader *reader, const char *line)
+{
+	static struct pattern source = { .source = "\\b(?:on|from|of) (" NAME ")[.!]?$" };
+	struct fields fields;
+
+	if (!text_match(&source, line, &fields))
+		return;
+
+	struct mentions found = find_mentions(reader, fields.at[0]);
+
+	reader->stream->hint = found.known ? found.known : found.numbered;
+}
+
+/* Prose counts only where it leads up to something: a sentence may name any host. */
+static void read_heading(struct reader *reader, const char *line)
+{
+	static struct pattern framed = { .source = "^(?:[=-]{2}|\\[).*(?:[=-]{2}|\\])$" };
+	static struct pattern setting = { .source = "^[\\w ]+[:=] ?\\S" };
+	static struct pattern host_setting = { .source =
+						       "(?i)^(?:host(?:name)?|node|server) ?[:=]" };
+
+	if (is_ruler(reader->previous) && strchr(line, '[') && !strchr(line, ' '))
+		stream_restart(reader, NULL, false); /* dshbak, for a range of hosts */
+	else if (is_ruler(reader->previous) || text_match(&framed, line, NULL))
+		infer_host(reader, line, true);
+	else if (g_str_has_suffix(line, ":") || g_str_has_suffix(line, "：") ||
+		 text_match(&host_setting, line, NULL) ||
+		 (!text_match(&setting, line, NULL) && !g_str_has_suffix(line, ".") &&
+		  find_mentions(reader, line).words <= HEADING_WORDS))
+		infer_host(reader, line, false);
+	else
+		read_sentence(reader, line);
+}
+
+void attribute_line(struct reader *reader, const char *line)
+{
+	static struct pattern stated = { .source = "^(?|# gyre-doctor collect on (\\S+)$|(" HOSTNAME
+						   ") \\| (?:CHANGED|SUCCESS) )" };
+	static struct pattern asks_name = { .source = "(?:^|[$#%] ?)hostname(?: -[sf])?$" };
+	/* These name the host at the other end. */
+	static struct pattern probe = {
+		.source = "^(?:[$#%] ?)?(?:\\w*ping6?|ib_\\w+) |ping statistics"
+	};
+	struct fields fields;
+
+	if (text_match(&probe, line, NULL))
+		return;
+	if (text_match(&stated, line, &fields))
+		stream_restart(reader, is_placeholder(fields.at[0]) ? NULL : fields.at[0], false);
+	else if (!strchr(line, ' ') && text_match(&asks_name, reader->previous, NULL))
+		infer_host(reader, line, true);
+	else if (!read_command(reader, line))
+		read_heading(reader, line);
+}

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Takes the inputs, and runs the stages: read, join, check. */
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "findings.h"
+#include "join.h"
+#include "reader.h"
+
+struct fabric *fabric_new(void)
+{
+	struct fabric *fabric = g_new0(struct fabric, 1);
+	GPtrArray **lists[] = { &fabric->inputs,    &fabric->hosts,   &fabric->nodes,
+				&fabric->ports,     &fabric->links,   &fabric->netdevs,
+				&fabric->addresses, &fabric->islands, &fabric->findings,
+				&fabric->notes };
+
+	arena_init(&fabric->arena);
+	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+		*lists[i] = arena_list(&fabric->arena);
+	fabric->index = arena_table(&fabric->arena);
+	fabric->error = "";
+	return fabric;
+}
+
+void fabric_free(struct fabric *fabric)
+{
+	arena_release(&fabric->arena);
+	g_free(fabric);
+}
+
+const char *fabric_error(const struct fabric *fabric)
+{
+	return fabric->error;
+}
+
+static const char *printable(struct fabric *fabric, const char *name)
+{
+	return text_clean(&fabric->arena, name, strlen(name));
+}
+
+static int refuse(struct fabric *fabric, const char *name, int error)
+{
+	const char *cause = g_strerror(-error);
+
+	if (error == -EFBIG)
+		cause = arena_format(&fabric->arena, "the input is over the limit of %zu MiB",
+				     FABRIC_INPUT_MAX >> 20);
+	else if (error == -EILSEQ)
+		cause = "it starts as UTF-16, but is cut short or damaged; save it as UTF-8";
+	fabric->error = arena_format(&fabric->arena, "%s: %s", printable(fabric, name), cause);
+	return error;
+}
+
+int fabric_add(struct fabric *fabric, const char *name, const void *bytes, size_t length)
+{
+	if (length > FABRIC_INPUT_MAX - fabric->input_bytes)
+		return refuse(fabric, name, -EFBIG);
+
+	struct input *input = arena_alloc(&fabric->arena, sizeof(*input));
+
+	input->name = printable(fabric, name);
+	input->lines = text_lines(&fabric->arena, bytes, length);
+	if (!input->lines)
+		return refuse(fabric, name, -EILSEQ);
+	fabric->input_bytes += length;
+	g_ptr_array_add(fabric->inputs, input);
+	return 0;
+}
+
+static int add_stream(struct fabric *fabric, const char *name, FILE *file)
+{
+	size_t room = FABRIC_INPUT_MAX - fabric->input_bytes;
+	struct stat status;
+
+	if (fstat(fileno(file), &status) == 0 && (size_t)status.st_size > room)
+		return refuse(fabric, name, -EFBIG);
+
+	/* One byte more shows that a pipe is too long. Pages that stay untouched cost nothing. */
+	char *bytes = g_malloc(room + 1);
+	size_t length = fread(bytes, 1, room + 1, file);
+	int error = ferror(file) ? refuse(fabric, name, -errno)
+				 : fabric_add(fabric, name, bytes, length);
+
+	g_free(bytes);
+	return error;
+}
+
+int fabric_add_file(struct fabric *fabric, const char *path)
+{
+	if (!strcmp(path, "-"))
+		return add_stream(fabric, "standard input", stdin);
+
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return refuse(fabric, path, -errno);
+
+	int error = add_stream(fabric, path, file);
+
+	fclose(file);
+	return error;
+}
+
+int fabric_diagnose(struct fabric *fabric)
+{
+	if (!read_inputs(fabric)) {
+		fabric->error =
+			"nothing recognisable in the input: expected the output of gyre-doctor "
+			"collect, ibdev2netdev, ifconfig, ip addr, ibstat, ibstatus, "
+			"ibv_devinfo, rdma link, show_gids, iblinkinfo or ibnetdiscover";
+		return -ENODATA;
+	}
+	join_netdevs(fabric);
+	join_islands(fabric);
+	check_splits(fabric);
+	check_ports(fabric);
+	check_speeds(fabric);
+	check_addresses(fabric);
+	note_coverage(fabric);
+	return (int)fabric->findings->len;
+}

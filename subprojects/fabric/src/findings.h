@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The checks, and the means by which they word findings and notes. */
+#ifndef FABRIC_FINDINGS_H
+#define FABRIC_FINDINGS_H
+
+#include "model.h"
+
+/* A sentence names this many things, and counts the rest. */
+#define NAMED_MAX 16
+
+void check_ports(struct fabric *fabric);
+void check_speeds(struct fabric *fabric);
+void check_splits(struct fabric *fabric);
+void check_addresses(struct fabric *fabric);
+
+/* Says what the input held, and which checks it was too thin for. */
+void note_coverage(struct fabric *fabric);
+
+/* Lists of addresses, one for each subnet, with one address for each netdev that is checked. */
+GPtrArray *subnets_of(struct fabric *fabric);
+
+struct finding *finding_new(struct fabric *fabric, const char *code, const char *problem, ...)
+	G_GNUC_PRINTF(3, 4);
+void finding_repair(struct fabric *fabric, struct finding *finding, const char *repair, ...)
+	G_GNUC_PRINTF(3, 4);
+void finding_add_host(struct fabric *fabric, struct finding *finding, struct host *host);
+/* Adds the port's host, and marks the port as faulty. */
+void finding_blame(struct fabric *fabric, struct finding *finding, struct port *port);
+
+typedef const char *describe_fn(struct fabric *fabric, const void *item);
+
+describe_fn describe_text;
+describe_fn describe_node;    /* store1 mlx5_0 */
+describe_fn describe_port;    /* store1 mlx5_0 port 1 (ib0) */
+describe_fn describe_cabled;  /* store1 mlx5_0 port 1 (ib0) on leaf1 port 6 */
+describe_fn describe_netdev;  /* store1 ib0 (mlx5_0 port 1, on leaf1 port 6) */
+describe_fn describe_holder;  /* the netdev of an address */
+describe_fn describe_quality; /* of a link: 4X EDR */
+
+/* "a, b and c" */
+const char *enumerate(struct fabric *fabric, const GPtrArray *items, describe_fn *describe);
+/* "a; b; c", for items that are lists themselves */
+const char *contrast(struct fabric *fabric, const GPtrArray *items, describe_fn *describe);
+
+void note(struct fabric *fabric, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* "LEAD: a, b and c.", unless there are no items. */
+void note_items(struct fabric *fabric, const char *lead, const GPtrArray *items,
+		describe_fn *describe);
+void note_list(struct fabric *fabric, const char *lead, const GPtrArray *texts);
+
+#endif

@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Reads a host's netdevs and their addresses: ip addr, ip link, and ifconfig old and new. */
+#include <string.h>
+
+#include "reader.h"
+
+/* `name` may be an alias, "ib0:1", whose addresses are simply those of ib0. */
+static struct netdev *open_netdev(struct reader *reader, const char *name, const char *parent)
+{
+	struct host *host = reader_host(reader, name);
+	g_autofree char *base = g_strndup(name, strcspn(name, ":"));
+	struct netdev *netdev = netdev_get(reader->fabric, host, base);
+
+	/* "@if7" and "@NONE" name nothing on this host. */
+	if (*parent && strcmp(parent, "NONE") != 0 &&
+	    !(g_str_has_prefix(parent, "if") && text_number(parent + 2)))
+		netdev->parent = netdev_get(reader->fabric, host, parent);
+	reader->stream->netdev = netdev;
+	return netdev;
+}
+
+static void list_addresses(struct reader *reader, struct netdev *netdev)
+{
+	netdev->addresses_listed |= !reader->stream->filtered;
+}
+
+static void set_flags(struct netdev *netdev, const char *text)
+{
+	g_auto(GStrv) words = g_strsplit_set(text, ", ", -1);
+	const char *const *flags = (const char *const *)words;
+	bool running = g_strv_contains(flags, "RUNNING") || g_strv_contains(flags, "LOWER_UP");
+
+	netdev->enabled = g_strv_contains(flags, "UP") ? YES : NO;
+	netdev->running = running && !g_strv_contains(flags, "NO-CARRIER") ? YES : NO;
+	netdev->enslaved = g_strv_contains(flags, "SLAVE") ? YES : UNKNOWN;
+	netdev->is_bond = g_strv_contains(flags, "MASTER");
+}
+
+static bool read_ip_link(struct reader *reader, const char *const *field)
+{
+	static struct pattern master = { .source = " master (\\S+)" };
+	struct netdev *netdev = open_netdev(reader, field[0], field[1]);
+	struct fields fields;
+
+	set_flags(netdev, field[2]);
+	netdev->mtu = text_number(field[3]);
+	if (text_match(&master, field[4], &fields))
+		netdev->master = netdev_get(reader->fabric, netdev->host, fields.at[0]);
+	netdev->enslaved = netdev->master || netdev->enslaved == YES ? YES : NO;
+	return true;
+}
+
+static bool read_ip_addr(struct reader *reader, const char *const *field)
+{
+	read_ip_link(reader, field);
+	list_addresses(reader, reader->stream->netdev);
+	return true;
+}
+
+static bool read_ip_brief(struct reader *reader, const char *const *field)
+{
+	struct netdev *netdev = open_netdev(reader, field[0], field[1]);
+	g_auto(GStrv) words = g_strsplit(field[3], " ", -1);
+
+	if (strcmp(field[2], "UNKNOWN") != 0)
+		netdev->running = strcmp(field[2], "UP") ? NO : YES;
+	list_addresses(reader, netdev);
+	for (char **word = words; *word; word++) {
+		char *slash = strchr(*word, '/');
+
+		if (slash) {
+			*slash = '\0';
+			address_add(reader->fabric, netdev, *word, slash + 1);
+		}
+	}
+	return true;
+}
+
+static bool read_ip_oneline(struct reader *reader, const char *const *field)
+{
+	g_autofree char *item = g_strjoin(":", field[0], field[1], NULL);
+
+	return address_add(reader->fabric, open_netdev(reader, item, ""), field[1], field[2]);
+}
+
+static bool read_flags(struct reader *reader, const char *const *field)
+{
+	struct netdev *netdev = reader->stream->netdev;
+
+	if (!netdev)
+		return false;
+	set_flags(netdev, field[0]);
+	netdev->mtu = text_number(field[1]);
+	return true;
+}
+
+static bool read_ifconfig(struct reader *reader, const char *const *field)
+{
+	list_addresses(reader, open_netdev(reader, field[0], ""));
+	return read_flags(reader, field + 1);
+}
+
+static bool read_old_ifconfig(struct reader *reader, const char *const *field)
+{
+	struct netdev *netdev = open_netdev(reader, field[0], "");
+
+	list_addresses(reader, netdev);
+	netdev->infiniband |= !g_ascii_strcasecmp(field[1], "InfiniBand");
+	return true;
+}
+
+static bool read_address(struct reader *reader, const char *const *field)
+{
+	struct netdev *netdev = reader->stream->netdev;
+
+	if (!netdev)
+		return false;
+	if (address_add(reader->fabric, netdev, field[0], field[1]))
+		return true;
+	netdev->addresses_listed = false;
+	return false;
+}
+
+/* ip names the netdev on the line of an IPv4 address, so the line can stand alone. */
+static bool read_labelled_address(struct reader *reader, const char *const *field)
+{
+	const struct netdev *open = reader->stream->netdev;
+
+	if (open && g_str_has_prefix(field[2], open->name) &&
+	    strchr(":", field[2][strlen(open->name)]))
+		return read_address(reader, field);
+
+	g_autofree char *item = g_strjoin(":", field[2], field[0], NULL);
+
+	open_netdev(reader, item, "");
+	return read_address(reader, field);
+}
+
+/* An IPoIB address ends in its port's GUID. That of ifconfig is cut short, so only ip's counts. */
+static bool read_infiniband(struct reader *reader, const char *const *field)
+{
+	struct netdev *netdev = reader->stream->netdev;
+
+	if (!netdev)
+		return false;
+	netdev->infiniband = true;
+	if (*field[0])
+		netdev->guid = text_guid(field[0]);
+	return true;
+}
+
+#define NETDEV    "([\\w.-]+)(?:@([\\w.-]+))?"
+#define IP_HEADER "^\\d+: " NETDEV ": <(\\S*)> mtu (\\d+)"
+
+struct rule netdev_rules[] = {
+	RULE("ip link", " mode ", read_ip_link, IP_HEADER "(.* mode .*)"),
+	RULE("ip addr", "> mtu ", read_ip_addr, IP_HEADER "(.*)"),
+	RULE("ip -o addr", " inet", read_ip_oneline, "^\\d+: ([\\w.-]+) inet6? ([^ /]+)/(\\d+)"),
+	RULE("ip -br addr", "", read_ip_brief,
+	     "^(?=[a-z].*\\d)" NETDEV " (UP|DOWN|UNKNOWN|LOWERLAYERDOWN|DORMANT)"
+	     "((?: \\S+/\\d+| metric \\d+)*)$"),
+	RULE("ifconfig", "flags=", read_ifconfig,
+	     "^([\\w.:-]+): flags=\\d+ ?<?([\\w,-]*)>? mtu (\\d+)"),
+	RULE("ifconfig", "Link encap:", read_old_ifconfig, "^([\\w.:-]+) Link encap:(\\w+)"),
+	RULE(NULL, "MTU:", read_flags, "^([A-Z ]*)MTU:(\\d+)"),
+	RULE("ip addr", " scope ", read_labelled_address,
+	     "^inet ([^ /]+)/(\\d+) .*scope \\w+ (?:secondary |dynamic |noprefixroute "
+	     ")*+([\\w.:-]+)$"),
+	RULE(NULL, "inet", read_address,
+	     "^inet6? (?:addr: ?)?([^ /]+)(?|/(\\d+)|.*?(?:netmask |prefixlen |Mask:)(\\S+)|)"),
+	RULE(NULL, "infiniband ", read_infiniband,
+	     "^(?:link/infiniband (?:(?:\\w\\w:){12}((?:\\w\\w:){7}\\w\\w))?|infiniband \\S+:)"),
+	{ 0 },
+};
