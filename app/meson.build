@@ -1,3 +1,4 @@
 subdir('hello')
 subdir('common')
 subdir('perf')
+subdir('doctor')

@@ -1,3 +1,6 @@
+if is_variable('gyre_doctor')
+  subdir('doctor')
+endif
 subdir('lab')
 subdir('package')
 subdir('soak')

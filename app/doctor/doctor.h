@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The commands of gyre-doctor. Each returns the exit status. */
+#ifndef DOCTOR_H
+#define DOCTOR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+enum status {
+	STATUS_HEALTHY,
+	STATUS_FAULTY,
+	STATUS_UNUSABLE,
+};
+
+enum format {
+	FORMAT_TEXT,
+	FORMAT_JSON,
+	FORMAT_DOT,
+};
+
+struct ping_opts {
+	const char *address;
+	const char *key_file;
+	uint32_t method;
+	uint64_t timeout_ns;
+};
+
+enum status command_host(enum format format);
+/* `files` ends with NULL. Without any, it scans. */
+enum status command_fabric(char **files, enum format format);
+enum status command_collect(void);
+enum status command_ping(const struct ping_opts *opts);
+
+/* Writes what `collect` prints. Returns whether this host has an RDMA port. */
+bool collect(FILE *out);
+
+#endif

@@ -1,0 +1,65 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* gyre-doctor fabric: diagnoses files, or else what `collect` finds from this host. */
+#include <err.h>
+#include <errno.h>
+#include <fabric.h>
+#include <stdlib.h>
+
+#include "doctor.h"
+
+static int add_this_host(struct fabric *fabric)
+{
+	char *text;
+	size_t length;
+	FILE *out = open_memstream(&text, &length);
+
+	if (!out)
+		err(STATUS_UNUSABLE, "cannot scan");
+
+	bool found = collect(out);
+
+	fclose(out);
+
+	int error = found ? fabric_add(fabric, "the scan", text, length) : -ENODEV;
+
+	free(text);
+	return error;
+}
+
+static int diagnose(struct fabric *fabric, char **files)
+{
+	int error = *files ? 0 : add_this_host(fabric);
+
+	if (error == -ENODEV) {
+		warnx("this host has no RDMA port to scan from; name files, or - for standard "
+		      "input");
+		return error;
+	}
+	for (; *files && !error; files++)
+		error = fabric_add_file(fabric, *files);
+
+	int faults = error ? error : fabric_diagnose(fabric);
+
+	if (faults < 0)
+		warnx("%s", fabric_error(fabric));
+	return faults;
+}
+
+enum status command_fabric(char **files, enum format format)
+{
+	static void (*const write[])(struct fabric *, FILE *) = {
+		[FORMAT_TEXT] = fabric_write_text,
+		[FORMAT_JSON] = fabric_write_json,
+		[FORMAT_DOT] = fabric_write_dot,
+	};
+	struct fabric *fabric = fabric_new();
+	int faults = diagnose(fabric, files);
+
+	if (faults >= 0)
+		write[format](fabric, stdout);
+	fabric_free(fabric);
+	if (faults < 0)
+		return STATUS_UNUSABLE;
+	return faults ? STATUS_FAULTY : STATUS_HEALTHY;
+}

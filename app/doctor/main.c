@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* gyre-doctor's command line. */
+#include <err.h>
+#include <getopt.h>
+#include <glib.h>
+#include <string.h>
+
+#include <gyre/gyre.h>
+
+#include "doctor.h"
+
+static const char usage[] =
+	"usage: gyre-doctor [--json]                          check this host\n"
+	"       gyre-doctor fabric [--json | --dot] [FILE...]  find faults across hosts\n"
+	"       gyre-doctor collect                            print this host's part, for fabric\n"
+	"       gyre-doctor ping [OPTION...] ADDRESS           reach a server, step by step\n"
+	"\n"
+	"Without a FILE, fabric scans the InfiniBand fabric. A FILE, or - for standard input, "
+	"holds\n"
+	"the output of collect, ibdev2netdev, ifconfig, ip addr, ibstat, ibstatus, ibv_devinfo,\n"
+	"rdma link, show_gids, iblinkinfo or ibnetdiscover, in any mix; 32 MiB at most in all.\n"
+	"\n"
+	"  --json           print findings and notes as JSON\n"
+	"  --dot            print the cabling as a Graphviz picture\n"
+	"  --timeout MS     for each step of ping (3000)\n"
+	"  --method NUMBER  for ping to call: one that the server lacks (1023)\n"
+	"  --key-file FILE  the server's pre-shared key, 32 bytes\n"
+	"  --help, --version\n"
+	"\n"
+	"Exit status: 0 no fault, 1 faults, 2 unusable input.\n";
+
+struct arguments {
+	enum format format;
+	struct ping_opts ping;
+	bool ping_options;
+};
+
+static uint64_t number(const char *option, uint64_t min, uint64_t max)
+{
+	guint64 value;
+
+	if (!g_ascii_string_to_unsigned(optarg, 10, min, max, &value, NULL))
+		errx(STATUS_UNUSABLE, "%s takes a whole number from %ju to %ju", option,
+		     (uintmax_t)min, (uintmax_t)max);
+	return value;
+}
+
+static void take_option(struct arguments *arguments, int option)
+{
+	switch (option) {
+	case 'j':
+	case 'd':
+		if (arguments->format != FORMAT_TEXT)
+			errx(STATUS_UNUSABLE, "give one of --json and --dot");
+		arguments->format = option == 'j' ? FORMAT_JSON : FORMAT_DOT;
+		return;
+	case 't':
+		arguments->ping.timeout_ns =
+			number("--timeout", 1, GYRE_TIMEOUT_MAX / GYRE_MSEC) * GYRE_MSEC;
+		break;
+	case 'm':
+		arguments->ping.method = (uint32_t)number("--method", 0, GYRE_METHODS - 1);
+		break;
+	case 'k':
+		arguments->ping.key_file = optarg;
+		break;
+	case 'h':
+		fputs(usage, stdout);
+		exit(EXIT_SUCCESS);
+	case 'V':
+		printf("gyre-doctor %s\n", gyre_version());
+		exit(EXIT_SUCCESS);
+	default:
+		errx(STATUS_UNUSABLE, "see gyre-doctor --help");
+	}
+	arguments->ping_options = true;
+}
+
+static enum status run(struct arguments *arguments, char **words)
+{
+	enum format format = arguments->format;
+
+	if (words[0] && !strcmp(words[0], "ping")) {
+		if (!words[1] || words[2] || format != FORMAT_TEXT)
+			errx(STATUS_UNUSABLE, "ping takes one address, and no --json or --dot");
+		arguments->ping.address = words[1];
+		return command_ping(&arguments->ping);
+	}
+	if (arguments->ping_options)
+		errx(STATUS_UNUSABLE, "--timeout, --method and --key-file are for ping");
+	if (!words[0]) {
+		if (format == FORMAT_DOT)
+			errx(STATUS_UNUSABLE, "--dot is for fabric");
+		return command_host(format);
+	}
+	if (!strcmp(words[0], "fabric"))
+		return command_fabric(words + 1, format);
+	if (strcmp(words[0], "collect") != 0)
+		errx(STATUS_UNUSABLE, "no such command; there are fabric, collect and ping");
+	if (words[1] || format != FORMAT_TEXT)
+		errx(STATUS_UNUSABLE, "collect takes no arguments");
+	return command_collect();
+}
+
+int main(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "json", no_argument, NULL, 'j' },
+		{ "dot", no_argument, NULL, 'd' },
+		{ "timeout", required_argument, NULL, 't' },
+		{ "method", required_argument, NULL, 'm' },
+		{ "key-file", required_argument, NULL, 'k' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{ 0 },
+	};
+	struct arguments arguments = {
+		.ping = { .method = GYRE_METHODS - 1, .timeout_ns = 3 * GYRE_SEC },
+	};
+
+	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;)
+		take_option(&arguments, option);
+
+	enum status status = run(&arguments, argv + optind);
+
+	if (fflush(stdout) || ferror(stdout))
+		err(STATUS_UNUSABLE, "cannot write the report");
+	return (int)status;
+}

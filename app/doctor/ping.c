@@ -1,0 +1,253 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* gyre-doctor ping: opens a channel, makes two calls, and names the step that fails. */
+#include "ping.h"
+
+#include <err.h>
+#include <errno.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <string.h>
+
+#include <gyre/gyre.h>
+
+#define POOL_BYTES (2U << 20) /* the least, so that ping works under a low memlock limit */
+
+struct session {
+	const struct target *target;
+	const struct ping_opts *opts;
+	struct gyre_channel *channel;
+	/* The channel's first event. The reactor fills these in, then posts `settled`. */
+	sem_t settled;
+	enum gyre_channel_state state;
+	bool connected;
+	int error;
+	char *cause;
+	struct gyre_channel_stats stats;
+};
+
+G_GNUC_PRINTF(3, 0)
+static void print_step(const char *step, const char *verdict, const char *detail, va_list args)
+{
+	printf("  %-11s %-7s ", step, verdict);
+	vprintf(detail, args);
+	putchar('\n');
+}
+
+bool step_passed(const char *step, const char *detail, ...)
+{
+	va_list args;
+
+	va_start(args, detail);
+	print_step(step, "ok", detail, args);
+	va_end(args);
+	return true;
+}
+
+bool step_failed(const char *step, const char *causes, const char *detail, ...)
+{
+	g_auto(GStrv) lines = g_strsplit(causes, "\n", -1);
+	va_list args;
+
+	va_start(args, detail);
+	print_step(step, "FAILED", detail, args);
+	va_end(args);
+	puts("Likely causes:");
+	for (char **line = lines; *line; line++)
+		printf("  - %s\n", *line);
+	return false;
+}
+
+static const char *connect_causes(const struct session *session)
+{
+	enum transport transport = session->target->transport;
+
+	if (transport == TRANSPORT_SHM)
+		return "no server has this name\nthe server runs as another user, or in another "
+		       "network namespace";
+	if (session->error == -ENOMEM)
+		return "the limit on locked memory: run gyre-doctor";
+	if (session->error == -ECONNREFUSED)
+		return "the server is not running\n"
+		       "it listens on another address, port or transport\n"
+		       "it does not admit this host";
+	if (transport == TRANSPORT_TCP)
+		return "the host is down, or the address is wrong\na firewall drops the port";
+	return "the host is down, or has no RDMA device on this address\n"
+	       "the two ports are on different fabrics: run gyre-doctor fabric\n"
+	       "on RoCE, a firewall drops UDP port 4791";
+}
+
+/* The handshake takes a full-size frame each way. */
+static const char *handshake_causes(const struct session *session)
+{
+	if (session->error == -EACCES)
+		return "one side has no key, or the keys differ: see --key-file";
+	if (session->error != -ETIMEDOUT && session->target->transport != TRANSPORT_RDMA)
+		return "the server refuses this client: see its log\n"
+		       "something other than Gyre, or another version of it, listens there";
+	if (session->target->transport == TRANSPORT_SHM)
+		return "the server is stopped, or a handler holds its reactor: run gyre-top there";
+	return "the server is stopped, or a handler holds its reactor: run gyre-top there\n"
+	       "the hosts, or a switch between them, differ in MTU: run gyre-doctor fabric\n"
+	       "the server refuses this client, or is not Gyre: see its log";
+}
+
+static const char *large_frame_causes(const struct session *session)
+{
+	if (session->target->transport == TRANSPORT_SHM)
+		return "the server has stopped, or has no buffer to spare: run gyre-top there";
+	return "the two hosts differ in MTU: run gyre-doctor fabric\n"
+	       "a switch between them has a smaller MTU\n"
+	       "heavy loss: run gyre-doctor on both";
+}
+
+static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
+		     void *arg)
+{
+	struct session *session = arg;
+
+	if (session->state != GYRE_CHANNEL_CONNECTING || event->state == GYRE_CHANNEL_CONNECTING)
+		return;
+	session->state = event->state;
+	session->connected = event->connected;
+	session->error = event->error;
+	session->cause = g_strdup(event->cause);
+	gyre_channel_stats(channel, &session->stats, sizeof(session->stats));
+	sem_post(&session->settled);
+}
+
+static bool report_link(const struct session *session)
+{
+	bool up = session->state == GYRE_CHANNEL_UP;
+
+	if (!up && !session->connected)
+		return step_failed("connect", connect_causes(session), "%s", session->cause);
+	step_passed("connect", "the peer accepts connections");
+	if (!up)
+		return step_failed("handshake", handshake_causes(session), "%s", session->cause);
+	return step_passed("handshake", "shard %d, %u slots, payloads up to %u bytes",
+			   session->stats.shard, session->stats.slots, session->stats.max_payload);
+}
+
+/* That the server has no such method is its answer, and so as good as a reply. */
+static bool call(const struct session *session, const char *step, size_t bytes, const char *causes)
+{
+	struct iovec payload = { g_malloc0(bytes), bytes };
+	struct iovec reply = { g_malloc(session->stats.eager_bytes), session->stats.eager_bytes };
+	struct gyre_call request = {
+		.method = session->opts->method,
+		.payload = &payload,
+		.payload_count = bytes > 0,
+		.reply = &reply,
+		.reply_count = 1,
+	};
+	struct gyre_result result;
+	uint64_t start = gyre_now();
+	int error = gyre_call_blocking(session->channel, &request, &result, NULL);
+	double microseconds = (double)(gyre_now() - start) / GYRE_USEC;
+
+	g_free(payload.iov_base);
+	g_free(reply.iov_base);
+	if (error && error != -ENOSYS)
+		return step_failed(step, causes, "%s", strerror(-error));
+	return step_passed(step, "%zu bytes, answered in %.0f us%s", bytes, microseconds,
+			   error ? "" : " by a handler");
+}
+
+static enum status converse(struct gyre *gyre, struct session *session, const void *key)
+{
+	struct gyre_channel_opts opts;
+
+	gyre_channel_opts_init(&opts, sizeof(opts));
+	opts.timeout_ns = opts.connect_timeout_ns = session->opts->timeout_ns;
+	opts.key = key;
+	opts.on_state = on_state;
+	opts.arg = session;
+	if (gyre_channel_open(gyre_reactor_at(gyre, 0), session->target->address, &opts,
+			      &session->channel)) {
+		warnx("%s", gyre_last_error());
+		return STATUS_UNUSABLE;
+	}
+	while (sem_wait(&session->settled) < 0)
+		continue;
+
+	bool passed = report_link(session) &&
+		      call(session, "small call", 0,
+			   "the server has just stopped, or a handler holds its reactor\n"
+			   "the link comes and goes: run gyre-doctor on both hosts") &&
+		      call(session, "large call",
+			   MIN(session->stats.eager_bytes, session->stats.max_payload),
+			   large_frame_causes(session));
+
+	return passed ? STATUS_HEALTHY : STATUS_FAULTY;
+}
+
+static enum status ping_target(const struct target *target, const struct ping_opts *ping,
+			       const void *key)
+{
+	struct session session = { .target = target, .opts = ping };
+	g_autofree char *core = g_strdup_printf("%d", sched_getcpu());
+	struct gyre_opts opts;
+	struct gyre *gyre;
+
+	if (!ping_path(target))
+		return STATUS_FAULTY;
+	gyre_opts_init(&opts, sizeof(opts));
+	opts.cores = core;
+	opts.reactor.mode = GYRE_MODE_EVENT;
+	opts.pool_bytes = POOL_BYTES;
+	opts.hugepages = GYRE_HUGEPAGES_NEVER;
+	if (gyre_start(&opts, &gyre)) {
+		step_failed("connect", "Gyre cannot start on this host: run gyre-doctor", "%s",
+			    gyre_last_error());
+		return STATUS_FAULTY;
+	}
+	sem_init(&session.settled, 0, 0);
+
+	enum status status = converse(gyre, &session, key);
+
+	gyre_stop(gyre, ping->timeout_ns);
+	sem_destroy(&session.settled);
+	g_free(session.cause);
+	return status;
+}
+
+static void read_key(const char *path, char key[GYRE_KEY_BYTES])
+{
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		err(STATUS_UNUSABLE, "%s", path);
+	if (fread(key, 1, GYRE_KEY_BYTES, file) != GYRE_KEY_BYTES || fgetc(file) != EOF)
+		errx(STATUS_UNUSABLE, "%s: a key has exactly %u bytes", path, GYRE_KEY_BYTES);
+	fclose(file);
+}
+
+enum status command_ping(const struct ping_opts *opts)
+{
+	char key[GYRE_KEY_BYTES];
+
+	if (opts->key_file)
+		read_key(opts->key_file, key);
+
+	g_auto(GStrv) rails = g_strsplit(opts->address, ",", -1);
+	enum status worst = STATUS_HEALTHY;
+
+	if (!*rails) {
+		warnx("the address is empty");
+		return STATUS_UNUSABLE;
+	}
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	for (char **rail = rails; *rail; rail++) {
+		enum status status = STATUS_UNUSABLE;
+		struct target target;
+
+		if (target_parse(&target, *rail)) {
+			printf("%s\n", *rail);
+			status = ping_target(&target, opts, opts->key_file ? key : NULL);
+		}
+		worst = MAX(worst, status);
+	}
+	return worst;
+}

@@ -1,0 +1,9 @@
+pastes = meson.project_source_root() / 'subprojects/fabric/test/pastes'
+
+test('doctor-files', find_program('test-files'), args: [gyre_doctor, pastes], suite: 'host', timeout: 120)
+test('doctor-host', find_program('test-host'), args: gyre_doctor, suite: 'host', timeout: 120)
+test('doctor-scan', find_program('test-scan'), args: gyre_doctor, suite: 'host', timeout: 120)
+test('doctor-ping', find_program('test-ping'), args: [gyre_doctor, hello_server],
+  suite: 'host', is_parallel: false, timeout: 300)
+test('doctor-lab', find_program('test-lab'), args: [gyre_doctor, hello_server],
+  suite: 'lab', is_parallel: false, timeout: 0)
