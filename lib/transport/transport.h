@@ -184,6 +184,7 @@ struct link {
 	struct gyre_reactor *reactor;
 	enum link_state state;
 	bool started;
+	_Atomic bool reached; /* the peer's kernel has accepted it, whatever the server will say */
 	uint32_t eager_bytes; /* the owner raises it once the peer has agreed */
 	uint32_t credits;     /* for the statistics, where the transport has any */
 	struct task task;

@@ -92,7 +92,6 @@ static void opened(struct link *link)
 	struct rail *rail = link->owner;
 
 	rail->state = DIAL_GREETING;
-	rail->connected = true;
 	owe(rail, MSG_HELLO);
 }
 
@@ -229,10 +228,16 @@ static void receive(struct link *link, const struct frame *frame)
 	}
 }
 
+static bool has_connected(const struct rail *rail, const struct link *link)
+{
+	return rail->state != DIAL_CONNECTING || link->reached;
+}
+
 static void lost(struct link *link, int error, const char *cause)
 {
 	struct rail *rail = link->owner;
 
+	rail->connected = has_connected(rail, link);
 	dial_end(rail);
 	rail_attempt_failed(rail, error, cause);
 }
@@ -242,7 +247,7 @@ static void time_out(struct timer *timer)
 	struct rail *rail = container_of(timer, struct rail, limit);
 	unsigned long ms = rail->channel->opts.connect_timeout_ns / GYRE_MSEC;
 
-	if (rail->state == DIAL_CONNECTING)
+	if (!has_connected(rail, rail->link))
 		link_fail(rail->link, -ETIMEDOUT,
 			  "the connect got no answer in %lu ms; check the address, the cable, the "
 			  "firewall, and that the server runs",

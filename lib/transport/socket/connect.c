@@ -23,6 +23,7 @@ static int send_request(struct socket_link *link)
 	    send(link->watch.fd, link->link.request, CONNECT_BYTES, MSG_NOSIGNAL) != CONNECT_BYTES)
 		return fail_errno("cannot connect");
 	link->asked = true;
+	link->link.reached = true;
 	return control_watch(socket_control(link), &link->watch, EPOLLIN);
 }
 
