@@ -88,9 +88,19 @@ static void let_go_of_link(struct gyre_session *session)
 	}
 }
 
-static void hurry_pulse(struct gyre_session *session, uint64_t delay)
+static void start_pulse(struct gyre_session *session)
 {
-	reactor_timer_by(session->reactor, &session->pulse, session->reactor->now + delay);
+	uint64_t tick = session->shard->server->opts.session_timeout_ns / TIMEOUT_TICKS;
+
+	reactor_timer(session->reactor, &session->pulse, session->reactor->now + tick);
+}
+
+/* A draining shard does not wait long for a client that has nothing left here. */
+static void await_farewell(struct gyre_session *session)
+{
+	if (session->shard->state != SHARD_SERVING && session->requests == 0)
+		reactor_timer(session->reactor, &session->pulse,
+			      session->reactor->now + (session->link ? FAREWELL_NS : 0));
 }
 
 static void lost(struct link *link, int error, const char *cause)
@@ -99,8 +109,7 @@ static void lost(struct link *link, int error, const char *cause)
 	struct shard *shard = session->shard;
 
 	let_go_of_link(session);
-	if (shard->state != SHARD_SERVING)
-		hurry_pulse(session, 0);
+	await_farewell(session);
 	if (log_due(&shard->lost_logged_at, session->reactor->now))
 		log_line(GYRE_LOG_NOTICE, "%s: the link is lost: %s", session->peer, cause);
 }
@@ -186,7 +195,7 @@ void session_drain(struct gyre_session *session)
 	}
 	if (session->link)
 		session_owe(session, MSG_DRAINING);
-	hurry_pulse(session, session->link ? FAREWELL_NS : 0);
+	await_farewell(session);
 }
 
 static void tell_successors(struct shard *shard, const struct secret *channel)
@@ -255,7 +264,7 @@ void session_became_idle(struct gyre_session *session)
 	if (session->state != SESSION_ALIVE)
 		reactor_defer(session->reactor, &session->ending);
 	else
-		hurry_pulse(session, session->link ? FAREWELL_NS : 0);
+		await_farewell(session);
 }
 
 /* However long its deadline, a request waits for the client no longer than a session would. */
@@ -271,28 +280,21 @@ static void check_progress(struct gyre_session *session, struct gyre_request *re
 		link_fail(session->link, -ETIMEDOUT, "the client takes no data");
 }
 
-/* A draining shard does not wait long for a client that has nothing left here. */
-static void beat_while_draining(struct gyre_session *session)
-{
-	if (session->requests == 0 && (!session->link || !session->heard))
-		session_end(session, -ESHUTDOWN);
-	else if (session->requests == 0)
-		hurry_pulse(session, FAREWELL_NS);
-	session->heard = false;
-}
-
 static void beat(struct timer *timer)
 {
 	struct gyre_session *session = container_of(timer, struct gyre_session, pulse);
 	uint64_t timeout = session->shard->server->opts.session_timeout_ns;
 
-	hurry_pulse(session, timeout / TIMEOUT_TICKS);
-	if (session->shard->state != SHARD_SERVING) {
-		beat_while_draining(session);
-		return;
-	}
 	session->quiet_ticks = session->heard ? 0 : session->quiet_ticks + 1;
 	session->heard = false;
+	if (session->shard->state != SHARD_SERVING && session->requests == 0) {
+		if (session->link && session->quiet_ticks == 0)
+			await_farewell(session);
+		else
+			session_end(session, -ESHUTDOWN);
+		return;
+	}
+	start_pulse(session);
 	if (session->quiet_ticks >= TIMEOUT_TICKS) {
 		log_line(GYRE_LOG_NOTICE, "%s: silent for %lu ms, so its session ends",
 			 session->peer, (unsigned long)(timeout / GYRE_MSEC));
@@ -356,7 +358,7 @@ void session_begin(struct gyre_session *session, struct shard *shard, const stru
 	LIST_INSERT_HEAD(bucket_of(shard, channel), session, bucket);
 	shard->counters.sessions++;
 	shard->load++;
-	hurry_pulse(session, shard->server->opts.session_timeout_ns / TIMEOUT_TICKS);
+	start_pulse(session);
 }
 
 int gyre_session_evict(struct gyre_session *session)
