@@ -9,3 +9,4 @@ if is_variable('gyre_perf')
   subdir('perf')
 endif
 subdir('unit')
+subdir('sim')

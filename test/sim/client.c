@@ -1,0 +1,318 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The clients' application: it calls, fences, cancels and closes, inside and outside callbacks. */
+#include <stdio.h>
+
+#include "rpc/wire.h"
+#include "scenario.h"
+
+#define CLIENT_POOL_BYTES ((size_t)2 << 20)
+
+struct fence {
+	struct caller *caller;
+	unsigned record_count;
+	uint64_t deadline;
+};
+
+static struct caller *callers[CALLERS_MAX];
+static unsigned generation;
+
+static void act(struct caller *caller);
+
+static uint32_t agreed_eager_bytes(void)
+{
+	return MIN(run.plan.eager_bytes[TO_SERVER], run.plan.eager_bytes[TO_CLIENT]);
+}
+
+/* Often at, or next to, a size where the library changes its ways. */
+static uint32_t pick_size(void)
+{
+	const uint32_t edges[] = { 1, BODY_MIN, agreed_eager_bytes() };
+
+	if (one_in(run.plan.bulk_odds) && one_in(16))
+		return run.plan.max_payload + chance_below(2);
+	if (one_in(run.plan.bulk_odds))
+		return (uint32_t)chance_spread(agreed_eager_bytes(), run.plan.max_payload);
+	if (one_in(3))
+		return edges[chance_below(RTE_DIM(edges))] - 1 + chance_below(3);
+	return (uint32_t)chance_spread(1, agreed_eager_bytes());
+}
+
+static uint64_t pick_timeout(void)
+{
+	return one_in(5) ? some_time() : PATIENT_NS;
+}
+
+static void describe(struct record *record, struct caller *caller)
+{
+	*record = (struct record){ .index = run.record_count, .caller = caller };
+	record->method = one_in(50) ? METHOD_UNKNOWN : chance_below(METHOD_UNKNOWN);
+	record->args_len = (uint32_t)chance_spread(sizeof(record->index), GYRE_ARGS_MAX);
+	record->reply_args_len = one_in(2) ? 0 : (uint32_t)chance_spread(1, GYRE_ARGS_MAX);
+	record->fail_fast = one_in(16);
+	record->timeout = pick_timeout();
+	record->deadline = sim.now + record->timeout;
+
+	record->payload_len = pick_size();
+	record->payload = loan_new(record->payload_len);
+	iov_fill(record->payload->iov, payload_of(record), record->payload_len);
+
+	record->reply = one_in(3) ? NULL : loan_new(pick_size());
+	record->reply_max = record->reply ? (uint32_t)record->reply->length : agreed_eager_bytes();
+	record->reply_len =
+		one_in(2) ? record->reply_max + one_in(25) : chance_below(record->reply_max + 1);
+}
+
+static void take_back_memory(struct record *record)
+{
+	loan_return(record->payload);
+	if (record->reply)
+		loan_return(record->reply);
+}
+
+static void note_start(struct caller *caller)
+{
+	caller->in_flight++;
+	run.unfinished++;
+	check(caller->in_flight <= caller->depth, "bounded", "a channel of depth %u took %u calls",
+	      caller->depth, caller->in_flight);
+}
+
+static void note_end(struct caller *caller)
+{
+	judge_callback();
+	caller->in_flight--;
+	run.unfinished--;
+}
+
+static void note_no_room(struct caller *caller)
+{
+	check(caller->in_flight == caller->depth, "bounded", "-EAGAIN with %u of %u calls",
+	      caller->in_flight, caller->depth);
+	caller->awaits_room = true;
+}
+
+static void completed(const struct gyre_result *result, void *arg)
+{
+	struct record *record = arg;
+
+	trace("call %u completes: error %d, outcome %d", record->index, result->error,
+	      result->outcome);
+	note_end(record->caller);
+	/* The result must stay good although the callback starts more calls. */
+	if (one_in(4))
+		act(record->caller);
+	judge_result(record, result);
+	take_back_memory(record);
+}
+
+static void start_call(struct caller *caller)
+{
+	struct record *record = &run.records[run.record_count];
+	uint8_t args[GYRE_ARGS_MAX];
+
+	describe(record, caller);
+	memcpy(mempcpy(args, &record->index, sizeof(record->index)), args_of(record),
+	       record->args_len - sizeof(record->index));
+
+	struct gyre_call call = {
+		.method = record->method,
+		.flags = record->fail_fast ? GYRE_CALL_FAIL_FAST : 0,
+		.timeout_ns = record->timeout,
+		.args = args,
+		.args_len = record->args_len,
+		.payload = record->payload->iov,
+		.payload_count = record->payload->count,
+		.reply = record->reply ? record->reply->iov : NULL,
+		.reply_count = record->reply ? record->reply->count : 0,
+	};
+	int error = submit(gyre_call_start(caller->channel, &call, completed, record, &record->id));
+
+	trace("call %u starts with error %d: method %u, payload %u, reply %u of %u, timeout %.6f s",
+	      record->index, error, record->method, record->payload_len, record->reply_len,
+	      record->reply_max, (double)record->timeout / GYRE_SEC);
+	if (error == -EAGAIN)
+		note_no_room(caller);
+	else
+		judge_start(record, error);
+	if (error) {
+		take_back_memory(record);
+		return;
+	}
+	run.record_count++;
+	note_start(caller);
+}
+
+static void fenced(int error, void *arg)
+{
+	struct fence *fence = arg;
+
+	trace("the fence before call %u completes: error %d", fence->record_count, error);
+	note_end(fence->caller);
+	judge_fence(fence->caller, fence->record_count, fence->deadline, error);
+	if (one_in(4))
+		act(fence->caller);
+}
+
+static void start_fence(struct caller *caller)
+{
+	struct fence *fence = sim_alloc(sizeof(*fence));
+	uint64_t timeout = pick_timeout();
+	int error = submit(gyre_channel_fence(caller->channel, timeout, fenced, fence));
+
+	*fence = (struct fence){ caller, run.record_count, sim.now + timeout };
+	if (error == -EAGAIN) {
+		note_no_room(caller);
+		return;
+	}
+	must(error);
+	note_start(caller);
+}
+
+static void cancel(struct record *record)
+{
+	int error = submit(gyre_call_cancel(record->caller->channel, record->id));
+
+	trace("call %u is cancelled: error %d", record->index, error);
+	check(error == -ENOENT || (error == 0 && !record->completed), "one completion",
+	      "cancelling call %u gave %d", record->index, error);
+	record->cancelled |= error == 0;
+}
+
+/* One of the latest calls, whatever has become of it. */
+static struct record *recent_record(void)
+{
+	if (run.record_count == 0)
+		return NULL;
+
+	struct record *record = &run.records[run.record_count - chance_spread(1, run.record_count)];
+
+	return record->caller->closing ? NULL : record;
+}
+
+static void act(struct caller *caller)
+{
+	struct record *recent = run.plan.faults[FAULT_CANCEL] && one_in(6) ? recent_record() : NULL;
+
+	if (recent && recent->caller == caller)
+		cancel(recent);
+	if (caller->closing || caller->awaits_room || run.record_count == run.plan.calls)
+		return;
+	if (one_in(10))
+		start_fence(caller);
+	else
+		start_call(caller);
+}
+
+void client_cancel_one(void)
+{
+	struct record *record = recent_record();
+
+	if (!record)
+		return;
+	worker_enter(record->caller->process->workers);
+	cancel(record);
+}
+
+/* The bursts are spaced so that the calls last about as long as the storm. */
+static void tick(void *arg)
+{
+	struct caller *caller = arg;
+	uint64_t gap = 8 * run.plan.storm_ns * run.plan.callers / run.plan.calls;
+
+	for (uint64_t burst = chance_spread(1, 8); burst > 0; burst--)
+		act(caller);
+	if (!caller->closing && !caller->awaits_room && run.record_count < run.plan.calls)
+		must(gyre_timer_start(caller->timer, chance_between(0, gap), 0));
+}
+
+static void on_room(struct gyre_channel *channel, void *arg)
+{
+	struct caller *caller = arg;
+
+	judge_callback();
+	check(caller->awaits_room && caller->in_flight < caller->depth, "bounded",
+	      "on_room came with no room, or unasked");
+	caller->awaits_room = false;
+	tick(caller);
+}
+
+static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
+		     void *arg)
+{
+	trace("the channel is %s on %s: %s", event->state == GYRE_CHANNEL_UP ? "up" : "down",
+	      event->address, event->cause);
+	judge_callback();
+	judge_state(arg, event);
+	if (one_in(4))
+		act(arg);
+}
+
+static struct caller *caller_start(void)
+{
+	struct caller *caller = sim_alloc(sizeof(*caller));
+	struct gyre_channel_opts opts = run.plan.channel;
+	char name[16];
+
+	snprintf(name, sizeof(name), "client%u", generation++);
+	caller->process =
+		process_start(name, 1, CLIENT_POOL_BYTES, run.plan.eager_bytes[TO_SERVER]);
+	caller->depth = opts.depth = (uint32_t)chance_spread(1, 32);
+	opts.shard = one_in(3) ? (int)chance_below(run.plan.shards) : GYRE_SHARD_ANY;
+	opts.greeting = &caller;
+	opts.greeting_len = sizeof(caller);
+	opts.on_state = on_state;
+	opts.on_room = on_room;
+	opts.arg = caller;
+
+	struct worker *worker = caller->process->workers;
+
+	worker_enter(worker);
+	must(submit(gyre_channel_open(worker->reactor, net_addresses(), &opts, &caller->channel)));
+	must(gyre_timer_create(worker->reactor, tick, caller, &caller->timer));
+	tick(caller);
+	return caller;
+}
+
+static void closed(int error, void *arg)
+{
+	const struct caller *caller = arg;
+
+	judge_callback();
+	check(caller->in_flight == 0, "one completion", "a channel closed with %u calls unfinished",
+	      caller->in_flight);
+}
+
+/* Draining the reactor closes the channel too. */
+static void caller_end(struct caller *caller, uint64_t drain_ns)
+{
+	caller->closing = true;
+	worker_enter(caller->process->workers);
+	trace("the channel closes within %.6f s", (double)drain_ns / GYRE_SEC);
+	if (one_in(2))
+		must(submit(gyre_channel_close(caller->channel, drain_ns, closed, caller)));
+	process_end(caller->process, drain_ns);
+}
+
+void clients_start(void)
+{
+	generation = 0;
+	for (unsigned i = 0; i < run.plan.callers; i++)
+		callers[i] = caller_start();
+}
+
+void client_restart(bool crash)
+{
+	struct caller **caller = &callers[chance_below(run.plan.callers)];
+
+	if (crash)
+		net_crash((*caller)->process);
+	caller_end(*caller, crash ? 0 : some_time());
+	*caller = caller_start();
+}
+
+void clients_close(void)
+{
+	for (unsigned i = 0; i < run.plan.callers; i++)
+		caller_end(callers[i], PATIENT_NS);
+}

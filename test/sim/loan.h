@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Memory that is lent to the library, and the bytes that calls carry. */
+#pragma once
+
+#include "sim.h"
+
+#define PAYLOAD_LIMIT (3U << 19)
+
+struct loan {
+	struct iovec *iov;
+	size_t count;
+	uint8_t *memory; /* the segments lie in it back to front */
+	size_t length;
+	struct loan *next;
+};
+
+/* Up to PAYLOAD_LIMIT bytes that differ with `key`. */
+const uint8_t *pattern(uint32_t key);
+
+/* Copies bytes into the start of an array's memory, or compares them with it. */
+void iov_fill(const struct iovec *iov, const uint8_t *bytes, size_t length);
+bool iov_equals(const struct iovec *iov, const uint8_t *bytes, size_t length);
+
+/* Memory in a chance number of segments, some of which may be empty. */
+struct loan *loan_new(size_t length);
+
+/* The library has handed it back: nothing may reach it now, or touch it later. */
+void loan_return(struct loan *loan);
+
+/* At the end of a run: every loan is back, and none was touched since. */
+void loans_settle(void);

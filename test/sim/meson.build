@@ -1,0 +1,34 @@
+# What the simulator defines itself, the linker does not take from the library's layers: the clock,
+# the control thread, the random bytes and the transports. A mutant's file wins in the same way.
+sim_base = declare_dependency(compile_args: lib_args, dependencies: lib_deps, link_with: layers,
+  include_directories: [public_inc, lib_inc, include_directories('.')])
+
+sim_world = static_library('sim-world', 'loan.c', 'net.c', 'net_receive.c', 'net_remote.c',
+  'net_send.c', 'process.c', 'sim.c', dependencies: sim_base)
+sim_scenario = static_library('sim-scenario', 'client.c', 'faults.c', 'handler.c', 'main.c',
+  'promises.c', 'scenario.c', 'server.c', dependencies: sim_base)
+
+sim = executable('gyre-sim', link_whole: [sim_world, sim_scenario], dependencies: sim_base)
+
+sanitized = get_option('b_sanitize') != 'none'
+test('sim', sim, args: ['1', sanitized ? '400' : '3000'], suite: 'host', timeout: 120)
+test('sim-replays', find_program('replays'), args: sim, suite: 'host', timeout: 60)
+
+# Each takes one safeguard out of a copy of one file, and names the promise that must then break.
+mutants = {
+  'duplicate-check': ['server/receive.c',
+    'if (likely(slot->state == SLOT_OPEN) ||', 'if (slot->state != SLOT_WAITING ||',
+    'at most once'],
+  'revocation': ['client/call.c',
+    'if (call->hold.count == 0) {', 'if (call->hold.count == 0 || call->is.exposed) {',
+    'buffers come back clean'],
+}
+foreach name, mutant : mutants
+  source = custom_target(input: meson.project_source_root() / 'lib/rpc' / mutant[0],
+    output: 'without-@0@.c'.format(name), capture: true,
+    command: [find_program('mutate'), '@INPUT@', mutant[1], mutant[2]])
+  program = executable('sim-without-' + name, source, link_whole: [sim_world, sim_scenario],
+    dependencies: sim_base)
+  test('sim-without-' + name, find_program('catches'), args: [program, mutant[3]],
+    suite: 'host', timeout: 60)
+endforeach

@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * The simulated network. A path is one rail to the server; it behaves like one of the three real
+ * transports, and takes every liberty that transport.h allows them.
+ */
+#pragma once
+
+#include "process.h"
+#include "transport/transport.h"
+
+#define PATHS_MAX 3U
+
+enum fabric {
+	FABRIC_RDMA, /* holds memory until a completion, exchanges buffers, and has windows */
+	FABRIC_TCP,  /* holds long bodies while the peer reads nothing, and places them in parts */
+	FABRIC_SHM,  /* copies everything */
+	FABRICS
+};
+
+struct path {
+	enum fabric fabric;
+	char address[16];
+	uint64_t latency;
+	unsigned credits;            /* frames that the receiver has not yet taken */
+	unsigned queue_depth;        /* operations that have not completed */
+	unsigned windows;            /* of one link */
+	bool has_remote[DIRECTIONS]; /* at the end that sends that way */
+	struct listener *listener;
+
+	/* Faults. */
+	uint64_t cut_at; /* or NEVER */
+	bool narrow;     /* only short frames pass */
+	bool slow;
+};
+
+struct net {
+	struct path paths[PATHS_MAX];
+	unsigned path_count;
+	unsigned break_odds;   /* of a link, at each frame or transfer */
+	unsigned corrupt_odds; /* of one byte, in each body or transfer */
+	bool silent_breaks;    /* an end may never learn of one */
+	bool forged;           /* frames were injected, so a wrong key is not the library's fault */
+	unsigned breaks;
+	unsigned corruptions;
+};
+
+extern struct net net;
+
+/* What has happened on the connection behind a link. */
+struct link_history {
+	unsigned path;
+	uint64_t dialled_at;
+	unsigned round_trips; /* of full-size frames */
+};
+
+void net_begin(void);
+void net_offer(void);
+bool net_poll(struct worker *worker);
+bool net_is_empty(void);
+
+/* The other settings are left to chance. */
+void net_add_path(enum fabric fabric, uint64_t latency);
+
+/* Has a server listen on every path, and gives a channel's list of them. */
+void net_listen(struct gyre_server *server);
+const char *net_addresses(void);
+
+/* Breaks each link of a path with the given odds, or every link of a process. */
+void net_break_path(const struct path *path, unsigned odds);
+void net_crash(struct process *process);
+
+/* Hands a frame to that end of the newest connection which has one, as if its peer had sent it. */
+void net_inject(enum direction direction, const struct frame *frame);
+
+/* Whether a window or an operation under way could still touch any of this memory. */
+bool net_reaches(const void *memory, size_t length);
+
+/* Of the link that `owner` is using. */
+struct link_history net_history(const void *owner);

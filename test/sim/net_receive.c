@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a reactor finds when it polls: frames, completions, credits, or the end of a link. */
+#include <stdlib.h>
+
+#include "net_internal.h"
+#include "rpc/wire.h"
+
+#define POLL_BUDGET 16U
+#define STALE_BYTE  0xdd
+
+static void trace_frame(const struct end *end, const struct frame *frame)
+{
+	static const char *const names[] = {
+		"?",       "HELLO", "CHALLENGE", "PROOF",  "WELCOME", "REFUSE",   "PING",
+		"PONG",    "DATA",  "REQUEST",   "CANCEL", "ACK",     "BYE",      "REPLY",
+		"FAILURE", "WAIT",  "INVITE",    "WANT",   "LET_GO",  "DRAINING", "SETTLED",
+	};
+	struct message message;
+
+	for (uint32_t offset = 0; sim.tracing && wire_read(frame, &offset, &message);) {
+		const struct wire_header *header = message.header;
+
+		sim_print("link %u brings %s: slot %u.%u, flags %#x, payload %u, word %d, body %u",
+			  end->connection->number,
+			  names[header->type < RTE_DIM(names) ? header->type : 0], header->slot,
+			  header->sequence, header->flags, header->payload_len, header->status,
+			  frame->body_len);
+	}
+}
+
+struct buffer *receive_exchange(struct link *base, struct buffer *buffer)
+{
+	struct sim_link *link = sim_link_of(base);
+	struct buffer *full = link->landing;
+
+	link->landing = buffer;
+	return full;
+}
+
+/* Places the next part of a long body, and says whether that was the last. */
+static bool place_part(struct link *link, struct packet *packet, const struct frame *frame)
+{
+	uint32_t left = packet->body_len - packet->placed;
+	uint32_t length = one_in(3) ? left : (uint32_t)chance_between(1, left);
+	uint32_t at;
+	struct vector *place = link->events->place ? link->events->place(link, frame, &at) : NULL;
+
+	if (place)
+		vector_write(place, at + packet->placed,
+			     packet->bytes + packet->head_len + packet->placed, length);
+	packet->placed += length;
+	return length == left;
+}
+
+/* Lays a frame out as RDMA does, in a buffer that the receiver may take. */
+static void land(struct sim_link *link, struct frame *frame)
+{
+	uint8_t *data = link->landing->data;
+
+	if (frame->body)
+		frame->body = memcpy(data, frame->body, frame->body_len);
+	frame->head = memcpy(data + align8(frame->body_len), frame->head, frame->head_len);
+}
+
+static void deliver(struct end *end)
+{
+	struct sim_link *link = end->link;
+	struct packet *packet = STAILQ_FIRST(&end->arriving);
+	struct frame frame = {
+		.head = packet->bytes,
+		.head_len = packet->head_len,
+		.body_len = packet->body_len,
+	};
+
+	if (packet->body_len > EAGER_MAX && !place_part(&link->link, packet, &frame)) {
+		packet->arrives = sim.now + path_delay(end->path);
+		connection_tempt(end->connection);
+		return;
+	}
+	if (packet->body_len > 0 && packet->body_len <= EAGER_MAX)
+		frame.body = packet->bytes + packet->head_len;
+	if (link->landing)
+		land(link, &frame);
+	STAILQ_REMOVE_HEAD(&end->arriving, entry);
+	end->peer->credits += packet->has_credit;
+	end->full_frames += frame.head_len == HEAD_MAX && frame.body_len >= link->link.eager_bytes;
+	trace_frame(end, &frame);
+	link->link.events->receive(&link->link, &frame);
+
+	memset(link->landing ? link->landing->data : packet->bytes, STALE_BYTE,
+	       frame.head_len + (frame.body ? frame.body_len : 0));
+	free(packet);
+}
+
+static uint64_t frame_due(const struct end *end)
+{
+	const struct packet *packet = STAILQ_FIRST(&end->arriving);
+
+	return packet ? if_it_passes(end, packet->arrives) : NEVER;
+}
+
+static bool is_unblocked(const struct end *end)
+{
+	return end->link->blocked && end->credits > 0 &&
+	       end->link->op_count < end->path->queue_depth;
+}
+
+uint64_t receive_due(const struct end *end)
+{
+	uint64_t due = MIN(frame_due(end), send_completion_due(end->link));
+
+	return is_unblocked(end) ? 0 : MIN(due, end_learns_at(end));
+}
+
+/* Frames and completions come in either order. */
+static bool poll_once(struct end *end)
+{
+	struct sim_link *link = end->link;
+	bool completion = send_completion_due(link) <= sim.now;
+
+	if (frame_due(end) <= sim.now && (!completion || one_in(2))) {
+		deliver(end);
+	} else if (completion) {
+		send_complete(link);
+	} else if (end_learns_at(end) <= sim.now) {
+		end->learns_at = NEVER;
+		link_fail(&link->link, -ECONNRESET, "link %u is over", end->connection->number);
+	} else if (is_unblocked(end)) {
+		link->blocked = false;
+		link_schedule(&link->link);
+	} else {
+		return false;
+	}
+	return true;
+}
+
+bool receive_poll(struct end *end)
+{
+	unsigned done = 0;
+
+	while (done < POLL_BUDGET && end->link->link.state == LINK_OPEN && poll_once(end))
+		done++;
+	return done > 0;
+}

@@ -1,0 +1,293 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Runtimes, their reactors, and their control threads. */
+#include "process.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "net.h"
+
+#define IDLE_MAX         64U
+#define CONTROL_DELAY_NS (200 * GYRE_USEC)
+
+struct control {
+	struct inbox inbox;
+	uint64_t due;
+};
+
+static TAILQ_HEAD(, process) processes = TAILQ_HEAD_INITIALIZER(processes);
+static struct worker *current;
+
+/* Making a pool costs more than a whole run, so runtimes whose buffers all came back are kept. */
+static struct gyre *idle[IDLE_MAX];
+
+int control_start(const cpu_set_t *cores, struct control **control)
+{
+	*control = calloc(1, sizeof(**control));
+	return *control ? 0 : fail_errno("cannot allocate a control thread");
+}
+
+static void control_catch_up(struct control *control)
+{
+	while (!inbox_empty(&control->inbox))
+		inbox_run(&control->inbox, 1);
+}
+
+void control_stop(struct control *control)
+{
+	control_catch_up(control);
+	free(control);
+}
+
+/* Only functions that would block for ever ask, and the simulator calls none of them. */
+bool control_is_current(const struct control *control)
+{
+	return false;
+}
+
+void control_post(struct control *control, struct job *job)
+{
+	if (inbox_empty(&control->inbox))
+		control->due = sim.now + chance_spread(100, CONTROL_DELAY_NS);
+	inbox_post(&control->inbox, job);
+}
+
+int control_call(struct control *control, int (*fn)(void *arg), void *arg)
+{
+	control_catch_up(control);
+	return fn(arg);
+}
+
+static void control_step(void *arg)
+{
+	struct process *process = arg;
+
+	process_enter(process);
+	inbox_run(&process->gyre->control->inbox, 1);
+}
+
+static struct gyre *take_runtime(size_t pool_bytes, uint32_t eager_bytes)
+{
+	struct gyre_opts opts;
+	struct gyre *gyre;
+
+	for (unsigned i = 0; i < IDLE_MAX; i++) {
+		gyre = idle[i];
+		if (gyre && gyre->opts.pool_bytes == pool_bytes &&
+		    gyre->opts.eager_bytes == eager_bytes) {
+			idle[i] = NULL;
+			return gyre;
+		}
+	}
+	gyre_opts_init(&opts, sizeof(opts));
+	opts.cores = "";
+	opts.hugepages = GYRE_HUGEPAGES_NEVER;
+	opts.pool_bytes = pool_bytes;
+	opts.eager_bytes = eager_bytes;
+	must(gyre_start(&opts, &gyre));
+	return gyre;
+}
+
+static void return_runtime(struct gyre *gyre)
+{
+	struct gyre_pool_stats pool;
+
+	gyre_pool_stats(gyre, &pool, sizeof(pool));
+	check(pool.small.free == pool.small.total && pool.large.free == pool.large.total,
+	      "all comes back", "%u of %u small buffers and %u of %u large ones are free",
+	      pool.small.free, pool.small.total, pool.large.free, pool.large.total);
+	check(LIST_EMPTY(&gyre->services), "all comes back", "a server was never freed");
+	for (unsigned i = 0; i < IDLE_MAX; i++) {
+		if (!idle[i]) {
+			idle[i] = gyre;
+			return;
+		}
+	}
+	must(gyre_stop(gyre, 0));
+}
+
+void process_enter(struct process *process)
+{
+	current = NULL;
+	sim.skew = process->skew;
+	sim.actor = process->name;
+}
+
+void worker_enter(struct worker *worker)
+{
+	process_enter(worker->process);
+	current = worker;
+	sim.actor = worker->name;
+}
+
+static const void *identity(void)
+{
+	return current;
+}
+
+static bool poll_network(struct source *source)
+{
+	return net_poll(container_of(source, struct worker, source));
+}
+
+/* The reactors are in poll mode and have one source each, so this descriptor is never read. */
+static int quiet_descriptor(void)
+{
+	static int fd = -1;
+
+	if (fd < 0)
+		fd = eventfd(0, EFD_CLOEXEC);
+	return fd;
+}
+
+static void worker_start(struct process *process, unsigned index)
+{
+	static const struct source_ops network = { .poll = poll_network };
+	struct worker *worker = &process->workers[index];
+	struct gyre_reactor_opts opts;
+
+	*worker = (struct worker){
+		.process = process,
+		.source = { .ops = &network, .fd = quiet_descriptor() },
+	};
+	snprintf(worker->name, sizeof(worker->name), "%.11s.%u", process->name, index);
+	gyre_reactor_opts_init(&opts, sizeof(opts));
+	opts.messages = 1;
+	opts.identity = identity;
+	worker_enter(worker);
+	must(gyre_reactor_create(process->gyre, &opts, &worker->reactor));
+	must(source_add(worker->reactor, &worker->source));
+}
+
+struct process *process_start(const char *name, unsigned workers, size_t pool_bytes,
+			      uint32_t eager_bytes)
+{
+	struct process *process = sim_alloc(sizeof(*process));
+
+	snprintf(process->name, sizeof(process->name), "%s", name);
+	process->gyre = take_runtime(pool_bytes, eager_bytes);
+	process->skew = chance_spread(GYRE_SEC, 1000000 * GYRE_SEC);
+	process->worker_count = process->users = workers;
+	TAILQ_INSERT_TAIL(&processes, process, entry);
+	for (unsigned i = 0; i < workers; i++)
+		worker_start(process, i);
+	process_enter(process);
+	return process;
+}
+
+static void note_drained(int error, void *arg)
+{
+	((struct worker *)arg)->drained = true;
+}
+
+void process_end(struct process *process, uint64_t drain_ns)
+{
+	for (unsigned i = 0; i < process->worker_count; i++) {
+		struct worker *worker = &process->workers[i];
+
+		worker_enter(worker);
+		must(gyre_reactor_drain(worker->reactor, drain_ns, note_drained, worker));
+	}
+}
+
+void process_retain(struct process *process)
+{
+	process->users++;
+}
+
+void process_release(struct process *process)
+{
+	if (--process->users > 0)
+		return;
+	trace("the process ends");
+	return_runtime(process->gyre);
+	process->gyre = NULL;
+	TAILQ_REMOVE(&processes, process, entry);
+}
+
+static void worker_step(void *arg)
+{
+	struct worker *worker = arg;
+
+	worker_enter(worker);
+	must(gyre_reactor_poll(worker->reactor) < 0);
+	if (worker->process->after_turn)
+		worker->process->after_turn(worker);
+	if (worker->drained && drain_reached(worker->reactor, DRAIN_ABANDON)) {
+		must(gyre_reactor_destroy(worker->reactor));
+		worker->reactor = NULL;
+		process_release(worker->process);
+	}
+}
+
+void worker_offer(struct worker *worker, uint64_t due)
+{
+	sim_offer(MAX(due, worker->stalled_until), worker_step, worker);
+}
+
+static uint64_t worker_due(const struct worker *worker)
+{
+	struct gyre_reactor *reactor = worker->reactor;
+	uint64_t due = reactor->timers.due;
+
+	if (!inbox_empty(&reactor->inbox) || !TAILQ_EMPTY(&reactor->tasks))
+		return 0;
+	return due == NEVER ? NEVER : due - MIN(due, worker->process->skew);
+}
+
+void processes_offer(void)
+{
+	struct process *process;
+
+	TAILQ_FOREACH(process, &processes, entry) {
+		struct control *control = process->gyre->control;
+
+		if (!inbox_empty(&control->inbox))
+			sim_offer(control->due, control_step, process);
+		for (unsigned i = 0; i < process->worker_count; i++) {
+			if (process->workers[i].reactor)
+				worker_offer(&process->workers[i],
+					     worker_due(&process->workers[i]));
+		}
+	}
+}
+
+bool processes_ended(void)
+{
+	return TAILQ_EMPTY(&processes);
+}
+
+struct process *process_pick(void)
+{
+	struct process *process;
+	struct process *picked = NULL;
+	unsigned count = 0;
+
+	TAILQ_FOREACH(process, &processes, entry) {
+		if (one_in(++count))
+			picked = process;
+	}
+	return picked;
+}
+
+struct process *process_of(const struct gyre *gyre)
+{
+	struct process *process;
+
+	TAILQ_FOREACH(process, &processes, entry) {
+		if (process->gyre == gyre)
+			return process;
+	}
+	abort();
+}
+
+struct worker *worker_of(const struct gyre_reactor *reactor)
+{
+	struct worker *worker = process_of(reactor->gyre)->workers;
+
+	while (worker->reactor != reactor)
+		worker++;
+	return worker;
+}

@@ -1,0 +1,241 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The server's application: its lives, shards and sessions. */
+#include "server.h"
+
+#include <stdio.h>
+
+#define CLASSES_USED 2U
+
+const uint8_t *const shared_key = (const uint8_t *)"the key that both sides are given";
+
+static struct instance *latest;
+static unsigned generation;
+static struct timer successor;
+static LIST_HEAD(, guest) guests;
+
+static int on_open(struct gyre_session *session, const void *greeting, size_t length, void *arg)
+{
+	struct instance *instance = arg;
+
+	judge_callback();
+	if (run.plan.faults[FAULT_EVICT] && !run.calm && one_in(8))
+		return -EPERM;
+
+	struct guest *guest = sim_alloc(sizeof(*guest));
+
+	check(length == sizeof(guest->caller), "right bytes", "a greeting has %zu bytes", length);
+	memcpy(&guest->caller, greeting, length);
+	guest->session = session;
+	guest->instance = instance;
+	guest->worker =
+		(unsigned)(worker_of(gyre_session_reactor(session)) - instance->process->workers);
+	LIST_INSERT_HEAD(&guests, guest, entry);
+	gyre_session_set_user(session, guest);
+	trace("a session opens for %s", guest->caller->process->name);
+	return 0;
+}
+
+static void on_close(struct gyre_session *session, int error, void *arg)
+{
+	struct guest *guest = gyre_session_user(session);
+
+	trace("a session of %s closes: error %d", guest->caller->process->name, error);
+	judge_callback();
+	check(guest->requests == 0, "all comes back", "a session closed with %u requests",
+	      guest->requests);
+	LIST_REMOVE(guest, entry);
+}
+
+bool guest_is_superseded(const struct guest *guest)
+{
+	return !run.plan.gentle && !guest->instance->server;
+}
+
+static void check_shard(struct worker *worker)
+{
+	const struct instance *instance = worker->process->owner;
+	const struct gyre_server_opts *opts = &run.plan.server;
+	unsigned held = instance->held[worker - worker->process->workers];
+	struct gyre_shard_stats stats;
+
+	if (!instance->server ||
+	    gyre_shard_stats(instance->server, worker->reactor, &stats, sizeof(stats)) != 0)
+		return;
+	check(stats.held == held && stats.held + stats.kept <= stats.requests &&
+		      stats.requests <= CLASSES_USED * opts->max_requests &&
+		      stats.sessions <= opts->max_sessions &&
+		      stats.waiting <= opts->max_sessions * opts->depth &&
+		      stats.held_bytes <= (stats.requests > 0 ? run.plan.pool_bytes : 0),
+	      "bounded",
+	      "handlers hold %u requests, and the shard counts %u sessions, %u requests, %u held, "
+	      "%u kept, %u waiting and %" PRIu64 " bytes",
+	      held, stats.sessions, stats.requests, stats.held, stats.kept, stats.waiting,
+	      stats.held_bytes);
+}
+
+static void exit_process(struct timer *timer)
+{
+	process_end(container_of(timer, struct instance, exit)->process, 0);
+}
+
+static void begin_life(struct timer *unused)
+{
+	struct gyre_server_opts opts = run.plan.server;
+	struct gyre_method methods[METHOD_UNKNOWN];
+	char name[16];
+
+	for (uint32_t number = 0; number < METHOD_UNKNOWN; number++)
+		methods[number] = (struct gyre_method){
+			.number = number,
+			.flags = (number & METHOD_IDEMPOTENT ? GYRE_METHOD_IDEMPOTENT : 0) |
+				 (number & METHOD_OWN_MEMORY ? GYRE_METHOD_OWN_MEMORY : 0),
+			.handler = handle,
+			.class_id = number & METHOD_UPPER_CLASS ? 1 : 0,
+		};
+	latest = sim_alloc(sizeof(*latest));
+	timer_init(&latest->exit, exit_process);
+	opts.methods = methods;
+	opts.method_count = RTE_DIM(methods);
+	opts.on_open = on_open;
+	opts.on_close = on_close;
+	opts.arg = latest;
+
+	snprintf(name, sizeof(name), "server%u", generation++);
+	latest->process = process_start(name, run.plan.shards, run.plan.pool_bytes,
+					run.plan.eager_bytes[TO_CLIENT]);
+	latest->process->owner = latest;
+	latest->process->after_turn = check_shard;
+	trace("the server starts");
+	must(gyre_server_create(latest->process->gyre, &opts, &latest->server));
+	for (unsigned i = 0; i < run.plan.shards; i++)
+		must(gyre_server_join(latest->server, latest->process->workers[i].reactor, NULL));
+	net_listen(latest->server);
+}
+
+void server_start(void)
+{
+	generation = 0;
+	timer_init(&successor, begin_life);
+	begin_life(NULL);
+}
+
+static void closed(int error, void *arg)
+{
+	struct instance *instance = arg;
+
+	trace("the server has closed: error %d", error);
+	check(error == 0 || !run.plan.gentle, "a clean drain fails no call", "it ran out of time");
+	sim_after(&instance->exit, 0);
+}
+
+static void end_life(uint64_t drain_ns)
+{
+	struct gyre_server *server = latest->server;
+
+	process_enter(latest->process);
+	trace("the server closes within %.6f s", (double)drain_ns / GYRE_SEC);
+	latest->server = NULL;
+	gyre_server_close(server, drain_ns, closed, latest);
+}
+
+void server_restart(uint64_t drain_ns, bool crash)
+{
+	if (!latest->server)
+		return;
+	if (crash)
+		net_crash(latest->process);
+	run.sessions_lost |= !run.plan.gentle;
+	end_life(drain_ns);
+	sim_after(&successor, one_in(2) ? 0 : some_time());
+}
+
+void server_stop(void)
+{
+	end_life(PATIENT_NS);
+}
+
+struct absence {
+	struct instance *instance;
+	unsigned worker;
+	struct timer over;
+};
+
+static void rejoin(struct timer *timer)
+{
+	struct absence *absence = container_of(timer, struct absence, over);
+	struct instance *instance = absence->instance;
+
+	if (!instance->server)
+		return;
+	process_enter(instance->process);
+	trace("worker %u joins", absence->worker);
+	must(gyre_server_join(instance->server, instance->process->workers[absence->worker].reactor,
+			      NULL));
+	instance->leaving[absence->worker] = false;
+}
+
+static void left(int error, void *arg)
+{
+	struct absence *absence = arg;
+
+	judge_callback();
+	check(error == 0 || !absence->instance->server, "progress", "a shard ran out of time");
+	sim_after(&absence->over, some_time());
+}
+
+void server_cycle_shard(void)
+{
+	unsigned worker = chance_below(run.plan.shards);
+
+	if (!latest->server || latest->leaving[worker])
+		return;
+
+	struct absence *absence = sim_alloc(sizeof(*absence));
+
+	*absence = (struct absence){ .instance = latest, .worker = worker };
+	timer_init(&absence->over, rejoin);
+	latest->leaving[worker] = true;
+	run.sessions_lost |= !run.plan.gentle;
+	process_enter(latest->process);
+	trace("worker %u leaves", worker);
+	must(gyre_server_leave(latest->server, latest->process->workers[worker].reactor,
+			       2 * PATIENT_NS, left, absence));
+}
+
+void server_evict_one(void)
+{
+	struct guest *guest = LIST_FIRST(&guests);
+
+	while (guest && LIST_NEXT(guest, entry) && one_in(2))
+		guest = LIST_NEXT(guest, entry);
+	if (!guest)
+		return;
+	worker_enter(&guest->instance->process->workers[guest->worker]);
+	trace("a session of %s is evicted", guest->caller->process->name);
+	guest->caller->may_lose_session = true;
+	must(submit(gyre_session_evict(guest->session)));
+}
+
+void server_rotate_key(void)
+{
+	const uint8_t *other = pattern(chance_below(UINT16_MAX));
+	bool first = one_in(2);
+
+	if (!latest->server)
+		return;
+	process_enter(latest->process);
+	gyre_server_set_keys(latest->server, first ? shared_key : other,
+			     first ? other : shared_key);
+}
+
+bool server_is_idle(void)
+{
+	if (!latest->server || !LIST_EMPTY(&guests))
+		return false;
+	for (unsigned i = 0; i < run.plan.shards; i++) {
+		if (latest->leaving[i])
+			return false;
+	}
+	return true;
+}

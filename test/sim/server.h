@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What the server's application shares with its handlers. */
+#pragma once
+
+#include "scenario.h"
+
+/* One life of the server. */
+struct instance {
+	struct process *process;
+	struct gyre_server *server; /* NULL once it is being closed */
+	unsigned held[WORKERS_MAX]; /* requests, by worker */
+	bool leaving[WORKERS_MAX];
+	struct timer exit;
+};
+
+/* A session's user data. */
+struct guest {
+	struct gyre_session *session;
+	struct instance *instance;
+	struct caller *caller;
+	unsigned worker;
+	unsigned requests; /* that are held, or whose reply is lent */
+	LIST_ENTRY(guest) entry;
+};
+
+/* Whether a successor serves in this session's place, which can know nothing of its requests. */
+bool guest_is_superseded(const struct guest *guest);
+
+/* handler.c */
+void handle(struct gyre_request *request, void *arg);
