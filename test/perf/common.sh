@@ -9,7 +9,7 @@ build=$1
 perf=$build/app/perf/gyre-perf
 work=$(mktemp -d)
 name=shm://perf-test-${work##*.}
-# A short run that leaves the cores to others, and that a slow machine cannot make fail.
+# A short run that leaves the cores to others and bears with a slow machine.
 brief=(--mode event --size 64 --duration 0.02 --timeout 60)
 endless=("${brief[@]}" --duration 3600 --verify --json)
 
@@ -85,12 +85,17 @@ stop() {
 	expect_end 0 "$1"
 }
 
-sleeps_of() {
-	cat /proc/"$1"/task/*/status | awk '/^voluntary_ctxt/ { sum += $2 } END { print sum }'
+has_ended() {
+	[[ $(ps -o stat= -p "$1") != [^Z]* ]]
 }
 
+sleeps_of() {
+	cat /proc/"$1"/task/*/status 2>/dev/null | awk '/^voluntary_ctxt/ { sum += $2 } END { print sum }'
+}
+
+# A client that has ended is for the test to judge, and no reason to wait on.
 has_slept() {
-	(($(sleeps_of "$1") >= $2))
+	(($(sleeps_of "$1") >= $2)) || has_ended "$client"
 }
 
 # await_calls PID: a process in event mode sleeps between calls, and seldom without them.
