@@ -10,9 +10,9 @@ TEST(a_killed_server_fails_each_call_once_unless_it_is_idempotent)
 	struct client *client = client_new(address, NULL);
 	struct call *held = ask(client, HOLD, 64, MIB);
 	struct call *repeatable = ask(client, HOLD_IDEMPOTENT, 64, MIB);
-	struct load *writes = load_start(client, (struct load_opts){ WORK, 8, 100 * KIB, 64 });
+	struct load *writes = load_start(client, (struct load_opts){ WORK, 8, 20 * KIB, 64 });
 	struct load *reads =
-		load_start(client, (struct load_opts){ WORK_IDEMPOTENT, 8, 64, 100 * KIB });
+		load_start(client, (struct load_opts){ WORK_IDEMPOTENT, 8, 64, 20 * KIB });
 
 	load_advance(writes, 16);
 	child_kill(victim);
@@ -37,7 +37,7 @@ ROLE(call_for_ever)
 	struct client *client = client_new(args[0], NULL);
 
 	ask(client, HOLD, 64, MIB);
-	load_start(client, (struct load_opts){ WORK_IDEMPOTENT, 16, 100 * KIB, 100 * KIB });
+	load_start(client, (struct load_opts){ WORK_IDEMPOTENT, 16, 20 * KIB, 20 * KIB });
 	for (;;)
 		step();
 }

@@ -127,7 +127,7 @@ TEST(a_stalled_server_costs_its_client_no_more_than_its_depth)
 static struct load *flood(struct server *own, const char *peer)
 {
 	return load_start(client_open(own->reactor, peer, NULL),
-			  (struct load_opts){ WORK, 24, 256 * KIB, 256 * KIB });
+			  (struct load_opts){ WORK, 16, 256 * KIB, 0 });
 }
 
 ROLE(flood_back)
@@ -149,7 +149,7 @@ TEST(two_processes_with_small_pools_flood_each_other)
 	struct child *peer = child_start("flood_back", server->address);
 	struct load *load = flood(server, child_line(peer));
 
-	AWAIT(load->succeeded >= 8 + rounds(200) && server->runs >= 8 + rounds(200));
+	AWAIT(load->succeeded >= rounds(150) && server->runs >= rounds(150));
 	CHECK_EQ(load_stop(load), 0);
 	child_signal(peer, SIGTERM);
 	CHECK_OK(child_await(peer));

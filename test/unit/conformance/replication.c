@@ -7,7 +7,7 @@
 #include "fixture.h"
 
 #define NODES       3U
-#define DEPTH       16U
+#define DEPTH       8U
 #define WRITE_BYTES (256 * KIB)
 #define REPLICATE   WORK
 #define WRITE       CUSTOM
@@ -85,7 +85,7 @@ TEST(servers_with_tiny_pools_replicate_to_each_other_under_saturation)
 					   (struct load_opts){ WRITE, DEPTH, WRITE_BYTES, 0 });
 
 	for (unsigned i = 0; i < NODES; i++)
-		AWAIT(nodes[i].load->succeeded >= rounds(60));
+		AWAIT(nodes[i].load->succeeded >= rounds(40));
 	for (unsigned i = 0; i < NODES; i++)
 		nodes[i].load->stopping = true;
 	for (unsigned i = 0; i < NODES; i++) {

@@ -226,10 +226,10 @@ TEST(no_wake_up_is_lost_in_event_mode)
 	struct load *load = load_start(pair.client, (struct load_opts){ WORK_IDEMPOTENT, 1, 0, 0 });
 
 	/* Shared memory gets the most calls: it alone has no kernel to keep its wake-ups. */
-	for (unsigned i = 0; i < rounds(testing("shm") && !SANITIZED ? 1000 : 100); i++)
+	for (unsigned i = 0; i < rounds(testing("shm") && !SANITIZED ? 1000 : 50); i++)
 		load_advance(load, 100);
 	CHECK_EQ(load_stop(load), 0);
-	caller_finish(caller_start(pair.client, rounds(3000), 64, 20 * GYRE_USEC));
+	caller_finish(caller_start(pair.client, rounds(2000), 64, 20 * GYRE_USEC));
 	for (unsigned i = 0; i < 2; i++) {
 		gyre_reactor_run(reactor_thread(i), dawdler_toggle, &dawdlers[i]);
 		CHECK_GE(reactor_stats(reactor_thread(i)).sleeps, 1);

@@ -6,8 +6,8 @@
 struct lane {
 	struct load *load;
 	struct order order;
-	struct iovec *out;
-	struct iovec *in;
+	struct iovec out;
+	struct iovec in;
 };
 
 static void lane_call(struct lane *lane);
@@ -19,7 +19,7 @@ static bool is_as_ordered(const struct lane *lane, const struct gyre_result *res
 	return result->status == VERDICT_GOOD && result->args_len == sizeof(*order) &&
 	       !memcmp(result->args, order, sizeof(*order)) &&
 	       result->payload_len == order->read_bytes &&
-	       pattern_holds(lane->in, 1, order->read_bytes, ~order->tag);
+	       pattern_holds(&lane->in, 1, order->read_bytes, ~order->tag);
 }
 
 static void lane_completed(const struct gyre_result *result, void *arg)
@@ -48,14 +48,14 @@ static void lane_call(struct lane *lane)
 		.method = load->opts.method,
 		.args = &lane->order,
 		.args_len = sizeof(lane->order),
-		.payload = lane->out,
+		.payload = &lane->out,
 		.payload_count = 1,
-		.reply = lane->in,
+		.reply = &lane->in,
 		.reply_count = 1,
 	};
 
 	lane->order = order_new(load->opts.write_bytes, load->opts.read_bytes);
-	pattern_fill(lane->out, 1, load->opts.write_bytes, lane->order.seed);
+	pattern_fill(&lane->out, 1, load->opts.write_bytes, lane->order.seed);
 	if (!load->client->channel ||
 	    gyre_call_start(load->client->channel, &call, lane_completed, lane, NULL) != 0) {
 		load->not_run++;
@@ -80,14 +80,22 @@ static void load_end(void *arg)
 struct load *load_start(struct client *client, struct load_opts opts)
 {
 	struct load *load = scratch(sizeof(*load));
+	size_t lane_bytes = opts.write_bytes + opts.read_bytes;
+	uint8_t *memory = scratch(opts.depth * lane_bytes);
 
 	load->opts = opts;
 	load->client = client;
 	load->lanes = scratch(opts.depth * sizeof(*load->lanes));
-	for (unsigned i = 0; i < opts.depth; i++)
+	for (unsigned i = 0; i < opts.depth; i++) {
+		uint8_t *own = memory + i * lane_bytes;
+
 		load->lanes[i] = (struct lane){ .load = load,
-						.out = segment_new(opts.write_bytes),
-						.in = segment_new(opts.read_bytes) };
+						.out = { own, opts.write_bytes },
+						.in = { own + opts.write_bytes, opts.read_bytes } };
+	}
+	/* On RDMA, half of the calls then move in place and half through a copy. */
+	register_for_test(gyre_reactor_runtime(client->reactor), memory,
+			  (opts.depth + 1) / 2 * lane_bytes);
 	defer(load_end, load);
 	gyre_reactor_run(client->reactor, start_lanes, load);
 	return load;

@@ -82,16 +82,31 @@ struct iovec *segment_new(size_t length)
 	return segment;
 }
 
-static void unregister(void *memory)
+struct registration {
+	struct gyre *gyre;
+	void *memory;
+};
+
+static void unregister(void *arg)
 {
-	CHECK_OK(gyre_memory_unregister(shared_runtime(), memory));
+	struct registration *registration = arg;
+
+	CHECK_OK(gyre_memory_unregister(registration->gyre, registration->memory));
+}
+
+void register_for_test(struct gyre *gyre, void *memory, size_t length)
+{
+	struct registration *registration = scratch(sizeof(*registration));
+
+	*registration = (struct registration){ gyre, memory };
+	CHECK_OK(gyre_memory_register(gyre, memory, MAX(length, 1)));
+	defer(unregister, registration);
 }
 
 struct iovec *registered_segment(size_t length)
 {
 	struct iovec *segment = segment_new(length);
 
-	CHECK_OK(gyre_memory_register(shared_runtime(), segment->iov_base, MAX(length, 1)));
-	defer(unregister, segment->iov_base);
+	register_for_test(shared_runtime(), segment->iov_base, length);
 	return segment;
 }

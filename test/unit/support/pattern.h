@@ -19,5 +19,8 @@ struct iovec *segment_new(size_t length);
 /* The same, registered with the shared runtime until the test ends. */
 struct iovec *registered_segment(size_t length);
 
+/* Registers any memory until the test ends. */
+void register_for_test(struct gyre *gyre, void *memory, size_t length);
+
 /* The next number of a repeatable sequence. */
 uint32_t random_next(uint64_t *state);
