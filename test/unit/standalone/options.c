@@ -49,7 +49,7 @@ TEST(the_defaults_are_those_that_the_headers_state)
 	CHECK(!runtime.cores && runtime.pool_bytes == 64 * MIB && runtime.small_percent == 25);
 	CHECK(runtime.eager_bytes == 4 * KIB && runtime.receive_budget == 256);
 	CHECK(runtime.reactor.mode == GYRE_MODE_POLL && runtime.reactor.messages == 4096);
-	CHECK_EQ(runtime.reactor.spin_ns, 50 * GYRE_USEC);
+	CHECK_EQ(runtime.reactor.spin_ns, 25 * GYRE_USEC);
 
 	gyre_server_opts_init(&server, sizeof(server));
 	CHECK(server.depth == 256 && server.max_requests == 1024 && server.max_sessions == 16384);
