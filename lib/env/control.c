@@ -5,12 +5,12 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/epoll.h>
 #include <unistd.h>
 
 #include <gyre/base.h>
 
 #include "env/clock.h"
+#include "env/epoll.h"
 #include "env/error.h"
 #include "env/thread.h"
 
@@ -162,15 +162,11 @@ int control_call(struct control *control, int (*fn)(void *arg), void *arg)
 
 int control_watch(struct control *control, struct watch *watch, uint32_t events)
 {
-	struct epoll_event event = { .events = events, .data.ptr = watch };
-	int change = !events ? EPOLL_CTL_DEL : watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+	int error = epoll_change(control->epoll, watch->fd, watch, watch->events, events);
 
-	if (events == watch->events)
-		return 0;
-	if (epoll_ctl(control->epoll, change, watch->fd, &event) != 0)
-		return fail_errno("cannot watch a descriptor");
-	watch->events = events;
-	return 0;
+	if (!error)
+		watch->events = events;
+	return error;
 }
 
 void control_timer(struct control *control, struct timer *timer, uint64_t delay)

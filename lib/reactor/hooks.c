@@ -2,6 +2,7 @@
 
 /* The application's timers and pollers. */
 #include <stdlib.h>
+#include <sys/epoll.h>
 
 #include "env/clock.h"
 #include "reactor/reactor.h"
@@ -102,7 +103,7 @@ int gyre_poller_create(struct gyre_reactor *reactor, gyre_poller_fn fn, void *ar
 
 	if (!poller)
 		return fail_errno("cannot allocate a poller");
-	error = fd >= 0 ? sleep_watch(reactor, fd, NULL) : 0;
+	error = fd >= 0 ? sleep_watch(reactor, fd, NULL, 0, EPOLLIN) : 0;
 	if (error) {
 		free(poller);
 		return error;
@@ -124,7 +125,7 @@ int gyre_poller_destroy(struct gyre_poller *poller)
 	if (reactor->next_poller == poller)
 		reactor->next_poller = TAILQ_NEXT(poller, entry);
 	if (poller->fd >= 0)
-		sleep_unwatch(reactor, poller->fd);
+		sleep_watch(reactor, poller->fd, NULL, EPOLLIN, 0);
 	TAILQ_REMOVE(&reactor->pollers, poller, entry);
 	free(poller);
 	return 0;

@@ -4,22 +4,17 @@
  */
 #include "reactor/sleep.h"
 
-#include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "env/clock.h"
+#include "env/epoll.h"
 #include "reactor/reactor.h"
 
 #define EVENTS_MAX 64
 
-static int watch(struct sleep *sleep, int fd, void *tag)
+int sleep_watch(struct gyre_reactor *reactor, int fd, void *tag, uint32_t before, uint32_t events)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = tag };
-
-	if (epoll_ctl(sleep->epoll, EPOLL_CTL_ADD, fd, &event) != 0)
-		return fail_errno("cannot watch descriptor %d", fd);
-	return 0;
+	return epoll_change(reactor->sleep.epoll, fd, tag, before, events);
 }
 
 int sleep_init(struct gyre_reactor *reactor)
@@ -34,9 +29,10 @@ int sleep_init(struct gyre_reactor *reactor)
 	if (sleep->alarm < 0)
 		return fail_errno("cannot create a timerfd");
 
-	int error = watch(sleep, sleep->alarm, &sleep->alarm_rang);
+	int error = sleep_watch(reactor, sleep->alarm, &sleep->alarm_rang, 0, EPOLLIN);
 
-	return error ? error : watch(sleep, reactor->inbox.bell, &sleep->bell_rang);
+	return error ? error
+		     : sleep_watch(reactor, reactor->inbox.bell, &sleep->bell_rang, 0, EPOLLIN);
 }
 
 void sleep_fini(struct gyre_reactor *reactor)
@@ -45,16 +41,6 @@ void sleep_fini(struct gyre_reactor *reactor)
 		close(reactor->sleep.alarm);
 	if (reactor->sleep.epoll >= 0)
 		close(reactor->sleep.epoll);
-}
-
-int sleep_watch(struct gyre_reactor *reactor, int fd, struct source *source)
-{
-	return watch(&reactor->sleep, fd, source);
-}
-
-void sleep_unwatch(struct gyre_reactor *reactor, int fd)
-{
-	epoll_ctl(reactor->sleep.epoll, EPOLL_CTL_DEL, fd, NULL);
 }
 
 void sleep_check(struct gyre_reactor *reactor, int timeout_ms)

@@ -19,9 +19,11 @@ struct sleep {
 int sleep_init(struct gyre_reactor *reactor);
 void sleep_fini(struct gyre_reactor *reactor);
 
-/* Wakes the reactor, and heats `source` unless that is NULL, while `fd` is readable. */
-int sleep_watch(struct gyre_reactor *reactor, int fd, struct source *source);
-void sleep_unwatch(struct gyre_reactor *reactor, int fd);
+/*
+ * Changes, from `before` to `events`, the epoll events of `fd` that wake the reactor. They also
+ * heat `tag`, if that is a source and not NULL.
+ */
+int sleep_watch(struct gyre_reactor *reactor, int fd, void *tag, uint32_t before, uint32_t events);
 
 /* Heats the sources whose descriptors are ready, waiting up to `timeout_ms` for one. */
 void sleep_check(struct gyre_reactor *reactor, int timeout_ms);

@@ -35,15 +35,29 @@ static void enter_hot(struct source_set *set, struct source *source)
 
 static void leave_hot(struct source_set *set, struct source *source)
 {
-	source->hot = false;
+	source->hot = source->steady = false;
 	set->hot_count--;
 	set->hot_costly -= source->ops->costly;
 	TAILQ_REMOVE(&set->hot, source, entry);
 }
 
+static uint32_t wanted_events(const struct source *source)
+{
+	return EPOLLIN | (source->wants_output ? EPOLLOUT : 0);
+}
+
+static int watch(struct gyre_reactor *reactor, struct source *source, uint32_t events)
+{
+	int error = sleep_watch(reactor, source->fd, source, source->events, events);
+
+	if (!error)
+		source->events = events;
+	return error;
+}
+
 int source_add(struct gyre_reactor *reactor, struct source *source)
 {
-	int error = sleep_watch(reactor, source->fd, source);
+	int error = watch(reactor, source, wanted_events(source));
 
 	if (!error)
 		enter_hot(&reactor->sources, source);
@@ -52,7 +66,7 @@ int source_add(struct gyre_reactor *reactor, struct source *source)
 
 void source_remove(struct gyre_reactor *reactor, struct source *source)
 {
-	sleep_unwatch(reactor, source->fd);
+	watch(reactor, source, 0);
 	if (source->hot)
 		leave_hot(&reactor->sources, source);
 	else
@@ -67,20 +81,12 @@ void source_heat(struct gyre_reactor *reactor, struct source *source)
 	enter_hot(&reactor->sources, source);
 }
 
-void source_want_output(struct gyre_reactor *reactor, struct source *source, bool wanted)
+static bool cool(struct gyre_reactor *reactor, struct source *source)
 {
-	struct epoll_event event = { .events = EPOLLIN | (wanted ? EPOLLOUT : 0),
-				     .data.ptr = source };
-
-	epoll_ctl(reactor->sleep.epoll, EPOLL_CTL_MOD, source->fd, &event);
-}
-
-static bool cool(struct source_set *set, struct source *source)
-{
-	if (!source->ops->arm(source))
+	if (!source->ops->arm(source) || watch(reactor, source, wanted_events(source)) != 0)
 		return false;
-	leave_hot(set, source);
-	set->cold_count++;
+	leave_hot(&reactor->sources, source);
+	reactor->sources.cold_count++;
 	return true;
 }
 
@@ -89,23 +95,30 @@ bool sources_cool(struct gyre_reactor *reactor)
 	struct source *source;
 
 	while ((source = TAILQ_FIRST(&reactor->sources.hot))) {
-		if (!cool(&reactor->sources, source))
+		if (!cool(reactor, source))
 			return false;
 	}
 	return true;
 }
 
-/* Cools the sources that have been idle since the last sweep, if they are in the others' way. */
-static void sweep(struct source_set *set)
+/*
+ * Cools the sources that have been idle since the last sweep, if they are in the others' way. A
+ * socket that has been hot for all of that time leaves epoll, which costs each packet a callback.
+ */
+static void sweep(struct gyre_reactor *reactor)
 {
+	struct source_set *set = &reactor->sources;
 	bool many = set->hot_count > ALWAYS_HOT;
 	struct source *next;
 
 	for (struct source *source = TAILQ_FIRST(&set->hot); source; source = next) {
 		next = TAILQ_NEXT(source, entry);
 		if (!source->worked && (many || (source->ops->costly && set->hot_count > 1)))
-			cool(set, source);
+			cool(reactor, source);
+		else if (source->ops->costly && source->steady)
+			watch(reactor, source, 0);
 		source->worked = false;
+		source->steady = source->hot;
 	}
 }
 
@@ -131,7 +144,7 @@ static inline bool poll_hot(struct gyre_reactor *reactor)
 			source->worked = worked = true;
 		} else if (unlikely(set->hot_costly > ALWAYS_HOT_COSTLY) && source->ops->costly) {
 			/* One epoll_wait() in each turn beats a system call for each socket. */
-			cool(set, source);
+			cool(reactor, source);
 			set->crowded_until = reactor->now + SWEEP_NS;
 		}
 	}
@@ -157,7 +170,7 @@ bool sources_poll(struct gyre_reactor *reactor, bool may_linger)
 
 	if (unlikely(reactor->now >= set->sweep_at)) {
 		set->sweep_at = reactor->now + SWEEP_NS;
-		sweep(set);
+		sweep(reactor);
 	}
 	if (unlikely(set->cold_count > 0) && !reactor->sleep.just_woke && cold_ones_due(reactor))
 		sleep_check(reactor, 0);

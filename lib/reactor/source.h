@@ -23,7 +23,11 @@ struct source_ops {
 struct source {
 	const struct source_ops *ops;
 	int fd;
+	bool wants_output; /* a descriptor that can be written wakes it too; heat it after a change
+			    */
+	uint32_t events;   /* that epoll has for it */
 	bool hot;
+	bool steady;    /* hot since the last sweep */
 	bool signalled; /* the descriptor was readable; arm() deals with that, and clears this */
 	bool worked;    /* since the last sweep */
 	TAILQ_ENTRY(source) entry;
@@ -45,9 +49,6 @@ void source_remove(struct gyre_reactor *reactor, struct source *source);
 
 /* Has the source polled from the next turn on. */
 void source_heat(struct gyre_reactor *reactor, struct source *source);
-
-/* Sets whether a descriptor that can be written wakes the source too. */
-void source_want_output(struct gyre_reactor *reactor, struct source *source, bool wanted);
 
 /* For the reactor itself. It may linger, polling for a moment, if it has nothing else to do. */
 bool sources_poll(struct gyre_reactor *reactor, bool may_linger);

@@ -24,7 +24,6 @@ struct output {
 	unsigned first, count;
 	struct lengths *frame; /* the open one */
 	bool blocked;          /* the owner is to be pumped when all is written */
-	bool stalled;          /* the socket is full */
 	struct iovec iov[PIECES_MAX];
 	struct hold *hold[PIECES_MAX];
 };

@@ -49,7 +49,7 @@ static bool poll_socket(struct source *source)
 	if (unlikely(link->socket.link.state != LINK_OPEN))
 		return false;
 
-	bool wrote = unlikely(link->out.stalled) && output_write(link);
+	bool wrote = unlikely(source->wants_output) && output_write(link);
 
 	return input_read(link) || wrote;
 }

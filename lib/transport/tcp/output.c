@@ -128,11 +128,10 @@ bool output_write(struct tcp_link *link)
 	else
 		tcp_check_failure(link, sent);
 
-	if (unlikely(out->stalled != (out->queued > 0))) {
-		out->stalled = !out->stalled;
-		source_want_output(base->reactor, &link->source, out->stalled);
-	}
-	if (likely(out->queued == 0)) {
+	link->source.wants_output = out->queued > 0;
+	if (unlikely(out->queued > 0)) {
+		source_heat(base->reactor, &link->source);
+	} else {
 		out->used = out->first = out->count = 0;
 		if (unlikely(out->blocked))
 			link_schedule_next_turn(base);
@@ -147,7 +146,7 @@ void output_flush(struct link *base)
 
 	if (likely(base->tx))
 		close_frame(link, (struct lengths){ head_length(link), 0 });
-	if (likely(link->out.queued > 0 && !link->out.stalled))
+	if (likely(link->out.queued > 0 && !link->source.wants_output))
 		output_write(link);
 }
 
