@@ -75,7 +75,8 @@ static const char *connect_causes(const struct session *session)
 		return "the host is down, or the address is wrong\na firewall drops the port";
 	return "the host is down, or has no RDMA device on this address\n"
 	       "the two ports are on different fabrics: run gyre-doctor fabric\n"
-	       "on RoCE, a firewall drops UDP port 4791";
+	       "on RoCE, a firewall drops UDP port 4791\n"
+	       "the server is stopped";
 }
 
 /* The handshake takes a full-size frame each way. */

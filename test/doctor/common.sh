@@ -4,12 +4,15 @@
 # What the tests of gyre-doctor share. They get the program as their first argument.
 set -euo pipefail
 
+# A sanitizer's usual status, 1, would pass for "faults found".
+export ASAN_OPTIONS=${ASAN_OPTIONS-}:exitcode=99 UBSAN_OPTIONS=${UBSAN_OPTIONS-}:exitcode=99
+
 doctor=$(realpath "$1")
 scratch=$(mktemp -d)
 children=()
 
 finish() {
-	{ kill -KILL "${children[@]}" && wait; } 2>/dev/null || true
+	{ kill -KILL "${children[@]}" && wait "${children[@]}"; } 2>/dev/null || true
 	rm -rf "$scratch"
 }
 trap finish EXIT

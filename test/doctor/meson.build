@@ -1,8 +1,12 @@
 pastes = meson.project_source_root() / 'subprojects/fabric/test/pastes'
 
-test('doctor-files', find_program('test-files'), args: [gyre_doctor, pastes], suite: 'host', timeout: 120)
+test('doctor-files', find_program('test-files'), args: [gyre_doctor, pastes],
+  suite: 'host', timeout: 120)
 test('doctor-host', find_program('test-host'), args: gyre_doctor, suite: 'host', timeout: 120)
-test('doctor-scan', find_program('test-scan'), args: gyre_doctor, suite: 'host', timeout: 120)
+# The scan has one thread; the only other is the simulator's, which TSan cannot follow.
+if get_option('b_sanitize') != 'thread'
+  test('doctor-scan', find_program('test-scan'), args: gyre_doctor, suite: 'host', timeout: 120)
+endif
 test('doctor-ping', find_program('test-ping'), args: [gyre_doctor, hello_server],
   suite: 'host', is_parallel: false, timeout: 300)
 test('doctor-lab', find_program('test-lab'), args: [gyre_doctor, hello_server],

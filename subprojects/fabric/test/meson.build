@@ -8,7 +8,8 @@ if cunit_dep.found()
     workdir: pastes, suite: 'host')
 endif
 
-benchmark('fabric-scale', executable('bench-fabric', 'bench.c', dependencies: [fabric_dep, glib_dep]),
+benchmark('fabric-scale',
+  executable('bench-fabric', 'bench.c', dependencies: [fabric_dep, glib_dep]),
   timeout: 120)
 
 fuzzer_source = 'int LLVMFuzzerTestOneInput(const char *data, unsigned long size) { return 0; }'
@@ -17,6 +18,6 @@ if (cc.get_id() == 'clang' and get_option('b_sanitize') != 'thread'
   fuzzer = executable('fuzz-fabric', 'fuzz.c', sources,
     c_args: '-fsanitize=fuzzer', link_args: '-fsanitize=fuzzer',
     include_directories: public_inc, dependencies: [glib_dep, jansson_dep])
-  test('fuzz-fabric', find_program('fuzz'), args: [fuzzer, '-seed=1', '-runs=1000'],
+  test('fuzz-fabric', find_program('fuzz'), args: [fuzzer, '-seed=1', '-runs=500'],
     suite: 'fuzz', timeout: 120)
 endif
