@@ -213,7 +213,7 @@ static inline struct control *rdma_control(const struct rdma_link *link)
 }
 
 /* cm.c */
-int rdma_service_get(struct gyre *gyre, struct rdma_service **service);
+int rdma_service_get(struct gyre *gyre, struct rdma_service **result);
 int cm_create_id(struct rdma_service *service, struct cm_owner *owner, struct rdma_cm_id **id);
 void cm_set_options(struct rdma_cm_id *id, const struct gyre_link_opts *opts);
 void cm_connect(struct link *link);

@@ -8,6 +8,7 @@
 #define INLINE_WANTED 256U
 #define TICK_NS       (250 * GYRE_MSEC)
 #define STUCK_MIN_NS  (2 * GYRE_SEC)
+#define BYTE_MAX_NS   (4 * GYRE_USEC) /* a link may have a small share of a crowded path */
 
 /* No attribute gives the inline limit, and asking for too much fails, so try less and less. */
 static int create_qp(struct rdma_link *link)
@@ -98,10 +99,12 @@ int rdma_link_build(struct rdma_link *link, struct rdma_service *service)
 	return error ? error : take_buffers(link);
 }
 
-/* Twice what the device needs to give up on a peer by itself. */
+/* Twice what the device needs to give up on a peer by itself, and time for the bytes under way. */
 static uint64_t stuck_limit(const struct rdma_link *link)
 {
-	return MAX(STUCK_MIN_NS, UINT64_C(2) * 7 * (UINT64_C(4096) << link->link.opts.ack_timeout));
+	uint64_t retries = 7 * (UINT64_C(4096) << link->link.opts.ack_timeout);
+
+	return MAX(STUCK_MIN_NS, 2 * retries) + link->moving * BYTE_MAX_NS;
 }
 
 static void tick(struct timer *timer)
