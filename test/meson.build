@@ -10,3 +10,4 @@ if is_variable('gyre_perf')
 endif
 subdir('unit')
 subdir('sim')
+subdir('verbs')

@@ -40,7 +40,10 @@ typedef void (*gyre_done_fn)(int error, void *arg);
 
 /* Settings of the network path, for channels and servers alike. */
 struct gyre_link_opts {
-	/* The IP traffic class byte (DSCP << 2 | ECN) on RDMA and TCP. Default -1: the system's. */
+	/*
+	 * The IP traffic class byte (DSCP << 2 | ECN) on RDMA and TCP. On RoCE the channel's serves
+	 * both directions. Default -1: the system's.
+	 */
 	int traffic_class;
 	/* RDMA resends after 4.096 us * 2^ack_timeout, six times over. 1 to 31; default 15. */
 	int ack_timeout;

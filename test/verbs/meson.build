@@ -1,0 +1,9 @@
+# The RDMA transport's own tests. They need a device, so the cases of test/lab run them.
+
+verbs_shim = shared_library('verbs-shim', 'shim/device.c', 'shim/events.c', 'shim/queues.c',
+  dependencies: [verbs_deps, threads_dep, cc.find_library('dl', required: false)])
+
+# The shim comes ahead of Gyre and verbs in the search order, and so gets their calls.
+executable('verbs',
+  'main.c', 'rig.c', 'distant.c', 'faults.c', 'keys.c', 'payloads.c', 'queues.c',
+  link_with: verbs_shim, dependencies: [fixture_dep, verbs_deps], export_dynamic: true)

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The way that a payload takes, and what reaches the device on that way. */
+#include "rig.h"
+
+#define PAGE  (4 * KIB)
+#define PAGES 32U
+#define BULK  (PAGES * PAGE)
+
+static uint64_t direct_bytes(struct rig rig)
+{
+	return reactor_stats(rig.server->reactor).direct_bytes;
+}
+
+static uint64_t copied_bytes(struct rig rig)
+{
+	return reactor_stats(rig.client->reactor).copied_bytes +
+	       reactor_stats(rig.server->reactor).copied_bytes;
+}
+
+static bool moves_both_ways(struct rig rig, const struct iovec *memory, size_t count)
+{
+	struct call *write = call_new(WORK, 0, 0);
+	struct call *read = call_new(WORK, 0, 0);
+
+	call_set_payload(write, memory, count);
+	call_set_reply(read, memory, count);
+	return call_succeeds(call_start(rig.client, write)) &&
+	       call_succeeds(call_start(rig.client, read));
+}
+
+/* Every other page of two registrations, from each in turn. */
+static struct iovec *scattered_pages(struct rig rig)
+{
+	uint8_t *regions[] = { rig_memory(rig, BULK)->iov_base, rig_memory(rig, BULK)->iov_base };
+	struct iovec *pages = scratch(PAGES * sizeof(*pages));
+
+	for (unsigned i = 0; i < PAGES; i++)
+		pages[i] = (struct iovec){ regions[i % 2] + (i & ~1U) * PAGE, PAGE };
+	return pages;
+}
+
+TEST(a_bulk_payload_moves_through_a_window_with_no_copy)
+{
+	struct rig rig = rig_new("plain");
+
+	CHECK(moves_both_ways(rig, rig_memory(rig, MIB), 1));
+	CHECK_EQ(direct_bytes(rig), 2 * MIB);
+	CHECK_EQ(copied_bytes(rig), 0);
+	CHECK_EQ(shim_counts().posted[IBV_WR_BIND_MW], 2);
+	CHECK_EQ(shim_counts().posted[IBV_WR_LOCAL_INV], 2);
+}
+
+static void check_frames_are_used(const char *profile)
+{
+	struct rig rig = rig_new(profile);
+
+	CHECK(moves_both_ways(rig, scattered_pages(rig), PAGES));
+	CHECK_EQ(direct_bytes(rig), 0);
+	CHECK_EQ(copied_bytes(rig), 0);
+	CHECK_EQ(shim_counts().posted[IBV_WR_BIND_MW], 0);
+	CHECK_EQ(logged("no memory windows"), 1);
+}
+
+TEST(a_device_that_claims_windows_but_has_none_moves_frames)
+{
+	check_frames_are_used("bnxt_re");
+}
+
+TEST(a_device_whose_windows_are_not_of_type_2_moves_frames)
+{
+	check_frames_are_used("x722");
+}
+
+TEST(an_eager_payload_is_copied_only_if_it_is_not_registered)
+{
+	struct rig rig = rig_new("plain");
+
+	CHECK(moves_both_ways(rig, rig_memory(rig, PAGE), 1));
+	CHECK_EQ(copied_bytes(rig), 0);
+	CHECK(moves_both_ways(rig, segment_new(PAGE), 1));
+	CHECK_EQ(copied_bytes(rig), PAGE);
+	CHECK_EQ(direct_bytes(rig), 0);
+}
+
+TEST(scattered_pages_of_two_registrations_each_get_a_window)
+{
+	struct rig rig = rig_new("plain");
+
+	CHECK(moves_both_ways(rig, scattered_pages(rig), PAGES));
+	CHECK_EQ(direct_bytes(rig), 2 * BULK);
+	CHECK_EQ(copied_bytes(rig), 0);
+	CHECK_EQ(shim_counts().posted[IBV_WR_BIND_MW], 2 * PAGES);
+	CHECK_EQ(shim_counts().writes_with_reply, 1);
+}
+
+TEST(a_reads_write_and_its_reply_share_one_doorbell)
+{
+	struct rig rig = rig_new("plain");
+	struct iovec *memory = rig_memory(rig, BULK);
+
+	for (unsigned i = 1; i <= 8; i++) {
+		CHECK(call_succeeds(ask_with(rig.client, WORK, NULL, memory)));
+		CHECK_EQ(shim_counts().posted[IBV_WR_RDMA_WRITE], i);
+		CHECK_EQ(shim_counts().writes_with_reply, i);
+	}
+}
+
+/* The shim aborts if one does. */
+TEST(no_empty_segment_reaches_the_device)
+{
+	static const size_t lengths[] = { 0, 1, 256, 2 * KIB, 8 * KIB };
+	struct rig rig = rig_new("plain");
+	uint8_t *memory = rig_memory(rig, 32 * KIB)->iov_base;
+
+	for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+		const struct iovec segments[] = {
+			{ memory, 0 }, { memory + 1, lengths[i] },        { memory + 10 * KIB, 0 },
+			{ NULL, 0 },   { memory + 16 * KIB, lengths[i] }, { memory + 31 * KIB, 0 },
+		};
+
+		CHECK(moves_both_ways(rig, segments, COUNT_OF(segments)));
+	}
+	CHECK_EQ(direct_bytes(rig), 32 * KIB);
+	CHECK_EQ(shim_counts().posted[IBV_WR_BIND_MW], 4);
+}
+
+/* With 3 entries for a SEND, 1 for a READ, nothing inline, and 21 places in the send queue. */
+TEST(a_meagre_device_is_never_asked_for_more_than_it_has)
+{
+	struct rig rig = rig_new("meagre");
+	struct iovec *pages = scattered_pages(rig);
+	struct iovec *slivers = scratch(8 * sizeof(*slivers));
+	struct call *calls[16];
+
+	for (unsigned i = 0; i < 8; i++)
+		slivers[i] = (struct iovec){ pages[i].iov_base, PAGE / 8 };
+	CHECK(moves_both_ways(rig, slivers, 8));
+	CHECK(moves_both_ways(rig, pages, PAGES));
+	CHECK_EQ(direct_bytes(rig), 0);
+	CHECK(moves_both_ways(rig, rig_memory(rig, MIB), 1));
+	CHECK_EQ(direct_bytes(rig), 2 * MIB);
+
+	for (unsigned i = 0; i < COUNT_OF(calls); i++) {
+		calls[i] = call_new(WORK, 0, 0);
+		calls[i]->order.seed = 1;
+		call_set_payload(calls[i], pages, 8);
+		call_start(rig.client, calls[i]);
+	}
+	CHECK(all_succeed(ask_many(rig.client, 48, WORK, PAGE, PAGE), 48));
+	CHECK(all_succeed(calls, COUNT_OF(calls)));
+	CHECK_EQ(direct_bytes(rig), 2 * MIB + COUNT_OF(calls) * 8 * PAGE);
+	CHECK_EQ(client_stats(rig.client).reconnects, 0);
+}

@@ -1,0 +1,217 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The device as Gyre sees it: its limits, windows, registrations and completion queues. */
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "internal.h"
+
+#undef ibv_reg_mr
+
+#define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+#define TYPE_2_CLAIMS (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)
+
+static const struct profile profiles[] = {
+	{ "plain", UINT32_MAX, INT_MAX, INT_MAX, INT_MAX, true, true },
+	{ "bnxt_re", 96, 6, 6, INT_MAX, true, false },
+	{ "x722", 48, 3, 1, INT_MAX, false, true },
+	/* The least of everything, yet with windows, so that READ and WRITE meet the limits too. */
+	{ "meagre", 0, 3, 1, 31, true, true },
+	{ "small-cq", UINT32_MAX, INT_MAX, INT_MAX, 511, true, true },
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+const struct profile *profile = profiles;
+struct shim_counts counts;
+struct ibv_context_ops provider;
+
+bool shim_lock(void)
+{
+	return pthread_mutex_lock(&lock) == 0;
+}
+
+void shim_unlock(const bool *locked)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+void breach(const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+	fputs("verbs shim: ", stderr);
+	vfprintf(stderr, format, values);
+	fputc('\n', stderr);
+	va_end(values);
+	abort();
+}
+
+/* By handle, because RTLD_NEXT finds a symbol's oldest version in some C libraries. */
+void *real_function(const char *name)
+{
+	static void *_Atomic library;
+
+	if (!library)
+		library = dlopen("librdmacm.so.1", RTLD_LAZY);
+
+	void *function = library ? dlsym(library, name) : NULL;
+
+	if (!function)
+		breach("cannot find %s", name);
+	return function;
+}
+
+void shim_reset(const char *name)
+{
+	LOCKED;
+
+	for (profile = profiles; strcmp(profile->name, name) != 0;) {
+		if (++profile == profiles + sizeof(profiles) / sizeof(*profiles))
+			breach("no profile is named %s", name);
+	}
+	counts = (struct shim_counts){
+		.queue_pairs = counts.queue_pairs,
+		.completion_queues = counts.completion_queues,
+		.windows = counts.windows,
+		.registrations = counts.registrations,
+	};
+}
+
+__attribute__((constructor)) static void read_environment(void)
+{
+	const char *name = getenv("GYRE_TEST_DEVICE");
+
+	if (name)
+		shim_reset(name);
+}
+
+struct shim_counts shim_counts(void)
+{
+	LOCKED;
+
+	return counts;
+}
+
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	LOCKED;
+
+	if (!profile->grants_windows || !provider.alloc_mw) {
+		errno = EOPNOTSUPP;
+		return NULL;
+	}
+
+	struct ibv_mw *mw = provider.alloc_mw(pd, type);
+
+	counts.windows += mw != NULL;
+	return mw;
+}
+
+static int dealloc_mw(struct ibv_mw *mw)
+{
+	LOCKED;
+	int error = provider.dealloc_mw(mw);
+
+	counts.windows -= error == 0;
+	return error;
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	struct ibv_context *context = REAL(ibv_open_device)(device);
+	LOCKED;
+
+	if (!context)
+		return NULL;
+	if (provider.post_send && provider.post_send != context->ops.post_send)
+		breach("it can stand in front of only one kind of device");
+	provider = context->ops;
+	context->ops.post_send = post_send;
+	context->ops.post_recv = post_recv;
+	context->ops.poll_cq = poll_cq;
+	context->ops.alloc_mw = alloc_mw;
+	context->ops.dealloc_mw = dealloc_mw;
+	events_attach(context);
+	return context;
+}
+
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
+{
+	int error = REAL(ibv_query_device)(context, device_attr);
+	LOCKED;
+
+	if (error)
+		return error;
+	device_attr->max_sge = MIN(device_attr->max_sge, profile->sge_max);
+	device_attr->max_sge_rd = MIN(device_attr->max_sge_rd, profile->read_sge_max);
+	device_attr->max_cqe = MIN(device_attr->max_cqe, profile->entries_max);
+	if (!profile->claims_windows)
+		device_attr->device_cap_flags &= ~(unsigned)TYPE_2_CLAIMS;
+	return 0;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned access)
+{
+	struct ibv_mr *mr = REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
+	LOCKED;
+
+	if (access & REMOTE_RIGHTS)
+		breach("%zu bytes were registered with remote rights", length);
+	if (mr && !counts.first_registration.address)
+		counts.first_registration = (struct target){ addr, length, mr->rkey ?: mr->lkey };
+	counts.registrations += mr != NULL;
+	return mr;
+}
+
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned)access);
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+	int error = REAL(ibv_dereg_mr)(mr);
+	LOCKED;
+
+	counts.registrations -= error == 0;
+	return error;
+}
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+			     struct ibv_comp_channel *channel, int comp_vector)
+{
+	LOCKED;
+
+	if (cqe > profile->entries_max) {
+		errno = EINVAL;
+		return NULL;
+	}
+
+	struct ibv_cq *cq = REAL(ibv_create_cq)(context, cqe, cq_context, channel, comp_vector);
+
+	counts.completion_queues += cq != NULL;
+	counts.vectors |= UINT64_C(1) << comp_vector % 64;
+	return cq;
+}
+
+int ibv_resize_cq(struct ibv_cq *cq, int cqe)
+{
+	return EOPNOTSUPP;
+}
+
+int ibv_destroy_cq(struct ibv_cq *cq)
+{
+	int error = REAL(ibv_destroy_cq)(cq);
+	LOCKED;
+
+	counts.completion_queues -= error == 0;
+	return error;
+}

@@ -1,0 +1,299 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Queue pairs: what is posted on them is checked, and what they complete can be lost or spoilt. */
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "internal.h"
+
+#define SENDS_MAX 1024U
+#define PROBE_ID  UINT64_MAX
+
+struct record {
+	struct ibv_qp *qp;
+	struct ibv_qp_cap cap;
+	enum side side;
+	bool loses_completions;
+	enum ibv_wc_status status;
+	/* Places in the send queue, which as on mlx5 only a polled completion frees. */
+	uint32_t taken, freed;
+	bool signalled[SENDS_MAX];
+	LIST_ENTRY(record) entry;
+};
+
+/* The cq_context of a completion queue that yields nothing. Gyre has no use for that field. */
+static char dead;
+
+static LIST_HEAD(, record) records;
+static int probe_status;
+
+static struct record *record_of(const struct ibv_context *context, uint32_t number)
+{
+	struct record *record;
+
+	LIST_FOREACH(record, &records, entry) {
+		if (record->qp->qp_num == number && record->qp->context == context)
+			break;
+	}
+	return record;
+}
+
+static struct record *must_find(const struct ibv_qp *qp)
+{
+	struct record *record = record_of(qp->context, qp->qp_num);
+
+	if (!record)
+		breach("a queue pair was used after its end");
+	return record;
+}
+
+/* When a queue pair fails, each work request on it completes, signalled or not. */
+static void check_promises(const struct ibv_cq *cq)
+{
+	const struct record *record;
+	uint32_t promised = 0;
+
+	LIST_FOREACH(record, &records, entry) {
+		promised += record->qp->send_cq == cq ? record->cap.max_send_wr : 0;
+		promised += record->qp->recv_cq == cq ? record->cap.max_recv_wr : 0;
+	}
+	if (promised > (uint32_t)cq->cqe)
+		breach("a completion queue of %d entries could get %u", cq->cqe, promised);
+}
+
+static bool is_within_limits(const struct ibv_qp_cap *cap)
+{
+	LOCKED;
+
+	return cap->max_inline_data <= profile->inline_max &&
+	       cap->max_send_sge <= (uint32_t)profile->sge_max && cap->max_send_wr <= SENDS_MAX;
+}
+
+int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
+{
+	struct ibv_qp_cap cap = qp_init_attr->cap;
+
+	if (!is_within_limits(&cap)) {
+		errno = EINVAL;
+		return -1;
+	}
+	if (REAL(rdma_create_qp)(id, pd, qp_init_attr) != 0)
+		return -1;
+
+	LOCKED;
+	struct record *record = malloc(sizeof(*record));
+
+	if (!record)
+		breach("out of memory");
+	/* Not an entry or a byte more than was asked for. */
+	qp_init_attr->cap = cap;
+	*record = (struct record){ .qp = id->qp, .cap = cap, .side = CLIENT };
+	LIST_INSERT_HEAD(&records, record, entry);
+	counts.queue_pairs++;
+	check_promises(id->qp->send_cq);
+	check_promises(id->qp->recv_cq);
+	return 0;
+}
+
+int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+{
+	LOCKED;
+
+	must_find(id->qp)->side = SERVER;
+	return REAL(rdma_accept)(id, conn_param);
+}
+
+/* rdma_destroy_qp() comes here, and would swallow an error. */
+int ibv_destroy_qp(struct ibv_qp *qp)
+{
+	LOCKED;
+	struct record *record = record_of(qp->context, qp->qp_num);
+	int error = REAL(ibv_destroy_qp)(qp);
+
+	if (error)
+		breach("cannot destroy a queue pair: %s", strerror(error));
+	if (!record) /* rdma_create_qp() is undoing its own work */
+		return 0;
+	LIST_REMOVE(record, entry);
+	free(record);
+	counts.queue_pairs--;
+	return 0;
+}
+
+/* Returns their bytes. */
+static uint64_t check_entries(const struct ibv_sge *entries, int count, int max)
+{
+	uint64_t bytes = 0;
+
+	if (count > max)
+		breach("a work request has %d entries, and the limit is %d", count, max);
+	for (int i = 0; i < count; i++) {
+		if (entries[i].length == 0)
+			breach("an entry has no length, which some NICs read as 2 GiB");
+		bytes += entries[i].length;
+	}
+	return bytes;
+}
+
+static void note_bind(const struct ibv_send_wr *wr)
+{
+	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+	if (info->length == 0)
+		breach("a window has no length");
+	counts.latest_window =
+		(struct target){ (uint8_t *)(uintptr_t)info->addr, info->length, wr->bind_mw.rkey };
+}
+
+static void check_send(struct record *record, const struct ibv_send_wr *wr)
+{
+	uint64_t bytes = check_entries(wr->sg_list, wr->num_sge, (int)record->cap.max_send_sge);
+
+	if (wr->opcode == IBV_WR_RDMA_READ)
+		check_entries(wr->sg_list, wr->num_sge, profile->read_sge_max);
+	if ((wr->send_flags & IBV_SEND_INLINE) && bytes > record->cap.max_inline_data)
+		breach("%lu bytes are too many to go inline", (unsigned long)bytes);
+	if (record->taken - record->freed == record->cap.max_send_wr)
+		breach("the send queue is full until a completion has been polled");
+	if (wr->opcode >= IBV_WR_SEND_WITH_INV)
+		breach("not every device has opcode %d", wr->opcode);
+	record->signalled[record->taken++ % SENDS_MAX] = wr->send_flags & IBV_SEND_SIGNALED;
+}
+
+int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
+{
+	LOCKED;
+	struct record *record = must_find(qp);
+	bool wrote = false;
+	bool replied = false;
+
+	for (const struct ibv_send_wr *wr = list; wr; wr = wr->next) {
+		check_send(record, wr);
+		counts.posted[wr->opcode]++;
+		if (wr->opcode == IBV_WR_BIND_MW)
+			note_bind(wr);
+		wrote |= wr->opcode == IBV_WR_RDMA_WRITE;
+		replied = wrote && wr->opcode == IBV_WR_SEND;
+	}
+	counts.writes_with_reply += replied;
+	return provider.post_send(qp, list, bad);
+}
+
+int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
+{
+	LOCKED;
+
+	for (const struct ibv_recv_wr *wr = list; wr; wr = wr->next)
+		check_entries(wr->sg_list, wr->num_sge, (int)must_find(qp)->cap.max_recv_sge);
+	return provider.post_recv(qp, list, bad);
+}
+
+static void free_places(struct record *record)
+{
+	while (record->freed != record->taken && !record->signalled[record->freed++ % SENDS_MAX])
+		continue;
+}
+
+/* Whether Gyre gets to see it. */
+static bool passes(const struct ibv_cq *cq, struct ibv_wc *completion)
+{
+	struct record *record = record_of(cq->context, completion->qp_num);
+	bool sent = completion->status == IBV_WC_SUCCESS && !(completion->opcode & IBV_WC_RECV);
+
+	if (completion->wr_id == PROBE_ID) {
+		probe_status = (int)completion->status;
+		return false;
+	}
+	if (cq->cq_context == &dead || (record && sent && record->loses_completions)) {
+		counts.completions_lost++;
+		return false;
+	}
+	if (record && sent)
+		free_places(record);
+	if (record && record->status != IBV_WC_SUCCESS)
+		completion->status = record->status;
+	/* After an error these mean nothing. */
+	if (completion->status != IBV_WC_SUCCESS)
+		completion->opcode = completion->byte_len = UINT8_MAX;
+	return true;
+}
+
+/* It returns fewer than `max` only if the queue is empty, as a provider does. */
+int poll_cq(struct ibv_cq *cq, int max, struct ibv_wc *completions)
+{
+	LOCKED;
+	int count = 0;
+
+	while (count < max && provider.poll_cq(cq, 1, &completions[count]) == 1)
+		count += passes(cq, &completions[count]);
+	return count;
+}
+
+struct ibv_qp *shim_queue_pair(enum side side)
+{
+	LOCKED;
+	const struct record *record;
+
+	LIST_FOREACH(record, &records, entry) {
+		if (record->side == side)
+			return record->qp;
+	}
+	return NULL;
+}
+
+void shim_lose_completions(struct ibv_qp *qp)
+{
+	LOCKED;
+
+	must_find(qp)->loses_completions = true;
+}
+
+void shim_kill_completion_queue(struct ibv_qp *qp)
+{
+	LOCKED;
+
+	must_find(qp)->qp->send_cq->cq_context = &dead;
+}
+
+void shim_fail_completions(struct ibv_qp *qp, enum ibv_wc_status status)
+{
+	LOCKED;
+
+	must_find(qp)->status = status;
+}
+
+void shim_flush_all(void)
+{
+	LOCKED;
+	const struct record *record;
+
+	LIST_FOREACH(record, &records, entry)
+		ibv_modify_qp(record->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
+			      IBV_QP_STATE);
+}
+
+int shim_probe(struct ibv_qp *qp, const uint8_t *address, uint32_t key)
+{
+	LOCKED;
+	uint8_t bytes[SHIM_PROBE_BYTES];
+	struct ibv_send_wr *bad;
+	struct ibv_send_wr wr = {
+		.wr_id = PROBE_ID,
+		.sg_list = &(struct ibv_sge){ (uintptr_t)bytes, sizeof(bytes), 0 },
+		.num_sge = 1,
+		.opcode = IBV_WR_RDMA_WRITE,
+		.send_flags = IBV_SEND_INLINE | IBV_SEND_SIGNALED,
+		.wr.rdma = { (uintptr_t)address, key },
+	};
+
+	memset(bytes, UINT8_MAX, sizeof(bytes));
+	probe_status = SHIM_NO_ANSWER;
+	return provider.post_send(must_find(qp)->qp, &wr, &bad);
+}
+
+int shim_probe_status(void)
+{
+	LOCKED;
+
+	return probe_status;
+}
