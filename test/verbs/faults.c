@@ -60,7 +60,7 @@ TEST(when_send_completions_stop_callers_get_eagain_and_then_a_new_link)
 	CHECK_EQ(rig.server->runs, COUNT_OF(calls) + 1);
 }
 
-/* The replacement is made while the old link, and so its queue, still exists. */
+/* A second, idle link keeps the dead queue in existence. */
 TEST(a_completion_queue_that_dies_in_silence_gets_no_new_link)
 {
 	struct gyre_channel_opts opts = impatient_opts();

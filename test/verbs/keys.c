@@ -6,6 +6,8 @@
 #define BYTES (64 * KIB)
 #define SEED  7
 
+#define SOFT_ROCE_VENDOR 0xffffffU
+
 /* A registration with a pattern, whose middle third is lent to a call. */
 struct scene {
 	struct rig rig;
@@ -93,10 +95,9 @@ TEST(a_key_does_not_open_the_next_call_on_the_same_memory)
 	finish(scene, call);
 }
 
-TEST(a_key_is_useless_one_byte_outside_its_range)
+static void check_both_edges(struct scene *scene)
 {
 	static const ptrdiff_t edges[] = { 0, BYTES - SHIM_PROBE_BYTES };
-	struct scene *scene = scene_new(NULL);
 	struct client *client = scene->rig.client;
 
 	for (unsigned i = 0; i < COUNT_OF(edges); i++) {
@@ -107,6 +108,27 @@ TEST(a_key_is_useless_one_byte_outside_its_range)
 		CHECK(is_refused(client, window.address + edges[i] + (i ? 1 : -1), window.key));
 		finish(scene, call);
 	}
+}
+
+TEST(a_key_is_useless_one_byte_outside_a_registration_that_its_call_fills)
+{
+	struct scene *scene = scene_new(NULL);
+
+	CHECK_OK(gyre_memory_unregister(scene->rig.gyre, scene->memory));
+	CHECK_OK(gyre_memory_register(scene->rig.gyre, scene->middle.iov_base, BYTES));
+	check_both_edges(scene);
+}
+
+/* hold_read() checks on every device that the bind names the call's bytes and no others. */
+TEST(a_key_is_useless_one_byte_outside_its_window)
+{
+	struct scene *scene = scene_new(NULL);
+	struct ibv_device_attr device;
+
+	CHECK_OK(ibv_query_device(shim_queue_pair(CLIENT)->context, &device));
+	if (device.vendor_id == SOFT_ROCE_VENDOR)
+		SKIP("Soft-RoCE checks the bounds of the registration, not of the window");
+	check_both_edges(scene);
 }
 
 TEST(a_key_is_useless_on_another_connection)
