@@ -38,27 +38,33 @@ static bool times_out_and_stays_clean(struct client *client, const struct iovec 
 	pattern_fill(memory, 1, MIB, SEED);
 	call_set_reply(call, memory, 1);
 	call->spec.timeout_ns = timeout_ns;
-	CHECK_EQ(call_await(call_start(client, call))->error, -ETIMEDOUT);
 
+	int error = call_await(call_start(client, call))->error;
 	bool touched = !pattern_holds_flat(memory->iov_base, KIB, SEED);
+
+	/* If this process stalls, it can find the reply before it looks at the clock. */
+	CHECK(error == -ETIMEDOUT || error == 0);
 
 	/* A later reply comes behind all that the server had sent. */
 	pattern_fill(memory, 1, MIB, SEED);
 	CHECK(round_trip(client, 0, 0));
 	CHECK(pattern_holds(memory, 1, MIB, SEED));
-	return touched;
+	return touched && error;
 }
 
 /*
- * Goes on until a read was caught in mid-transfer. On a slow machine the request itself can expire,
- * so later tries get more time, though always less than the delay.
+ * Goes on until a read was caught in mid-transfer, or has cost the link. On a slow machine the
+ * request itself can expire, so later tries get more time, though always less than the delay.
  */
-static void catch_a_read(struct client *client)
+static void catch_a_read(struct client *client, bool until_link_drops)
 {
 	const struct iovec *memory = registered_segment(MIB);
 
-	for (unsigned try = 0; try < 12; try++) {
-		if (times_out_and_stays_clean(client, memory, (20 * GYRE_MSEC) << MIN(try, 3)))
+	for (unsigned try = 0; try < 20; try++) {
+		uint64_t timeout_ns = (20 * GYRE_MSEC) << MIN(try, 3);
+		bool caught = times_out_and_stays_clean(client, memory, timeout_ns);
+
+		if (until_link_drops ? client->downs > 0 : caught)
 			return;
 	}
 	FAIL("no reply was under way at its call's deadline");
@@ -74,7 +80,7 @@ TEST(a_read_that_timed_out_waits_for_data_that_is_under_way)
 
 	struct client *client = client_up(client_new(peer, &opts));
 
-	catch_a_read(client);
+	catch_a_read(client, false);
 	CHECK_EQ(client_stats(client).reconnects, 0);
 }
 
@@ -91,6 +97,6 @@ TEST(a_read_whose_grace_runs_out_in_mid_transfer_stays_clean)
 	struct client *client = client_up(client_new(peer, &opts));
 
 	linger(opts.grace_ns); /* a link that is younger is never blamed */
-	catch_a_read(client);
-	CHECK_GE(client_stats(client).reconnects, 1);
+	catch_a_read(client, true);
+	CHECK_SAYS(client->cause, "still in use");
 }
