@@ -70,7 +70,7 @@ int address_parse(struct address *address, const char *text, size_t length)
 	if (separator)
 		address->transport =
 			transport_find(address->text, (size_t)(separator - address->text));
-	if (!address->transport)
+	if (!separator || !address->transport)
 		return malformed(address, "names no transport that Gyre has");
 	return address->transport->has_ports ? parse_host_and_port(address, separator + 3)
 					     : parse_name(address, separator + 3);
