@@ -28,13 +28,14 @@ static uint32_t agreed_eager_bytes(void)
 static uint32_t pick_size(void)
 {
 	const uint32_t edges[] = { 1, BODY_MIN, agreed_eager_bytes() };
+	uint32_t edge = edges[chance_below(RTE_DIM(edges))];
 
 	if (one_in(run.plan.bulk_odds) && one_in(16))
 		return run.plan.max_payload + chance_below(2);
 	if (one_in(run.plan.bulk_odds))
 		return (uint32_t)chance_spread(agreed_eager_bytes(), run.plan.max_payload);
 	if (one_in(3))
-		return edges[chance_below(RTE_DIM(edges))] - 1 + chance_below(3);
+		return edge - 1 + chance_below(3);
 	return (uint32_t)chance_spread(1, agreed_eager_bytes());
 }
 

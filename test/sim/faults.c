@@ -5,7 +5,7 @@
 
 #define HOARD_MAX 512U
 /* By then every end that will ever learn of a break has, and slow frames have arrived. */
-#define AFTERMATH_NS (2 * GYRE_SEC)
+#define AFTERMATH_NS (LAG_MAX_NS + GYRE_SEC)
 
 /* A fault that lasts for a while. */
 struct spell {
@@ -171,9 +171,10 @@ static enum fault pick_fault(void)
 void storm(void)
 {
 	const struct plan *plan = &run.plan;
-	uint64_t strikes = chance_spread(2, 16);
+	uint64_t strikes = chance_spread(2, 32);
 
-	net.break_odds = plan->faults[FAULT_BREAK] ? (unsigned)chance_spread(10, 400) : 0;
+	net.break_odds = plan->faults[FAULT_BREAK] ? (unsigned)chance_spread(8, 200) : 0;
+	net.lag_odds = plan->faults[FAULT_DELAY] ? (unsigned)chance_spread(8, 200) : 0;
 	net.corrupt_odds = plan->faults[FAULT_CORRUPT] ? (unsigned)chance_spread(10, 100) : 0;
 	for (uint64_t i = 0; i < strikes; i++) {
 		sim_pass(chance_between(0, plan->storm_ns / strikes), UINT64_MAX);
@@ -181,7 +182,7 @@ void storm(void)
 		sim_pass(plan->storm_ns / strikes, chance_spread(1, 256));
 		strike(pick_fault());
 	}
-	net.break_odds = net.corrupt_odds = 0;
+	net.break_odds = net.lag_odds = net.corrupt_odds = 0;
 	sim_until(spells == 0);
 	trace("the storm is over");
 	run.calm = true;

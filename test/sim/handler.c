@@ -182,6 +182,8 @@ static struct record *identify(const struct gyre_request *request)
 		      gyre_request_payload_len(request) == record->payload_len &&
 		      gyre_request_reply_max(request) == record->reply_max,
 	      "right bytes", "the request differs from call %u", index);
+	check(gyre_request_time_left(request) <= record->timeout + 2 * GYRE_USEC, "bounded",
+	      "the request has more time than call %u", index);
 	return record;
 }
 
@@ -203,8 +205,10 @@ void handle(struct gyre_request *request, void *arg)
 
 	trace("call %u runs", record->index);
 	judge_callback();
-	judge_run(record, guest_is_superseded(guest));
+	judge_run(record, record->method & guest->instance->idempotent_bit,
+		  guest_is_superseded(guest));
 	check_buffer(request);
+	sim.now += chance_spread(100, run.plan.latency); /* the clock moves inside a turn too */
 	*work = (struct work){
 		.request = request,
 		.record = record,

@@ -14,10 +14,12 @@ struct net net;
 static TAILQ_HEAD(, connection) connections = TAILQ_HEAD_INITIALIZER(connections);
 static unsigned connection_count;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name to declare */
 #define for_each_end(each)                                                                         \
 	for (struct connection *each_ = TAILQ_FIRST(&connections); each_;                          \
 	     each_ = TAILQ_NEXT(each_, entry))                                                     \
-		for (struct end *each = each_->ends; (each) < each_->ends + DIRECTIONS; (each)++)
+		for (struct end *each = each_->ends; each < each_->ends + DIRECTIONS; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 uint64_t path_delay(const struct path *path)
 {
@@ -142,6 +144,7 @@ static int start(struct link *base)
 
 static void stop(struct link *base)
 {
+	check(base->error != -EPROTO || net.forged, "the protocol", "%s", base->cause);
 	if (sim_link_of(base)->landing)
 		reactor_put(base->reactor, sim_link_of(base)->landing);
 }
@@ -209,8 +212,8 @@ void connection_break(struct connection *connection)
 	for (struct end *end = connection->ends; end < connection->ends + DIRECTIONS; end++) {
 		uint64_t limit = one_in(4) ? LEARN_MAX_NS : end->path->latency * 4;
 
-		if (!net.silent_breaks || !one_in(4))
-			end->learns_at = MIN(end->learns_at, sim.now + chance_spread(100, limit));
+		if (end->learns_at == NEVER && !(net.silent_breaks && one_in(4)))
+			end->learns_at = sim.now + chance_spread(100, limit);
 	}
 }
 

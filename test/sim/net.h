@@ -9,7 +9,8 @@
 #include "process.h"
 #include "transport/transport.h"
 
-#define PATHS_MAX 3U
+#define PATHS_MAX  3U
+#define LAG_MAX_NS (2 * GYRE_SEC)
 
 enum fabric {
 	FABRIC_RDMA, /* holds memory until a completion, exchanges buffers, and has windows */
@@ -39,6 +40,7 @@ struct net {
 	unsigned path_count;
 	unsigned break_odds;   /* of a link, at each frame or transfer */
 	unsigned corrupt_odds; /* of one byte, in each body or transfer */
+	unsigned lag_odds;     /* that a frame, and those behind it, arrive up to LAG_MAX_NS late */
 	bool silent_breaks;    /* an end may never learn of one */
 	bool forged;           /* frames were injected, so a wrong key is not the library's fault */
 	unsigned breaks;

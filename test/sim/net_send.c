@@ -55,8 +55,8 @@ static struct op *close_frame(struct sim_link *link, uint32_t body_len, struct h
 	uint32_t head_len = base->tx ? (uint32_t)(base->tx - link->head) : 0;
 	struct op *op = head_len > 0 ? op_post(link, OP_SEND, hold) : NULL;
 
-	check(base->tx <= base->tx_end && head_len % 8 == 0 && (op || body_len == 0),
-	      "the transport's contract", "a head of %u bytes does not suit its frame", head_len);
+	check(base->tx <= base->tx_end && head_len % 8 == 0, "the transport's contract",
+	      "a head of %u bytes does not suit its frame", head_len);
 	if (op) {
 		op->packet = packet_new(link->head, head_len, body_len);
 		op->packet->has_credit = true;
@@ -112,6 +112,7 @@ uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint
 	bool held = hold && mapped == taken && link->end->path->fabric != FABRIC_SHM && !one_in(4);
 	struct op *op = close_frame(link, taken, held ? hold : NULL);
 
+	check(op, "the transport's contract", "a body has no head");
 	if (held) {
 		memcpy(op->pieces, pieces, count * sizeof(*pieces));
 		op->piece_count = count;
@@ -164,6 +165,8 @@ static void transmit(struct end *end, struct op *op)
 	op_gather(op, packet->bytes + packet->head_len);
 	maybe_corrupt(packet->bytes + packet->head_len, packet->body_len);
 	packet->arrives = sim.now + path_delay(end->path);
+	if (one_in(net.lag_odds))
+		packet->arrives += chance_spread(GYRE_MSEC, LAG_MAX_NS);
 	STAILQ_INSERT_TAIL(&end->peer->arriving, packet, entry);
 }
 

@@ -9,12 +9,11 @@
 
 #include "net.h"
 
-#define IDLE_MAX         64U
-#define CONTROL_DELAY_NS (200 * GYRE_USEC)
+#define CONTROL_DELAY_MAX_NS (20 * GYRE_MSEC)
+#define IDLE_MAX             64U
 
 struct control {
 	struct inbox inbox;
-	uint64_t due;
 };
 
 static TAILQ_HEAD(, process) processes = TAILQ_HEAD_INITIALIZER(processes);
@@ -49,8 +48,6 @@ bool control_is_current(const struct control *control)
 
 void control_post(struct control *control, struct job *job)
 {
-	if (inbox_empty(&control->inbox))
-		control->due = sim.now + chance_spread(100, CONTROL_DELAY_NS);
 	inbox_post(&control->inbox, job);
 }
 
@@ -65,6 +62,7 @@ static void control_step(void *arg)
 	struct process *process = arg;
 
 	process_enter(process);
+	process->control_due = NEVER;
 	inbox_run(&process->gyre->control->inbox, 1);
 }
 
@@ -165,10 +163,15 @@ struct process *process_start(const char *name, unsigned workers, size_t pool_by
 			      uint32_t eager_bytes)
 {
 	struct process *process = sim_alloc(sizeof(*process));
+	uint64_t latency = net.paths->latency;
 
 	snprintf(process->name, sizeof(process->name), "%s", name);
 	process->gyre = take_runtime(pool_bytes, eager_bytes);
 	process->skew = chance_spread(GYRE_SEC, 1000000 * GYRE_SEC);
+	process->turn_gap = one_in(2) ? 0 : chance_spread(latency / 4, 4 * latency);
+	process->control_delay = chance_spread(latency / 4, (one_in(4) ? 128 : 8) * latency);
+	process->control_delay = MIN(process->control_delay, CONTROL_DELAY_MAX_NS);
+	process->control_due = NEVER;
 	process->worker_count = process->users = workers;
 	TAILQ_INSERT_TAIL(&processes, process, entry);
 	for (unsigned i = 0; i < workers; i++)
@@ -213,6 +216,7 @@ static void worker_step(void *arg)
 
 	worker_enter(worker);
 	must(gyre_reactor_poll(worker->reactor) < 0);
+	worker->stalled_until = sim.now + chance_between(0, worker->process->turn_gap);
 	if (worker->process->after_turn)
 		worker->process->after_turn(worker);
 	if (worker->drained && drain_reached(worker->reactor, DRAIN_ABANDON)) {
@@ -242,10 +246,9 @@ void processes_offer(void)
 	struct process *process;
 
 	TAILQ_FOREACH(process, &processes, entry) {
-		struct control *control = process->gyre->control;
-
-		if (!inbox_empty(&control->inbox))
-			sim_offer(control->due, control_step, process);
+		if (process->control_due == NEVER && !inbox_empty(&process->gyre->control->inbox))
+			process->control_due = sim.now + chance_spread(100, process->control_delay);
+		sim_offer(process->control_due, control_step, process);
 		for (unsigned i = 0; i < process->worker_count; i++) {
 			if (process->workers[i].reactor)
 				worker_offer(&process->workers[i],

@@ -20,6 +20,9 @@ struct worker {
 struct process {
 	struct gyre *gyre; /* NULL once the process has ended */
 	uint64_t skew;
+	uint64_t turn_gap; /* the most between two turns, in which work gathers for the second */
+	uint64_t control_delay; /* the most before each job */
+	uint64_t control_due;
 	struct worker workers[WORKERS_MAX];
 	unsigned worker_count;
 	unsigned users; /* of its runtime: the workers, and whoever else has retained it */
@@ -30,6 +33,7 @@ struct process {
 	TAILQ_ENTRY(process) entry;
 };
 
+/* Its pace is scaled to the network's, which must have a path by now. */
 struct process *process_start(const char *name, unsigned workers, size_t pool_bytes,
 			      uint32_t eager_bytes);
 

@@ -4,8 +4,10 @@
 #include "scenario.h"
 
 /* A channel goes back to a rail that failed only after this long, and so many round trips. */
-#define DISTRUST_NS      GYRE_SEC
-#define PROBATION_TRIPS  5U
+#define DISTRUST_NS     GYRE_SEC
+#define PROBATION_TRIPS 5U
+/* A dial reaches the network through the control thread. */
+#define DIAL_DELAY_NS    (100 * GYRE_MSEC)
 #define PATTERNS_OF_CALL 64U
 
 const uint8_t *args_of(const struct record *record)
@@ -42,15 +44,16 @@ void judge_start(const struct record *record, int error)
 	      "no stray error", "call %u was refused: %s", record->index, gyre_last_error());
 }
 
-void judge_run(struct record *record, bool superseded)
+void judge_run(struct record *record, bool idempotent, bool superseded)
 {
-	check(record->runs == 0 || (record->method & METHOD_IDEMPOTENT), "at most once",
+	check(record->runs == 0 || (idempotent && !record->ran_for_good), "at most once",
 	      "the handler of call %u ran again", record->index);
 	check(!record->never_runs, "not run means never", "call %u ran after it had completed so",
 	      record->index);
 	check(!record->fenced || superseded, "fences", "call %u ran behind a fence", record->index);
 	run.tally->reruns += record->runs > 0;
 	record->runs++;
+	record->ran_for_good = !idempotent;
 }
 
 static void judge_reply(const struct record *record, const struct gyre_result *result)
@@ -90,7 +93,7 @@ static bool has_excuse(const struct record *record, int error)
 	case -ENOTCONN:
 		return record->fail_fast;
 	case -ECONNRESET:
-		return !(record->method & METHOD_IDEMPOTENT) &&
+		return (!(record->method & METHOD_IDEMPOTENT) || run.plan.methods_change) &&
 		       (caller->may_lose_session || run.sessions_lost || run.plan.short_sessions);
 	case -ESHUTDOWN:
 		return caller->closing;
@@ -172,7 +175,7 @@ void judge_state(struct caller *caller, const struct gyre_channel_event *event)
 
 	check(link.round_trips > 0, "healthy means a round trip",
 	      "the channel is up on a link that has carried no full-size frame each way");
-	if (caller->up && link.dialled_at > caller->up_at + GYRE_MSEC)
+	if (caller->up && link.dialled_at > caller->up_at + DIAL_DELAY_NS)
 		judge_move(caller, link);
 	/* One link to mend the damage, one for a successor, and one for each better rail. */
 	caller->calm_links += sim.now > run.calm_at && !run.plan.short_sessions;

@@ -3,9 +3,9 @@
 /* The plan that a seed yields, and the course of a run. */
 #include "scenario.h"
 
-#define STORM_MAX_NS (3 * GYRE_SEC)
+#define STORM_MAX_NS (6 * GYRE_SEC)
 /* Longer than any storm, with the time that a channel needs to notice and mend its damage. */
-#define LONG_SESSION_NS (30 * GYRE_SEC)
+#define LONG_SESSION_NS (40 * GYRE_SEC)
 
 struct run run;
 
@@ -22,15 +22,18 @@ static void plan_faults(struct plan *plan)
 		plan->faults[fault] = one_in(plan->gentle || fault == FAULT_BREAK ? 2 : 4);
 	plan->short_sessions = !plan->gentle && one_in(6);
 	plan->latency = chance_spread(2 * GYRE_USEC, 2 * GYRE_MSEC);
-	plan->storm_ns = plan->latency * chance_spread(100, 4000);
-	plan->storm_ns = MIN(plan->storm_ns, STORM_MAX_NS);
+	plan->storm_ns = plan->latency * chance_spread(50, 2000);
+	/* Long enough for a channel to go back to a rail with calls in flight. */
+	if (one_in(4))
+		plan->storm_ns = chance_between(GYRE_SEC, STORM_MAX_NS);
+	plan->methods_change = !plan->gentle && one_in(4);
 }
 
 static void plan_sizes(struct plan *plan)
 {
 	bool huge = one_in(50);
 
-	plan->calls = (unsigned)chance_between(8, huge ? 16 : 80);
+	plan->calls = (unsigned)chance_between(8, huge ? 16 : 120);
 	plan->callers = 1 + chance_below(CALLERS_MAX);
 	plan->shards = 1 + chance_below(WORKERS_MAX);
 	plan->pool_bytes = (size_t)(huge ? 8 : 2) << 20;
@@ -98,6 +101,17 @@ static void make_plan(struct plan *plan)
 	net.silent_breaks = plan->channel.heartbeat_ns > 0;
 }
 
+/* Only a client that is gone leaves the server to wait for the session timeout. */
+static void await_acknowledgements(void)
+{
+	uint64_t limit = MAX(sim.now, run.calm_at) + LONG_SESSION_NS / 2;
+
+	sim_until(!server_has_requests());
+	check(sim.now < limit || run.plan.faults[FAULT_CLIENT_CRASH] ||
+		      run.plan.faults[FAULT_CLIENT_CLOSE],
+	      "all comes back", "the server kept a request long after its call had completed");
+}
+
 void scenario_run(uint64_t seed, struct tally *tally)
 {
 	sim_begin(seed);
@@ -108,6 +122,7 @@ void scenario_run(uint64_t seed, struct tally *tally)
 
 	storm();
 	sim_until(run.record_count == run.plan.calls && run.unfinished == 0);
+	await_acknowledgements();
 	/* Time for channels to return to the rails they prefer, and to show that they stay there.
 	 */
 	if (one_in(4))

@@ -55,6 +55,7 @@ struct plan {
 	bool faults[FAULTS];
 	bool gentle;         /* no link fails, and nobody is kept waiting past a time limit */
 	bool short_sessions; /* the storm can outlast the session timeout */
+	bool methods_change; /* some lives of the server declare no method idempotent */
 	uint64_t latency;
 	uint64_t storm_ns;
 	unsigned calls;
@@ -107,6 +108,7 @@ struct record {
 	bool completed;
 	bool never_runs; /* it completed as GYRE_NOT_RUN */
 	bool fenced;
+	bool ran_for_good; /* by a method that was not declared idempotent */
 	unsigned runs;
 };
 
@@ -156,6 +158,7 @@ void server_cycle_shard(void);
 void server_evict_one(void);
 void server_rotate_key(void);
 bool server_is_working_on(const struct record *record);
+bool server_has_requests(void);
 bool server_is_idle(void);
 void server_stop(void);
 extern const uint8_t *const shared_key;
@@ -169,7 +172,7 @@ const uint8_t *payload_of(const struct record *record);
 const uint8_t *reply_of(const struct record *record, unsigned nth_run);
 void judge_callback(void);
 void judge_start(const struct record *record, int error);
-void judge_run(struct record *record, bool superseded);
+void judge_run(struct record *record, bool idempotent, bool superseded);
 void judge_result(struct record *record, const struct gyre_result *result);
 void judge_fence(const struct caller *caller, unsigned record_count, uint64_t deadline, int error);
 void judge_state(struct caller *caller, const struct gyre_channel_event *event);

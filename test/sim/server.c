@@ -85,16 +85,17 @@ static void begin_life(struct timer *unused)
 	struct gyre_method methods[METHOD_UNKNOWN];
 	char name[16];
 
+	latest = sim_alloc(sizeof(*latest));
+	latest->idempotent_bit = run.plan.methods_change && one_in(2) ? 0 : METHOD_IDEMPOTENT;
+	timer_init(&latest->exit, exit_process);
 	for (uint32_t number = 0; number < METHOD_UNKNOWN; number++)
 		methods[number] = (struct gyre_method){
 			.number = number,
-			.flags = (number & METHOD_IDEMPOTENT ? GYRE_METHOD_IDEMPOTENT : 0) |
+			.flags = (number & latest->idempotent_bit ? GYRE_METHOD_IDEMPOTENT : 0) |
 				 (number & METHOD_OWN_MEMORY ? GYRE_METHOD_OWN_MEMORY : 0),
 			.handler = handle,
 			.class_id = number & METHOD_UPPER_CLASS ? 1 : 0,
 		};
-	latest = sim_alloc(sizeof(*latest));
-	timer_init(&latest->exit, exit_process);
 	opts.methods = methods;
 	opts.method_count = RTE_DIM(methods);
 	opts.on_open = on_open;
@@ -126,16 +127,21 @@ static void closed(int error, void *arg)
 
 	trace("the server has closed: error %d", error);
 	check(error == 0 || !run.plan.gentle, "a clean drain fails no call", "it ran out of time");
-	sim_after(&instance->exit, 0);
+	if (!instance->exiting)
+		sim_after(&instance->exit, 0);
 }
 
 static void end_life(uint64_t drain_ns)
 {
 	struct gyre_server *server = latest->server;
 
-	process_enter(latest->process);
 	trace("the server closes within %.6f s", (double)drain_ns / GYRE_SEC);
 	latest->server = NULL;
+	/* Draining the reactors drains their shards too. */
+	latest->exiting = one_in(3);
+	if (latest->exiting)
+		process_end(latest->process, drain_ns);
+	process_enter(latest->process);
 	gyre_server_close(server, drain_ns, closed, latest);
 }
 
@@ -227,6 +233,22 @@ void server_rotate_key(void)
 	process_enter(latest->process);
 	gyre_server_set_keys(latest->server, first ? shared_key : other,
 			     first ? other : shared_key);
+}
+
+/* A shard that is leaving may have missed a goodbye, and then waits for the session timeout. */
+bool server_has_requests(void)
+{
+	for (unsigned i = 0; i < run.plan.shards && latest->server; i++) {
+		struct worker *worker = &latest->process->workers[i];
+		struct gyre_shard_stats stats;
+
+		worker_enter(worker);
+		if (!latest->leaving[i] &&
+		    gyre_shard_stats(latest->server, worker->reactor, &stats, sizeof(stats)) == 0 &&
+		    stats.requests + stats.waiting > 0)
+			return true;
+	}
+	return false;
 }
 
 bool server_is_idle(void)

@@ -9,8 +9,10 @@
 struct instance {
 	struct process *process;
 	struct gyre_server *server; /* NULL once it is being closed */
+	uint32_t idempotent_bit;    /* METHOD_IDEMPOTENT, or 0 if it declares no method so */
 	unsigned held[WORKERS_MAX]; /* requests, by worker */
 	bool leaving[WORKERS_MAX];
+	bool exiting;
 	struct timer exit;
 };
 
