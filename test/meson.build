@@ -10,4 +10,5 @@ if is_variable('gyre_perf')
 endif
 subdir('unit')
 subdir('sim')
+subdir('fuzz')
 subdir('verbs')

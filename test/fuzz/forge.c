@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Frames that are nearly right, which get past the first checks far more often than raw bytes. */
+#include "fuzz.h"
+#include "loan.h"
+#include "rpc/handshake.h"
+
+/* A length at or beside one of the limits; or, seldom, any at all. */
+uint32_t input_size(struct input *input)
+{
+	static const uint32_t limits[] = {
+		1,         16,        GYRE_ARGS_MAX,   BODY_MIN,
+		EAGER_MIN, EAGER_MAX, GYRE_BUFFER_MAX, FUZZ_PAYLOAD_MAX
+	};
+	uint8_t choice = input_byte(input);
+	uint32_t any;
+
+	if (choice < 0xf0)
+		return limits[choice % RTE_DIM(limits)] + choice / RTE_DIM(limits) % 3 - 1;
+	input_read(input, &any, sizeof(any));
+	return any;
+}
+
+/* It keeps to what a transport lets through. */
+static void inject(enum direction direction, const void *head, size_t head_len, uint32_t body_len)
+{
+	struct frame frame = {
+		.head = head,
+		.head_len = (uint32_t)head_len & ~7U,
+		.body = pattern(0),
+		.body_len = MIN(body_len, FUZZ_PAYLOAD_MAX),
+	};
+
+	if (frame.head_len > 0)
+		net_inject(direction, &frame);
+}
+
+void forge_raw(struct input *input, enum direction direction)
+{
+	uint8_t head[UINT8_MAX];
+	uint8_t head_len = input_byte(input);
+
+	input_read(input, head, head_len);
+	inject(direction, head, head_len, input_size(input));
+}
+
+static uint8_t *forge_extension(struct input *input, uint8_t *at)
+{
+	struct wire_extension *extension = (void *)at;
+
+	extension->received = input_size(input);
+	for (unsigned way = 0; way < DIRECTIONS; way++)
+		extension->count[way] = input_byte(input) % 3;
+
+	unsigned count = extension->count[TO_SERVER] + extension->count[TO_CLIENT];
+
+	for (unsigned i = 0; i < count; i++) {
+		extension->segments[i].address = input_size(input);
+		extension->segments[i].key = input_byte(input);
+		extension->segments[i].length = input_size(input);
+	}
+	return at + wire_extension_len(count);
+}
+
+void forge_message(struct input *input, enum direction direction)
+{
+	_Alignas(8) uint8_t head[HEAD_MAX] = { 0 };
+	struct wire_header *header = (void *)head;
+	uint8_t *end = head + sizeof(*header);
+
+	header->type = input_byte(input) % (MSG_SETTLED + 2);
+	header->flags = input_byte(input);
+	header->slot = input_byte(input) % 5;
+	header->sequence = input_byte(input) % 4;
+	header->method = input_byte(input) % 5;
+	header->args_len = input_byte(input);
+	header->payload_len = input_size(input);
+	header->reply_max = input_size(input);
+	header->time_left = input_size(input);
+	if (header->flags & WIRE_EXTENDED)
+		end = forge_extension(input, end);
+	end += wire_inline_len(header->args_len,
+			       header->flags & WIRE_INLINE ? header->payload_len : 0);
+	inject(direction, head, (size_t)(end - head),
+	       header->type == MSG_DATA ? header->payload_len
+					: wire_body_len(header->payload_len, EAGER_MIN));
+}
+
+void forge_handshake(struct input *input, enum direction direction)
+{
+	_Alignas(8) uint8_t head[HEAD_MAX] = { 0 };
+	struct wire_header *header = (void *)head;
+	uint8_t *end = head + sizeof(*header);
+
+	header->type = MSG_HELLO + input_byte(input) % MSG_PONG;
+	header->flags = WIRE_INLINE;
+	for (unsigned fields = input_byte(input) % 4; fields > 0; fields--) {
+		uint16_t tag = input_byte(input) % (FIELDS + 1);
+		uint16_t length = input_byte(input);
+
+		end = mempcpy(mempcpy(end, &tag, sizeof(tag)), &length, sizeof(length));
+		input_read(input, end, length);
+		end += length;
+	}
+	header->payload_len = align8((uint32_t)(end - head)) - sizeof(*header);
+	inject(direction, head, sizeof(*header) + header->payload_len,
+	       input_byte(input) % 2 ? EAGER_MIN : 0);
+}
