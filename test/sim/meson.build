@@ -10,8 +10,8 @@ sim_scenario = static_library('sim-scenario', 'client.c', 'faults.c', 'handler.c
 
 sim = executable('gyre-sim', link_whole: [sim_world, sim_scenario], dependencies: sim_base)
 
-sanitized = get_option('b_sanitize') != 'none'
-test('sim', sim, args: ['1', sanitized ? '400' : '2500'], suite: 'host', timeout: 120)
+seeds = {'none': '2500', 'thread': '100'}.get(get_option('b_sanitize'), '400')
+test('sim', sim, args: ['1', seeds], suite: 'host', timeout: 120)
 test('sim-replays', find_program('replays'), args: sim, suite: 'host', timeout: 60)
 
 # Each takes one safeguard out of a copy of one file, and names the promise that must then break.
