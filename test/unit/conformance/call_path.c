@@ -151,11 +151,13 @@ TEST(calls_go_on_while_the_control_thread_is_held_up)
 	struct call *call = call_new(WORK, 0, MIB);
 
 	call_set_payload(call, registered_segment(MIB), 1);
+	/* An RDMA link's first bulk call has the control thread make its memory windows. */
+	CHECK(call_succeeds(call_start(pair.client, call)));
 
 	struct gate *gate = hold_control_thread(pair.server->reactor);
 
 	CHECK(round_trip(pair.client, 64, 64));
-	CHECK(call_succeeds(call_start(pair.client, call)));
+	CHECK(call_succeeds(call_start(pair.client, call_like(call))));
 	gate->closed = false;
 }
 

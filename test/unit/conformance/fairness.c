@@ -35,9 +35,18 @@ TEST(a_stream_of_small_calls_does_not_starve_a_bulk_one)
 	CHECK_EQ(load_stop(load), 0);
 }
 
+/*
+ * The modest client never waits for as many calls as the greedy one has queued. Its memory is
+ * registered too, since on RDMA a copy takes many round trips whatever else goes on.
+ */
 TEST(a_stream_of_bulk_calls_does_not_starve_another_client)
 {
 	struct pair modest = pair_new(NULL, NULL);
+	struct call *model = call_new(WORK, 0, 0);
+
+	call_set_payload(model, registered_segment(128 * KIB), 1);
+	CHECK(call_succeeds(call_start(modest.client, model)));
+
 	struct load *greedy = load_start(client_new(modest.server->address, NULL),
 					 (struct load_opts){ WORK, 12, MIB, 0 });
 
@@ -45,8 +54,8 @@ TEST(a_stream_of_bulk_calls_does_not_starve_another_client)
 	for (unsigned i = 0; i < rounds(10); i++) {
 		unsigned before = greedy->succeeded;
 
-		CHECK(round_trip(modest.client, 128 * KIB, 0));
-		CHECK_LE(greedy->succeeded - before, 8);
+		CHECK(call_succeeds(call_start(modest.client, call_like(model))));
+		CHECK_LE(greedy->succeeded - before, greedy->opts.depth - 1);
 	}
 	CHECK_EQ(load_stop(greedy), 0);
 }
