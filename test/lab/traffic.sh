@@ -165,4 +165,4 @@ conclude() {
 
 [ "$GUEST" = b ] || obey
 trap conclude EXIT
-trap 'exit 1' TERM
+trap 'fail "out of time in: ${FUNCNAME[*]-}, from lines ${BASH_LINENO[*]}"' TERM
