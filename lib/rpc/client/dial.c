@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* One attempt on one rail: the client's half of the handshake. */
+#include <stdio.h>
+
 #include "rpc/client/channel.h"
 
 /* Before a channel leaves a working link for this one, it makes so many full-size round trips. */
@@ -236,7 +238,17 @@ static bool has_connected(const struct rail *rail, const struct link *link)
 static void lost(struct link *link, int error, const char *cause)
 {
 	struct rail *rail = link->owner;
+	char hinted[CAUSE_MAX];
 
+	/* A peer that cannot take a full-size frame has no way to say so but to end the link. */
+	if ((rail->state == DIAL_GREETING || rail->state == DIAL_CHALLENGED) &&
+	    (error == -ECONNRESET || error == -EIO)) {
+		snprintf(hinted, sizeof(hinted),
+			 "%s, during the handshake; if that goes on, see the server's log, and "
+			 "check that both sides have the same MTU",
+			 cause);
+		cause = hinted;
+	}
 	rail->connected = has_connected(rail, link);
 	dial_end(rail);
 	rail_attempt_failed(rail, error, cause);
