@@ -61,8 +61,8 @@ void blocked_callers_review(struct gyre_channel *channel)
 
 		next = TAILQ_NEXT(caller, entry);
 		if (caller->deadline <= now) {
-			error = fail(-ETIMEDOUT,
-				     "the channel had no room before the call's deadline");
+			error = fail(-ETIMEDOUT, "the deadline passed before the call could start; "
+						 "the channel was full, or its reactor busy");
 		} else {
 			caller->call.timeout_ns = caller->deadline - now;
 			error = gyre_call_start(channel, &caller->call, completed, caller, NULL);

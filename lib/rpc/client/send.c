@@ -222,6 +222,7 @@ static void send_uploads(struct gyre_channel *channel, struct link *link)
 void client_pump(struct link *link)
 {
 	struct gyre_channel *channel = link->owner;
+	const uint8_t *idle = link->tx;
 
 	if (unlikely(channel->words_owed) && !wire_send_words(link, &channel->words_owed))
 		return;
@@ -238,14 +239,15 @@ void client_pump(struct link *link)
 	if (!send_requests(channel, link, &channel->fresh))
 		return;
 
-	/* Acknowledgements ride along if a frame is going anyway. */
+	/* Acknowledgements ride along if a frame is going anyway; else they wait a little for one.
+	 */
 	if (channel->acks_owed == 0)
 		channel->acks_due = false;
-	else if (channel->acks_due || link->tx)
+	else if (channel->acks_due || (link->tx && link->tx != idle))
 		send_acks(channel, link);
 	else
-		reactor_timer_by(channel->reactor, &channel->ack_timer,
-				 channel->reactor->now + ACK_DELAY_NS);
+		reactor_timer(channel->reactor, &channel->ack_timer,
+			      channel->reactor->now + ACK_DELAY_NS);
 	if (unlikely(!TAILQ_EMPTY(&channel->uploads)))
 		send_uploads(channel, link);
 }
