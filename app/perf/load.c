@@ -113,7 +113,8 @@ static bool has_more(const struct load *load, uint64_t now)
 	return now < load->phase.cutoff_ns && next_due(load) < load->phase.end_ns;
 }
 
-/* Starts the calls that are due, then waits for a lane, for the next call's time, or for the end.
+/*
+ * Starts the calls that are due, then waits for a lane, for the next call's time, or for the end.
  */
 static void advance(struct load *load, uint64_t now)
 {

@@ -18,7 +18,8 @@ static inline uint64_t system_cpu_ns(void)
 	return (uint64_t)time.tv_sec * GYRE_SEC + (uint64_t)time.tv_nsec;
 }
 
-/* A number that no other process is likely to draw. It is no secret, and never waits for entropy.
+/*
+ * A number that no other process is likely to draw. It is no secret, and never waits for entropy.
  */
 uint64_t system_unique(void);
 

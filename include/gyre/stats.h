@@ -120,7 +120,8 @@ int gyre_shard_stats(struct gyre_server *server, struct gyre_reactor *reactor,
 struct gyre_method_stats {
 	uint64_t calls;
 	uint64_t errors; /* answers with a status other than 0, or that came too late */
-	/* From handler to reply. Bucket i counts times below 2^(i + 6) ns that no lower one does.
+	/*
+	 * From handler to reply. Bucket i counts times below 2^(i + 6) ns that no lower one does.
 	 */
 	uint64_t latency[GYRE_LATENCY_BUCKETS];
 };

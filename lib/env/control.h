@@ -29,7 +29,8 @@ void control_stop(struct control *control);
 bool control_is_current(const struct control *control);
 void control_post(struct control *control, struct job *job);
 
-/* Any thread: runs fn(arg) there, after the jobs posted earlier, and returns its error and cause.
+/*
+ * Any thread: runs fn(arg) there, after the jobs posted earlier, and returns its error and cause.
  */
 int control_call(struct control *control, int (*fn)(void *arg), void *arg);
 

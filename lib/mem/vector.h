@@ -34,7 +34,8 @@ static inline size_t iov_length(const struct iovec *iov, size_t count)
 	return total;
 }
 
-/* The contiguous bytes from offset `at`, which lies inside the vector: at least 1, at most `max`.
+/*
+ * The contiguous bytes from offset `at`, which lies inside the vector: at least 1, at most `max`.
  */
 static inline struct iovec vector_piece(struct vector *vector, uint32_t at, uint32_t max)
 {
@@ -78,7 +79,8 @@ static inline void vector_write(struct vector *vector, uint32_t at, const void *
 		vector_scatter(vector, at, from, length);
 }
 
-/* Describes up to `*length` bytes in up to `max` segments. Sets the bytes, and returns the count.
+/*
+ * Describes up to `*length` bytes in up to `max` segments. Sets the bytes, and returns the count.
  */
 static inline unsigned vector_slice(struct vector *vector, uint32_t at, uint32_t *length,
 				    struct iovec *iov, unsigned max)

@@ -29,8 +29,10 @@ static struct rte_ring *ring_new(uint32_t capacity)
 
 	if (!ring)
 		return NULL;
-	/* In relaxed-tail mode without a limit on its lag, no sender spins on one that is
-	 * preempted. */
+	/*
+	 * In relaxed-tail mode without a limit on its lag, no sender spins on one that is
+	 * preempted.
+	 */
 	rte_ring_init(ring, "gyre", capacity, RING_F_MP_RTS_ENQ | RING_F_SC_DEQ | RING_F_EXACT_SZ);
 	rte_ring_set_prod_htd_max(ring, capacity);
 	return ring;

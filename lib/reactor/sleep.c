@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* How a reactor sleeps: on one epoll descriptor, which holds its bell, its alarm and its sources.
+/*
+ * How a reactor sleeps: on one epoll descriptor, which holds its bell, its alarm and its sources.
  */
 #include "reactor/sleep.h"
 

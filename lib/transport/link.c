@@ -43,7 +43,8 @@ static void run_connect(struct job *job)
 	link->transport->connect(link);
 }
 
-/* For jobs. An owner may count on having heard of every link whose job was posted before its own.
+/*
+ * For jobs. An owner may count on having heard of every link whose job was posted before its own.
  */
 static void fail_at_once(struct link *link, int error, const char *cause)
 {

@@ -46,7 +46,8 @@ static inline void hold_drop(struct hold *hold)
 		hold->released(hold);
 }
 
-/* Good until the callback returns. The head is aligned to 8 bytes, and the peer cannot change it.
+/*
+ * Good until the callback returns. The head is aligned to 8 bytes, and the peer cannot change it.
  */
 struct frame {
 	const uint8_t *head;
@@ -86,8 +87,10 @@ struct link_events {
 
 /* Reading and writing the peer's memory. */
 struct remote_ops {
-	/* How many segments a vector makes, or 0 if the device cannot reach it or they exceed
-	 * `max`. */
+	/*
+	 * How many segments a vector makes, or 0 if the device cannot reach it or they exceed
+	 * `max`.
+	 */
 	unsigned (*segments)(struct link *link, struct vector *vector, unsigned max);
 	/*
 	 * Whether `count` segments can be exposed now: 0, -EAGAIN (the link is pumped when that may

@@ -239,7 +239,8 @@ void client_pump(struct link *link)
 	if (!send_requests(channel, link, &channel->fresh))
 		return;
 
-	/* Acknowledgements ride along if a frame is going anyway; else they wait a little for one.
+	/*
+	 * Acknowledgements ride along if a frame is going anyway; else they wait a little for one.
 	 */
 	if (channel->acks_owed == 0)
 		channel->acks_due = false;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What a session does with the client's messages. Its slots are what make calls run at most once.
+/*
+ * What a session does with the client's messages. Its slots are what make calls run at most once.
  */
 #include "rpc/bulk.h"
 #include "rpc/server/server.h"

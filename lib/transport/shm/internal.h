@@ -61,7 +61,8 @@ struct shm_link {
 	bool hung_up;
 	struct shared_memory *memory;
 	struct job hang_up;
-	/* The open frame's head. It is copied in at one go, as the reader pulls at the first line.
+	/*
+	 * The open frame's head. It is copied in at one go, as the reader pulls at the first line.
 	 */
 	_Alignas(16) uint8_t head[PACK_MAX];
 };

@@ -143,7 +143,8 @@ void ring_flush(struct link *base)
 		wake_peer(link);
 	link->published = false;
 
-	/* While the peer is busy with that, the next frame is opened, to be ready when it answers.
+	/*
+	 * While the peer is busy with that, the next frame is opened, to be ready when it answers.
 	 */
 	if (likely(link->blocked_on == 0 && bytes_to_end(&link->out) >= record_len(PACK_BYTES, 0) &&
 		   has_room(&link->out, record_len(PACK_BYTES, 0)))) {

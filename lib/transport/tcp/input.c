@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Reading frames. Short ones gather in the link's buffer; a long body goes straight to its place.
+/*
+ * Reading frames. Short ones gather in the link's buffer; a long body goes straight to its place.
  */
 #include "transport/tcp/internal.h"
 
