@@ -9,7 +9,7 @@
 #include "transport/tcp/internal.h"
 
 /* What the kernel may hold unsent: a small call waits behind no more than this. */
-#define UNSENT_MAX (256 << 10)
+#define UNSENT_MAX (1 << 20)
 /* For how long the peer may take no data at all. */
 #define STALL_MS 60000
 
