@@ -84,6 +84,12 @@ static bool link_pass(struct relay *relay, int link[2], enum direction direction
 			bytes[relay->flip_at[direction] - position] ^= 0x40;
 		count = send(link[direction], bytes, (size_t)count, MSG_NOSIGNAL);
 	}
+	if (count > 0 && direction == TO_SERVER) {
+		size_t kept = MIN((size_t)count, sizeof(relay->tape) - relay->taped);
+
+		memcpy(relay->tape + relay->taped, bytes, kept);
+		relay->taped += kept;
+	}
 	if (count > 0)
 		relay->position[direction] +=
 			(size_t)recv(link[!direction], bytes, (size_t)count, 0);

@@ -23,6 +23,10 @@ struct relay {
 	size_t flip_at[2];  /* the byte that gets a bit flipped */
 	size_t reset_at[2]; /* the byte in whose place the link is reset */
 
+	/* The first bytes that went to the server since `taped` was last set to 0. */
+	uint8_t tape[16 * KIB];
+	size_t taped;
+
 	int listener;
 	uint16_t server_port;
 	int links[RELAY_LINKS][2]; /* each link's sockets by the direction that they lead in */

@@ -112,6 +112,60 @@ TEST(a_damaged_handshake_or_header_costs_only_its_own_link)
 	CHECK(named_versions);
 }
 
+/* Has a client resume its session through a relay, and sends the same bytes on a new socket. */
+static int replay_a_resume(struct server *server, struct relay *relay, struct client *owner)
+{
+	CHECK(round_trip(owner, 64, 64));
+	relay->reset_at[TO_SERVER] = relay->position[TO_SERVER];
+	relay->taped = 0;
+	CHECK(round_trip(owner, 64, 64));
+	CHECK_EQ(client_stats(owner).reconnects, 1);
+
+	int stranger = socket_to(port_of(server->address));
+
+	CHECK_EQ(send(stranger, relay->tape, relay->taped, MSG_NOSIGNAL), relay->taped);
+	return stranger;
+}
+
+static void check_still_owned(struct client *owner)
+{
+	CHECK(round_trip(owner, 64, 64));
+	CHECK_EQ(client_stats(owner).reconnects, 1);
+	CHECK_EQ(owner->sessions, 1);
+}
+
+TEST(a_replayed_handshake_gets_a_session_of_its_own_and_not_the_owners)
+{
+	struct server *server = server_new(NULL);
+	struct relay *relay = relay_new(server);
+	struct client *owner = client_new(relay->address, NULL);
+	int stranger = replay_a_resume(server, relay, owner);
+
+	AWAIT(server->opened == 2);
+	check_still_owned(owner);
+	close(stranger);
+}
+
+TEST(a_replayed_handshake_does_not_prove_the_key)
+{
+	static const uint8_t key[GYRE_KEY_BYTES] = { 1, 2, 3 };
+	struct gyre_server_opts keyed_server = server_opts();
+	struct gyre_channel_opts keyed_channel = channel_opts();
+
+	keyed_server.key = keyed_channel.key = key;
+	keyed_server.handshake_timeout_ns = 2 * GYRE_SEC;
+
+	struct server *server = server_new(&keyed_server);
+	struct relay *relay = relay_new(server);
+	struct client *owner = client_new(relay->address, &keyed_channel);
+	int stranger = replay_a_resume(server, relay, owner);
+
+	AWAIT(is_hung_up(stranger) || server->opened > 1);
+	CHECK_EQ(server->opened, 1);
+	check_still_owned(owner);
+	close(stranger);
+}
+
 static void restore_limit(void *limit)
 {
 	CHECK_OK(setrlimit(RLIMIT_NOFILE, limit));
