@@ -106,8 +106,9 @@ int child_stop(struct child *child)
 {
 	int status = 0;
 
-	kill(child->pid, SIGTERM);
+	/* In this order: a late SIGCONT can undo the stop that a leak checker makes at the exit. */
 	kill(child->pid, SIGCONT);
+	kill(child->pid, SIGTERM);
 	TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
 	close(child->report_fd);
 	if (WIFSIGNALED(status) && WTERMSIG(status) != SIGTERM)
