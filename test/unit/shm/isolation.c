@@ -157,6 +157,7 @@ TEST(a_peer_that_scribbles_over_its_region_ends_only_its_own_link)
 	struct load *bystander =
 		load_start(pair.client, (struct load_opts){ WORK_IDEMPOTENT, 2, 9 * KIB, 9 * KIB });
 	struct gyre_channel_opts opts = channel_opts();
+	uint64_t links_ended = 0;
 
 	opts.grace_ns = opts.heartbeat_ns = GYRE_MSEC / 2;
 	pair.server->custom = handle_work;
@@ -174,12 +175,14 @@ TEST(a_peer_that_scribbles_over_its_region_ends_only_its_own_link)
 		scribble(find_region(own), round);
 		load_advance(bystander, 16);
 		if (round % 4 == 0) {
-			ask(victim, WORK_IDEMPOTENT, 0, 0);
-			AWAIT(client_stats(victim).reconnects);
+			/* The link ends only if a frame was in a ring just then. */
+			CHECK_OK(call_await(ask(victim, WORK_IDEMPOTENT, 0, 0))->error);
+			links_ended += client_stats(victim).reconnects;
 		}
 		clean_up_to(mark);
 		AWAIT(lines_with("/proc/self/maps", REGION) == 2);
 	}
+	CHECK(links_ended > 0);
 	CHECK_EQ(load_stop(bystander), 0);
 	CHECK_EQ(client_stats(pair.client).reconnects, 0);
 	pair.server->faults = 0; /* the victims' payloads were damaged */
