@@ -61,6 +61,16 @@ static bool checksum_holds(const struct gyre_request *request)
 		       request->checksum;
 }
 
+/* For a handler that runs ahead of its payload, which is bulk, and so came with an extension. */
+static bool args_checksum_holds(const struct gyre_request *request,
+				const struct wire_extension *extension)
+{
+	assert(extension);
+	return !(request->session->terms.features & FEATURE_CHECKSUM) ||
+	       wire_checksum(request->args, request->args_len, vector_of(NULL, 0)) ==
+		       extension->args_checksum;
+}
+
 /* Takes from a request what is good for one link only. */
 static void note_exposure(struct gyre_request *request, const struct wire_extension *extension)
 {
@@ -115,9 +125,7 @@ void request_start(struct gyre_request *request, const struct method *method,
 	} else if (!method->own_memory) {
 		request->state = REQUEST_RECEIVING;
 		request_begin_transfer(request);
-	} else if (!(request->session->terms.features & FEATURE_CHECKSUM) ||
-		   wire_checksum(request->args, request->args_len, vector_of(NULL, 0)) ==
-			   message->extension->args_checksum) {
+	} else if (args_checksum_holds(request, message->extension)) {
 		run_handler(request);
 	} else {
 		request_end(request, -EBADMSG);
