@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #define CAUSE_MAX 512
+#define ERRNO_MAX 4095
 
 void error_set(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
 

@@ -21,8 +21,6 @@ enum buffer_class {
 	BUFFER_CLASSES
 };
 
-#define BUFFER_ANY_CLASS (1U << BUFFER_SMALL | 1U << BUFFER_LARGE)
-
 struct buffer {
 	uint8_t *data;
 	void *object; /* that stands for it in the mempool */

@@ -5,8 +5,6 @@
 
 #include <isa-l/crc.h>
 
-#define ERRNO_MAX 4095
-
 bool wire_send(struct link *link, struct wire_header header)
 {
 	uint8_t *at = link_reserve(link, sizeof(header), 0);

@@ -7,8 +7,6 @@
 
 #include "transport/transport.h"
 
-#define ERRNO_MAX 4095
-
 static struct control *control_of(const struct link *link)
 {
 	return link->reactor->gyre->control;
