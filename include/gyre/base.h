@@ -35,6 +35,9 @@ struct gyre_request;
 #define GYRE_KEY_BYTES    32U               /* a pre-shared key */
 #define GYRE_TIMEOUT_MAX  (3600 * GYRE_SEC) /* of one call */
 
+/* No server may have this method, so -ENOSYS for it proves the path and does no harm. */
+#define GYRE_METHOD_PING (GYRE_METHODS - 1)
+
 /* Says that some work is over: 0, or a negative errno. */
 typedef void (*gyre_done_fn)(int error, void *arg);
 
@@ -47,6 +50,7 @@ struct gyre_link_opts {
 	int traffic_class;
 	/* RDMA resends after 4.096 us * 2^ack_timeout, six times over. 1 to 31; default 15. */
 	int ack_timeout;
+	uint64_t reserved[4]; /* zero; this struct lies inside others, so it grows into these */
 };
 
 /* The library's version, as "major.minor.patch". */

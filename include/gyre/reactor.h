@@ -32,6 +32,7 @@ struct gyre_reactor_opts {
 	 * the word. Default NULL: the operating system's thread.
 	 */
 	const void *(*identity)(void);
+	uint64_t reserved[4]; /* zero; this struct lies inside another, so it grows into these */
 };
 
 void gyre_reactor_opts_init(struct gyre_reactor_opts *opts, size_t size);

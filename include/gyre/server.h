@@ -22,7 +22,7 @@ typedef void (*gyre_handler_fn)(struct gyre_request *request, void *arg);
 #define GYRE_METHOD_OWN_MEMORY (1U << 1)
 
 struct gyre_method {
-	uint32_t number; /* below GYRE_METHODS */
+	uint32_t number; /* below GYRE_METHOD_PING */
 	uint32_t flags;
 	const char *name; /* for the log and the statistics */
 	gyre_handler_fn handler;

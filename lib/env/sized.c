@@ -21,6 +21,15 @@ void sized_init(void *theirs, size_t their_size, const void *defaults, size_t ou
 		*(size_t *)theirs = their_size;
 }
 
+int sized_check_unknown(const void *members, size_t size, const char *name)
+{
+	for (size_t i = 0; i < size; i++) {
+		if (((const uint8_t *)members)[i] != 0)
+			return fail(-EINVAL, "struct %s sets an option of a later Gyre", name);
+	}
+	return 0;
+}
+
 int sized_import(void *ours, size_t our_size, const void *theirs, const char *name)
 {
 	if (!theirs)
@@ -31,12 +40,11 @@ int sized_import(void *ours, size_t our_size, const void *theirs, const char *na
 	if (their_size < sizeof(size_t) || their_size > PAGE_BYTES)
 		return fail(-EINVAL, "struct %s has size %zu; fill it with %s_init() first", name,
 			    their_size, name);
-	for (size_t i = our_size; i < their_size; i++) {
-		if (((const uint8_t *)theirs)[i] != 0)
-			return fail(-EINVAL, "struct %s sets an option of a later Gyre", name);
-	}
-	memcpy(ours, theirs, MIN(their_size, our_size));
-	return 0;
+
+	size_t known = MIN(their_size, our_size);
+
+	memcpy(ours, theirs, known);
+	return sized_check_unknown((const uint8_t *)theirs + known, their_size - known, name);
 }
 
 int options_check(const struct option_range *ranges, size_t count)

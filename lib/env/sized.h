@@ -12,6 +12,9 @@ void sized_export(void *theirs, size_t their_size, const void *ours, size_t our_
 /* The same for an option struct, whose first member is its size. */
 void sized_init(void *theirs, size_t their_size, const void *defaults, size_t our_size);
 
+/* Fails unless members that this library does not know, or only reserves, are all zero. */
+int sized_check_unknown(const void *members, size_t size, const char *name);
+
 /* Lays the program's options, which may be NULL, over the defaults in `ours`. */
 int sized_import(void *ours, size_t our_size, const void *theirs, const char *name);
 

@@ -38,7 +38,12 @@ int reactor_check_opts(const struct gyre_reactor_opts *opts)
 	if (opts->messages == 0 || opts->messages > MESSAGES_MAX)
 		return fail(-EINVAL, "messages is %u; it must be from 1 to %u", opts->messages,
 			    MESSAGES_MAX);
-	return check_mode(opts->mode);
+
+	int error = check_mode(opts->mode);
+
+	return error ? error
+		     : sized_check_unknown(opts->reserved, sizeof(opts->reserved),
+					   "gyre_reactor_opts");
 }
 
 int reactor_check_host(const struct gyre_reactor *reactor)

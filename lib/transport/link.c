@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "env/sized.h"
 #include "transport/transport.h"
 
 static struct control *control_of(const struct link *link)
@@ -219,5 +220,5 @@ int link_opts_check(const struct gyre_link_opts *opts)
 	if (opts->ack_timeout < 1 || opts->ack_timeout > 31)
 		return fail(-EINVAL, "ack_timeout is %d; it must be from 1 to 31",
 			    opts->ack_timeout);
-	return 0;
+	return sized_check_unknown(opts->reserved, sizeof(opts->reserved), "gyre_link_opts");
 }

@@ -76,8 +76,8 @@ static int add_method(struct gyre_server *server, size_t index, const struct gyr
 {
 	struct method *method = &server->methods[index];
 
-	if (given->number >= GYRE_METHODS)
-		return fail(-EINVAL, "method %u is not below %u", given->number, GYRE_METHODS);
+	if (given->number >= GYRE_METHOD_PING)
+		return fail(-EINVAL, "method %u is not below %u", given->number, GYRE_METHOD_PING);
 	if (server->by_number[given->number])
 		return fail(-EINVAL, "method %u is in the table twice", given->number);
 	if (!given->handler || (given->flags & ~METHOD_FLAGS) || given->class_id >= GYRE_CLASSES)

@@ -3,7 +3,6 @@
 /* A server on one reactor: joining, being chosen for links, and draining. */
 #include <stdlib.h>
 
-#include "env/sized.h"
 #include "rpc/server/server.h"
 
 static struct control *control_of(const struct shard *shard)
@@ -280,40 +279,4 @@ int shard_choose(struct gyre_server *server, const struct connect_request *reque
 		return fail(-ESHUTDOWN, "no reactor serves it at present");
 	return fail(-ENXIO, "it has no shard %d at present; name another, or GYRE_SHARD_ANY",
 		    request->shard);
-}
-
-static int own_shard(struct gyre_server *server, struct gyre_reactor *reactor, struct shard **shard)
-{
-	int error = reactor_check(reactor);
-
-	if (error)
-		return error;
-	*shard = reactor->gyre == server->gyre ? server->by_reactor[reactor->index] : NULL;
-	return *shard ? 0 : fail(-ENOENT, "the reactor runs no shard of this server");
-}
-
-int gyre_shard_stats(struct gyre_server *server, struct gyre_reactor *reactor,
-		     struct gyre_shard_stats *stats, size_t size)
-{
-	struct shard *shard;
-	int error = own_shard(server, reactor, &shard);
-
-	if (!error)
-		sized_export(stats, size, &shard->counters, sizeof(shard->counters));
-	return error;
-}
-
-int gyre_method_stats(struct gyre_server *server, struct gyre_reactor *reactor, uint32_t method,
-		      struct gyre_method_stats *stats, size_t size)
-{
-	struct shard *shard;
-	int error = own_shard(server, reactor, &shard);
-
-	if (error)
-		return error;
-	if (method >= GYRE_METHODS || !server->by_number[method])
-		return fail(-ENOENT, "the server has no method %u", method);
-	sized_export(stats, size, &shard->method_stats[server->by_number[method]->index],
-		     sizeof(struct gyre_method_stats));
-	return 0;
 }

@@ -145,6 +145,8 @@ TEST(a_bad_server_option_is_named)
 	CHECK_BAD(good, try_server, session_timeout_ns, 0);
 	CHECK_BAD(good, try_server, greeting_len, GYRE_GREETING_MAX + 1);
 	CHECK_BAD(good, try_server, link.ack_timeout, 32);
+	good.link.reserved[3] = 1;
+	CHECK_REFUSED(try_server(&good), -EINVAL, "later Gyre");
 }
 
 TEST(a_bad_method_is_refused)
@@ -153,6 +155,7 @@ TEST(a_bad_method_is_refused)
 	const struct gyre_method seconds[] = {
 		{ 7, 0, "same number", handle_work, 0 },
 		{ GYRE_METHODS, 0, "high number", handle_work, 0 },
+		{ GYRE_METHOD_PING, 0, "reserved number", handle_work, 0 },
 		{ 8, 1U << 31, "unknown flag", handle_work, 0 },
 		{ 8, 0, "no handler", NULL, 0 },
 		{ 8, 0, "high class", handle_work, GYRE_CLASSES },

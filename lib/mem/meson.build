@@ -1,0 +1,1 @@
+mem_sources = files('pool.c', 'regions.c', 'slab.c', 'vector.c')
