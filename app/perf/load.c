@@ -99,7 +99,7 @@ static void finish(struct load *load, uint64_t now)
 static void stop_starting(struct load *load)
 {
 	load->phase.end_ns = MIN(load->phase.end_ns, gyre_now());
-	load->phase.cutoff_ns = 0;
+	load->phase.cutoff_ns = load->back_to_back_until = 0;
 }
 
 static void give_up(struct load *load, int error)
@@ -136,11 +136,19 @@ static void advance(struct load *load, uint64_t now)
 	}
 }
 
-static void on_result(const struct gyre_result *result, void *arg)
+static void rest_lane(struct lane *lane)
 {
-	/* One reading of the clock ends this call and begins the next. */
-	uint64_t now = gyre_now();
-	struct lane *lane = arg;
+	struct load *load = lane->load;
+
+	STAILQ_INSERT_TAIL(&load->idle, lane, entry);
+	load->busy--;
+	advance(load, gyre_now());
+}
+
+/* Out of line, so that the calls which follow back to back pay for none of it. */
+static __attribute__((noinline)) void judge_result(struct lane *lane,
+						   const struct gyre_result *result, uint64_t now)
+{
 	struct load *load = lane->load;
 	int error = result->error ?: result->status;
 
@@ -150,17 +158,27 @@ static void on_result(const struct gyre_result *result, void *arg)
 		faults_add_error(&load->faults, error, result->outcome);
 	else
 		histogram_add(&load->latency, now - lane->since);
-
-	if (load->back_to_back && now < load->phase.cutoff_ns) {
-		lane->since = now;
-		if (gyre_call_start(lane->channel, &lane->call, on_result, lane, NULL) == 0)
-			return;
-	}
 	if (!error && load->verify)
 		verify_reply(lane, result);
-	STAILQ_INSERT_TAIL(&load->idle, lane, entry);
-	load->busy--;
-	advance(load, gyre_now());
+	rest_lane(lane);
+}
+
+static void on_result(const struct gyre_result *result, void *arg)
+{
+	/* One reading of the clock ends this call and begins the next. */
+	uint64_t now = gyre_now();
+	struct lane *lane = arg;
+	struct load *load = lane->load;
+
+	if (now >= load->back_to_back_until || (result->error | result->status) != 0 ||
+	    result->payload_len != load->reply_len) {
+		judge_result(lane, result, now);
+		return;
+	}
+	histogram_add(&load->latency, now - lane->since);
+	lane->since = now;
+	if (gyre_call_start(lane->channel, &lane->call, on_result, lane, NULL) != 0)
+		rest_lane(lane);
 }
 
 static void on_timer(void *load)
@@ -206,7 +224,7 @@ void load_add_lane(struct load *load, struct lane *lane)
 void load_begin(struct load *load, const struct phase *phase)
 {
 	load->phase = *phase;
-	load->back_to_back = phase->interval_ns == 0 && !load->verify;
+	load->back_to_back_until = phase->interval_ns == 0 && !load->verify ? phase->cutoff_ns : 0;
 	load->scheduled = 0;
 	load->finished = false;
 	/* Waiting for the reactor to take it would wake this thread among the first calls. */

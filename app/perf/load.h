@@ -44,7 +44,7 @@ struct load {
 	struct gyre_reactor *reactor;
 	uint32_t reply_len;
 	bool verify;
-	bool back_to_back; /* and nothing to verify: the path that must cost next to nothing */
+	uint64_t back_to_back_until; /* 0 with a schedule, or with replies to verify */
 
 	STAILQ_HEAD(, lane) idle;
 	uint32_t busy; /* lanes that are not idle */

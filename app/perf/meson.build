@@ -10,6 +10,7 @@ perf_parts_dep = declare_dependency(
 gyre_perf = executable('gyre-perf',
   'bell.c', 'channels.c', 'chart.c', 'child.c', 'cores.c', 'json.c', 'load.c', 'main.c',
   'options.c', 'payloads.c', 'run.c', 'server.c', 'service.c', 'system.c', 'table.c',
+  c_args: cc.get_supported_arguments('-fno-plt'),
   dependencies: [app_common_dep, perf_parts_dep, dependency('jansson')],
   install_rpath: get_option('prefix') / get_option('libdir'),
   install: true)
