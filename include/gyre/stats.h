@@ -124,6 +124,7 @@ struct gyre_method_stats {
 	 * From handler to reply. Bucket i counts times below 2^(i + 6) ns that no lower one does.
 	 */
 	uint64_t latency[GYRE_LATENCY_BUCKETS];
+	uint64_t latency_sum_ns;
 };
 
 /* Reactor only. -ENOENT: no such shard or method. */

@@ -103,7 +103,7 @@ static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 	return error;
 }
 
-int gyre_start(const struct gyre_opts *given, struct gyre **result)
+int runtime_start(const struct gyre_opts *given, struct gyre **result)
 {
 	struct gyre_opts opts;
 	struct core_list cores;
@@ -133,6 +133,11 @@ int gyre_start(const struct gyre_opts *given, struct gyre **result)
 	else
 		*result = gyre;
 	return error;
+}
+
+int gyre_start(const struct gyre_opts *opts, struct gyre **gyre)
+{
+	return runtime_start(opts, gyre);
 }
 
 static int quiesce_services(void *arg)
@@ -203,6 +208,17 @@ struct service *runtime_find_service(struct gyre *gyre, const void *kind)
 			break;
 	}
 	return service;
+}
+
+void runtime_remove_reactor(struct gyre_reactor *reactor)
+{
+	struct service *service;
+
+	LIST_FOREACH(service, &reactor->gyre->services, entry) {
+		if (service->forget)
+			service->forget(service, reactor);
+	}
+	reactor->gyre->reactors[reactor->index] = NULL;
 }
 
 bool runtime_owns_thread(const struct gyre *gyre)

@@ -18,6 +18,8 @@ struct service {
 	const void *kind;                      /* by which its owner finds it again */
 	void (*quiesce)(struct service *self); /* before the reactors drain; may be NULL */
 	void (*destroy)(struct service *self); /* after they are gone */
+	/* A reactor has run its last turn, and drops the jobs that it still has. May be NULL. */
+	void (*forget)(struct service *self, struct gyre_reactor *reactor);
 	LIST_ENTRY(service) entry;
 };
 
@@ -30,10 +32,15 @@ struct gyre {
 	/* The control thread's. */
 	struct gyre_reactor *reactors[REACTORS_MAX];
 	LIST_HEAD(, service) services;
+	uint32_t servers_made;
 };
+
+/* gyre_start() without the monitor, which lies in a higher layer. */
+int runtime_start(const struct gyre_opts *opts, struct gyre **gyre);
 
 /* On the control thread. */
 struct service *runtime_find_service(struct gyre *gyre, const void *kind);
+void runtime_remove_reactor(struct gyre_reactor *reactor);
 
 /* Whether the calling thread is the control thread or that of one of the runtime's own reactors. */
 bool runtime_owns_thread(const struct gyre *gyre);
