@@ -7,7 +7,6 @@
 #include "fixture.h"
 
 #include <dlfcn.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 
@@ -15,39 +14,11 @@ static _Thread_local unsigned heap_calls;
 static _Thread_local unsigned locks_taken;
 
 #if !SANITIZED
-void *__libc_malloc(size_t size);
-void *__libc_calloc(size_t nmemb, size_t size);
-void *__libc_realloc(void *ptr, size_t size);
-void *__libc_memalign(size_t alignment, size_t size);
+#include "heap_hook.h"
 
-void *malloc(size_t size)
+static void on_allocation(void)
 {
 	heap_calls++;
-	return __libc_malloc(size);
-}
-
-void *calloc(size_t nmemb, size_t size)
-{
-	heap_calls++;
-	return __libc_calloc(nmemb, size);
-}
-
-void *realloc(void *ptr, size_t size)
-{
-	heap_calls++;
-	return __libc_realloc(ptr, size);
-}
-
-void *aligned_alloc(size_t alignment, size_t size)
-{
-	heap_calls++;
-	return __libc_memalign(alignment, size);
-}
-
-int posix_memalign(void **memptr, size_t alignment, size_t size)
-{
-	*memptr = aligned_alloc(alignment, size);
-	return *memptr ? 0 : ENOMEM;
 }
 
 #define COUNT_LOCK(function, type, parameter)                                                      \
