@@ -73,6 +73,7 @@ struct gyre_reactor {
 	bool has_thread;
 	struct job stop;
 	struct buffer_waits buffer_waits;
+	LIST_HEAD(, gate) gates; /* the channels': one for each address that is being dialled */
 };
 
 static inline const void *reactor_caller(const struct gyre_reactor *reactor)

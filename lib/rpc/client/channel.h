@@ -6,6 +6,7 @@
  *   channel.c   opening and closing a channel, and telling the application of its state
  *   rails.c     which rail to try, and when
  *   dial.c      one attempt on one rail, up to the end of its handshake
+ *   gate.c      how many attempts on one address run at a time
  *   session.c   the link in use, its heartbeat, and the session's slots across links
  *   call.c      a call's states; send.c and receive.c have its messages
  */
@@ -77,6 +78,8 @@ struct slot {
 
 enum dial_state {
 	DIAL_IDLE,
+	DIAL_QUEUED,  /* at the gate */
+	DIAL_CLEARED, /* through it, and yet to get a link */
 	DIAL_CONNECTING,
 	DIAL_GREETING,   /* HELLO is out */
 	DIAL_CHALLENGED, /* it may send its PROOF, when it is wanted */
@@ -88,7 +91,9 @@ struct rail {
 	struct gyre_channel *channel;
 	struct address address;
 	enum dial_state state;
-	bool connected; /* the latest attempt got that far */
+	bool connected;    /* the latest attempt got that far */
+	struct gate *gate; /* NULL while it is idle */
+	TAILQ_ENTRY(rail) queued;
 	struct link *link;
 	enum message_type owed; /* or 0 */
 	struct timer limit;
@@ -221,9 +226,16 @@ void rail_failed_in_use(struct rail *rail);
 /* dial.c */
 void dial_init(struct rail *rail);
 void dial_start(struct rail *rail);
+void dial_connect(struct rail *rail);
 void dial_prove(struct rail *rail);
 void dial_abort(struct rail *rail);
 bool dial_has_passed_probation(const struct rail *rail);
+
+/* gate.c: entering leaves the rail queued or cleared, unless there is no memory. */
+bool gate_enter(struct rail *rail);
+void gate_leave(struct rail *rail);
+void gate_note_answer(const struct rail *rail);
+uint64_t gate_answered_at(const struct rail *rail);
 
 /* session.c */
 void client_init(struct gyre_channel *channel);

@@ -25,6 +25,8 @@ static struct terms offer(const struct gyre_channel *channel)
 
 static void dial_end(struct rail *rail)
 {
+	if (rail->gate)
+		gate_leave(rail);
 	rail->state = DIAL_IDLE;
 	rail->link = NULL;
 	rail->owed = 0;
@@ -37,6 +39,12 @@ void dial_abort(struct rail *rail)
 	if (rail->link)
 		link_close(rail->link);
 	dial_end(rail);
+}
+
+static void give_up(struct rail *rail, int error, const char *cause)
+{
+	dial_end(rail);
+	rail_attempt_failed(rail, error, cause);
 }
 
 static void set_limit(struct rail *rail, uint64_t from)
@@ -197,6 +205,7 @@ static void take_welcome(struct rail *rail, const struct handshake *welcome)
 		wire_violation(link, "it resumed a session that the channel does not have");
 		return;
 	}
+	gate_note_answer(rail);
 	dial_end(rail);
 	rail->last_error = 0;
 	client_adopt(rail, link, welcome);
@@ -249,9 +258,27 @@ static void lost(struct link *link, int error, const char *cause)
 			 cause);
 		cause = hinted;
 	}
+	if (error != -ETIMEDOUT)
+		gate_note_answer(rail);
 	rail->connected = has_connected(rail, link);
-	dial_end(rail);
-	rail_attempt_failed(rail, error, cause);
+	give_up(rail, error, cause);
+}
+
+/* It may wait at the gate for as long as the attempts ahead of it get answers. */
+static void time_out_at_gate(struct rail *rail)
+{
+	const struct gyre_channel *channel = rail->channel;
+	char cause[CAUSE_MAX];
+
+	if (gate_answered_at(rail) + channel->opts.connect_timeout_ns > channel->reactor->now) {
+		set_limit(rail, gate_answered_at(rail));
+		return;
+	}
+	snprintf(cause, sizeof(cause),
+		 "the connects ahead of this one got no answer in %lu ms; check the address, the "
+		 "cable, the firewall, and that the server runs",
+		 (unsigned long)(channel->opts.connect_timeout_ns / GYRE_MSEC));
+	give_up(rail, -ETIMEDOUT, cause);
 }
 
 static void time_out(struct timer *timer)
@@ -259,7 +286,9 @@ static void time_out(struct timer *timer)
 	struct rail *rail = container_of(timer, struct rail, limit);
 	unsigned long ms = rail->channel->opts.connect_timeout_ns / GYRE_MSEC;
 
-	if (!has_connected(rail, rail->link))
+	if (!rail->link)
+		time_out_at_gate(rail);
+	else if (!has_connected(rail, rail->link))
 		link_fail(rail->link, -ETIMEDOUT,
 			  "the connect got no answer in %lu ms; check the address, the cable, the "
 			  "firewall, and that the server runs",
@@ -281,6 +310,17 @@ void dial_init(struct rail *rail)
 
 void dial_start(struct rail *rail)
 {
+	rail->connected = false;
+	if (!gate_enter(rail))
+		give_up(rail, -ENOMEM, "cannot allocate a link");
+	else if (rail->state == DIAL_CLEARED)
+		dial_connect(rail);
+	else
+		set_limit(rail, rail->channel->reactor->now);
+}
+
+void dial_connect(struct rail *rail)
+{
 	static const struct link_events events = {
 		.opened = opened,
 		.receive = receive,
@@ -290,9 +330,8 @@ void dial_start(struct rail *rail)
 	struct gyre_channel *channel = rail->channel;
 	struct link *link = link_new(rail->address.transport);
 
-	rail->connected = false;
 	if (!link) {
-		rail_attempt_failed(rail, -ENOMEM, "cannot allocate a link");
+		give_up(rail, -ENOMEM, "cannot allocate a link");
 		return;
 	}
 	rail->transcript = (struct transcript){

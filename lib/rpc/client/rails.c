@@ -74,6 +74,8 @@ static void review(struct timer *timer)
 			dial_abort(rail);
 		else if (rail->state == DIAL_IDLE)
 			reactor_timer_by(channel->reactor, timer, consider_dialling(rail));
+		else if (rail->state == DIAL_CLEARED)
+			dial_connect(rail);
 		else if (rail->state == DIAL_CHALLENGED && !rails_proving(channel) &&
 			 (needs_link(channel) || dial_has_passed_probation(rail)))
 			dial_prove(rail);
