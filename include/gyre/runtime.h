@@ -41,6 +41,12 @@ struct gyre_opts {
 	 * Default 256; never more than a quarter of the small buffers.
 	 */
 	uint32_t receive_budget;
+	/*
+	 * The host's memory to make the pool of, so that its own devices can use every buffer:
+	 * `pool_bytes`, 4 KiB-aligned, and lent until gyre_stop() returns. `hugepages` then has no
+	 * effect. Default NULL: Gyre maps the pool.
+	 */
+	void *pool_memory;
 };
 
 void gyre_opts_init(struct gyre_opts *opts, size_t size);

@@ -22,7 +22,7 @@ struct gyre_pool_class_stats {
 };
 
 struct gyre_pool_stats {
-	bool hugepages;
+	bool hugepages; /* false if the host lent the memory */
 	struct gyre_pool_class_stats small;
 	struct gyre_pool_class_stats large;
 };

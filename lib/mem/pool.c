@@ -86,8 +86,12 @@ int pool_init(struct pool *pool, struct control *control, const struct gyre_opts
 
 	*pool = (struct pool){ .control = control, .nudge_all.run = nudge_all };
 
-	int error = slab_map(&pool->slab, opts->pool_bytes, opts->hugepages);
+	int error = 0;
 
+	if (opts->pool_memory)
+		pool->slab = (struct slab){ opts->pool_memory, opts->pool_bytes, .lent = true };
+	else
+		error = slab_map(&pool->slab, opts->pool_bytes, opts->hugepages);
 	if (!error)
 		error = class_init(pool, BUFFER_LARGE, 0, GYRE_BUFFER_MAX, large_count);
 	if (!error)
@@ -123,7 +127,7 @@ static void nudged(struct job *job)
 {
 	struct pool_cache *cache = container_of(job, struct pool_cache, nudge);
 
-	if (!cache->small)
+	if (!cache->joined)
 		return;
 	empty_cache(cache);
 	if (cache->hungry)
@@ -142,19 +146,26 @@ int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *i
 		.nudge.run = nudged,
 		.retry = retry,
 	};
-	if (!cache->small)
-		return fail(-ENOMEM, "DPDK's heap has no room for a reactor's cache");
-	LIST_INSERT_HEAD(&pool->caches, cache, entry);
-	return 0;
+	return cache->small ? 0 : fail(-ENOMEM, "DPDK's heap has no room for a reactor's cache");
 }
 
 void pool_cache_fini(struct pool_cache *cache)
 {
+	rte_mempool_cache_free(cache->small);
+}
+
+void pool_cache_join(struct pool_cache *cache)
+{
+	LIST_INSERT_HEAD(&cache->pool->caches, cache, entry);
+	cache->joined = true;
+}
+
+void pool_cache_leave(struct pool_cache *cache)
+{
 	LIST_REMOVE(cache, entry);
 	pool_set_hungry(cache, 0);
 	empty_cache(cache);
-	rte_mempool_cache_free(cache->small);
-	cache->small = NULL;
+	cache->joined = false;
 }
 
 /* The cache to go through, which is none while any reactor is hungry. */

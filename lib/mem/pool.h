@@ -47,6 +47,7 @@ struct pool_cache {
 	struct job nudge;
 	void (*retry)(struct pool_cache *cache); /* buffers may have come back */
 	LIST_ENTRY(pool_cache) entry;
+	bool joined;
 };
 
 struct pool {
@@ -61,10 +62,17 @@ struct pool {
 int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts);
 void pool_fini(struct pool *pool);
 
-/* On the control thread. */
+/*
+ * Never on the control thread. These take the lock of DPDK's heap, and a host holds that lock while
+ * it has the control thread register the memory by which the heap has grown.
+ */
 int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *inbox,
 		    void (*retry)(struct pool_cache *cache));
 void pool_cache_fini(struct pool_cache *cache);
+
+/* On the control thread. */
+void pool_cache_join(struct pool_cache *cache);
+void pool_cache_leave(struct pool_cache *cache);
 
 /* Any thread: `cache` is the calling reactor's, or NULL. Getting returns NULL if none is free. */
 struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);

@@ -108,6 +108,6 @@ int slab_map(struct slab *slab, size_t length, enum gyre_hugepages policy)
 
 void slab_unmap(struct slab *slab)
 {
-	if (slab->base)
+	if (slab->base && !slab->lent)
 		munmap(slab->base, slab->length);
 }

@@ -9,6 +9,7 @@ struct slab {
 	uint8_t *base;
 	size_t length;
 	bool hugepages;
+	bool lent; /* by the host, who unmaps it */
 };
 
 /* Maps at least `length` bytes. */

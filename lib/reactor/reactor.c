@@ -62,12 +62,7 @@ static int enrol(void *arg)
 		if (++reactor->index == REACTORS_MAX)
 			return fail(-ENOSPC, "a runtime can have %u reactors", REACTORS_MAX);
 	}
-
-	int error =
-		pool_cache_init(&reactor->cache, &gyre->pool, &reactor->inbox, buffers_came_back);
-
-	if (error)
-		return error;
+	pool_cache_join(&reactor->cache);
 	gyre->reactors[reactor->index] = reactor;
 	regions_add_reader(&gyre->regions, reactor->index);
 	return 0;
@@ -78,7 +73,7 @@ static int withdraw(void *arg)
 	struct gyre_reactor *reactor = arg;
 
 	regions_remove_reader(&reactor->gyre->regions, reactor->index);
-	pool_cache_fini(&reactor->cache);
+	pool_cache_leave(&reactor->cache);
 	reactor->gyre->reactors[reactor->index] = NULL;
 	return 0;
 }
@@ -89,6 +84,7 @@ static void release(struct gyre_reactor *reactor)
 	messages_fini(reactor);
 	sleep_fini(reactor);
 	inbox_fini(&reactor->inbox);
+	pool_cache_fini(&reactor->cache);
 	free(reactor);
 }
 
@@ -122,6 +118,9 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 		error = sleep_init(reactor);
 	if (!error)
 		error = messages_init(reactor, opts->messages);
+	if (!error)
+		error = pool_cache_init(&reactor->cache, &gyre->pool, &reactor->inbox,
+					buffers_came_back);
 	if (!error)
 		error = control_call(gyre->control, enrol, reactor);
 	if (error)

@@ -32,6 +32,9 @@ static int check_opts(const struct gyre_opts *opts)
 	if (opts->pool_bytes < POOL_MIN || opts->pool_bytes > POOL_MAX)
 		return fail(-EINVAL, "pool_bytes is %zu; it must be from 2 MiB to 1 TiB",
 			    opts->pool_bytes);
+	if ((uintptr_t)opts->pool_memory % PAGE_BYTES)
+		return fail(-EINVAL, "pool_memory is %p; it must be 4 KiB-aligned",
+			    opts->pool_memory);
 	if (opts->small_percent < 5 || opts->small_percent > 95)
 		return fail(-EINVAL, "small_percent is %u; it must be from 5 to 95",
 			    opts->small_percent);
