@@ -86,10 +86,10 @@ static int attach(struct region *region, struct region_device *device)
 	return device->attach(device, region->base, region->length, &region->key[device->index]);
 }
 
-static int detach(struct region *region, const struct region_device *device)
+static int detach(struct region *region, struct region_device *device)
 {
 	void **key = &region->key[device->index];
-	int error = *key ? device->detach(*key) : 0;
+	int error = *key ? device->detach(device, *key) : 0;
 
 	if (!error)
 		*key = NULL;
@@ -114,6 +114,15 @@ static int attach_everywhere(struct regions *regions, struct region *region)
 	if (error)
 		detach_everywhere(regions, region);
 	return error;
+}
+
+/* If a device will not have it back, its links copy that memory. */
+static void attach_again(struct regions *regions, struct region *region)
+{
+	for (unsigned i = 0; i < REGION_DEVICES; i++) {
+		if (regions->devices[i] && !region->key[i])
+			attach(region, regions->devices[i]);
+	}
 }
 
 int regions_add(struct regions *regions, void *address, size_t length)
@@ -168,6 +177,7 @@ int regions_remove(struct regions *regions, void *address)
 	swap_table(regions, table);
 
 	if (detach_everywhere(regions, region) != 0) {
+		attach_again(regions, region);
 		free(swap_table(regions, old));
 		return fail(-EBUSY, "the memory at %p is lent to a call; wait for it", address);
 	}
@@ -195,7 +205,7 @@ int regions_add_device(struct regions *regions, struct region_device *device)
 	return error;
 }
 
-static void forget(struct region *region, const struct region_device *device)
+static void forget(struct region *region, struct region_device *device)
 {
 	detach(region, device);
 	region->key[device->index] = NULL; /* a device that has gone may fail even that */

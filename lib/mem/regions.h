@@ -19,7 +19,7 @@ struct region_table;
 /* A device that must be told of every region. A key is whatever it needs to reach one. */
 struct region_device {
 	int (*attach)(struct region_device *device, void *address, size_t length, void **key);
-	int (*detach)(void *key);
+	int (*detach)(struct region_device *device, void *key); /* -EBUSY while a peer can use it */
 	unsigned index;
 };
 

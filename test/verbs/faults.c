@@ -73,6 +73,33 @@ TEST(a_completion_queue_that_dies_in_silence_gets_no_new_link)
 	CHECK(works_after_reconnects(client, 1));
 }
 
+/* Had the link gone on, it would take the second reply for the first, whose buffer it holds. */
+TEST(a_poll_that_fails_costs_the_links_of_its_queue)
+{
+	struct rig rig = rig_new("plain");
+	struct call **calls = hold_many(rig);
+
+	shim_fail_poll(shim_queue_pair(CLIENT));
+	server_release(rig.server);
+	AWAIT(rig.client->downs);
+	CHECK_SAYS(rig.client->cause, "cannot poll a completion queue");
+	CHECK(all_succeed(calls, CALLS));
+	CHECK(works_after_reconnects(rig.client, 1));
+}
+
+/* The flushed receives stay hidden, so that the send is the first to meet the failure. */
+TEST(work_that_a_failed_queue_pair_refuses_is_explained_like_work_that_it_flushes)
+{
+	struct rig rig = rig_new("cxgb4");
+	struct ibv_qp *qp = shim_queue_pair(CLIENT);
+
+	shim_kill_completion_queue(qp);
+	CHECK_OK(ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE));
+	ask(rig.client, WORK, 0, 0);
+	AWAIT(rig.client->downs);
+	CHECK_SAYS(rig.client->cause, "refused a send: the queue pair had failed");
+}
+
 TEST(a_failed_completion_is_logged_once_in_words)
 {
 	struct rig rig = rig_new("plain");

@@ -69,7 +69,46 @@ TEST(a_device_that_claims_windows_but_has_none_moves_frames)
 
 TEST(a_device_whose_windows_are_not_of_type_2_moves_frames)
 {
-	check_frames_are_used("x722");
+	check_frames_are_used("e810");
+}
+
+TEST(iwarp_moves_frames_even_if_it_has_windows)
+{
+	check_frames_are_used("iwarp");
+}
+
+TEST(a_device_that_cannot_bind_its_windows_costs_one_link_and_then_moves_frames)
+{
+	struct rig rig = rig_new("no-binds");
+
+	CHECK(moves_both_ways(rig, rig_memory(rig, BULK), 1));
+	CHECK_EQ(shim_counts().posted[IBV_WR_BIND_MW], 1);
+	CHECK_EQ(logged("could not bind a memory window"), 1);
+	CHECK(works_after_reconnects(rig.client, 1));
+}
+
+/* Only the second device has a window on the memory, so the first would let go of it. */
+TEST(memory_that_is_too_busy_to_unregister_stays_known_to_every_device)
+{
+	struct rig rig = rig_new("plain");
+	struct gyre_channel_opts opts = rig_channel_opts();
+	struct iovec *memory = rig_memory(rig, BULK);
+	const char *second = getenv("GYRE_TEST_SECOND_DEVICE");
+
+	if (!second)
+		SKIP("GYRE_TEST_SECOND_DEVICE gives no address to listen on");
+
+	struct client *other =
+		client_open(reactor_in(rig.gyre), server_listen(rig.server, second), &opts);
+	struct call *call = ask_with(client_up(other), HOLD, NULL, memory);
+	struct gyre_request *request = server_take(rig.server);
+
+	CHECK_EQ(gyre_memory_unregister(rig.gyre, memory->iov_base), -EBUSY);
+	CHECK(moves_both_ways(rig, memory, 1));
+	CHECK_EQ(direct_bytes(rig), 2 * BULK);
+	server_answer(rig.server, request);
+	CHECK(call_succeeds(call));
+	CHECK_OK(gyre_memory_unregister(rig.gyre, memory->iov_base));
 }
 
 TEST(an_eager_payload_is_copied_only_if_it_is_not_registered)

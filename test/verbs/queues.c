@@ -164,6 +164,35 @@ TEST(traffic_class_and_ack_timeout_reach_the_queue_pair)
 	}
 }
 
+static uint32_t inline_bytes_on(const char *profile)
+{
+	const void *mark = clean_up_mark();
+
+	CHECK(round_trip(rig_new(profile).client, 0, 0));
+	clean_up_to(mark);
+	return shim_counts().latest_inline;
+}
+
+TEST(a_link_gets_all_the_inline_bytes_that_a_frame_can_use)
+{
+	CHECK_EQ(inline_bytes_on("e810"), 96);
+	CHECK_EQ(inline_bytes_on("x722"), 48);
+}
+
+TEST(iwarp_too_says_that_no_server_listens)
+{
+	struct rig rig = rig_serve("siw", NULL);
+	struct gyre_channel_opts opts = rig_channel_opts();
+
+	server_close(rig.server, 0);
+	CHECK_OK(done_await(rig.server->finished));
+
+	struct client *client = client_open(reactor_in(rig.gyre), rig.server->address, &opts);
+
+	AWAIT(client->downs);
+	CHECK_SAYS(client->cause, "no server listens");
+}
+
 /* In turn, a link is closed while it connects, after a call, and with a window bound. */
 TEST(verbs_objects_return_to_their_start_after_many_links)
 {

@@ -171,7 +171,9 @@ static int explain_rejection(const struct rdma_cm_event *event)
 				       "interfaces the same MTU");
 	if (event->status != REJECT_NO_LISTENER && verdict.error != 0)
 		return verdict_read(&verdict);
-	if (event->status == REJECT_NO_LISTENER || event->status == -ECONNREFUSED) {
+	/* iWARP has errno values in place of reasons. */
+	if (event->status == REJECT_NO_LISTENER || event->status == -ECONNREFUSED ||
+	    event->status == -ECONNRESET) {
 		errno = ECONNREFUSED;
 		return fail_errno("cannot connect");
 	}

@@ -22,9 +22,18 @@ static int attach(struct region_device *memory, void *address, size_t length, vo
 	return *key ? 0 : explain_registration(device->name, length);
 }
 
-static int detach(void *key)
+/* The drivers cannot be asked: under a bound window mlx5 deregisters, and Soft-RoCE says EINVAL. */
+static int detach(struct region_device *memory, void *key)
 {
-	return ibv_dereg_mr(key) == EBUSY ? -EBUSY : 0;
+	const struct rdma_device *device = container_of(memory, struct rdma_device, memory);
+	const struct rdma_link *link;
+
+	LIST_FOREACH(link, &device->links, entry) {
+		if (windows_expose(link, key))
+			return -EBUSY;
+	}
+	ibv_dereg_mr(key);
+	return 0;
 }
 
 /*

@@ -59,9 +59,8 @@ static const char *meaning(enum ibv_wc_status status)
 	switch (status) {
 	case IBV_WC_RETRY_EXC_ERR:
 		return "the peer acknowledged nothing, however often it was sent; check that the "
-		       "peer "
-		       "is up, the cable, the MTU on both sides and the switches, and on RoCE PFC "
-		       "and ECN";
+		       "peer is up, the cable, the MTU on both sides and the switches, and on RoCE "
+		       "PFC and ECN";
 	case IBV_WC_RNR_RETRY_EXC_ERR:
 		return "the peer had no receive posted for a credit that it gave; see its log";
 	case IBV_WC_REM_ACCESS_ERR:
@@ -70,10 +69,12 @@ static const char *meaning(enum ibv_wc_status status)
 	case IBV_WC_REM_OP_ERR:
 		return "the peer could not take a frame; check that both sides have the same MTU";
 	case IBV_WC_LOC_PROT_ERR:
-	case IBV_WC_MW_BIND_ERR:
 		return "the device could not reach local memory; check that none is unregistered "
-		       "or "
-		       "unmapped while a call uses it";
+		       "or unmapped while a call uses it";
+	case IBV_WC_MW_BIND_ERR:
+		return "the device could not bind a memory window, so from now on bulk payloads "
+		       "travel as frames; check that no memory is unregistered while a call uses "
+		       "it";
 	case IBV_WC_WR_FLUSH_ERR:
 		return "the queue pair had failed, or the peer had closed it";
 	default:
@@ -82,11 +83,12 @@ static const char *meaning(enum ibv_wc_status status)
 }
 
 /* On the control thread, because the counters are files. */
-static void log_failure(struct job *job)
+static void note_failure(struct job *job)
 {
 	struct rdma_link *link = container_of(job, struct rdma_link, explain);
 	char risen[256];
 
+	link->device->binds_fail |= link->failure.status == IBV_WC_MW_BIND_ERR;
 	describe_counters(link, risen, sizeof(risen));
 	log_line(GYRE_LOG_WARNING,
 		 "%s port %u, peer %s: completion status %d (%s, vendor error %#x): %s. Loss "
@@ -104,10 +106,22 @@ void explain_failure(struct rdma_link *link, const struct ibv_wc *completion)
 		return;
 	}
 	link->failure = *completion;
-	link->explain.run = log_failure;
+	link->explain.run = note_failure;
 	control_post(rdma_control(link), &link->explain);
 	link_fail(&link->link, -EIO, "%s port %u: %s", link->device->name, link->port,
 		  ibv_wc_status_str(completion->status));
+}
+
+/*
+ * Once a queue pair has failed, most drivers take more work and flush it. bnxt_re, cxgb4 and siw
+ * refuse it instead.
+ */
+int explain_refusal(const struct rdma_link *link, const char *what, int error)
+{
+	if (abs(error) == EINVAL || abs(error) == ENOTCONN)
+		return fail(-ECONNRESET, "%s refused %s: %s", link->device->name, what,
+			    meaning(IBV_WC_WR_FLUSH_ERR));
+	return fail(-EIO, "%s refused %s: %s", link->device->name, what, strerror(abs(error)));
 }
 
 /* After a call that pins memory has failed. A length of 0 stands for a queue. */

@@ -73,6 +73,7 @@ struct rdma_device {
 	uint32_t pool_key;
 	bool iwarp;
 	bool has_windows;
+	bool binds_fail; /* so new links do without windows */
 	bool registered;
 	bool gone;
 	uint32_t counters_absent;
@@ -104,11 +105,11 @@ struct rdma_queue {
 	struct ibv_cq *cq;
 	struct ibv_comp_channel *channel;
 	struct gyre_reactor *reactor;
-	unsigned started;  /* links; the reactor's */
-	bool armed;        /* the reactor's */
-	unsigned unacked;  /* events; the reactor's */
-	bool broken;       /* the control thread's */
-	unsigned promised; /* entries; the control thread's */
+	LIST_HEAD(, rdma_link) started; /* the reactor's */
+	bool armed;                     /* the reactor's */
+	unsigned unacked;               /* events; the reactor's */
+	bool broken;                    /* the control thread's */
+	unsigned promised;              /* entries; the control thread's */
 	LIST_ENTRY(rdma_queue) entry;
 	struct batch batch;
 };
@@ -116,7 +117,8 @@ struct rdma_queue {
 struct window {
 	struct ibv_mw *mw;
 	uint32_t key;
-	struct hold *hold; /* while it is bound */
+	struct hold *hold;           /* while it is bound */
+	_Atomic(struct ibv_mr *) mr; /* likewise; the control thread reads it */
 	struct window *next;
 };
 
@@ -173,7 +175,8 @@ struct rdma_link {
 	uint32_t stuck_ticks;
 	uint32_t signalled; /* work requests whose completion is due */
 	bool was_busy;
-	bool stuck; /* it ended for that, so its completion queue may be dead */
+	bool suspects_queue; /* it ended because its completion queue may be dead */
+	LIST_ENTRY(rdma_link) on_queue;
 
 	/* Memory windows, which the control thread allocates as they are needed. */
 	struct window *windows;
@@ -239,8 +242,8 @@ void rdma_link_watch(struct rdma_link *link); /* on the reactor: makes sure that
 /* queue.c: the first two on the control thread. */
 int queue_promise(struct rdma_link *link, unsigned entries);
 void queue_release(struct rdma_queue *queue, unsigned entries);
-int queue_start_link(struct rdma_queue *queue);
-void queue_forget_link(struct rdma_queue *queue, bool started);
+int queue_start_link(struct rdma_link *link);
+void queue_forget_link(struct rdma_link *link);
 
 /* send.c */
 bool send_open(struct link *link, uint32_t head_len, uint32_t body_len);
@@ -266,10 +269,12 @@ unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, 
 void windows_init(struct rdma_link *link);
 void windows_post_revoked(struct rdma_link *link);
 void window_invalidated(struct rdma_link *link, struct window *window);
-void windows_destroy(struct rdma_link *link); /* on the control thread */
+bool windows_expose(const struct rdma_link *link, const struct ibv_mr *mr); /* control thread */
+void windows_destroy(struct rdma_link *link);                               /* control thread */
 void windows_abandon(struct rdma_link *link);
 
 /* explain.c */
 void counters_read(const struct rdma_link *link, struct port_counters *counters);
 void explain_failure(struct rdma_link *link, const struct ibv_wc *completion);
+int explain_refusal(const struct rdma_link *link, const char *what, int error);
 int explain_registration(const char *device, size_t length);

@@ -6,6 +6,7 @@
 #include "transport/rdma/internal.h"
 
 #define INLINE_WANTED 256U
+#define INLINE_STEP   16U
 #define TICK_NS       (250 * GYRE_MSEC)
 #define STUCK_MIN_NS  (2 * GYRE_SEC)
 #define BYTE_MAX_NS   (4 * GYRE_USEC) /* a link may have a small share of a crowded path */
@@ -13,8 +14,7 @@
 /* No attribute gives the inline limit, and asking for too much fails, so try less and less. */
 static int create_qp(struct rdma_link *link)
 {
-	for (uint32_t inline_max = INLINE_WANTED;;
-	     inline_max = inline_max > 32 ? inline_max * 3 / 4 : 0) {
+	for (uint32_t inline_max = INLINE_WANTED;; inline_max -= INLINE_STEP) {
 		struct ibv_qp_init_attr attributes = {
 			.send_cq = link->queue->cq,
 			.recv_cq = link->queue->cq,
@@ -78,6 +78,14 @@ static int take_buffers(struct rdma_link *link)
 	return error;
 }
 
+/* On iWARP a READ would need its local buffer open to the peer. */
+static bool can_move_in_place(const struct rdma_link *link)
+{
+	if (link->passive)
+		return !link->device->iwarp && link->reads_max > 0;
+	return link->device->has_windows && !link->device->binds_fail;
+}
+
 int rdma_link_build(struct rdma_link *link, struct rdma_service *service)
 {
 	int error = device_get(service, link->id, &link->device);
@@ -89,8 +97,7 @@ int rdma_link_build(struct rdma_link *link, struct rdma_service *service)
 	size_queues(link);
 	windows_init(link);
 	counters_read(link, &link->counters);
-	/* On iWARP a READ would need its local buffer open to the peer. */
-	if (link->passive ? !link->device->iwarp && link->reads_max > 0 : link->device->has_windows)
+	if (can_move_in_place(link))
 		link->link.remote = &rdma_remote_ops;
 
 	error = queue_promise(link, link->send_depth + link->window_max);
@@ -114,12 +121,14 @@ static void tick(struct timer *timer)
 
 	link->retired_at_tick = link->retired;
 	link->stuck_ticks = stuck ? link->stuck_ticks + 1 : 0;
-	link->stuck = link->stuck_ticks * TICK_NS >= stuck_limit(link);
-	if (link->stuck)
+	if (link->stuck_ticks * TICK_NS >= stuck_limit(link)) {
+		link->suspects_queue = true;
 		link_fail(&link->link, -ETIMEDOUT,
-			  "%s port %u has completed no send for %lu ms; see the kernel's log",
+			  "%s port %u has completed no send for %lu ms; check the peer, the cable "
+			  "and the kernel's log",
 			  link->device->name, link->port,
 			  (unsigned long)(stuck_limit(link) / GYRE_MSEC));
+	}
 	if (!link->was_busy)
 		receive_shrink(link);
 	link->was_busy = false;
@@ -136,7 +145,7 @@ void rdma_link_watch(struct rdma_link *link)
 static int start(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
-	int error = queue_start_link(link->queue);
+	int error = queue_start_link(link);
 
 	timer_init(&link->tick, tick);
 	if (!error && link->passive)
@@ -160,7 +169,7 @@ static void destroy(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
 
-	if (link->stuck)
+	if (link->suspects_queue)
 		link->queue->broken = true;
 	if (link->connected)
 		rdma_disconnect(link->id);
@@ -179,7 +188,7 @@ static void reclaim(struct link *base)
 	struct rdma_link *link = rdma_link_of(base);
 
 	if (link->queue)
-		queue_forget_link(link->queue, base->started);
+		queue_forget_link(link);
 	send_abandon(link);
 	windows_abandon(link);
 }

@@ -21,11 +21,28 @@ static void discard(struct rdma_link *link, const struct ibv_wc *completion)
 			  "what listens there is not a Gyre server; check the address");
 }
 
+/* Completions may have been lost, and a link that missed one would deliver the wrong buffer. */
+static __attribute__((cold)) void fail_links(struct rdma_queue *queue, const char *action)
+{
+	struct rdma_link *link;
+
+	LIST_FOREACH(link, &queue->started, on_queue) {
+		if (link->link.state != LINK_OPEN)
+			continue;
+		link->suspects_queue = true;
+		link_fail(&link->link, -EIO,
+			  "%s cannot %s a completion queue; see the kernel's log",
+			  link->device->name, action);
+	}
+}
+
 static inline int poll_batch(struct rdma_queue *queue)
 {
 	struct ibv_wc completions[POLL_BATCH];
 	int count = ibv_poll_cq(queue->cq, POLL_BATCH, completions);
 
+	if (unlikely(count < 0))
+		fail_links(queue, "poll");
 	for (int i = 0; i < count; i++) {
 		const struct ibv_wc *completion = &completions[i];
 		struct rdma_link *link = (void *)(uintptr_t)(completion->wr_id & ~WR_SEND);
@@ -66,28 +83,34 @@ static bool arm(struct source *source)
 			acknowledge_events(queue);
 	}
 	source->signalled = false;
-	/* If it is armed still, a completion since the last poll has made the descriptor readable.
-	 */
-	if (!queue->armed)
-		ibv_req_notify_cq(queue->cq, 0);
+	/* If it is armed still, any completion since then has made the descriptor readable. */
+	if (!queue->armed && ibv_req_notify_cq(queue->cq, 0) != 0)
+		fail_links(queue, "arm");
 	queue->armed = true;
-	return poll_batch(queue) <= 0;
+	return poll_batch(queue) <= 0; /* bnxt_re arms only in this poll */
 }
 
-int queue_start_link(struct rdma_queue *queue)
+int queue_start_link(struct rdma_link *link)
 {
-	int error = queue->started == 0 ? source_add(queue->reactor, &queue->source) : 0;
+	struct rdma_queue *queue = link->queue;
+	int error = LIST_EMPTY(&queue->started) ? source_add(queue->reactor, &queue->source) : 0;
 
-	queue->started += !error;
+	if (!error)
+		LIST_INSERT_HEAD(&queue->started, link, on_queue);
 	return error;
 }
 
 /* Some drivers keep the completions of a queue pair that is gone, and those point to its link. */
-void queue_forget_link(struct rdma_queue *queue, bool started)
+void queue_forget_link(struct rdma_link *link)
 {
+	struct rdma_queue *queue = link->queue;
+
 	for (int left = queue->cq->cqe; left > 0 && poll_batch(queue) == POLL_BATCH;)
 		left -= POLL_BATCH;
-	if (started && --queue->started == 0)
+	if (!link->link.started)
+		return;
+	LIST_REMOVE(link, on_queue);
+	if (LIST_EMPTY(&queue->started))
 		source_remove(queue->reactor, &queue->source);
 }
 

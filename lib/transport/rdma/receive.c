@@ -5,8 +5,6 @@
  * life, gains more from its reactor's budget when the peer says that it is starved, and gives them
  * back when it is idle. A receive cannot be taken back, so the peer is asked to use it up.
  */
-#include <stdlib.h>
-
 #include "transport/rdma/internal.h"
 
 int receive_post(struct rdma_link *link)
@@ -32,8 +30,7 @@ int receive_post(struct rdma_link *link)
 	int error = ibv_post_recv(link->qp, wr, &bad);
 
 	if (unlikely(error))
-		return fail(-EIO, "%s refused a receive: %s", link->device->name,
-			    strerror(abs(error)));
+		return explain_refusal(link, "a receive", error);
 	link->posted += count;
 	link->ungranted += count;
 	return 0;

@@ -22,8 +22,7 @@ static inline struct ibv_mr *region_of(struct rdma_link *link, struct iovec *pie
 	return regions_find(&reactor->gyre->regions, reactor->index, &link->device->memory, piece);
 }
 
-/* Describes up to `*length` bytes, as far as they are registered. Sets the bytes; returns the
- * count. */
+/* Describes up to `*length` bytes, as far as they are registered. Returns the entries' count. */
 unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, uint32_t *length,
 		    struct ibv_sge *sge, unsigned max)
 {
@@ -139,6 +138,7 @@ static void bind_window(struct rdma_link *link, struct window *window, struct ib
 {
 	struct ibv_send_wr *wr = send_add(link, IBV_WR_BIND_MW, (struct pending){ 0 });
 
+	atomic_store_explicit(&window->mr, mr, memory_order_relaxed);
 	window->key = ibv_inc_rkey(window->mw->rkey);
 	wr->bind_mw.mw = window->mw;
 	wr->bind_mw.rkey = window->key;
@@ -197,8 +197,8 @@ void windows_post_revoked(struct rdma_link *link)
 
 	while ((window = link->revoked) && send_has_room(link, 1)) {
 		link->revoked = window->next;
-		window->mw->rkey =
-			window->key; /* verbs wants it there only once the bind is posted */
+		/* Verbs wants the key there only once the bind is posted. */
+		window->mw->rkey = window->key;
 		send_add(link, IBV_WR_LOCAL_INV, (struct pending){ .window = window })
 			->invalidate_rkey = window->key;
 	}
@@ -209,14 +209,26 @@ void window_invalidated(struct rdma_link *link, struct window *window)
 	struct hold *hold = window->hold;
 
 	window->hold = NULL;
+	atomic_store_explicit(&window->mr, NULL, memory_order_relaxed);
 	make_free(link, window);
 	hold_drop(hold);
 }
 
+bool windows_expose(const struct rdma_link *link, const struct ibv_mr *mr)
+{
+	for (uint32_t i = 0; i < link->allocated; i++) {
+		if (link->windows[i].mr == mr)
+			return true;
+	}
+	return false;
+}
+
 void windows_destroy(struct rdma_link *link)
 {
-	for (uint32_t i = 0; i < link->allocated; i++)
+	for (uint32_t i = 0; i < link->allocated; i++) {
 		ibv_dealloc_mw(link->windows[i].mw);
+		link->windows[i].mr = NULL;
+	}
 }
 
 void windows_abandon(struct rdma_link *link)

@@ -8,8 +8,6 @@
  * A frame needs a credit, and the last credit serves only to return credits: so neither side can
  * be left without the means to tell the other that it may go on.
  */
-#include <stdlib.h>
-
 #include "transport/rdma/internal.h"
 
 /* The open frame and a frame of credits always have a place in the send queue. */
@@ -180,6 +178,13 @@ static inline void free_inline_buffers(struct rdma_link *link, const struct batc
 	}
 }
 
+static __attribute__((cold)) void refused(struct rdma_link *link, int result)
+{
+	int error = explain_refusal(link, "a send", result);
+
+	link_fail(&link->link, error, "%s", gyre_last_error());
+}
+
 static inline void ring_doorbell(struct rdma_link *link)
 {
 	struct gyre_reactor *reactor = link->link.reactor;
@@ -203,8 +208,7 @@ static inline void ring_doorbell(struct rdma_link *link)
 	int error = ibv_post_send(link->qp, batch->wr, &bad);
 
 	if (unlikely(error))
-		link_fail(&link->link, -EIO, "%s refused a send: %s", link->device->name,
-			  strerror(abs(error)));
+		refused(link, error);
 	reactor->counters.doorbells++;
 	free_inline_buffers(link, batch);
 	batch->link = NULL;

@@ -2,7 +2,6 @@
 
 /* The device as Gyre sees it: its limits, windows, registrations and completion queues. */
 #include <dlfcn.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,18 +15,11 @@
 #define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 #define TYPE_2_CLAIMS (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)
 
-static const struct profile profiles[] = {
-	{ "plain", UINT32_MAX, INT_MAX, INT_MAX, INT_MAX, true, true },
-	{ "bnxt_re", 96, 6, 6, INT_MAX, true, false },
-	{ "x722", 48, 3, 1, INT_MAX, false, true },
-	/* The least of everything, yet with windows, so that READ and WRITE meet the limits too. */
-	{ "meagre", 0, 3, 1, 31, true, true },
-	{ "small-cq", UINT32_MAX, INT_MAX, INT_MAX, 511, true, true },
-};
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-const struct profile *profile = profiles;
+static struct ibv_device *devices[8];
+
+const struct profile *profile;
 struct shim_counts counts;
 struct ibv_context_ops provider;
 
@@ -68,14 +60,31 @@ void *real_function(const char *name)
 	return function;
 }
 
+/* librdmacm goes by this too, and disconnects as it would on iWARP. */
+static void set_transport(struct ibv_device *device)
+{
+	device->transport_type = profile->quirks & IWARP ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
+}
+
+static void adopt(struct ibv_device *device)
+{
+	size_t at = 0;
+
+	while (devices[at] && devices[at] != device) {
+		if (++at == sizeof(devices) / sizeof(*devices) - 1)
+			breach("there are too many devices");
+	}
+	devices[at] = device;
+	set_transport(device);
+}
+
 void shim_reset(const char *name)
 {
 	LOCKED;
 
-	for (profile = profiles; strcmp(profile->name, name) != 0;) {
-		if (++profile == profiles + sizeof(profiles) / sizeof(*profiles))
-			breach("no profile is named %s", name);
-	}
+	profile = profile_named(name);
+	for (struct ibv_device **device = devices; *device; device++)
+		set_transport(*device);
 	counts = (struct shim_counts){
 		.queue_pairs = counts.queue_pairs,
 		.completion_queues = counts.completion_queues,
@@ -88,8 +97,7 @@ __attribute__((constructor)) static void read_environment(void)
 {
 	const char *name = getenv("GYRE_TEST_DEVICE");
 
-	if (name)
-		shim_reset(name);
+	shim_reset(name ? name : "plain");
 }
 
 struct shim_counts shim_counts(void)
@@ -103,7 +111,7 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
 	LOCKED;
 
-	if (!profile->grants_windows || !provider.alloc_mw) {
+	if (!(profile->quirks & GRANTS_WINDOWS) || !provider.alloc_mw) {
 		errno = EOPNOTSUPP;
 		return NULL;
 	}
@@ -117,6 +125,9 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 static int dealloc_mw(struct ibv_mw *mw)
 {
 	LOCKED;
+
+	window_forget(mw);
+
 	int error = provider.dealloc_mw(mw);
 
 	counts.windows -= error == 0;
@@ -136,9 +147,11 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	context->ops.post_send = post_send;
 	context->ops.post_recv = post_recv;
 	context->ops.poll_cq = poll_cq;
+	context->ops.req_notify_cq = req_notify_cq;
 	context->ops.alloc_mw = alloc_mw;
 	context->ops.dealloc_mw = dealloc_mw;
 	events_attach(context);
+	adopt(context->device);
 	return context;
 }
 
@@ -152,7 +165,10 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 	device_attr->max_sge = MIN(device_attr->max_sge, profile->sge_max);
 	device_attr->max_sge_rd = MIN(device_attr->max_sge_rd, profile->read_sge_max);
 	device_attr->max_cqe = MIN(device_attr->max_cqe, profile->entries_max);
-	if (!profile->claims_windows)
+	device_attr->max_qp_rd_atom = MIN(device_attr->max_qp_rd_atom, profile->reads_max);
+	device_attr->max_qp_init_rd_atom =
+		MIN(device_attr->max_qp_init_rd_atom, profile->reads_max);
+	if (!(profile->quirks & CLAIMS_WINDOWS))
 		device_attr->device_cap_flags &= ~(unsigned)TYPE_2_CLAIMS;
 	return 0;
 }

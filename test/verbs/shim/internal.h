@@ -13,14 +13,26 @@
 /* Holds the shim's one lock until the end of the scope. */
 #define LOCKED __attribute__((cleanup(shim_unlock), unused)) bool locked = shim_lock()
 
+enum quirk {
+	CLAIMS_WINDOWS = 1 << 0,
+	GRANTS_WINDOWS = 1 << 1,
+	WINDOWS = CLAIMS_WINDOWS | GRANTS_WINDOWS,
+	BINDS_FAIL = 1 << 2,
+	GRANTS_ALL_INLINE = 1 << 3,    /* however little was asked for */
+	DISCARDS_COMPLETIONS = 1 << 4, /* of a queue pair that is destroyed */
+	REFUSES_IN_ERROR = 1 << 5,     /* work for a queue pair that has failed */
+	ARMS_IN_POLL = 1 << 6,
+	IWARP = 1 << 7,
+};
+
 struct profile {
 	const char *name;
 	uint32_t inline_max;
 	int sge_max;
 	int read_sge_max;
 	int entries_max; /* of a completion queue */
-	bool claims_windows;
-	bool grants_windows;
+	int reads_max;   /* under way on one queue pair */
+	unsigned quirks;
 };
 
 /* Under the lock. */
@@ -34,7 +46,16 @@ void shim_unlock(const bool *locked);
 void *real_function(const char *name);
 __attribute__((format(printf, 1, 2), noreturn)) void breach(const char *format, ...);
 
+/* profiles.c */
+const struct profile *profile_named(const char *name);
+
+/* windows.c, under the lock. */
+void window_follow(const struct ibv_context *context, const struct ibv_send_wr *wr);
+void window_forget(const struct ibv_mw *mw);
+
 /* queues.c */
+void note_server(const struct ibv_qp *qp); /* under the lock */
+int req_notify_cq(struct ibv_cq *cq, int solicited_only);
 int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad);
 int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad);
 int poll_cq(struct ibv_cq *cq, int max, struct ibv_wc *completions);

@@ -6,14 +6,17 @@
 
 #include "internal.h"
 
-#define SENDS_MAX 1024U
-#define PROBE_ID  UINT64_MAX
+#define SENDS_MAX   1024U
+#define MESSAGE_MAX (1U << 30)
+#define PROBE_ID    UINT64_MAX
 
 struct record {
 	struct ibv_qp *qp;
 	struct ibv_qp_cap cap;
 	enum side side;
 	bool loses_completions;
+	bool has_received;
+	uint32_t receives;
 	enum ibv_wc_status status;
 	/* Places in the send queue, which as on mlx5 only a polled completion frees. */
 	uint32_t taken, freed;
@@ -21,8 +24,10 @@ struct record {
 	LIST_ENTRY(record) entry;
 };
 
-/* The cq_context of a completion queue that yields nothing. Gyre has no use for that field. */
-static char dead;
+/* Marks in a completion queue's cq_context, for which Gyre has no use. */
+static char dead;   /* it yields nothing */
+static char faulty; /* its next completion is lost, and that poll fails */
+static char to_arm;
 
 static LIST_HEAD(, record) records;
 static int probe_status;
@@ -77,6 +82,8 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
 		errno = EINVAL;
 		return -1;
 	}
+	if (profile->quirks & GRANTS_ALL_INLINE)
+		qp_init_attr->cap.max_inline_data = cap.max_inline_data = profile->inline_max;
 	if (REAL(rdma_create_qp)(id, pd, qp_init_attr) != 0)
 		return -1;
 
@@ -90,17 +97,15 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
 	*record = (struct record){ .qp = id->qp, .cap = cap, .side = CLIENT };
 	LIST_INSERT_HEAD(&records, record, entry);
 	counts.queue_pairs++;
+	counts.latest_inline = cap.max_inline_data;
 	check_promises(id->qp->send_cq);
 	check_promises(id->qp->recv_cq);
 	return 0;
 }
 
-int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
+void note_server(const struct ibv_qp *qp)
 {
-	LOCKED;
-
-	must_find(id->qp)->side = SERVER;
-	return REAL(rdma_accept)(id, conn_param);
+	must_find(qp)->side = SERVER;
 }
 
 /* rdma_destroy_qp() comes here, and would swallow an error. */
@@ -135,14 +140,17 @@ static uint64_t check_entries(const struct ibv_sge *entries, int count, int max)
 	return bytes;
 }
 
-static void note_bind(const struct ibv_send_wr *wr)
+static void check_iwarp(const struct record *record, const struct ibv_send_wr *wr)
 {
-	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+	if (record->side == SERVER && !record->has_received)
+		breach("on iWARP the connecting side must send first");
+	if (wr->opcode == IBV_WR_RDMA_READ)
+		breach("on iWARP a READ needs its local buffer open to the peer");
+}
 
-	if (info->length == 0)
-		breach("a window has no length");
-	counts.latest_window =
-		(struct target){ (uint8_t *)(uintptr_t)info->addr, info->length, wr->bind_mw.rkey };
+static bool refuses(const struct ibv_qp *qp)
+{
+	return (profile->quirks & REFUSES_IN_ERROR) && qp->state == IBV_QPS_ERR;
 }
 
 static void check_send(struct record *record, const struct ibv_send_wr *wr)
@@ -153,6 +161,10 @@ static void check_send(struct record *record, const struct ibv_send_wr *wr)
 		check_entries(wr->sg_list, wr->num_sge, profile->read_sge_max);
 	if ((wr->send_flags & IBV_SEND_INLINE) && bytes > record->cap.max_inline_data)
 		breach("%lu bytes are too many to go inline", (unsigned long)bytes);
+	if (bytes > MESSAGE_MAX)
+		breach("%lu bytes are too many for one message", (unsigned long)bytes);
+	if (profile->quirks & IWARP)
+		check_iwarp(record, wr);
 	if (record->taken - record->freed == record->cap.max_send_wr)
 		breach("the send queue is full until a completion has been polled");
 	if (wr->opcode >= IBV_WR_SEND_WITH_INV)
@@ -167,11 +179,15 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **
 	bool wrote = false;
 	bool replied = false;
 
+	*bad = list;
+	if (refuses(qp))
+		return EINVAL;
 	for (const struct ibv_send_wr *wr = list; wr; wr = wr->next) {
 		check_send(record, wr);
 		counts.posted[wr->opcode]++;
-		if (wr->opcode == IBV_WR_BIND_MW)
-			note_bind(wr);
+		window_follow(qp->context, wr);
+		if (wr->opcode == IBV_WR_BIND_MW && (profile->quirks & BINDS_FAIL))
+			record->status = IBV_WC_MW_BIND_ERR;
 		wrote |= wr->opcode == IBV_WR_RDMA_WRITE;
 		replied = wrote && wr->opcode == IBV_WR_SEND;
 	}
@@ -182,9 +198,16 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **
 int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
 {
 	LOCKED;
+	struct record *record = must_find(qp);
 
-	for (const struct ibv_recv_wr *wr = list; wr; wr = wr->next)
-		check_entries(wr->sg_list, wr->num_sge, (int)must_find(qp)->cap.max_recv_sge);
+	*bad = list;
+	if (refuses(qp))
+		return EINVAL;
+	for (const struct ibv_recv_wr *wr = list; wr; wr = wr->next) {
+		check_entries(wr->sg_list, wr->num_sge, (int)record->cap.max_recv_sge);
+		if (record->receives++ == record->cap.max_recv_wr)
+			breach("the receive queue is full until a completion has been polled");
+	}
 	return provider.post_recv(qp, list, bad);
 }
 
@@ -208,8 +231,14 @@ static bool passes(const struct ibv_cq *cq, struct ibv_wc *completion)
 		counts.completions_lost++;
 		return false;
 	}
+	if (!record && (profile->quirks & DISCARDS_COMPLETIONS))
+		return false;
 	if (record && sent)
 		free_places(record);
+	if (record && !sent && completion->status == IBV_WC_SUCCESS) {
+		record->has_received = true;
+		record->receives--;
+	}
 	if (record && record->status != IBV_WC_SUCCESS)
 		completion->status = record->status;
 	/* After an error these mean nothing. */
@@ -218,12 +247,32 @@ static bool passes(const struct ibv_cq *cq, struct ibv_wc *completion)
 	return true;
 }
 
+int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+	LOCKED;
+
+	if (!(profile->quirks & ARMS_IN_POLL))
+		return provider.req_notify_cq(cq, solicited_only);
+	cq->cq_context = &to_arm;
+	return 0;
+}
+
 /* It returns fewer than `max` only if the queue is empty, as a provider does. */
 int poll_cq(struct ibv_cq *cq, int max, struct ibv_wc *completions)
 {
 	LOCKED;
 	int count = 0;
 
+	if (cq->cq_context == &to_arm) {
+		cq->cq_context = NULL;
+		provider.req_notify_cq(cq, 0);
+	}
+	if (cq->cq_context == &faulty) {
+		if (provider.poll_cq(cq, 1, completions) == 0)
+			return 0;
+		cq->cq_context = NULL;
+		return -EIO;
+	}
 	while (count < max && provider.poll_cq(cq, 1, &completions[count]) == 1)
 		count += passes(cq, &completions[count]);
 	return count;
@@ -253,6 +302,13 @@ void shim_kill_completion_queue(struct ibv_qp *qp)
 	LOCKED;
 
 	must_find(qp)->qp->send_cq->cq_context = &dead;
+}
+
+void shim_fail_poll(struct ibv_qp *qp)
+{
+	LOCKED;
+
+	must_find(qp)->qp->send_cq->cq_context = &faulty;
 }
 
 void shim_fail_completions(struct ibv_qp *qp, enum ibv_wc_status status)

@@ -3,9 +3,9 @@
 /*
  * Stands between Gyre and verbs, and does what Soft-RoCE never does: it has a NIC's limits, reports
  * faults, and loses completions. It also aborts the process on a breach of a contract that hardware
- * enforces: a zero-length entry, too many entries or inline bytes, a send queue filled beyond the
- * completions that were polled, a completion queue promised more than it holds, or a registration
- * with remote rights.
+ * enforces: a zero-length entry, too many entries, inline bytes or READs, a work queue filled
+ * beyond the completions that were polled, a completion queue promised more than it holds, an
+ * access outside a window, a rule of iWARP, or a registration with remote rights.
  *
  * Link it ahead of Gyre, or preload it and name a profile in GYRE_TEST_DEVICE.
  */
@@ -43,11 +43,12 @@ struct shim_counts {
 	unsigned overruns;
 	unsigned events_handled; /* of those that were raised */
 	uint64_t vectors;        /* a bit for each completion vector in use */
+	uint32_t latest_inline;  /* bytes that the newest queue pair was granted */
 	struct target latest_window;
 	struct target first_registration;
 };
 
-/* Clears the counts, and picks a profile of device.c for the runtimes that start from now on. */
+/* Clears the counts, and picks a profile of profiles.c for the runtimes that start from now on. */
 void shim_reset(const char *name);
 
 struct shim_counts shim_counts(void);
@@ -60,6 +61,9 @@ void shim_lose_completions(struct ibv_qp *qp);
 
 /* From now on its completion queue yields nothing at all, and no event says so. */
 void shim_kill_completion_queue(struct ibv_qp *qp);
+
+/* The poll that would yield its completion queue's next entry fails, and the entry is lost. */
+void shim_fail_poll(struct ibv_qp *qp);
 
 /* From now on its completions have this status. */
 void shim_fail_completions(struct ibv_qp *qp, enum ibv_wc_status status);
