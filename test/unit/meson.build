@@ -45,3 +45,7 @@ unit_programs = {
 foreach name, program : unit_programs
   test(name, program, suite: 'host', is_parallel: false, timeout: 180)
 endforeach
+
+# CI preloads it into every program of a sanitized run, the shell included.
+shared_module('few-drivers', 'support/few_drivers.c', override_options: ['b_sanitize=none'],
+  dependencies: cc.find_library('dl', required: false))
