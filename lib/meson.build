@@ -20,10 +20,12 @@ subdir('mem')
 subdir('reactor')
 subdir('transport')
 subdir('rpc')
+subdir('monitor')
 
 # Each layer uses only those after it.
 layers = []
 foreach name, sources : {
+  'monitor': monitor_sources,
   'rpc': rpc_sources,
   'transport': transport_sources + transport_real_sources,
   'reactor': reactor_sources,

@@ -42,6 +42,11 @@ struct gyre_opts {
 	 */
 	uint32_t receive_budget;
 	/*
+	 * Lets gyre-top look into the runtime and switch its reactors' modes, through a Unix socket
+	 * that answers only this user and root. Default true.
+	 */
+	bool monitor;
+	/*
 	 * The host's memory to make the pool of, so that its own devices can use every buffer:
 	 * `pool_bytes`, 4 KiB-aligned, and lent until gyre_stop() returns. `hugepages` then has no
 	 * effect. Default NULL: Gyre maps the pool.

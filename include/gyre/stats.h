@@ -3,12 +3,16 @@
 /*
  * Counters. A reactor keeps its own in plain memory, so read them on it; gyre_reactor_run() gets
  * there from elsewhere. Pass the size of the struct, which may grow.
+ *
+ * A walk shows each of some things to `fn`, in no set order, before it returns. `fn` only looks:
+ * it opens, closes, starts and answers nothing. The reactor does no other work meanwhile.
  */
 #ifndef GYRE_STATS_H
 #define GYRE_STATS_H
 
 #include <gyre/channel.h>
 #include <gyre/reactor.h>
+#include <gyre/server.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -33,6 +37,14 @@ struct gyre_pool_stats {
  */
 void gyre_pool_stats(struct gyre *gyre, struct gyre_pool_stats *stats, size_t size);
 
+/*
+ * Walks the runtime's reactors, the host's included. Any thread; it blocks briefly. `fn` runs on
+ * the control thread, which keeps the reactor in being, and must not wait for it: use
+ * gyre_reactor_post().
+ */
+void gyre_reactors(struct gyre *gyre, void (*fn)(struct gyre_reactor *reactor, void *arg),
+		   void *arg);
+
 struct gyre_reactor_stats {
 	enum gyre_mode mode;
 	int core; /* -1 if the host runs it */
@@ -54,6 +66,12 @@ struct gyre_reactor_stats {
 /* Reactor only. */
 int gyre_reactor_stats(struct gyre_reactor *reactor, struct gyre_reactor_stats *stats, size_t size);
 
+/* Walk its channels, and the servers of which it runs a shard. Reactor only. */
+int gyre_reactor_channels(struct gyre_reactor *reactor,
+			  void (*fn)(struct gyre_channel *channel, void *arg), void *arg);
+int gyre_reactor_servers(struct gyre_reactor *reactor,
+			 void (*fn)(struct gyre_server *server, void *arg), void *arg);
+
 struct gyre_channel_stats {
 	enum gyre_channel_state state;
 	uint32_t rail;         /* the index of the address in use, or last used */
@@ -72,12 +90,14 @@ struct gyre_channel_stats {
 	int shard;
 	int last_error;
 	char last_cause[512];
+	uint64_t id;         /* 48 random bits; its session at the server has the same */
+	const char *address; /* of the rail; good until the channel is freed */
 };
 
 /* Reactor only. */
 int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *stats, size_t size);
 
-/* What an unfinished call is waiting for. */
+/* What an unfinished call is waiting for, on either side. */
 enum gyre_wait {
 	GYRE_WAIT_LINK,    /* a link that is up */
 	GYRE_WAIT_SLOT,    /* a slot of the session */
@@ -87,14 +107,19 @@ enum gyre_wait {
 	GYRE_WAIT_HANDLER, /* the reply */
 };
 
+/* "link", "slot", "credit", "buffer", "wire" or "handler"; NULL for any other value. */
+const char *gyre_wait_name(enum gyre_wait wait);
+
 struct gyre_call_info {
-	gyre_call_id id;
+	gyre_call_id id; /* 0 at the server */
 	uint32_t method;
 	enum gyre_wait waiting_for;
+	/* At the server: since it arrived, its payload began to move, or its handler started. */
 	uint64_t age_ns;
+	const char *method_name; /* NULL at the client */
 };
 
-/* Shows each unfinished call to `fn`, before it returns. Reactor only. */
+/* Walks its unfinished calls. Reactor only. */
 int gyre_channel_calls(struct gyre_channel *channel,
 		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg);
 
@@ -115,13 +140,47 @@ struct gyre_shard_stats {
 int gyre_shard_stats(struct gyre_server *server, struct gyre_reactor *reactor,
 		     struct gyre_shard_stats *stats, size_t size);
 
+/* Walks that part's sessions, some of which on_open may not have seen. As gyre_shard_stats(). */
+int gyre_shard_sessions(struct gyre_server *server, struct gyre_reactor *reactor,
+			void (*fn)(struct gyre_session *session, void *arg), void *arg);
+
+enum gyre_session_state {
+	GYRE_SESSION_UP,
+	GYRE_SESSION_DOWN,  /* it has no link, and waits for the client to come back */
+	GYRE_SESSION_ENDED, /* it waits for its last requests */
+};
+
+struct gyre_session_stats {
+	enum gyre_session_state state;
+	uint32_t slots;
+	uint64_t id;           /* that of its channel, which the client chooses */
+	const char *transport; /* of its latest link, whose peer is gyre_session_peer() */
+	uint32_t in_flight;    /* calls whose reply has not been sent */
+	uint32_t credits;      /* frames that an RDMA link may send now */
+	uint64_t reconnects;   /* links that came up after the first */
+	int last_error;        /* with which it last lost a link, or 0 */
+	char last_cause[512];
+};
+
+/* Reactor only. */
+int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *stats, size_t size);
+
+/* Walks the calls that `in_flight` counts. Reactor only. */
+int gyre_session_calls(struct gyre_session *session,
+		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg);
+
+/* Walks the server's methods. `name` is good until the server is freed. Any thread. */
+void gyre_server_methods(const struct gyre_server *server,
+			 void (*fn)(uint32_t method, const char *name, void *arg), void *arg);
+
 #define GYRE_LATENCY_BUCKETS 32
 
 struct gyre_method_stats {
 	uint64_t calls;
 	uint64_t errors; /* answers with a status other than 0, or that came too late */
 	/*
-	 * From handler to reply. Bucket i counts times below 2^(i + 6) ns that no lower one does.
+	 * From handler to reply. Bucket i counts times below 2^(i + 6) ns that no lower one does,
+	 * and the last has all the rest.
 	 */
 	uint64_t latency[GYRE_LATENCY_BUCKETS];
 	uint64_t latency_sum_ns;

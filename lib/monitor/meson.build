@@ -1,1 +1,1 @@
-monitor_sources = files('record.c')
+monitor_sources = files('describe.c', 'look.c', 'monitor.c', 'reader.c', 'record.c', 'survey.c')

@@ -74,7 +74,7 @@ static int withdraw(void *arg)
 
 	regions_remove_reader(&reactor->gyre->regions, reactor->index);
 	pool_cache_leave(&reactor->cache);
-	reactor->gyre->reactors[reactor->index] = NULL;
+	runtime_remove_reactor(reactor);
 	return 0;
 }
 

@@ -21,6 +21,7 @@ void gyre_opts_init(struct gyre_opts *opts, size_t size)
 		.small_percent = 25,
 		.eager_bytes = PAGE_BYTES,
 		.receive_budget = 256,
+		.monitor = true,
 	};
 
 	gyre_reactor_opts_init(&defaults.reactor, sizeof(defaults.reactor));
@@ -138,11 +139,6 @@ int runtime_start(const struct gyre_opts *given, struct gyre **result)
 	return error;
 }
 
-int gyre_start(const struct gyre_opts *opts, struct gyre **gyre)
-{
-	return runtime_start(opts, gyre);
-}
-
 static int quiesce_services(void *arg)
 {
 	struct gyre *gyre = arg;
@@ -200,6 +196,29 @@ unsigned gyre_reactor_count(const struct gyre *gyre)
 struct gyre_reactor *gyre_reactor_at(const struct gyre *gyre, unsigned index)
 {
 	return index < gyre->own_reactors ? gyre->reactors[index] : NULL;
+}
+
+struct roll_call {
+	struct gyre *gyre;
+	void (*fn)(struct gyre_reactor *reactor, void *arg);
+	void *arg;
+};
+
+static int call_the_roll(void *arg)
+{
+	const struct roll_call *roll = arg;
+
+	for (unsigned i = 0; i < REACTORS_MAX; i++) {
+		if (roll->gyre->reactors[i])
+			roll->fn(roll->gyre->reactors[i], roll->arg);
+	}
+	return 0;
+}
+
+void gyre_reactors(struct gyre *gyre, void (*fn)(struct gyre_reactor *reactor, void *arg),
+		   void *arg)
+{
+	control_call(gyre->control, call_the_roll, &(struct roll_call){ gyre, fn, arg });
 }
 
 struct service *runtime_find_service(struct gyre *gyre, const void *kind)

@@ -15,7 +15,7 @@
 
 /* What an upper layer keeps on the control thread until the runtime stops. */
 struct service {
-	const void *kind;                      /* by which its owner finds it again */
+	const void *kind;                      /* by which to find it; NULL for a server */
 	void (*quiesce)(struct service *self); /* before the reactors drain; may be NULL */
 	void (*destroy)(struct service *self); /* after they are gone */
 	/* A reactor has run its last turn, and drops the jobs that it still has. May be NULL. */

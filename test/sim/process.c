@@ -84,7 +84,7 @@ static struct gyre *take_runtime(size_t pool_bytes, uint32_t eager_bytes)
 	opts.hugepages = GYRE_HUGEPAGES_NEVER;
 	opts.pool_bytes = pool_bytes;
 	opts.eager_bytes = eager_bytes;
-	must(gyre_start(&opts, &gyre));
+	must(runtime_start(&opts, &gyre));
 	return gyre;
 }
 

@@ -1,9 +1,31 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* A channel's counters, and what each of its calls is waiting for. */
+#include "rpc/stats.h"
 #include "env/clock.h"
 #include "env/sized.h"
 #include "rpc/client/channel.h"
+
+struct gyre_channel *tenant_channel(struct tenant *tenant)
+{
+	return tenant->stage == DRAIN_CHANNELS ? container_of(tenant, struct gyre_channel, tenant)
+					       : NULL;
+}
+
+int gyre_reactor_channels(struct gyre_reactor *reactor,
+			  void (*fn)(struct gyre_channel *channel, void *arg), void *arg)
+{
+	int error = reactor_check(reactor);
+	struct tenant *tenant;
+
+	if (error)
+		return error;
+	LIST_FOREACH(tenant, &reactor->drain.residents, entry) {
+		if (tenant_channel(tenant))
+			fn(tenant_channel(tenant), arg);
+	}
+	return 0;
+}
 
 int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *stats, size_t size)
 {
@@ -23,8 +45,19 @@ int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *
 	now.eager_bytes = channel->terms.eager_bytes;
 	now.max_payload = channel->terms.max_payload;
 	now.shard = channel->session.home;
+	now.id = link_id(&channel->id);
+	now.address = channel->rail->address.text;
 	sized_export(stats, size, &now, sizeof(now));
 	return 0;
+}
+
+const char *gyre_wait_name(enum gyre_wait wait)
+{
+	static const char *const names[] = {
+		"link", "slot", "credit", "buffer", "wire", "handler"
+	};
+
+	return (unsigned)wait < RTE_DIM(names) ? names[wait] : NULL;
 }
 
 static enum gyre_wait waiting_for(const struct call *call)

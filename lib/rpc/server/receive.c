@@ -136,8 +136,11 @@ static inline void start_call(struct gyre_session *session, struct server_slot *
 	reactor_timer_by(session->reactor, &session->expiry, slot->expires);
 	if (likely(!request))
 		request = room_admit(slot);
-	if (unlikely(!request))
+	if (unlikely(!request)) {
+		slot->method = method->number;
+		slot->arrived = session->reactor->now;
 		return;
+	}
 	request->deadline = slot->expires - waited;
 	request_start(request, method, message);
 }

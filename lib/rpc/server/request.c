@@ -12,12 +12,14 @@
 
 static void note_latency(const struct gyre_request *request, uint64_t now)
 {
-	uint64_t units = (now - MIN(request->started, now)) >> LATENCY_SHIFT;
+	uint64_t took = now - MIN(request->started, now);
+	uint64_t units = took >> LATENCY_SHIFT;
 	unsigned bucket = units ? 64U - (unsigned)__builtin_clzll(units) : 0;
-	struct shard *shard = request->session->shard;
+	struct gyre_method_stats *stats =
+		&request->session->shard->method_stats[request->method->index];
 
-	shard->method_stats[request->method->index]
-		.latency[MIN(bucket, GYRE_LATENCY_BUCKETS - 1)]++;
+	stats->latency[MIN(bucket, GYRE_LATENCY_BUCKETS - 1)]++;
+	stats->latency_sum_ns += took;
 }
 
 static void report_slow(struct shard *shard, const struct method *method, uint64_t took)
@@ -124,6 +126,7 @@ void request_start(struct gyre_request *request, const struct method *method,
 			request_end(request, -EBADMSG);
 	} else if (!method->own_memory) {
 		request->state = REQUEST_RECEIVING;
+		request->started = request->session->reactor->now;
 		request_begin_transfer(request);
 	} else if (args_checksum_holds(request, message->extension)) {
 		run_handler(request);

@@ -276,6 +276,7 @@ static int do_start(void *arg)
 	struct gyre *gyre = server->gyre;
 	int error = do_set_keys(errand);
 
+	server->number = gyre->servers_made++;
 	server->service = (struct service){ .quiesce = stop_listening, .destroy = server_free };
 	LIST_INSERT_HEAD(&gyre->services, &server->service, entry);
 	for (unsigned i = 0; i < gyre->own_reactors && !server->opts.manual_join && !error; i++)

@@ -69,6 +69,7 @@ struct gyre_server {
 	struct method *methods;
 	struct method_set idempotent;
 	uint64_t incarnation;
+	uint32_t number;       /* among the runtime's servers */
 	uint32_t share[TIERS]; /* the buffers that one session may hold in one class */
 	uint8_t greeting[GYRE_GREETING_MAX];
 
@@ -175,6 +176,9 @@ struct server_slot {
 	bool ran;               /* a handler has, for this sequence number */
 	enum message_type owed; /* WAIT, INVITE, LET_GO or FAILURE; or 0 */
 	struct need need;
+	/* For the statistics, and set only for a call whose handler cannot start at once. */
+	uint16_t method;
+	uint64_t arrived;
 	struct gyre_session *session;
 	TAILQ_ENTRY(server_slot) owing;
 	TAILQ_ENTRY(server_slot) waiting;
@@ -217,6 +221,10 @@ struct gyre_session {
 	uint32_t welcome_flags;
 	LIST_ENTRY(gyre_session) entry;
 	LIST_ENTRY(gyre_session) bucket;
+	const struct transport *transport; /* of its latest link */
+	uint64_t reconnects;
+	int link_error; /* why it last lost a link */
+	char link_cause[CAUSE_MAX];
 	char peer[GYRE_ADDRESS_MAX];
 	struct server_slot slots[];
 };

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* A session: what a server keeps of one channel across its links. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "env/log.h"
@@ -110,6 +111,8 @@ static void lost(struct link *link, int error, const char *cause)
 
 	let_go_of_link(session);
 	await_farewell(session);
+	session->link_error = error;
+	snprintf(session->link_cause, sizeof(session->link_cause), "%s", cause);
 	if (log_due(&shard->lost_logged_at, session->reactor->now))
 		log_line(GYRE_LOG_NOTICE, "%s: the link is lost: %s", session->peer, cause);
 }
@@ -171,6 +174,8 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 	link->events = &events;
 	link->owner = session;
 	session->link = link;
+	session->transport = link->transport;
+	session->reconnects += resumed;
 	session->epoch = epoch;
 	session->heard = true;
 	session->owes_welcome = true;

@@ -1,8 +1,45 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* What a server shows of itself. */
+#include "rpc/stats.h"
+
+#include "env/clock.h"
 #include "env/sized.h"
 #include "rpc/server/server.h"
+
+static_assert(METHOD_NAME_MAX <= METHOD_NAME_BYTES, "a copy holds a whole name");
+
+struct shard *tenant_shard(struct tenant *tenant)
+{
+	return tenant->stage == DRAIN_SERVERS || tenant->stage == DRAIN_ABANDON
+		       ? container_of(tenant, struct shard, tenant)
+		       : NULL;
+}
+
+struct shard_name shard_name(const struct shard *shard)
+{
+	return (struct shard_name){
+		.server = shard->server,
+		.server_number = shard->server->number,
+		.number = shard->number,
+		.draining = shard->state != SHARD_SERVING,
+	};
+}
+
+int gyre_reactor_servers(struct gyre_reactor *reactor,
+			 void (*fn)(struct gyre_server *server, void *arg), void *arg)
+{
+	int error = reactor_check(reactor);
+	struct tenant *tenant;
+
+	if (error)
+		return error;
+	LIST_FOREACH(tenant, &reactor->drain.residents, entry) {
+		if (tenant_shard(tenant))
+			fn(tenant_shard(tenant)->server, arg);
+	}
+	return 0;
+}
 
 static int own_shard(struct gyre_server *server, struct gyre_reactor *reactor, struct shard **shard)
 {
@@ -38,4 +75,191 @@ int gyre_method_stats(struct gyre_server *server, struct gyre_reactor *reactor, 
 	sized_export(stats, size, &shard->method_stats[server->by_number[method]->index],
 		     sizeof(struct gyre_method_stats));
 	return 0;
+}
+
+void gyre_server_methods(const struct gyre_server *server,
+			 void (*fn)(uint32_t method, const char *name, void *arg), void *arg)
+{
+	for (size_t i = 0; i < server->opts.method_count; i++)
+		fn(server->methods[i].number, server->methods[i].name, arg);
+}
+
+const char *server_method_name(const struct gyre_server *server, uint32_t method)
+{
+	return server->by_number[method] ? server->by_number[method]->name : NULL;
+}
+
+bool shard_sessions_part(struct shard *shard, unsigned part,
+			 void (*fn)(struct gyre_session *session, void *arg), void *arg)
+{
+	struct gyre_session *session;
+
+	if (part >= SESSION_BUCKETS || LIST_EMPTY(&shard->sessions))
+		return false;
+	LIST_FOREACH(session, &shard->buckets[part], bucket)
+		fn(session, arg);
+	return true;
+}
+
+int gyre_shard_sessions(struct gyre_server *server, struct gyre_reactor *reactor,
+			void (*fn)(struct gyre_session *session, void *arg), void *arg)
+{
+	struct gyre_session *session;
+	struct shard *shard;
+	int error = own_shard(server, reactor, &shard);
+
+	if (error)
+		return error;
+	LIST_FOREACH(session, &shard->sessions, entry)
+		fn(session, arg);
+	return 0;
+}
+
+static enum gyre_wait waiting_for(const struct gyre_request *request)
+{
+	const struct gyre_session *session = request->session;
+
+	if (request->state == REQUEST_RUNNING)
+		return GYRE_WAIT_HANDLER;
+	if (!session->link && request->state != REQUEST_ENDING)
+		return GYRE_WAIT_LINK;
+	return request->queue == &session->replies ? GYRE_WAIT_CREDIT : GYRE_WAIT_WIRE;
+}
+
+/* Whether the slot has a call in flight. */
+static bool describe_slot(const struct server_slot *slot, uint64_t now, struct gyre_call_info *info)
+{
+	const struct gyre_request *request = slot->request;
+
+	if (request ? request->state == REQUEST_KEPT : slot->state != SLOT_WAITING)
+		return false;
+
+	bool started = request && request->state != REQUEST_INVITED;
+	uint64_t since = started ? request->started : slot->arrived;
+
+	*info = (struct gyre_call_info){
+		.method = started ? request->method->number : slot->method,
+		.waiting_for = request ? waiting_for(request) : GYRE_WAIT_BUFFER,
+		.age_ns = MAX(now, since) - since,
+	};
+	info->method_name = server_method_name(slot->session->shard->server, info->method);
+	return true;
+}
+
+/* Most sessions are idle, and their slots are long out of the cache. */
+static bool is_idle(const struct gyre_session *session)
+{
+	for (unsigned i = 0; i < LANES; i++) {
+		if (!TAILQ_EMPTY(&session->lanes[i].waiting))
+			return false;
+	}
+	return session->requests == 0;
+}
+
+int gyre_session_calls(struct gyre_session *session,
+		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg)
+{
+	int error = reactor_check(session->reactor);
+
+	if (error || is_idle(session))
+		return error;
+
+	uint64_t now = clock_now();
+	struct gyre_call_info info;
+
+	for (uint32_t i = 0; i < session->terms.slots; i++) {
+		if (describe_slot(&session->slots[i], now, &info))
+			fn(&info, arg);
+	}
+	return 0;
+}
+
+static void count_call(const struct gyre_call_info *call, void *count)
+{
+	++*(uint32_t *)count;
+}
+
+int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *stats, size_t size)
+{
+	struct gyre_session_stats now = { 0 };
+	int error = gyre_session_calls(session, count_call, &now.in_flight);
+
+	if (error)
+		return error;
+	now.state = session->state != SESSION_ALIVE ? GYRE_SESSION_ENDED
+		    : session->link                 ? GYRE_SESSION_UP
+						    : GYRE_SESSION_DOWN;
+	now.slots = session->terms.slots;
+	now.id = link_id(&session->channel);
+	now.transport = session->transport ? session->transport->scheme : "";
+	now.credits = session->link ? session->link->credits : 0;
+	now.reconnects = session->reconnects;
+	now.last_error = session->link_error;
+	memcpy(now.last_cause, session->link_cause, sizeof(now.last_cause));
+	sized_export(stats, size, &now, sizeof(now));
+	return 0;
+}
+
+static struct gyre_server *server_of(struct service *service)
+{
+	return service->kind ? NULL : container_of(service, struct gyre_server, service);
+}
+
+void servers_describe(struct gyre *gyre, void (*fn)(const struct server_info *server, void *arg),
+		      void *arg)
+{
+	struct service *service;
+
+	LIST_FOREACH(service, &gyre->services, entry) {
+		const struct gyre_server *server = server_of(service);
+		const struct listener *listener;
+
+		if (!server)
+			continue;
+
+		struct server_info info = { .number = server->number, .closing = server->closing };
+
+		LIST_FOREACH(listener, &server->listeners, entry) {
+			if (info.address_count < RTE_DIM(info.addresses))
+				info.addresses[info.address_count++] = listener->address.text;
+		}
+		fn(&info, arg);
+	}
+}
+
+PEEKS static const char *running_handler(const struct shard *shard)
+{
+	const struct gyre_server *server = shard->server;
+
+	for (const struct shard_class *set = shard->classes; set < shard->classes + GYRE_CLASSES;
+	     set++) {
+		for (uint32_t i = 0, used = peek(set->used); i < used; i++) {
+			if (!peek(set->requests[i].is.in_handler))
+				continue;
+
+			uintptr_t method = (uintptr_t)peek(set->requests[i].method);
+			size_t index =
+				(method - (uintptr_t)server->methods) / sizeof(struct method);
+
+			if (index < server->opts.method_count)
+				return server->methods[index].name;
+		}
+	}
+	return NULL;
+}
+
+/* Shards are freed on the control thread, so none goes away meanwhile. */
+const char *servers_peek_handler(const struct gyre_reactor *reactor)
+{
+	struct service *service;
+
+	LIST_FOREACH(service, &reactor->gyre->services, entry) {
+		struct gyre_server *server = server_of(service);
+		struct shard *shard = server ? server->by_reactor[reactor->index] : NULL;
+		const char *name = shard ? running_handler(shard) : NULL;
+
+		if (name)
+			return name;
+	}
+	return NULL;
 }

@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The monitor's records. Their keys are gyre-top's too: add to them, and never change one. */
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "env/clock.h"
+#include "monitor/monitor.h"
+#include "monitor/record.h"
+
+/* A member of a struct, under its own name. */
+#define record_member(out, stats, member) record_number(out, #member, (int64_t)(stats)->member)
+
+void describe_greeting(FILE *out, const struct monitor *monitor)
+{
+	record_begin(out, "hello");
+	record_number(out, "protocol", PROTOCOL);
+	record_text(out, "version", gyre_version());
+	record_text(out, "name", program_invocation_short_name);
+	record_number(out, "runtime", monitor->number);
+	record_end(out);
+}
+
+void describe_error(FILE *out, int error, const char *cause)
+{
+	record_begin(out, "error");
+	record_number(out, "error", error);
+	record_text(out, "cause", cause);
+	record_end(out);
+}
+
+static void describe_pool(FILE *out, const char *size, const struct gyre_pool_class_stats *stats,
+			  bool hugepages)
+{
+	record_begin(out, "pool");
+	record_text(out, "size", size);
+	record_flag(out, "hugepages", hugepages);
+	record_member(out, stats, buffer_bytes);
+	record_member(out, stats, total);
+	record_member(out, stats, free);
+	record_member(out, stats, application);
+	record_end(out);
+}
+
+static void describe_server(const struct server_info *server, void *out)
+{
+	record_begin(out, "server");
+	record_number(out, "server", server->number);
+	record_flag(out, "closing", server->closing);
+	record_texts(out, "addresses", server->addresses, server->address_count);
+	record_end(out);
+}
+
+void describe_runtime(FILE *out, struct gyre *gyre)
+{
+	struct gyre_pool_stats pool;
+
+	gyre_pool_stats(gyre, &pool, sizeof(pool));
+	describe_pool(out, "small", &pool.small, pool.hugepages);
+	describe_pool(out, "large", &pool.large, pool.hugepages);
+	servers_describe(gyre, describe_server, out);
+}
+
+static void begin_on(FILE *out, const char *type, const struct gyre_reactor *reactor)
+{
+	record_begin(out, type);
+	record_number(out, "reactor", reactor->index);
+}
+
+static void describe_shard(FILE *out, const struct shard_note *shard)
+{
+	record_number(out, "server", shard->name.server_number);
+	record_number(out, "shard", shard->name.number);
+	record_flag(out, "draining", shard->name.draining);
+	record_member(out, &shard->stats, sessions);
+	record_member(out, &shard->stats, requests);
+	record_member(out, &shard->stats, held);
+	record_member(out, &shard->stats, kept);
+	record_member(out, &shard->stats, waiting);
+	record_member(out, &shard->stats, held_bytes);
+	record_member(out, &shard->stats, duplicates);
+	record_member(out, &shard->stats, deferred);
+	record_member(out, &shard->stats, expired);
+	record_member(out, &shard->stats, slow_handlers);
+}
+
+static void describe_method(FILE *out, const struct method_note *method)
+{
+	record_member(out, method, server);
+	record_member(out, method, method);
+	record_text(out, "name", method->name);
+	record_member(out, &method->stats, calls);
+	record_member(out, &method->stats, errors);
+	record_member(out, &method->stats, latency_sum_ns);
+	record_numbers(out, "latency", method->stats.latency, GYRE_LATENCY_BUCKETS);
+}
+
+/* The keys that a link and its calls share. */
+static void name_link(FILE *out, const struct link_note *link)
+{
+	char id[17];
+
+	snprintf(id, sizeof(id), "%012" PRIx64,
+		 link->at_server ? link->session.id : link->channel.id);
+	record_text(out, "side", link->at_server ? "server" : "client");
+	if (link->at_server)
+		record_member(out, link, server);
+	record_text(out, "link", id);
+	record_text(out, "peer", link->peer);
+}
+
+static void describe_channel(FILE *out, const struct gyre_channel_stats *stats)
+{
+	static const char *const states[] = { "connecting", "up", "down", "closing" };
+
+	record_text(out, "state", states[stats->state]);
+	record_text(out, "transport", stats->transport);
+	record_member(out, stats, in_flight);
+	record_member(out, stats, credits);
+	record_member(out, stats, slots);
+	record_member(out, stats, reconnects);
+	record_member(out, stats, last_error);
+	record_text(out, "last_cause", stats->last_cause);
+	record_member(out, stats, rail);
+	record_member(out, stats, shard);
+	record_member(out, stats, calls);
+	record_member(out, stats, errors);
+	record_member(out, stats, resent);
+}
+
+static void describe_session(FILE *out, const struct gyre_session_stats *stats)
+{
+	static const char *const states[] = { "up", "down", "ended" };
+
+	record_text(out, "state", states[stats->state]);
+	record_text(out, "transport", stats->transport);
+	record_member(out, stats, in_flight);
+	record_member(out, stats, credits);
+	record_member(out, stats, slots);
+	record_member(out, stats, reconnects);
+	record_member(out, stats, last_error);
+	record_text(out, "last_cause", stats->last_cause);
+}
+
+static void describe_link(FILE *out, const struct link_note *link)
+{
+	name_link(out, link);
+	if (link->at_server)
+		describe_session(out, &link->session);
+	else
+		describe_channel(out, &link->channel);
+}
+
+static void describe_call(FILE *out, const struct link_note *link, const struct call_note *call)
+{
+	assert(link);
+	name_link(out, link);
+	record_member(out, call, method);
+	record_text(out, "waiting_for", gyre_wait_name(call->waiting_for));
+	record_member(out, call, age_ns);
+}
+
+void describe_notes(FILE *out, const struct survey *survey)
+{
+	static const char *const types[] = { "shard", "method", "link", "call" };
+	const struct link_note *link = NULL;
+
+	for (size_t at = 0; at < survey->used;) {
+		const void *note = survey->notes + at;
+		const struct note *head = note;
+
+		begin_on(out, types[head->kind], survey->reactor);
+		switch (head->kind) {
+		case NOTE_SHARD:
+			describe_shard(out, note);
+			break;
+		case NOTE_METHOD:
+			describe_method(out, note);
+			break;
+		case NOTE_LINK:
+			link = note;
+			describe_link(out, link);
+			break;
+		case NOTE_CALL:
+			describe_call(out, link, note);
+			break;
+		}
+		record_end(out);
+		at += head->bytes;
+	}
+}
+
+static void begin_reactor(FILE *out, const struct gyre_reactor *reactor, const char *state,
+			  uint64_t delay_ns)
+{
+	begin_on(out, "reactor", reactor);
+	record_member(out, reactor, core);
+	record_text(out, "mode", gyre_mode_name(gyre_reactor_mode(reactor)));
+	record_text(out, "state", state);
+	record_number(out, "delay_ns", (int64_t)delay_ns);
+}
+
+void describe_reactor(FILE *out, const struct survey *survey, uint64_t delay_ns)
+{
+	const struct gyre_reactor_stats *stats = &survey->stats;
+
+	begin_reactor(out, survey->reactor, survey->finished ? "running" : "slow", delay_ns);
+	record_flag(out, "complete", survey->finished && !survey->overflowed);
+	record_member(out, stats, age_ns);
+	record_member(out, stats, busy_ns);
+	record_member(out, stats, turns);
+	record_member(out, stats, sleeps);
+	record_member(out, stats, messages);
+	record_member(out, stats, links);
+	record_member(out, stats, extra_receives);
+	record_member(out, stats, doorbells);
+	record_member(out, stats, signalled);
+	record_member(out, stats, direct_bytes);
+	record_member(out, stats, copied_bytes);
+	record_end(out);
+}
+
+/* Whether it is inside a turn, and when it last read its clock. */
+PEEKS static bool peek_turn(const struct gyre_reactor *reactor, uint64_t *moved_at)
+{
+	*moved_at = peek(reactor->now);
+	return peek(reactor->in_turn);
+}
+
+void describe_stall(FILE *out, const struct gyre_reactor *reactor, uint64_t delay_ns)
+{
+	uint64_t moved_at;
+	bool held = peek_turn(reactor, &moved_at);
+	bool unpolled = !held && reactor->core < 0;
+	uint64_t now = clock_now();
+
+	/* Otherwise its own thread has been woken, and gets no processor. */
+	if (held || unpolled)
+		delay_ns = MAX(delay_ns, now - MIN(moved_at, now));
+	begin_reactor(out, reactor, held ? "held" : unpolled ? "unpolled" : "slow", delay_ns);
+	record_flag(out, "complete", false);
+	if (held)
+		record_text(out, "handler", servers_peek_handler(reactor));
+	record_end(out);
+}

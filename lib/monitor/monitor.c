@@ -1,0 +1,144 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Starting a runtime with its monitor; the monitor's socket, and who may use it. */
+#include "monitor/monitor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "env/log.h"
+#include "env/random.h"
+
+#define BACKLOG  64
+#define PAUSE_NS (100 * GYRE_MSEC)
+
+static const char kind[] = "monitor";
+
+/* An abstract socket has no permissions, so the kernel is asked who has connected. */
+static bool may_look(int socket)
+{
+	static const char refusal[] =
+		"{\"type\":\"error\",\"error\":-13,\"cause\":"
+		"\"it belongs to another user; look as that user, or as root\"}\n";
+	struct ucred who;
+
+	static_assert(EACCES == 13, "the refusal has the right number");
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){ sizeof(who) }) == 0 &&
+	    (who.uid == geteuid() || who.uid == 0))
+		return true;
+	send(socket, refusal, strlen(refusal), MSG_NOSIGNAL);
+	return false;
+}
+
+static void accept_one(struct watch *watch)
+{
+	struct monitor *monitor = container_of(watch, struct monitor, watch);
+	int socket = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	if (socket < 0 && errno != EAGAIN) {
+		/* Out of descriptors, say. The socket stays readable, so it must not be watched. */
+		control_watch(monitor->gyre->control, watch, 0);
+		control_timer(monitor->gyre->control, &monitor->pause, PAUSE_NS);
+	}
+	if (socket < 0)
+		return;
+	if (!may_look(socket)) {
+		close(socket);
+		return;
+	}
+	if (monitor->reader_count == READERS_MAX)
+		reader_end(TAILQ_FIRST(&monitor->readers));
+	reader_start(monitor, socket);
+}
+
+static void resume_accepting(struct timer *timer)
+{
+	struct monitor *monitor = container_of(timer, struct monitor, pause);
+
+	if (control_watch(monitor->gyre->control, &monitor->watch, EPOLLIN) != 0)
+		control_timer(monitor->gyre->control, timer, PAUSE_NS);
+}
+
+/*
+ * An abstract name goes with its process, however that ends. The random part keeps another user
+ * from taking it first, and tells apart containers that have the same process ids.
+ */
+static int open_socket(struct monitor *monitor)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	uint64_t chance;
+
+	random_fill(&chance, sizeof(chance));
+
+	int length = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1,
+			      "gyre-monitor/%d/%u/%016" PRIx64, getpid(), monitor->number, chance);
+	socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + (socklen_t)length;
+	int fd = monitor->watch.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd < 0 || bind(fd, (struct sockaddr *)&name, size) != 0 || listen(fd, BACKLOG) != 0)
+		return fail_errno("cannot listen on a Unix socket");
+	return control_watch(monitor->gyre->control, &monitor->watch, EPOLLIN);
+}
+
+static void forget(struct service *service, struct gyre_reactor *reactor)
+{
+	looks_forget(container_of(service, struct monitor, service), reactor);
+}
+
+/* The reactors are gone by now, and their probes with them. So a drain can still be watched. */
+static void destroy(struct service *service)
+{
+	struct monitor *monitor = container_of(service, struct monitor, service);
+
+	for (struct reader *next, *reader = TAILQ_FIRST(&monitor->readers); reader; reader = next) {
+		next = TAILQ_NEXT(reader, entry);
+		reader_end(reader);
+	}
+	control_timer(monitor->gyre->control, &monitor->pause, NEVER);
+	if (monitor->watch.fd >= 0) {
+		control_watch(monitor->gyre->control, &monitor->watch, 0);
+		shutdown(monitor->watch.fd, SHUT_RDWR); /* a forked child may have the socket too */
+		close(monitor->watch.fd);
+	}
+	free(monitor);
+}
+
+static int monitor_start(void *arg)
+{
+	static atomic_uint started;
+	struct monitor *monitor = malloc(sizeof(*monitor));
+
+	if (!monitor)
+		return fail_errno("cannot allocate a monitor");
+	*monitor = (struct monitor){
+		.service = { .kind = kind, .destroy = destroy, .forget = forget },
+		.gyre = arg,
+		.number = started++,
+		.watch.ready = accept_one,
+	};
+	timer_init(&monitor->pause, resume_accepting);
+	TAILQ_INIT(&monitor->readers);
+
+	int error = open_socket(monitor);
+
+	if (error)
+		destroy(&monitor->service);
+	else
+		LIST_INSERT_HEAD(&monitor->gyre->services, &monitor->service, entry);
+	return error;
+}
+
+/* A runtime can do without its monitor, as it must in a sandbox that forbids Unix sockets. */
+int gyre_start(const struct gyre_opts *opts, struct gyre **gyre)
+{
+	int error = runtime_start(opts, gyre);
+
+	if (!error && (*gyre)->opts.monitor &&
+	    control_call((*gyre)->control, monitor_start, *gyre) != 0)
+		log_line(GYRE_LOG_WARNING, "gyre-top will not see this process: %s",
+			 gyre_last_error());
+	return error;
+}
