@@ -1,0 +1,21 @@
+# The protocol, for the other targets and the clients.
+block_protocol_dep = declare_dependency(include_directories: '.', dependencies: gyre_dep)
+
+uring_dep = dependency('liburing', version: '>= 2.0', required: false)
+if not uring_dep.found()
+  subdir_done()
+endif
+
+gyre_block = executable('gyre-block',
+  'command.c', 'disk.c', 'main.c', 'mirror.c', 'order.c', 'ring.c', 'serve.c', 'worker.c',
+  dependencies: [app_common_dep, uring_dep],
+  install_rpath: get_option('prefix') / get_option('libdir'),
+  install: true)
+
+if scdoc.found()
+  custom_target('gyre-block.1',
+    input: meson.project_source_root() / 'doc/man/gyre-block.1.scd',
+    output: 'gyre-block.1',
+    command: scdoc, feed: true, capture: true,
+    install: true, install_dir: get_option('mandir') / 'man1')
+endif

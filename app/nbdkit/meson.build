@@ -1,0 +1,27 @@
+nbdkit_dep = dependency('nbdkit', version: '>= 1.30', required: false)
+if not nbdkit_dep.found()
+  subdir_done()
+endif
+
+plugin_dir = get_option('nbdkit_plugindir')
+if plugin_dir == ''
+  plugin_dir = get_option('libdir') / 'nbdkit/plugins'
+endif
+
+# The EAL has a thread that cannot be stopped, so its code must stay when nbdkit unloads plugins.
+nbdkit_plugin = shared_module('nbdkit-gyre-plugin', 'client.c', 'plugin.c',
+  name_prefix: '',
+  gnu_symbol_visibility: 'hidden',
+  c_args: '-DGYRE_VERSION="@0@"'.format(meson.project_version()),
+  link_args: '-Wl,-z,nodelete',
+  dependencies: [block_protocol_dep, nbdkit_dep, threads_dep],
+  install_rpath: get_option('prefix') / get_option('libdir'),
+  install: true, install_dir: plugin_dir)
+
+if scdoc.found()
+  custom_target('nbdkit-gyre-plugin.1',
+    input: meson.project_source_root() / 'doc/man/nbdkit-gyre-plugin.1.scd',
+    output: 'nbdkit-gyre-plugin.1',
+    command: scdoc, feed: true, capture: true,
+    install: true, install_dir: get_option('mandir') / 'man1')
+endif

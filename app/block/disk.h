@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The file or device that is served. Its functions block, and say why they fail. */
+#ifndef BLOCK_DISK_H
+#define BLOCK_DISK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What O_DIRECT is used for starts and ends on a multiple of this. */
+#define DISK_PAGE 4096U
+
+struct disk {
+	const char *path;
+	uint64_t size;
+	bool read_only;
+	int cached;
+	int direct; /* with O_DIRECT, or -1 if the file does not allow that */
+	/* Linux reports lost writes to one flush only. No later one may pass for a success. */
+	_Atomic int flush_error;
+};
+
+/* Waits until no other target can write to the file. Close it even if this fails. */
+bool disk_open(struct disk *disk, const char *path, bool read_only);
+
+/* Flushes and closes it. */
+bool disk_close(struct disk *disk);
+
+#endif

@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* gyre-block's command line. */
+#include "console.h"
+#include "serve.h"
+#include "units.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define refuse(...) exit(console_fail(EXIT_USAGE, __VA_ARGS__))
+
+static const char usage[] =
+	"usage: gyre-block serve FILE ADDRESS... [OPTION...]\n"
+	"\n"
+	"Exports a file or a block device until SIGTERM or SIGINT.\n"
+	"An ADDRESS is rdma://HOST:PORT, tcp://HOST:PORT or shm://NAME.\n"
+	"\n"
+	"  --mirror ADDRESS  another gyre-block, which gets every write too; up to 8 of them\n"
+	"  --cores LIST      that each get a reactor, as in 0,2-3 (all)\n"
+	"  --mode MODE       poll, event or adaptive (adaptive)\n"
+	"  --pool SIZE       memory for requests (64m)\n"
+	"  --read-only       refuse every change\n"
+	"  --help, --version\n";
+
+static enum gyre_mode mode_named(const char *name)
+{
+	for (enum gyre_mode mode = 0; gyre_mode_name(mode); mode++) {
+		if (strcmp(name, gyre_mode_name(mode)) == 0)
+			return mode;
+	}
+	refuse("--mode takes poll, event or adaptive, not '%s'", name);
+}
+
+static void take_option(struct options *options, int option, const char *word)
+{
+	uint64_t bytes;
+
+	switch (option) {
+	case 'm':
+		if (options->mirror_count == MIRRORS_MAX)
+			refuse("a target takes at most %u mirrors", MIRRORS_MAX);
+		options->mirrors[options->mirror_count++] = optarg;
+		break;
+	case 'c':
+		if (!*optarg)
+			refuse("--cores takes a list such as 0,2-3, not an empty one");
+		options->runtime.cores = optarg;
+		break;
+	case 'M':
+		options->runtime.reactor.mode = mode_named(optarg);
+		break;
+	case 'p':
+		if (!parse_size(optarg, 8U << 20, UINT64_C(1) << 40, &bytes))
+			refuse("--pool takes a size from 8m to 1024g, not '%s'", optarg);
+		options->runtime.pool_bytes = bytes;
+		break;
+	case 'r':
+		options->read_only = true;
+		break;
+	case 'h':
+		fputs(usage, stdout);
+		exit(EXIT_SUCCESS);
+	case 'V':
+		printf("gyre-block %s\n", gyre_version());
+		exit(EXIT_SUCCESS);
+	case ':':
+		refuse("%s needs a value", word);
+	default:
+		refuse("cannot make sense of %s; see gyre-block --help", word);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "mirror", required_argument, NULL, 'm' },
+		{ "cores", required_argument, NULL, 'c' },
+		{ "mode", required_argument, NULL, 'M' },
+		{ "pool", required_argument, NULL, 'p' },
+		{ "read-only", no_argument, NULL, 'r' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{ 0 },
+	};
+	struct options options = { 0 };
+
+	gyre_opts_init(&options.runtime, sizeof(options.runtime));
+	options.runtime.reactor.mode = GYRE_MODE_ADAPTIVE;
+	for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;)
+		take_option(&options, option, argv[optind - 1]);
+
+	if (argc - optind < 3 || strcmp(argv[optind], "serve") != 0)
+		refuse("give the command serve, a file and an address; see gyre-block --help");
+	if (options.read_only && options.mirror_count > 0)
+		refuse("a target that is --read-only has nothing to send to a --mirror");
+	options.file = argv[optind + 1];
+	options.addresses = &argv[optind + 2];
+	return serve(&options);
+}

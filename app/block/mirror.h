@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* One reactor's channel to a mirror, and the copies of commands that it carries. */
+#ifndef BLOCK_MIRROR_H
+#define BLOCK_MIRROR_H
+
+#include "command.h"
+#include "wait.h"
+
+#include <gyre/channel.h>
+#include <gyre/reactor.h>
+
+#define MIRRORS_MAX 8U
+#define TROUBLE_MAX 512U
+
+struct mirror {
+	const char *address;
+	struct gyre_channel *channel; /* NULL once it is closed */
+	bool stranger;                /* the server is no block target, whatever it answers */
+	char trouble[TROUBLE_MAX];    /* why it cannot take copies, or "" */
+	uint64_t quiet_until;         /* for the log */
+
+	/* How the first attempt to reach it ended. */
+	struct {
+		bool over;
+		char trouble[TROUBLE_MAX];
+		struct waiter unfit;
+	} first;
+};
+
+struct copy {
+	const struct command *command;
+	uint64_t deadline;
+	/* The result. From now on the command's data is not needed. */
+	gyre_done_fn answered;
+	/* Follows `answered`, when the copy can no longer take effect. That may be much later. */
+	gyre_fn settled;
+	void *arg;
+
+	struct mirror *mirror;
+};
+
+/* For up to `copies` that are not settled. Returns an error of gyre_channel_open(). */
+int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char *address,
+		const struct block_hello *hello, uint32_t copies);
+
+/*
+ * Blocks until the first attempt is over, and says what is amiss. Returns false if the mirror is
+ * there but will not do; one that is away may yet come.
+ */
+bool mirror_await(struct mirror *mirror);
+
+/* Ends all copies soon. Reactor only. */
+void mirror_close(struct mirror *mirror);
+
+/* The callbacks may run before this returns. Reactor only. */
+void mirror_send(struct mirror *mirror, struct copy *copy);
+
+#endif

@@ -1,0 +1,58 @@
+nbdkit-gyre-plugin(1)
+
+# NAME
+
+nbdkit-gyre-plugin - serve a Gyre block target to NBD clients
+
+# SYNOPSIS
+
+*nbdkit gyre* [*address=*]_address_ [*timeout=*_seconds_] [*mode=*_mode_] [*core=*_number_]
+
+# DESCRIPTION
+
+This plugin for *nbdkit*(1) passes NBD requests to a target such as *gyre-block*(1), so that *fio*,
+*qemu-img*, *nbdcopy* and the kernel can use it. It serves requests in parallel, splits long ones,
+and offers flush, multi-conn, and what the target has of trim, zero and FUA.
+
+The target must answer within 5 seconds of the start, or nbdkit ends with an error. Later, requests
+go on across broken links and restarts of the target, until their timeout. A target that returns
+with another size is not used.
+
+A write that has timed out may still reach the disk. Later writes wait until it no longer can, so it
+never overwrites them.
+
+The plugin is installed in *nbdkit/plugins* under Gyre's own library folder. If nbdkit looks
+elsewhere, give it the path of *nbdkit-gyre-plugin.so* in place of *gyre*, or configure Gyre with
+*-Dnbdkit_plugindir=$(pkg-config --variable=plugindir nbdkit)*.
+
+# PARAMETERS
+
+*address=*_address_
+	*rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Several addresses of one
+	target go with commas between, best first. RDMA locks 32 MiB of memory, and some more for
+	queues.
+
+*timeout=*_seconds_
+	For each request, or each piece of a long one. From 0.001 to 3600; the default is 30.
+
+*mode=*poll|event|adaptive
+	Of the one reactor that talks to the target. The default is event.
+
+*core=*_number_
+	For that reactor. The default is the one that nbdkit starts on.
+
+# ERRORS
+
+NBD clients get ENOSPC for a full disk, EPERM for a change that is not allowed, EINVAL for a range
+that is out of bounds or misaligned, and EIO for all else, timeouts included. The log of nbdkit has
+the cause. For a target with a block size above 1, *nbdkit-blocksize-filter*(1) aligns requests.
+
+# EXAMPLE
+
+```
+nbdkit -U - gyre address=tcp://192.0.2.1:7000 --run 'nbdcopy disk.img "$uri"'
+```
+
+# SEE ALSO
+
+*gyre-block*(1), *nbdkit*(1), *nbdcopy*(1)
