@@ -1,0 +1,36 @@
+if not is_variable('gyre_block')
+  subdir_done()
+endif
+
+block_test_deps = [block_protocol_dep, threads_dep]
+block_programs = [
+  gyre_block, gyre_perf,
+  executable('driver', 'driver.c', dependencies: block_test_deps),
+  executable('laggard', 'laggard.c', dependencies: block_test_deps),
+  executable('has-uring', 'has-uring.c', dependencies: uring_dep),
+  executable('cutter', 'cutter.c', dependencies: threads_dep),
+  executable('latency', 'latency.c', dependencies: [block_test_deps, perf_parts_dep]),
+]
+block_tests = ['refusals', 'serve', 'durability', 'full-disk', 'mirrors', 'ordering']
+block_env = {}
+
+if is_variable('nbdkit_plugin')
+  block_programs += nbdkit_plugin
+  block_tests += ['plugin', 'broken-links']
+
+  # nbdkit is not built with a sanitizer, so the plugin's has to be loaded ahead of it.
+  sanitizer = {'address': 'asan', 'thread': 'tsan', 'undefined': 'ubsan_standalone'}.get(
+    get_option('b_sanitize').split(',')[0], '')
+  if sanitizer != ''
+    runtime = (cc.get_id() == 'clang'
+      ? 'libclang_rt.@0@-@1@.so'.format(sanitizer, host_machine.cpu_family())
+      : 'lib@0@.so'.format(sanitizer.split('_')[0]))
+    block_env = {'NBDKIT_PRELOAD': run_command(cc.cmd_array(), '-print-file-name=' + runtime,
+      check: true).stdout().strip()}
+  endif
+endif
+
+foreach name : block_tests
+  test('block-' + name, find_program(name), args: meson.project_build_root(), env: block_env,
+    depends: block_programs, suite: 'host', timeout: 300)
+endforeach

@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A block target whose disk can hang. Usage: laggard FILE ADDRESS
+ *
+ * A change that finds the file FILE.trap removes it, and is held until SIGUSR1, whatever its
+ * deadline. Others pass it, so nothing but its clients keeps changes in order. It also has the
+ * limits of another kind of target: sectors, short transfers, no trim and no FUA.
+ */
+#include "support.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <unistd.h>
+
+#define TRANSFER_MAX (64U << 10)
+
+static struct block_info info = {
+	.features = BLOCK_CAN_ZERO | BLOCK_CAN_MIRROR,
+	.block_size = 512,
+	.max_transfer = TRANSFER_MAX,
+	.max_extent = TRANSFER_MAX,
+};
+static struct block_info wire_info;
+static char trap[PATH_MAX];
+static struct gyre_request *held;
+static int fd;
+
+static void carry_out(struct gyre_request *request)
+{
+	static const char zeroes[TRANSFER_MAX];
+	uint32_t method = gyre_request_method(request);
+	void *data = gyre_request_buffer(request, NULL)->iov_base;
+	struct block_args args = { 0 };
+	struct gyre_reply reply = { .status = block_request_check(&info, request, &args) };
+	ssize_t moved = (ssize_t)args.length;
+
+	if (!reply.status && method == BLOCK_READ) {
+		moved = pread(fd, data, args.length, (off_t)args.offset);
+		reply.payload_len = args.length;
+	} else if (!reply.status && block_method_changes(method)) {
+		moved = pwrite(fd, method == BLOCK_WRITE ? data : zeroes, args.length,
+			       (off_t)args.offset);
+	}
+	if (moved != (ssize_t)args.length)
+		err(EXIT_FAILURE, "cannot read or write");
+	gyre_reply(request, &reply);
+}
+
+static void handle_io(struct gyre_request *request, void *arg)
+{
+	if (block_method_changes(gyre_request_method(request)) && unlink(trap) == 0)
+		held = request;
+	else
+		carry_out(request);
+}
+
+static void let_go(void *arg)
+{
+	if (held)
+		carry_out(held);
+	held = NULL;
+	puts("let go");
+}
+
+static void handle_info(struct gyre_request *request, void *arg)
+{
+	gyre_reply(request,
+		   &(struct gyre_reply){ .args = &wire_info, .args_len = sizeof(wire_info) });
+}
+
+static int on_open(struct gyre_session *session, const void *greeting, size_t length, void *arg)
+{
+	struct block_hello hello;
+	int error = block_hello_check(&info, greeting, length, &hello);
+
+	printf("primary %" PRIu64 "\n", hello.primary);
+	return error;
+}
+
+int main(int argc, char **argv)
+{
+	static const struct gyre_method methods[] = {
+		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", handle_info, 0 },
+		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", handle_io, 0 },
+		{ BLOCK_WRITE, 0, "write", handle_io, 0 },
+		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", handle_io, 0 },
+		{ BLOCK_ZERO, 0, "zero", handle_io, 0 },
+	};
+	char bound[GYRE_ADDRESS_MAX];
+	struct gyre_server_opts opts;
+	struct gyre_server *server;
+	sigset_t signals;
+	int received;
+
+	if (argc != 3 || (fd = open(argv[1], O_RDWR)) < 0)
+		errx(2, "give FILE and ADDRESS");
+	snprintf(trap, sizeof(trap), "%s.trap", argv[1]);
+	info.size = (uint64_t)lseek(fd, 0, SEEK_END);
+	wire_info = block_info_encode(&info);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGUSR1);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+
+	struct gyre *gyre = runtime_start();
+
+	gyre_server_opts_init(&opts, sizeof(opts));
+	opts.methods = methods;
+	opts.method_count = sizeof(methods) / sizeof(*methods);
+	opts.max_payload = TRANSFER_MAX;
+	opts.greeting = &wire_info;
+	opts.greeting_len = sizeof(wire_info);
+	opts.on_open = on_open;
+	must(gyre_server_create(gyre, &opts, &server));
+	must(gyre_server_listen(server, argv[2], bound));
+	printf("listening on %s\n", bound);
+	while (sigwait(&signals, &received) == 0 && received == SIGUSR1)
+		gyre_reactor_run(gyre_reactor_at(gyre, 0), let_go, NULL);
+	gyre_stop(gyre, 0);
+	return EXIT_SUCCESS;
+}
