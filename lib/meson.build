@@ -37,14 +37,33 @@ foreach name, sources : {
 endforeach
 
 version_script = meson.current_source_dir() / 'gyre.map'
-libgyre = library('gyre', link_whole: layers, dependencies: lib_deps,
-  link_args: ['-Wl,--version-script=' + version_script] + lto_args,
-  link_depends: version_script,
-  version: meson.project_version(), install: true)
+export_args = ['-Wl,--version-script=' + version_script]
+prelink_args = lto_args.length() > 0 ? lto_args + ['-flinker-output=nolto-rel'] : []
+if get_option('b_sanitize') != 'none' and cc.get_id() == 'gcc'
+  prelink_args += '-fsanitize=' + get_option('b_sanitize')
+endif
+
+# Of the libraries that default_library asks for, the last is the one that the build itself uses.
+pc = import('pkgconfig')
+if get_option('default_library') != 'shared'
+  prelink_command = [find_program('prelink'), '@OUTPUT@', find_program('objcopy'), cc.cmd_array(),
+    prelink_args, '-Wl,--whole-archive', '@INPUT@']
+  libgyre = static_library('gyre', dependencies: lib_deps, install: true,
+    sources: custom_target('gyre.o', input: layers, output: 'gyre.o', command: prelink_command))
+endif
+if get_option('default_library') != 'static'
+  libgyre = shared_library('gyre', link_whole: layers, dependencies: lib_deps,
+    link_args: export_args + lto_args, link_depends: version_script,
+    version: meson.project_version(), install: true)
+endif
 
 gyre_dep = declare_dependency(link_with: libgyre, include_directories: public_inc)
 meson.override_dependency('gyre', gyre_dep)
 
-# Written by hand, because a dependency on libdpdk would pass its -march and -include on to users.
-import('pkgconfig').generate(name: 'gyre', libraries: ['-L${libdir}', '-lgyre'],
+# Written by hand, because whatever it required would pass its compiler flags on to every user. It
+# leaves DPDK to the host, which must link one copy of it, and knows which.
+pc.generate(name: 'gyre', libraries: ['-L${libdir}', '-lgyre'],
+  libraries_private: ['-lsodium', '-lisal', '-lrdmacm', '-libverbs', '-pthread'],
   description: 'Polled-mode RPC over RDMA, TCP and shared memory')
+
+subdir('spdk')

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Gyre in an SPDK application: one runtime for the process, and one reactor for each spdk_thread
+ * that wants one. Both are counted, so that an application and its modules can share them.
+ *
+ * These functions are in libgyre-spdk, and are called on an spdk_thread. They write the cause of a
+ * failure to SPDK's log. A `done` may be NULL, and runs later, on the thread that passed it.
+ */
+#ifndef GYRE_SPDK_H
+#define GYRE_SPDK_H
+
+#include <gyre/gyre.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/*
+ * Takes a hold on the runtime. The first starts it on SPDK's EAL, and only its `opts` count; there
+ * the default for `cores` is none, and for `pool_memory` SPDK's DMA memory. So a bdev can use any
+ * buffer of Gyre's in place, and RDMA any memory of SPDK's. Gyre's log goes to SPDK's. It blocks.
+ *
+ * -EPERM: not on an spdk_thread. -ESHUTDOWN: the runtime is stopping. The errors of gyre_start().
+ */
+int gyre_spdk_start(const struct gyre_opts *opts, struct gyre **gyre);
+
+/*
+ * Gives a hold up. The last waits for every thread to detach, and stops the runtime before `done`.
+ * -EPERM. -ENOENT: there is no hold. -ENOMEM: nothing was done.
+ */
+int gyre_spdk_stop(gyre_done_fn done, void *arg);
+
+/*
+ * Takes a hold on the calling thread's reactor. The first makes it, as a poller that follows the
+ * thread from core to core, and into and out of interrupt mode. It blocks briefly.
+ *
+ * -EPERM. -ENODEV: the runtime has not been started. The errors of gyre_reactor_create().
+ */
+int gyre_spdk_attach(struct gyre_reactor **reactor);
+
+/*
+ * Gives up a hold of the calling thread's. The last drains the reactor as gyre_reactor_drain()
+ * does, waits for the requests that handlers still hold, and frees it before `done`; only then may
+ * the thread exit. Whoever shares the reactor closes its own channels and servers first.
+ *
+ * -ENOENT: there is no hold. -ENOMEM: nothing was done.
+ */
+int gyre_spdk_detach(uint64_t drain_ns, gyre_done_fn done, void *arg);
+
+/* The reactor that the calling thread holds, or NULL. It takes a lock, so keep the result. */
+struct gyre_reactor *gyre_spdk_reactor(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

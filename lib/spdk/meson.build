@@ -1,0 +1,29 @@
+spdk_dep = dependency('spdk_thread', required: get_option('spdk'), include_type: 'system')
+if not spdk_dep.found()
+  subdir_done()
+endif
+
+# SPDK's symbols stay undefined. They come from the program, so there is never a second SPDK.
+spdk_headers_dep = spdk_dep.partial_dependency(compile_args: true, includes: true)
+adapter = static_library('adapter', 'memory.c', 'notice.c', 'rpc.c', 'runtime.c', 'thread.c',
+  pic: true, include_directories: public_inc, dependencies: [spdk_headers_dep, threads_dep])
+
+if get_option('default_library') != 'shared'
+  libgyre_spdk = static_library('gyre-spdk', install: true,
+    sources: custom_target('gyre-spdk.o', input: adapter, output: 'gyre-spdk.o',
+      command: prelink_command))
+endif
+if get_option('default_library') != 'static'
+  libgyre_spdk = shared_library('gyre-spdk', link_whole: adapter,
+    dependencies: [gyre_dep, threads_dep], override_options: ['b_lundef=false'],
+    link_args: export_args, link_depends: version_script,
+    install_rpath: get_option('prefix') / get_option('libdir'),
+    version: meson.project_version(), install: true)
+endif
+
+gyre_spdk_dep = declare_dependency(link_with: libgyre_spdk,
+  dependencies: [gyre_dep, spdk_headers_dep])
+meson.override_dependency('gyre-spdk', gyre_spdk_dep)
+
+pc.generate(name: 'gyre-spdk', libraries: ['-L${libdir}', '-lgyre-spdk'], requires: 'gyre',
+  description: 'Gyre on the threads and the memory of an SPDK application')

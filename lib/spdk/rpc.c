@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The JSON-RPC method gyre_get_reactors, which shows the reactor of each attached thread. */
+#include <spdk/env.h>
+#include <spdk/rpc.h>
+
+#include "internal.h"
+
+struct survey {
+	struct spdk_jsonrpc_request *request;
+	struct spdk_json_write_ctx *json;
+};
+
+static void describe_thread(void *arg)
+{
+	struct spdk_json_write_ctx *json = ((struct survey *)arg)->json;
+	struct gyre_reactor *reactor = gyre_spdk_reactor();
+	struct gyre_reactor_stats stats;
+
+	if (!reactor || gyre_reactor_stats(reactor, &stats, sizeof(stats)) != 0)
+		return;
+	spdk_json_write_object_begin(json);
+	spdk_json_write_named_string(json, "thread", spdk_thread_get_name(spdk_get_thread()));
+	spdk_json_write_named_uint64(json, "thread_id", spdk_thread_get_id(spdk_get_thread()));
+	spdk_json_write_named_uint32(json, "lcore", spdk_env_get_current_core());
+	spdk_json_write_named_string(json, "mode", gyre_mode_name(stats.mode));
+	spdk_json_write_named_uint32(json, "links", stats.links);
+	spdk_json_write_named_uint64(json, "turns", stats.turns);
+	spdk_json_write_named_uint64(json, "sleeps", stats.sleeps);
+	spdk_json_write_named_uint64(json, "busy_ns", stats.busy_ns);
+	spdk_json_write_named_uint64(json, "direct_bytes", stats.direct_bytes);
+	spdk_json_write_named_uint64(json, "copied_bytes", stats.copied_bytes);
+	spdk_json_write_object_end(json);
+}
+
+static void finish(void *arg)
+{
+	struct survey *survey = arg;
+
+	spdk_json_write_array_end(survey->json);
+	spdk_jsonrpc_end_result(survey->request, survey->json);
+	free(survey);
+}
+
+static void get_reactors(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	if (params) {
+		spdk_jsonrpc_send_error_response(request, -EINVAL, "it takes no parameters");
+		return;
+	}
+
+	struct survey *survey = malloc(sizeof(*survey));
+
+	if (!survey) {
+		spdk_jsonrpc_send_error_response(request, -ENOMEM, "out of memory");
+		return;
+	}
+	*survey = (struct survey){ request, spdk_jsonrpc_begin_result(request) };
+	spdk_json_write_array_begin(survey->json);
+	spdk_for_each_thread(describe_thread, survey, finish);
+}
+SPDK_RPC_REGISTER("gyre_get_reactors", get_reactors, SPDK_RPC_RUNTIME)
