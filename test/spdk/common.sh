@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # The tests use what is set here.
+#
+# What the scripts that run SPDK share. Each takes Gyre's build folder as its first argument, and
+# finds a built SPDK, with shared libraries, in $SPDK_DIR.
+# shellcheck source=../common.sh
+source "${BASH_SOURCE[0]%/*}/../common.sh"
+
+build=$(realpath "${1:?name the build folder}")
+target=$build/app/block-spdk/gyre-block-spdk
+bdevperf=${SPDK_DIR-}/build/examples/bdevperf
+[ -x "$bdevperf" ] || skip "SPDK_DIR does not name an SPDK with a built bdevperf"
+[ -x "$target" ] || skip "$build was configured without SPDK"
+export LD_LIBRARY_PATH=$SPDK_DIR/build/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+
+# The first and the last core that this process may use.
+read -r first_core last_core < <(sed -nE 's/^Cpus_allowed_list:\s*//; T
+	s/^([0-9]+)$/\1 \1/p; s/^([0-9]+).*[-,]([0-9]+)$/\1 \2/p' /proc/self/status)
+
+# No devices, files or locks, and hugepages only where two processes' worth are free.
+spdk_options=(--no-pci --disable-cpumask-locks --num-trace-entries 0 --limit-coredump
+	--msg-mempool-size 16383 --iova-mode va)
+if (($(sed -n 's/^HugePages_Free: *//p' /proc/meminfo) < 400)); then
+	spdk_options+=(--mem-size 768 --env-context '--no-huge --legacy-mem')
+fi
+
+# step METHOD PARAMS: one entry of a configuration.
+step() {
+	printf '{"method": "%s", "params": {%s}}' "$1" "$2"
+}
+
+# subsystem NAME STEP...
+subsystem() {
+	local IFS=,
+	printf '{"subsystem": "%s", "config": [%s]}' "$1" "${*:2}"
+}
+
+# configure NAME BDEV_STEP...: writes $scratch/NAME.json, with $also among its subsystems.
+configure() {
+	cat >"$scratch/$1.json" <<-END
+		{"subsystems": [
+		$(subsystem iobuf "$(step iobuf_set_options '"small_pool_count": 2047, "large_pool_count": 255')"),
+		$(subsystem bdev "$(step bdev_set_options '"bdev_io_pool_size": 4095')" "${@:2}")
+		${also:+, $also}]}
+	END
+}
+
+# malloc_bdev NAME MEBIBYTES
+malloc_bdev() {
+	step bdev_malloc_create "\"name\": \"$1\", \"block_size\": 512, \"num_blocks\": $(($2 * 2048))"
+}
+
+# gyre_bdev NAME ADDRESS [PARAMS]
+gyre_bdev() {
+	step bdev_gyre_create "\"name\": \"$1\", \"address\": \"$2\"${3:+, $3}"
+}
+
+# command_for NAME PROGRAM: sets `command` to start it with the configuration and a socket of that name.
+command_for() {
+	command=("$2" "${spdk_options[@]}" --json "$scratch/$1.json" --rpc-socket "$scratch/$1.sock")
+	[ "$2" != "$bdevperf" ] ||
+		command=(env "LD_PRELOAD=$build/app/block-spdk/libgyre-bdev.so" "${command[@]}")
+}
+
+# serve NAME ARGUMENT...: starts gyre-block-spdk, as `listen` does.
+serve() {
+	command_for "$1" "$target"
+	listen "${command[@]}" "${@:2}"
+}
+
+# rpc NAME METHOD [PARAMS]: leaves the whole response in $scratch/out.
+rpc() {
+	perl -MSocket -e 'socket(S, AF_UNIX, SOCK_STREAM, 0) && connect(S, sockaddr_un(shift)) or exit 1;
+		syswrite(S, shift); print scalar <S>' "$scratch/$1.sock" \
+		"{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"$2\"${3:+, \"params\": {$3\}}}" \
+		>"$scratch/out"
+}
+
+# rpc_holds NAME METHOD FILTER: the jq filter holds for the result.
+rpc_holds() {
+	rpc "$1" "$2" && jq -e ".result | $3" "$scratch/out" >/dev/null 2>&1
+}
+
+# is_clean FILE: SPDK and Gyre logged no error in it.
+is_clean() {
+	! grep -aE '\*ERROR\*|still registered' "$1" || fail "errors in ${1##*/}"
+}
+
+# finish PID LOG: a target ends cleanly on SIGTERM.
+finish() {
+	stop "$1"
+	is_clean "$2"
+}
+
+# start_load ARGUMENT...: starts bdevperf on the configuration "client".
+start_load() {
+	command_for client "$bdevperf"
+	"${command[@]}" --cpumask "[$last_core]" "$@" >"$scratch/load" 2>&1 &
+	load=$!
+}
+
+# end_load: it has done some I/O, and none failed.
+end_load() {
+	expect_end 0 "$load"
+	is_clean "$scratch/load"
+	tr -d '\r' <"$scratch/load" | awk '$1 == "Total" { ok = $3 > 0 && $5 == 0 } END { exit !ok }' ||
+		fail "bdevperf did no I/O, or some failed"
+}
+
+# run_load ARGUMENT...
+run_load() {
+	start_load "$@"
+	end_load
+}
