@@ -94,3 +94,19 @@ struct label label_count(uint64_t count)
 		return label_printf("%" PRIu64, count);
 	return label_printf("%s,%03" PRIu64, label_count(count / 1000).text, count % 1000);
 }
+
+struct label label_time(double ns)
+{
+	static const char *const names[] = { "ns", "us", "ms", "s" };
+	unsigned unit = 0;
+
+	if (ns >= 999.5e9)
+		return label_printf("%.0f min", ns / 60e9);
+	for (; ns >= 999.5; unit++)
+		ns /= 1000;
+	return label_printf("%.*f %s",
+			    unit == 0 || ns >= 99.95 ? 0
+			    : ns >= 9.995            ? 1
+						     : 2,
+			    ns, names[unit]);
+}

@@ -29,4 +29,7 @@ struct label label_size(uint64_t bytes);
 /* With its thousands set apart: "1,234,567". */
 struct label label_count(uint64_t count);
 
+/* Nanoseconds, to about three digits: "850 ns", "12.3 us", "4.20 s", "95 min". */
+struct label label_time(double ns);
+
 #endif

@@ -1,0 +1,17 @@
+gyre_top = executable('gyre-top',
+  'exporter.c', 'figures.c', 'find.c', 'main.c', 'metrics.c', 'page.c', 'screen.c', 'table.c',
+  'talk.c', 'warnings.c',
+  dependencies: [app_common_dep, dependency('glib-2.0', include_type: 'system'),
+    dependency('jansson'), dependency('libmicrohttpd', include_type: 'system'),
+    dependency('ncursesw', include_type: 'system')],
+  install_rpath: get_option('prefix') / get_option('libdir'),
+  install: true)
+
+scdoc = find_program('scdoc', required: false, native: true)
+if scdoc.found()
+  custom_target('gyre-top.1',
+    input: meson.project_source_root() / 'doc/man/gyre-top.1.scd',
+    output: 'gyre-top.1',
+    command: scdoc, feed: true, capture: true,
+    install: true, install_dir: get_option('mandir') / 'man1')
+endif

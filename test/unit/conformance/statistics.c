@@ -45,6 +45,7 @@ TEST(calls_and_errors_are_counted_on_both_sides)
 	CHECK_EQ(answers_from(method_stats(pair.server, WORK), 0), 5);
 	CHECK_EQ(method_stats(pair.server, HOLD).errors, 1);
 	CHECK_EQ(answers_from(method_stats(pair.server, HOLD), 16), 1);
+	CHECK_GE(method_stats(pair.server, HOLD).latency_sum_ns, 2 * GYRE_MSEC);
 	CHECK_EQ(gyre_method_stats(pair.server->handle, pair.server->reactor, CUSTOM + 1, &stats,
 				   sizeof(stats)),
 		 -ENOENT);
@@ -128,6 +129,169 @@ TEST(a_call_shows_that_it_waits_for_its_payload_to_move)
 	CHECK(call_succeeds(call));
 }
 
+static struct gyre_session_stats session_stats(struct server *server)
+{
+	struct gyre_session_stats stats;
+
+	CHECK_OK(gyre_session_stats(server->session, &stats, sizeof(stats)));
+	return stats;
+}
+
+struct tally {
+	unsigned count[GYRE_WAIT_HANDLER + 1];
+	struct gyre_call_info last[GYRE_WAIT_HANDLER + 1];
+};
+
+static void tally_call(const struct gyre_call_info *call, void *arg)
+{
+	struct tally *tally = arg;
+
+	tally->count[call->waiting_for]++;
+	tally->last[call->waiting_for] = *call;
+}
+
+static struct tally session_calls(struct server *server)
+{
+	struct tally tally = { 0 };
+
+	CHECK_OK(gyre_session_calls(server->session, tally_call, &tally));
+	return tally;
+}
+
+TEST(a_session_shows_its_calls_that_wait_for_a_handler_or_for_room)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.max_requests = 1;
+
+	struct pair pair = pair_new(&opts, NULL);
+	uint64_t began = gyre_now();
+
+	ask(pair.client, HOLD, 64, 0);
+	ask_many(pair.client, 2, WORK, 64, 0);
+	AWAIT(session_stats(pair.server).in_flight == 3);
+	linger(3 * GYRE_MSEC);
+
+	struct tally tally = session_calls(pair.server);
+
+	CHECK_EQ(tally.count[GYRE_WAIT_HANDLER], 1);
+	CHECK_EQ(tally.count[GYRE_WAIT_BUFFER], 2);
+	CHECK_SAYS(tally.last[GYRE_WAIT_HANDLER].method_name, "hold");
+	CHECK_EQ(tally.last[GYRE_WAIT_BUFFER].method, WORK);
+	for (enum gyre_wait wait = GYRE_WAIT_BUFFER; wait <= GYRE_WAIT_HANDLER; wait += 2) {
+		CHECK_GE(tally.last[wait].age_ns, 2 * GYRE_MSEC);
+		CHECK_LE(tally.last[wait].age_ns, gyre_now() - began);
+	}
+	server_release(pair.server);
+	AWAIT(session_stats(pair.server).in_flight == 0);
+}
+
+TEST(a_session_shows_a_call_whose_payload_moves)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	uint64_t began = gyre_now();
+	struct call *call = ask(pair.client, WORK, 2 * MIB, 0);
+	struct tally tally;
+
+	AWAIT((tally = session_calls(pair.server)).count[GYRE_WAIT_WIRE] || call->completions);
+	CHECK_EQ(tally.count[GYRE_WAIT_WIRE], 1);
+	CHECK_LE(tally.last[GYRE_WAIT_WIRE].age_ns, gyre_now() - began);
+}
+
+TEST(a_session_shows_its_link_across_a_reconnect)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *call = ask(pair.client, HOLD, 64, 64);
+	struct gyre_request *request = server_take(pair.server);
+	struct gyre_session_stats stats = session_stats(pair.server);
+
+	CHECK_EQ(stats.state, GYRE_SESSION_UP);
+	CHECK_EQ(stats.id, client_stats(pair.client).id);
+	CHECK(testing(stats.transport));
+	CHECK_EQ(stats.credits > 0, testing("rdma"));
+	CHECK_EQ(stats.reconnects, 0);
+	CHECK_EQ(stats.last_error, 0);
+	CHECK_SAYS(client_stats(pair.client).address, pair.server->address);
+
+	reactor_pause(pair.client->reactor);
+	CHECK_EQ(cut_links(pair.server->address), 1);
+	AWAIT(session_stats(pair.server).state == GYRE_SESSION_DOWN);
+	server_answer(pair.server, request);
+	CHECK_EQ(session_calls(pair.server).count[GYRE_WAIT_LINK], 1);
+
+	reactor_resume(pair.client->reactor);
+	CHECK(call_succeeds(call));
+	stats = session_stats(pair.server);
+	CHECK_EQ(stats.state, GYRE_SESSION_UP);
+	CHECK_EQ(stats.reconnects, 1);
+	CHECK(stats.last_error < 0 && stats.last_cause[0]);
+}
+
+/* What a walk has shown. */
+struct seen {
+	const void *wanted;
+	unsigned count;
+	bool found;
+};
+
+static void see(const void *thing, struct seen *seen)
+{
+	seen->count++;
+	seen->found |= thing == seen->wanted;
+}
+
+static void see_reactor(struct gyre_reactor *reactor, void *seen)
+{
+	see(reactor, seen);
+}
+
+static void see_channel(struct gyre_channel *channel, void *seen)
+{
+	see(channel, seen);
+}
+
+static void see_server(struct gyre_server *server, void *seen)
+{
+	see(server, seen);
+}
+
+static void see_session(struct gyre_session *session, void *seen)
+{
+	see(session, seen);
+}
+
+static void see_method(uint32_t method, const char *name, void *found)
+{
+	*(unsigned *)found += method == CUSTOM && strcmp(name, "custom") == 0;
+}
+
+TEST(walks_lead_from_a_runtime_to_all_that_it_runs)
+{
+	struct server *server = server_new(NULL);
+	struct gyre_reactor *reactor = server->reactor;
+	struct client *client = client_up(client_open(reactor, server->address, NULL));
+	struct seen reactors = { .wanted = reactor }, channels = { .wanted = client->channel };
+	struct seen servers = { .wanted = server->handle },
+		    sessions = { .wanted = server->session };
+	struct gyre_reactor *other = client_up(client_new(server->address, NULL))->reactor;
+	unsigned customs = 0;
+
+	gyre_reactors(shared_runtime(), see_reactor, &reactors);
+	CHECK_OK(gyre_reactor_channels(reactor, see_channel, &channels));
+	CHECK_OK(gyre_reactor_servers(reactor, see_server, &servers));
+	CHECK_OK(gyre_shard_sessions(server->handle, reactor, see_session, &sessions));
+	gyre_server_methods(server->handle, see_method, &customs);
+	CHECK(reactors.found && reactors.count == 2);
+	CHECK(channels.found && channels.count == 1);
+	CHECK(servers.found && servers.count == 1);
+	CHECK(sessions.found && sessions.count == 2);
+	CHECK_EQ(customs, 1);
+
+	CHECK_EQ(gyre_shard_sessions(server->handle, other, see_session, &sessions), -ENOENT);
+	CHECK_EQ(gyre_reactor_channels(reactor_thread(0), see_channel, &channels), -EPERM);
+	CHECK_EQ(gyre_reactor_servers(reactor_thread(0), see_server, &servers), -EPERM);
+}
+
 static void take_long(struct gyre_request *request, void *server)
 {
 	usleep(200 * 1000);
@@ -152,4 +316,26 @@ TEST(a_slow_handler_is_named_and_loses_no_call)
 	CHECK_EQ(client->sessions, 1);
 	AWAIT(logged("custom"));
 	CHECK_GE(server_stats(server).slow_handlers, 1);
+}
+
+static void take_a_moment(struct gyre_request *request, void *server)
+{
+	usleep(200);
+	server_answer(server, request);
+}
+
+TEST(slow_handlers_are_all_counted_and_logged_once_a_second)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.slow_handler_ns = 100 * GYRE_USEC;
+
+	struct pair pair = pair_new(&opts, NULL);
+	uint64_t began = gyre_now();
+
+	pair.server->custom = take_a_moment;
+	CHECK(all_succeed(ask_many(pair.client, 40, CUSTOM, 0, 0), 40));
+	CHECK_EQ(server_stats(pair.server).slow_handlers, 40);
+	CHECK_GE(logged("method \"custom\""), 1);
+	CHECK_LE(logged("method \"custom\""), 1 + (gyre_now() - began) / GYRE_SEC);
 }

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Serving metrics over HTTP. Each scrape is one look, so an idle exporter costs nothing. */
+#include "exporter.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <netdb.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "console.h"
+
+#define CONNECTIONS_MAX 64U
+#define IDLE_SECONDS    30U
+
+static json_t *try_to_look(struct process *process)
+{
+	/* Once it has ended, its id may go to another. */
+	json_t *view = process->gone ? NULL : process_look(process);
+
+	return view ? view : json_pack("{si sb}", "pid", process->pid, "failed", true);
+}
+
+static GString *scrape(struct process *process)
+{
+	g_autoptr(json_t) found = process->pid ? json_array() : processes_find();
+	g_autoptr(json_t) views = json_array();
+
+	if (process->pid)
+		json_array_append_new(views, try_to_look(process));
+	for (size_t i = 0; i < json_array_size(found); i++) {
+		struct process each = *process;
+
+		each.pid = (pid_t)number(json_array_get(found, i), "pid");
+		json_array_append_new(views, try_to_look(&each));
+	}
+	return metrics_of(views);
+}
+
+static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, GString *body)
+{
+	struct MHD_Response *response =
+		MHD_create_response_from_buffer(body->len, body->str, MHD_RESPMEM_MUST_COPY);
+
+	g_string_free(body, true);
+	if (!response)
+		return MHD_NO;
+	MHD_add_response_header(response, "Content-Type",
+				"text/plain; version=0.0.4; charset=utf-8");
+	MHD_add_response_header(response, "Allow", "GET, HEAD");
+
+	enum MHD_Result result = MHD_queue_response(connection, status, response);
+
+	MHD_destroy_response(response);
+	return result;
+}
+
+static enum MHD_Result handle(void *process, struct MHD_Connection *connection, const char *path,
+			      const char *method, const char *version, const char *upload,
+			      size_t *upload_len, void **state)
+{
+	if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+		return respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, g_string_new("Use GET.\n"));
+	if (strcmp(path, "/metrics") != 0 && strcmp(path, "/") != 0)
+		return respond(connection, MHD_HTTP_NOT_FOUND, g_string_new("See /metrics.\n"));
+	return respond(connection, MHD_HTTP_OK, scrape(process));
+}
+
+/* "PORT" is on the loopback address, and ":PORT" on every one. */
+static struct addrinfo *resolve(const char *address)
+{
+	const char *colon = strrchr(address, ':');
+	const char *port = colon ? colon + 1 : address;
+	size_t bracket = colon && colon > address && *address == '[' && colon[-1] == ']';
+	g_autofree char *host =
+		colon ? g_strndup(address + bracket, (size_t)(colon - address) - 2 * bracket)
+		      : g_strdup("127.0.0.1");
+	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE };
+	struct addrinfo *found = NULL;
+
+	if (!parse_count(port, 0, UINT16_MAX, &(uint32_t){ 0 }) ||
+	    (!bracket && strchr(host, ':'))) {
+		console_say("--prometheus takes PORT, HOST:PORT or [IPV6]:PORT, not \"%s\"",
+			    address);
+		return NULL;
+	}
+
+	int error = getaddrinfo(*host ? host : NULL, port, &hints, &found);
+
+	if (error)
+		console_say("cannot resolve \"%s\": %s", host, gai_strerror(error));
+	return error ? NULL : found;
+}
+
+static int listen_on(const struct addrinfo *address)
+{
+	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
+	    bind(fd, address->ai_addr, address->ai_addrlen) == 0 &&
+	    listen(fd, CONNECTIONS_MAX) == 0)
+		return fd;
+
+	int error = -errno;
+
+	if (fd >= 0)
+		close(fd);
+	return error;
+}
+
+static void announce(int fd)
+{
+	struct sockaddr_storage bound = { 0 };
+	socklen_t length = sizeof(bound);
+	char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
+
+	getsockname(fd, (struct sockaddr *)&bound, &length);
+	getnameinfo((struct sockaddr *)&bound, length, host, sizeof(host), port, sizeof(port),
+		    NI_NUMERICHOST | NI_NUMERICSERV);
+	console_say(bound.ss_family == AF_INET6 ? "listening on http://[%s]:%s/metrics"
+						: "listening on http://%s:%s/metrics",
+		    host, port);
+}
+
+int exporter_run(struct process *process, const char *address)
+{
+	struct addrinfo *found = resolve(address);
+	int fd = -EADDRNOTAVAIL;
+	sigset_t stop;
+
+	if (!found)
+		return EXIT_USAGE;
+	for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next)
+		fd = listen_on(each);
+	freeaddrinfo(found);
+	if (fd < 0)
+		return console_fail(EXIT_FAILURE, "cannot listen on %s: %s", address,
+				    strerror(-fd));
+
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGINT);
+	sigaddset(&stop, SIGTERM);
+	sigprocmask(SIG_BLOCK, &stop, NULL);
+
+	struct MHD_Daemon *daemon = MHD_start_daemon(
+		MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, handle, process,
+		MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
+		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+
+	if (!daemon)
+		return console_fail(EXIT_FAILURE, "cannot start the HTTP server");
+	announce(fd);
+	sigwait(&stop, &(int){ 0 });
+	MHD_stop_daemon(daemon);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Views in Prometheus' text format. */
+#include <inttypes.h>
+
+#include <gyre/stats.h>
+
+#include "view.h"
+
+/* A process with more links gets only their totals, or it would swamp the database. */
+#define LINKS_MAX 1000
+
+/* A list of the view, and the members of its records that become labels. */
+struct source {
+	const char *list;
+	const char *labels[8];
+};
+
+static const struct source pools = { "pools", { "runtime", "size" } };
+static const struct source reactors = { "reactors", { "runtime", "reactor" } };
+static const struct source reactor_facts = { "reactors",
+					     { "runtime", "reactor", "core", "mode", "state" } };
+static const struct source shards = { "shards", { "runtime", "reactor", "server" } };
+static const struct source methods = { "methods",
+				       { "runtime", "reactor", "server", "method", "name" } };
+static const struct source links = {
+	"links", { "runtime", "reactor", "side", "link", "transport", "peer" }
+};
+static const struct source link_kinds = { "links",
+					  { "runtime", "reactor", "side", "transport", "state" } };
+static const struct source calls = { "calls", { "runtime", "reactor", "side", "waiting_for" } };
+
+enum reading {
+	READ_MEMBER,    /* in seconds, if its name ends in _ns */
+	READ_CONDITION, /* 1 if the record's state is `key`, else 0 */
+	READ_COUNT,     /* of the records that have the same labels */
+	READ_HIGHEST,   /* member among them */
+	READ_HISTOGRAM,
+};
+
+/* One whose name ends in _total is a counter. */
+static const struct metric {
+	const char *name;
+	const struct source *source;
+	const char *key;
+	const char *help;
+	enum reading reading;
+} metrics[] = {
+/* clang-format off */
+#define MEMBER(name, source, key, help) { name, &(source), key, help, READ_MEMBER }
+	MEMBER("pool_buffer_bytes", pools, "buffer_bytes", "The size of one buffer."),
+	MEMBER("pool_buffers", pools, "total", "Buffers in the pool."),
+	MEMBER("pool_free_buffers", pools, "free", "Buffers that are free."),
+	MEMBER("pool_application_buffers", pools, "application", "Buffers the application holds."),
+
+	{ "reactor_info", &reactor_facts, NULL, "A reactor's core, mode and state.", READ_COUNT },
+	{ "reactor_up", &reactors, "running", "Whether it answered in time.", READ_CONDITION },
+	MEMBER("reactor_delay_seconds", reactors, "delay_ns", "Its wait to answer, or its stall."),
+	MEMBER("reactor_busy_seconds_total", reactors, "busy_ns", "Time in turns that did work."),
+	MEMBER("reactor_turns_total", reactors, "turns", "Turns of its loop."),
+	MEMBER("reactor_sleeps_total", reactors, "sleeps", "Times that it went to sleep."),
+	MEMBER("reactor_messages_total", reactors, "messages", "The application's messages to it."),
+
+	MEMBER("server_sessions", shards, "sessions", "Sessions that are alive."),
+	MEMBER("server_requests", shards, "requests", "Requests in any state."),
+	MEMBER("server_held_requests", shards, "held", "Requests that handlers have not answered."),
+	MEMBER("server_waiting_calls", shards, "waiting", "Calls that wait for room."),
+	MEMBER("server_held_bytes", shards, "held_bytes", "Pool memory in requests."),
+	MEMBER("server_duplicates_total", shards, "duplicates", "Requests that came again."),
+	MEMBER("server_deferred_total", shards, "deferred", "Requests told to wait for room."),
+	MEMBER("server_expired_total", shards, "expired", "Requests too late for their handler."),
+	MEMBER("server_slow_handlers_total", shards, "slow_handlers", "Handlers that ran too long."),
+
+	MEMBER("method_calls_total", methods, "calls", "Runs of the handler."),
+	MEMBER("method_errors_total", methods, "errors", "Answers that were late, or not status 0."),
+	{ "method_latency_seconds", &methods, NULL, "From handler to reply.", READ_HISTOGRAM },
+
+	{ "links", &link_kinds, NULL, "Channels and sessions.", READ_COUNT },
+	{ "link_up", &links, "up", "Whether the link is up.", READ_CONDITION },
+	MEMBER("link_calls_in_flight", links, "in_flight", "Its unfinished calls."),
+	MEMBER("link_credits", links, "credits", "Frames that an RDMA link may send now."),
+	MEMBER("link_reconnects_total", links, "reconnects", "Links that came up after the first."),
+	MEMBER("link_last_error", links, "last_error", "Its latest failure: a negative errno, or 0."),
+	MEMBER("link_calls_total", links, "calls", "Calls that a channel started."),
+	MEMBER("link_errors_total", links, "errors", "Calls of a channel that Gyre failed."),
+
+	{ "calls_in_flight", &calls, NULL, "Unfinished calls.", READ_COUNT },
+	{ "oldest_call_age_seconds", &calls, "age_ns", "The age of the oldest.", READ_HIGHEST },
+	/* clang-format on */
+};
+
+static void put_label(GString *out, const char *name, const char *value)
+{
+	g_string_append_printf(out, ",%s=\"", name);
+	for (; *value; value = g_utf8_next_char(value)) {
+		gunichar character = g_utf8_get_char(value);
+
+		if (character == '"' || character == '\\' || character == '\n')
+			g_string_append_printf(out, "\\%c", character == '\n' ? 'n' : *value);
+		else
+			g_string_append_unichar(out,
+						g_unichar_iscntrl(character) ? '?' : character);
+	}
+	g_string_append_c(out, '"');
+}
+
+static char *labels_of(const json_t *view, const json_t *record, const char *const *names)
+{
+	GString *labels = g_string_new(NULL);
+
+	g_string_printf(labels, "pid=\"%" PRId64 "\"", number(view, "pid"));
+	for (; *names; names++)
+		put_label(labels, *names,
+			  has(record, *names)
+				  ? label_printf("%" PRId64, number(record, *names)).text
+				  : text(record, *names));
+	return g_string_free(labels, false);
+}
+
+static void put_head(GString *out, const char *name, const char *type, const char *help)
+{
+	g_string_append_printf(out, "# HELP gyre_%s %s\n# TYPE gyre_%s %s\n", name, help, name,
+			       type);
+}
+
+static void put_sample(GString *out, const char *name, const char *suffix, const char *labels,
+		       double value)
+{
+	g_string_append_printf(out, "gyre_%s%s{%s} %.15g\n", name, suffix, labels, value);
+}
+
+static void put_histogram(GString *out, const char *name, const char *labels, const json_t *method)
+{
+	double count = 0;
+
+	for (unsigned i = 0; i < GYRE_LATENCY_BUCKETS; i++) {
+		struct label bound =
+			i == GYRE_LATENCY_BUCKETS - 1
+				? label_printf("+Inf")
+				: label_printf("%.15g", (double)(UINT64_C(64) << i) / GYRE_SEC);
+		g_autofree char *bounded = g_strdup_printf("%s,le=\"%s\"", labels, bound.text);
+
+		count += json_number_value(record_at(method, "latency", i));
+		put_sample(out, name, "_bucket", bounded, count);
+	}
+	put_sample(out, name, "_sum", labels, real(method, "latency_sum_ns") / GYRE_SEC);
+	put_sample(out, name, "_count", labels, count);
+}
+
+/* Takes a record into the sample that has its labels, which is NULL at first. */
+static json_t *take_reading(const struct metric *metric, json_t *record, json_t *sample)
+{
+	if (metric->reading == READ_HISTOGRAM)
+		return json_incref(record);
+	if (metric->reading == READ_COUNT)
+		return json_real(json_real_value(sample) + 1);
+	/* A session that has ended may have the labels of the one that followed it. */
+	if (sample && says(record, "state", "ended"))
+		return json_incref(sample);
+	if (metric->reading == READ_CONDITION)
+		return json_real(says(record, "state", metric->key));
+	if (!has(record, metric->key))
+		return NULL;
+
+	double value =
+		real(record, metric->key) / (g_str_has_suffix(metric->key, "_ns") ? GYRE_SEC : 1.0);
+
+	return json_real(metric->reading == READ_HIGHEST ? MAX(value, json_real_value(sample))
+							 : value);
+}
+
+static void put_samples(GString *out, const struct metric *metric, const json_t *view)
+{
+	g_autoptr(json_t) samples = json_object();
+	const char *name;
+	json_t *sample;
+
+	if (metric->source == &links && count_of(view, "links") > LINKS_MAX)
+		return;
+	for_each_record(record, view, metric->source->list) {
+		g_autofree char *labels = labels_of(view, record, metric->source->labels);
+
+		json_object_set_new(samples, labels,
+				    take_reading(metric, record, json_object_get(samples, labels)));
+	}
+	json_object_foreach(samples, name, sample) {
+		if (metric->reading == READ_HISTOGRAM)
+			put_histogram(out, metric->name, name, sample);
+		else
+			put_sample(out, metric->name, "", name, json_real_value(sample));
+	}
+}
+
+static void put_processes(GString *out, const json_t *views)
+{
+	put_head(out, "up", "gauge", "Whether the process answered.");
+	for (size_t i = 0; i < json_array_size(views); i++) {
+		const json_t *view = json_array_get(views, i);
+		g_autofree char *labels = labels_of(view, view, (const char *[]){ NULL });
+
+		put_sample(out, "up", "", labels, !flag(view, "failed"));
+	}
+	put_head(out, "process_info", "gauge", "Its program, and the version of its library.");
+	for (size_t i = 0; i < json_array_size(views); i++) {
+		const json_t *view = json_array_get(views, i);
+		g_autofree char *labels =
+			labels_of(view, view, (const char *[]){ "name", "version", NULL });
+
+		if (!flag(view, "failed"))
+			put_sample(out, "process_info", "", labels, 1);
+	}
+}
+
+GString *metrics_of(const json_t *views)
+{
+	GString *out = g_string_new(NULL);
+
+	put_processes(out, views);
+	for (const struct metric *metric = metrics; metric < metrics + G_N_ELEMENTS(metrics);
+	     metric++) {
+		put_head(out, metric->name,
+			 metric->reading == READ_HISTOGRAM          ? "histogram"
+			 : g_str_has_suffix(metric->name, "_total") ? "counter"
+								    : "gauge",
+			 metric->help);
+		for (size_t i = 0; i < json_array_size(views); i++)
+			put_samples(out, metric, json_array_get(views, i));
+	}
+	return out;
+}

@@ -1,0 +1,77 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A view is all that one look shows of a process, in the form that --json prints. Screen, tables
+ * and metrics are made from it. A member that is missing, or of another type, reads as nothing.
+ */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "units.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+
+static inline bool has(const json_t *record, const char *key)
+{
+	return json_is_number(json_object_get(record, key));
+}
+
+static inline double real(const json_t *record, const char *key)
+{
+	return json_number_value(json_object_get(record, key));
+}
+
+static inline int64_t number(const json_t *record, const char *key)
+{
+	return json_integer_value(json_object_get(record, key));
+}
+
+static inline bool flag(const json_t *record, const char *key)
+{
+	return json_is_true(json_object_get(record, key));
+}
+
+static inline const char *text(const json_t *record, const char *key)
+{
+	const char *value = json_string_value(json_object_get(record, key));
+
+	return value ? value : "";
+}
+
+static inline bool says(const json_t *record, const char *key, const char *value)
+{
+	return strcmp(text(record, key), value) == 0;
+}
+
+static inline size_t count_of(const json_t *view, const char *list)
+{
+	return json_array_size(json_object_get(view, list));
+}
+
+static inline json_t *record_at(const json_t *view, const char *list, size_t index)
+{
+	return json_array_get(json_object_get(view, list), index);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
+#define for_each_record(each, view, list)                                                          \
+	for (size_t at_ = 0, end_ = count_of(view, list); at_ < end_; at_++)                       \
+		for (json_t *each = record_at(view, list, at_); each; each = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* figures.c: sorts a view, and adds totals, and rates since `before`, or with NULL the start. */
+void figures_add(json_t *view, const json_t *before);
+
+/* A reactor's or a server's number, after that of its runtime if the process has several. */
+struct label label_numbered(const json_t *view, const json_t *record, const char *key);
+
+/* warnings.c: adds what an operator should see first. */
+void warnings_add(json_t *view);
+
+/* metrics.c: Prometheus' text format for an array of views. One that has "failed" is empty. */
+GString *metrics_of(const json_t *views);
