@@ -9,13 +9,16 @@
 
 #include "rpc/client/channel.h"
 
-/* An eighth of the handshakes that a server takes by default. */
-#define GATE_WIDTH 128U
+#define WIDTH_MIN 16U
+#define WIDTH_MAX 128U /* an eighth of the handshakes that a server takes by default */
 
 /* It exists while an attempt is inside. */
 struct gate {
 	LIST_ENTRY(gate) entry;
 	unsigned inside;
+	unsigned width; /* narrow for a slow server, so that those inside finish in time */
+	unsigned left;  /* since that was adjusted */
+	uint64_t adjusted_at;
 	uint64_t answered_at;
 	TAILQ_HEAD(, rail) queue;
 	char address[GYRE_ADDRESS_MAX];
@@ -33,6 +36,8 @@ static struct gate *gate_of(struct gyre_reactor *reactor, const char *address)
 	if (!gate)
 		return NULL;
 	memcpy(gate->address, address, sizeof(gate->address));
+	gate->width = WIDTH_MIN;
+	gate->adjusted_at = reactor->now;
 	TAILQ_INIT(&gate->queue);
 	LIST_INSERT_HEAD(&reactor->gates, gate, entry);
 	return gate;
@@ -45,7 +50,7 @@ bool gate_enter(struct rail *rail)
 	if (!gate)
 		return false;
 	rail->gate = gate;
-	if (gate->inside < GATE_WIDTH) {
+	if (gate->inside < gate->width) {
 		gate->inside++;
 		rail->state = DIAL_CLEARED;
 	} else {
@@ -55,19 +60,40 @@ bool gate_enter(struct rail *rail)
 	return true;
 }
 
+/* The time in which a gateful leaves is about what each attempt spends inside. */
+static void adjust_width(struct gate *gate, const struct gyre_channel *channel)
+{
+	uint64_t now = channel->reactor->now;
+
+	if (++gate->left < gate->width)
+		return;
+	if (now - gate->adjusted_at < channel->opts.connect_timeout_ns / 4)
+		gate->width = MIN(gate->width * 2, WIDTH_MAX);
+	else
+		gate->width = MAX(gate->width / 2, WIDTH_MIN);
+	gate->adjusted_at = now;
+	gate->left = 0;
+}
+
 void gate_leave(struct rail *rail)
 {
 	struct gate *gate = rail->gate;
-	struct rail *next = TAILQ_FIRST(&gate->queue);
+	struct rail *next;
 
 	rail->gate = NULL;
 	if (rail->state == DIAL_QUEUED) {
 		TAILQ_REMOVE(&gate->queue, rail, queued);
-	} else if (next) {
+		return;
+	}
+	gate->inside--;
+	adjust_width(gate, rail->channel);
+	while (gate->inside < gate->width && (next = TAILQ_FIRST(&gate->queue))) {
 		TAILQ_REMOVE(&gate->queue, next, queued);
+		gate->inside++;
 		next->state = DIAL_CLEARED;
 		rails_review(next->channel);
-	} else if (--gate->inside == 0) {
+	}
+	if (gate->inside == 0) {
 		LIST_REMOVE(gate, entry);
 		free(gate);
 	}
