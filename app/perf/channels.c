@@ -13,8 +13,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Well below the handshakes that a server takes at one time. */
-#define OPENING_MAX 64U
 /* Enough for a server that a script started a moment before the client. */
 #define FIRST_CONTACT_NS (500 * GYRE_MSEC)
 #define TICK_NS          (50 * GYRE_MSEC)
@@ -133,12 +131,11 @@ int channels_open(struct channels *channels, struct client *client, enum gyre_mo
 	int status = open_next(channels, client, mode) ?: await_up(channels, client, 1);
 
 	client->met_server |= status == EXIT_SUCCESS;
-	while (!status && channels->count < total) {
+	while (!status && channels->count < total)
 		status = open_next(channels, client, mode);
-		if (!status && channels->count > OPENING_MAX)
-			status = await_up(channels, client, channels->count - OPENING_MAX);
-	}
-	return status ?: await_up(channels, client, total);
+	for (unsigned count = 2; !status && count <= total; count++)
+		status = await_up(channels, client, count);
+	return status;
 }
 
 static void on_closed(int error, void *arg)

@@ -297,6 +297,12 @@ static void count_faults(struct run *run)
 		faults_merge(&run->result->faults, &run->loads[i].faults);
 }
 
+static void set_mode(const struct client *client, enum gyre_mode mode)
+{
+	for (unsigned i = 0; i < client->reactor_count; i++)
+		gyre_reactor_set_mode(gyre_reactor_at(client->gyre, i), mode);
+}
+
 int run_measure(struct client *client, struct result *result)
 {
 	struct run run = {
@@ -309,16 +315,18 @@ int run_measure(struct client *client, struct result *result)
 	};
 
 	result->client_cpu = result->server_cpu = result->doorbells = result->signalled = NAN;
-	for (unsigned i = 0; i < client->reactor_count; i++)
-		gyre_reactor_set_mode(gyre_reactor_at(client->gyre, i), result->mode);
+
 	int status = channels_open(&run.channels, client, result->mode)
 			     ?: check_sizes(&run) ?: prepare_calls(&run);
 
 	if (status == EXIT_SUCCESS) {
 		console_release_log();
+		set_mode(client, result->mode);
 		measure(&run);
 		count_faults(&run);
 	}
+	/* Spinning would slow the control thread, which closes these links and makes the next. */
+	set_mode(client, GYRE_MODE_EVENT);
 	channels_close(&run.channels);
 	payloads_destroy(&run.payloads);
 	free(run.lanes);
