@@ -3,8 +3,8 @@
 /*
  * What many idle connections cost: the time to connect them, and the memory at each end.
  *
- *   crowd serve ADDRESS CORE COUNT      serves up to COUNT connections, until it is killed
- *   crowd grow ADDRESS CORE COUNT       grows to 100 connections, to 1,000, and so on up to COUNT
+ *   crowd serve ADDRESS CORE COUNT MODE   serves up to COUNT connections, until it is killed
+ *   crowd grow ADDRESS CORE COUNT MODE    grows to 100 connections, to 1,000, and so to COUNT
  *
  * The channels of one step are opened at once, as a program that knows no better would.
  */
@@ -60,7 +60,8 @@ static struct footprint own_footprint(void)
 	gyre_pool_stats(gyre, &pool, sizeof(pool));
 	return (struct footprint){
 		.resident_kib = resident_kib(),
-		.pool_buffers = pool.small.total - pool.small.free + pool.large.total - pool.large.free,
+		.pool_buffers =
+			pool.small.total - pool.small.free + pool.large.total - pool.large.free,
 	};
 }
 
@@ -162,12 +163,16 @@ static void serve(const char *address)
 
 int main(int argc, char **argv)
 {
+	enum gyre_mode mode = GYRE_MODE_POLL;
 	uint32_t count;
 
-	if (argc != 5 || (strcmp(argv[1], "serve") != 0 && strcmp(argv[1], "grow") != 0) ||
+	while (gyre_mode_name(mode) && strcmp(gyre_mode_name(mode), argv[argc - 1]) != 0)
+		mode++;
+	if (argc != 6 || !gyre_mode_name(mode) ||
+	    (strcmp(argv[1], "serve") != 0 && strcmp(argv[1], "grow") != 0) ||
 	    !parse_count(argv[4], FIRST_STEP, 16384, &count))
-		errx(2, "give serve or grow, ADDRESS, CORE and COUNT (from 100 to 16384)");
-	gyre = rig_start(argv[3], GYRE_MODE_POLL, argv[2], count);
+		errx(2, "give serve or grow, ADDRESS, CORE, COUNT (from 100 to 16384) and MODE");
+	gyre = rig_start(argv[3], mode, argv[2], count);
 	if (strcmp(argv[1], "serve") == 0)
 		serve(argv[2]);
 	else

@@ -8,6 +8,7 @@
 readonly PROBE_LIMIT=90 # seconds
 
 perf=$build/app/perf/gyre-perf
+programs=$build/test/bench
 host=127.0.0.1
 remote=(bash -c)
 failed=0
@@ -23,7 +24,8 @@ if [[ $group == @(lab|rdma) ]]; then
 fi
 
 allowed=$(sed -n 's/^Cpus_allowed_list:\s*//p' /proc/self/status)
-read -r server_core client_core <<<"${BENCH_CORES:-${allowed%%[,-]*} ${allowed##*[,-]}}"
+mapfile -t cores < <(for range in ${allowed//,/ }; do seq "${range%-*}" "${range#*-}"; done)
+read -r server_core client_core storm_core <<<"${BENCH_CORES:-${cores[0]} ${cores[-1]} ${cores[1]-}}"
 
 complain() {
 	echo "bench: $group: failed: $1"
@@ -59,26 +61,34 @@ stop_serving() {
 	server_pid=
 }
 
-# serve ADDRESS [OPTION...]: starts the server of the gyre probes. It sleeps between them.
-serve() {
+# start_serving COMMAND...: sets address.
+start_serving() {
 	stop_serving
-	if ! start_on_server "$log.gyre" timeout 3600 "$perf" serve --cores "$server_core" "$@" ||
+	if ! start_on_server "$log.gyre" timeout 3600 "$@" ||
 		! while_started grep -q '^listening on ' "$log.gyre"; then
-		complain "serve $*"
+		complain "$*"
 		exit 1
 	fi
 	server_pid=$started_pid server_job=$started_job
 	address=$(sed -n 's/^listening on //p' "$log.gyre")
 }
 
-# gyre NAME OPTION...
+# serve ADDRESS [OPTION...]: starts the server of the gyre probes. It sleeps between them.
+serve() {
+	start_serving "$perf" serve --cores "$server_core" "$@"
+}
+
+# gyre NAME OPTION...: the word MODE in the name stands for each run's.
 gyre() {
 	timeout $PROBE_LIMIT "$perf" "$address" --cores "$client_core" --mode poll \
 		--duration "$seconds" --json "${@:2}" >"$log.json" 2>"$log" || return
 	# jq would take seconds to start in an emulated guest.
-	awk -F '[":, ]+' -v name="$round $1" '{ value[$2] = $3 } END {
+	awk -F '[":, ]+' -v pattern="$round $1" '{ value[$2] = $3 } /^    }/ {
+		name = pattern
+		sub(/MODE/, value["mode"], name)
 		print name ".p50", value["p50"]
 		print name ".p99", value["p99"]
+		print name ".p999", value["p999"]
 		print name ".mean", 1e6 / value["calls_per_s"]
 		print name ".rate", value["calls_per_s"]
 		print name ".bandwidth", value["bytes_per_s"] / 1e6
@@ -89,10 +99,53 @@ gyre() {
 	}' "$log.json"
 }
 
+# stormy NAME OPTION...: the same in a storm of connects.
+stormy() {
+	local status=0
+	: >"$log.storm"
+	timeout $PROBE_LIMIT "$programs/storm" "$address" "${storm_core:-$client_core}" \
+		>>"$log.storm" 2>"$log" &
+	started_job=$!
+	while_started test -s "$log.storm" && gyre "$@" || status=$?
+	kill "$started_job" && wait "$started_job" && ((status == 0)) &&
+		echo "$round $1.connects $(tail -n 1 "$log.storm")"
+}
+
+# crowd NAME ADDRESS COUNT MODE: its server is a new one, which has no freed memory to use again.
+crowd() {
+	local status=0
+	start_serving "$programs/crowd" serve "$2" "$server_core" "${@:3}"
+	timeout $PROBE_LIMIT "$programs/crowd" grow "$address" "$client_core" "${@:3}" 2>"$log" |
+		sed "s/^/$round $1-/" || status=$?
+	stop_serving
+	return "$status"
+}
+
+# call_path NAME ADDRESS CALLS: counts heap allocations, and the system calls of all of Gyre's
+# threads. A write to the verbs device is how the Soft-RoCE provider rings a doorbell.
+call_path() {
+	on_server timeout $PROBE_LIMIT strace -f -y -o /dev/stderr "$programs/call-path" "$2" \
+		"$server_core,$client_core" "$3" >"$log.count" 2>"$log" || return
+	echo "$round $1.allocations $(<"$log.count")"
+	awk -v name="$round $1" -v calls="$3" '
+		NR == 1 { main = $1 }
+		/"the calls end"/ { ended = counting; exit }
+		counting && $1 != main && $2 ~ /^[a-z]/ {
+			count[$2 ~ /^write\([0-9]+<\/dev\/infiniband\/uverbs/ ? "provider" : "own"]++
+		}
+		/"the calls begin"/ { counting = 1 }
+		END {
+			if (!ended)
+				exit 1
+			print name ".syscalls", count["own"] + 0
+			print name ".provider", count["provider"] / calls
+		}' "$log"
+}
+
 # floor NAME shm|tcp SIZE
 floor() {
 	local median
-	median=$("$build/test/bench/floor-$2" "$3" "$seconds" "$server_core" "$client_core" 2>"$log") &&
+	median=$("$programs/floor-$2" "$3" "$seconds" "$server_core" "$client_core" 2>"$log") &&
 		echo "$round $1 $median"
 }
 
@@ -159,7 +212,7 @@ verbs_rate() {
 
 # verbs_bandwidth NAME PROGRAM SIZE DEPTH COUNT
 verbs_bandwidth() {
-	perftest "$2" "$3" "$5" -t "$4" -N && pick "$1" 4 1.048576
+	perftest "$2" "$3" "$5" -t "$4" -N --perform_warm_up && pick "$1" 4 1.048576
 }
 
 # fabric_latency NAME SIZE COUNT: fi_pingpong has only a mean.
@@ -170,7 +223,7 @@ fabric_latency() {
 # count_instructions CALLS
 count_instructions() {
 	timeout $PROBE_LIMIT valgrind --tool=callgrind --fair-sched=yes --toggle-collect='counted_calls*' \
-		--callgrind-out-file="$log.callgrind" "$build/test/bench/call-cost" "$1" >"$log" 2>&1 &&
+		--callgrind-out-file="$log.callgrind" "$programs/call-cost" "$1" >"$log" 2>&1 &&
 		awk '$1 == "totals:" { total = $2 } END { print total; exit !total }' "$log.callgrind"
 }
 

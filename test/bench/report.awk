@@ -1,17 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 #
-# Prints one group's rows of the table. Usage: awk -v group=GROUP -f report.awk CASES SAMPLES
-# A sample is a line "ROUND NAME VALUE". Exits with 1 if a row could not be measured.
-
-function median(values, count,    i, j, value) {
-	for (i = 2; i <= count; i++) {
-		value = values[i]
-		for (j = i; j > 1 && values[j - 1] > value; j--)
-			values[j] = values[j - 1]
-		values[j] = value
-	}
-	return (values[int((count + 1) / 2)] + values[int(count / 2) + 1]) / 2
-}
+# Prints one group's rows of the table.
+# Usage: awk -v group=GROUP -f samples.awk -f report.awk CASES SAMPLES
+# Exits with 1 if a row could not be measured.
 
 function with_commas(number) {
 	if (number < 1000)
@@ -20,7 +11,7 @@ function with_commas(number) {
 }
 
 function figure(value) {
-	if (value >= 100)
+	if (value >= 100 || value == 0)
 		return with_commas(int(value + 0.5))
 	return sprintf(value >= 10 ? "%.1f" : value >= 1 ? "%.2f" : "%.3f", value)
 }
@@ -67,12 +58,6 @@ FILENAME == ARGV[1] {
 	if ($1 == (group == "lab" ? "rdma" : group))
 		rows[++row_count] = $0
 	next
-}
-
-NF == 3 && $3 ~ /^[0-9.]+(e[-+]?[0-9]+)?$/ {
-	sample[$1, $2] = $3 + 0
-	if ($1 + 0 > rounds)
-		rounds = $1 + 0
 }
 
 END {
