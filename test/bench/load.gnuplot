@@ -16,11 +16,12 @@ modes = "poll event adaptive"
 points(mode) = sprintf("< grep '^%s ' '%s'", mode, ARG1)
 draw = "plot for [mode in modes] points(mode) using 2:figure title mode"
 
-set multiplot layout 3, 1 margins 0.11, 0.96, 0.09, 0.88 spacing 0.04 \
+set multiplot layout 3, 1 margins 0.135, 0.96, 0.09, 0.88 spacing 0.04 \
 	title "Echo of 4 KiB over shared memory, both ends in the same mode"
 set logscale xy
-set xrange [800:2500000]
+set xrange [1500:2500000]
 set format x ""
+set format y "%6g" # one width, so that the three labels line up
 
 set key at screen 0.535, 0.93 center horizontal
 set ylabel "p50 round trip (µs)"
