@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Plays the recorded conversations of wire version 1. The first argument is an address. */
+#include <sodium/randombytes.h>
+
+#include "fixture.h"
+
+/* It stands in front of libsodium's, so that every id, nonce and token is as on the tapes. */
+void randombytes_buf(void *const buf, const size_t size)
+{
+	for (size_t i = 0; i < size; i++)
+		((uint8_t *)buf)[i] = (uint8_t)(0xa0 + i);
+}
+
+int main(int argc, char **argv)
+{
+	return run_tests(NULL, argc, argv);
+}

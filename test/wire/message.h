@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The messages of version 1: where they end, and when two say the same. */
+#pragma once
+
+#include "peer.h"
+
+#define HEADER_BYTES    32U
+#define EXTENSION_BYTES 16U
+#define SEGMENT_BYTES   16U
+
+#define OFFSET_AT 20U /* in the header of DATA */
+#define COUNTS_AT (HEADER_BYTES + 8)
+
+/* The name of a message's type, as in doc/protocol.md. */
+const char *message_name(struct frame message);
+
+/* Takes the first message off a frame. */
+struct frame message_take(struct frame *frame);
+
+/* Takes out what differs from run to run, but leaves a message that a server can take. */
+void message_settle(struct frame message);
+
+/* Fails unless the library's message says all that the recorded one does. */
+void message_check(struct frame recorded, struct frame message);

@@ -1,0 +1,335 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Version 1 on RDMA. */
+#include "rdma.h"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <rdma/rdma_cma.h>
+
+#define BODY_MAX      4096U /* the eager size of all scenes */
+#define TRAILER_BYTES 8U
+#define BUFFER_BYTES  (BODY_MAX + HEAD_BYTES)
+#define CREDITS       4U
+#define RESOLVE_MS    60000
+
+enum trailer_byte {
+	GRANT = 4,
+	GIVE_BACK,
+	STARVED
+};
+
+struct rdma_peer {
+	struct peer peer;
+	struct rdma_event_channel *channel;
+	struct rdma_cm_id *listener, *id;
+	struct ibv_mr *regions[4];
+	unsigned region_count;
+	unsigned credits, ungranted;
+	bool starved, recalled;
+	uint8_t buffers[CREDITS + 1][BUFFER_BYTES]; /* the last is to send from */
+};
+
+static struct rdma_peer *rdma_peer_of(struct peer *peer)
+{
+	return (struct rdma_peer *)peer;
+}
+
+/* The first of them is the buffers'. */
+static struct ibv_mr *add_region(struct rdma_peer *self, void *data, size_t length, int access)
+{
+	struct ibv_mr *mr = ibv_reg_mr(self->id->pd, data, length, IBV_ACCESS_LOCAL_WRITE | access);
+
+	CHECK(mr && self->region_count < COUNT_OF(self->regions));
+	return self->regions[self->region_count++] = mr;
+}
+
+static void hang_up(struct peer *peer)
+{
+	struct rdma_peer *self = rdma_peer_of(peer);
+
+	if (!self->id)
+		return;
+	rdma_disconnect(self->id);
+	if (self->id->qp)
+		rdma_destroy_qp(self->id);
+	while (self->region_count > 0)
+		ibv_dereg_mr(self->regions[--self->region_count]);
+	rdma_destroy_id(self->id);
+	self->id = NULL;
+}
+
+static void close_channel(void *peer)
+{
+	struct rdma_peer *self = peer;
+
+	hang_up(peer);
+	if (self->listener)
+		rdma_destroy_id(self->listener);
+	rdma_destroy_event_channel(self->channel);
+}
+
+static struct rdma_cm_id *id_new(struct rdma_peer *self)
+{
+	struct rdma_cm_id *id;
+
+	if (!self->channel) {
+		self->channel = rdma_create_event_channel();
+		CHECK(self->channel && fcntl(self->channel->fd, F_SETFL, O_NONBLOCK) == 0);
+		defer(close_channel, self);
+	}
+	CHECK_OK(rdma_create_id(self->channel, &id, NULL, RDMA_PS_TCP));
+	return id;
+}
+
+/* Takes the next event, and up to `length` bytes of its private data. */
+static enum rdma_cm_event_type take_event(struct rdma_peer *self, uint8_t *data, size_t length)
+{
+	struct rdma_cm_event *event;
+
+	AWAIT(rdma_get_cm_event(self->channel, &event) == 0);
+
+	enum rdma_cm_event_type type = event->event;
+
+	if (data && event->param.conn.private_data)
+		memcpy(data, event->param.conn.private_data,
+		       MIN(length, event->param.conn.private_data_len));
+	self->id = event->id;
+	rdma_ack_cm_event(event);
+	return type;
+}
+
+static void post_receive(struct rdma_peer *self, uint64_t index)
+{
+	struct ibv_sge sge = { (uintptr_t)self->buffers[index], BUFFER_BYTES,
+			       self->regions[0]->lkey };
+	struct ibv_recv_wr wr = { .wr_id = index, .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	CHECK_OK(ibv_post_recv(self->id->qp, &wr, &bad));
+}
+
+/* librdmacm makes its completion queues. */
+static void make_queue_pair(struct rdma_peer *self)
+{
+	struct ibv_qp_init_attr attributes = {
+		.qp_type = IBV_QPT_RC,
+		.sq_sig_all = true,
+		.cap = { 2, CREDITS, 1, 1, 0 },
+	};
+
+	CHECK_OK(rdma_create_qp(self->id, NULL, &attributes));
+	add_region(self, self->buffers, sizeof(self->buffers), 0);
+	for (unsigned i = 0; i < CREDITS; i++)
+		post_receive(self, i);
+	self->credits = CREDITS;
+	self->ungranted = 0;
+}
+
+/* The address must be numeric and of IPv4. */
+static struct sockaddr_in name_of(const char *address)
+{
+	const char *host = address + strlen("rdma://");
+	struct sockaddr_in name = { .sin_family = AF_INET, .sin_port = htons(port_of(address)) };
+
+	CHECK(inet_aton(text("%.*s", (int)strcspn(host, ":"), host), &name.sin_addr));
+	return name;
+}
+
+static const char *listen_on(struct peer *peer)
+{
+	struct rdma_peer *self = rdma_peer_of(peer);
+	struct sockaddr_in name = name_of(test_address);
+
+	self->listener = id_new(self);
+	CHECK_OK(rdma_bind_addr(self->listener, (struct sockaddr *)&name));
+	CHECK_OK(rdma_listen(self->listener, 8));
+	return text("rdma://%s:%u", inet_ntoa(name.sin_addr),
+		    ntohs(rdma_get_src_port(self->listener)));
+}
+
+static void take_request(struct peer *peer, uint8_t *request)
+{
+	CHECK_EQ(take_event(rdma_peer_of(peer), request, REQUEST_BYTES),
+		 RDMA_CM_EVENT_CONNECT_REQUEST);
+}
+
+static void answer(struct peer *peer, const uint8_t *verdict)
+{
+	struct rdma_peer *self = rdma_peer_of(peer);
+
+	if (get(verdict, 4) != 0) {
+		CHECK_OK(rdma_reject(self->id, verdict, VERDICT_BYTES));
+		return;
+	}
+	make_queue_pair(self);
+	CHECK_OK(rdma_accept(self->id, &(struct rdma_conn_param){ .initiator_depth = 1 }));
+	CHECK_EQ(take_event(self, NULL, 0), RDMA_CM_EVENT_ESTABLISHED);
+}
+
+static void ask_server(struct peer *peer, const char *address, const uint8_t *request)
+{
+	struct rdma_peer *self = rdma_peer_of(peer);
+	struct sockaddr_in name = name_of(address);
+	struct rdma_conn_param param = {
+		.private_data = request,
+		.private_data_len = REQUEST_BYTES,
+		.responder_resources = 1,
+		.retry_count = 6,
+	};
+
+	CHECK_OK(rdma_resolve_addr(id_new(self), NULL, (struct sockaddr *)&name, RESOLVE_MS));
+	CHECK_EQ(take_event(self, NULL, 0), RDMA_CM_EVENT_ADDR_RESOLVED);
+	CHECK_OK(rdma_resolve_route(self->id, RESOLVE_MS));
+	CHECK_EQ(take_event(self, NULL, 0), RDMA_CM_EVENT_ROUTE_RESOLVED);
+	make_queue_pair(self);
+	CHECK_OK(rdma_connect(self->id, &param));
+}
+
+static void take_answer(struct peer *peer, uint8_t *verdict)
+{
+	enum rdma_cm_event_type type = take_event(rdma_peer_of(peer), verdict, VERDICT_BYTES);
+
+	CHECK_EQ(type, get(verdict, 4) ? RDMA_CM_EVENT_REJECTED : RDMA_CM_EVENT_ESTABLISHED);
+}
+
+static struct ibv_wc await_completion(struct ibv_cq *cq)
+{
+	struct ibv_wc completion;
+
+	AWAIT(ibv_poll_cq(cq, 1, &completion) == 1);
+	CHECK_EQ(completion.status, IBV_WC_SUCCESS);
+	return completion;
+}
+
+static void perform(struct rdma_peer *self, struct ibv_send_wr wr, struct ibv_sge sge)
+{
+	struct ibv_send_wr *bad;
+
+	wr.sg_list = &sge;
+	wr.num_sge = 1;
+	CHECK_OK(ibv_post_send(self->id->qp, &wr, &bad));
+	await_completion(self->id->send_cq);
+}
+
+static void spend_credit(struct rdma_peer *self, struct frame frame)
+{
+	uint8_t *start = memset(self->buffers[CREDITS], 0, BUFFER_BYTES);
+	uint8_t *trailer = start + ALIGNED(frame.body.length, 8) + frame.head.length;
+
+	memcpy(start, frame.body.data, frame.body.length);
+	memcpy(trailer - frame.head.length, frame.head.data, frame.head.length);
+	put(trailer, 4, frame.body.length);
+	trailer[GRANT] = (uint8_t)self->ungranted;
+	trailer[STARVED] = self->starved;
+	self->credits--;
+	self->ungranted = self->starved = 0;
+	perform(self, (struct ibv_send_wr){ .opcode = IBV_WR_SEND },
+		(struct ibv_sge){ (uintptr_t)start, (uint32_t)(trailer - start) + TRAILER_BYTES,
+				  self->regions[0]->lkey });
+}
+
+static void send_empty_frame(struct rdma_peer *self)
+{
+	spend_credit(self, (struct frame){ bytes_new(0), bytes_new(0) });
+}
+
+/* The next frame, which may be empty. Before it waits, it sees that the library can send one. */
+static struct frame receive_any(struct rdma_peer *self)
+{
+	if (self->ungranted >= CREDITS - 1 && self->credits > 0)
+		send_empty_frame(self);
+
+	struct ibv_wc completion = await_completion(self->id->recv_cq);
+	const uint8_t *start = self->buffers[completion.wr_id];
+
+	CHECK(completion.byte_len >= TRAILER_BYTES && completion.byte_len % 8 == 0);
+
+	const uint8_t *trailer = start + completion.byte_len - TRAILER_BYTES;
+	uint32_t body_len = (uint32_t)get(trailer, 4);
+	const uint8_t *head = start + ALIGNED(body_len, 8);
+
+	CHECK(body_len <= BODY_MAX && head <= trailer);
+	CHECK_LE(++self->ungranted, CREDITS);
+	self->credits += trailer[GRANT];
+	self->recalled |= trailer[GIVE_BACK] > 0;
+
+	struct frame frame = { bytes_copy(head, (uint32_t)(trailer - head)),
+			       bytes_copy(start, body_len) };
+
+	post_receive(self, completion.wr_id);
+	return frame;
+}
+
+static void receive_credits(struct rdma_peer *self)
+{
+	CHECK_EQ(receive_any(self).head.length, 0);
+}
+
+static void send_frame(struct peer *peer, struct frame frame)
+{
+	struct rdma_peer *self = rdma_peer_of(peer);
+
+	while (self->credits <= 1)
+		receive_credits(self);
+	spend_credit(self, frame);
+}
+
+static struct frame receive_frame(struct peer *peer)
+{
+	struct frame frame;
+
+	do
+		frame = receive_any(rdma_peer_of(peer));
+	while (frame.head.length == 0);
+	return frame;
+}
+
+uint32_t rdma_peer_expose(struct peer *peer, struct bytes memory)
+{
+	int access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+
+	return add_region(rdma_peer_of(peer), memory.data, memory.length, access)->rkey;
+}
+
+void rdma_peer_move(struct peer *peer, enum direction way, struct bytes memory, uint64_t address,
+		    uint32_t key)
+{
+	struct rdma_peer *self = rdma_peer_of(peer);
+	struct ibv_send_wr wr = {
+		.opcode = way == TO_SERVER ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+		.wr.rdma = { address, key },
+	};
+
+	perform(self, wr,
+		(struct ibv_sge){ (uintptr_t)memory.data, memory.length,
+				  add_region(self, memory.data, memory.length, 0)->lkey });
+}
+
+void rdma_peer_starve(struct peer *peer)
+{
+	struct rdma_peer *self = rdma_peer_of(peer);
+
+	self->starved = true;
+	send_frame(peer, (struct frame){ bytes_new(0), bytes_new(0) });
+	while (self->credits <= CREDITS)
+		receive_credits(self);
+}
+
+void rdma_peer_await_recall(struct peer *peer)
+{
+	while (!rdma_peer_of(peer)->recalled)
+		receive_credits(rdma_peer_of(peer));
+}
+
+const struct framing rdma_framing = {
+	.peer_size = sizeof(struct rdma_peer),
+	.body_max = BODY_MAX,
+	.listen = listen_on,
+	.take_request = take_request,
+	.answer = answer,
+	.ask = ask_server,
+	.take_answer = take_answer,
+	.send = send_frame,
+	.receive = receive_frame,
+	.hang_up = hang_up,
+};

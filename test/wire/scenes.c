@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The conversations on the tapes. Between them they have every message of version 1. */
+#include "scenes.h"
+
+static void play(const char *name, void (*scene)(const char *name, enum cast cast))
+{
+	const void *mark = clean_up_mark();
+
+	if (getenv("GYRE_WIRE_RECORD")) {
+		scene(name, RECORDING);
+		clean_up_to(mark);
+	}
+	scene(name, REAL_SERVER);
+	clean_up_to(mark);
+	scene(name, REAL_CLIENT);
+}
+
+#define SCENE(id)                                                                                  \
+	static void scene_##id(const char *name, enum cast cast);                                  \
+	TEST(id)                                                                                   \
+	{                                                                                          \
+		play(#id, scene_##id);                                                             \
+	}                                                                                          \
+	static void scene_##id(const char *name, enum cast cast)
+
+static struct stage *welcomed(const char *name, enum cast cast, const struct setting *setting)
+{
+	struct setting usual = setting_new();
+	struct stage *stage = stage_new(name, cast, setting ? setting : &usual);
+
+	shakes_hands(stage, "WELCOME");
+	if (stage->client)
+		client_up(stage->client);
+	return stage;
+}
+
+static struct exchange *held(struct stage *stage, uint32_t method, uint32_t write_bytes,
+			     uint32_t read_bytes)
+{
+	struct exchange *exchange = calls(exchange_new(stage, method, write_bytes, read_bytes));
+
+	passes(stage, TO_SERVER, "REQUEST");
+	handles(exchange);
+	return exchange;
+}
+
+static void finishes(struct exchange *exchange)
+{
+	replies(exchange);
+	passes(exchange->stage, TO_CLIENT, "REPLY");
+	succeeds(exchange);
+	if (exchange->call->spec.method != HOLD_IDEMPOTENT)
+		passes(exchange->stage, TO_SERVER, "ACK");
+}
+
+static void fails(struct exchange *exchange, int error, enum gyre_outcome outcome)
+{
+	if (exchange->stage->client)
+		CHECK_FAILS(exchange->call, error, outcome);
+}
+
+static void says_goodbye(struct stage *stage)
+{
+	passes(stage, TO_SERVER, "BYE");
+	if (stage->server)
+		AWAIT(stage->server->closed);
+}
+
+SCENE(eager)
+{
+	static const uint8_t key[GYRE_KEY_BYTES] = "the key of both sides";
+	struct setting setting = setting_new();
+
+	setting.server.key = setting.channel.key = key;
+	setting.server.greeting = setting.channel.greeting = "greetings";
+	setting.server.greeting_len = setting.channel.greeting_len = sizeof("greetings");
+	setting.channel.checksum = true;
+	setting.channel.shard = 0;
+
+	struct stage *stage = welcomed(name, cast, &setting);
+
+	if (stage->client)
+		CHECK_SAYS(stage->client->greeting, "greetings");
+	finishes(held(stage, HOLD, 0, 0));
+	finishes(held(stage, HOLD, 511, 3));
+	finishes(held(stage, HOLD, 4096, 512));
+	finishes(held(stage, HOLD_IDEMPOTENT, 513, 4095));
+
+	struct exchange *strays[] = { calls(exchange_new(stage, 1000, 1, 0)),
+				      calls(exchange_new(stage, 1001, 2, 0)) };
+
+	passes_packed(stage, TO_SERVER, "REQUEST", 2);
+	passes_packed(stage, TO_CLIENT, "FAILURE", 2);
+	fails(strays[0], -ENOSYS, GYRE_NOT_RUN);
+	fails(strays[1], -ENOSYS, GYRE_NOT_RUN);
+	if (stage->client)
+		client_close(stage->client, NEVER);
+	says_goodbye(stage);
+}
+
+struct stage *bulk_stage(enum cast cast)
+{
+	struct setting setting = setting_new();
+
+	setting.channel.checksum = true;
+	return welcomed("bulk", cast, &setting);
+}
+
+SCENE(bulk)
+{
+	struct stage *stage = bulk_stage(cast);
+	struct exchange *exchange = calls(exchange_new(stage, HOLD, BULK_BYTES, BULK_BYTES));
+
+	passes(stage, TO_SERVER, "REQUEST");
+	passes(stage, TO_CLIENT, "WANT");
+	passes_data(stage, TO_SERVER, BULK_BYTES);
+	handles(exchange);
+	replies(exchange);
+	passes_data(stage, TO_CLIENT, BULK_BYTES);
+	passes(stage, TO_CLIENT, "REPLY");
+	succeeds(exchange);
+	passes(stage, TO_SERVER, "ACK");
+}
+
+SCENE(cancel)
+{
+	struct stage *stage = welcomed(name, cast, NULL);
+	struct exchange *exchange = held(stage, HOLD, 0, 8192);
+
+	if (stage->client)
+		call_cancel(exchange->call);
+	passes(stage, TO_SERVER, "CANCEL");
+	passes(stage, TO_CLIENT, "LET_GO");
+	if (stage->server)
+		CHECK(gyre_request_cancelled(exchange->request));
+	fails(exchange, -ECANCELED, GYRE_MAY_HAVE_RUN);
+	replies(exchange);
+	passes(stage, TO_CLIENT, "FAILURE");
+	finishes(held(stage, HOLD, 1, 1));
+}
+
+SCENE(room)
+{
+	struct setting setting = setting_new();
+
+	setting.server.max_requests = 1;
+
+	struct stage *stage = welcomed(name, cast, &setting);
+	struct exchange *first = held(stage, HOLD, 1, 1);
+	struct exchange *second = calls(exchange_new(stage, HOLD, 2, 2));
+
+	passes(stage, TO_SERVER, "REQUEST");
+	passes(stage, TO_CLIENT, "WAIT");
+	if (stage->client)
+		AWAIT(client_waiting(stage->client, GYRE_WAIT_BUFFER) == 1);
+	finishes(first);
+	passes(stage, TO_CLIENT, "INVITE");
+	passes(stage, TO_SERVER, "REQUEST");
+	handles(second);
+	finishes(second);
+}
+
+SCENE(heartbeat)
+{
+	struct setting setting = setting_new();
+
+	setting.channel.heartbeat_ns = 5 * GYRE_MSEC;
+
+	struct stage *stage = stage_new(name, cast, &setting);
+
+	shakes_hands(stage, "WELCOME");
+	passes(stage, TO_SERVER, "PING");
+	passes(stage, TO_CLIENT, "PONG");
+	passes(stage, TO_SERVER, "PING");
+}
+
+SCENE(drain)
+{
+	struct stage *stage = welcomed(name, cast, NULL);
+
+	if (stage->server)
+		server_close(stage->server, NEVER);
+	passes(stage, TO_CLIENT, "DRAINING");
+	says_goodbye(stage);
+}
+
+SCENE(resume)
+{
+	struct stage *stage = welcomed(name, cast, NULL);
+	struct exchange *exchange = held(stage, HOLD, 1, 1);
+
+	hangs_up(stage);
+	shakes_hands(stage, "WELCOME");
+	passes(stage, TO_SERVER, "REQUEST");
+	finishes(exchange);
+	if (stage->server)
+		CHECK_EQ(stage->server->runs, 1);
+	if (stage->client)
+		CHECK_EQ(stage->client->sessions, 1);
+}
+
+SCENE(orphan)
+{
+	struct stage *stage = welcomed(name, cast, NULL);
+	struct exchange *exchange = held(stage, HOLD, 1, 1);
+
+	if (stage->server)
+		CHECK_OK(gyre_session_evict(stage->server->session));
+	hangs_up(stage);
+	shakes_hands(stage, "WELCOME");
+	fails(exchange, -ECONNRESET, GYRE_MAY_HAVE_RUN);
+
+	struct done *fence = stage->client ? fence_start(stage->client, NEVER) : NULL;
+
+	finishes(held(stage, HOLD, 2, 2));
+	CHECK(!fence || fence->count == 0);
+	replies(exchange);
+	passes(stage, TO_CLIENT, "SETTLED");
+	if (fence)
+		CHECK_OK(done_await(fence));
+}
+
+SCENE(refused)
+{
+	struct setting setting = setting_new();
+	struct stage *stage = stage_new(name, cast, &setting);
+
+	if (stage->server)
+		stage->server->refusing = true;
+	shakes_hands(stage, "REFUSE");
+	if (stage->client)
+		CHECK_EQ(client_down(stage->client)->error, -EACCES);
+}
+
+SCENE(barred)
+{
+	struct setting setting = setting_new();
+	struct stage *stage = stage_new(name, cast, &setting);
+
+	if (stage->server)
+		stage->server->barred = "";
+	connects(stage);
+	if (stage->client)
+		CHECK_EQ(client_down(stage->client)->error, -EACCES);
+}
