@@ -137,6 +137,8 @@ SCENE(cancel)
 	fails(exchange, -ECANCELED, GYRE_MAY_HAVE_RUN);
 	replies(exchange);
 	passes(stage, TO_CLIENT, "FAILURE");
+	if (stage->client)
+		CHECK_OK(done_await(fence_start(stage->client, NEVER)));
 	finishes(held(stage, HOLD, 1, 1));
 }
 
@@ -193,6 +195,8 @@ SCENE(resume)
 	hangs_up(stage);
 	shakes_hands(stage, "WELCOME");
 	passes(stage, TO_SERVER, "REQUEST");
+	if (stage->server)
+		AWAIT(server_stats(stage->server).duplicates == 1);
 	finishes(exchange);
 	if (stage->server)
 		CHECK_EQ(stage->server->runs, 1);
