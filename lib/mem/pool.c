@@ -33,14 +33,15 @@ static int fill_mempool(struct pool_class *set)
 	set->mempool = rte_mempool_create_empty(
 		name, set->count, sizeof(struct buffer *), 0, 0, SOCKET_ID_ANY,
 		RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD);
-	if (!set->mempool)
+	/* Some releases of DPDK pick the ring driver here already, and say EINVAL without it. */
+	if (!set->mempool && rte_errno != EINVAL)
 		return fail(-ENOMEM, "DPDK cannot create a mempool: %s", rte_strerror(rte_errno));
 
 	/* In the lock-free stack a preempted thread delays nobody. Not every host links it. */
-	if (rte_mempool_set_ops_byname(set->mempool, "lf_stack", NULL) != 0 &&
-	    rte_mempool_set_ops_byname(set->mempool, "ring_mp_mc", NULL) != 0)
-		return fail(-ENOTSUP, "DPDK has no mempool driver; install or link "
-				      "librte_mempool_stack or librte_mempool_ring");
+	if (!set->mempool || (rte_mempool_set_ops_byname(set->mempool, "lf_stack", NULL) != 0 &&
+			      rte_mempool_set_ops_byname(set->mempool, "ring_mp_mc", NULL) != 0))
+		return fail(-ENOTSUP, "DPDK has no mempool driver; install librte_mempool_ring, or "
+				      "link it with --whole-archive");
 	if (rte_mempool_populate_default(set->mempool) != (int)set->count)
 		return fail(-ENOMEM, "DPDK's heap is too small for %u buffers; use a smaller pool",
 			    set->count);
