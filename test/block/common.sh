@@ -119,3 +119,11 @@ bridge() {
 nbd_fio() {
 	fio --name=test --ioengine=nbd --uri="$uri" --thread "$@"
 }
+
+# verify_writes SIZE: fio writes that much at random, reads it back, and checks it.
+verify_writes() {
+	expect 0 nbd_fio --rw=randwrite --bssplit=512/10:4k/60:64k/27:256k/3 --iodepth=16 --size="$1" \
+		--fsync=64 --verify=crc32c --verify_fatal=1 --output-format=json
+	sed -i '/^fio: /d' out
+	gives ".jobs[0] | .error == 0 and .write.io_bytes >= $1 and .read.io_bytes >= $1" true
+}
