@@ -27,6 +27,17 @@ static void forward_log(enum gyre_log_level level, const char *line, void *arg)
 		nbdkit_debug("%s", line);
 }
 
+static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
+		     void *arg)
+{
+	struct client *client = arg;
+	struct block_info info;
+
+	if (event->state == GYRE_CHANNEL_UP)
+		client->stranger =
+			block_info_decode(event->greeting, event->greeting_len, &info) != 0;
+}
+
 bool client_start(struct client *client)
 {
 	struct block_hello hello = block_hello_encode(client->info.size, 0);
@@ -43,6 +54,8 @@ bool client_start(struct client *client)
 	channel.depth = DEPTH;
 	channel.greeting = &hello;
 	channel.greeting_len = sizeof(hello);
+	channel.on_state = on_state;
+	channel.arg = client;
 	client->staging = strstr(client->address, "rdma://") != NULL;
 
 	gyre_log_set(forward_log, NULL, GYRE_LOG_NOTICE);
@@ -221,7 +234,7 @@ static int request_piece(struct client *client, enum block_method method, void *
 	int error = make_call(client, &call, &result);
 
 	if (!error) {
-		error = result.status;
+		error = client->stranger ? -EPROTO : result.status;
 		if (error > 0 || (!error && method == BLOCK_READ && result.payload_len != length))
 			error = -EPROTO;
 		if (error)

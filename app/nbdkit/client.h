@@ -18,7 +18,8 @@ struct client {
 	struct block_info info; /* its size is 0 until the target has been asked */
 	struct gyre *gyre;
 	struct gyre_channel *channel;
-	bool staging; /* payloads go through the pool */
+	_Atomic bool stranger; /* what now has the address is no block target */
+	bool staging;          /* payloads go through the pool */
 	/* How many changes have ended without a reply, and how many of those a fence has covered.
 	 */
 	_Atomic uint64_t doubts;

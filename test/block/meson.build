@@ -25,8 +25,10 @@ if is_variable('nbdkit_plugin')
     runtime = (cc.get_id() == 'clang'
       ? 'libclang_rt.@0@-@1@.so'.format(sanitizer, host_machine.cpu_family())
       : 'lib@0@.so'.format(sanitizer.split('_')[0]))
-    block_env = {'NBDKIT_PRELOAD': run_command(cc.cmd_array(), '-print-file-name=' + runtime,
-      check: true).stdout().strip()}
+    runtime = run_command(cc.cmd_array(), '-print-file-name=' + runtime, check: true).stdout()
+    early = shared_module('early', 'early.c', link_args: '-Wl,-z,initfirst')
+    block_programs += early
+    block_env = {'NBDKIT_PRELOAD': runtime.strip() + ':' + early.full_path()}
   endif
 endif
 
