@@ -11,12 +11,16 @@ block_programs = [
   executable('cutter', 'cutter.c', dependencies: threads_dep),
   executable('latency', 'latency.c', dependencies: [block_test_deps, perf_parts_dep]),
 ]
-block_tests = ['refusals', 'serve', 'durability', 'full-disk', 'mirrors', 'ordering']
+
+# A process takes a second to start under ThreadSanitizer, which so gets only the tests with races.
+races_only = get_option('b_sanitize') == 'thread'
+block_tests = ['mirrors', 'ordering']
+block_tests += races_only ? [] : ['refusals', 'serve', 'durability', 'full-disk']
 block_env = {}
 
 if is_variable('nbdkit_plugin')
   block_programs += nbdkit_plugin
-  block_tests += ['plugin', 'broken-links']
+  block_tests += races_only ? ['broken-links'] : ['broken-links', 'plugin']
 
   # nbdkit is not built with a sanitizer, so the plugin's has to be loaded ahead of it.
   sanitizer = {'address': 'asan', 'thread': 'tsan', 'undefined': 'ubsan_standalone'}.get(
