@@ -1,5 +1,9 @@
 test('readme', find_program('readme'), suite: 'package')
 test('subproject', find_program('subproject'), suite: 'package', is_parallel: false, timeout: 600)
+test('static', find_program('static'), suite: 'package', is_parallel: false, timeout: 600)
+
+# That test builds its own. This one is for the compilers' warnings and the linters.
+executable('static-host', 'host.c', dependencies: [gyre_dep, dpdk_dep])
 
 if is_variable('hello_server')
   test('hello', find_program('hello'), args: [hello_server, hello_client],

@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: BSD-3-Clause
+# shellcheck shell=bash
+#
+# What the tests need that use Gyre as another project would. They work in $scratch.
+# shellcheck source=../common.sh
+source "${BASH_SOURCE[0]%/*}/../common.sh"
+
+# stage BUILD_DIR: installs it into $scratch, goes there, and has pkg-config and the loader find it.
+stage() {
+	local pc
+	meson install -C "$1" --no-rebuild --quiet --destdir "$scratch/stage"
+	cd "$scratch" || exit
+	pc=$(find "$scratch/stage" -name gyre.pc)
+	[ -n "$pc" ] || fail "gyre.pc is not installed"
+	sed -i "s|^prefix=|&$scratch/stage|" "${pc%/*}"/*.pc
+	export PKG_CONFIG_PATH=${pc%/*}${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+	libdir=$(pkg-config --variable=libdir gyre)
+	export LD_LIBRARY_PATH=$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
+
+# build_example NAME: builds NAME.c of doc/embedding.md, with the command that stands there.
+build_example() {
+	local page=$root/doc/embedding.md
+	sed -n "\|^/\* $1.c \*/\$|,/^\`\`\`/p" "$page" | sed '$d' >"$1.c"
+	eval "$(grep "^cc $1.c " "$page") -Wall -Werror"
+}
+
+# declared_functions HEADER: with those of the headers that it includes.
+declared_functions() {
+	cc -E -P -I"$root/include" "$root/include/gyre/$1" | grep -oP '\bgyre_\w+(?=\()' | sort -u
+}
