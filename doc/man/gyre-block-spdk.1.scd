@@ -1,0 +1,113 @@
+gyre-block-spdk(1)
+
+# NAME
+
+gyre-block-spdk - export an SPDK bdev with Gyre's block protocol
+
+# SYNOPSIS
+
+*gyre-block-spdk* *--json* _file_ [_options_] _bdev_ _address_...
+
+# DESCRIPTION
+
+*gyre-block-spdk* is an SPDK application. It sets up the bdevs that _file_ defines, exports the one
+named _bdev_ at every _address_, and prints one line for each. Its clients are those of
+*gyre-block*(1): the nbdkit plugin, a target that has it as a mirror, and *bdev_gyre*, which is
+described below.
+
+It makes one spdk_thread for each of SPDK's cores. A request arrives, goes to the bdev and is
+answered on one of them, from one buffer.
+
+An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Port 0 is any
+free one. Whoever can reach an address can read and write the bdev.
+
+Requests must be aligned to the bdev's blocks. A read or write may have 1 MiB, and a trim or a
+write of zeroes 128 MiB. Trim is offered if the bdev can unmap. FUA is a write and then a flush.
+The size is that of the bdev at the start.
+
+On SIGTERM or SIGINT it stops listening, gives the requests that have started 5 seconds, waits for
+the bdev to return those that it still has, and ends. The clients' other requests wait for a
+successor at the same address.
+
+# OPTIONS
+
+It takes SPDK's options, which *--help* lists; *--cpumask* chooses the cores. And:
+
+*--read-only*
+	Refuse every change. Otherwise it claims the bdev, so that no other module can write to it.
+
+*--interrupt-mode*
+	Run SPDK in interrupt mode, so that idle cores sleep. A bdev module that does not support
+	that mode keeps its core busy.
+
+# BDEV_GYRE
+
+*bdev_gyre* makes a bdev of a block target. It is part of *gyre-block-spdk*. Link it into another
+application with *pkg-config --libs gyre-bdev*, or load it into one that uses SPDK's shared
+libraries with *LD_PRELOAD=libgyre-bdev.so*.
+
+The JSON-RPC method *bdev_gyre_create* returns the bdev's name, and fails if the target cannot be
+reached. *bdev_gyre_delete* takes the *name*. A saved configuration includes these parameters:
+
+*name*, *address*
+	Required. Several addresses of one target may be given with commas between, best first.
+
+*block_size*
+	A multiple of the target's, and at least 512. The default is the target's, or 512.
+
+*queue_depth*
+	The I/Os in flight on each thread, up to 1024; by default 128. Further ones get NOMEM, and wait
+	in SPDK's bdev layer.
+
+*timeout_ms*
+	How long an I/O may take, reconnecting included; by default 10000.
+
+*checksum*
+	True for a CRC32C over each request and reply. The default is false.
+
+*uuid*
+	By default a random one.
+
+A write, unmap or write of zeroes that fails on the way may still be carried out. So its failure is
+held back, for up to *timeout_ms* more, until that can no longer happen. If the target stays silent,
+the I/O fails all the same, and so does every other change to the bdev until the target answers or
+has been restarted. An old write thus never lands on top of a newer one. If the thread that made
+the write gives up its I/O channel before then, the bdev refuses changes for good: restart the
+target, and create the bdev again.
+
+A reset succeeds when every earlier I/O of every thread has completed and can take no further
+effect. It fails if a thread has to wait longer than *timeout_ms* for that.
+
+# EXIT STATUS
+
+0 after a signal. 1 if it could not start, or the bdev was removed. 2 for bad usage.
+
+# EXAMPLE
+
+With this in _target.json_:
+
+```
+{"subsystems": [{"subsystem": "bdev", "config": [
+  {"method": "bdev_malloc_create",
+   "params": {"name": "disk", "block_size": 512, "num_blocks": 131072}}]}]}
+```
+
+and this in _client.json_:
+
+```
+{"subsystems": [{"subsystem": "bdev", "config": [
+  {"method": "bdev_gyre_create",
+   "params": {"name": "remote", "address": "tcp://127.0.0.1:7000"}}]}]}
+```
+
+SPDK's *bdevperf* verifies the disk through Gyre:
+
+```
+gyre-block-spdk --json target.json -m 1 disk tcp://127.0.0.1:7000 &
+LD_PRELOAD=libgyre-bdev.so bdevperf --json client.json -m 2 \\
+	-r /var/tmp/bdevperf.sock -w verify -o 4096 -q 32 -t 10
+```
+
+# SEE ALSO
+
+*gyre-block*(1), and _doc/embedding.md_ in Gyre's sources.
