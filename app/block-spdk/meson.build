@@ -2,13 +2,12 @@ if not spdk_dep.found()
   subdir_done()
 endif
 
-protocol_inc = include_directories('../block')
 rpath = get_option('prefix') / get_option('libdir')
 
 # Nothing refers to a module: it registers itself when it is loaded, or linked whole.
-bdev_sources = files('bdev/disk.c', 'bdev/path.c', 'bdev/rpc.c')
-libgyre_bdev = library('gyre-bdev', bdev_sources, include_directories: protocol_inc,
-  dependencies: gyre_spdk_dep, gnu_symbol_visibility: 'hidden',
+bdev_module = static_library('bdev-module', 'bdev/disk.c', 'bdev/path.c', 'bdev/rpc.c', pic: true,
+  dependencies: [gyre_spdk_dep, block_protocol_dep], gnu_symbol_visibility: 'hidden')
+libgyre_bdev = library('gyre-bdev', link_whole: bdev_module, dependencies: gyre_spdk_dep,
   override_options: ['b_lundef=false'], install_rpath: rpath,
   version: meson.project_version(), install: true)
 keep = '-Wl,--push-state,--no-as-needed,--whole-archive,@0@,--pop-state'
@@ -29,17 +28,24 @@ foreach flag : run_command(pkg_config, '--libs', 'spdk_event', 'spdk_event_bdev'
     spdk_libs += flag
   endif
 endforeach
-spdk_link_args = []
+spdk_rpath = ':'.join(spdk_dirs)
+spdk_link_args = [keep.format(','.join(spdk_libs)),
+  run_command(pkg_config, '--libs', '--static', 'spdk_syslibs', env: spdk_search,
+    check: true).stdout().split()]
 foreach dir : spdk_dirs
   spdk_link_args += '-L' + dir
 endforeach
-spdk_program_dep = declare_dependency(
-  link_args: [spdk_link_args, keep.format(','.join(spdk_libs)),
-    run_command(pkg_config, '--libs', '--static', 'spdk_syslibs', env: spdk_search,
-      check: true).stdout().split()],
-  dependencies: gyre_spdk_dep)
+spdk_program_dep = declare_dependency(link_args: spdk_link_args, link_whole: bdev_module,
+  dependencies: [gyre_spdk_dep, block_protocol_dep])
 
-gyre_block_spdk = executable('gyre-block-spdk', 'target.c', 'main.c', 'primary.c',
-  objects: libgyre_bdev.extract_objects(bdev_sources), include_directories: protocol_inc,
+gyre_block_spdk = executable('gyre-block-spdk', 'main.c', 'primary.c', 'target.c',
   dependencies: [spdk_program_dep, app_common_dep],
-  install_rpath: rpath, install: true)
+  build_rpath: spdk_rpath, install_rpath: ':'.join([rpath] + spdk_dirs), install: true)
+
+if scdoc.found()
+  custom_target('gyre-block-spdk.1',
+    input: meson.project_source_root() / 'doc/man/gyre-block-spdk.1.scd',
+    output: 'gyre-block-spdk.1',
+    command: scdoc, feed: true, capture: true,
+    install: true, install_dir: get_option('mandir') / 'man1')
+endif

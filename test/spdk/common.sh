@@ -4,8 +4,8 @@
 #
 # What the scripts that run SPDK share. Each takes Gyre's build folder as its first argument, and
 # finds a built SPDK, with shared libraries, in $SPDK_DIR.
-# shellcheck source=../common.sh
-source "${BASH_SOURCE[0]%/*}/../common.sh"
+# shellcheck source=../package/common.sh
+source "${BASH_SOURCE[0]%/*}/../package/common.sh"
 
 build=$(realpath "${1:?name the build folder}")
 target=$build/app/block-spdk/gyre-block-spdk
@@ -24,6 +24,9 @@ spdk_options=(--no-pci --disable-cpumask-locks --num-trace-entries 0 --limit-cor
 if (($(sed -n 's/^HugePages_Free: *//p' /proc/meminfo) < 400)); then
 	spdk_options+=(--mem-size 768 --env-context '--no-huge --legacy-mem')
 fi
+
+# Two processes that poll would leave the script itself little of two cores.
+launcher=(nice -n 19)
 
 # step METHOD PARAMS: one entry of a configuration.
 step() {
@@ -61,6 +64,7 @@ command_for() {
 	command=("$2" "${spdk_options[@]}" --json "$scratch/$1.json" --rpc-socket "$scratch/$1.sock")
 	[ "$2" != "$bdevperf" ] ||
 		command=(env "LD_PRELOAD=$build/app/block-spdk/libgyre-bdev.so" "${command[@]}")
+	command=("${launcher[@]}" "${command[@]}")
 }
 
 # serve NAME ARGUMENT...: starts gyre-block-spdk, as `listen` does.

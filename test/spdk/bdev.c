@@ -1,0 +1,209 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* bdev_gyre, against a target that answers when the test says so. */
+#include "bdev/disk.h"
+#include "host.h"
+
+#define BLOCK    512U
+#define DEPTH    4U
+#define PATIENT  3600000U
+#define HASTY_MS 500U
+
+struct rig {
+	struct gyre_request *held[4 * DEPTH];
+	unsigned held_count;
+	unsigned arrivals;
+	struct gyre_server *server;
+	struct spdk_bdev_desc *desc;
+	struct spdk_io_channel *channels[THREADS];
+};
+
+static void hold(struct gyre_request *request, void *arg)
+{
+	struct rig *rig = arg;
+
+	rig->held[rig->held_count++] = request;
+	rig->arrivals++;
+}
+
+static void answer(struct rig *rig, int status)
+{
+	SPIN(rig->held_count > 0);
+	CHECK_OK(
+		gyre_reply(rig->held[--rig->held_count], &(struct gyre_reply){ .status = status }));
+}
+
+static void ignore_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev, void *unused)
+{
+}
+
+static void rig_end(void *arg)
+{
+	struct rig *rig = arg;
+	struct done *closed = done_new();
+
+	for (unsigned i = 1; i < THREADS; i++) {
+		spdk_set_thread(threads[i]);
+		spdk_put_io_channel(rig->channels[i]);
+	}
+	spdk_set_thread(threads[0]);
+	spdk_bdev_close(rig->desc);
+	bdevs_stop();
+	gyre_server_close(rig->server, 0, note_done, closed);
+	done_await(closed);
+}
+
+static char *target_start(struct rig *rig)
+{
+	const struct gyre_method methods[] = { { BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", hold,
+						 0 },
+					       { BLOCK_WRITE, 0, "write", hold, 0 } };
+	char address[GYRE_ADDRESS_MAX];
+	struct gyre_server_opts opts;
+
+	gyre_server_opts_init(&opts, sizeof(opts));
+	opts.methods = methods;
+	opts.method_count = COUNT_OF(methods);
+	opts.arg = rig;
+	CHECK_OK(gyre_server_create(shared_runtime(), &opts, &rig->server));
+	CHECK_OK(gyre_server_join(rig->server, reactor_new(), NULL));
+	CHECK_OK(gyre_server_listen(rig->server, test_address, address));
+	return strdup(address);
+}
+
+/* The threads after the first have a channel each. */
+static struct rig *rig_new(uint32_t timeout_ms)
+{
+	struct rig *rig = scratch(sizeof(*rig));
+	struct disk *disk = malloc(sizeof(*disk));
+	struct gyre_reactor *reactor;
+
+	CHECK(disk);
+	*disk = (struct disk){
+		.opts = { strdup("remote"), target_start(rig), .block_size = BLOCK,
+			  .queue_depth = DEPTH, .timeout_ms = timeout_ms },
+		.info = { .size = MIB, .block_size = 1, .max_transfer = MIB, .max_extent = MIB },
+		.references = 1,
+	};
+	bdevs_start();
+	CHECK_OK(bdev_gyre_attach(&reactor));
+	CHECK_OK(bdev_gyre_register(disk));
+	CHECK_OK(gyre_spdk_detach(0, NULL, NULL));
+	CHECK_OK(spdk_bdev_open_ext("remote", true, ignore_event, NULL, &rig->desc));
+	for (unsigned i = 1; i < THREADS; i++) {
+		spdk_set_thread(threads[i]);
+		rig->channels[i] = spdk_bdev_get_io_channel(rig->desc);
+		CHECK(rig->channels[i]);
+	}
+	defer(rig_end, rig);
+	return rig;
+}
+
+static void note_io(struct spdk_bdev_io *bdev_io, bool success, void *done)
+{
+	int error;
+
+	spdk_bdev_io_get_aio_status(bdev_io, &error);
+	spdk_bdev_free_io(bdev_io);
+	note_done(error, done);
+}
+
+static struct done *submit(struct rig *rig, unsigned thread, enum spdk_bdev_io_type type)
+{
+	struct spdk_io_channel *channel = rig->channels[thread];
+	struct done *done = done_new();
+
+	spdk_set_thread(threads[thread]);
+	if (type == SPDK_BDEV_IO_TYPE_RESET)
+		CHECK_OK(spdk_bdev_reset(rig->desc, channel, note_io, done));
+	else
+		CHECK_OK((type == SPDK_BDEV_IO_TYPE_READ ? spdk_bdev_read : spdk_bdev_write)(
+			rig->desc, channel, scratch(BLOCK), 0, BLOCK, note_io, done));
+	return done;
+}
+
+#define SUBMIT(rig, thread, type) submit(rig, thread, SPDK_BDEV_IO_TYPE_##type)
+
+TEST(io_beyond_the_queue_depth_waits_in_the_bdev_layer)
+{
+	struct rig *rig = rig_new(PATIENT);
+	struct done *writes[3 * DEPTH];
+
+	for (size_t i = 0; i < COUNT_OF(writes); i++)
+		writes[i] = SUBMIT(rig, 1, WRITE);
+	SPIN(rig->held_count >= DEPTH);
+	spin_for(20 * GYRE_MSEC);
+	CHECK_EQ(rig->held_count, DEPTH);
+	for (size_t i = 0; i < COUNT_OF(writes); i++)
+		answer(rig, 0);
+	for (size_t i = 0; i < COUNT_OF(writes); i++)
+		CHECK_OK(done_spin(writes[i]));
+}
+
+TEST(the_targets_errno_arrives_and_a_short_read_fails)
+{
+	struct rig *rig = rig_new(PATIENT);
+	struct done *io = SUBMIT(rig, 1, WRITE);
+
+	answer(rig, -ENOSPC);
+	CHECK_EQ(done_spin(io), -ENOSPC);
+	io = SUBMIT(rig, 1, READ);
+	answer(rig, 0);
+	CHECK_EQ(done_spin(io), -EPROTO);
+}
+
+TEST(a_reset_waits_for_another_threads_write)
+{
+	struct rig *rig = rig_new(PATIENT);
+	struct done *write = SUBMIT(rig, 2, WRITE);
+	struct done *reset = SUBMIT(rig, 1, RESET);
+
+	SPIN(rig->held_count == 1);
+	spin_for(20 * GYRE_MSEC);
+	CHECK_EQ(reset->count, 0);
+	answer(rig, 0);
+	CHECK_OK(done_spin(reset));
+	CHECK_EQ(write->count, 1);
+	CHECK_OK(write->error);
+}
+
+/* Returns a write that the target holds, and whose time has run out. */
+static struct done *stall_write(struct rig *rig)
+{
+	struct done *write = SUBMIT(rig, 2, WRITE);
+
+	SPIN(rig->held_count == 1 && gyre_request_cancelled(rig->held[0]));
+	return write;
+}
+
+TEST(nothing_overtakes_a_write_that_timed_out)
+{
+	struct rig *rig = rig_new(HASTY_MS * slowdown());
+
+	CHECK_EQ(done_spin(stall_write(rig)), -ETIMEDOUT);
+	CHECK_EQ(done_spin(SUBMIT(rig, 1, WRITE)), -EIO);
+	CHECK_EQ(done_spin(SUBMIT(rig, 1, RESET)), -EIO);
+	CHECK_EQ(rig->arrivals, 1);
+
+	answer(rig, 0);
+	CHECK_OK(done_spin(SUBMIT(rig, 1, RESET)));
+
+	struct done *write = SUBMIT(rig, 1, WRITE);
+
+	answer(rig, 0);
+	CHECK_OK(done_spin(write));
+}
+
+TEST(a_doubt_outlives_the_channel_that_it_arose_on)
+{
+	struct rig *rig = rig_new(HASTY_MS * slowdown());
+
+	CHECK_EQ(done_spin(stall_write(rig)), -ETIMEDOUT);
+	spdk_put_io_channel(rig->channels[2]);
+	SPIN(!spdk_thread_has_pollers(threads[2]));
+	rig->channels[2] = spdk_bdev_get_io_channel(rig->desc);
+	CHECK_EQ(done_spin(SUBMIT(rig, 2, RESET)), -EIO);
+	CHECK_EQ(done_spin(SUBMIT(rig, 2, WRITE)), -EIO);
+	CHECK_EQ(rig->arrivals, 1);
+	answer(rig, 0);
+}
