@@ -27,6 +27,7 @@ sources = files(
   'src/fabric.c',
   'src/findings.c',
   'src/join.c',
+  'src/markup.c',
   'src/model.c',
   'src/read_cabling.c',
   'src/read_netdevs.c',

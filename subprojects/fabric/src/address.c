@@ -19,9 +19,12 @@ static bool parse_masked(const char *text, struct parsed *address)
 	static struct pattern dotted = { .source = "^" OCTET "\\." OCTET "\\." OCTET "\\." OCTET
 						   "$" };
 	static struct pattern blanked = { .source = "(?i)xx|\\*|^<.+>$|^\\[.+\\]$|redacted" };
+	static struct pattern two_in_one = { .source = "^(?:<\\w+>|[xX*]{3,})(?:\\.\\d+){2}$" };
+	g_autofree char *whole =
+		g_strconcat(text_match(&two_in_one, text, NULL) ? "xx." : "", text, NULL);
 	struct fields fields;
 
-	if (!text_match(&dotted, text, &fields)) {
+	if (!text_match(&dotted, whole, &fields)) {
 		address->opaque = true;
 		return text_match(&blanked, text, NULL);
 	}

@@ -145,6 +145,9 @@ static bool read_remote_command(struct reader *reader, const char *command)
 		.source = "^(?:sudo )?(?:pdsh|clush|pssh|ansible|srun|mpirun)\\b|^for .*\\bssh "
 	};
 	static struct pattern cat = { .source = "^cat ([^;&]+)$" };
+	static struct pattern container = {
+		.source = "^(?:sudo )?(?:kubectl|oc|docker|podman) (.*\\bexec .*)"
+	};
 	static struct pattern ssh = {
 		.source = "^(?:sudo )?ssh (?:-[FiJlop] \\S+ |-\\S+ )*+(?:\\S+@)?(" HOSTNAME ")?"
 	};
@@ -154,7 +157,7 @@ static bool read_remote_command(struct reader *reader, const char *command)
 		stream_restart(reader, NULL, false);
 	} else if (text_match(&ssh, command, &fields)) {
 		stream_restart(reader, *fields.at[0] ? fields.at[0] : NULL, false);
-	} else if (text_match(&cat, command, &fields)) {
+	} else if (text_match(&cat, command, &fields) || text_match(&container, command, &fields)) {
 		stream_restart(reader, NULL, false);
 		infer_host(reader, fields.at[0], false);
 	} else {
@@ -202,14 +205,23 @@ static bool is_ruler(const char *line)
 static void read_sentence(struct reader *reader, const char *line)
 {
 	static struct pattern source = { .source = "\\b(?:on|from|of) (" NAME ")[.!]?$" };
+	/* Further in, and in other languages, it takes a known host that is the only one named. */
+	static struct pattern place = {
+		.source =
+			"(?i)(?:^| )(?:on|auf|vo[nm]|sur|depuis|en|desde|su|em|na|op|på|на|с)((?: "
+			"\\S+){1,3})"
+	};
 	struct fields fields;
 
-	if (!text_match(&source, line, &fields))
-		return;
+	if (text_match(&source, line, &fields)) {
+		struct mentions found = find_mentions(reader, fields.at[0]);
 
-	struct mentions found = find_mentions(reader, fields.at[0]);
+		reader->stream->hint = found.known ? found.known : found.numbered;
+	} else if (text_match(&place, line, &fields) && find_mentions(reader, fields.at[0]).known) {
+		const char *name = find_mentions(reader, line).known;
 
-	reader->stream->hint = found.known ? found.known : found.numbered;
+		reader->stream->hint = name == AMBIGUOUS ? NULL : name;
+	}
 }
 
 /* Prose counts only where it leads up to something: a sentence may name any host. */
@@ -235,8 +247,10 @@ static void read_heading(struct reader *reader, const char *line)
 
 void attribute_line(struct reader *reader, const char *line)
 {
-	static struct pattern stated = { .source = "^(?|# gyre-doctor collect on (\\S+)$|(" HOSTNAME
-						   ") \\| (?:CHANGED|SUCCESS) )" };
+	static struct pattern stated = {
+		.source = "^(?|# gyre-doctor collect on (\\S+)$|Linux (" HOSTNAME
+			  ") \\d+\\.\\d+\\.\\d|(" HOSTNAME ") \\| (?:CHANGED|SUCCESS) )"
+	};
 	static struct pattern asks_name = { .source = "(?:^|[$#%] ?)hostname(?: -[sf])?$" };
 	/* These name the host at the other end. */
 	static struct pattern probe = {

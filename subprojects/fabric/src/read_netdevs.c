@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Reads a host's netdevs and their addresses: ip addr, ip link, and ifconfig old and new. */
+#include <net/if.h>
 #include <string.h>
 
 #include "reader.h"
@@ -43,7 +44,10 @@ static bool read_ip_link(struct reader *reader, const char *const *field)
 	struct netdev *netdev = open_netdev(reader, field[0], field[1]);
 	struct fields fields;
 
-	set_flags(netdev, field[2]);
+	if (*field[2])
+		set_flags(netdev, field[2]);
+	else if (strstr(field[4], " state UP") || strstr(field[4], " state DOWN"))
+		netdev->running = strstr(field[4], " state UP") ? YES : NO;
 	netdev->mtu = text_number(field[3]);
 	if (text_match(&master, field[4], &fields))
 		netdev->master = netdev_get(reader->fabric, netdev->host, fields.at[0]);
@@ -95,10 +99,16 @@ static bool read_flags(struct reader *reader, const char *const *field)
 	return true;
 }
 
+/* A web page takes "<UP,RUNNING>" for a tag, and leaves only the number. */
 static bool read_ifconfig(struct reader *reader, const char *const *field)
 {
+	unsigned bits = text_number(field[1]);
+	g_autofree char *names = g_strconcat(
+		bits & IFF_UP ? "UP," : "", bits & IFF_RUNNING ? "RUNNING," : "",
+		bits & IFF_MASTER ? "MASTER," : "", bits & IFF_SLAVE ? "SLAVE" : "", NULL);
+
 	list_addresses(reader, open_netdev(reader, field[0], ""));
-	return read_flags(reader, field + 1);
+	return read_flags(reader, (const char *[]){ *field[2] ? field[2] : names, field[3] });
 }
 
 static bool read_old_ifconfig(struct reader *reader, const char *const *field)
@@ -151,17 +161,17 @@ static bool read_infiniband(struct reader *reader, const char *const *field)
 }
 
 #define NETDEV    "([\\w.-]+)(?:@([\\w.-]+))?"
-#define IP_HEADER "^\\d+: " NETDEV ": <(\\S*)> mtu (\\d+)"
+#define IP_HEADER "^\\d+: " NETDEV ":(?: <(\\S*)>)? mtu (\\d+)"
 
 struct rule netdev_rules[] = {
 	RULE("ip link", " mode ", read_ip_link, IP_HEADER "(.* mode .*)"),
-	RULE("ip addr", "> mtu ", read_ip_addr, IP_HEADER "(.*)"),
+	RULE("ip addr", " mtu ", read_ip_addr, IP_HEADER "(.*)"),
 	RULE("ip -o addr", " inet", read_ip_oneline, "^\\d+: ([\\w.-]+) inet6? ([^ /]+)/(\\d+)"),
 	RULE("ip -br addr", "", read_ip_brief,
 	     "^(?=[a-z].*\\d)" NETDEV " (UP|DOWN|UNKNOWN|LOWERLAYERDOWN|DORMANT)"
 	     "((?: \\S+/\\d+| metric \\d+)*)$"),
 	RULE("ifconfig", "flags=", read_ifconfig,
-	     "^([\\w.:-]+): flags=\\d+ ?<?([\\w,-]*)>? mtu (\\d+)"),
+	     "^([\\w.:-]+): flags=(\\d++) ?<?([\\w,-]*)>? mtu (\\d+)"),
 	RULE("ifconfig", "Link encap:", read_old_ifconfig, "^([\\w.:-]+) Link encap:(\\w+)"),
 	RULE(NULL, "MTU:", read_flags, "^([A-Z ]*)MTU:(\\d+)"),
 	RULE("ip addr", " scope ", read_labelled_address,

@@ -146,15 +146,6 @@ static bool second_pass(struct reader *reader, const char *line)
 	return false;
 }
 
-/* Drops the marks of quoted mail and of Markdown. */
-static char *unquote(char *line)
-{
-	line += strspn(line, ">` ");
-	for (size_t n = strlen(line); n > 0 && strchr("` ", line[n - 1]);)
-		line[--n] = '\0';
-	return line;
-}
-
 static void run_pass(struct reader *reader, bool (*pass)(struct reader *, const char *))
 {
 	const struct input *input;
@@ -165,7 +156,7 @@ static void run_pass(struct reader *reader, bool (*pass)(struct reader *, const 
 		reader->previous = "";
 		attribute_input(reader);
 		for (reader->line = 0; reader->line < input->lines->len; reader->line++) {
-			char *line = unquote(input->lines->pdata[reader->line]);
+			char *line = input->lines->pdata[reader->line];
 
 			if (!*line)
 				continue;

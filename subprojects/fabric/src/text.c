@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+#include "markup.h"
+
 #define LID_MULTICAST 0xc000
 
 /* Skips a terminal's colour or title sequence, whose ESC is just before `at`. */
@@ -81,11 +83,13 @@ GPtrArray *text_lines(struct arena *arena, const char *bytes, size_t length)
 	}
 
 	GPtrArray *lines = arena_list(arena);
+	unsigned escapes = markup_detect(bytes, length);
 
 	for (size_t start = 0, at = 0; start < length; start = ++at) {
 		while (at < length && bytes[at] != '\n' && bytes[at] != '\r')
 			at++;
-		g_ptr_array_add(lines, text_clean(arena, bytes + start, at - start));
+		g_ptr_array_add(lines, markup_remove(text_clean(arena, bytes + start, at - start),
+						     escapes));
 		if (at + 1 < length && bytes[at] == '\r' && bytes[at + 1] == '\n')
 			at++;
 	}

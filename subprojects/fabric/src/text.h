@@ -10,7 +10,10 @@
 #define TEXT_LINE_MAX 1024
 #define TEXT_FIELDS   14
 
-/* Returns the lines of an input, each as by text_clean(), or NULL for broken UTF-16. */
+/*
+ * Returns the lines of an input, each as by text_clean() and without what mail, web pages and logs
+ * have added; or NULL for broken UTF-16.
+ */
 GPtrArray *text_lines(struct arena *arena, const char *bytes, size_t length);
 
 /* Valid UTF-8 with single spaces between its words, and nothing that a terminal would act on. */

@@ -39,6 +39,62 @@ static void marks_of_terminals_and_mail(void)
 	expect_same_after("^", "> > ");
 }
 
+static void marks_of_logs_and_web_pages(void)
+{
+	expect_same_after("^", "[2025-03-01 10:00:59] ");
+	expect_same_after("^", "2025-03-01T10:00:59.1234567Z ");
+	expect_same_after("^", "10:00:59 ");
+	expect_same_after("$", "<br />");
+	expect_same_after("\\A|\\z", "<pre><code>");
+	expect_same_after("[][_#]", "\\\\\\0");
+
+	g_autofree char *html = g_markup_escape_text(paste_text("crossed.txt"), -1);
+
+	diagnose_file("crossed.txt");
+
+	g_autofree char *before = g_strdup(rendered(fabric_write_json));
+
+	diagnose(html);
+	EXPECT(rendered(fabric_write_json), before);
+}
+
+static void flags_that_a_web_page_took_for_tags(void)
+{
+	static const char *const flagged[] = { "crossed.txt", "bond.txt" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(flagged); i++) {
+		diagnose_file(flagged[i]);
+
+		g_autofree char *before = g_strdup(findings());
+
+		diagnose_edited(flagged[i], "<[A-Z_,-]+>", "");
+		EXPECT(findings(), before);
+	}
+}
+
+/* The crossed cables, with each host named in some other way than by its prompt. */
+static void other_ways_to_name_hosts_and_mask_addresses(void)
+{
+	static const char *const ways[] = {
+		"Das ist die Ausgabe, die wir auf dem Rechner \\1 bekommen haben.\n$ ",
+		"On \\1 we ran it twice, and it gave this both times.\n$ ",
+		"# uname -a\nLinux \\1 5.14.0-284.el9.x86_64 #1 SMP x86_64 GNU/Linux\n# ",
+		"[ann@laptop ~]$ kubectl exec \\1 -- ",
+		"</pre></details><details><summary>\\1</summary>\n",
+	};
+
+	diagnose_file("crossed.txt");
+
+	g_autofree char *before = g_strdup(findings());
+
+	for (size_t i = 0; i < G_N_ELEMENTS(ways); i++) {
+		diagnose_edited("crossed.txt", "^\\[root@(\\w+) ~\\]# ", ways[i]);
+		EXPECT(findings(), before);
+	}
+	diagnose_edited("crossed.txt", "172\\.22", "<redacted>");
+	EXPECT(findings(), before);
+}
+
 static void curled_quotes(void)
 {
 	diagnose_edited("ibstat.txt", "'(.*)'", "‘\\1’");
@@ -101,8 +157,15 @@ static void unusable_input(void)
 }
 
 CU_TestInfo text_tests[] = {
-	TEST(spaces_and_line_ends), TEST(marks_of_terminals_and_mail),
-	TEST(curled_quotes),        TEST(encodings),
-	TEST(text_stays_text),      TEST(letters_stay_whole),
-	TEST(unusable_input),       CU_TEST_INFO_NULL,
+	TEST(spaces_and_line_ends),
+	TEST(marks_of_terminals_and_mail),
+	TEST(marks_of_logs_and_web_pages),
+	TEST(flags_that_a_web_page_took_for_tags),
+	TEST(other_ways_to_name_hosts_and_mask_addresses),
+	TEST(curled_quotes),
+	TEST(encodings),
+	TEST(text_stays_text),
+	TEST(letters_stay_whole),
+	TEST(unusable_input),
+	CU_TEST_INFO_NULL,
 };
