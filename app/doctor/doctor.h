@@ -24,6 +24,7 @@ struct ping_opts {
 	const char *address;
 	const char *key_file;
 	uint32_t method;
+	size_t size; /* of the large call; 0 for a full frame */
 	uint64_t timeout_ns;
 };
 

@@ -24,7 +24,8 @@ static const char usage[] =
 	"  --json           print findings and notes as JSON\n"
 	"  --dot            print the cabling as a Graphviz picture\n"
 	"  --timeout MS     for each step of ping (3000)\n"
-	"  --method NUMBER  for ping to call: one that the server lacks (1023)\n"
+	"  --method NUMBER  for ping to call; its handler runs (1023, which has none)\n"
+	"  --size BYTES     of ping's large call; more than a frame needs --method\n"
 	"  --key-file FILE  the server's pre-shared key, 32 bytes\n"
 	"  --help, --version\n"
 	"\n"
@@ -62,6 +63,9 @@ static void take_option(struct arguments *arguments, int option)
 	case 'm':
 		arguments->ping.method = (uint32_t)number("--method", 0, GYRE_METHODS - 1);
 		break;
+	case 's':
+		arguments->ping.size = number("--size", 1, GYRE_PAYLOAD_MAX);
+		break;
 	case 'k':
 		arguments->ping.key_file = optarg;
 		break;
@@ -88,7 +92,7 @@ static enum status run(struct arguments *arguments, char **words)
 		return command_ping(&arguments->ping);
 	}
 	if (arguments->ping_options)
-		errx(STATUS_UNUSABLE, "--timeout, --method and --key-file are for ping");
+		errx(STATUS_UNUSABLE, "--timeout, --method, --size and --key-file are for ping");
 	if (!words[0]) {
 		if (format == FORMAT_DOT)
 			errx(STATUS_UNUSABLE, "--dot is for fabric");
@@ -110,13 +114,14 @@ int main(int argc, char **argv)
 		{ "dot", no_argument, NULL, 'd' },
 		{ "timeout", required_argument, NULL, 't' },
 		{ "method", required_argument, NULL, 'm' },
+		{ "size", required_argument, NULL, 's' },
 		{ "key-file", required_argument, NULL, 'k' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
 	};
 	struct arguments arguments = {
-		.ping = { .method = GYRE_METHODS - 1, .timeout_ns = 3 * GYRE_SEC },
+		.ping = { .method = GYRE_METHOD_PING, .timeout_ns = 3 * GYRE_SEC },
 	};
 
 	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* gyre-doctor ping: opens a channel, makes two calls, and names the step that fails. */
+/* gyre-doctor ping: opens a channel, has calls made on it, and names the step that fails. */
 #include "ping.h"
 
 #include <err.h>
@@ -94,15 +94,6 @@ static const char *handshake_causes(const struct session *session)
 	       "the server refuses this client, or is not Gyre: see its log";
 }
 
-static const char *large_frame_causes(const struct session *session)
-{
-	if (session->target->transport == TRANSPORT_SHM)
-		return "the server has stopped, or has no buffer to spare: run gyre-top there";
-	return "the two hosts differ in MTU: run gyre-doctor fabric\n"
-	       "a switch between them has a smaller MTU\n"
-	       "heavy loss: run gyre-doctor on both";
-}
-
 static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
 		     void *arg)
 {
@@ -131,31 +122,6 @@ static bool report_link(const struct session *session)
 			   session->stats.shard, session->stats.slots, session->stats.max_payload);
 }
 
-/* That the server has no such method is its answer, and so as good as a reply. */
-static bool call(const struct session *session, const char *step, size_t bytes, const char *causes)
-{
-	struct iovec payload = { g_malloc0(bytes), bytes };
-	struct iovec reply = { g_malloc(session->stats.eager_bytes), session->stats.eager_bytes };
-	struct gyre_call request = {
-		.method = session->opts->method,
-		.payload = &payload,
-		.payload_count = bytes > 0,
-		.reply = &reply,
-		.reply_count = 1,
-	};
-	struct gyre_result result;
-	uint64_t start = gyre_now();
-	int error = gyre_call_blocking(session->channel, &request, &result, NULL);
-	double microseconds = (double)(gyre_now() - start) / GYRE_USEC;
-
-	g_free(payload.iov_base);
-	g_free(reply.iov_base);
-	if (error && error != -ENOSYS)
-		return step_failed(step, causes, "%s", strerror(-error));
-	return step_passed(step, "%zu bytes, answered in %.0f us%s", bytes, microseconds,
-			   error ? "" : " by a handler");
-}
-
 static enum status converse(struct gyre *gyre, struct session *session, const void *key)
 {
 	struct gyre_channel_opts opts;
@@ -174,12 +140,7 @@ static enum status converse(struct gyre *gyre, struct session *session, const vo
 		continue;
 
 	bool passed = report_link(session) &&
-		      call(session, "small call", 0,
-			   "the server has just stopped, or a handler holds its reactor\n"
-			   "the link comes and goes: run gyre-doctor on both hosts") &&
-		      call(session, "large call",
-			   MIN(session->stats.eager_bytes, session->stats.max_payload),
-			   large_frame_causes(session));
+		      ping_calls(session->target, session->opts, session->channel, &session->stats);
 
 	return passed ? STATUS_HEALTHY : STATUS_FAULTY;
 }

@@ -8,6 +8,8 @@
 
 #include <gyre/gyre.h>
 
+#include <gyre/gyre.h>
+
 #include "doctor.h"
 
 enum transport {
@@ -33,5 +35,9 @@ bool step_failed(const char *step, const char *causes, const char *detail, ...) 
 
 /* The steps "resolve" and "route", which send nothing to the server. */
 bool ping_path(const struct target *target);
+
+/* The steps on a channel that is up. */
+bool ping_calls(const struct target *target, const struct ping_opts *opts,
+		struct gyre_channel *channel, const struct gyre_channel_stats *terms);
 
 #endif

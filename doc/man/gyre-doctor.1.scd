@@ -12,7 +12,7 @@ gyre-doctor - find out why RDMA does not work, on one host or across many
 
 *gyre-doctor collect*
 
-*gyre-doctor ping* [*--timeout* _ms_] [*--method* _number_] [*--key-file* _file_] _address_
+*gyre-doctor ping* [*--timeout* _ms_] [*--method* _number_] [*--size* _bytes_] [*--key-file* _file_] _address_
 
 # DESCRIPTION
 
@@ -38,7 +38,8 @@ scan takes root and the ib_umad module, and does not see other hosts' IP address
 A _file_, or *-* for standard input, holds the output of *collect*, *ibdev2netdev*, *ifconfig*,
 *ip addr*, *ibstat*, *ibstatus*, *ibv_devinfo*, *rdma link*, *show_gids*, *iblinkinfo* or
 *ibnetdiscover*, in any mix, amid prompts and prose. It is UTF-8, or UTF-16 with a byte-order mark.
-Addresses and GUIDs may be masked. All files together may have 32 MiB, and a line 1024 bytes.
+Addresses and GUIDs may be masked. Mail's quoting, a log's times, and the escapes of HTML and Markdown
+do no harm. All files together may have 32 MiB, and a line 1024 bytes.
 
 Output belongs to the host named by the prompt, *ssh* command, comment or heading before it, or by
 a "_host_:" before each line. Where there is none, add a line "=== _host_ ===".
@@ -71,12 +72,13 @@ needs none of the tools above.
 
 ## ping
 
-Goes through the steps *resolve*, *route*, *connect*, *handshake*, *small call* and *large call*,
-and stops at the first that fails, with its likely causes. _address_ is *rdma://*_host_*:*_port_,
+Goes through the steps *resolve*, *route*, *connect*, *handshake*, *small call*, *large call* and
+*burst*, and stops at the first that fails, with its likely causes. _address_ is *rdma://*_host_*:*_port_,
 *tcp://*_host_*:*_port_ or *shm://*_name_; several, with commas between, are tried in turn.
 
-The calls go to a method that the server should lack, which Gyre itself answers. The large one
-fills a frame; transfers of bulk payloads are not tried.
+The calls go to method 1023, which no server can have, so no handler runs. The large call fills a
+frame, and the burst is 256 such calls, 64 at a time, which shows loss under load. A server moves a
+bulk payload only for a handler: to try that, give *--method* and *--size*.
 
 # OPTIONS
 
@@ -92,8 +94,12 @@ fills a frame; transfers of bulk payloads are not tried.
 	How long *ping* waits for the link, and for each call. The default is 3000.
 
 *--method* _number_
-	The method that *ping* calls. The default is 1023. Name another if the server has that one,
-	because its handler would run.
+	The method of the small and the large call. Its handler runs, with no arguments and a payload of
+	zeros, so name one to which that does no harm.
+
+*--size* _bytes_
+	The large call's payload, and the room for its reply. Beyond one frame it is a bulk payload, which
+	on RDMA the server reads from registered memory. The default is one frame.
 
 *--key-file* _file_
 	The server's pre-shared key: exactly 32 bytes.

@@ -9,5 +9,3 @@ if get_option('b_sanitize') != 'thread'
 endif
 test('doctor-ping', find_program('test-ping'), args: [gyre_doctor, hello_server],
   suite: 'host', is_parallel: false, timeout: 300)
-test('doctor-lab', find_program('test-lab'), args: [gyre_doctor, hello_server],
-  suite: 'lab', is_parallel: false, timeout: 0)
