@@ -73,9 +73,10 @@ static json_t *index_find(const struct index *index, const json_t *like)
 
 static void add_number(json_t *total, const char *key, int64_t value)
 {
-	json_object_set_new(
-		total, key,
-		json_integer((json_int_t)((uint64_t)number(total, key) + (uint64_t)value)));
+	json_int_t sum;
+
+	if (!__builtin_add_overflow(number(total, key), value, &sum))
+		json_object_set_new(total, key, json_integer(sum));
 }
 
 static void add_real(json_t *total, const char *key, double value)

@@ -296,7 +296,7 @@ TEST(looks_at_an_unpolled_reactor_do_not_pile_up)
 		clean_up_to(mark);
 	}
 	/* One probe has 256 KiB. A sanitizer has a heap of its own, which this does not see. */
-	CHECK_LE(heap_bytes(), before + 3 * READERS_MAX * 256 * KIB);
+	CHECK_LE(heap_bytes(), before + 256 * KIB * 3 * READERS_MAX);
 	CHECK_SAYS(first_says(reader_new(PATIENTLY), "reactor", "state"), "unpolled");
 
 	reactor_resume(reactor);
