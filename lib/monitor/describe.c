@@ -109,18 +109,24 @@ static void name_link(FILE *out, const struct link_note *link)
 	record_text(out, "peer", link->peer);
 }
 
+/* The members that a channel's and a session's figures have in common. */
+#define describe_either_side(out, stats, states)                                                   \
+	do {                                                                                       \
+		record_text(out, "state", (states)[(stats)->state]);                               \
+		record_text(out, "transport", (stats)->transport);                                 \
+		record_member(out, stats, in_flight);                                              \
+		record_member(out, stats, credits);                                                \
+		record_member(out, stats, slots);                                                  \
+		record_member(out, stats, reconnects);                                             \
+		record_member(out, stats, last_error);                                             \
+		record_text(out, "last_cause", (stats)->last_cause);                               \
+	} while (0)
+
 static void describe_channel(FILE *out, const struct gyre_channel_stats *stats)
 {
 	static const char *const states[] = { "connecting", "up", "down", "closing" };
 
-	record_text(out, "state", states[stats->state]);
-	record_text(out, "transport", stats->transport);
-	record_member(out, stats, in_flight);
-	record_member(out, stats, credits);
-	record_member(out, stats, slots);
-	record_member(out, stats, reconnects);
-	record_member(out, stats, last_error);
-	record_text(out, "last_cause", stats->last_cause);
+	describe_either_side(out, stats, states);
 	record_member(out, stats, rail);
 	record_member(out, stats, shard);
 	record_member(out, stats, calls);
@@ -132,14 +138,7 @@ static void describe_session(FILE *out, const struct gyre_session_stats *stats)
 {
 	static const char *const states[] = { "up", "down", "ended" };
 
-	record_text(out, "state", states[stats->state]);
-	record_text(out, "transport", stats->transport);
-	record_member(out, stats, in_flight);
-	record_member(out, stats, credits);
-	record_member(out, stats, slots);
-	record_member(out, stats, reconnects);
-	record_member(out, stats, last_error);
-	record_text(out, "last_cause", stats->last_cause);
+	describe_either_side(out, stats, states);
 }
 
 static void describe_link(FILE *out, const struct link_note *link)
