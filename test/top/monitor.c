@@ -303,6 +303,35 @@ TEST(looks_at_an_unpolled_reactor_do_not_pile_up)
 	AWAIT(strcmp(first_says(reader_new(PATIENTLY), "reactor", "state"), "running") == 0);
 }
 
+/* Each slice is in time, but not all of them together. A busy machine may make one late. */
+TEST(a_reactor_with_long_turns_is_shown_in_part)
+{
+	struct gyre_method *methods = scratch(GYRE_METHOD_PING * sizeof(*methods));
+	struct gyre_reactor *reactor = reactor_in(watched_runtime());
+	struct gyre_server_opts opts = server_opts();
+
+	for (uint32_t i = 0; i < GYRE_METHOD_PING; i++)
+		methods[i] = (struct gyre_method){ .number = i, .handler = handle_work };
+	opts.methods = methods;
+	opts.method_count = GYRE_METHOD_PING;
+	server_start(reactor, &opts, NULL);
+	CHECK_EQ(count_records(reader_new(PATIENTLY), "method"), GYRE_METHOD_PING);
+	pause_asleep(reactor);
+
+	struct reader *reader = reader_new("look 100\n");
+
+	for (;;) {
+		AWAIT(take(reader) || !is_asleep(reactor));
+		if (reader->closed)
+			break;
+		usleep(80 * 1000);
+		gyre_reactor_poll(reactor);
+	}
+	CHECK(has_read(reader, "\"complete\":false"));
+	CHECK_SAYS("slow or unpolled", first_says(reader, "reactor", "state"));
+	CHECK_LE(count_records(reader, "method"), GYRE_METHOD_PING - 1);
+}
+
 static void hold_reactor(void *released)
 {
 	while (!*(atomic_bool *)released)
