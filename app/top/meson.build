@@ -1,9 +1,14 @@
+http_dep = dependency('libmicrohttpd', include_type: 'system', required: false)
+curses_dep = dependency('ncursesw', include_type: 'system', required: false)
+if not http_dep.found() or not curses_dep.found()
+  subdir_done()
+endif
+
 gyre_top = executable('gyre-top',
   'exporter.c', 'figures.c', 'find.c', 'main.c', 'metrics.c', 'page.c', 'screen.c', 'table.c',
   'talk.c', 'warnings.c',
   dependencies: [app_common_dep, dependency('glib-2.0', include_type: 'system'),
-    dependency('jansson'), dependency('libmicrohttpd', include_type: 'system'),
-    dependency('ncursesw', include_type: 'system')],
+    dependency('jansson'), http_dep, curses_dep],
   install_rpath: get_option('prefix') / get_option('libdir'),
   install: true)
 
