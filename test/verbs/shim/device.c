@@ -122,6 +122,8 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 
 	struct ibv_mw *mw = provider.alloc_mw(pd, type);
 
+	if (mw)
+		window_adopt(mw);
 	counts.windows += mw != NULL;
 	return mw;
 }

@@ -50,6 +50,7 @@ __attribute__((format(printf, 1, 2), noreturn)) void breach(const char *format, 
 const struct profile *profile_named(const char *name);
 
 /* windows.c, under the lock. */
+void window_adopt(const struct ibv_mw *mw);
 void window_follow(const struct ibv_context *context, const struct ibv_send_wr *wr);
 void window_forget(const struct ibv_mw *mw);
 

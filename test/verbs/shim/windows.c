@@ -11,7 +11,7 @@
 
 struct binding {
 	const struct ibv_mw *mw;
-	struct target target;
+	struct target target; /* of no length unless it is bound */
 	LIST_ENTRY(binding) entry;
 };
 
@@ -22,38 +22,51 @@ static struct binding *binding_of(const struct ibv_context *context, uint32_t ke
 	struct binding *binding;
 
 	LIST_FOREACH(binding, &bindings, entry) {
-		if (binding->target.key == key && binding->mw->context == context)
+		if (binding->target.length > 0 && binding->target.key == key &&
+		    binding->mw->context == context)
 			break;
 	}
 	return binding;
 }
 
-void window_forget(const struct ibv_mw *mw)
+static struct binding *must_find(const struct ibv_mw *mw)
 {
 	struct binding *binding;
 
 	LIST_FOREACH(binding, &bindings, entry) {
-		if (binding->mw == mw) {
-			LIST_REMOVE(binding, entry);
-			free(binding);
-			return;
-		}
+		if (binding->mw == mw)
+			return binding;
 	}
+	breach("a window was used after its end");
+}
+
+void window_adopt(const struct ibv_mw *mw)
+{
+	struct binding *binding = malloc(sizeof(*binding));
+
+	if (!binding)
+		breach("out of memory");
+	*binding = (struct binding){ .mw = mw };
+	LIST_INSERT_HEAD(&bindings, binding, entry);
+}
+
+void window_forget(const struct ibv_mw *mw)
+{
+	struct binding *binding = must_find(mw);
+
+	LIST_REMOVE(binding, entry);
+	free(binding);
 }
 
 static void note_bind(const struct ibv_send_wr *wr)
 {
 	const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
-	struct binding *binding = malloc(sizeof(*binding));
+	struct binding *binding = must_find(wr->bind_mw.mw);
 
-	if (!binding)
-		breach("out of memory");
-	if (info->length == 0)
-		breach("a window has no length");
-	counts.latest_window =
+	if (info->length == 0 || binding->target.length > 0)
+		breach("a window has no length, or is bound already");
+	counts.latest_window = binding->target =
 		(struct target){ (uint8_t *)(uintptr_t)info->addr, info->length, wr->bind_mw.rkey };
-	*binding = (struct binding){ .mw = wr->bind_mw.mw, .target = counts.latest_window };
-	LIST_INSERT_HEAD(&bindings, binding, entry);
 }
 
 static void check_access(const struct target *window, const struct ibv_send_wr *wr)
@@ -69,7 +82,7 @@ static void check_access(const struct target *window, const struct ibv_send_wr *
 
 void window_follow(const struct ibv_context *context, const struct ibv_send_wr *wr)
 {
-	const struct binding *binding;
+	struct binding *binding;
 
 	if (wr->opcode == IBV_WR_BIND_MW) {
 		note_bind(wr);
@@ -77,7 +90,7 @@ void window_follow(const struct ibv_context *context, const struct ibv_send_wr *
 		binding = binding_of(context, wr->invalidate_rkey);
 		if (!binding)
 			breach("no window is bound with the key to invalidate");
-		window_forget(binding->mw);
+		binding->target.length = 0;
 	} else if (wr->opcode == IBV_WR_RDMA_READ || wr->opcode == IBV_WR_RDMA_WRITE) {
 		binding = binding_of(context, wr->wr.rdma.rkey);
 		if (binding)
