@@ -12,7 +12,7 @@
 #define VERDICT_BYTES 144U
 #define HEAD_BYTES    4096U
 
-#define ALIGNED(length, unit) (((length) + (unit)-1) / (unit) * (unit))
+#define ALIGNED(length, unit) ((length) + -(length) % (unit))
 
 enum direction {
 	TO_SERVER,

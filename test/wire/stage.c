@@ -62,7 +62,7 @@ void hangs_up(struct stage *stage)
 
 static bool is_recording(const struct stage *stage)
 {
-	return stage->server && stage->client;
+	return stage->from[TO_SERVER].peer && stage->from[TO_CLIENT].peer;
 }
 
 /* Records the library's bytes, or compares the first `kept` of them. Returns those of the tape. */
@@ -124,7 +124,7 @@ static struct frame receive_named(struct stage *stage, enum direction way, const
 static struct frame note(struct stage *stage, enum direction way, const char *name,
 			 struct frame sent)
 {
-	if (is_recording(stage)) {
+	if (stage->from[way].peer && is_recording(stage)) {
 		message_settle(sent);
 		tape_write(stage->tape, way, name, sent);
 		return sent;
