@@ -19,7 +19,7 @@ static bool is_direct(const struct disk *disk, const struct command *command)
 
 bool ring_mixes_caching(const struct ring *ring, const struct command *command)
 {
-	return ring->disk->direct >= 0 && !is_direct(ring->disk, command);
+	return !ring->disk->read_only && ring->disk->direct >= 0 && !is_direct(ring->disk, command);
 }
 
 /* Such a write can use the device's own FUA, which spares it a flush of everything. */

@@ -43,7 +43,7 @@ void ring_close(struct ring *ring);
 /* Has the job's `done` run, later, when all of its command is done or a part has failed. */
 void ring_start(struct ring *ring, struct job *job);
 
-/* Whether a command goes through the page cache, though others go round it. */
+/* Whether a command goes through the page cache, though writes may go round it. */
 bool ring_mixes_caching(const struct ring *ring, const struct command *command);
 
 #endif

@@ -7,7 +7,7 @@
  */
 #include "support.h"
 
-#include "../../app/perf/histogram.h"
+#include "histogram.h"
 #include "wait.h"
 
 #define SMALL_BYTES (4U << 10)

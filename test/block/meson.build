@@ -15,7 +15,7 @@ block_programs = [
 # A process takes a second to start under ThreadSanitizer, which so gets only the tests with races.
 races_only = get_option('b_sanitize') == 'thread'
 block_tests = ['mirrors', 'ordering']
-block_tests += races_only ? [] : ['refusals', 'serve', 'durability', 'full-disk']
+block_tests += races_only ? [] : ['refusals', 'serve', 'durability', 'full-disk', 'device']
 block_env = {}
 
 if is_variable('nbdkit_plugin')
