@@ -1,7 +1,12 @@
 dpdk_dep = dependency('libdpdk', version: '>= 21.11', include_type: 'system')
 sodium_dep = dependency('libsodium')
 isal_dep = dependency('libisal')
-verbs_deps = [dependency('libibverbs'), dependency('librdmacm')]
+# Both as of rdma-core 35.
+verbs_deps = [dependency('libibverbs', version: '>= 1.13.35'),
+  dependency('librdmacm', version: '>= 1.3.35')]
+if not cc.has_header_symbol('pthread.h', 'pthread_attr_setsigmask_np', args: '-D_GNU_SOURCE')
+  error('Gyre needs glibc 2.32 or later')
+endif
 
 lib_inc = include_directories('.')
 lib_deps = [dpdk_dep, sodium_dep, isal_dep, verbs_deps, threads_dep]
