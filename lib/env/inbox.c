@@ -37,9 +37,9 @@ void inbox_post(struct inbox *inbox, struct job *job)
 
 void inbox_wake(struct inbox *inbox)
 {
-	rte_smp_mb(); /* with the one in inbox_arm(): we see it asleep, or it sees the work */
-	if (atomic_load_explicit(&inbox->sleeping, memory_order_relaxed) &&
-	    atomic_exchange(&inbox->sleeping, false))
+	/* With the barrier in inbox_arm(): we see it asleep, or it sees the flag and the work. */
+	inbox_set_flag(inbox, true);
+	if (atomic_load(&inbox->sleeping) && atomic_exchange(&inbox->sleeping, false))
 		inbox_ring(inbox);
 }
 

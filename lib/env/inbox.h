@@ -18,6 +18,7 @@ struct job {
 
 struct inbox {
 	_Atomic(struct job *) newest;
+	atomic_bool flag;     /* raised for work of any kind, so that the owner polls one word */
 	atomic_bool sleeping; /* the owner wants the bell rung */
 	int bell;             /* an eventfd */
 	struct job *taken;    /* the owner's: jobs to run next, oldest first */
@@ -29,7 +30,7 @@ void inbox_fini(struct inbox *inbox);
 /* Any thread. Jobs run in the order posted; posting one that has not yet started does nothing. */
 void inbox_post(struct inbox *inbox, struct job *job);
 
-/* Any thread, after it has made work visible: wakes the owner if it sleeps. */
+/* Any thread, after it has made work visible: raises the flag, and wakes an owner that sleeps. */
 void inbox_wake(struct inbox *inbox);
 
 /* The rest is the owner's. */
@@ -37,6 +38,17 @@ void inbox_wake(struct inbox *inbox);
 static inline bool inbox_empty(struct inbox *inbox)
 {
 	return !inbox->taken && !atomic_load_explicit(&inbox->newest, memory_order_relaxed);
+}
+
+static inline bool inbox_flag_is_up(struct inbox *inbox)
+{
+	return atomic_load_explicit(&inbox->flag, memory_order_relaxed);
+}
+
+/* Lower it before looking for the work, and raise it again for any that is left. */
+static inline void inbox_set_flag(struct inbox *inbox, bool up)
+{
+	atomic_exchange(&inbox->flag, up);
 }
 
 void inbox_run(struct inbox *inbox, unsigned budget);

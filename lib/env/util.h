@@ -17,6 +17,13 @@
 
 #define NEVER UINT64_MAX
 
+/*
+ * For the call path. A rare case is kept out of line, so that the usual one saves no registers for
+ * it; a step that the path shares with such a case is inlined all the same.
+ */
+#define OUT_OF_LINE   __attribute__((noinline))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
 #define PAGE_BYTES 4096U
 #define CACHE_LINE 64U
 

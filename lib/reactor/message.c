@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The application's messages to a reactor, on rte_ring. */
+/* A reactor's mail: the application's messages, on rte_ring, and Gyre's own jobs. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -9,6 +9,7 @@
 #include "reactor/reactor.h"
 
 #define BUDGET      32U
+#define JOB_BUDGET  16U
 #define PATIENCE_US 50U
 
 struct message {
@@ -60,9 +61,9 @@ static bool ring_empty(const struct rte_ring *ring)
 	return __atomic_load_n(&ring->prod.tail, __ATOMIC_RELAXED) == ring->cons.tail;
 }
 
-bool messages_waiting(const struct gyre_reactor *reactor)
+static bool mail_is_waiting(struct gyre_reactor *reactor)
 {
-	return !ring_empty(reactor->rings[SENDER_REACTOR]) ||
+	return !inbox_empty(&reactor->inbox) || !ring_empty(reactor->rings[SENDER_REACTOR]) ||
 	       !ring_empty(reactor->rings[SENDER_OTHER]);
 }
 
@@ -88,7 +89,7 @@ RING_ACCESS static bool ring_add(struct rte_ring *ring, const struct message *me
 	return rte_ring_mp_rts_enqueue_bulk_elem(ring, message, sizeof(*message), 1, NULL) == 1;
 }
 
-void messages_run(struct gyre_reactor *reactor)
+static void messages_run(struct gyre_reactor *reactor)
 {
 	for (unsigned sender = 0; sender < SENDERS; sender++) {
 		struct message messages[BUDGET];
@@ -98,6 +99,18 @@ void messages_run(struct gyre_reactor *reactor)
 		for (unsigned i = 0; i < count; i++)
 			messages[i].fn(messages[i].arg);
 	}
+}
+
+OUT_OF_LINE bool mail_run(struct gyre_reactor *reactor)
+{
+	inbox_set_flag(&reactor->inbox, false);
+	if (!mail_is_waiting(reactor))
+		return false;
+	inbox_run(&reactor->inbox, JOB_BUDGET);
+	messages_run(reactor);
+	if (mail_is_waiting(reactor))
+		inbox_set_flag(&reactor->inbox, true);
+	return true;
 }
 
 int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_fn fn, void *arg)

@@ -78,14 +78,18 @@ struct gyre_reactor {
 
 static inline const void *reactor_caller(const struct gyre_reactor *reactor)
 {
-	return unlikely(reactor->identity != NULL) ? reactor->identity()
-						   : __builtin_thread_pointer();
+	return reactor->identity ? reactor->identity() : __builtin_thread_pointer();
+}
+
+static inline bool reactor_is_owned_by(const struct gyre_reactor *reactor, const void *thread)
+{
+	return atomic_load_explicit(&reactor->owner, memory_order_relaxed) == thread;
 }
 
 static inline bool reactor_is_current(const struct gyre_reactor *reactor)
 {
-	return atomic_load_explicit(&reactor->owner, memory_order_relaxed) ==
-	       reactor_caller(reactor);
+	return likely(reactor_is_owned_by(reactor, __builtin_thread_pointer())) ||
+	       (reactor->identity && reactor_is_owned_by(reactor, reactor->identity()));
 }
 
 /* The check at the top of every function that is "reactor only". */
@@ -166,14 +170,14 @@ void reactor_stop_thread(struct gyre_reactor *reactor);
 /* message.c */
 int messages_init(struct gyre_reactor *reactor, uint32_t capacity);
 void messages_fini(struct gyre_reactor *reactor);
-bool messages_waiting(const struct gyre_reactor *reactor);
-void messages_run(struct gyre_reactor *reactor);
+/* Runs some jobs and messages, and says whether there were any. */
+bool mail_run(struct gyre_reactor *reactor);
 /* From a thread that may block: posts a message, waiting for room in the ring. */
 void reactor_post_patiently(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
 
 static inline bool reactor_has_mail(struct gyre_reactor *reactor)
 {
-	return !inbox_empty(&reactor->inbox) || messages_waiting(reactor);
+	return inbox_flag_is_up(&reactor->inbox);
 }
 
 /* hooks.c */

@@ -112,7 +112,7 @@ void sleep_end(struct gyre_reactor *reactor, int timeout_ms)
 	sleep_check(reactor, timeout_ms);
 	inbox_disarm(&reactor->inbox);
 	reactor->sleep.asleep = false;
-	reactor->sleep.just_woke = true;
+	reactor->sleep.woke_for = reactor->counters.turns;
 }
 
 void sleep_stay_awake(struct gyre_reactor *reactor)

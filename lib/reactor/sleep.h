@@ -14,7 +14,7 @@ struct sleep {
 	bool alarm_rang;
 	bool bell_rang;
 	bool asleep;
-	bool just_woke; /* this turn follows a sleep, so the descriptors have just been read */
+	uint64_t woke_for; /* the turn that followed the last sleep, and so a look at the descriptors */
 };
 
 int sleep_init(struct gyre_reactor *reactor);

@@ -105,12 +105,13 @@ bool sources_cool(struct gyre_reactor *reactor)
  * Cools the sources that have been idle since the last sweep, if they are in the others' way. A
  * socket that has been hot for all of that time leaves epoll, which costs each packet a callback.
  */
-static void sweep(struct gyre_reactor *reactor)
+static OUT_OF_LINE void sweep(struct gyre_reactor *reactor)
 {
 	struct source_set *set = &reactor->sources;
 	bool many = set->hot_count > ALWAYS_HOT;
 	struct source *next;
 
+	set->sweep_at = reactor->now + SWEEP_NS;
 	for (struct source *source = TAILQ_FIRST(&set->hot); source; source = next) {
 		next = TAILQ_NEXT(source, entry);
 		if (!source->worked && (many || (source->ops->costly && set->hot_count > 1)))
@@ -126,6 +127,8 @@ static bool cold_ones_due(const struct gyre_reactor *reactor)
 {
 	const struct source_set *set = &reactor->sources;
 
+	if (reactor->sleep.woke_for == reactor->counters.turns)
+		return false;
 	return reactor->now >= reactor->worked_at + CHECK_IDLE_NS ||
 	       reactor->now >= set->checked_at + CHECK_BUSY_NS || reactor->now < set->crowded_until;
 }
@@ -164,15 +167,13 @@ static inline bool linger(struct gyre_reactor *reactor, struct source *source)
 	return false;
 }
 
-bool sources_poll(struct gyre_reactor *reactor, bool may_linger)
+ALWAYS_INLINE bool sources_poll(struct gyre_reactor *reactor, bool may_linger)
 {
 	struct source_set *set = &reactor->sources;
 
-	if (unlikely(reactor->now >= set->sweep_at)) {
-		set->sweep_at = reactor->now + SWEEP_NS;
+	if (unlikely(reactor->now >= set->sweep_at))
 		sweep(reactor);
-	}
-	if (unlikely(set->cold_count > 0) && !reactor->sleep.just_woke && cold_ones_due(reactor))
+	if (unlikely(set->cold_count > 0) && cold_ones_due(reactor))
 		sleep_check(reactor, 0);
 
 	if (may_linger && set->hot_count == 1 && set->hot_costly == 0 &&

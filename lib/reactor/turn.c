@@ -6,11 +6,16 @@
 #include "env/clock.h"
 #include "reactor/reactor.h"
 
-#define JOB_BUDGET   16U
 #define TIMER_BUDGET 64U
 #define TASK_BUDGET  256U
 
-static inline bool turn(struct gyre_reactor *reactor, bool spinning)
+static OUT_OF_LINE bool run_timers(struct gyre_reactor *reactor, uint64_t due_by)
+{
+	reactor->now = clock_now();
+	return timer_heap_run(&reactor->timers, due_by, TIMER_BUDGET);
+}
+
+static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning)
 {
 	uint64_t began = clock_now();
 	bool worked = false;
@@ -19,20 +24,16 @@ static inline bool turn(struct gyre_reactor *reactor, bool spinning)
 	reactor->in_turn = true;
 
 	if (unlikely(reactor_has_mail(reactor))) {
-		inbox_run(&reactor->inbox, JOB_BUDGET);
-		messages_run(reactor);
+		worked = mail_run(reactor);
 		reactor->now = clock_now();
-		worked = true;
 	}
 	if (sources_poll(reactor, spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
 					  TAILQ_EMPTY(&reactor->pollers)))
 		worked = true;
 	else
 		reactor->drained_at = began;
-	if (unlikely(reactor->timers.due <= began)) {
-		reactor->now = clock_now();
-		worked |= timer_heap_run(&reactor->timers, began, TIMER_BUDGET);
-	}
+	if (unlikely(reactor->timers.due <= began))
+		worked |= run_timers(reactor, began);
 	if (!TAILQ_EMPTY(&reactor->pollers))
 		worked |= pollers_run(reactor);
 	if (!TAILQ_EMPTY(&reactor->tasks)) {
@@ -41,7 +42,6 @@ static inline bool turn(struct gyre_reactor *reactor, bool spinning)
 	}
 
 	reactor->in_turn = false;
-	reactor->sleep.just_woke = false;
 	reactor->counters.turns++;
 	if (worked) {
 		reactor->now = reactor->worked_at = clock_now();
@@ -52,31 +52,35 @@ static inline bool turn(struct gyre_reactor *reactor, bool spinning)
 
 static inline bool wants_sleep(const struct gyre_reactor *reactor, bool worked)
 {
-	switch (atomic_load_explicit(&reactor->mode, memory_order_relaxed)) {
-	case GYRE_MODE_EVENT:
-		/* Sources can tell that they are empty when armed; pollers only by running. */
-		return !worked || TAILQ_EMPTY(&reactor->pollers);
-	case GYRE_MODE_ADAPTIVE:
-		return !worked && reactor->now - reactor->worked_at >= reactor->spin_ns;
-	default:
+	enum gyre_mode mode = atomic_load_explicit(&reactor->mode, memory_order_relaxed);
+
+	if (likely(mode == GYRE_MODE_POLL))
 		return false;
-	}
+	if (mode == GYRE_MODE_ADAPTIVE)
+		return !worked && reactor->now - reactor->worked_at >= reactor->spin_ns;
+	/* Sources can tell that they are empty when armed; pollers only by running. */
+	return !worked || TAILQ_EMPTY(&reactor->pollers);
+}
+
+static OUT_OF_LINE int refuse_poll(const struct gyre_reactor *reactor)
+{
+	int error = reactor_check_host(reactor);
+
+	return error ? error : fail(-EDEADLK, "gyre_reactor_poll() was called from inside a turn");
 }
 
 int gyre_reactor_poll(struct gyre_reactor *reactor)
 {
-	int error = reactor_check_host(reactor);
-
-	if (unlikely(error))
-		return error;
-	if (unlikely(reactor->in_turn))
-		return fail(-EDEADLK, "gyre_reactor_poll() was called from inside a turn");
-	if (reactor->sleep.asleep)
+	/* On the runtime's own threads the application only ever runs inside a turn. */
+	if (unlikely(!reactor_is_current(reactor) || reactor->in_turn))
+		return refuse_poll(reactor);
+	if (unlikely(reactor->sleep.asleep))
 		sleep_end(reactor, 0);
 
 	bool worked = turn(reactor, false);
 
-	if (!(wants_sleep(reactor, worked) && sleep_begin(reactor)) && !reactor->sleep.bell_rang)
+	if (!(wants_sleep(reactor, worked) && sleep_begin(reactor)) &&
+	    unlikely(!reactor->sleep.bell_rang))
 		sleep_stay_awake(reactor);
 	return worked;
 }

@@ -21,12 +21,27 @@ static void stop(struct link *link)
 	control_post(control_of(link), &link->destroy);
 }
 
+static inline void pump(struct link *link)
+{
+	link->events->pump(link);
+	if (likely(link->state == LINK_OPEN))
+		link->transport->flush(link);
+}
+
+OUT_OF_LINE void link_pump_early(struct link *link)
+{
+	if (unlikely(link->state != LINK_OPEN))
+		return;
+	reactor_undefer(link->reactor, &link->task);
+	pump(link);
+}
+
 static void run_task(struct task *task)
 {
 	struct link *link = container_of(task, struct link, task);
 
 	if (likely(link->state == LINK_OPEN)) {
-		link_pump(link);
+		pump(link);
 	} else if (link->state == LINK_FAILED) {
 		stop(link);
 		link->events->lost(link, link->error, link->cause);

@@ -4,9 +4,9 @@
  * What a transport offers: links, each a reliable, ordered stream of frames in both directions.
  *
  * A frame has a head, which holds messages, and may have a body, which holds one message's
- * payload. Credits, keys and layout are the transport's own business. The owner of a link never
- * sends when it likes: it calls link_schedule(), and sends when its pump() is called, at the end
- * of the turn. One flush follows, and so one doorbell.
+ * payload. Credits, keys and layout are the transport's own business. The owner of a link calls
+ * link_schedule(), and sends when its pump() is called, at the end of the turn. One flush follows,
+ * and so one doorbell. Only if that flush leaves a frame open may the owner add to it at any time.
  */
 #pragma once
 
@@ -135,6 +135,7 @@ struct transport {
 	 */
 	uint32_t (*attach)(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
 			   struct hold *hold);
+	/* Sends what has been written. Unless the link is full, it may open an empty frame. */
 	void (*flush)(struct link *link);
 	/*
 	 * Optional, inside receive(): takes a small buffer, and gives in return the one that holds
@@ -186,6 +187,7 @@ struct link {
 	void *owner;
 	struct gyre_reactor *reactor;
 	enum link_state state;
+	bool flush_follows; /* the transport is inside receive(), and flushes straight after it */
 	bool started;
 	_Atomic bool reached; /* the peer's kernel has accepted it, whatever the server will say */
 	uint32_t eager_bytes; /* the owner raises it once the peer has agreed */
@@ -228,20 +230,39 @@ static inline void link_schedule(struct link *link)
 
 void link_schedule_next_turn(struct link *link);
 
-static inline void link_pump(struct link *link)
+/* Does at once what was scheduled for the end of the turn, unless the link has ended. */
+void link_pump_early(struct link *link);
+
+/*
+ * For a transport that does not wait for the end of the turn: hands a frame to the owner. True if
+ * only its own flush is left to do, which it then must.
+ */
+static inline bool link_deliver(struct link *link, const struct frame *frame)
 {
-	link->events->pump(link);
-	if (likely(link->state == LINK_OPEN))
-		link->transport->flush(link);
+	link->flush_follows = true;
+	link->events->receive(link, frame);
+	link->flush_follows = false;
+	if (likely(!link->task.queued))
+		return true;
+	link_pump_early(link);
+	return false;
 }
 
-/* For a transport, after receive(): does at once what was scheduled for the end of the turn. */
-static inline void link_send_now(struct link *link)
+/* Whether the open frame has room for a message of `length` bytes, a multiple of 8, at `tx`. */
+static inline bool link_has_room(const struct link *link, size_t length)
 {
-	if (link->task.queued && likely(link->state == LINK_OPEN)) {
-		reactor_undefer(link->reactor, &link->task);
-		link_pump(link);
-	}
+	return (uintptr_t)link->tx_end - (uintptr_t)link->tx >= length;
+}
+
+/* Outside pump(): takes that room, and sees to the flush. The caller fills it before it returns. */
+static inline uint8_t *link_append(struct link *link, size_t length)
+{
+	uint8_t *at = link->tx;
+
+	link->tx = at + length;
+	if (!link->flush_follows)
+		link_schedule(link);
+	return at;
 }
 
 /*
@@ -250,7 +271,7 @@ static inline void link_send_now(struct link *link)
  */
 static inline uint8_t *link_reserve(struct link *link, uint32_t head_len, uint32_t body_len)
 {
-	if (body_len == 0 && (uintptr_t)link->tx_end - (uintptr_t)link->tx >= head_len)
+	if (body_len == 0 && link_has_room(link, head_len))
 		return link->tx;
 	if (unlikely(link->state != LINK_OPEN) || !link->transport->open(link, head_len, body_len))
 		return NULL;

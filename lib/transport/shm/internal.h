@@ -24,11 +24,17 @@
  */
 struct record {
 	_Atomic uint64_t stamp;
-	_Atomic uint32_t head_len; /* or RECORD_WRAP */
-	_Atomic uint32_t body_len;
+	_Atomic uint64_t lengths; /* the head's, or RECORD_WRAP; and in the upper half the body's */
 };
 
 #define RECORD_WRAP UINT32_MAX
+
+/* How much of a head lies in a record's first cache line, and in its first two. */
+#define FIRST_LINE (CACHE_LINE - (uint32_t)sizeof(struct record))
+#define SHORT_HEAD (FIRST_LINE + CACHE_LINE)
+
+/* Frames that are not too long let the peer start on the first messages while we write the next. */
+#define PACK_BYTES 1536U
 
 struct ring_signals {
 	_Alignas(LINE_PAIR) _Atomic uint64_t consumed;
@@ -43,10 +49,12 @@ struct shared_memory {
 };
 
 struct ring {
-	uint8_t *data;
+	uint8_t *at;    /* the next record */
+	uint64_t stamp; /* and its stamp */
+	/* Up to here the writer is known to have room, and the reader need not say how far it is. */
+	uint8_t *stop;
 	struct ring_signals *signals;
-	uint64_t position;
-	uint64_t consumed; /* as last read by the writer, or as last published by the reader */
+	uint8_t *data;
 };
 
 struct shm_link {
@@ -54,16 +62,14 @@ struct shm_link {
 	struct source source;
 	struct ring in;
 	struct ring out;
-	uint64_t salt;
 	uint32_t blocked_on; /* bytes of room that the owner waits for */
-	bool published;      /* since the last flush */
 	bool armed;
 	bool hung_up;
+	bool unannounced; /* frames have been published since the last flush */
+	uint64_t salt;
 	struct shared_memory *memory;
 	struct job hang_up;
-	/*
-	 * The open frame's head. It is copied in at one go, as the reader pulls at the first line.
-	 */
+	/* The open frame's head. It is copied in at one go, as the reader pulls at the first line. */
 	_Alignas(16) uint8_t head[PACK_MAX];
 };
 
@@ -74,6 +80,7 @@ static inline struct shm_link *shm_link_of(struct link *link)
 
 /* ring.c */
 extern const struct source_ops shm_source_ops;
+void rings_init(struct shm_link *link, enum direction outward);
 bool ring_open(struct link *link, uint32_t head_len, uint32_t body_len);
 uint32_t ring_attach(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
 		     struct hold *hold);

@@ -60,7 +60,6 @@ static void peer_hung_up(struct watch *watch)
 
 static int map_memory(struct shm_link *link, int memfd, enum direction outward)
 {
-	enum direction inward = outward == TO_SERVER ? TO_CLIENT : TO_SERVER;
 	struct shared_memory *memory =
 		mmap(NULL, sizeof(*memory), PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
 
@@ -68,10 +67,14 @@ static int map_memory(struct shm_link *link, int memfd, enum direction outward)
 		return fail_errno("cannot map a link's memory");
 	madvise(memory, sizeof(*memory), MADV_DONTFORK);
 	link->memory = memory;
-	link->in =
-		(struct ring){ .data = memory->ring[inward], .signals = &memory->signals[inward] };
-	link->out = (struct ring){ .data = memory->ring[outward],
-				   .signals = &memory->signals[outward] };
+	if (outward == TO_CLIENT) {
+		random_fill(&link->salt, sizeof(link->salt));
+		link->salt |= 1; /* so that no stamp is 0, as new memory is */
+		memory->salt = link->salt;
+	} else {
+		link->salt = memory->salt;
+	}
+	rings_init(link, outward);
 	link->source = (struct source){ .ops = &shm_source_ops, .fd = link->socket.watch.fd };
 	link->hang_up.run = note_hang_up;
 	link->socket.watch.ready = peer_hung_up;
@@ -86,15 +89,7 @@ static int accepted(struct socket_link *socket, int *memfd)
 	if (*memfd < 0 || ftruncate(*memfd, sizeof(*link->memory)) != 0 ||
 	    fcntl(*memfd, F_ADD_SEALS, SEALS) != 0)
 		return fail_errno("cannot create a link's memory");
-
-	int error = map_memory(link, *memfd, TO_CLIENT);
-
-	if (error)
-		return error;
-	random_fill(&link->salt, sizeof(link->salt));
-	link->salt |= 1; /* so that no stamp is 0, as new memory is */
-	link->memory->salt = link->salt;
-	return 0;
+	return map_memory(link, *memfd, TO_CLIENT);
 }
 
 static int connected(struct socket_link *socket, int memfd)
@@ -111,12 +106,7 @@ static int connected(struct socket_link *socket, int memfd)
 	if (seals < 0 || (seals & SEALS) != SEALS || fstat(memfd, &status) != 0 ||
 	    status.st_size != sizeof(*link->memory))
 		return fail(-EPROTO, "the server's memory is not sealed at the right size");
-
-	int error = map_memory(link, memfd, TO_SERVER);
-
-	if (!error)
-		link->salt = link->memory->salt;
-	return error;
+	return map_memory(link, memfd, TO_SERVER);
 }
 
 static const struct socket_family family = {
