@@ -53,6 +53,12 @@ static inline uint64_t time_after(uint64_t start, uint64_t span)
 	return span > NEVER - start ? NEVER : start + span;
 }
 
+/* The clocks of two cores may differ a little, and a host can move a reactor between them. */
+static inline uint64_t time_between(uint64_t start, uint64_t end)
+{
+	return likely(end >= start) ? end - start : 0;
+}
+
 /* memcpy() that accepts a null pointer with a length of 0. */
 static inline void copy_bytes(void *to, const void *from, size_t length)
 {

@@ -15,6 +15,14 @@ struct vector {
 	size_t index;
 };
 
+static inline void vector_init(struct vector *vector, const struct iovec *iov, uint32_t length)
+{
+	vector->iov = iov;
+	vector->length = length;
+	vector->start = 0;
+	vector->index = 0;
+}
+
 static inline struct vector vector_of(const struct iovec *iov, uint32_t length)
 {
 	return (struct vector){ .iov = iov, .length = length };

@@ -44,7 +44,7 @@ void sleep_fini(struct gyre_reactor *reactor)
 		close(reactor->sleep.epoll);
 }
 
-void sleep_check(struct gyre_reactor *reactor, int timeout_ms)
+OUT_OF_LINE void sleep_check(struct gyre_reactor *reactor, int timeout_ms)
 {
 	struct sleep *sleep = &reactor->sleep;
 	struct epoll_event events[EVENTS_MAX];
@@ -85,11 +85,22 @@ static bool work_is_waiting(struct gyre_reactor *reactor)
 	       reactor_has_mail(reactor) || gyre_reactor_mode(reactor) == GYRE_MODE_POLL;
 }
 
-bool sleep_begin(struct gyre_reactor *reactor)
+/* A source's last look may run handlers and callbacks, as a turn does. */
+static bool arm_sources(struct gyre_reactor *reactor)
+{
+	reactor->in_turn = true;
+
+	bool armed = sources_cool(reactor);
+
+	reactor->in_turn = false;
+	return armed;
+}
+
+OUT_OF_LINE bool sleep_begin(struct gyre_reactor *reactor)
 {
 	struct sleep *sleep = &reactor->sleep;
 
-	if (work_is_waiting(reactor) || !sources_cool(reactor))
+	if (work_is_waiting(reactor) || !arm_sources(reactor))
 		return false;
 	if (sleep->bell_rang) {
 		inbox_silence(&reactor->inbox);
@@ -107,7 +118,7 @@ bool sleep_begin(struct gyre_reactor *reactor)
 	return true;
 }
 
-void sleep_end(struct gyre_reactor *reactor, int timeout_ms)
+OUT_OF_LINE void sleep_end(struct gyre_reactor *reactor, int timeout_ms)
 {
 	sleep_check(reactor, timeout_ms);
 	inbox_disarm(&reactor->inbox);
@@ -115,7 +126,7 @@ void sleep_end(struct gyre_reactor *reactor, int timeout_ms)
 	reactor->sleep.woke_for = reactor->counters.turns;
 }
 
-void sleep_stay_awake(struct gyre_reactor *reactor)
+OUT_OF_LINE void sleep_stay_awake(struct gyre_reactor *reactor)
 {
 	if (reactor->sleep.bell_rang)
 		return;

@@ -139,6 +139,34 @@ static inline bool wire_read(const struct frame *frame, uint32_t *offset, struct
 	return true;
 }
 
+/*
+ * A short message is a request or a reply with an inline payload and no extension, and most are.
+ * Returns the length of the one at `offset`; or 0, which leaves the message to wire_read().
+ */
+static inline size_t wire_short_len(const struct frame *frame, size_t offset,
+				    enum message_type type)
+{
+	const struct wire_header *header = (const void *)(frame->head + offset);
+	size_t left = frame->head_len - offset;
+
+	if (unlikely(left < sizeof(*header) || frame->body_len > 0 || header->type != type ||
+		     (header->flags & (WIRE_INLINE | WIRE_EXTENDED)) != WIRE_INLINE ||
+		     header->args_len > GYRE_ARGS_MAX || header->payload_len >= BODY_MIN))
+		return 0;
+
+	size_t length = sizeof(*header) + align8(header->args_len) + align8(header->payload_len);
+
+	return likely(length <= left) ? length : 0;
+}
+
+/* The same message, taken apart. */
+static inline struct message wire_short_message(const struct wire_header *header)
+{
+	const uint8_t *args = (const uint8_t *)(header + 1);
+
+	return (struct message){ header, NULL, args, args + align8(header->args_len) };
+}
+
 /* Whether a request or a reply has its payload where one of its size belongs. */
 static inline bool wire_payload_in_place(const struct wire_header *header,
 					 const struct frame *frame, uint32_t eager_bytes)
@@ -173,14 +201,24 @@ static inline uint8_t *wire_pad(uint8_t **at, uint32_t length)
 	return start;
 }
 
+/* Writes the arguments, and the payload unless it is too long for that. Returns their end. */
+static ALWAYS_INLINE uint8_t *wire_write_inline(uint8_t *at, const void *args, uint32_t args_len,
+						struct vector *payload)
+{
+	uint32_t length = payload->length;
+
+	if (args_len > 0)
+		memcpy(wire_pad(&at, args_len), args, args_len);
+	if (length < BODY_MIN)
+		vector_read(payload, 0, wire_pad(&at, length), length);
+	return at;
+}
+
 /* Ends a request or a reply that was reserved on the link, and is written up to `at`. */
 static inline void wire_finish(struct link *link, uint8_t *at, const void *args, uint32_t args_len,
 			       struct vector *payload, struct hold *hold)
 {
-	copy_bytes(wire_pad(&at, args_len), args, args_len);
-	if (payload->length < BODY_MIN)
-		vector_read(payload, 0, wire_pad(&at, payload->length), payload->length);
-	link->tx = at;
+	link->tx = wire_write_inline(at, args, args_len, payload);
 	if (wire_body_len(payload->length, link->eager_bytes) > 0)
 		link->transport->attach(link, payload, 0, payload->length, hold);
 }

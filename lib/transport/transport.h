@@ -187,7 +187,7 @@ struct link {
 	void *owner;
 	struct gyre_reactor *reactor;
 	enum link_state state;
-	bool flush_follows; /* the transport is inside receive(), and flushes straight after it */
+	bool flush_follows; /* inside link_deliver() */
 	bool started;
 	_Atomic bool reached; /* the peer's kernel has accepted it, whatever the server will say */
 	uint32_t eager_bytes; /* the owner raises it once the peer has agreed */
@@ -234,18 +234,15 @@ void link_schedule_next_turn(struct link *link);
 void link_pump_early(struct link *link);
 
 /*
- * For a transport that does not wait for the end of the turn: hands a frame to the owner. True if
- * only its own flush is left to do, which it then must.
+ * For a transport: hands a frame to the owner, who may append to the open frame in answer. True if
+ * the link is not scheduled, in which case the transport must flush or schedule it.
  */
 static inline bool link_deliver(struct link *link, const struct frame *frame)
 {
 	link->flush_follows = true;
 	link->events->receive(link, frame);
 	link->flush_follows = false;
-	if (likely(!link->task.queued))
-		return true;
-	link_pump_early(link);
-	return false;
+	return likely(!link->task.queued);
 }
 
 /* Whether the open frame has room for a message of `length` bytes, a multiple of 8, at `tx`. */

@@ -86,7 +86,12 @@ static void deliver(struct end *end)
 	end->peer->credits += packet->has_credit;
 	end->full_frames += frame.head_len == HEAD_MAX && frame.body_len >= link->link.eager_bytes;
 	trace_frame(end, &frame);
-	link->link.events->receive(&link->link, &frame);
+	if (one_in(3))
+		link->link.events->receive(&link->link, &frame);
+	else if (link_deliver(&link->link, &frame))
+		send_flush(&link->link);
+	else if (one_in(2))
+		link_pump_early(&link->link);
 
 	memset(link->landing ? link->landing->data : packet->bytes, STALE_BYTE,
 	       frame.head_len + (frame.body ? frame.body_len : 0));

@@ -145,12 +145,15 @@ void send_flush(struct link *base)
 	struct sim_link *link = sim_link_of(base);
 
 	close_frame(link, 0, NULL);
-	if (link->end->path->fabric != FABRIC_TCP || link->blocked)
+	if (link->blocked)
 		return;
-	while (effect_due(link) != NEVER && !one_in(4)) {
+	while (link->end->path->fabric == FABRIC_TCP && effect_due(link) != NEVER && !one_in(4)) {
 		take_effect(link);
 		send_complete(link);
 	}
+	if (base->state == LINK_OPEN && link->end->credits > 0 &&
+	    link->op_count < link->end->path->queue_depth && !one_in(4))
+		send_open(base, 0, 0);
 }
 
 static void transmit(struct end *end, struct op *op)

@@ -28,121 +28,29 @@ static void memory_is_back(struct hold *hold)
 	}
 }
 
-int call_check_start(struct gyre_channel *channel, uint64_t timeout_ns)
+/* A call that has never been touched, or NULL. */
+OUT_OF_LINE struct call *call_first_use(struct gyre_channel *channel)
 {
-	int error = reactor_check(channel->reactor);
-
-	if (unlikely(error))
-		return error;
-	if (unlikely(atomic_load_explicit(&channel->closing, memory_order_relaxed)))
-		return fail(-ESHUTDOWN, "the channel is being closed");
-	if (unlikely(timeout_ns > GYRE_TIMEOUT_MAX))
-		return fail(-EINVAL, "a timeout may be at most an hour");
-	return 0;
-}
-
-/* Returns NULL, and arranges for on_room, if the channel is full. */
-struct call *call_new(struct gyre_channel *channel, uint64_t timeout_ns)
-{
-	struct call *call = TAILQ_FIRST(&channel->spare);
-
-	if (likely(call)) {
-		TAILQ_REMOVE(&channel->spare, call, entry);
-	} else if (channel->calls_used < channel->opts.depth) {
-		call = &channel->calls[channel->calls_used++];
-		*call = (struct call){ .channel = channel, .hold.released = memory_is_back };
-	} else {
-		channel->wants_room = true;
+	if (channel->calls_used == channel->opts.depth)
 		return NULL;
-	}
-	channel->in_flight++;
-	call->order = ++channel->last_order;
-	call->started = clock_now();
-	call->deadline = call->started + (timeout_ns ? timeout_ns : channel->opts.timeout_ns);
-	reactor_timer_by(channel->reactor, &channel->expiry, call->deadline);
-	/* An idle link's heartbeat is slow. */
-	if (likely(channel->pulse.due != NEVER))
-		reactor_timer_by(channel->reactor, &channel->pulse,
-				 call->started + channel->opts.heartbeat_ns);
+
+	struct call *call = &channel->calls[channel->calls_used++];
+
+	*call = (struct call){ .channel = channel, .hold.released = memory_is_back };
 	return call;
 }
 
-void call_free(struct call *call)
+ALWAYS_INLINE void call_free(struct call *call)
 {
 	struct gyre_channel *channel = call->channel;
 
 	call->state = CALL_FREE;
-	TAILQ_INSERT_HEAD(&channel->spare, call, entry);
+	call->next_spare = channel->spare;
+	channel->spare = call;
 	channel->in_flight--;
 	if (unlikely(channel->wants_room || channel->fences > 0 || channel->winding_down ||
 		     !TAILQ_EMPTY(&channel->blocked)))
 		channel_defer_chores(channel);
-}
-
-static int check_call(const struct gyre_channel *channel, const struct gyre_call *call,
-		      gyre_result_fn fn)
-{
-	if (unlikely(call->method >= GYRE_METHODS))
-		return fail(-EINVAL, "method %u is not below %u", call->method, GYRE_METHODS);
-	if (unlikely(!fn || (call->flags & ~GYRE_CALL_FAIL_FAST) ||
-		     (call->args_len && !call->args) || (call->payload_count && !call->payload) ||
-		     (call->reply_count && !call->reply)))
-		return fail(-EINVAL, "the call has no callback, an unknown flag, or a null pointer "
-				     "with a length");
-	if (unlikely(call->args_len > GYRE_ARGS_MAX))
-		return fail(-EMSGSIZE,
-			    "the arguments have %zu bytes, and the limit is %u; send the "
-			    "rest as payload",
-			    call->args_len, GYRE_ARGS_MAX);
-	if (unlikely(channel->state == GYRE_CHANNEL_DOWN) && (call->flags & GYRE_CALL_FAIL_FAST))
-		return fail(-ENOTCONN, "the channel is down: %s", channel->counters.last_cause);
-	return 0;
-}
-
-int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, gyre_result_fn fn,
-		    void *arg, gyre_call_id *id)
-{
-	int error = call_check_start(channel, what->timeout_ns);
-
-	if (likely(!error))
-		error = check_call(channel, what, fn);
-	if (unlikely(error))
-		return error;
-
-	size_t payload_len = iov_length(what->payload, what->payload_count);
-	size_t reply_len = iov_length(what->reply, what->reply_count);
-	uint32_t limit = likely(channel->link) ? channel->terms.max_payload : GYRE_PAYLOAD_MAX;
-
-	if (unlikely(MAX(payload_len, reply_len) > limit))
-		return fail(-EMSGSIZE,
-			    "a payload of %zu bytes is over the limit of %u; split it, or "
-			    "raise the server's max_payload",
-			    MAX(payload_len, reply_len), limit);
-
-	struct call *call = call_new(channel, what->timeout_ns);
-
-	if (unlikely(!call))
-		return -EAGAIN;
-	call->state = CALL_QUEUED;
-	call->method = (uint16_t)what->method;
-	call->args_len = (uint16_t)what->args_len;
-	call->is = (typeof(call->is)){
-		.fail_fast = what->flags & GYRE_CALL_FAIL_FAST,
-		.own_reply = what->reply_count > 0,
-	};
-	call->on_result = fn;
-	call->arg = arg;
-	call->payload = vector_of(what->payload, (uint32_t)payload_len);
-	call->reply = vector_of(what->reply, (uint32_t)reply_len);
-	call->received = 0;
-	copy_bytes(call->args, what->args, what->args_len);
-	if (id)
-		*id = call_id(call);
-
-	channel->counters.calls++;
-	call_enqueue(call, &channel->fresh);
-	channel_schedule(channel);
-	return 0;
 }
 
 /* Has the request sent again, but not while an earlier link may still touch the call's memory. */
@@ -214,7 +122,7 @@ void call_give_up(struct call *call, int error)
 	call_fail(call, error);
 }
 
-static void verify(const struct call *call, struct gyre_result *result, uint32_t checksum)
+static OUT_OF_LINE void verify(const struct call *call, struct gyre_result *result, uint32_t checksum)
 {
 	struct iovec whole = { (void *)result->payload, result->payload_len };
 	const struct iovec *iov = call->is.own_reply ? call->reply.iov : &whole;
@@ -231,7 +139,8 @@ static inline void complete(struct call *call, struct gyre_result *result, uint3
 
 	if (unlikely(channel->opts.checksum) && result->error == 0)
 		verify(call, result, checksum);
-	channel->counters.errors += result->error != 0;
+	if (unlikely(result->error))
+		channel->counters.errors++;
 	call_free(call);
 	call->on_result(result, call->arg);
 }
@@ -255,7 +164,19 @@ static const void *keep_payload(struct call *call, const void *payload, size_t l
 		      length);
 }
 
-void call_take_reply(struct call *call, const struct message *message)
+/* The reply has overtaken the word that the call's memory is back, and must wait for it. */
+static OUT_OF_LINE void keep_reply(struct call *call, const struct gyre_result *result,
+				   uint32_t checksum)
+{
+	call->result = *result;
+	call->result.args = memcpy(call->args, result->args, result->args_len);
+	if (result->payload)
+		call->result.payload = keep_payload(call, result->payload, result->payload_len);
+	call->reply_checksum = checksum;
+	begin_ending(call);
+}
+
+ALWAYS_INLINE void call_take_reply(struct call *call, const struct message *message)
 {
 	const struct wire_header *header = message->header;
 	struct gyre_result result = {
@@ -270,16 +191,10 @@ void call_take_reply(struct call *call, const struct message *message)
 	if (call->is.own_reply && message->payload)
 		vector_write(&call->reply, 0, message->payload, header->payload_len);
 	call_dequeue(call);
-	if (likely(call->hold.count == 0)) {
+	if (likely(call->hold.count == 0))
 		complete(call, &result, header->checksum);
-		return;
-	}
-	result.args = memcpy(call->args, result.args, result.args_len);
-	if (result.payload)
-		result.payload = keep_payload(call, result.payload, result.payload_len);
-	call->result = result;
-	call->reply_checksum = header->checksum;
-	begin_ending(call);
+	else
+		keep_reply(call, &result, header->checksum);
 }
 
 void calls_complete_ended(struct gyre_channel *channel)
@@ -370,7 +285,6 @@ static void expire(struct timer *timer)
 
 void calls_init(struct gyre_channel *channel)
 {
-	TAILQ_INIT(&channel->spare);
 	TAILQ_INIT(&channel->fresh);
 	TAILQ_INIT(&channel->again);
 	TAILQ_INIT(&channel->windowless);

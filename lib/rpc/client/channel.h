@@ -8,6 +8,7 @@
  *   dial.c      one attempt on one rail, up to the end of its handshake
  *   gate.c      how many attempts on one address run at a time
  *   session.c   the link in use, its heartbeat, and the session's slots across links
+ *   start.c     starting a call
  *   call.c      a call's states; send.c and receive.c have its messages
  */
 #pragma once
@@ -32,6 +33,7 @@ TAILQ_HEAD(call_queue, call);
 struct call {
 	TAILQ_ENTRY(call) entry;
 	struct call_queue *queue; /* that it is in, or NULL */
+	struct call *next_spare;
 	struct gyre_channel *channel;
 	struct slot *slot;
 	enum call_state state;
@@ -141,7 +143,7 @@ struct gyre_channel {
 	uint32_t in_flight;
 	uint32_t fences;
 	uint64_t last_order;
-	struct call_queue spare;
+	struct call *spare;           /* a stack */
 	struct call_queue fresh;      /* QUEUED, without a slot */
 	struct call_queue again;      /* QUEUED, with one */
 	struct call_queue windowless; /* QUEUED, until the link can expose their memory */
@@ -252,15 +254,19 @@ static inline void client_owe(struct gyre_channel *channel, enum message_type ty
 	channel_schedule(channel);
 }
 
+/* start.c */
+int call_check_start(struct gyre_channel *channel, uint64_t timeout_ns);
+struct call *call_new(struct gyre_channel *channel, uint64_t timeout_ns);
+
 /* send.c, receive.c */
+bool call_send_at_once(struct gyre_channel *channel, struct call *call);
 void client_pump(struct link *link);
 void client_receive(struct link *link, const struct frame *frame);
 struct vector *client_place(struct link *link, const struct frame *frame, uint32_t *at);
 
 /* call.c */
 void calls_init(struct gyre_channel *channel);
-int call_check_start(struct gyre_channel *channel, uint64_t timeout_ns);
-struct call *call_new(struct gyre_channel *channel, uint64_t timeout_ns);
+struct call *call_first_use(struct gyre_channel *channel);
 void call_free(struct call *call);
 void call_requeue(struct call *call);
 void call_give_up(struct call *call, int error);

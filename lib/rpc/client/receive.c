@@ -21,21 +21,27 @@ static struct call *unsettled_call(const struct slot *slot)
 }
 
 /* The server has had its last word. Returns the call, if its result is still open. */
-static inline struct call *free_slot(struct gyre_channel *channel, struct slot *slot, uint8_t flags)
+static ALWAYS_INLINE struct call *free_slot(struct gyre_channel *channel, struct slot *slot,
+					    uint8_t flags)
 {
 	struct call *call = slot->call;
+	bool kept = flags & WIRE_KEPT;
 
-	channel->cancels_owed -= slot->owes_cancel;
 	slot->call = NULL;
 	slot->order = 0;
-	slot->cancelled = slot->owes_cancel = false;
-	slot->owes_ack = flags & WIRE_KEPT;
-	channel->acks_owed += slot->owes_ack;
-	channel->acks_due |= (flags & WIRE_URGENT) != 0;
+	slot->owes_ack = kept;
+	channel->acks_owed += kept;
 	channel->free_slots[channel->free_count++] = slot;
-	link_schedule(channel->link);
+	if (unlikely(flags & WIRE_URGENT)) {
+		channel->acks_due = true;
+		link_schedule(channel->link);
+	}
 	if (unlikely(channel->fences > 0 || channel->session.draining))
 		channel_defer_chores(channel);
+	if (unlikely(slot->cancelled)) {
+		channel->cancels_owed -= slot->owes_cancel;
+		slot->cancelled = slot->owes_cancel = false;
+	}
 	if (unlikely(!call))
 		return NULL;
 	call->slot = NULL;
@@ -44,20 +50,19 @@ static inline struct call *free_slot(struct gyre_channel *channel, struct slot *
 	return likely(call->state != CALL_ENDING) ? call : NULL;
 }
 
-static inline void take_reply(struct gyre_channel *channel, struct slot *slot,
-			      const struct message *message, const struct frame *frame)
+/* Its payload is known to be where its size puts it. */
+static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct slot *slot,
+				     const struct message *message)
 {
-	const struct wire_header *header = message->header;
-	struct link *link = channel->link;
+	uint32_t length = message->header->payload_len;
 	struct call *call = slot->call;
 
-	if (unlikely(!wire_payload_in_place(header, frame, link->eager_bytes) ||
-		     (call && header->payload_len > (call->is.own_reply ? call->reply.length
-									: link->eager_bytes)))) {
-		wire_violation(link, "a reply is longer than its call allows");
+	if (unlikely(call && length > call->reply.length) &&
+	    (call->is.own_reply || length > channel->link->eager_bytes)) {
+		wire_violation(channel->link, "a reply is longer than its call allows");
 		return;
 	}
-	call = free_slot(channel, slot, header->flags);
+	call = free_slot(channel, slot, message->header->flags);
 	if (likely(call))
 		call_take_reply(call, message);
 }
@@ -177,6 +182,29 @@ static void take_other(struct gyre_channel *channel, struct slot *slot,
 	}
 }
 
+/* Returns where the next message starts. */
+static OUT_OF_LINE uint32_t take_message(struct gyre_channel *channel, const struct frame *frame,
+					 uint32_t offset)
+{
+	struct link *link = channel->link;
+	struct message message;
+
+	if (unlikely(!wire_read(frame, &offset, &message))) {
+		wire_violation(link, "a message does not fit its frame");
+		return frame->head_len;
+	}
+
+	struct slot *slot = slot_of(channel, message.header);
+
+	if (message.header->type != MSG_REPLY || unlikely(!slot))
+		take_other(channel, slot, message.header, frame);
+	else if (unlikely(!wire_payload_in_place(message.header, frame, link->eager_bytes)))
+		wire_violation(link, "a reply's payload is not where its size puts it");
+	else
+		take_reply(channel, slot, &message);
+	return offset;
+}
+
 void client_receive(struct link *link, const struct frame *frame)
 {
 	struct gyre_channel *channel = link->owner;
@@ -185,19 +213,21 @@ void client_receive(struct link *link, const struct frame *frame)
 	if (unlikely(channel->silent))
 		client_heard_again(channel);
 
-	for (uint32_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
-		struct message message;
+	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
+		const struct wire_header *header = (const void *)(frame->head + offset);
+		size_t length = wire_short_len(frame, offset, MSG_REPLY);
+		struct slot *slot = likely(length > 0) ? slot_of(channel, header) : NULL;
 
-		if (unlikely(!wire_read(frame, &offset, &message))) {
-			wire_violation(link, "a message does not fit its frame");
-			return;
+		if (likely(slot)) {
+			struct message message = wire_short_message(header);
+
+			offset += length;
+			take_reply(channel, slot, &message);
+		} else {
+			offset = take_message(channel, frame, (uint32_t)offset);
 		}
-
-		struct slot *slot = slot_of(channel, message.header);
-
-		if (likely(message.header->type == MSG_REPLY && slot))
-			take_reply(channel, slot, &message, frame);
-		else
-			take_other(channel, slot, message.header, frame);
 	}
+	/* The slots that the callbacks have not used again go to other calls, or are acknowledged. */
+	if (channel->acks_owed > 0 || !TAILQ_EMPTY(&channel->fresh))
+		link_schedule(link);
 }

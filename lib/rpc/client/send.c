@@ -114,28 +114,61 @@ static uint8_t *write_extension(struct call *call, struct link *link, uint8_t *a
 	return at + wire_extension_len(count[TO_SERVER] + count[TO_CLIENT]);
 }
 
-static inline void write_header(struct wire_header *header, const struct call *call, bool extended)
+static ALWAYS_INLINE void write_header(struct wire_header *header,
+				       const struct gyre_channel *channel, const struct call *call,
+				       uint8_t flags, uint64_t now)
 {
-	const struct gyre_channel *channel = call->channel;
-	uint64_t now = MAX(channel->reactor->now, call->started);
+	const struct terms *terms = &channel->terms;
 
 	*header = (struct wire_header){
 		.type = MSG_REQUEST,
-		.flags = (call->payload.length < BODY_MIN ? WIRE_INLINE : 0) |
-			 (extended ? WIRE_EXTENDED : 0),
+		.flags = flags,
 		.slot = call->slot->index,
 		.sequence = call->slot->sequence,
 		.method = call->method,
 		.args_len = call->args_len,
 		.payload_len = call->payload.length,
-		.reply_max = call->is.own_reply
-				     ? call->reply.length
-				     : MIN(channel->terms.eager_bytes, channel->terms.max_payload),
-		.time_left = (uint32_t)((MAX(call->deadline, now) - now) >> WIRE_TICK_SHIFT) + 1,
+		.reply_max = call->is.own_reply ? call->reply.length
+						: MIN(terms->eager_bytes, terms->max_payload),
+		.time_left = (uint32_t)((call->deadline - now) >> WIRE_TICK_SHIFT) + 1,
 		.sent_at = (uint32_t)(now >> WIRE_TICK_SHIFT),
 	};
-	if (unlikely(channel->opts.checksum))
-		header->checksum = wire_checksum(call->args, call->args_len, call->payload);
+}
+
+static inline void note_sent(struct call *call)
+{
+	call->is.sent = call->is.unanswered = true;
+	call->state = CALL_SENT;
+}
+
+static inline bool has_slot_to_give(const struct gyre_channel *channel)
+{
+	return channel->free_count > 0 && !channel->session.draining;
+}
+
+/* A new call that is short, and has no other ahead of it, goes straight into the open frame. */
+ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *call)
+{
+	struct link *link = channel->link;
+	uint32_t payload_len = call->payload.length;
+	size_t length = sizeof(struct wire_header) + align8(call->args_len) + align8(payload_len);
+
+	if (unlikely(payload_len >= BODY_MIN || call->reply.length > EAGER_MIN || !link ||
+		     !link_has_room(link, length) || !TAILQ_EMPTY(&channel->fresh) ||
+		     !has_slot_to_give(channel) || channel->opts.checksum))
+		return false;
+
+	struct wire_header *header = (struct wire_header *)link_append(link, length);
+
+	take_slot(channel, call);
+	if (unlikely(channel->acks_owed > 0)) {
+		channel->acks_due = true; /* they ride along */
+		link_schedule(link);
+	}
+	write_header(header, channel, call, WIRE_INLINE, call->started);
+	note_sent(call);
+	wire_write_inline((uint8_t *)(header + 1), call->args, call->args_len, &call->payload);
+	return true;
 }
 
 static inline enum sent send_request(struct gyre_channel *channel, struct link *link,
@@ -156,22 +189,22 @@ static inline enum sent send_request(struct gyre_channel *channel, struct link *
 	if (likely(!call->slot))
 		take_slot(channel, call);
 
-	write_header((struct wire_header *)at, call, extended);
-	at += sizeof(struct wire_header);
+	struct wire_header *header = (struct wire_header *)at;
+
+	write_header(header, channel, call,
+		     (payload_len < BODY_MIN ? WIRE_INLINE : 0) | (extended ? WIRE_EXTENDED : 0),
+		     MIN(MAX(channel->reactor->now, call->started), call->deadline));
+	if (unlikely(channel->opts.checksum))
+		header->checksum = wire_checksum(call->args, call->args_len, call->payload);
+	at += sizeof(*header);
 	if (unlikely(extended))
 		at = write_extension(call, link, at, count);
 	wire_finish(link, at, call->args, call->args_len, &call->payload, &call->hold);
 
 	channel->counters.resent += call->is.sent;
-	call->is.sent = call->is.unanswered = true;
-	call->state = CALL_SENT;
+	note_sent(call);
 	call_dequeue(call);
 	return SENT;
-}
-
-static inline bool may_start(const struct gyre_channel *channel, const struct call *call)
-{
-	return call->slot || (channel->free_count > 0 && !channel->session.draining);
 }
 
 /* False if the link is full. */
@@ -179,7 +212,7 @@ static bool send_requests(struct gyre_channel *channel, struct link *link, struc
 {
 	struct call *call;
 
-	while ((call = TAILQ_FIRST(queue)) && may_start(channel, call)) {
+	while ((call = TAILQ_FIRST(queue)) && (call->slot || has_slot_to_give(channel))) {
 		enum sent sent = send_request(channel, link, call);
 
 		if (likely(sent == SENT))

@@ -111,7 +111,8 @@ int gyre_request_fetch(struct gyre_request *request, const struct iovec *iov, si
 	return 0;
 }
 
-static int refuse_reply(struct gyre_request *request, size_t args_len, size_t length, size_t room)
+static OUT_OF_LINE int refuse_reply(struct gyre_request *request, size_t args_len, size_t length,
+				    size_t room)
 {
 	request_answered(request, -EMSGSIZE);
 	return fail(
@@ -121,20 +122,32 @@ static int refuse_reply(struct gyre_request *request, size_t args_len, size_t le
 		args_len, length, GYRE_ARGS_MAX, room);
 }
 
-/* The arguments go last, because the payload may have been taken from the request's. */
-static inline void answer(struct gyre_request *request, const struct gyre_reply *reply)
+/* Each may lie where the other belongs, so the arguments wait while the payload is copied. */
+static OUT_OF_LINE void copy_reply(struct gyre_request *request, const struct gyre_reply *reply)
+{
+	_Alignas(8) uint8_t args[GYRE_ARGS_MAX];
+	size_t args_len = reply->args_len;
+
+	copy_bytes(args, reply->args, args_len);
+	vector_write(&request->vector, 0, reply->payload, request->vector.length);
+	copy_bytes(request->args, args, args_len);
+}
+
+static inline void take_status(struct gyre_request *request, const struct gyre_reply *reply)
 {
 	request->status = reply->status;
 	request->args_len = (uint16_t)reply->args_len;
+}
+
+static inline void take_args(struct gyre_request *request, const struct gyre_reply *reply)
+{
 	if (reply->args_len > 0)
 		memmove(request->args, reply->args, reply->args_len);
-	request_answered(request, 0);
 }
 
 int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply)
 {
 	int error = check_held(request);
-	_Alignas(8) uint8_t args[GYRE_ARGS_MAX];
 
 	if (unlikely(error))
 		return error;
@@ -142,18 +155,16 @@ int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply)
 		reply = &empty_reply;
 
 	uint32_t room = MIN(request->reply_max, request->room.need.bytes);
-	struct gyre_reply safe = *reply;
 
 	if (unlikely(reply->args_len > GYRE_ARGS_MAX || reply->payload_len > room))
 		return refuse_reply(request, reply->args_len, reply->payload_len, room);
-	request->vector = vector_of(request->room.iov, (uint32_t)reply->payload_len);
-	if (reply->payload && reply->payload != request->room.iov[0].iov_base) {
-		/* The arguments may lie in the buffer that is about to be written. */
-		if (reply->args_len > 0)
-			safe.args = memcpy(args, reply->args, reply->args_len);
-		vector_write(&request->vector, 0, reply->payload, request->vector.length);
-	}
-	answer(request, &safe);
+	take_status(request, reply);
+	vector_init(&request->vector, request->room.iov, (uint32_t)reply->payload_len);
+	if (reply->payload && reply->payload != request->room.iov[0].iov_base)
+		copy_reply(request, reply);
+	else
+		take_args(request, reply);
+	request_answered(request, 0);
 	return 0;
 }
 
@@ -172,6 +183,8 @@ int gyre_reply_lend(struct gyre_request *request, const struct gyre_reply *reply
 	request->vector = vector_of(iov, (uint32_t)length);
 	request->done = released;
 	request->done_arg = arg;
-	answer(request, reply);
+	take_status(request, reply);
+	take_args(request, reply);
+	request_answered(request, 0);
 	return 0;
 }

@@ -8,6 +8,8 @@
 
 /* Two clocks are taken to drift apart by no more than one part in 2^6. */
 #define DRIFT_SHIFT 6
+/* A request that is later by less than this counts as not having waited. */
+#define JITTER_TICKS 16U
 
 /* The client uses a slot again only after our last word, so that acknowledges the reply. */
 static inline bool begin_next_call(struct server_slot *slot)
@@ -63,10 +65,9 @@ static struct gyre_request *request_of(struct gyre_session *session,
  * How long a request waited for this reactor. The clocks differ, so it is measured against the
  * request that came quickest; and it is never more than the time since we last found no traffic.
  */
-static inline uint64_t time_waited(struct gyre_session *session, uint32_t sent_at)
+static OUT_OF_LINE uint64_t measure_wait(struct gyre_session *session, uint32_t apart)
 {
 	uint64_t now = session->reactor->now;
-	uint32_t apart = (uint32_t)(now >> WIRE_TICK_SHIFT) - sent_at;
 	int64_t drift = (int64_t)((now - session->clock_at) >> (WIRE_TICK_SHIFT + DRIFT_SHIFT));
 	int64_t longest = (int64_t)((now - session->reactor->drained_at) >> WIRE_TICK_SHIFT);
 	int64_t late = (int32_t)(apart - session->clock_offset) - drift;
@@ -75,6 +76,34 @@ static inline uint64_t time_waited(struct gyre_session *session, uint32_t sent_a
 	session->clock_offset = apart - (uint32_t)late;
 	session->clock_at = now;
 	return (uint64_t)late << WIRE_TICK_SHIFT;
+}
+
+static inline uint64_t time_waited(struct gyre_session *session, uint32_t sent_at)
+{
+	uint64_t now = session->reactor->now;
+	uint32_t apart = (uint32_t)(now >> WIRE_TICK_SHIFT) - sent_at;
+
+	if (unlikely(apart - session->clock_offset >= JITTER_TICKS))
+		return measure_wait(session, apart);
+	session->clock_at = now;
+	return 0;
+}
+
+static inline const struct method *method_of(const struct shard *shard, uint16_t number)
+{
+	return likely(number < GYRE_METHODS) ? shard->server->by_number[number] : NULL;
+}
+
+static inline uint64_t time_allowed(const struct wire_header *header)
+{
+	return (uint64_t)header->time_left << WIRE_TICK_SHIFT;
+}
+
+static inline void set_expiry(struct gyre_session *session, struct server_slot *slot,
+			      const struct wire_header *header)
+{
+	slot->expires = session->reactor->now + time_allowed(header);
+	reactor_timer_by(session->reactor, &session->expiry, slot->expires);
 }
 
 static inline struct need need_of(const struct method *method, const struct message *message,
@@ -103,9 +132,7 @@ static inline void start_call(struct gyre_session *session, struct server_slot *
 {
 	const struct wire_header *header = message->header;
 	struct shard *shard = session->shard;
-	const struct method *method =
-		header->method < GYRE_METHODS ? shard->server->by_number[header->method] : NULL;
-	uint64_t allowed = (uint64_t)header->time_left << WIRE_TICK_SHIFT;
+	const struct method *method = method_of(shard, header->method);
 	uint64_t waited = time_waited(session, header->sent_at);
 	struct gyre_request *request = slot->request; /* if it was invited */
 
@@ -118,7 +145,7 @@ static inline void start_call(struct gyre_session *session, struct server_slot *
 		slot_owe(slot, MSG_WAIT);
 		return;
 	}
-	if (unlikely(waited >= allowed)) {
+	if (unlikely(waited >= time_allowed(header))) {
 		/* Only the client's clock decides: if the call is still alive, it comes again. */
 		shard->counters.expired++;
 		slot_owe(slot, MSG_INVITE);
@@ -132,8 +159,7 @@ static inline void start_call(struct gyre_session *session, struct server_slot *
 		return;
 	}
 	slot->need = need;
-	slot->expires = session->reactor->now + allowed;
-	reactor_timer_by(session->reactor, &session->expiry, slot->expires);
+	set_expiry(session, slot, header);
 	if (likely(!request))
 		request = room_admit(slot);
 	if (unlikely(!request)) {
@@ -171,6 +197,50 @@ static inline void take_request(struct gyre_session *session, struct link *link,
 		session->shard->counters.duplicates++;
 		slot_fail(slot, slot->error ? slot->error : -ECONNRESET);
 	}
+}
+
+/* The request whose reply a new call on its slot acknowledges, if nothing else holds on to it. */
+static inline struct gyre_request *predecessor(struct gyre_session *session,
+					       const struct wire_header *header)
+{
+	if (unlikely(header->slot >= session->terms.slots))
+		return NULL;
+
+	const struct server_slot *slot = &session->slots[header->slot];
+	struct gyre_request *request = slot->request;
+
+	if (unlikely(!request || header->sequence != slot->sequence + 1 || slot->owed ||
+		     request->state != REQUEST_KEPT || request->hold.count > 0 || request->done))
+		return NULL;
+	return request;
+}
+
+/*
+ * The usual call is short, and needs the very room that its predecessor is about to give back, so
+ * it takes that request over. If anything else is the case this does nothing, and returns false.
+ */
+static inline bool take_over(struct gyre_session *session, const struct wire_header *header)
+{
+	struct gyre_request *request = predecessor(session, header);
+	const struct method *method = method_of(session->shard, header->method);
+	struct message message = wire_short_message(header);
+
+	if (unlikely(!request || !method || session->shard->state != SHARD_SERVING ||
+		     (session->terms.features & FEATURE_CHECKSUM)))
+		return false;
+
+	struct need need = need_of(method, &message, 0);
+	uint64_t waited = time_waited(session, header->sent_at);
+
+	if (unlikely(need.bytes > session->terms.eager_bytes ||
+		     need.bytes > session->terms.max_payload ||
+		     (waited > 0 && waited >= time_allowed(header)) || !room_renew(request, need)))
+		return false;
+	request->slot->sequence++;
+	set_expiry(session, request->slot, header);
+	request->deadline = request->slot->expires - waited;
+	request_start_again(request, method, &message);
+	return true;
 }
 
 static void take_cancel(struct gyre_session *session, struct link *link,
@@ -276,19 +346,33 @@ static void take_other(struct gyre_session *session, struct link *link,
 	}
 }
 
+/* Returns where the next message starts. */
+static OUT_OF_LINE uint32_t take_message(struct gyre_session *session, const struct frame *frame,
+					 uint32_t offset)
+{
+	struct link *link = session->link;
+	struct message message;
+
+	if (unlikely(!wire_read(frame, &offset, &message)))
+		wire_violation(link, "a message does not fit its frame");
+	else if (likely(message.header->type == MSG_REQUEST))
+		take_request(session, link, &message, frame);
+	else
+		take_other(session, link, message.header, frame);
+	return offset;
+}
+
 void server_receive(struct link *link, const struct frame *frame)
 {
 	struct gyre_session *session = link->owner;
 
 	session->heard = true;
-	for (uint32_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
-		struct message message;
+	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
+		size_t length = wire_short_len(frame, offset, MSG_REQUEST);
 
-		if (unlikely(!wire_read(frame, &offset, &message)))
-			wire_violation(link, "a message does not fit its frame");
-		else if (likely(message.header->type == MSG_REQUEST))
-			take_request(session, link, &message, frame);
+		if (likely(length > 0 && take_over(session, (const void *)(frame->head + offset))))
+			offset += length;
 		else
-			take_other(session, link, message.header, frame);
+			offset = take_message(session, frame, (uint32_t)offset);
 	}
 }

@@ -10,19 +10,16 @@
 
 #define LATENCY_SHIFT 6
 
-static void note_latency(const struct gyre_request *request, uint64_t now)
+static inline void note_latency(const struct gyre_request *request, uint64_t took)
 {
-	uint64_t took = now - MIN(request->started, now);
-	uint64_t units = took >> LATENCY_SHIFT;
-	unsigned bucket = units ? 64U - (unsigned)__builtin_clzll(units) : 0;
-	struct gyre_method_stats *stats =
-		&request->session->shard->method_stats[request->method->index];
+	/* The bits of the time in units, without a branch for 0. */
+	unsigned bucket = 63U - (unsigned)__builtin_clzll(took >> (LATENCY_SHIFT - 1) | 1);
 
-	stats->latency[MIN(bucket, GYRE_LATENCY_BUCKETS - 1)]++;
-	stats->latency_sum_ns += took;
+	request->stats->latency[MIN(bucket, GYRE_LATENCY_BUCKETS - 1)]++;
+	request->stats->latency_sum_ns += took;
 }
 
-static void report_slow(struct shard *shard, const struct method *method, uint64_t took)
+static OUT_OF_LINE void report_slow(struct shard *shard, const struct method *method, uint64_t took)
 {
 	shard->counters.slow_handlers++;
 	if (log_due(&shard->slow_logged_at, shard->reactor->now))
@@ -33,27 +30,28 @@ static void report_slow(struct shard *shard, const struct method *method, uint64
 			method->name, method->number, (double)took / GYRE_MSEC);
 }
 
-static inline void run_handler(struct gyre_request *request)
+static ALWAYS_INLINE void run_handler(struct gyre_request *request)
 {
 	struct shard *shard = request->session->shard;
-	struct gyre_reactor *reactor = shard->reactor;
-	const struct method *method = request->method;
 
 	request->state = REQUEST_RUNNING;
 	request->slot->ran = true;
-	request->started = reactor->now;
+	request->started = shard->reactor->now;
+	request->stats->calls++;
 	shard->counters.held++;
-	shard->method_stats[method->index].calls++;
 
+	/* A reply may end the request, but no other call can have its struct before we return. */
 	request->is.in_handler = true;
-	method->handler(request, shard->server->opts.arg);
-	request->is.in_handler = false; /* a reply frees nothing before the end of the turn */
+	request->method->handler(request, shard->server->opts.arg);
+	request->is.in_handler = false;
 
-	reactor->now = clock_now();
+	uint64_t now = shard->reactor->now = clock_now();
+	uint64_t took = time_between(request->started, now);
+
 	if (!request_is_held(request))
-		note_latency(request, reactor->now);
-	if (unlikely(reactor->now - request->started > shard->server->opts.slow_handler_ns))
-		report_slow(shard, method, reactor->now - request->started);
+		note_latency(request, took);
+	if (unlikely(took > shard->server->opts.slow_handler_ns))
+		report_slow(shard, request->method, took);
 }
 
 static bool checksum_holds(const struct gyre_request *request)
@@ -101,20 +99,41 @@ static inline void take_eager_payload(struct gyre_request *request, const void *
 	}
 }
 
-void request_start(struct gyre_request *request, const struct method *method,
-		   const struct message *message)
+static ALWAYS_INLINE void describe(struct gyre_request *request, const struct method *method,
+				   const struct message *message)
 {
 	const struct wire_header *header = message->header;
 
-	request->method = method;
+	if (request->method != method) {
+		request->method = method;
+		request->stats = &request->session->shard->method_stats[method->index];
+	}
 	request->args_len = header->args_len;
 	request->payload_len = header->payload_len;
 	request->reply_max = header->reply_max;
-	request->checksum = header->checksum;
+	copy_bytes(request->args, message->args, header->args_len);
+}
+
+/* A request whose reply was kept becomes that of its slot's next call, which is short. */
+ALWAYS_INLINE void request_start_again(struct gyre_request *request, const struct method *method,
+				       const struct message *message)
+{
+	request->session->shard->counters.kept--;
+	request->is = (typeof(request->is)){ .known = true };
+	request->on_cancel = NULL;
+	describe(request, method, message);
+	memcpy(request->room.only.iov_base, message->payload, request->payload_len);
+	run_handler(request);
+}
+
+void request_start(struct gyre_request *request, const struct method *method,
+		   const struct message *message)
+{
+	describe(request, method, message);
+	request->checksum = message->header->checksum;
 	request->is.extended = message->extension != NULL;
 	request->is.rerun = request->slot->ran;
-	request->vector = vector_of(request->room.iov, header->payload_len);
-	copy_bytes(request->args, message->args, header->args_len);
+	vector_init(&request->vector, request->room.iov, request->payload_len);
 	if (likely(message->payload))
 		take_eager_payload(request, message->payload);
 	note_exposure(request, message->extension);
@@ -299,17 +318,9 @@ void request_end(struct gyre_request *request, int error)
 		request_free(request);
 }
 
-/* The handler has replied, or failed to with `error`. */
-void request_answered(struct gyre_request *request, int error)
+/* Has the pump send the reply, or ends the request with `error`. */
+static OUT_OF_LINE void queue_answer(struct gyre_request *request, int error)
 {
-	struct shard *shard = request->session->shard;
-
-	if (unlikely(request->is.cancelled))
-		error = request->error;
-	shard->counters.held--;
-	shard->method_stats[request->method->index].errors += error != 0 || request->status != 0;
-	if (!request->is.in_handler)
-		note_latency(request, clock_now());
 	if (unlikely(error)) {
 		mark_ending(request, error);
 		request_advance_later(request);
@@ -323,16 +334,36 @@ void request_answered(struct gyre_request *request, int error)
 	request_begin_transfer(request);
 }
 
-void request_reply_sent(struct gyre_request *request)
+/* The handler has replied, or failed to with `error`. */
+ALWAYS_INLINE void request_answered(struct gyre_request *request, int error)
+{
+	if (unlikely(request->is.cancelled))
+		error = request->error;
+	request->session->shard->counters.held--;
+	if (unlikely(error || request->status))
+		request->stats->errors++;
+	if (!request->is.in_handler)
+		note_latency(request, time_between(request->started, clock_now()));
+	if (unlikely(error || !reply_send_at_once(request)))
+		queue_answer(request, error);
+}
+
+/* If the client asks again, the call runs again. */
+static OUT_OF_LINE void forget_reply(struct gyre_request *request)
 {
 	struct server_slot *slot = request->slot;
 
+	request_end(request, 0);
+	slot->state = SLOT_OPEN;
+}
+
+/* The request is in no queue. */
+ALWAYS_INLINE void request_reply_sent(struct gyre_request *request)
+{
 	if (request->method->idempotent) {
-		request_end(request, 0);
-		slot->state = SLOT_OPEN;
+		forget_reply(request);
 		return;
 	}
-	request_dequeue(request);
 	request->state = REQUEST_KEPT;
 	request->session->shard->counters.kept++;
 }

@@ -157,7 +157,6 @@ static bool take_buffers(struct gyre_request *request, struct session_lane *lane
 	struct room *room = &request->room;
 	struct need need = room->need;
 
-	room->reserve = NULL;
 	room->table = NULL;
 	if (need.tier == TIER_SMALL) {
 		room->small = reactor_get_small(request->session->reactor);
@@ -200,6 +199,7 @@ static inline struct gyre_request *take_room(struct shard *shard, struct server_
 	request->session = slot->session;
 	request->room.need = slot->need;
 	request->room.count = 1;
+	request->room.reserve = NULL;
 	if (slot->need.tier == TIER_INLINE) {
 		request->room.iov = &request->room.only;
 		request->room.only = (struct iovec){ request->bytes, slot->need.bytes };
@@ -267,6 +267,19 @@ struct gyre_request *room_admit(struct server_slot *slot)
 	update_rotation(shard, lane, slot->need);
 	slot_owe(slot, MSG_WAIT);
 	return NULL;
+}
+
+/* Lets a short call have the room of the slot's last one, if it would be given just the same. */
+ALWAYS_INLINE bool room_renew(struct gyre_request *request, struct need need)
+{
+	struct room *room = &request->room;
+
+	if (unlikely(need.class_id != room->need.class_id || need.tier != room->need.tier ||
+		     room->reserve || request->session->shard->counters.waiting > 0))
+		return false;
+	room->need.bytes = need.bytes;
+	room->only.iov_len = need.bytes;
+	return true;
 }
 
 static void leave_lane(struct server_slot *slot)

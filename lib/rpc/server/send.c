@@ -30,7 +30,7 @@ static inline struct wire_header header_for(const struct server_slot *slot, enum
 {
 	return (struct wire_header){
 		.type = (uint8_t)type,
-		.slot = (uint16_t)(slot - slot->session->slots),
+		.slot = slot->index,
 		.sequence = slot->sequence,
 	};
 }
@@ -62,24 +62,59 @@ static inline uint8_t keeping_flags(const struct gyre_request *request)
 	return WIRE_KEPT;
 }
 
-static inline bool send_reply(struct link *link, struct gyre_request *request)
+static ALWAYS_INLINE void write_header(struct wire_header *header,
+				       const struct gyre_request *request, uint32_t checksum)
 {
 	uint32_t length = request->vector.length;
-	uint8_t *at = link_reserve(
-		link, sizeof(struct wire_header) + wire_inline_len(request->args_len, length),
-		wire_body_len(length, link->eager_bytes));
-	struct wire_header header = header_for(request->slot, MSG_REPLY);
 
-	if (unlikely(!at))
+	*header = (struct wire_header){
+		.type = MSG_REPLY,
+		.flags = (length < BODY_MIN ? WIRE_INLINE : 0) | keeping_flags(request),
+		.slot = request->slot->index,
+		.sequence = request->slot->sequence,
+		.args_len = request->args_len,
+		.payload_len = length,
+		.checksum = checksum,
+		.status = request->status,
+	};
+}
+
+/* A short reply that lends no memory goes straight into the open frame, if there is one. */
+ALWAYS_INLINE bool reply_send_at_once(struct gyre_request *request)
+{
+	struct gyre_session *session = request->session;
+	struct link *link = session->link;
+	uint32_t payload_len = request->vector.length;
+	size_t length =
+		sizeof(struct wire_header) + align8(request->args_len) + align8(payload_len);
+
+	if (unlikely(payload_len >= BODY_MIN || request->done || !request->is.known || !link ||
+		     !link_has_room(link, length) || (session->terms.features & FEATURE_CHECKSUM)))
 		return false;
-	header.flags = (length < BODY_MIN ? WIRE_INLINE : 0) | keeping_flags(request);
-	header.args_len = request->args_len;
-	header.payload_len = length;
-	header.checksum = request->checksum;
-	header.status = request->status;
-	*(struct wire_header *)at = header;
-	wire_finish(link, at + sizeof(header), request->args, request->args_len, &request->vector,
-		    &request->hold);
+
+	struct wire_header *header = (struct wire_header *)link_append(link, length);
+
+	request->checksum = 0;
+	write_header(header, request, 0);
+	wire_write_inline((uint8_t *)(header + 1), request->args, request->args_len,
+			  &request->vector);
+	request_reply_sent(request);
+	return true;
+}
+
+static bool send_reply(struct link *link, struct gyre_request *request)
+{
+	uint32_t length = request->vector.length;
+	struct wire_header *header = (struct wire_header *)link_reserve(
+		link, sizeof(*header) + wire_inline_len(request->args_len, length),
+		wire_body_len(length, link->eager_bytes));
+
+	if (unlikely(!header))
+		return false;
+	write_header(header, request, request->checksum);
+	wire_finish(link, (uint8_t *)(header + 1), request->args, request->args_len,
+		    &request->vector, &request->hold);
+	request_dequeue(request);
 	request_reply_sent(request);
 	return true;
 }

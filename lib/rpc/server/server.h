@@ -170,6 +170,7 @@ enum slot_state {
 struct server_slot {
 	struct gyre_request *request;
 	uint32_t sequence;
+	uint16_t index;
 	enum slot_state state;
 	uint64_t expires;
 	int32_t error;          /* the last word, if that is not a reply */
@@ -260,6 +261,7 @@ struct gyre_request {
 	struct gyre_session *session;
 	struct server_slot *slot; /* NULL once the slot has moved on */
 	const struct method *method;
+	struct gyre_method_stats *stats; /* that method's, on this shard */
 	enum request_state state;
 	struct {
 		bool known;    /* the client has named it on the link in use */
@@ -352,6 +354,7 @@ int reserves_init(struct gyre_server *server);
 void reserves_fini(struct gyre_server *server);
 void lanes_init(struct shard *shard);
 struct gyre_request *room_admit(struct server_slot *slot);
+bool room_renew(struct gyre_request *request, struct need need);
 void room_stop_waiting(struct server_slot *slot);
 void room_release(struct gyre_request *request);
 struct ledger *room_ledger(const struct gyre_request *request);
@@ -359,6 +362,8 @@ struct ledger *room_ledger(const struct gyre_request *request);
 /* request.c */
 void request_start(struct gyre_request *request, const struct method *method,
 		   const struct message *message);
+void request_start_again(struct gyre_request *request, const struct method *method,
+			 const struct message *message);
 void request_resume(struct gyre_request *request, const struct message *message);
 void request_advance(struct gyre_request *request);
 void request_memory_is_back(struct hold *hold);
@@ -395,6 +400,7 @@ static inline void request_advance_later(struct gyre_request *request)
 }
 
 /* send.c, receive.c */
+bool reply_send_at_once(struct gyre_request *request);
 void server_pump(struct link *link);
 void server_receive(struct link *link, const struct frame *frame);
 struct vector *server_place(struct link *link, const struct frame *frame, uint32_t *at);

@@ -232,6 +232,8 @@ static ALWAYS_INLINE void deliver(struct shm_link *link, const struct frame *fra
 {
 	if (likely(link_deliver(&link->socket.link, frame)))
 		flush_appended(link);
+	else
+		link_pump_early(&link->socket.link);
 	consume(link, length);
 }
 

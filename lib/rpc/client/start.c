@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Starting a call: all that can refuse it, and its way to the link. */
+#include "env/clock.h"
+#include "rpc/client/channel.h"
+
+ALWAYS_INLINE int call_check_start(struct gyre_channel *channel, uint64_t timeout_ns)
+{
+	int error = reactor_check(channel->reactor);
+
+	if (unlikely(error))
+		return error;
+	if (unlikely(atomic_load_explicit(&channel->closing, memory_order_relaxed)))
+		return fail(-ESHUTDOWN, "the channel is being closed");
+	if (unlikely(timeout_ns > GYRE_TIMEOUT_MAX))
+		return fail(-EINVAL, "a timeout may be at most an hour");
+	return 0;
+}
+
+static inline int check_call(const struct gyre_channel *channel, const struct gyre_call *call,
+			     gyre_result_fn fn)
+{
+	if (unlikely(call->method >= GYRE_METHODS))
+		return fail(-EINVAL, "method %u is not below %u", call->method, GYRE_METHODS);
+	if (unlikely(!fn || (call->flags & ~GYRE_CALL_FAIL_FAST) ||
+		     (!call->args && call->args_len) || (!call->payload && call->payload_count) ||
+		     (!call->reply && call->reply_count)))
+		return fail(-EINVAL, "the call has no callback, an unknown flag, or a null pointer "
+				     "with a length");
+	if (unlikely(call->args_len > GYRE_ARGS_MAX))
+		return fail(-EMSGSIZE,
+			    "the arguments have %zu bytes, and the limit is %u; send the "
+			    "rest as payload",
+			    call->args_len, GYRE_ARGS_MAX);
+	if (unlikely(channel->state == GYRE_CHANNEL_DOWN) && (call->flags & GYRE_CALL_FAIL_FAST))
+		return fail(-ENOTCONN, "the channel is down: %s", channel->counters.last_cause);
+	return 0;
+}
+
+static inline int check_length(const struct gyre_channel *channel, size_t length)
+{
+	uint32_t limit = likely(channel->link) ? channel->terms.max_payload : GYRE_PAYLOAD_MAX;
+
+	if (unlikely(length > limit))
+		return fail(-EMSGSIZE,
+			    "a payload of %zu bytes is over the limit of %u; split it, or "
+			    "raise the server's max_payload",
+			    length, limit);
+	return 0;
+}
+
+/* Returns NULL, and arranges for on_room, if the channel is full. */
+ALWAYS_INLINE struct call *call_new(struct gyre_channel *channel, uint64_t timeout_ns)
+{
+	struct call *call = likely(channel->spare) ? channel->spare : call_first_use(channel);
+
+	if (unlikely(!call)) {
+		channel->wants_room = true;
+		return NULL;
+	}
+	channel->spare = call->next_spare;
+	channel->in_flight++;
+	call->order = ++channel->last_order;
+	call->started = clock_now();
+	call->deadline = call->started + (timeout_ns ? timeout_ns : channel->opts.timeout_ns);
+	reactor_timer_by(channel->reactor, &channel->expiry, call->deadline);
+	/* An idle link's heartbeat is slow. */
+	if (unlikely(call->started + channel->opts.heartbeat_ns < channel->pulse.due) &&
+	    channel->pulse.due != NEVER)
+		reactor_timer(channel->reactor, &channel->pulse,
+			      call->started + channel->opts.heartbeat_ns);
+	return call;
+}
+
+static OUT_OF_LINE void wait_for_pump(struct call *call)
+{
+	call->state = CALL_QUEUED;
+	call_enqueue(call, &call->channel->fresh);
+	channel_schedule(call->channel);
+}
+
+int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, gyre_result_fn fn,
+		    void *arg, gyre_call_id *id)
+{
+	int error = call_check_start(channel, what->timeout_ns);
+
+	if (likely(!error))
+		error = check_call(channel, what, fn);
+	if (unlikely(error))
+		return error;
+
+	size_t payload_len = iov_length(what->payload, what->payload_count);
+	size_t reply_len = iov_length(what->reply, what->reply_count);
+
+	error = check_length(channel, MAX(payload_len, reply_len));
+	if (unlikely(error))
+		return error;
+
+	struct call *call = call_new(channel, what->timeout_ns);
+
+	if (unlikely(!call))
+		return -EAGAIN;
+	if (id)
+		*id = call_id(call);
+	channel->counters.calls++;
+	call->on_result = fn;
+	call->arg = arg;
+	call->received = 0;
+	call->is = (typeof(call->is)){ .fail_fast = what->flags & GYRE_CALL_FAIL_FAST };
+	call->is.own_reply = what->reply_count > 0;
+	call->method = (uint16_t)what->method;
+	call->args_len = (uint16_t)what->args_len;
+	vector_init(&call->payload, what->payload, (uint32_t)payload_len);
+	vector_init(&call->reply, what->reply, (uint32_t)reply_len);
+	copy_bytes(call->args, what->args, what->args_len);
+	if (unlikely(!call_send_at_once(channel, call)))
+		wait_for_pump(call);
+	return 0;
+}
