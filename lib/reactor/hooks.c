@@ -131,7 +131,7 @@ int gyre_poller_destroy(struct gyre_poller *poller)
 	return 0;
 }
 
-bool pollers_run(struct gyre_reactor *reactor)
+OUT_OF_LINE bool pollers_run(struct gyre_reactor *reactor)
 {
 	bool worked = false;
 

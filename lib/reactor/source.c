@@ -133,23 +133,30 @@ static bool cold_ones_due(const struct gyre_reactor *reactor)
 	       reactor->now >= set->checked_at + CHECK_BUSY_NS || reactor->now < set->crowded_until;
 }
 
+/* One epoll_wait() in each turn beats a system call for each idle socket. Returns the next one. */
+static OUT_OF_LINE struct source *thin_crowd(struct gyre_reactor *reactor, struct source *idle)
+{
+	struct source *next = TAILQ_NEXT(idle, entry);
+
+	if (idle->ops->costly) {
+		cool(reactor, idle);
+		reactor->sources.crowded_until = reactor->now + SWEEP_NS;
+	}
+	return next;
+}
+
 static inline bool poll_hot(struct gyre_reactor *reactor)
 {
-	struct source_set *set = &reactor->sources;
-	struct source *next;
 	bool worked = false;
 
-	for (struct source *source = TAILQ_FIRST(&set->hot); source; source = next) {
-		bool busy = source->ops->poll(source);
-
-		next = TAILQ_NEXT(source, entry);
-		if (busy) {
+	for (struct source *source = TAILQ_FIRST(&reactor->sources.hot); source;) {
+		if (source->ops->poll(source)) {
 			source->worked = worked = true;
-		} else if (unlikely(set->hot_costly > ALWAYS_HOT_COSTLY) && source->ops->costly) {
-			/* One epoll_wait() in each turn beats a system call for each socket. */
-			cool(reactor, source);
-			set->crowded_until = reactor->now + SWEEP_NS;
+		} else if (unlikely(reactor->sources.hot_costly > ALWAYS_HOT_COSTLY)) {
+			source = thin_crowd(reactor, source);
+			continue;
 		}
+		source = TAILQ_NEXT(source, entry);
 	}
 	return worked;
 }

@@ -9,18 +9,24 @@
 #define TIMER_BUDGET 64U
 #define TASK_BUDGET  256U
 
-static OUT_OF_LINE bool run_timers(struct gyre_reactor *reactor, uint64_t due_by)
+static OUT_OF_LINE bool run_timers(struct gyre_reactor *reactor)
 {
 	reactor->now = clock_now();
-	return timer_heap_run(&reactor->timers, due_by, TIMER_BUDGET);
+	return timer_heap_run(&reactor->timers, reactor->began, TIMER_BUDGET);
+}
+
+/* Among them is one flush for each link. */
+static OUT_OF_LINE bool run_tasks(struct gyre_reactor *reactor)
+{
+	tasks_run(&reactor->tasks, TASK_BUDGET);
+	return true;
 }
 
 static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning)
 {
-	uint64_t began = clock_now();
 	bool worked = false;
 
-	reactor->now = began;
+	reactor->now = reactor->began = clock_now();
 	reactor->in_turn = true;
 
 	if (unlikely(reactor_has_mail(reactor))) {
@@ -31,21 +37,19 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning)
 					  TAILQ_EMPTY(&reactor->pollers)))
 		worked = true;
 	else
-		reactor->drained_at = began;
-	if (unlikely(reactor->timers.due <= began))
-		worked |= run_timers(reactor, began);
+		reactor->drained_at = reactor->began;
+	if (unlikely(reactor->timers.due <= reactor->began))
+		worked |= run_timers(reactor);
 	if (!TAILQ_EMPTY(&reactor->pollers))
 		worked |= pollers_run(reactor);
-	if (!TAILQ_EMPTY(&reactor->tasks)) {
-		tasks_run(&reactor->tasks, TASK_BUDGET); /* among them, one flush for each link */
-		worked = true;
-	}
+	if (!TAILQ_EMPTY(&reactor->tasks))
+		worked = run_tasks(reactor);
 
 	reactor->in_turn = false;
 	reactor->counters.turns++;
 	if (worked) {
 		reactor->now = reactor->worked_at = clock_now();
-		reactor->counters.busy_ns += reactor->now - began;
+		reactor->counters.busy_ns += reactor->now - reactor->began;
 	}
 	return worked;
 }

@@ -139,12 +139,15 @@ static inline bool wire_read(const struct frame *frame, uint32_t *offset, struct
 	return true;
 }
 
-/*
- * A short message is a request or a reply with an inline payload and no extension, and most are.
- * Returns the length of the one at `offset`; or 0, which leaves the message to wire_read().
- */
-static inline size_t wire_short_len(const struct frame *frame, size_t offset,
-				    enum message_type type)
+/* A short message is a request or a reply with an inline payload and no extension, as most are. */
+static inline size_t wire_short_len(uint32_t args_len, uint32_t payload_len)
+{
+	return sizeof(struct wire_header) + align8(args_len) + align8(payload_len);
+}
+
+/* The length of the short message at `offset`; or 0, which leaves the message to wire_read(). */
+static inline size_t wire_peek_short(const struct frame *frame, size_t offset,
+				     enum message_type type)
 {
 	const struct wire_header *header = (const void *)(frame->head + offset);
 	size_t left = frame->head_len - offset;
@@ -154,12 +157,20 @@ static inline size_t wire_short_len(const struct frame *frame, size_t offset,
 		     header->args_len > GYRE_ARGS_MAX || header->payload_len >= BODY_MIN))
 		return 0;
 
-	size_t length = sizeof(*header) + align8(header->args_len) + align8(header->payload_len);
+	size_t length = wire_short_len(header->args_len, header->payload_len);
 
 	return likely(length <= left) ? length : 0;
 }
 
-/* The same message, taken apart. */
+/* Whether a frame is one short message and no more. */
+static inline bool wire_is_short(const struct frame *frame, enum message_type type)
+{
+	size_t length = wire_peek_short(frame, 0, type);
+
+	return likely(length > 0 && length == frame->head_len);
+}
+
+/* A short message, taken apart. */
 static inline struct message wire_short_message(const struct wire_header *header)
 {
 	const uint8_t *args = (const uint8_t *)(header + 1);

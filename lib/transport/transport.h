@@ -252,14 +252,11 @@ static inline bool link_has_room(const struct link *link, size_t length)
 }
 
 /* Outside pump(): takes that room, and sees to the flush. The caller fills it before it returns. */
-static inline uint8_t *link_append(struct link *link, size_t length)
+static inline void link_append(struct link *link, size_t length)
 {
-	uint8_t *at = link->tx;
-
-	link->tx = at + length;
+	link->tx += length;
 	if (!link->flush_follows)
 		link_schedule(link);
-	return at;
 }
 
 /*

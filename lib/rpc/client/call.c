@@ -40,16 +40,13 @@ OUT_OF_LINE struct call *call_first_use(struct gyre_channel *channel)
 	return call;
 }
 
-ALWAYS_INLINE void call_free(struct call *call)
+ALWAYS_INLINE void call_free(struct gyre_channel *channel, struct call *call)
 {
-	struct gyre_channel *channel = call->channel;
-
 	call->state = CALL_FREE;
 	call->next_spare = channel->spare;
 	channel->spare = call;
 	channel->in_flight--;
-	if (unlikely(channel->wants_room || channel->fences > 0 || channel->winding_down ||
-		     !TAILQ_EMPTY(&channel->blocked)))
+	if (unlikely(channel->watchful))
 		channel_defer_chores(channel);
 }
 
@@ -133,16 +130,21 @@ static OUT_OF_LINE void verify(const struct call *call, struct gyre_result *resu
 }
 
 /* The one end of a call. It is free before its callback runs, which can so start the next. */
-static inline void complete(struct call *call, struct gyre_result *result, uint32_t checksum)
+static inline void complete(struct gyre_channel *channel, struct call *call,
+			    const struct gyre_result *result)
+{
+	call_free(channel, call);
+	call->on_result(result, call->arg);
+}
+
+static void verify_and_complete(struct call *call, struct gyre_result *result, uint32_t checksum)
 {
 	struct gyre_channel *channel = call->channel;
 
 	if (unlikely(channel->opts.checksum) && result->error == 0)
 		verify(call, result, checksum);
-	if (unlikely(result->error))
-		channel->counters.errors++;
-	call_free(call);
-	call->on_result(result, call->arg);
+	channel->counters.errors += result->error != 0;
+	complete(channel, call, result);
 }
 
 /* Keeps a reply's payload past its frame: in the frame's own buffer if that can be had. */
@@ -176,25 +178,45 @@ static OUT_OF_LINE void keep_reply(struct call *call, const struct gyre_result *
 	begin_ending(call);
 }
 
-ALWAYS_INLINE void call_take_reply(struct call *call, const struct message *message)
+/* Puts an eager payload where the caller wants it. */
+static ALWAYS_INLINE void read_reply(struct call *call, const struct message *message,
+				     struct gyre_result *result)
 {
 	const struct wire_header *header = message->header;
-	struct gyre_result result = {
+
+	*result = (struct gyre_result){
 		.outcome = GYRE_RAN,
 		.status = header->status,
 		.args = message->args,
 		.args_len = header->args_len,
-		.payload = call->is.own_reply ? NULL : message->payload,
 		.payload_len = header->payload_len,
 	};
-
-	if (call->is.own_reply && message->payload)
+	if (!call->is.own_reply)
+		result->payload = message->payload;
+	else if (message->payload)
 		vector_write(&call->reply, 0, message->payload, header->payload_len);
+}
+
+/* For a call that is in no queue, has an empty hold and needs no checksum. */
+ALWAYS_INLINE void call_complete_at_once(struct gyre_channel *channel, struct call *call,
+					 const struct message *message)
+{
+	struct gyre_result result;
+
+	read_reply(call, message, &result);
+	complete(channel, call, &result);
+}
+
+void call_take_reply(struct call *call, const struct message *message)
+{
+	struct gyre_result result;
+
+	read_reply(call, message, &result);
 	call_dequeue(call);
 	if (likely(call->hold.count == 0))
-		complete(call, &result, header->checksum);
+		verify_and_complete(call, &result, message->header->checksum);
 	else
-		keep_reply(call, &result, header->checksum);
+		keep_reply(call, &result, message->header->checksum);
 }
 
 void calls_complete_ended(struct gyre_channel *channel)
@@ -215,7 +237,7 @@ void calls_complete_ended(struct gyre_channel *channel)
 		call->slot = NULL;
 		call->reply_buffer = NULL;
 		call_dequeue(call);
-		complete(call, &result, call->reply_checksum);
+		verify_and_complete(call, &result, call->reply_checksum);
 		if (buffer)
 			reactor_put(channel->reactor, buffer);
 	}

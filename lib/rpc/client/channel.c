@@ -153,6 +153,9 @@ static void do_chores(struct task *task)
 	}
 	if (channel->session.draining)
 		client_leave_if_drained(channel);
+	/* Whatever sets one of these defers the chores, or sets the flag itself. */
+	channel->watchful = channel->wants_room || channel->fences > 0 || channel->winding_down ||
+			    channel->session.draining || !TAILQ_EMPTY(&channel->blocked);
 	if (channel->winding_down)
 		continue_closing(channel);
 }

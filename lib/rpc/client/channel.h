@@ -130,12 +130,14 @@ struct blocked_caller;
 
 struct gyre_channel {
 	struct gyre_reactor *reactor;
-	struct link *link; /* in use, or NULL */
+	struct link *link;       /* in use, or NULL */
+	struct link *plain_link; /* the same, unless it drains or has checksums */
 	struct terms terms;
 	enum gyre_channel_state state;
 	atomic_bool closing;
 	bool winding_down; /* the reactor has begun to act on that */
 	bool wants_room;
+	bool watchful; /* the chores wait for a call to end or a slot to be freed */
 
 	/* Calls. Only the first `calls_used` have ever been touched. */
 	struct call *calls;
@@ -267,10 +269,12 @@ struct vector *client_place(struct link *link, const struct frame *frame, uint32
 /* call.c */
 void calls_init(struct gyre_channel *channel);
 struct call *call_first_use(struct gyre_channel *channel);
-void call_free(struct call *call);
+void call_free(struct gyre_channel *channel, struct call *call);
 void call_requeue(struct call *call);
 void call_give_up(struct call *call, int error);
 void call_fail(struct call *call, int error);
+void call_complete_at_once(struct gyre_channel *channel, struct call *call,
+			   const struct message *message);
 void call_take_reply(struct call *call, const struct message *message);
 void call_revoke(struct call *call);
 void calls_complete_ended(struct gyre_channel *channel);

@@ -55,7 +55,7 @@ void fences_review(struct gyre_channel *channel)
 		if (fence->state != CALL_FENCE || (fence->order >= oldest && !fence->result.error))
 			continue;
 		channel->fences--;
-		call_free(fence);
+		call_free(channel, fence);
 		fence->on_fenced(fence->order < oldest ? 0 : fence->result.error, fence->arg);
 	}
 }

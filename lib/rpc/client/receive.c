@@ -20,51 +20,71 @@ static struct call *unsettled_call(const struct slot *slot)
 	return slot && slot->call && slot->call->state != CALL_ENDING ? slot->call : NULL;
 }
 
-/* The server has had its last word. Returns the call, if its result is still open. */
-static ALWAYS_INLINE struct call *free_slot(struct gyre_channel *channel, struct slot *slot,
-					    uint8_t flags)
+static inline void vacate(struct gyre_channel *channel, struct slot *slot, bool owes_ack)
 {
-	struct call *call = slot->call;
-	bool kept = flags & WIRE_KEPT;
-
 	slot->call = NULL;
 	slot->order = 0;
-	slot->owes_ack = kept;
-	channel->acks_owed += kept;
+	slot->owes_ack = owes_ack;
+	channel->acks_owed += owes_ack;
 	channel->free_slots[channel->free_count++] = slot;
-	if (unlikely(flags & WIRE_URGENT)) {
+}
+
+/* The server has had its last word. Returns the call, if its result is still open. */
+static struct call *free_slot(struct gyre_channel *channel, struct slot *slot, uint8_t flags)
+{
+	struct call *call = slot->call;
+
+	vacate(channel, slot, flags & WIRE_KEPT);
+	channel->cancels_owed -= slot->owes_cancel;
+	slot->cancelled = slot->owes_cancel = false;
+	if (flags & WIRE_URGENT) {
 		channel->acks_due = true;
 		link_schedule(channel->link);
 	}
-	if (unlikely(channel->fences > 0 || channel->session.draining))
+	if (unlikely(channel->watchful))
 		channel_defer_chores(channel);
-	if (unlikely(slot->cancelled)) {
-		channel->cancels_owed -= slot->owes_cancel;
-		slot->cancelled = slot->owes_cancel = false;
-	}
 	if (unlikely(!call))
 		return NULL;
 	call->slot = NULL;
-	if (unlikely(call->is.exposed))
+	if (call->is.exposed)
 		call_revoke(call);
 	return likely(call->state != CALL_ENDING) ? call : NULL;
 }
 
-/* Its payload is known to be where its size puts it. */
-static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct slot *slot,
-				     const struct message *message)
+static void take_reply(struct gyre_channel *channel, struct slot *slot,
+		       const struct message *message, const struct frame *frame)
 {
-	uint32_t length = message->header->payload_len;
+	const struct wire_header *header = message->header;
+	struct link *link = channel->link;
 	struct call *call = slot->call;
 
-	if (unlikely(call && length > call->reply.length) &&
-	    (call->is.own_reply || length > channel->link->eager_bytes)) {
-		wire_violation(channel->link, "a reply is longer than its call allows");
+	if (unlikely(!wire_payload_in_place(header, frame, link->eager_bytes) ||
+		     (call && header->payload_len > (call->is.own_reply ? call->reply.length
+									: link->eager_bytes)))) {
+		wire_violation(link, "a reply is longer than its call allows");
 		return;
 	}
-	call = free_slot(channel, slot, message->header->flags);
+	call = free_slot(channel, slot, header->flags);
 	if (likely(call))
 		call_take_reply(call, message);
+}
+
+/* The usual reply is short, and all that its call waits for. For any other this does nothing. */
+static ALWAYS_INLINE bool take_usual_reply(struct gyre_channel *channel,
+					   const struct wire_header *header)
+{
+	struct slot *slot = slot_of(channel, header);
+	struct call *call = likely(slot) ? slot->call : NULL;
+	struct message message = wire_short_message(header);
+
+	if (unlikely(!call || call->state != CALL_SENT || call->hold.count > 0 ||
+		     (header->flags & WIRE_URGENT) || !channel->plain_link ||
+		     (header->payload_len > call->reply.length && call->is.own_reply)))
+		return false;
+	vacate(channel, slot, header->flags & WIRE_KEPT);
+	call->slot = NULL;
+	call_complete_at_once(channel, call, &message);
+	return true;
 }
 
 /* The server says that the handler is not running for this call, and whether it has. */
@@ -186,23 +206,37 @@ static void take_other(struct gyre_channel *channel, struct slot *slot,
 static OUT_OF_LINE uint32_t take_message(struct gyre_channel *channel, const struct frame *frame,
 					 uint32_t offset)
 {
-	struct link *link = channel->link;
 	struct message message;
 
 	if (unlikely(!wire_read(frame, &offset, &message))) {
-		wire_violation(link, "a message does not fit its frame");
-		return frame->head_len;
+		wire_violation(channel->link, "a message does not fit its frame");
+		return offset;
 	}
 
 	struct slot *slot = slot_of(channel, message.header);
 
-	if (message.header->type != MSG_REPLY || unlikely(!slot))
-		take_other(channel, slot, message.header, frame);
-	else if (unlikely(!wire_payload_in_place(message.header, frame, link->eager_bytes)))
-		wire_violation(link, "a reply's payload is not where its size puts it");
+	if (likely(message.header->type == MSG_REPLY && slot))
+		take_reply(channel, slot, &message, frame);
 	else
-		take_reply(channel, slot, &message);
+		take_other(channel, slot, message.header, frame);
 	return offset;
+}
+
+static OUT_OF_LINE void take_messages(struct gyre_channel *channel, const struct frame *frame)
+{
+	const struct link *link = channel->link;
+
+	if (unlikely(channel->silent))
+		client_heard_again(channel);
+	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
+		size_t length = wire_peek_short(frame, offset, MSG_REPLY);
+
+		if (likely(length > 0 &&
+			   take_usual_reply(channel, (const void *)(frame->head + offset))))
+			offset += length;
+		else
+			offset = take_message(channel, frame, (uint32_t)offset);
+	}
 }
 
 void client_receive(struct link *link, const struct frame *frame)
@@ -210,24 +244,10 @@ void client_receive(struct link *link, const struct frame *frame)
 	struct gyre_channel *channel = link->owner;
 
 	channel->heard = true;
-	if (unlikely(channel->silent))
-		client_heard_again(channel);
-
-	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
-		const struct wire_header *header = (const void *)(frame->head + offset);
-		size_t length = wire_short_len(frame, offset, MSG_REPLY);
-		struct slot *slot = likely(length > 0) ? slot_of(channel, header) : NULL;
-
-		if (likely(slot)) {
-			struct message message = wire_short_message(header);
-
-			offset += length;
-			take_reply(channel, slot, &message);
-		} else {
-			offset = take_message(channel, frame, (uint32_t)offset);
-		}
-	}
+	if (unlikely(channel->silent || !wire_is_short(frame, MSG_REPLY) ||
+		     !take_usual_reply(channel, (const void *)frame->head)))
+		take_messages(channel, frame);
 	/* The slots that the callbacks have not used again go to other calls, or are acknowledged. */
 	if (channel->acks_owed > 0 || !TAILQ_EMPTY(&channel->fresh))
-		link_schedule(link);
+		channel_schedule(channel);
 }

@@ -141,32 +141,28 @@ static inline void note_sent(struct call *call)
 	call->state = CALL_SENT;
 }
 
-static inline bool has_slot_to_give(const struct gyre_channel *channel)
-{
-	return channel->free_count > 0 && !channel->session.draining;
-}
-
 /* A new call that is short, and has no other ahead of it, goes straight into the open frame. */
 ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *call)
 {
-	struct link *link = channel->link;
-	uint32_t payload_len = call->payload.length;
-	size_t length = sizeof(struct wire_header) + align8(call->args_len) + align8(payload_len);
+	struct link *link = channel->plain_link;
+	size_t length = wire_short_len(call->args_len, call->payload.length);
 
-	if (unlikely(payload_len >= BODY_MIN || call->reply.length > EAGER_MIN || !link ||
-		     !link_has_room(link, length) || !TAILQ_EMPTY(&channel->fresh) ||
-		     !has_slot_to_give(channel) || channel->opts.checksum))
+	if (unlikely(call->payload.length >= BODY_MIN || call->reply.length > EAGER_MIN))
+		return false;
+	if (unlikely(!link || !link_has_room(link, length) || channel->free_count == 0 ||
+		     !TAILQ_EMPTY(&channel->fresh)))
 		return false;
 
-	struct wire_header *header = (struct wire_header *)link_append(link, length);
+	struct wire_header *header = (struct wire_header *)link->tx;
 
 	take_slot(channel, call);
+	write_header(header, channel, call, WIRE_INLINE, call->started);
+	note_sent(call);
 	if (unlikely(channel->acks_owed > 0)) {
 		channel->acks_due = true; /* they ride along */
 		link_schedule(link);
 	}
-	write_header(header, channel, call, WIRE_INLINE, call->started);
-	note_sent(call);
+	link_append(link, length);
 	wire_write_inline((uint8_t *)(header + 1), call->args, call->args_len, &call->payload);
 	return true;
 }
@@ -207,12 +203,17 @@ static inline enum sent send_request(struct gyre_channel *channel, struct link *
 	return SENT;
 }
 
+static inline bool may_start(const struct gyre_channel *channel, const struct call *call)
+{
+	return call->slot || (channel->free_count > 0 && !channel->session.draining);
+}
+
 /* False if the link is full. */
 static bool send_requests(struct gyre_channel *channel, struct link *link, struct call_queue *queue)
 {
 	struct call *call;
 
-	while ((call = TAILQ_FIRST(queue)) && (call->slot || has_slot_to_give(channel))) {
+	while ((call = TAILQ_FIRST(queue)) && may_start(channel, call)) {
 		enum sent sent = send_request(channel, link, call);
 
 		if (likely(sent == SENT))

@@ -12,7 +12,7 @@
 /* Whatever was under way on the link must be done again on the next. */
 static void let_go_of_link(struct gyre_channel *channel)
 {
-	channel->link = NULL;
+	channel->link = channel->plain_link = NULL;
 	channel->words_owed = 0;
 	channel->silent = false;
 	channel->quiet_ticks = 0;
@@ -163,6 +163,7 @@ void client_adopt(struct rail *rail, struct link *link, const struct handshake *
 	link->events = &events;
 	link->owner = channel;
 	channel->link = link;
+	channel->plain_link = channel->opts.checksum ? NULL : link;
 	channel->rail = rail;
 	channel->counters.reconnects += channel->linked_at != 0;
 	channel->linked_at = MAX(channel->reactor->now, 1);
@@ -226,6 +227,7 @@ void client_note_draining(struct gyre_channel *channel)
 	if (channel->session.draining)
 		return;
 	channel->session.draining = true;
+	channel->plain_link = NULL;
 	rails_review(channel);
 	channel_defer_chores(channel);
 	channel_report(channel, channel->rail, -ESHUTDOWN,

@@ -55,7 +55,7 @@ ALWAYS_INLINE struct call *call_new(struct gyre_channel *channel, uint64_t timeo
 	struct call *call = likely(channel->spare) ? channel->spare : call_first_use(channel);
 
 	if (unlikely(!call)) {
-		channel->wants_room = true;
+		channel->wants_room = channel->watchful = true;
 		return NULL;
 	}
 	channel->spare = call->next_spare;
@@ -102,6 +102,7 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 		return -EAGAIN;
 	if (id)
 		*id = call_id(call);
+	copy_bytes(call->args, what->args, what->args_len);
 	channel->counters.calls++;
 	call->on_result = fn;
 	call->arg = arg;
@@ -112,7 +113,6 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	call->args_len = (uint16_t)what->args_len;
 	vector_init(&call->payload, what->payload, (uint32_t)payload_len);
 	vector_init(&call->reply, what->reply, (uint32_t)reply_len);
-	copy_bytes(call->args, what->args, what->args_len);
 	if (unlikely(!call_send_at_once(channel, call)))
 		wait_for_pump(call);
 	return 0;

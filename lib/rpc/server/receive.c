@@ -219,21 +219,19 @@ static inline struct gyre_request *predecessor(struct gyre_session *session,
  * The usual call is short, and needs the very room that its predecessor is about to give back, so
  * it takes that request over. If anything else is the case this does nothing, and returns false.
  */
-static inline bool take_over(struct gyre_session *session, const struct wire_header *header)
+static ALWAYS_INLINE bool take_over(struct gyre_session *session, const struct wire_header *header)
 {
 	struct gyre_request *request = predecessor(session, header);
 	const struct method *method = method_of(session->shard, header->method);
 	struct message message = wire_short_message(header);
 
-	if (unlikely(!request || !method || session->shard->state != SHARD_SERVING ||
-		     (session->terms.features & FEATURE_CHECKSUM)))
+	if (unlikely(!request || !method))
 		return false;
 
 	struct need need = need_of(method, &message, 0);
 	uint64_t waited = time_waited(session, header->sent_at);
 
-	if (unlikely(need.bytes > session->terms.eager_bytes ||
-		     need.bytes > session->terms.max_payload ||
+	if (unlikely(need.bytes >= session->usual_below ||
 		     (waited > 0 && waited >= time_allowed(header)) || !room_renew(request, need)))
 		return false;
 	request->slot->sequence++;
@@ -362,17 +360,26 @@ static OUT_OF_LINE uint32_t take_message(struct gyre_session *session, const str
 	return offset;
 }
 
-void server_receive(struct link *link, const struct frame *frame)
+static OUT_OF_LINE void take_messages(struct gyre_session *session, const struct frame *frame)
 {
-	struct gyre_session *session = link->owner;
+	const struct link *link = session->link;
 
-	session->heard = true;
 	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
-		size_t length = wire_short_len(frame, offset, MSG_REQUEST);
+		size_t length = wire_peek_short(frame, offset, MSG_REQUEST);
 
 		if (likely(length > 0 && take_over(session, (const void *)(frame->head + offset))))
 			offset += length;
 		else
 			offset = take_message(session, frame, (uint32_t)offset);
 	}
+}
+
+void server_receive(struct link *link, const struct frame *frame)
+{
+	struct gyre_session *session = link->owner;
+
+	session->heard = true;
+	if (unlikely(!wire_is_short(frame, MSG_REQUEST) ||
+		     !take_over(session, (const void *)frame->head)))
+		take_messages(session, frame);
 }

@@ -130,7 +130,9 @@ void request_start(struct gyre_request *request, const struct method *method,
 		   const struct message *message)
 {
 	describe(request, method, message);
-	request->checksum = message->header->checksum;
+	request->checksum = 0;
+	if (unlikely(request->session->terms.features & FEATURE_CHECKSUM))
+		request->checksum = message->header->checksum;
 	request->is.extended = message->extension != NULL;
 	request->is.rerun = request->slot->ran;
 	vector_init(&request->vector, request->room.iov, request->payload_len);
@@ -327,7 +329,6 @@ static OUT_OF_LINE void queue_answer(struct gyre_request *request, int error)
 		return;
 	}
 	request->state = REQUEST_REPLYING;
-	request->checksum = 0;
 	if (unlikely(request->session->terms.features & FEATURE_CHECKSUM))
 		request->checksum =
 			wire_checksum(request->args, request->args_len, request->vector);

@@ -85,17 +85,16 @@ ALWAYS_INLINE bool reply_send_at_once(struct gyre_request *request)
 	struct gyre_session *session = request->session;
 	struct link *link = session->link;
 	uint32_t payload_len = request->vector.length;
-	size_t length =
-		sizeof(struct wire_header) + align8(request->args_len) + align8(payload_len);
+	size_t length = wire_short_len(request->args_len, payload_len);
 
 	if (unlikely(payload_len >= BODY_MIN || request->done || !request->is.known || !link ||
 		     !link_has_room(link, length) || (session->terms.features & FEATURE_CHECKSUM)))
 		return false;
 
-	struct wire_header *header = (struct wire_header *)link_append(link, length);
+	struct wire_header *header = (struct wire_header *)link->tx;
 
-	request->checksum = 0;
 	write_header(header, request, 0);
+	link_append(link, length);
 	wire_write_inline((uint8_t *)(header + 1), request->args, request->args_len,
 			  &request->vector);
 	request_reply_sent(request);

@@ -199,6 +199,7 @@ struct gyre_session {
 	enum session_state state;
 	bool heard;
 	bool owes_welcome;
+	uint32_t usual_below; /* bytes that a usual call needs; 0 if it drains or has checksums */
 	uint32_t words_owed; /* a bit for each message type */
 	uint32_t requests;
 	struct slot_queue owing;

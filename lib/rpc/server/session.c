@@ -191,6 +191,7 @@ void session_drain(struct gyre_session *session)
 {
 	if (session->state != SESSION_ALIVE)
 		return;
+	session->usual_below = 0;
 	for_each_server_slot(slot, session) {
 		bool invited = slot->owed == MSG_INVITE;
 
@@ -358,6 +359,8 @@ void session_begin(struct gyre_session *session, struct shard *shard, const stru
 	session->shard = shard;
 	session->reactor = shard->reactor;
 	session->terms = *terms;
+	if (!(terms->features & FEATURE_CHECKSUM))
+		session->usual_below = MIN(terms->eager_bytes, terms->max_payload) + 1;
 	session->channel = *channel;
 	LIST_INSERT_HEAD(&shard->sessions, session, entry);
 	LIST_INSERT_HEAD(bucket_of(shard, channel), session, bucket);
