@@ -53,7 +53,7 @@ struct gyre_link_opts {
 	uint64_t reserved[4]; /* zero; this struct lies inside others, so it grows into these */
 };
 
-/* The library's version, as "major.minor.patch". */
+/* The library's version, as "major.minor.patch", in a static string. */
 const char *gyre_version(void);
 
 /* The monotonic clock that deadlines use. It runs once gyre_start() has succeeded. */
@@ -73,8 +73,8 @@ enum gyre_log_level {
 typedef void (*gyre_log_fn)(enum gyre_log_level level, const char *line, void *arg);
 
 /*
- * Sends the process's log lines up to `level` to `fn`. Without one Gyre is silent. Call it while
- * no runtime exists.
+ * Sends the process's log lines up to `level` to `fn`. Without one, or with NULL, Gyre is silent.
+ * Call it while no runtime exists.
  */
 void gyre_log_set(gyre_log_fn fn, void *arg, enum gyre_log_level level);
 

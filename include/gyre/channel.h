@@ -19,6 +19,7 @@ enum gyre_channel_state {
 	GYRE_CHANNEL_CLOSING,
 };
 
+/* It, and all that it points to, is good until on_state returns. */
 struct gyre_channel_event {
 	enum gyre_channel_state state;
 	int error;           /* 0 when up */
@@ -65,7 +66,8 @@ void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size);
 /*
  * Opens a channel on `reactor`. `addresses` names one server, by one or more rails in order of
  * preference, with commas between: "rdma://192.0.2.1:7000,tcp://[2001:db8::1]:7000", "shm://name".
- * It connects in the background, and calls may be made at once. Any thread.
+ * It connects in the background, and calls may be made at once. Any thread. The channel lasts until
+ * it is closed, or its reactor drained.
  *
  * -EINVAL: a bad address or option. -ENOMEM. -ESHUTDOWN: the reactor is being drained, and its
  * servers have left.
@@ -125,7 +127,7 @@ typedef void (*gyre_result_fn)(const struct gyre_result *result, void *arg);
 struct gyre_call {
 	uint32_t method;
 	uint32_t flags;
-	uint64_t timeout_ns; /* 0: the channel's */
+	uint64_t timeout_ns; /* up to GYRE_TIMEOUT_MAX; 0: the channel's */
 	const void *args;
 	size_t args_len;
 	const struct iovec *payload;
@@ -149,7 +151,8 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *call, 
 		    void *arg, gyre_call_id *id);
 
 /*
- * Has a call complete with -ECANCELED, as soon as its memory is safe, and tells the server.
+ * Has a call complete with -ECANCELED, as soon as its memory is safe, and tells the server. The
+ * request may have left even in the turn that started it, so look at the result's outcome.
  * Reactor only. -ENOENT: it has completed, or its result is already settled.
  */
 int gyre_call_cancel(struct gyre_channel *channel, gyre_call_id id);

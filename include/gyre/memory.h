@@ -17,18 +17,21 @@ extern "C" {
 #define GYRE_BUFFER_MAX (128U << 10)
 
 /*
- * Takes a 4 KiB-aligned buffer of at least `size` bytes from the pool. Any thread: `reactor` is
- * the caller's own, whose cache it then uses, or NULL if it has none.
+ * Takes a 4 KiB-aligned buffer of at least `size` bytes from the pool, until gyre_buffer_free().
+ * Any thread: `reactor` is the caller's own, whose cache it then uses, or NULL if it has none.
  *
  * -EAGAIN: none is free. The reactors then empty their caches, so a later try finds any that they
- * held. -EMSGSIZE: more than GYRE_BUFFER_MAX.
+ * held. -EMSGSIZE: more than GYRE_BUFFER_MAX. -EPERM: the caller does not run `reactor`.
  */
 int gyre_buffer_alloc(struct gyre *gyre, struct gyre_reactor *reactor, size_t size, void **buffer);
 
-/* Returns a buffer, on any thread. -EINVAL: it is not one that the application holds. */
+/*
+ * Returns a buffer. Any thread, with `reactor` as above; it need not be the one that took it.
+ * -EINVAL: it is not one that the application holds. -EPERM.
+ */
 int gyre_buffer_free(struct gyre *gyre, struct gyre_reactor *reactor, void *buffer);
 
-/* Hands over a buffer, or NULL if the reactor is being drained. */
+/* Hands over a buffer, as gyre_buffer_alloc() does; or NULL if the reactor is being drained. */
 typedef void (*gyre_buffer_fn)(void *buffer, void *arg);
 
 /*
@@ -40,7 +43,8 @@ int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn f
 
 /*
  * Registers the application's memory with every RDMA device that the runtime uses, now or later.
- * No peer can reach it except through a call that names it. Any thread, while calls run; it blocks.
+ * No peer can reach it except through a call that names it. It must stay mapped until it is
+ * unregistered, or the runtime stops. Any thread, while calls run; it blocks.
  *
  * -EEXIST: it overlaps a registered region. -ENOMEM: the locked-memory limit. -EINVAL.
  */

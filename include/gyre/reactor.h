@@ -37,7 +37,7 @@ struct gyre_reactor_opts {
 
 void gyre_reactor_opts_init(struct gyre_reactor_opts *opts, size_t size);
 
-/* "poll", "event" or "adaptive"; NULL for any other value. */
+/* "poll", "event" or "adaptive"; NULL for any other value. Any thread. */
 const char *gyre_mode_name(enum gyre_mode mode);
 
 /* Any thread. The mode takes effect from the next turn. -EINVAL: no such mode. */
@@ -51,20 +51,22 @@ bool gyre_reactor_is_current(const struct gyre_reactor *reactor);
 /*
  * Has `to` run fn(arg). Any thread: `from` is the caller's own reactor, or NULL if it has none.
  * Reactors use a ring apart, so a preempted ordinary thread never delays them. Messages from one
- * sender arrive in order. -EAGAIN: the ring is full.
+ * sender arrive in order.
+ *
+ * -EAGAIN: the ring is full. -EPERM: the caller does not run `from`. -EINVAL: no `fn`.
  */
 int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_fn fn, void *arg);
 
 /*
- * Has `reactor` run fn(arg), and blocks until it has. On the reactor's own thread it just calls
- * `fn`. Never call it from another reactor.
+ * Has `reactor` run fn(arg), and blocks until it has. Any thread but another reactor's; on the
+ * reactor's own it just calls `fn`.
  */
 void gyre_reactor_run(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
 
 /*
- * Timers. Reactor only. Creating one allocates (-ENOMEM); starting and stopping do not. Starting
- * a running timer moves it. A `period_ns` of 0 fires once. A timer may destroy itself, and those
- * that are left go with the reactor.
+ * Timers. Reactor only. Creating one allocates; starting and stopping do not. Starting a running
+ * timer moves it. A `period_ns` of 0 fires once. A timer may destroy itself, and those that are
+ * left go with the reactor. -ENOMEM. -EINVAL: no `fn`.
  */
 int gyre_timer_create(struct gyre_reactor *reactor, gyre_fn fn, void *arg,
 		      struct gyre_timer **timer);
@@ -79,15 +81,16 @@ typedef bool (*gyre_poller_fn)(void *arg);
  * Pollers. Reactor only. A reactor that may sleep does so when no poller has work, and wakes while
  * `fd` is readable; pass -1 for none. The descriptor stays the caller's, and must outlive the
  * poller. A poller may destroy itself, and those that are left go with the reactor.
- * -ENOMEM, or an error of epoll_ctl().
+ * -ENOMEM. -EINVAL: no `fn`. An error of epoll_ctl().
  */
 int gyre_poller_create(struct gyre_reactor *reactor, gyre_poller_fn fn, void *arg, int fd,
 		       struct gyre_poller **poller);
 int gyre_poller_destroy(struct gyre_poller *poller);
 
 /*
- * Makes a reactor that the host runs, owned by the calling thread. It blocks briefly.
- * -EINVAL, -ENOMEM, -EMFILE. -ENOSPC: the runtime has 1024 reactors.
+ * Makes a reactor that the host runs, owned by the calling thread. It blocks briefly. The host
+ * drains and destroys it before gyre_stop().
+ * -EINVAL, -ENOMEM. -ENOSPC: the runtime has 1024 reactors.
  */
 int gyre_reactor_create(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 			struct gyre_reactor **reactor);
@@ -100,7 +103,8 @@ int gyre_reactor_poll(struct gyre_reactor *reactor);
 
 /*
  * A descriptor that is readable whenever gyre_reactor_poll() should be called: always in poll
- * mode, and in the others until the reactor has gone to sleep. Do not read or close it.
+ * mode, and in the others until the reactor has gone to sleep. Any thread. It is the reactor's, so
+ * do not read or close it.
  */
 int gyre_reactor_fd(const struct gyre_reactor *reactor);
 

@@ -2,7 +2,8 @@
 
 /*
  * A request: one call as its handler sees it. The handler owns it, and all that it points to,
- * until it replies. Everything here belongs on the request's reactor.
+ * until it replies. Everything here is reactor only, though what cannot fail does not check that.
+ * What can, fails with -EINVAL for a request that it finds answered.
  */
 #ifndef GYRE_REQUEST_H
 #define GYRE_REQUEST_H
@@ -17,7 +18,7 @@ uint32_t gyre_request_method(const struct gyre_request *request);
 struct gyre_session *gyre_request_session(const struct gyre_request *request);
 struct gyre_reactor *gyre_request_reactor(const struct gyre_request *request);
 
-/* The arguments, aligned to 8 bytes. */
+/* The arguments, aligned to 8 bytes. `length` may be NULL, as may `count` below. */
 const void *gyre_request_args(const struct gyre_request *request, size_t *length);
 
 /* The size of the call's payload, and the most that its reply may carry. */
@@ -27,13 +28,17 @@ size_t gyre_request_reply_max(const struct gyre_request *request);
 /*
  * The request's buffer, which starts with the payload, and is as long as the larger of the two
  * sizes above, so that the reply can be built in it. From 512 bytes on it is pool memory in
- * segments that are each 4 KiB-aligned. Up to GYRE_BUFFER_MAX it is one segment, never none.
+ * segments that are each 4 KiB-aligned. There is at least one, and all but the last have
+ * GYRE_BUFFER_MAX bytes.
  *
  * For a GYRE_METHOD_OWN_MEMORY method it ends at the eager size, and holds no bulk payload.
  */
 const struct iovec *gyre_request_buffer(const struct gyre_request *request, size_t *count);
 
-/* Nanoseconds until the caller's deadline, or 0. */
+/*
+ * Nanoseconds until the caller's deadline, or 0. Check for that before you pass it on as a call's
+ * timeout, where 0 stands for the channel's.
+ */
 uint64_t gyre_request_time_left(const struct gyre_request *request);
 
 /* Whether the caller has stopped waiting: it cancelled, timed out or lost its session. */
@@ -72,7 +77,8 @@ struct gyre_reply {
 
 /*
  * Answers a request, and ends the handler's hold on it. NULL is an empty reply with status 0. It
- * never lacks room, and is safe whatever has become of the caller.
+ * never lacks room, and is safe whatever has become of the caller. The struct and the arguments
+ * are copied.
  *
  * -EMSGSIZE: too large; the request is over all the same, and the call fails with that error.
  * -EPERM, and -EBUSY during a fetch: nothing was done.

@@ -71,6 +71,9 @@ int gyre_start(const struct gyre_opts *opts, struct gyre **gyre);
  * peer that does not answer it takes up to a channel's `grace_ns` longer. Any thread that is not
  * a reactor; it blocks.
  *
+ * The pool goes too. So if handlers give their buffers to a disk or another device, first call
+ * gyre_server_close(), and wait for that device.
+ *
  * -ETIMEDOUT: it has stopped, but work was cut short. -EBUSY: a reactor that the host created
  * still exists, and nothing was done. -EDEADLK: called on one of the runtime's own threads.
  */

@@ -72,7 +72,8 @@ struct gyre_server_opts {
 void gyre_server_opts_init(struct gyre_server_opts *opts, size_t size);
 
 /*
- * Makes a server whose shard i is gyre_reactor_at(i). Any thread; it blocks briefly.
+ * Makes a server whose shard i is gyre_reactor_at(i). It lasts until it is closed, or the runtime
+ * stops. Any thread; it blocks briefly.
  * -EINVAL: a bad option or method. -ENOMEM: also if the pool cannot hold the reserves.
  */
 int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
@@ -117,12 +118,17 @@ void gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_
  */
 void gyre_server_set_keys(struct gyre_server *server, const void *first, const void *second);
 
-/* A session is good from on_open until on_close returns, and only on its reactor. */
+/*
+ * A session is good from on_open until on_close returns, and only on its reactor. Its user pointer
+ * starts as NULL, and is the application's to free.
+ */
 void gyre_session_set_user(struct gyre_session *session, void *user);
 void *gyre_session_user(const struct gyre_session *session);
 struct gyre_reactor *gyre_session_reactor(const struct gyre_session *session);
 int gyre_session_shard(const struct gyre_session *session);
-const char *gyre_session_peer(const struct gyre_session *session); /* of its latest link */
+
+/* The address of its latest link, in text that the next link overwrites. */
+const char *gyre_session_peer(const struct gyre_session *session);
 
 /*
  * Ends a session, and cancels its requests. Its calls fail with -ECONNRESET, and its channel then

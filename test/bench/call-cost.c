@@ -1,19 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Makes N echo calls of 64 bytes over shm, for callgrind to count. One thread steps the client's
- * and the server's reactor in turn, so neither spins while it waits for the other.
+ * Makes N echo calls of 64 bytes, for callgrind to count. One thread steps the client's and the
+ * server's reactor in turn, so neither spins while it waits for the other.
  */
 #include "units.h"
 
 #include <gyre/gyre.h>
 
+#include <dlfcn.h>
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#define PAYLOAD_BYTES 64
+#define PAYLOAD_BYTES  64
+#define CLOCK_SLOWDOWN 1000
 
 static struct gyre_reactor *client, *server;
 static struct gyre_channel *channel;
@@ -26,6 +27,18 @@ static const struct gyre_call call = {
 	.reply = &(struct iovec){ received, sizeof(received) },
 	.reply_count = 1,
 };
+
+/*
+ * Stands in front of DPDK's. Callgrind, and an emulator under it, slow the calls down, so Gyre's
+ * clock is slowed too. Else what a reactor does once a millisecond would count for every call.
+ */
+uint64_t rte_get_tsc_hz(void);
+uint64_t rte_get_tsc_hz(void)
+{
+	uint64_t (*real)(void) = (uint64_t(*)(void))dlsym(RTLD_NEXT, "rte_get_tsc_hz");
+
+	return real() * CLOCK_SLOWDOWN;
+}
 
 static void must(int error)
 {
@@ -68,10 +81,10 @@ __attribute__((noinline)) static void counted_calls(uint32_t count)
 	make_calls(count);
 }
 
-static struct gyre *set_up(void)
+static struct gyre *set_up(const char *address)
 {
 	static const struct gyre_method method = { .name = "echo", .handler = echo };
-	struct label address = label_printf("shm://call-cost-%d", getpid());
+	char bound[GYRE_ADDRESS_MAX];
 	struct gyre_server_opts server_opts;
 	struct gyre_server *service;
 	struct gyre_opts opts;
@@ -89,8 +102,8 @@ static struct gyre *set_up(void)
 	server_opts.manual_join = true;
 	must(gyre_server_create(gyre, &server_opts, &service));
 	must(gyre_server_join(service, server, NULL));
-	must(gyre_server_listen(service, address.text, NULL));
-	must(gyre_channel_open(client, address.text, NULL, &channel));
+	must(gyre_server_listen(service, address, bound));
+	must(gyre_channel_open(client, bound, NULL, &channel));
 	return gyre;
 }
 
@@ -115,10 +128,10 @@ int main(int argc, char **argv)
 {
 	uint32_t count;
 
-	if (argc != 2 || !parse_count(argv[1], 1, UINT32_MAX, &count))
-		errx(2, "give the number of calls");
+	if (argc != 3 || !parse_count(argv[2], 1, UINT32_MAX, &count))
+		errx(2, "give an address to listen on, and the number of calls");
 
-	struct gyre *gyre = set_up();
+	struct gyre *gyre = set_up(argv[1]);
 
 	make_calls(1);
 	counted_calls(count);

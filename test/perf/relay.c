@@ -94,7 +94,7 @@ static struct errand *errand_create(struct gyre_request *request)
 	errand->reply = (struct iovec){ errand->bytes + length, room };
 	errand->call = (struct gyre_call){
 		.method = gyre_request_method(request),
-		.timeout_ns = gyre_request_time_left(request),
+		.timeout_ns = gyre_request_time_left(request) ?: 1,
 		.payload = &errand->payload,
 		.payload_count = 1,
 		.reply = &errand->reply,

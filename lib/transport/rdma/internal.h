@@ -128,6 +128,7 @@ struct pending {
 	struct hold *hold;
 	struct window *window; /* that it invalidates */
 	uint32_t moved;
+	uint8_t places; /* in the send queue: its own, and those of the bare sends before it */
 	bool signalled;
 };
 
@@ -149,7 +150,10 @@ struct rdma_link {
 	struct buffer *spare;
 	uint32_t sent, retired; /* positions in `pending` */
 	uint32_t send_depth;
+	uint32_t places; /* that those entries stand for */
 	uint32_t unsignalled;
+	uint32_t bare;     /* sends since the last entry: see send_bare() */
+	uint32_t bare_max; /* and how many there may be */
 	uint32_t inline_max;
 	uint32_t sge_max;
 	uint32_t moving; /* bytes in READs and WRITEs that are under way */
@@ -168,6 +172,11 @@ struct rdma_link {
 	uint32_t window_max;
 	uint32_t asking_back;
 	struct buffer *delivering;
+
+	/* The work requests of a bare send, and of the receive that is posted after it. */
+	struct ibv_send_wr bare_wr;
+	struct ibv_recv_wr lone_wr;
+	struct ibv_sge bare_sge, lone_sge;
 
 	/* The slow tick that notices lost completions and idle receives. */
 	struct timer tick;
@@ -246,10 +255,13 @@ int queue_start_link(struct rdma_link *link);
 void queue_forget_link(struct rdma_link *link);
 
 /* send.c */
+void send_init(struct rdma_link *link);
 bool send_open(struct link *link, uint32_t head_len, uint32_t body_len);
 uint32_t send_attach(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
 		     struct hold *hold);
 void send_flush(struct link *link);
+void send_open_ahead(struct rdma_link *link);
+bool send_bare(struct rdma_link *link);
 void send_completed(struct rdma_link *link);
 void send_abandon(struct rdma_link *link);
 bool send_has_room(struct rdma_link *link, unsigned count);
@@ -257,8 +269,9 @@ struct ibv_send_wr *send_add(struct rdma_link *link, enum ibv_wr_opcode opcode,
 			     struct pending pending);
 
 /* receive.c */
+void receive_init(struct rdma_link *link);
 int receive_post(struct rdma_link *link);
-void receive_completed(struct rdma_link *link, uint32_t length);
+void receive_completed(struct rdma_link *link, uint32_t length, bool alone);
 struct buffer *receive_exchange(struct link *link, struct buffer *buffer);
 void receive_shrink(struct rdma_link *link);
 

@@ -95,6 +95,8 @@ int rdma_link_build(struct rdma_link *link, struct rdma_service *service)
 	LIST_INSERT_HEAD(&link->device->links, link, entry);
 	link->port = link->id->port_num;
 	size_queues(link);
+	send_init(link);
+	receive_init(link);
 	windows_init(link);
 	counters_read(link, &link->counters);
 	if (can_move_in_place(link))

@@ -36,32 +36,40 @@ static __attribute__((cold)) void fail_links(struct rdma_queue *queue, const cha
 	}
 }
 
-static inline int poll_batch(struct rdma_queue *queue)
+static ALWAYS_INLINE void take_completion(const struct ibv_wc *completion, bool alone)
 {
+	struct rdma_link *link = (void *)(uintptr_t)(completion->wr_id & ~WR_SEND);
+
+	if (unlikely(link->link.state != LINK_OPEN))
+		discard(link, completion);
+	else if (unlikely(completion->status != IBV_WC_SUCCESS))
+		explain_failure(link, completion);
+	else if (completion->wr_id & WR_SEND)
+		send_completed(link);
+	else
+		receive_completed(link, completion->byte_len, alone);
+}
+
+static OUT_OF_LINE void take_batch(struct rdma_queue *queue, const struct ibv_wc *completions,
+				   int count)
+{
+	if (unlikely(count < 0))
+		fail_links(queue, "poll");
+	for (int i = 0; i < count; i++)
+		take_completion(&completions[i], false);
+}
+
+static OUT_OF_LINE bool poll_queue(struct source *source)
+{
+	struct rdma_queue *queue = container_of(source, struct rdma_queue, source);
 	struct ibv_wc completions[POLL_BATCH];
 	int count = ibv_poll_cq(queue->cq, POLL_BATCH, completions);
 
-	if (unlikely(count < 0))
-		fail_links(queue, "poll");
-	for (int i = 0; i < count; i++) {
-		const struct ibv_wc *completion = &completions[i];
-		struct rdma_link *link = (void *)(uintptr_t)(completion->wr_id & ~WR_SEND);
-
-		if (unlikely(link->link.state != LINK_OPEN))
-			discard(link, completion);
-		else if (unlikely(completion->status != IBV_WC_SUCCESS))
-			explain_failure(link, completion);
-		else if (completion->wr_id & WR_SEND)
-			send_completed(link);
-		else
-			receive_completed(link, completion->byte_len);
-	}
-	return count;
-}
-
-static bool poll_queue(struct source *source)
-{
-	return poll_batch(container_of(source, struct rdma_queue, source)) > 0;
+	if (count == 1)
+		take_completion(completions, true);
+	else if (count != 0)
+		take_batch(queue, completions, count);
+	return count > 0;
 }
 
 static void acknowledge_events(struct rdma_queue *queue)
@@ -87,7 +95,7 @@ static bool arm(struct source *source)
 	if (!queue->armed && ibv_req_notify_cq(queue->cq, 0) != 0)
 		fail_links(queue, "arm");
 	queue->armed = true;
-	return poll_batch(queue) <= 0; /* bnxt_re arms only in this poll */
+	return !poll_queue(source); /* bnxt_re arms only in this poll */
 }
 
 int queue_start_link(struct rdma_link *link)
@@ -105,7 +113,7 @@ void queue_forget_link(struct rdma_link *link)
 {
 	struct rdma_queue *queue = link->queue;
 
-	for (int left = queue->cq->cqe; left > 0 && poll_batch(queue) == POLL_BATCH;)
+	for (int left = queue->cq->cqe; left > 0 && poll_queue(&queue->source);)
 		left -= POLL_BATCH;
 	if (!link->link.started)
 		return;

@@ -7,24 +7,32 @@
  */
 #include "transport/rdma/internal.h"
 
+void receive_init(struct rdma_link *link)
+{
+	link->lone_sge = (struct ibv_sge){
+		.length = link->link.reactor->gyre->pool.classes[BUFFER_SMALL].bytes,
+		.lkey = link->device->pool_key,
+	};
+	link->lone_wr = (struct ibv_recv_wr){
+		.wr_id = (uintptr_t)link,
+		.sg_list = &link->lone_sge,
+		.num_sge = 1,
+	};
+}
+
 int receive_post(struct rdma_link *link)
 {
-	uint32_t bytes = link->link.reactor->gyre->pool.classes[BUFFER_SMALL].bytes;
 	uint32_t count = link->filled - link->posted;
 	struct ibv_recv_wr wr[RECEIVE_RING];
 	struct ibv_sge sge[RECEIVE_RING];
 	struct ibv_recv_wr *bad;
 
 	for (uint32_t i = 0; i < count; i++) {
-		const struct buffer *buffer = link->receives[(link->posted + i) % RECEIVE_RING];
-
-		sge[i] = (struct ibv_sge){ (uintptr_t)buffer->data, bytes, link->device->pool_key };
-		wr[i] = (struct ibv_recv_wr){
-			.wr_id = (uintptr_t)link,
-			.next = i + 1 < count ? &wr[i + 1] : NULL,
-			.sg_list = &sge[i],
-			.num_sge = 1,
-		};
+		sge[i] = link->lone_sge;
+		sge[i].addr = (uintptr_t)link->receives[(link->posted + i) % RECEIVE_RING]->data;
+		wr[i] = link->lone_wr;
+		wr[i].sg_list = &sge[i];
+		wr[i].next = i + 1 < count ? &wr[i + 1] : NULL;
 	}
 
 	int error = ibv_post_recv(link->qp, wr, &bad);
@@ -100,7 +108,40 @@ static inline bool read_frame(const uint8_t *data, uint32_t length, struct trail
 	return true;
 }
 
-void receive_completed(struct rdma_link *link, uint32_t length)
+/* Posts a buffer again at once. No other is waiting to be posted. */
+static inline void repost(struct rdma_link *link, struct buffer *buffer)
+{
+	struct ibv_recv_wr *bad;
+
+	link->receives[link->filled++ % RECEIVE_RING] = buffer;
+	link->lone_sge.addr = (uintptr_t)buffer->data;
+
+	int result = ibv_post_recv(link->qp, &link->lone_wr, &bad);
+
+	if (unlikely(result)) {
+		int error = explain_refusal(link, "a receive", result);
+
+		link_fail(&link->link, error, "%s", gyre_last_error());
+		return;
+	}
+	link->posted++;
+	link->ungranted++;
+}
+
+/* The link's flush posts the receive, and sends the answer and the credits that are due. */
+static OUT_OF_LINE void leave_to_flush(struct rdma_link *link, const struct trailer *trailer)
+{
+	recycle(link, link->delivering);
+	if (trailer->give_back)
+		link->to_give_back = trailer->give_back;
+	if (trailer->starved && link->link.state == LINK_OPEN)
+		grow(link);
+	link->blocked = false;
+	link_schedule(&link->link);
+}
+
+/* A completion that came alone has none to share a doorbell with, so its answer need not wait. */
+ALWAYS_INLINE void receive_completed(struct rdma_link *link, uint32_t length, bool alone)
 {
 	struct link *base = &link->link;
 	struct trailer trailer;
@@ -116,14 +157,17 @@ void receive_completed(struct rdma_link *link, uint32_t length)
 		return;
 	}
 	base->credits += trailer.grant;
-	if (unlikely(trailer.give_back))
-		link->to_give_back = trailer.give_back;
-	if (likely(frame.head_len > 0)) {
-		link->was_busy = true;
-		base->events->receive(base, &frame);
+	if (unlikely(frame.head_len == 0)) {
+		leave_to_flush(link, &trailer);
+		return;
 	}
-	recycle(link, link->delivering);
-	if (unlikely(trailer.starved) && base->state == LINK_OPEN)
-		grow(link);
-	link_schedule(base);
+	link->was_busy = true;
+	if (unlikely(!base->tx))
+		send_open_ahead(link);
+	if (link_deliver(base, &frame) && alone &&
+	    likely(!trailer.give_back && !trailer.starved && link->window <= link->window_goal &&
+		   send_bare(link)))
+		repost(link, link->delivering);
+	else
+		leave_to_flush(link, &trailer);
 }

@@ -13,9 +13,27 @@
 /* The open frame and a frame of credits always have a place in the send queue. */
 #define SEND_RESERVE 2U
 
+void send_init(struct rdma_link *link)
+{
+	link->bare_sge.lkey = link->device->pool_key;
+	link->bare_wr = (struct ibv_send_wr){
+		.wr_id = (uintptr_t)link | WR_SEND,
+		.sg_list = &link->bare_sge,
+		.num_sge = 1,
+		.opcode = IBV_WR_SEND,
+		.send_flags = IBV_SEND_INLINE,
+	};
+}
+
 static inline uint32_t send_room(const struct rdma_link *link)
 {
-	return link->send_depth - (link->sent - link->retired);
+	return link->send_depth - link->places - link->bare;
+}
+
+/* Some devices free the places in the queue only when a later completion is polled. */
+static inline uint32_t signal_interval(const struct rdma_link *link)
+{
+	return MAX(link->send_depth / 4, 1);
 }
 
 bool send_has_room(struct rdma_link *link, unsigned count)
@@ -44,6 +62,10 @@ struct ibv_send_wr *send_add(struct rdma_link *link, enum ibv_wr_opcode opcode,
 	wr->opcode = opcode;
 	wr->send_flags = 0;
 	wr->imm_data = 0; /* Soft-RoCE refuses a bind that has any */
+	pending.places = (uint8_t)(link->bare + 1);
+	link->places += pending.places;
+	link->unsignalled += pending.places;
+	link->bare = 0;
 	link->pending[link->sent++ % SEND_RING] = pending;
 	if (pending.hold)
 		pending.hold->count++;
@@ -51,13 +73,22 @@ struct ibv_send_wr *send_add(struct rdma_link *link, enum ibv_wr_opcode opcode,
 	return wr;
 }
 
-/* The link always has one buffer to send from, here or on its way back here. */
+/* The link always has one buffer to send from: spare, open, or on its way back. */
 static inline void return_staging(struct rdma_link *link, struct buffer *buffer)
 {
-	if (likely(!link->spare))
+	if (likely(!link->spare && !link->staging))
 		link->spare = buffer;
 	else
 		reactor_put(link->link.reactor, buffer);
+}
+
+static inline void drop_frame(struct rdma_link *link)
+{
+	struct buffer *staging = link->staging;
+
+	link->staging = NULL;
+	link->link.tx = link->link.tx_end = NULL;
+	return_staging(link, staging);
 }
 
 static inline struct trailer take_trailer(struct rdma_link *link, uint32_t body_len)
@@ -103,13 +134,10 @@ static inline void close_pack(struct rdma_link *link)
 {
 	if (!link->staging)
 		return;
-	if (likely(link->link.tx != link->head)) {
+	if (link->link.tx != link->head)
 		close_frame(link, link->head, 0, NULL, 0, NULL);
-		return;
-	}
-	return_staging(link, link->staging);
-	link->staging = NULL;
-	link->link.tx = link->link.tx_end = NULL;
+	else
+		drop_frame(link);
 }
 
 static inline bool begin_frame(struct rdma_link *link, uint32_t head_at, uint32_t head_max)
@@ -192,9 +220,7 @@ static inline void ring_doorbell(struct rdma_link *link)
 	struct ibv_send_wr *last = &batch->wr[batch->count - 1];
 	struct ibv_send_wr *bad;
 
-	/* Some devices free the places in the queue only when a later completion is polled. */
-	link->unsignalled += batch->count;
-	if (link->batch_holds || link->unsignalled >= link->send_depth / 4) {
+	if (link->batch_holds || link->unsignalled >= signal_interval(link)) {
 		last->send_flags |= IBV_SEND_SIGNALED;
 		link->pending[(link->sent - 1) % SEND_RING].signalled = true;
 		link->unsignalled = 0;
@@ -246,6 +272,46 @@ static void send_empty_frames(struct rdma_link *link)
 	}
 }
 
+/* Opens a frame that the owner may append to, unless it would pass messages that wait for room. */
+OUT_OF_LINE void send_open_ahead(struct rdma_link *link)
+{
+	if (link->blocked || link->link.credits <= 1 || send_room(link) < SEND_RESERVE ||
+	    link->link.state != LINK_OPEN)
+		return;
+	if (!begin_frame(link, 0, PACK_MAX))
+		return;
+	link->bare_sge.addr = (uintptr_t)link->head;
+	link->bare_max = MIN(link->send_depth - link->places - SEND_RESERVE,
+			     signal_interval(link) - 1 - link->unsignalled);
+}
+
+/*
+ * Sends such a frame if it can go inline and unsignalled, and another may follow. Nothing then has
+ * to be remembered of it, and the next frame is open in the same buffer. Else it returns false.
+ */
+ALWAYS_INLINE bool send_bare(struct rdma_link *link)
+{
+	struct link *base = &link->link;
+	size_t head_len = (uintptr_t)base->tx - (uintptr_t)link->head;
+	struct ibv_send_wr *bad;
+
+	if (unlikely(!base->tx || head_len == 0 ||
+		     head_len + sizeof(struct trailer) > link->inline_max ||
+		     link->bare >= link->bare_max || base->credits <= 2))
+		return false;
+	*(struct trailer *)base->tx = take_trailer(link, 0);
+	base->tx = link->head;
+	base->reactor->counters.doorbells++;
+	link->bare++;
+	link->bare_sge.length = (uint32_t)(head_len + sizeof(struct trailer));
+
+	int error = ibv_post_send(link->qp, &link->bare_wr, &bad);
+
+	if (unlikely(error))
+		refused(link, error);
+	return true;
+}
+
 /* Frames go first and receives are posted after, so that posting them delays no reply. */
 void send_flush(struct link *base)
 {
@@ -272,12 +338,15 @@ void send_flush(struct link *base)
 	if (unlikely(link->short_of_buffers) && link->spare)
 		link_schedule(base);
 	link->short_of_buffers = false;
+	if (link->spare) /* an idle link keeps no other buffer */
+		send_open_ahead(link);
 }
 
 static inline void retire(struct rdma_link *link, bool arrived)
 {
 	struct pending pending = link->pending[link->retired++ % SEND_RING];
 
+	link->places -= pending.places;
 	link->moving -= pending.moved;
 	if (pending.buffer)
 		return_staging(link, pending.buffer);
@@ -290,7 +359,7 @@ static inline void retire(struct rdma_link *link, bool arrived)
 }
 
 /* A completion stands for its own work request and for the unsignalled ones before it. */
-void send_completed(struct rdma_link *link)
+OUT_OF_LINE void send_completed(struct rdma_link *link)
 {
 	bool last = false;
 
@@ -309,7 +378,7 @@ void send_completed(struct rdma_link *link)
 void send_abandon(struct rdma_link *link)
 {
 	if (link->staging)
-		return_staging(link, link->staging);
+		drop_frame(link);
 	while (link->retired != link->sent)
 		retire(link, false);
 }
