@@ -200,6 +200,20 @@ void client_heard_again(struct gyre_channel *channel)
 		channel_report_up(channel, false);
 }
 
+/*
+ * Each idle channel has its own tick in a period that all share. So those that came up together do
+ * not ping together, and a reactor with thousands is still disturbed only once in a tick.
+ */
+static uint64_t next_idle_beat(const struct gyre_channel *channel)
+{
+	uint64_t interval = channel->opts.heartbeat_ns;
+	uint64_t tick = channel->reactor->now / interval + 2;
+	uint16_t own;
+
+	memcpy(&own, channel->id.bytes, sizeof(own));
+	return (tick + (own + IDLE_TICKS - tick % IDLE_TICKS) % IDLE_TICKS) * interval;
+}
+
 /* Silence is counted in ticks, and a stall of this reactor, however long, is one tick. */
 static void beat(struct timer *timer)
 {
@@ -208,10 +222,11 @@ static void beat(struct timer *timer)
 	channel->quiet_ticks = channel->heard ? 0 : channel->quiet_ticks + 1;
 	channel->heard = false;
 
-	uint64_t ticks = channel->quiet_ticks > 0 || channel->in_flight > 0 ? 1 : IDLE_TICKS;
+	bool idle = channel->quiet_ticks == 0 && channel->in_flight == 0;
 
 	reactor_timer(channel->reactor, timer,
-		      channel->reactor->now + ticks * channel->opts.heartbeat_ns);
+		      idle ? next_idle_beat(channel)
+			   : channel->reactor->now + channel->opts.heartbeat_ns);
 	if (channel->quiet_ticks == 1) {
 		channel->counters.heartbeats++;
 		client_owe(channel, MSG_PING);
