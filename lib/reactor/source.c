@@ -20,9 +20,13 @@
 #define LINGER_CLEAR_NS (10 * GYRE_USEC)
 
 #define SWEEP_NS GYRE_MSEC
-/* The cold ones are checked in every turn once the reactor is idle, and seldom while it is busy. */
-#define CHECK_IDLE_NS (20 * GYRE_USEC)
-#define CHECK_BUSY_NS (200 * GYRE_USEC)
+/*
+ * The cold ones are checked in every turn once the reactor is idle. While it is busy a check delays
+ * a call, so each one that finds nothing doubles the time to the next.
+ */
+#define CHECK_IDLE_NS    (20 * GYRE_USEC)
+#define CHECK_GAP_MIN_NS (100 * GYRE_USEC)
+#define CHECK_GAP_MAX_NS GYRE_MSEC
 
 static void enter_hot(struct source_set *set, struct source *source)
 {
@@ -130,7 +134,20 @@ static bool cold_ones_due(const struct gyre_reactor *reactor)
 	if (reactor->sleep.woke_for == reactor->counters.turns)
 		return false;
 	return reactor->now >= reactor->worked_at + CHECK_IDLE_NS ||
-	       reactor->now >= set->checked_at + CHECK_BUSY_NS || reactor->now < set->crowded_until;
+	       reactor->now >= set->checked_at + set->check_gap ||
+	       reactor->now < set->crowded_until;
+}
+
+static OUT_OF_LINE void check_cold_ones(struct gyre_reactor *reactor)
+{
+	struct source_set *set = &reactor->sources;
+	unsigned cold_count = set->cold_count;
+
+	sleep_check(reactor, 0);
+	if (set->cold_count < cold_count || set->check_gap == 0)
+		set->check_gap = CHECK_GAP_MIN_NS;
+	else
+		set->check_gap = MIN(set->check_gap * 2, CHECK_GAP_MAX_NS);
 }
 
 /* One epoll_wait() in each turn beats a system call for each idle socket. Returns the next one. */
@@ -181,7 +198,7 @@ ALWAYS_INLINE bool sources_poll(struct gyre_reactor *reactor, bool may_linger)
 	if (unlikely(reactor->now >= set->sweep_at))
 		sweep(reactor);
 	if (unlikely(set->cold_count > 0) && cold_ones_due(reactor))
-		sleep_check(reactor, 0);
+		check_cold_ones(reactor);
 
 	if (may_linger && set->hot_count == 1 && set->hot_costly == 0 &&
 	    reactor->timers.due > reactor->now + LINGER_CLEAR_NS)

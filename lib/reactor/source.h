@@ -39,6 +39,7 @@ struct source_set {
 	unsigned hot_costly;
 	unsigned cold_count;
 	uint64_t checked_at; /* the cold ones' descriptors */
+	uint64_t check_gap;
 	uint64_t crowded_until;
 	uint64_t sweep_at;
 };
