@@ -66,6 +66,7 @@ struct shm_link {
 	bool armed;
 	bool hung_up;
 	bool unannounced; /* frames have been published since the last flush */
+	uint64_t armed_at;
 	uint64_t salt;
 	struct shared_memory *memory;
 	struct job hang_up;

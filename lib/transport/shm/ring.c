@@ -8,6 +8,8 @@
 /* The reader says how far it is once this much is done, not for each frame. */
 #define PUBLISH_BYTES (RING_BYTES / 8)
 
+#define IDLE_NS (200 * GYRE_MSEC)
+
 /* One poll takes so many frames; each BODY_UNIT of a body counts as one more. */
 #define POLL_FRAMES 16
 #define BODY_UNIT   (RING_BYTES / 2 / POLL_FRAMES)
@@ -325,6 +327,24 @@ static bool poll_ring(struct source *source)
 	return has_frame(link) ? take_frames(link) : tend(link);
 }
 
+/* Heartbeats alone would in time go all round the ring, and make each of its pages resident. */
+static void rewind_if_idle(struct shm_link *link)
+{
+	struct link *base = &link->socket.link;
+	struct ring *ring = &link->out;
+	uint32_t tail = bytes_to_end(ring);
+	bool idle = link->armed_at != 0 && base->reactor->now >= link->armed_at + IDLE_NS;
+
+	link->armed_at = base->reactor->now;
+	if (likely(!idle) || base->state != LINK_OPEN || base->task.queued || tail == 0 ||
+	    RING_BYTES - tail < PAGE_BYTES || !has_room(link, tail))
+		return;
+	publish(ring, RECORD_WRAP, tail);
+	ring->at = ring->stop = ring->data;
+	link->unannounced = true;
+	ring_flush(base);
+}
+
 static bool arm(struct source *source)
 {
 	struct shm_link *link = container_of(source, struct shm_link, source);
@@ -333,6 +353,7 @@ static bool arm(struct source *source)
 	if (source->signalled && recv(source->fd, rings, sizeof(rings), 0) == 0)
 		link->hung_up = true;
 	source->signalled = false;
+	rewind_if_idle(link);
 	link->armed = true;
 	atomic_store_explicit(&link->in.signals->reader_asleep, 1, memory_order_relaxed);
 	if (link->blocked_on > 0)

@@ -3,6 +3,7 @@
 /* What only shared memory must do: keep to one user, leave nothing, and trust no peer. */
 #include "fixture.h"
 
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -125,6 +126,30 @@ static struct region find_region(unsigned long except)
 	fclose(maps);
 	CHECK(region.length);
 	return region;
+}
+
+static size_t resident_bytes(struct region region)
+{
+	size_t page = (size_t)getpagesize(), bytes = 0;
+	unsigned char *resident = scratch(region.length / page + 1);
+
+	CHECK_OK(mincore(region.start, region.length, resident));
+	for (size_t i = 0; i < region.length / page; i++)
+		bytes += resident[i] & 1 ? page : 0;
+	return bytes;
+}
+
+/* Each burst takes 200 KiB of the two rings together. */
+TEST(a_link_that_was_idle_uses_the_same_pages_again)
+{
+	struct pair pair = pair_new(NULL, NULL);
+
+	for (unsigned burst = 0; burst < 2; burst++) {
+		linger(burst * 250 * GYRE_MSEC);
+		for (unsigned i = 0; i < 24; i++)
+			CHECK(round_trip(pair.client, 4 * KIB, 4 * KIB));
+	}
+	CHECK_LE(resident_bytes(find_region(0)), 350 * KIB);
 }
 
 /* Every fourth round covers it all. The others change some of the words that are in use. */
