@@ -11,7 +11,8 @@ endif
 lib_inc = include_directories('.')
 lib_deps = [dpdk_dep, sodium_dep, isal_dep, verbs_deps, threads_dep]
 lib_args = ['-DGYRE_VERSION="@0@"'.format(meson.project_version()),
-  cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt')]
+  cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt',
+    '-fno-tree-slp-vectorize')]
 
 # A call crosses a dozen small files. Fat objects keep the layers usable without the linker plugin.
 lto_args = []

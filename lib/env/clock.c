@@ -14,9 +14,19 @@ void clock_calibrate(void)
 	ns_per_cycle = (GYRE_SEC << 32) / rte_get_tsc_hz();
 }
 
+/* The same as DPDK's, in one instruction less. */
+static inline uint64_t cycles(void)
+{
+#ifdef __x86_64__
+	return __builtin_ia32_rdtsc();
+#else
+	return rte_rdtsc();
+#endif
+}
+
 uint64_t clock_now(void)
 {
-	return (uint64_t)(((unsigned __int128)rte_rdtsc() * ns_per_cycle) >> 32);
+	return (uint64_t)(((unsigned __int128)cycles() * ns_per_cycle) >> 32);
 }
 
 uint64_t gyre_now(void)

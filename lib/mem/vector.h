@@ -9,18 +9,17 @@
 
 struct vector {
 	const struct iovec *iov;
-	uint32_t length;
 	/* The segment last used and its offset, which make a walk in either direction linear. */
+	uint32_t index;
 	uint32_t start;
-	size_t index;
+	uint32_t length;
 };
 
 static inline void vector_init(struct vector *vector, const struct iovec *iov, uint32_t length)
 {
 	vector->iov = iov;
+	vector->index = vector->start = 0;
 	vector->length = length;
-	vector->start = 0;
-	vector->index = 0;
 }
 
 static inline struct vector vector_of(const struct iovec *iov, uint32_t length)

@@ -212,15 +212,13 @@ static inline uint8_t *wire_pad(uint8_t **at, uint32_t length)
 	return start;
 }
 
-/* Writes the arguments, and the payload unless it is too long for that. Returns their end. */
+/* Writes the arguments, and `length` bytes of payload. Returns their end. */
 static ALWAYS_INLINE uint8_t *wire_write_inline(uint8_t *at, const void *args, uint32_t args_len,
-						struct vector *payload)
+						struct vector *payload, uint32_t length)
 {
-	uint32_t length = payload->length;
-
 	if (args_len > 0)
 		memcpy(wire_pad(&at, args_len), args, args_len);
-	if (length < BODY_MIN)
+	if (length > 0)
 		vector_read(payload, 0, wire_pad(&at, length), length);
 	return at;
 }
@@ -229,7 +227,8 @@ static ALWAYS_INLINE uint8_t *wire_write_inline(uint8_t *at, const void *args, u
 static inline void wire_finish(struct link *link, uint8_t *at, const void *args, uint32_t args_len,
 			       struct vector *payload, struct hold *hold)
 {
-	link->tx = wire_write_inline(at, args, args_len, payload);
+	link->tx = wire_write_inline(at, args, args_len, payload,
+ payload->length < BODY_MIN ? payload->length : 0);
 	if (wire_body_len(payload->length, link->eager_bytes) > 0)
 		link->transport->attach(link, payload, 0, payload->length, hold);
 }

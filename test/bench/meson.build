@@ -2,7 +2,8 @@ foreach path : ['shm', 'tcp']
   executable('floor-' + path, 'floor.c', 'floor-' + path + '.c',
     dependencies: [app_common_dep, perf_parts_dep])
 endforeach
-executable('call-cost', 'call-cost.c', dependencies: app_common_dep)
+executable('call-cost', 'call-cost.c', c_args: cc.get_supported_arguments('-fno-plt'),
+  dependencies: app_common_dep)
 
 rig_dep = declare_dependency(
   link_with: static_library('bench-rig', 'rig.c', dependencies: [app_common_dep, perf_parts_dep]),

@@ -39,7 +39,7 @@ struct call {
 	enum call_state state;
 	uint16_t method;
 	uint16_t args_len;
-	struct {
+	_Alignas(8) struct {
 		bool fail_fast;
 		bool own_reply;  /* the caller gave memory for the reply */
 		bool sent;       /* at least once */
@@ -133,6 +133,7 @@ struct gyre_channel {
 	struct link *link;       /* in use, or NULL */
 	struct link *plain_link; /* the same, unless it drains or has checksums */
 	struct terms terms;
+	size_t payload_max; /* the server's limit while there is a link, and else any server's */
 	enum gyre_channel_state state;
 	atomic_bool closing;
 	bool winding_down; /* the reactor has begun to act on that */
@@ -167,6 +168,7 @@ struct gyre_channel {
 	/* The link in use. */
 	bool heard;
 	bool silent;
+	bool resting; /* it has no calls, and so a slow heartbeat */
 	uint32_t quiet_ticks;
 	uint32_t words_owed; /* a bit for each message type */
 	struct timer pulse;
@@ -245,6 +247,7 @@ uint64_t gate_answered_at(const struct rail *rail);
 void client_init(struct gyre_channel *channel);
 void client_adopt(struct rail *rail, struct link *link, const struct handshake *welcome);
 void client_forget_session(struct gyre_channel *channel, const struct method_set *successor);
+void client_stop_resting(struct gyre_channel *channel, uint64_t now);
 void client_heard_again(struct gyre_channel *channel);
 void client_note_draining(struct gyre_channel *channel);
 void client_leave_if_drained(struct gyre_channel *channel);

@@ -145,11 +145,11 @@ static inline void note_sent(struct call *call)
 ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *call)
 {
 	struct link *link = channel->plain_link;
-	size_t length = wire_short_len(call->args_len, call->payload.length);
+	uint32_t payload_len = call->payload.length;
+	size_t length = wire_short_len(call->args_len, payload_len);
 
-	if (unlikely(call->payload.length >= BODY_MIN || call->reply.length > EAGER_MIN))
-		return false;
-	if (unlikely(!link || !link_has_room(link, length) || channel->free_count == 0 ||
+	if (unlikely(!link || !link_has_room(link, length) || payload_len >= BODY_MIN ||
+		     channel->free_count == 0 || call->reply.length > EAGER_MIN ||
 		     !TAILQ_EMPTY(&channel->fresh)))
 		return false;
 
@@ -163,7 +163,7 @@ ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *
 		link_schedule(link);
 	}
 	link_append(link, length);
-	wire_write_inline((uint8_t *)(header + 1), call->args, call->args_len, &call->payload);
+	wire_write_inline((uint8_t *)(header + 1), call->args, call->args_len, &call->payload, payload_len);
 	return true;
 }
 

@@ -14,7 +14,8 @@ static void let_go_of_link(struct gyre_channel *channel)
 {
 	channel->link = channel->plain_link = NULL;
 	channel->words_owed = 0;
-	channel->silent = false;
+	channel->payload_max = GYRE_PAYLOAD_MAX;
+	channel->silent = channel->resting = false;
 	channel->quiet_ticks = 0;
 	reactor_timer(channel->reactor, &channel->pulse, NEVER);
 	reactor_timer(channel->reactor, &channel->farewell, NEVER);
@@ -163,6 +164,7 @@ void client_adopt(struct rail *rail, struct link *link, const struct handshake *
 	link->events = &events;
 	link->owner = channel;
 	channel->link = link;
+	channel->payload_max = channel->terms.max_payload;
 	channel->plain_link = channel->opts.checksum ? NULL : link;
 	channel->rail = rail;
 	channel->counters.reconnects += channel->linked_at != 0;
@@ -214,6 +216,12 @@ static uint64_t next_idle_beat(const struct gyre_channel *channel)
 	return (tick + (own + IDLE_TICKS - tick % IDLE_TICKS) % IDLE_TICKS) * interval;
 }
 
+OUT_OF_LINE void client_stop_resting(struct gyre_channel *channel, uint64_t now)
+{
+	channel->resting = false;
+	reactor_timer_by(channel->reactor, &channel->pulse, now + channel->opts.heartbeat_ns);
+}
+
 /* Silence is counted in ticks, and a stall of this reactor, however long, is one tick. */
 static void beat(struct timer *timer)
 {
@@ -221,11 +229,9 @@ static void beat(struct timer *timer)
 
 	channel->quiet_ticks = channel->heard ? 0 : channel->quiet_ticks + 1;
 	channel->heard = false;
-
-	bool idle = channel->quiet_ticks == 0 && channel->in_flight == 0;
-
+	channel->resting = channel->quiet_ticks == 0 && channel->in_flight == 0;
 	reactor_timer(channel->reactor, timer,
-		      idle ? next_idle_beat(channel)
+		      channel->resting ? next_idle_beat(channel)
 			   : channel->reactor->now + channel->opts.heartbeat_ns);
 	if (channel->quiet_ticks == 1) {
 		channel->counters.heartbeats++;
@@ -269,6 +275,7 @@ void client_leave(struct gyre_channel *channel, uint64_t limit)
 	if (channel->session.leaving)
 		return;
 	channel->session.leaving = true;
+	channel->resting = false;
 	reactor_timer(channel->reactor, &channel->pulse, NEVER);
 	client_owe(channel, MSG_BYE);
 }
@@ -293,6 +300,7 @@ static void acknowledge(struct timer *timer)
 void client_init(struct gyre_channel *channel)
 {
 	channel->session.home = -1;
+	channel->payload_max = GYRE_PAYLOAD_MAX;
 	timer_init(&channel->pulse, beat);
 	timer_init(&channel->farewell, stop_waiting);
 	timer_init(&channel->ack_timer, acknowledge);

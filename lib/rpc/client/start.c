@@ -17,36 +17,47 @@ ALWAYS_INLINE int call_check_start(struct gyre_channel *channel, uint64_t timeou
 	return 0;
 }
 
+static inline int malformed(void)
+{
+	return fail(-EINVAL,
+		    "the call has no callback, an unknown flag, or a null pointer with a length");
+}
+
+static inline int check_args(const struct gyre_call *call)
+{
+	if (unlikely(!call->args))
+		return malformed();
+	if (unlikely(call->args_len > GYRE_ARGS_MAX))
+		return fail(-EMSGSIZE,
+			    "the arguments have %zu bytes, and the limit is %u; send the "
+			    "rest as payload",
+			    call->args_len, GYRE_ARGS_MAX);
+	return 0;
+}
+
 static inline int check_call(const struct gyre_channel *channel, const struct gyre_call *call,
 			     gyre_result_fn fn)
 {
 	if (unlikely(call->method >= GYRE_METHODS))
 		return fail(-EINVAL, "method %u is not below %u", call->method, GYRE_METHODS);
 	if (unlikely(!fn || (call->flags & ~GYRE_CALL_FAIL_FAST) ||
-		     (!call->args && call->args_len) || (!call->payload && call->payload_count) ||
-		     (!call->reply && call->reply_count)))
-		return fail(-EINVAL, "the call has no callback, an unknown flag, or a null pointer "
-				     "with a length");
-	if (unlikely(call->args_len > GYRE_ARGS_MAX))
-		return fail(-EMSGSIZE,
-			    "the arguments have %zu bytes, and the limit is %u; send the "
-			    "rest as payload",
-			    call->args_len, GYRE_ARGS_MAX);
-	if (unlikely(channel->state == GYRE_CHANNEL_DOWN) && (call->flags & GYRE_CALL_FAIL_FAST))
+		     (!call->payload && call->payload_count) || (!call->reply && call->reply_count)))
+		return malformed();
+
+	int error = call->args_len > 0 ? check_args(call) : 0;
+
+	if (unlikely(!error && channel->state == GYRE_CHANNEL_DOWN) &&
+	    (call->flags & GYRE_CALL_FAIL_FAST))
 		return fail(-ENOTCONN, "the channel is down: %s", channel->counters.last_cause);
-	return 0;
+	return error;
 }
 
-static inline int check_length(const struct gyre_channel *channel, size_t length)
+static OUT_OF_LINE int too_long(const struct gyre_channel *channel, size_t length)
 {
-	uint32_t limit = likely(channel->link) ? channel->terms.max_payload : GYRE_PAYLOAD_MAX;
-
-	if (unlikely(length > limit))
-		return fail(-EMSGSIZE,
-			    "a payload of %zu bytes is over the limit of %u; split it, or "
-			    "raise the server's max_payload",
-			    length, limit);
-	return 0;
+	return fail(-EMSGSIZE,
+		    "a payload of %zu bytes is over the limit of %zu; split it, or raise the "
+		    "server's max_payload",
+		    length, channel->payload_max);
 }
 
 /* Returns NULL, and arranges for on_room, if the channel is full. */
@@ -64,11 +75,8 @@ ALWAYS_INLINE struct call *call_new(struct gyre_channel *channel, uint64_t timeo
 	call->started = clock_now();
 	call->deadline = call->started + (timeout_ns ? timeout_ns : channel->opts.timeout_ns);
 	reactor_timer_by(channel->reactor, &channel->expiry, call->deadline);
-	/* An idle link's heartbeat is slow. */
-	if (unlikely(call->started + channel->opts.heartbeat_ns < channel->pulse.due) &&
-	    channel->pulse.due != NEVER)
-		reactor_timer(channel->reactor, &channel->pulse,
-			      call->started + channel->opts.heartbeat_ns);
+	if (unlikely(channel->resting))
+		client_stop_resting(channel, call->started);
 	return call;
 }
 
@@ -92,9 +100,10 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	size_t payload_len = iov_length(what->payload, what->payload_count);
 	size_t reply_len = iov_length(what->reply, what->reply_count);
 
-	error = check_length(channel, MAX(payload_len, reply_len));
-	if (unlikely(error))
-		return error;
+	if (unlikely(payload_len > channel->payload_max))
+		return too_long(channel, payload_len);
+	if (unlikely(reply_len > channel->payload_max))
+		return too_long(channel, reply_len);
 
 	struct call *call = call_new(channel, what->timeout_ns);
 

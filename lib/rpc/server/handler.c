@@ -153,11 +153,10 @@ int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply)
 		return error;
 	if (!reply)
 		reply = &empty_reply;
-
-	uint32_t room = MIN(request->reply_max, request->room.need.bytes);
-
-	if (unlikely(reply->args_len > GYRE_ARGS_MAX || reply->payload_len > room))
-		return refuse_reply(request, reply->args_len, reply->payload_len, room);
+	if (unlikely(reply->args_len > GYRE_ARGS_MAX || reply->payload_len > request->reply_max ||
+		     reply->payload_len > request->room.need.bytes))
+		return refuse_reply(request, reply->args_len, reply->payload_len,
+				    MIN(request->reply_max, request->room.need.bytes));
 	take_status(request, reply);
 	vector_init(&request->vector, request->room.iov, (uint32_t)reply->payload_len);
 	if (reply->payload && reply->payload != request->room.iov[0].iov_base)

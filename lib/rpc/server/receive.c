@@ -61,13 +61,19 @@ static struct gyre_request *request_of(struct gyre_session *session,
 	return slot->sequence == header->sequence ? slot->request : NULL;
 }
 
+static inline uint32_t clocks_apart(const struct gyre_session *session, uint32_t sent_at)
+{
+	return (uint32_t)(session->reactor->now >> WIRE_TICK_SHIFT) - sent_at;
+}
+
 /*
  * How long a request waited for this reactor. The clocks differ, so it is measured against the
  * request that came quickest; and it is never more than the time since we last found no traffic.
  */
-static OUT_OF_LINE uint64_t measure_wait(struct gyre_session *session, uint32_t apart)
+static OUT_OF_LINE uint64_t measure_wait(struct gyre_session *session, uint32_t sent_at)
 {
 	uint64_t now = session->reactor->now;
+	uint32_t apart = clocks_apart(session, sent_at);
 	int64_t drift = (int64_t)((now - session->clock_at) >> (WIRE_TICK_SHIFT + DRIFT_SHIFT));
 	int64_t longest = (int64_t)((now - session->reactor->drained_at) >> WIRE_TICK_SHIFT);
 	int64_t late = (int32_t)(apart - session->clock_offset) - drift;
@@ -80,12 +86,9 @@ static OUT_OF_LINE uint64_t measure_wait(struct gyre_session *session, uint32_t 
 
 static inline uint64_t time_waited(struct gyre_session *session, uint32_t sent_at)
 {
-	uint64_t now = session->reactor->now;
-	uint32_t apart = (uint32_t)(now >> WIRE_TICK_SHIFT) - sent_at;
-
-	if (unlikely(apart - session->clock_offset >= JITTER_TICKS))
-		return measure_wait(session, apart);
-	session->clock_at = now;
+	if (unlikely(clocks_apart(session, sent_at) - session->clock_offset >= JITTER_TICKS))
+		return measure_wait(session, sent_at);
+	session->clock_at = session->reactor->now;
 	return 0;
 }
 
@@ -199,20 +202,13 @@ static inline void take_request(struct gyre_session *session, struct link *link,
 	}
 }
 
-/* The request whose reply a new call on its slot acknowledges, if nothing else holds on to it. */
-static inline struct gyre_request *predecessor(struct gyre_session *session,
-					       const struct wire_header *header)
+/* Whether a new call on the slot acknowledges a reply that nothing else holds on to. */
+static inline bool succeeds(const struct server_slot *slot, const struct wire_header *header)
 {
-	if (unlikely(header->slot >= session->terms.slots))
-		return NULL;
+	const struct gyre_request *request = slot->request;
 
-	const struct server_slot *slot = &session->slots[header->slot];
-	struct gyre_request *request = slot->request;
-
-	if (unlikely(!request || header->sequence != slot->sequence + 1 || slot->owed ||
-		     request->state != REQUEST_KEPT || request->hold.count > 0 || request->done))
-		return NULL;
-	return request;
+	return request && !slot->owed && header->sequence == slot->sequence + 1 &&
+	       request->state == REQUEST_KEPT && request->hold.count == 0 && !request->done;
 }
 
 /*
@@ -221,23 +217,35 @@ static inline struct gyre_request *predecessor(struct gyre_session *session,
  */
 static ALWAYS_INLINE bool take_over(struct gyre_session *session, const struct wire_header *header)
 {
-	struct gyre_request *request = predecessor(session, header);
-	const struct method *method = method_of(session->shard, header->method);
-	struct message message = wire_short_message(header);
+	uint32_t bytes = MAX(header->payload_len, header->reply_max);
 
-	if (unlikely(!request || !method))
+	if (unlikely(header->slot >= session->terms.slots || bytes >= session->usual_below))
 		return false;
 
-	struct need need = need_of(method, &message, 0);
+	struct server_slot *slot = session->slots + header->slot;
+	struct gyre_request *request = slot->request;
+
+	if (unlikely(!succeeds(slot, header)))
+		return false;
+
 	uint64_t waited = time_waited(session, header->sent_at);
 
-	if (unlikely(need.bytes >= session->usual_below ||
-		     (waited > 0 && waited >= time_allowed(header)) || !room_renew(request, need)))
+	if (unlikely(waited > 0) && waited >= time_allowed(header))
 		return false;
-	request->slot->sequence++;
-	set_expiry(session, request->slot, header);
-	request->deadline = request->slot->expires - waited;
-	request_start_again(request, method, &message);
+
+	const struct method *method = request->method;
+
+	if (method->number != header->method) {
+		method = method_of(session->shard, header->method);
+		if (!method || method->class_id != request->method->class_id)
+			return false;
+	}
+	if (unlikely(!room_renew(session->shard, &request->room, bytes)))
+		return false;
+	slot->sequence = header->sequence;
+	set_expiry(session, slot, header);
+	request->deadline = slot->expires - waited;
+	request_start_again(session->shard, request, method, header);
 	return true;
 }
 

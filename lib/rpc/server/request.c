@@ -13,9 +13,11 @@
 static inline void note_latency(const struct gyre_request *request, uint64_t took)
 {
 	/* The bits of the time in units, without a branch for 0. */
-	unsigned bucket = 63U - (unsigned)__builtin_clzll(took >> (LATENCY_SHIFT - 1) | 1);
+	size_t bucket = 63U - (unsigned)__builtin_clzll(took >> (LATENCY_SHIFT - 1) | 1);
 
-	request->stats->latency[MIN(bucket, GYRE_LATENCY_BUCKETS - 1)]++;
+	if (unlikely(bucket >= GYRE_LATENCY_BUCKETS))
+		bucket = GYRE_LATENCY_BUCKETS - 1;
+	request->stats->latency[bucket]++;
 	request->stats->latency_sum_ns += took;
 }
 
@@ -30,12 +32,9 @@ static OUT_OF_LINE void report_slow(struct shard *shard, const struct method *me
 			method->name, method->number, (double)took / GYRE_MSEC);
 }
 
-static ALWAYS_INLINE void run_handler(struct gyre_request *request)
+static ALWAYS_INLINE void call_handler(struct shard *shard, struct gyre_request *request)
 {
-	struct shard *shard = request->session->shard;
-
 	request->state = REQUEST_RUNNING;
-	request->slot->ran = true;
 	request->started = shard->reactor->now;
 	request->stats->calls++;
 	shard->counters.held++;
@@ -52,6 +51,12 @@ static ALWAYS_INLINE void run_handler(struct gyre_request *request)
 		note_latency(request, took);
 	if (unlikely(took > shard->server->opts.slow_handler_ns))
 		report_slow(shard, request->method, took);
+}
+
+static void run_handler(struct gyre_request *request)
+{
+	request->slot->ran = true;
+	call_handler(request->shard, request);
 }
 
 static bool checksum_holds(const struct gyre_request *request)
@@ -106,7 +111,7 @@ static ALWAYS_INLINE void describe(struct gyre_request *request, const struct me
 
 	if (request->method != method) {
 		request->method = method;
-		request->stats = &request->session->shard->method_stats[method->index];
+		request->stats = &request->shard->method_stats[method->index];
 	}
 	request->args_len = header->args_len;
 	request->payload_len = header->payload_len;
@@ -115,15 +120,17 @@ static ALWAYS_INLINE void describe(struct gyre_request *request, const struct me
 }
 
 /* A request whose reply was kept becomes that of its slot's next call, which is short. */
-ALWAYS_INLINE void request_start_again(struct gyre_request *request, const struct method *method,
-				       const struct message *message)
+ALWAYS_INLINE void request_start_again(struct shard *shard, struct gyre_request *request,
+				       const struct method *method, const struct wire_header *header)
 {
-	request->session->shard->counters.kept--;
+	struct message message = wire_short_message(header);
+
+	shard->counters.kept--;
 	request->is = (typeof(request->is)){ .known = true };
 	request->on_cancel = NULL;
-	describe(request, method, message);
-	memcpy(request->room.only.iov_base, message->payload, request->payload_len);
-	run_handler(request);
+	describe(request, method, &message);
+	memcpy(request->room.only.iov_base, message.payload, request->payload_len);
+	call_handler(shard, request);
 }
 
 void request_start(struct gyre_request *request, const struct method *method,
@@ -189,7 +196,7 @@ void request_begin_transfer(struct gyre_request *request)
 /* The client has sent the request again, on a new link. */
 void request_resume(struct gyre_request *request, const struct message *message)
 {
-	struct shard *shard = request->session->shard;
+	struct shard *shard = request->shard;
 
 	shard->counters.duplicates++;
 	if (request->is.known || request->state == REQUEST_ENDING)
@@ -298,7 +305,7 @@ static inline void mark_ending(struct gyre_request *request, int error)
 {
 	struct server_slot *slot = request->slot;
 
-	request->session->shard->counters.kept -= request->state == REQUEST_KEPT;
+	request->shard->counters.kept -= request->state == REQUEST_KEPT;
 	request->state = REQUEST_ENDING;
 	request->error = error;
 	if (unlikely(error)) {
@@ -340,7 +347,7 @@ ALWAYS_INLINE void request_answered(struct gyre_request *request, int error)
 {
 	if (unlikely(request->is.cancelled))
 		error = request->error;
-	request->session->shard->counters.held--;
+	request->shard->counters.held--;
 	if (unlikely(error || request->status))
 		request->stats->errors++;
 	if (!request->is.in_handler)
@@ -366,7 +373,7 @@ ALWAYS_INLINE void request_reply_sent(struct gyre_request *request)
 		return;
 	}
 	request->state = REQUEST_KEPT;
-	request->session->shard->counters.kept++;
+	request->shard->counters.kept++;
 }
 
 /* The caller has stopped waiting. A handler that holds the request is told, and still answers. */

@@ -140,7 +140,7 @@ static bool take_large(struct gyre_request *request)
 static bool take_reserve(struct gyre_request *request, const struct session_lane *lane)
 {
 	struct room *room = &request->room;
-	struct reserve *reserve = &request->session->shard->server->reserves[room->need.class_id];
+	struct reserve *reserve = &request->shard->server->reserves[room->need.class_id];
 
 	if (lane->buffers > 0 || atomic_exchange(&reserve->claimed, true))
 		return false;
@@ -157,6 +157,7 @@ static bool take_buffers(struct gyre_request *request, struct session_lane *lane
 	struct room *room = &request->room;
 	struct need need = room->need;
 
+	room->reserve = NULL;
 	room->table = NULL;
 	if (need.tier == TIER_SMALL) {
 		room->small = reactor_get_small(request->session->reactor);
@@ -194,12 +195,11 @@ static inline struct gyre_request *take_room(struct shard *shard, struct server_
 			return NULL;
 		}
 		request = set->spare = &set->requests[set->used++];
-		*request = (struct gyre_request){ .hold.released = request_memory_is_back };
+		*request = (struct gyre_request){ .shard = shard, .hold.released = request_memory_is_back };
 	}
 	request->session = slot->session;
 	request->room.need = slot->need;
 	request->room.count = 1;
-	request->room.reserve = NULL;
 	if (slot->need.tier == TIER_INLINE) {
 		request->room.iov = &request->room.only;
 		request->room.only = (struct iovec){ request->bytes, slot->need.bytes };
@@ -269,16 +269,16 @@ struct gyre_request *room_admit(struct server_slot *slot)
 	return NULL;
 }
 
-/* Lets a short call have the room of the slot's last one, if it would be given just the same. */
-ALWAYS_INLINE bool room_renew(struct gyre_request *request, struct need need)
+/* Lets a short call have the room of another of its class, if it would be given just the same. */
+ALWAYS_INLINE bool room_renew(const struct shard *shard, struct room *room, uint32_t bytes)
 {
-	struct room *room = &request->room;
-
-	if (unlikely(need.class_id != room->need.class_id || need.tier != room->need.tier ||
-		     room->reserve || request->session->shard->counters.waiting > 0))
+	if (bytes < BODY_MIN ? room->need.tier != TIER_INLINE
+			     : room->need.tier != TIER_SMALL || room->reserve)
 		return false;
-	room->need.bytes = need.bytes;
-	room->only.iov_len = need.bytes;
+	if (unlikely(shard->counters.waiting > 0))
+		return false;
+	room->need.bytes = bytes;
+	room->only.iov_len = bytes;
 	return true;
 }
 

@@ -57,7 +57,7 @@ static inline uint8_t keeping_flags(const struct gyre_request *request)
 	if (request->method->idempotent)
 		return 0;
 	if (request->done || request->room.need.tier == TIER_LARGE ||
-	    request->session->shard->counters.waiting > 0)
+	    request->shard->counters.waiting > 0)
 		return WIRE_KEPT | WIRE_URGENT;
 	return WIRE_KEPT;
 }
@@ -96,7 +96,7 @@ ALWAYS_INLINE bool reply_send_at_once(struct gyre_request *request)
 	write_header(header, request, 0);
 	link_append(link, length);
 	wire_write_inline((uint8_t *)(header + 1), request->args, request->args_len,
-			  &request->vector);
+			  &request->vector, payload_len);
 	request_reply_sent(request);
 	return true;
 }

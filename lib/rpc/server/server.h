@@ -259,6 +259,7 @@ struct ledger {
 };
 
 struct gyre_request {
+	struct shard *shard;
 	struct gyre_session *session;
 	struct server_slot *slot; /* NULL once the slot has moved on */
 	const struct method *method;
@@ -355,7 +356,7 @@ int reserves_init(struct gyre_server *server);
 void reserves_fini(struct gyre_server *server);
 void lanes_init(struct shard *shard);
 struct gyre_request *room_admit(struct server_slot *slot);
-bool room_renew(struct gyre_request *request, struct need need);
+bool room_renew(const struct shard *shard, struct room *room, uint32_t bytes);
 void room_stop_waiting(struct server_slot *slot);
 void room_release(struct gyre_request *request);
 struct ledger *room_ledger(const struct gyre_request *request);
@@ -363,8 +364,8 @@ struct ledger *room_ledger(const struct gyre_request *request);
 /* request.c */
 void request_start(struct gyre_request *request, const struct method *method,
 		   const struct message *message);
-void request_start_again(struct gyre_request *request, const struct method *method,
-			 const struct message *message);
+void request_start_again(struct shard *shard, struct gyre_request *request,
+			 const struct method *method, const struct wire_header *header);
 void request_resume(struct gyre_request *request, const struct message *message);
 void request_advance(struct gyre_request *request);
 void request_memory_is_back(struct hold *hold);
@@ -396,8 +397,8 @@ static inline void request_enqueue(struct gyre_request *request, struct request_
 /* Advances it at the end of the turn: callbacks must not run inside the application's own call. */
 static inline void request_advance_later(struct gyre_request *request)
 {
-	request_enqueue(request, &request->session->shard->ready);
-	shard_defer_chores(request->session->shard);
+	request_enqueue(request, &request->shard->ready);
+	shard_defer_chores(request->shard);
 }
 
 /* send.c, receive.c */

@@ -271,7 +271,8 @@ struct ibv_send_wr *send_add(struct rdma_link *link, enum ibv_wr_opcode opcode,
 /* receive.c */
 void receive_init(struct rdma_link *link);
 int receive_post(struct rdma_link *link);
-void receive_completed(struct rdma_link *link, uint32_t length, bool alone);
+void receive_completed(struct rdma_link *link, uint32_t length);
+void receive_completed_alone(struct rdma_link *link, uint32_t length);
 struct buffer *receive_exchange(struct link *link, struct buffer *buffer);
 void receive_shrink(struct rdma_link *link);
 

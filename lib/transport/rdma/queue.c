@@ -36,18 +36,9 @@ static __attribute__((cold)) void fail_links(struct rdma_queue *queue, const cha
 	}
 }
 
-static ALWAYS_INLINE void take_completion(const struct ibv_wc *completion, bool alone)
+static inline struct rdma_link *link_of(const struct ibv_wc *completion)
 {
-	struct rdma_link *link = (void *)(uintptr_t)(completion->wr_id & ~WR_SEND);
-
-	if (unlikely(link->link.state != LINK_OPEN))
-		discard(link, completion);
-	else if (unlikely(completion->status != IBV_WC_SUCCESS))
-		explain_failure(link, completion);
-	else if (completion->wr_id & WR_SEND)
-		send_completed(link);
-	else
-		receive_completed(link, completion->byte_len, alone);
+	return (void *)(uintptr_t)(completion->wr_id & ~WR_SEND);
 }
 
 static OUT_OF_LINE void take_batch(struct rdma_queue *queue, const struct ibv_wc *completions,
@@ -55,8 +46,25 @@ static OUT_OF_LINE void take_batch(struct rdma_queue *queue, const struct ibv_wc
 {
 	if (unlikely(count < 0))
 		fail_links(queue, "poll");
-	for (int i = 0; i < count; i++)
-		take_completion(&completions[i], false);
+	for (int i = 0; i < count; i++) {
+		const struct ibv_wc *completion = &completions[i];
+		struct rdma_link *link = link_of(completion);
+
+		if (unlikely(link->link.state != LINK_OPEN))
+			discard(link, completion);
+		else if (unlikely(completion->status != IBV_WC_SUCCESS))
+			explain_failure(link, completion);
+		else if (completion->wr_id & WR_SEND)
+			send_completed(link);
+		else
+			receive_completed(link, completion->byte_len);
+	}
+}
+
+static inline bool is_good_receive(const struct ibv_wc *completion)
+{
+	return !(completion->wr_id & WR_SEND) && completion->status == IBV_WC_SUCCESS &&
+	       link_of(completion)->link.state == LINK_OPEN;
 }
 
 static OUT_OF_LINE bool poll_queue(struct source *source)
@@ -65,9 +73,11 @@ static OUT_OF_LINE bool poll_queue(struct source *source)
 	struct ibv_wc completions[POLL_BATCH];
 	int count = ibv_poll_cq(queue->cq, POLL_BATCH, completions);
 
-	if (count == 1)
-		take_completion(completions, true);
-	else if (count != 0)
+	if (likely(count == 1 && is_good_receive(completions))) {
+		receive_completed_alone(link_of(completions), completions->byte_len);
+		return true;
+	}
+	if (count != 0)
 		take_batch(queue, completions, count);
 	return count > 0;
 }

@@ -128,46 +128,70 @@ static inline void repost(struct rdma_link *link, struct buffer *buffer)
 	link->ungranted++;
 }
 
-/* The link's flush posts the receive, and sends the answer and the credits that are due. */
-static OUT_OF_LINE void leave_to_flush(struct rdma_link *link, const struct trailer *trailer)
+static inline bool credits_are_sound(const struct rdma_link *link, const struct trailer *trailer)
 {
-	recycle(link, link->delivering);
-	if (trailer->give_back)
-		link->to_give_back = trailer->give_back;
-	if (trailer->starved && link->link.state == LINK_OPEN)
-		grow(link);
+	return link->link.credits + trailer->grant <= UINT8_MAX &&
+	       link->ungranted < link->posted - link->arrived;
+}
+
+static inline bool deliver(struct rdma_link *link, const struct frame *frame)
+{
+	link->was_busy = true;
+	if (unlikely(!link->link.tx))
+		send_open_ahead(link);
+	return link_deliver(&link->link, frame);
+}
+
+/* The link's flush posts the receive, and sends the answer and the credits that are due. */
+static OUT_OF_LINE void leave_to_flush(struct rdma_link *link, struct buffer *buffer)
+{
+	recycle(link, buffer);
 	link->blocked = false;
 	link_schedule(&link->link);
 }
 
-/* A completion that came alone has none to share a doorbell with, so its answer need not wait. */
-ALWAYS_INLINE void receive_completed(struct rdma_link *link, uint32_t length, bool alone)
+OUT_OF_LINE void receive_completed(struct rdma_link *link, uint32_t length)
 {
-	struct link *base = &link->link;
 	struct trailer trailer;
 	struct frame frame;
 
-	link->delivering = link->receives[link->arrived++ % RECEIVE_RING];
+	link->delivering = link->receives[link->arrived % RECEIVE_RING];
 	if (unlikely(!read_frame(link->delivering->data, length, &trailer, &frame) ||
-		     base->credits + trailer.grant > UINT8_MAX ||
-		     link->ungranted > link->posted - link->arrived)) {
-		link_fail(base, -EPROTO,
+		     !credits_are_sound(link, &trailer))) {
+		link_fail(&link->link, -EPROTO,
 			  "the peer sent a malformed frame, or one without a credit");
-		recycle(link, link->delivering);
 		return;
 	}
-	base->credits += trailer.grant;
-	if (unlikely(frame.head_len == 0)) {
-		leave_to_flush(link, &trailer);
+	link->arrived++;
+	link->link.credits += trailer.grant;
+	if (unlikely(trailer.give_back))
+		link->to_give_back = trailer.give_back;
+	if (likely(frame.head_len > 0))
+		deliver(link, &frame);
+	leave_to_flush(link, link->delivering);
+	if (unlikely(trailer.starved) && link->link.state == LINK_OPEN)
+		grow(link);
+}
+
+/*
+ * The same for a completion that came alone. It has none to share a doorbell with, so if the frame
+ * is all head and asks for nothing, its answer does not wait for the end of the turn.
+ */
+ALWAYS_INLINE void receive_completed_alone(struct rdma_link *link, uint32_t length)
+{
+	struct buffer *buffer = link->receives[link->arrived % RECEIVE_RING];
+	struct frame frame = { .head = buffer->data, .head_len = length - sizeof(struct trailer) };
+	const struct trailer *trailer = (const void *)(frame.head + frame.head_len);
+
+	if (unlikely(length <= sizeof(*trailer) || length % 8 != 0 || trailer->body_len > 0 ||
+		     trailer->give_back || trailer->starved || !credits_are_sound(link, trailer))) {
+		receive_completed(link, length);
 		return;
 	}
-	link->was_busy = true;
-	if (unlikely(!base->tx))
-		send_open_ahead(link);
-	if (link_deliver(base, &frame) && alone &&
-	    likely(!trailer.give_back && !trailer.starved && link->window <= link->window_goal &&
-		   send_bare(link)))
-		repost(link, link->delivering);
+	link->arrived++;
+	link->link.credits += trailer->grant;
+	if (likely(deliver(link, &frame) && send_bare(link)))
+		repost(link, buffer);
 	else
-		leave_to_flush(link, &trailer);
+		leave_to_flush(link, buffer);
 }

@@ -30,10 +30,13 @@ static inline uint32_t send_room(const struct rdma_link *link)
 	return link->send_depth - link->places - link->bare;
 }
 
-/* Some devices free the places in the queue only when a later completion is polled. */
+/*
+ * Some devices free the places in the queue only when a later completion is polled. The unsignalled
+ * tail leaves room for the reserve, and for the half of the queue that one call's windows may take.
+ */
 static inline uint32_t signal_interval(const struct rdma_link *link)
 {
-	return MAX(link->send_depth / 4, 1);
+	return MAX(link->send_depth * 3 / 8, 1);
 }
 
 bool send_has_room(struct rdma_link *link, unsigned count)
@@ -283,27 +286,34 @@ OUT_OF_LINE void send_open_ahead(struct rdma_link *link)
 	link->bare_sge.addr = (uintptr_t)link->head;
 	link->bare_max = MIN(link->send_depth - link->places - SEND_RESERVE,
 			     signal_interval(link) - 1 - link->unsignalled);
+	/* Whatever changes one of these schedules the link, and so leads here again. */
+	if (link->starved || link->asking_back > 0 || link->window > link->window_goal)
+		link->bare_max = 0;
 }
 
 /*
- * Sends such a frame if it can go inline and unsignalled, and another may follow. Nothing then has
- * to be remembered of it, and the next frame is open in the same buffer. Else it returns false.
+ * Sends such a frame if it can go inline and unsignalled, with only a grant in its trailer, and if
+ * another may follow. Nothing then has to be remembered of it, and the next frame is open in the
+ * same buffer. Else it returns false.
  */
 ALWAYS_INLINE bool send_bare(struct rdma_link *link)
 {
 	struct link *base = &link->link;
-	size_t head_len = (uintptr_t)base->tx - (uintptr_t)link->head;
+	struct trailer *trailer = (struct trailer *)base->tx;
+	size_t length = (uintptr_t)base->tx - (uintptr_t)link->head + sizeof(*trailer);
 	struct ibv_send_wr *bad;
 
-	if (unlikely(!base->tx || head_len == 0 ||
-		     head_len + sizeof(struct trailer) > link->inline_max ||
+	if (unlikely((uintptr_t)base->tx <= (uintptr_t)link->head ||
+		     length > link->inline_max ||
 		     link->bare >= link->bare_max || base->credits <= 2))
 		return false;
-	*(struct trailer *)base->tx = take_trailer(link, 0);
 	base->tx = link->head;
+	base->credits--;
 	base->reactor->counters.doorbells++;
 	link->bare++;
-	link->bare_sge.length = (uint32_t)(head_len + sizeof(struct trailer));
+	link->bare_sge.length = (uint32_t)length;
+	*trailer = (struct trailer){ .grant = (uint8_t)link->ungranted };
+	link->ungranted = 0;
 
 	int error = ibv_post_send(link->qp, &link->bare_wr, &bad);
 
