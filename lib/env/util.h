@@ -59,6 +59,26 @@ static inline uint64_t time_between(uint64_t start, uint64_t end)
 	return likely(end >= start) ? end - start : 0;
 }
 
+/* memmove() that makes no call for the size of a typical command: from half a line to a whole one. */
+static inline void move_bytes(void *to, const void *from, size_t length)
+{
+	typedef uint8_t piece __attribute__((vector_size(16), aligned(1), may_alias));
+	size_t last = length - 2 * sizeof(piece);
+
+	if (last > 2 * sizeof(piece)) {
+		memmove(to, from, length);
+		return;
+	}
+
+	const piece *front = from, *back = (const piece *)((const uint8_t *)from + last);
+	piece a = front[0], b = front[1], c = back[0], d = back[1];
+
+	((piece *)to)[0] = a;
+	((piece *)to)[1] = b;
+	((piece *)((uint8_t *)to + last))[0] = c;
+	((piece *)((uint8_t *)to + last))[1] = d;
+}
+
 /* memcpy() that accepts a null pointer with a length of 0. */
 static inline void copy_bytes(void *to, const void *from, size_t length)
 {

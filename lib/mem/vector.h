@@ -69,7 +69,7 @@ static inline void vector_read(struct vector *vector, uint32_t at, void *to, uin
 	if (length == 0)
 		return;
 	if (likely(at + length <= vector->iov->iov_len))
-		memcpy(to, (const uint8_t *)vector->iov->iov_base + at, length);
+		move_bytes(to, (const uint8_t *)vector->iov->iov_base + at, length);
 	else
 		vector_gather(vector, at, to, length);
 }
@@ -81,7 +81,7 @@ static inline void vector_write(struct vector *vector, uint32_t at, const void *
 	if (length == 0)
 		return;
 	if (likely(at + length <= vector->iov->iov_len))
-		memmove((uint8_t *)vector->iov->iov_base + at, from, length);
+		move_bytes((uint8_t *)vector->iov->iov_base + at, from, length);
 	else
 		vector_scatter(vector, at, from, length);
 }

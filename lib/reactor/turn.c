@@ -48,8 +48,10 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning)
 	reactor->in_turn = false;
 	reactor->counters.turns++;
 	if (worked) {
-		reactor->now = reactor->worked_at = clock_now();
-		reactor->counters.busy_ns += reactor->now - reactor->began;
+		uint64_t now = clock_now();
+
+		reactor->now = reactor->worked_at = now;
+		reactor->counters.busy_ns += now - reactor->began;
 	}
 	return worked;
 }

@@ -129,7 +129,7 @@ ALWAYS_INLINE void request_start_again(struct shard *shard, struct gyre_request 
 	request->is = (typeof(request->is)){ .known = true };
 	request->on_cancel = NULL;
 	describe(request, method, &message);
-	memcpy(request->room.only.iov_base, message.payload, request->payload_len);
+	move_bytes(request->room.only.iov_base, message.payload, request->payload_len);
 	call_handler(shard, request);
 }
 

@@ -146,7 +146,6 @@ static inline bool deliver(struct rdma_link *link, const struct frame *frame)
 static OUT_OF_LINE void leave_to_flush(struct rdma_link *link, struct buffer *buffer)
 {
 	recycle(link, buffer);
-	link->blocked = false;
 	link_schedule(&link->link);
 }
 
