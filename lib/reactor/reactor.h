@@ -35,7 +35,7 @@ struct buffer_waits {
 };
 
 struct gyre_reactor {
-	uint64_t now;        /* when this turn began, or the last handler ended */
+	uint64_t now; /* when this turn began, or the last handler ended */
 	struct gyre *gyre;
 	uint64_t began;      /* this turn */
 	uint64_t drained_at; /* nothing that arrives now was waiting before then */

@@ -14,7 +14,8 @@ struct sleep {
 	bool alarm_rang;
 	bool bell_rang;
 	bool asleep;
-	uint64_t woke_for; /* the turn that followed the last sleep, and so a look at the descriptors */
+	uint64_t woke_for; /* the turn that followed the last sleep, and so a look at the
+			      descriptors */
 };
 
 int sleep_init(struct gyre_reactor *reactor);

@@ -228,7 +228,7 @@ static inline void wire_finish(struct link *link, uint8_t *at, const void *args,
 			       struct vector *payload, struct hold *hold)
 {
 	link->tx = wire_write_inline(at, args, args_len, payload,
- payload->length < BODY_MIN ? payload->length : 0);
+				     payload->length < BODY_MIN ? payload->length : 0);
 	if (wire_body_len(payload->length, link->eager_bytes) > 0)
 		link->transport->attach(link, payload, 0, payload->length, hold);
 }

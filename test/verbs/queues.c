@@ -107,6 +107,32 @@ TEST(deep_queues_on_a_small_budget_never_find_the_receiver_not_ready)
 		CHECK(works_after_reconnects(loads[i]->client, 0));
 }
 
+/* Each small call takes a frame in that direction, and there are more of them than credits. */
+static void check_bulk_gets_its_turn(size_t write_bytes, size_t read_bytes)
+{
+	struct gyre_opts opts = rig_opts();
+
+	opts.receive_budget = 1;
+
+	struct client *client = rig_connect(rig_serve("siw", &opts), NULL);
+	struct load *load =
+		load_start(client, (struct load_opts){ WORK, 32, write_bytes, read_bytes });
+
+	load_advance(load, 32);
+	CHECK(round_trip(client, 32 * write_bytes, 32 * read_bytes));
+	CHECK_EQ(load_stop(load), 0);
+}
+
+TEST(small_writes_that_take_every_credit_do_not_starve_a_bulk_write)
+{
+	check_bulk_gets_its_turn(KIB, 0);
+}
+
+TEST(small_reads_that_take_every_credit_do_not_starve_a_bulk_read)
+{
+	check_bulk_gets_its_turn(0, KIB);
+}
+
 ROLE(crowd)
 {
 	struct gyre_opts opts = rig_opts();

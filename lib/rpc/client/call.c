@@ -119,7 +119,8 @@ void call_give_up(struct call *call, int error)
 	call_fail(call, error);
 }
 
-static OUT_OF_LINE void verify(const struct call *call, struct gyre_result *result, uint32_t checksum)
+static OUT_OF_LINE void verify(const struct call *call, struct gyre_result *result,
+			       uint32_t checksum)
 {
 	struct iovec whole = { (void *)result->payload, result->payload_len };
 	const struct iovec *iov = call->is.own_reply ? call->reply.iov : &whole;

@@ -151,6 +151,7 @@ struct gyre_channel {
 	struct call_queue again;      /* QUEUED, with one */
 	struct call_queue windowless; /* QUEUED, until the link can expose their memory */
 	struct call_queue uploads;
+	bool uploads_passed_over;
 	struct call_queue ended; /* ENDING, with their memory back */
 	uint8_t *stash;          /* for each call, room for an eager reply that has to wait */
 	struct timer expiry;

@@ -247,7 +247,8 @@ void client_receive(struct link *link, const struct frame *frame)
 	if (unlikely(channel->silent || !wire_is_short(frame, MSG_REPLY) ||
 		     !take_usual_reply(channel, (const void *)frame->head)))
 		take_messages(channel, frame);
-	/* The slots that the callbacks have not used again go to other calls, or are acknowledged. */
+	/* The slots that the callbacks have not used again go to other calls, or are acknowledged.
+	 */
 	if (channel->acks_owed > 0 || !TAILQ_EMPTY(&channel->fresh))
 		channel_schedule(channel);
 }

@@ -163,7 +163,8 @@ ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *
 		link_schedule(link);
 	}
 	link_append(link, length);
-	wire_write_inline((uint8_t *)(header + 1), call->args, call->args_len, &call->payload, payload_len);
+	wire_write_inline((uint8_t *)(header + 1), call->args, call->args_len, &call->payload,
+			  payload_len);
 	return true;
 }
 
@@ -228,14 +229,14 @@ static bool send_requests(struct gyre_channel *channel, struct link *link, struc
 	return true;
 }
 
-static void send_uploads(struct gyre_channel *channel, struct link *link)
+static void send_uploads(struct gyre_channel *channel, struct link *link, uint32_t budget)
 {
 	struct call *call;
 
 	for (uint32_t spent = 0; (call = TAILQ_FIRST(&channel->uploads));) {
 		uint32_t before = call->uploaded;
 
-		if (spent >= BULK_BUDGET) {
+		if (spent >= budget) {
 			link_schedule_next_turn(link);
 			return;
 		}
@@ -243,6 +244,7 @@ static void send_uploads(struct gyre_channel *channel, struct link *link)
 					    &call->payload, before, &call->hold);
 		if (call->uploaded == before)
 			return;
+		channel->uploads_passed_over = false;
 		spent += call->uploaded - before;
 		if (call->uploaded == call->payload.length) {
 			call->state = CALL_SENT;
@@ -251,6 +253,21 @@ static void send_uploads(struct gyre_channel *channel, struct link *link)
 			call_enqueue(call, &channel->uploads);
 		}
 	}
+}
+
+/* Requests that keep a link full take turns with the uploads, a chunk at a time. */
+static inline bool send_fresh(struct gyre_channel *channel, struct link *link)
+{
+	if (likely(TAILQ_EMPTY(&channel->uploads)))
+		return send_requests(channel, link, &channel->fresh);
+	if (channel->uploads_passed_over)
+		send_uploads(channel, link, 1);
+
+	const struct call *first = TAILQ_FIRST(&channel->fresh);
+	bool has_room = send_requests(channel, link, &channel->fresh);
+
+	channel->uploads_passed_over |= first != TAILQ_FIRST(&channel->fresh);
+	return has_room;
 }
 
 void client_pump(struct link *link)
@@ -270,7 +287,7 @@ void client_pump(struct link *link)
 	if (unlikely(!TAILQ_EMPTY(&channel->again)) &&
 	    !send_requests(channel, link, &channel->again))
 		return;
-	if (!send_requests(channel, link, &channel->fresh))
+	if (!send_fresh(channel, link))
 		return;
 
 	/*
@@ -284,5 +301,5 @@ void client_pump(struct link *link)
 		reactor_timer(channel->reactor, &channel->ack_timer,
 			      channel->reactor->now + ACK_DELAY_NS);
 	if (unlikely(!TAILQ_EMPTY(&channel->uploads)))
-		send_uploads(channel, link);
+		send_uploads(channel, link, BULK_BUDGET);
 }

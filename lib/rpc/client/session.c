@@ -232,7 +232,7 @@ static void beat(struct timer *timer)
 	channel->resting = channel->quiet_ticks == 0 && channel->in_flight == 0;
 	reactor_timer(channel->reactor, timer,
 		      channel->resting ? next_idle_beat(channel)
-			   : channel->reactor->now + channel->opts.heartbeat_ns);
+				       : channel->reactor->now + channel->opts.heartbeat_ns);
 	if (channel->quiet_ticks == 1) {
 		channel->counters.heartbeats++;
 		client_owe(channel, MSG_PING);

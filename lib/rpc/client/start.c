@@ -41,7 +41,8 @@ static inline int check_call(const struct gyre_channel *channel, const struct gy
 	if (unlikely(call->method >= GYRE_METHODS))
 		return fail(-EINVAL, "method %u is not below %u", call->method, GYRE_METHODS);
 	if (unlikely(!fn || (call->flags & ~GYRE_CALL_FAIL_FAST) ||
-		     (!call->payload && call->payload_count) || (!call->reply && call->reply_count)))
+		     (!call->payload && call->payload_count) ||
+		     (!call->reply && call->reply_count)))
 		return malformed();
 
 	int error = call->args_len > 0 ? check_args(call) : 0;

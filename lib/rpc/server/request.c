@@ -121,7 +121,8 @@ static ALWAYS_INLINE void describe(struct gyre_request *request, const struct me
 
 /* A request whose reply was kept becomes that of its slot's next call, which is short. */
 ALWAYS_INLINE void request_start_again(struct shard *shard, struct gyre_request *request,
-				       const struct method *method, const struct wire_header *header)
+				       const struct method *method,
+				       const struct wire_header *header)
 {
 	struct message message = wire_short_message(header);
 

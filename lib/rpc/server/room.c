@@ -195,7 +195,8 @@ static inline struct gyre_request *take_room(struct shard *shard, struct server_
 			return NULL;
 		}
 		request = set->spare = &set->requests[set->used++];
-		*request = (struct gyre_request){ .shard = shard, .hold.released = request_memory_is_back };
+		*request = (struct gyre_request){ .shard = shard,
+						  .hold.released = request_memory_is_back };
 	}
 	request->session = slot->session;
 	request->room.need = slot->need;

@@ -207,13 +207,40 @@ static void send_transfers(struct gyre_session *session, struct link *link)
 		}
 		if (!step_transfer(link, request, &spent))
 			return;
+		session->transfers_passed_over = false;
 	}
+}
+
+/* False if the link is full. */
+static inline bool send_replies(struct gyre_session *session, struct link *link)
+{
+	struct gyre_request *request;
+
+	while ((request = TAILQ_FIRST(&session->replies))) {
+		if (unlikely(!send_reply(link, request)))
+			return false;
+	}
+	return true;
+}
+
+/* Replies that keep a link full take turns with the transfers, a chunk at a time. */
+static void send_replies_and_transfers(struct gyre_session *session, struct link *link)
+{
+	if (session->transfers_passed_over &&
+	    step_transfer(link, TAILQ_FIRST(&session->transfers), &(uint32_t){ 0 }))
+		session->transfers_passed_over = false;
+
+	const struct gyre_request *first = TAILQ_FIRST(&session->replies);
+	bool has_room = send_replies(session, link);
+
+	session->transfers_passed_over |= first != TAILQ_FIRST(&session->replies);
+	if (has_room)
+		send_transfers(session, link);
 }
 
 void server_pump(struct link *link)
 {
 	struct gyre_session *session = link->owner;
-	struct gyre_request *request;
 
 	if (unlikely(session->owes_welcome) && !send_welcome(session, link))
 		return;
@@ -221,10 +248,8 @@ void server_pump(struct link *link)
 		return;
 	if (unlikely(!TAILQ_EMPTY(&session->owing)) && !send_slot_words(session, link))
 		return;
-	while ((request = TAILQ_FIRST(&session->replies))) {
-		if (unlikely(!send_reply(link, request)))
-			return;
-	}
 	if (unlikely(!TAILQ_EMPTY(&session->transfers)))
-		send_transfers(session, link);
+		send_replies_and_transfers(session, link);
+	else
+		send_replies(session, link);
 }

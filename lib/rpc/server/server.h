@@ -200,6 +200,7 @@ struct gyre_session {
 	bool heard;
 	bool owes_welcome;
 	uint32_t usual_below; /* bytes that a usual call needs; 0 if it drains or has checksums */
+	bool transfers_passed_over;
 	uint32_t words_owed; /* a bit for each message type */
 	uint32_t requests;
 	struct slot_queue owing;

@@ -346,7 +346,8 @@ struct gyre_session *session_new(uint32_t slots)
 	for (unsigned i = 0; i < LANES; i++)
 		TAILQ_INIT(&session->lanes[i].waiting);
 	for (uint32_t i = 0; i < slots; i++)
-		session->slots[i] = (struct server_slot){ .session = session, .index = (uint16_t)i };
+		session->slots[i] =
+			(struct server_slot){ .session = session, .index = (uint16_t)i };
 	timer_init(&session->pulse, beat);
 	timer_init(&session->expiry, expire);
 	session->ending.run = continue_ending;

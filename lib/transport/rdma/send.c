@@ -303,8 +303,7 @@ ALWAYS_INLINE bool send_bare(struct rdma_link *link)
 	size_t length = (uintptr_t)base->tx - (uintptr_t)link->head + sizeof(*trailer);
 	struct ibv_send_wr *bad;
 
-	if (unlikely((uintptr_t)base->tx <= (uintptr_t)link->head ||
-		     length > link->inline_max ||
+	if (unlikely((uintptr_t)base->tx <= (uintptr_t)link->head || length > link->inline_max ||
 		     link->bare >= link->bare_max || base->credits <= 2))
 		return false;
 	base->tx = link->head;

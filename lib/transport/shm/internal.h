@@ -51,7 +51,8 @@ struct shared_memory {
 struct ring {
 	uint8_t *at;    /* the next record */
 	uint64_t stamp; /* and its stamp */
-	/* Up to here the writer is known to have room, and the reader need not say how far it is. */
+	/* Up to here the writer is known to have room, and the reader need not say how far it is.
+	 */
 	uint8_t *stop;
 	struct ring_signals *signals;
 	uint8_t *data;
@@ -70,7 +71,8 @@ struct shm_link {
 	uint64_t salt;
 	struct shared_memory *memory;
 	struct job hang_up;
-	/* The open frame's head. It is copied in at one go, as the reader pulls at the first line. */
+	/* The open frame's head. It is copied in at one go, as the reader pulls at the first line.
+	 */
 	_Alignas(16) uint8_t head[PACK_MAX];
 };
 

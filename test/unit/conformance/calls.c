@@ -151,7 +151,8 @@ static void pass_reply_on(const struct gyre_result *result, void *request)
 static void forward(struct gyre_request *request, void *arg)
 {
 	struct client *next = ((struct server *)arg)->user;
-	struct gyre_call call = { .method = WORK, .timeout_ns = gyre_request_time_left(request) ?: 1 };
+	struct gyre_call call = { .method = WORK,
+				  .timeout_ns = gyre_request_time_left(request) ?: 1 };
 
 	call.args = gyre_request_args(request, &call.args_len);
 	call.payload = gyre_request_buffer(request, &call.payload_count);
