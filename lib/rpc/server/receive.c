@@ -6,11 +6,6 @@
 #include "rpc/bulk.h"
 #include "rpc/server/server.h"
 
-/* Two clocks are taken to drift apart by no more than one part in 2^6. */
-#define DRIFT_SHIFT 6
-/* A request that is later by less than this counts as not having waited. */
-#define JITTER_TICKS 16U
-
 /* The client uses a slot again only after our last word, so that acknowledges the reply. */
 static inline bool begin_next_call(struct server_slot *slot)
 {
@@ -61,37 +56,6 @@ static struct gyre_request *request_of(struct gyre_session *session,
 	return slot->sequence == header->sequence ? slot->request : NULL;
 }
 
-static inline uint32_t clocks_apart(const struct gyre_session *session, uint32_t sent_at)
-{
-	return (uint32_t)(session->reactor->now >> WIRE_TICK_SHIFT) - sent_at;
-}
-
-/*
- * How long a request waited for this reactor. The clocks differ, so it is measured against the
- * request that came quickest; and it is never more than the time since we last found no traffic.
- */
-static OUT_OF_LINE uint64_t measure_wait(struct gyre_session *session, uint32_t sent_at)
-{
-	uint64_t now = session->reactor->now;
-	uint32_t apart = clocks_apart(session, sent_at);
-	int64_t drift = (int64_t)((now - session->clock_at) >> (WIRE_TICK_SHIFT + DRIFT_SHIFT));
-	int64_t longest = (int64_t)((now - session->reactor->drained_at) >> WIRE_TICK_SHIFT);
-	int64_t late = (int32_t)(apart - session->clock_offset) - drift;
-
-	late = MIN(MAX(late, 0), longest);
-	session->clock_offset = apart - (uint32_t)late;
-	session->clock_at = now;
-	return (uint64_t)late << WIRE_TICK_SHIFT;
-}
-
-static inline uint64_t time_waited(struct gyre_session *session, uint32_t sent_at)
-{
-	if (unlikely(clocks_apart(session, sent_at) - session->clock_offset >= JITTER_TICKS))
-		return measure_wait(session, sent_at);
-	session->clock_at = session->reactor->now;
-	return 0;
-}
-
 static inline const struct method *method_of(const struct shard *shard, uint16_t number)
 {
 	return likely(number < GYRE_METHODS) ? shard->server->by_number[number] : NULL;
@@ -136,7 +100,7 @@ static inline void start_call(struct gyre_session *session, struct server_slot *
 	const struct wire_header *header = message->header;
 	struct shard *shard = session->shard;
 	const struct method *method = method_of(shard, header->method);
-	uint64_t waited = time_waited(session, header->sent_at);
+	uint64_t waited = request_time_waited(session, header->sent_at);
 	struct gyre_request *request = slot->request; /* if it was invited */
 
 	if (unlikely(!method ||
@@ -228,7 +192,7 @@ static ALWAYS_INLINE bool take_over(struct gyre_session *session, const struct w
 	if (unlikely(!succeeds(slot, header)))
 		return false;
 
-	uint64_t waited = time_waited(session, header->sent_at);
+	uint64_t waited = request_time_waited(session, header->sent_at);
 
 	if (unlikely(waited > 0) && waited >= time_allowed(header))
 		return false;

@@ -8,6 +8,8 @@
  *   greeter.c   a link, from its connect request to the end of its handshake
  *   session.c   a session across links, and its timers
  *   room.c      requests and buffers for calls, and who waits for them
+ *   reserve.c   the buffers that are kept back for each class
+ *   lateness.c  how long a request was on its way
  *   request.c   a request's states; receive.c and send.c have its messages
  *   handler.c   what a handler can do with it
  */
@@ -352,15 +354,20 @@ static inline void slot_owe_nothing(struct server_slot *slot)
 	slot->owed = 0;
 }
 
-/* room.c: the first two on any thread. */
+/* reserve.c: on any thread. */
 int reserves_init(struct gyre_server *server);
 void reserves_fini(struct gyre_server *server);
+
+/* room.c */
 void lanes_init(struct shard *shard);
 struct gyre_request *room_admit(struct server_slot *slot);
 bool room_renew(const struct shard *shard, struct room *room, uint32_t bytes);
 void room_stop_waiting(struct server_slot *slot);
 void room_release(struct gyre_request *request);
 struct ledger *room_ledger(const struct gyre_request *request);
+
+/* lateness.c */
+uint64_t request_time_waited(struct gyre_session *session, uint32_t sent_at);
 
 /* request.c */
 void request_start(struct gyre_request *request, const struct method *method,

@@ -36,6 +36,12 @@ struct record {
 /* Frames that are not too long let the peer start on the first messages while we write the next. */
 #define PACK_BYTES 1536U
 
+/* The reader says how far it is once this much is done, not for each frame. */
+#define PUBLISH_BYTES (RING_BYTES / 8)
+
+static_assert(PUBLISH_BYTES + 2 * (CHUNK_MAX + PACK_MAX + 2 * LINE_PAIR) <= RING_BYTES,
+	      "a ring that has been read has room for any frame, wherever it wraps");
+
 struct ring_signals {
 	_Alignas(LINE_PAIR) _Atomic uint64_t consumed;
 	_Alignas(LINE_PAIR) atomic_uint reader_asleep;
@@ -81,10 +87,36 @@ static inline struct shm_link *shm_link_of(struct link *link)
 	return container_of(link, struct shm_link, socket.link);
 }
 
-/* ring.c */
+static inline uint32_t body_offset(uint32_t head_len)
+{
+	return RTE_ALIGN_CEIL((uint32_t)sizeof(struct record) + head_len, CACHE_LINE);
+}
+
+static inline uint32_t record_len(uint32_t head_len, uint32_t body_len)
+{
+	return RTE_ALIGN_CEIL(body_offset(head_len) + body_len, LINE_PAIR);
+}
+
+static inline uint32_t bytes_to_end(const struct ring *ring)
+{
+	return RING_BYTES - (uint32_t)(ring->at - ring->data);
+}
+
+static inline void ring_advance(struct ring *ring, uint32_t length)
+{
+	ring->at += length;
+	ring->stamp += length;
+}
+
+/* read.c */
 extern const struct source_ops shm_source_ops;
-void rings_init(struct shm_link *link, enum direction outward);
+
+/* write.c */
 bool ring_open(struct link *link, uint32_t head_len, uint32_t body_len);
 uint32_t ring_attach(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
 		     struct hold *hold);
 void ring_flush(struct link *link);
+void ring_flush_appended(struct shm_link *link);
+bool ring_has_room(struct shm_link *link, uint32_t length);
+void ring_wake_peer(struct shm_link *link);
+void ring_rewind_if_idle(struct shm_link *link);

@@ -58,6 +58,14 @@ static void peer_hung_up(struct watch *watch)
 	reactor_post(link->socket.link.reactor, &link->hang_up);
 }
 
+static void ring_init(struct ring *ring, const struct shm_link *link, enum direction direction)
+{
+	ring->at = ring->data = link->memory->ring[direction];
+	ring->stop = ring->at + PUBLISH_BYTES;
+	ring->stamp = link->salt;
+	ring->signals = &link->memory->signals[direction];
+}
+
 static int map_memory(struct shm_link *link, int memfd, enum direction outward)
 {
 	struct shared_memory *memory =
@@ -74,7 +82,8 @@ static int map_memory(struct shm_link *link, int memfd, enum direction outward)
 	} else {
 		link->salt = memory->salt;
 	}
-	rings_init(link, outward);
+	ring_init(&link->out, link, outward);
+	ring_init(&link->in, link, outward == TO_SERVER ? TO_CLIENT : TO_SERVER);
 	link->source = (struct source){ .ops = &shm_source_ops, .fd = link->socket.watch.fd };
 	link->hang_up.run = note_hang_up;
 	link->socket.watch.ready = peer_hung_up;

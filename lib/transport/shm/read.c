@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Polling a link: reading the peer's frames, and noticing room to write or the peer's end. */
+#include <rte_atomic.h>
+
+#include "transport/shm/internal.h"
+
+/* One poll takes so many frames; each BODY_UNIT of a body counts as one more. */
+#define POLL_FRAMES 16
+#define BODY_UNIT   (RING_BYTES / 2 / POLL_FRAMES)
+
+static inline bool has_frame(const struct shm_link *link)
+{
+	const struct record *record = (const struct record *)link->in.at;
+
+	return atomic_load_explicit(&record->stamp, memory_order_acquire) == link->in.stamp;
+}
+
+static OUT_OF_LINE void tell_consumed(struct shm_link *link)
+{
+	struct ring *ring = &link->in;
+
+	if (bytes_to_end(ring) == 0)
+		ring->at = ring->data;
+	ring->stop = ring->at + MIN(PUBLISH_BYTES, bytes_to_end(ring));
+	atomic_store_explicit(&ring->signals->consumed, ring->stamp - link->salt,
+			      memory_order_release);
+	rte_smp_mb();
+	if (atomic_load_explicit(&ring->signals->writer_blocked, memory_order_relaxed) &&
+	    atomic_exchange(&ring->signals->writer_blocked, 0))
+		ring_wake_peer(link);
+}
+
+static inline void consume(struct shm_link *link, uint32_t length)
+{
+	ring_advance(&link->in, length);
+	if (unlikely(link->in.at >= link->in.stop))
+		tell_consumed(link);
+}
+
+/* A frame costs no doorbell, so what answers it does not wait for the end of the turn. */
+static ALWAYS_INLINE void deliver(struct shm_link *link, const struct frame *frame, uint32_t length)
+{
+	if (likely(link_deliver(&link->socket.link, frame)))
+		ring_flush_appended(link);
+	else
+		link_pump_early(&link->socket.link);
+	consume(link, length);
+}
+
+static inline void take_short_frame(struct shm_link *link, uint32_t head_len)
+{
+	_Alignas(16) uint8_t head[SHORT_HEAD];
+
+	memcpy(head, link->in.at + sizeof(struct record), sizeof(head));
+	deliver(link, &(struct frame){ .head = head, .head_len = head_len }, LINE_PAIR);
+}
+
+/* Returns what its body counts against the budget. */
+static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len, uint32_t body_len)
+{
+	_Alignas(16) uint8_t head[PACK_MAX];
+	struct frame frame = { .head = head, .head_len = head_len, .body_len = body_len };
+
+	if (unlikely(head_len == RECORD_WRAP)) {
+		consume(link, bytes_to_end(&link->in));
+		return 0;
+	}
+	if (unlikely(head_len > PACK_MAX || body_len > CHUNK_MAX ||
+		     record_len(head_len, body_len) > bytes_to_end(&link->in))) {
+		link_fail(&link->socket.link, -EPROTO, "the peer wrote a malformed frame");
+		return 0;
+	}
+	memcpy(head, link->in.at + sizeof(struct record), head_len);
+	if (body_len > 0)
+		frame.body = link->in.at + body_offset(head_len);
+	deliver(link, &frame, record_len(head_len, body_len));
+	return (int)(body_len / BODY_UNIT);
+}
+
+static OUT_OF_LINE bool attend(struct shm_link *link)
+{
+	struct link *base = &link->socket.link;
+
+	if (link->hung_up && !has_frame(link) && base->state == LINK_OPEN) {
+		link_fail(base, -ECONNRESET, "the peer closed the link, or its process ended");
+		return true;
+	}
+	if (link->blocked_on == 0 || !ring_has_room(link, link->blocked_on))
+		return false;
+	link->blocked_on = 0;
+	link_schedule(base);
+	return true;
+}
+
+static OUT_OF_LINE bool disarm_and_attend(struct shm_link *link)
+{
+	if (link->armed)
+		atomic_store_explicit(&link->in.signals->reader_asleep, 0, memory_order_relaxed);
+	link->armed = false;
+	return attend(link);
+}
+
+static inline bool tend(struct shm_link *link)
+{
+	return unlikely(link->blocked_on > 0 || link->armed || link->hung_up) &&
+	       disarm_and_attend(link);
+}
+
+/* There is at least one. */
+static OUT_OF_LINE bool take_frames(struct shm_link *link)
+{
+	int budget = POLL_FRAMES;
+
+	while (likely(link->socket.link.state == LINK_OPEN)) {
+		const struct record *record = (const struct record *)link->in.at;
+		uint64_t lengths = atomic_load_explicit(&record->lengths, memory_order_relaxed);
+
+		if (likely(lengths <= SHORT_HEAD))
+			take_short_frame(link, (uint32_t)lengths);
+		else
+			budget -= take_long_frame(link, (uint32_t)lengths, lengths >> 32);
+		if (!has_frame(link) || --budget <= 0)
+			break;
+	}
+	tend(link);
+	return true;
+}
+
+static bool poll_ring(struct source *source)
+{
+	struct shm_link *link = container_of(source, struct shm_link, source);
+
+	/* So that a frame's second line comes beside its first, and not after it. */
+	__builtin_prefetch(link->in.at + CACHE_LINE);
+	return has_frame(link) ? take_frames(link) : tend(link);
+}
+
+static bool arm(struct source *source)
+{
+	struct shm_link *link = container_of(source, struct shm_link, source);
+	uint8_t rings[64];
+
+	if (source->signalled && recv(source->fd, rings, sizeof(rings), 0) == 0)
+		link->hung_up = true;
+	source->signalled = false;
+	ring_rewind_if_idle(link);
+	link->armed = true;
+	atomic_store_explicit(&link->in.signals->reader_asleep, 1, memory_order_relaxed);
+	if (link->blocked_on > 0)
+		atomic_store_explicit(&link->out.signals->writer_blocked, 1, memory_order_relaxed);
+	rte_smp_mb();
+	return !has_frame(link) && !attend(link);
+}
+
+const struct source_ops shm_source_ops = { .poll = poll_ring, .arm = arm };

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Writing frames into the ring that the peer reads. */
+#include <rte_atomic.h>
+
+#include "transport/shm/internal.h"
+
+#define IDLE_NS (200 * GYRE_MSEC)
+
+static OUT_OF_LINE void ring_bell(struct shm_link *link)
+{
+	if (atomic_exchange(&link->out.signals->reader_asleep, 0))
+		send(link->source.fd, "", 1, MSG_NOSIGNAL);
+}
+
+/* After a store that the peer must act on. With the reader's barrier, one side sees the other. */
+ALWAYS_INLINE void ring_wake_peer(struct shm_link *link)
+{
+	rte_smp_mb();
+	if (unlikely(atomic_load_explicit(&link->out.signals->reader_asleep, memory_order_relaxed)))
+		ring_bell(link);
+}
+
+static inline void publish(struct ring *ring, uint64_t lengths, uint32_t length)
+{
+	struct record *record = (struct record *)ring->at;
+	uint64_t stamp = ring->stamp;
+
+	ring_advance(ring, length);
+	atomic_store_explicit(&record->lengths, lengths, memory_order_relaxed);
+	atomic_store_explicit(&record->stamp, stamp, memory_order_release);
+}
+
+/*
+ * The first line goes last and at one go: the reader keeps pulling at it, and each time that it won
+ * it back would cost another trip between the cores.
+ */
+static inline void write_head(struct shm_link *link, size_t head_len)
+{
+	uint8_t *head = link->out.at + sizeof(struct record);
+
+	if (head_len > SHORT_HEAD)
+		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, head_len - FIRST_LINE);
+	else if (likely(head_len > FIRST_LINE))
+		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, CACHE_LINE);
+	atomic_signal_fence(memory_order_seq_cst);
+	memcpy(head, link->head, FIRST_LINE);
+}
+
+/* The body, if there is one, is in place. */
+static void close_frame(struct shm_link *link, uint32_t body_len)
+{
+	struct link *base = &link->socket.link;
+	uint32_t head_len = base->tx ? (uint32_t)(base->tx - link->head) : 0;
+
+	base->tx = base->tx_end = NULL;
+	if (head_len == 0)
+		return;
+	write_head(link, head_len);
+	publish(&link->out, head_len | (uint64_t)body_len << 32, record_len(head_len, body_len));
+	link->unannounced = true;
+}
+
+/* A `consumed` that is nonsense can only stall the peer's own link, or garble what it reads. */
+static OUT_OF_LINE bool find_room(struct shm_link *link, uint32_t length)
+{
+	struct ring *ring = &link->out;
+	uint64_t consumed = atomic_load_explicit(&ring->signals->consumed, memory_order_acquire);
+	uint32_t room = RING_BYTES - (uint32_t)MIN(ring->stamp - link->salt - consumed, RING_BYTES);
+	uint32_t tail = bytes_to_end(ring);
+
+	if (room < length + (length > tail ? tail : 0))
+		return false;
+	if (length > tail) {
+		if (tail > 0)
+			publish(ring, RECORD_WRAP, tail);
+		ring->at = ring->data;
+		room -= tail;
+	}
+	ring->stop = ring->at + MIN(room, bytes_to_end(ring));
+	return true;
+}
+
+ALWAYS_INLINE bool ring_has_room(struct shm_link *link, uint32_t length)
+{
+	return likely(link->out.stop - link->out.at >= length) || find_room(link, length);
+}
+
+static inline void open_frame(struct shm_link *link, uint32_t head_len)
+{
+	link->socket.link.tx = link->head;
+	link->socket.link.tx_end = link->head + head_len;
+}
+
+bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
+{
+	struct shm_link *link = shm_link_of(base);
+
+	close_frame(link, 0);
+	if (body_len == 0)
+		head_len = MAX(head_len, PACK_BYTES);
+
+	uint32_t length = record_len(head_len, MIN(body_len, CHUNK_MAX));
+
+	if (unlikely(!ring_has_room(link, length))) {
+		link->blocked_on = length;
+		source_heat(base->reactor, &link->source);
+		return false;
+	}
+	open_frame(link, head_len);
+	return true;
+}
+
+uint32_t ring_attach(struct link *base, struct vector *vector, uint32_t at, uint32_t length,
+		     struct hold *hold)
+{
+	struct shm_link *link = shm_link_of(base);
+	uint32_t head_len = (uint32_t)(base->tx - link->head);
+
+	length = MIN(length, CHUNK_MAX);
+	vector_read(vector, at, link->out.at + body_offset(head_len), length);
+	close_frame(link, length);
+	if (length == CHUNK_MAX)
+		ring_wake_peer(link); /* it can copy this one out while we copy the next one in */
+	return length;
+}
+
+/* While the peer is busy with these frames the next is opened, to be ready when it answers. */
+OUT_OF_LINE void ring_flush(struct link *base)
+{
+	struct shm_link *link = shm_link_of(base);
+
+	close_frame(link, 0);
+	if (link->unannounced)
+		ring_wake_peer(link);
+	link->unannounced = false;
+	if (likely(link->blocked_on == 0 && ring_has_room(link, record_len(PACK_BYTES, 0))))
+		open_frame(link, PACK_BYTES);
+}
+
+/* The same, for a frame that was opened so. If it fits a pair of lines, it never really closes. */
+ALWAYS_INLINE void ring_flush_appended(struct shm_link *link)
+{
+	struct link *base = &link->socket.link;
+	size_t head_len = (uintptr_t)base->tx - (uintptr_t)link->head;
+
+	if (unlikely(head_len - 1 >= SHORT_HEAD ||
+		     link->out.stop - link->out.at < LINE_PAIR + record_len(PACK_BYTES, 0))) {
+		ring_flush(base);
+		return;
+	}
+	write_head(link, head_len);
+	publish(&link->out, head_len, LINE_PAIR);
+	base->tx = link->head;
+	ring_wake_peer(link);
+}
+
+/* Heartbeats alone would in time go all round the ring, and make each of its pages resident. */
+void ring_rewind_if_idle(struct shm_link *link)
+{
+	struct link *base = &link->socket.link;
+	struct ring *ring = &link->out;
+	uint32_t tail = bytes_to_end(ring);
+	bool idle = link->armed_at != 0 && base->reactor->now >= link->armed_at + IDLE_NS;
+
+	link->armed_at = base->reactor->now;
+	if (likely(!idle) || base->state != LINK_OPEN || base->task.queued || tail == 0 ||
+	    RING_BYTES - tail < PAGE_BYTES || !ring_has_room(link, tail))
+		return;
+	publish(ring, RECORD_WRAP, tail);
+	ring->at = ring->stop = ring->data;
+	link->unannounced = true;
+	ring_flush(base);
+}
