@@ -171,8 +171,9 @@ static inline bool wire_is_short(const struct frame *frame, enum message_type ty
 }
 
 /* A short message, taken apart. */
-static inline struct message wire_short_message(const struct wire_header *header)
+static inline struct message wire_short_message(const struct frame *frame, size_t offset)
 {
+	const struct wire_header *header = (const void *)(frame->head + offset);
 	const uint8_t *args = (const uint8_t *)(header + 1);
 
 	return (struct message){ header, NULL, args, args + align8(header->args_len) };

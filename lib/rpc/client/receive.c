@@ -70,12 +70,11 @@ static void take_reply(struct gyre_channel *channel, struct slot *slot,
 }
 
 /* The usual reply is short, and all that its call waits for. For any other this does nothing. */
-static ALWAYS_INLINE bool take_usual_reply(struct gyre_channel *channel,
-					   const struct wire_header *header)
+static ALWAYS_INLINE bool take_usual_reply(struct gyre_channel *channel, struct message message)
 {
+	const struct wire_header *header = message.header;
 	struct slot *slot = slot_of(channel, header);
 	struct call *call = likely(slot) ? slot->call : NULL;
-	struct message message = wire_short_message(header);
 
 	if (unlikely(!call || call->state != CALL_SENT || call->hold.count > 0 ||
 		     (header->flags & WIRE_URGENT) || !channel->plain_link ||
@@ -232,7 +231,7 @@ static OUT_OF_LINE void take_messages(struct gyre_channel *channel, const struct
 		size_t length = wire_peek_short(frame, offset, MSG_REPLY);
 
 		if (likely(length > 0 &&
-			   take_usual_reply(channel, (const void *)(frame->head + offset))))
+			   take_usual_reply(channel, wire_short_message(frame, offset))))
 			offset += length;
 		else
 			offset = take_message(channel, frame, (uint32_t)offset);
@@ -245,7 +244,7 @@ void client_receive(struct link *link, const struct frame *frame)
 
 	channel->heard = true;
 	if (unlikely(channel->silent || !wire_is_short(frame, MSG_REPLY) ||
-		     !take_usual_reply(channel, (const void *)frame->head)))
+		     !take_usual_reply(channel, wire_short_message(frame, 0))))
 		take_messages(channel, frame);
 	/* The slots that the callbacks have not used again go to other calls, or are acknowledged.
 	 */

@@ -138,34 +138,6 @@ static inline void start_call(struct gyre_session *session, struct server_slot *
 	request_start(request, method, message);
 }
 
-static inline void take_request(struct gyre_session *session, struct link *link,
-				const struct message *message, const struct frame *frame)
-{
-	const struct wire_header *header = message->header;
-	bool bulk = MAX(header->payload_len, header->reply_max) > link->eager_bytes;
-
-	if (unlikely(!wire_payload_in_place(header, frame, link->eager_bytes) ||
-		     bulk != (message->extension != NULL))) {
-		wire_violation(link, "a request's payload is not where its size puts it");
-		return;
-	}
-
-	struct server_slot *slot = claim_slot(session, link, header);
-
-	if (unlikely(!slot))
-		return;
-	/* The duplicate check: only a call that has not started, or may run again, gets past it. */
-	if (likely(slot->state == SLOT_OPEN) ||
-	    (slot->request && slot->request->state == REQUEST_INVITED)) {
-		start_call(session, slot, message);
-	} else if (slot->request) {
-		request_resume(slot->request, message);
-	} else if (slot->state == SLOT_DONE) {
-		session->shard->counters.duplicates++;
-		slot_fail(slot, slot->error ? slot->error : -ECONNRESET);
-	}
-}
-
 /* Whether a new call on the slot acknowledges a reply that nothing else holds on to. */
 static inline bool succeeds(const struct server_slot *slot, const struct wire_header *header)
 {
@@ -176,11 +148,12 @@ static inline bool succeeds(const struct server_slot *slot, const struct wire_he
 }
 
 /*
- * The usual call is short, and needs the very room that its predecessor is about to give back, so
+ * The usual call is eager, and needs the very room that its predecessor is about to give back, so
  * it takes that request over. If anything else is the case this does nothing, and returns false.
  */
-static ALWAYS_INLINE bool take_over(struct gyre_session *session, const struct wire_header *header)
+static ALWAYS_INLINE bool take_over(struct gyre_session *session, struct message message)
 {
+	const struct wire_header *header = message.header;
 	uint32_t bytes = MAX(header->payload_len, header->reply_max);
 
 	if (unlikely(header->slot >= session->terms.slots || bytes >= session->usual_below))
@@ -209,8 +182,38 @@ static ALWAYS_INLINE bool take_over(struct gyre_session *session, const struct w
 	slot->sequence = header->sequence;
 	set_expiry(session, slot, header);
 	request->deadline = slot->expires - waited;
-	request_start_again(session->shard, request, method, header);
+	request_start_again(session->shard, request, method, &message);
 	return true;
+}
+
+static inline void take_request(struct gyre_session *session, struct link *link,
+				const struct message *message, const struct frame *frame)
+{
+	const struct wire_header *header = message->header;
+	bool bulk = MAX(header->payload_len, header->reply_max) > link->eager_bytes;
+
+	if (unlikely(!wire_payload_in_place(header, frame, link->eager_bytes) ||
+		     bulk != (message->extension != NULL))) {
+		wire_violation(link, "a request's payload is not where its size puts it");
+		return;
+	}
+	if (frame->body_len > 0 && take_over(session, *message))
+		return;
+
+	struct server_slot *slot = claim_slot(session, link, header);
+
+	if (unlikely(!slot))
+		return;
+	/* The duplicate check: only a call that has not started, or may run again, gets past it. */
+	if (likely(slot->state == SLOT_OPEN) ||
+	    (slot->request && slot->request->state == REQUEST_INVITED)) {
+		start_call(session, slot, message);
+	} else if (slot->request) {
+		request_resume(slot->request, message);
+	} else if (slot->state == SLOT_DONE) {
+		session->shard->counters.duplicates++;
+		slot_fail(slot, slot->error ? slot->error : -ECONNRESET);
+	}
 }
 
 static void take_cancel(struct gyre_session *session, struct link *link,
@@ -339,7 +342,7 @@ static OUT_OF_LINE void take_messages(struct gyre_session *session, const struct
 	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
 		size_t length = wire_peek_short(frame, offset, MSG_REQUEST);
 
-		if (likely(length > 0 && take_over(session, (const void *)(frame->head + offset))))
+		if (likely(length > 0 && take_over(session, wire_short_message(frame, offset))))
 			offset += length;
 		else
 			offset = take_message(session, frame, (uint32_t)offset);
@@ -352,6 +355,6 @@ void server_receive(struct link *link, const struct frame *frame)
 
 	session->heard = true;
 	if (unlikely(!wire_is_short(frame, MSG_REQUEST) ||
-		     !take_over(session, (const void *)frame->head)))
+		     !take_over(session, wire_short_message(frame, 0))))
 		take_messages(session, frame);
 }

@@ -119,18 +119,20 @@ static ALWAYS_INLINE void describe(struct gyre_request *request, const struct me
 	copy_bytes(request->args, message->args, header->args_len);
 }
 
-/* A request whose reply was kept becomes that of its slot's next call, which is short. */
+/* A request whose reply was kept becomes that of its slot's next call, which is eager. */
 ALWAYS_INLINE void request_start_again(struct shard *shard, struct gyre_request *request,
-				       const struct method *method,
-				       const struct wire_header *header)
+				       const struct method *method, const struct message *message)
 {
-	struct message message = wire_short_message(header);
+	uint32_t length = message->header->payload_len;
 
 	shard->counters.kept--;
 	request->is = (typeof(request->is)){ .known = true };
 	request->on_cancel = NULL;
-	describe(request, method, &message);
-	move_bytes(request->room.only.iov_base, message.payload, request->payload_len);
+	describe(request, method, message);
+	if (length < BODY_MIN)
+		move_bytes(request->room.only.iov_base, message->payload, length);
+	else
+		take_eager_payload(request, message->payload);
 	call_handler(shard, request);
 }
 

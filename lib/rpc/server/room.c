@@ -198,7 +198,7 @@ struct gyre_request *room_admit(struct server_slot *slot)
 	return NULL;
 }
 
-/* Lets a short call have the room of another of its class, if it would be given just the same. */
+/* Lets an eager call have the room of another of its class, if it would be given just the same. */
 ALWAYS_INLINE bool room_renew(const struct shard *shard, struct room *room, uint32_t bytes)
 {
 	if (bytes < BODY_MIN ? room->need.tier != TIER_INLINE

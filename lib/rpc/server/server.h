@@ -373,7 +373,7 @@ uint64_t request_time_waited(struct gyre_session *session, uint32_t sent_at);
 void request_start(struct gyre_request *request, const struct method *method,
 		   const struct message *message);
 void request_start_again(struct shard *shard, struct gyre_request *request,
-			 const struct method *method, const struct wire_header *header);
+			 const struct method *method, const struct message *message);
 void request_resume(struct gyre_request *request, const struct message *message);
 void request_advance(struct gyre_request *request);
 void request_memory_is_back(struct hold *hold);
