@@ -65,6 +65,9 @@ static inline void deliver(struct tcp_link *link)
 		}
 		frame.body = frame.body_len ? frame.head + frame.head_len : NULL;
 		in->start += sizeof(struct lengths) + frame.head_len + align8(frame.body_len);
+		/* The answers to this frame may well be as long, and should fit the open one. */
+		if (base->tx && !frame.body && !link_has_room(base, frame.head_len))
+			output_open(base, 0, 0);
 		base->events->receive(base, &frame);
 	}
 	if (likely(in->start == in->end)) {

@@ -148,6 +148,9 @@ void output_flush(struct link *base)
 		close_frame(link, (struct lengths){ head_length(link), 0 });
 	if (likely(link->out.queued > 0 && !link->source.wants_output))
 		output_write(link);
+	/* Short calls and replies can then be written at once, without waiting for a pump. */
+	if (likely(link->out.queued == 0 && base->state == LINK_OPEN))
+		output_open(base, 0, 0);
 }
 
 void output_abandon(struct link *base)
