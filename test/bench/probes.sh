@@ -220,16 +220,21 @@ fabric_latency() {
 	duet -B -P fi_pingpong -p verbs -e msg -d "$device" -S "$2" -I "$3" && pick "$1" 7 2
 }
 
-# count_instructions CALLS
+# count_instructions ADDRESS CALLS: both ends run on the server's host.
 count_instructions() {
-	timeout $PROBE_LIMIT valgrind --tool=callgrind --fair-sched=yes --toggle-collect='counted_calls*' \
-		--callgrind-out-file="$log.callgrind" "$programs/call-cost" "$1" >"$log" 2>&1 &&
-		awk '$1 == "totals:" { total = $2 } END { print total; exit !total }' "$log.callgrind"
+	on_server timeout $((2 * PROBE_LIMIT)) valgrind -q --tool=callgrind --fair-sched=yes \
+		--toggle-collect='counted_calls*' --compress-strings=no --compress-pos=no \
+		--callgrind-out-file=/dev/stdout "$programs/call-cost" "$@" 2>>"$log" |
+		awk -f "$(dirname "${BASH_SOURCE[0]}")/instructions.awk"
 }
 
-# instructions NAME CALLS: what twice the calls cost more, for each call.
+# instructions NAME ADDRESS CALLS: what twice the calls cost more, for each call. A count does not
+# depend on the load, so the two run side by side; RUN in the address tells them apart.
 instructions() {
-	local once twice
-	once=$(count_instructions "$2") && twice=$(count_instructions $((2 * $2))) &&
-		echo "$round $1 $(((twice - once) / $2))"
+	local job twice status=0
+	: >"$log"
+	count_instructions "${2/RUN/1}" "$3" >"$log.once" &
+	job=$!
+	twice=$(count_instructions "${2/RUN/2}" $((2 * $3))) || status=$?
+	wait "$job" && ((status == 0)) && echo "$round $1 $(((twice - $(<"$log.once")) / $3))"
 }
