@@ -1,3 +1,6 @@
+# Each tool that is built adds its own.
+man_pages = []
+
 subdir('hello')
 subdir('common')
 subdir('perf')
@@ -6,3 +9,11 @@ subdir('top')
 subdir('block')
 subdir('nbdkit')
 subdir('block-spdk')
+
+scdoc = find_program('scdoc', required: false, native: true)
+foreach page : scdoc.found() ? man_pages : []
+  custom_target(input: meson.project_source_root() / 'doc/man' / page + '.1.scd',
+    output: page + '.1',
+    command: scdoc, feed: true, capture: true,
+    install: true, install_dir: get_option('mandir') / 'man1')
+endforeach

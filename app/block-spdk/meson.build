@@ -41,11 +41,4 @@ spdk_program_dep = declare_dependency(link_args: spdk_link_args, link_whole: bde
 gyre_block_spdk = executable('gyre-block-spdk', 'main.c', 'primary.c', 'target.c',
   dependencies: [spdk_program_dep, app_common_dep],
   build_rpath: spdk_rpath, install_rpath: ':'.join([rpath] + spdk_dirs), install: true)
-
-if scdoc.found()
-  custom_target('gyre-block-spdk.1',
-    input: meson.project_source_root() / 'doc/man/gyre-block-spdk.1.scd',
-    output: 'gyre-block-spdk.1',
-    command: scdoc, feed: true, capture: true,
-    install: true, install_dir: get_option('mandir') / 'man1')
-endif
+man_pages += 'gyre-block-spdk'

@@ -11,11 +11,4 @@ gyre_block = executable('gyre-block',
   dependencies: [app_common_dep, uring_dep],
   install_rpath: get_option('prefix') / get_option('libdir'),
   install: true)
-
-if scdoc.found()
-  custom_target('gyre-block.1',
-    input: meson.project_source_root() / 'doc/man/gyre-block.1.scd',
-    output: 'gyre-block.1',
-    command: scdoc, feed: true, capture: true,
-    install: true, install_dir: get_option('mandir') / 'man1')
-endif
+man_pages += 'gyre-block'

@@ -6,12 +6,4 @@ gyre_doctor = executable('gyre-doctor',
     dependency('libibverbs'), dependency('libmnl')],
   install_rpath: get_option('prefix') / get_option('libdir'),
   install: true)
-
-scdoc = find_program('scdoc', required: false, native: true)
-if scdoc.found()
-  custom_target('gyre-doctor.1',
-    input: meson.project_source_root() / 'doc/man/gyre-doctor.1.scd',
-    output: 'gyre-doctor.1',
-    command: scdoc, feed: true, capture: true,
-    install: true, install_dir: get_option('mandir') / 'man1')
-endif
+man_pages += 'gyre-doctor'

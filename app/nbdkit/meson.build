@@ -17,11 +17,4 @@ nbdkit_plugin = shared_module('nbdkit-gyre-plugin', 'client.c', 'plugin.c',
   dependencies: [block_protocol_dep, nbdkit_dep, threads_dep],
   install_rpath: get_option('prefix') / get_option('libdir'),
   install: true, install_dir: plugin_dir)
-
-if scdoc.found()
-  custom_target('nbdkit-gyre-plugin.1',
-    input: meson.project_source_root() / 'doc/man/nbdkit-gyre-plugin.1.scd',
-    output: 'nbdkit-gyre-plugin.1',
-    command: scdoc, feed: true, capture: true,
-    install: true, install_dir: get_option('mandir') / 'man1')
-endif
+man_pages += 'nbdkit-gyre-plugin'

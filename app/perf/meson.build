@@ -14,12 +14,4 @@ gyre_perf = executable('gyre-perf',
   dependencies: [app_common_dep, perf_parts_dep, dependency('jansson')],
   install_rpath: get_option('prefix') / get_option('libdir'),
   install: true)
-
-scdoc = find_program('scdoc', required: false, native: true)
-if scdoc.found()
-  custom_target('gyre-perf.1',
-    input: meson.project_source_root() / 'doc/man/gyre-perf.1.scd',
-    output: 'gyre-perf.1',
-    command: scdoc, feed: true, capture: true,
-    install: true, install_dir: get_option('mandir') / 'man1')
-endif
+man_pages += 'gyre-perf'

@@ -11,12 +11,4 @@ gyre_top = executable('gyre-top',
     dependency('jansson'), http_dep, curses_dep],
   install_rpath: get_option('prefix') / get_option('libdir'),
   install: true)
-
-scdoc = find_program('scdoc', required: false, native: true)
-if scdoc.found()
-  custom_target('gyre-top.1',
-    input: meson.project_source_root() / 'doc/man/gyre-top.1.scd',
-    output: 'gyre-top.1',
-    command: scdoc, feed: true, capture: true,
-    install: true, install_dir: get_option('mandir') / 'man1')
-endif
+man_pages += 'gyre-top'

@@ -22,15 +22,18 @@ static OUT_OF_LINE bool run_tasks(struct gyre_reactor *reactor)
 	return true;
 }
 
-static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning)
+static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool hosted)
 {
 	bool worked = false;
 
 	reactor->now = reactor->began = clock_now();
 	reactor->in_turn = true;
 
+	/* What a host has queued between turns leaves first, so the peer works while we read. */
+	if (hosted && !TAILQ_EMPTY(&reactor->tasks))
+		worked = run_tasks(reactor);
 	if (unlikely(reactor_has_mail(reactor))) {
-		worked = mail_run(reactor);
+		worked |= mail_run(reactor);
 		reactor->now = clock_now();
 	}
 	if (sources_poll(reactor, spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
@@ -83,7 +86,7 @@ int gyre_reactor_poll(struct gyre_reactor *reactor)
 	if (unlikely(reactor->sleep.asleep))
 		sleep_end(reactor, 0);
 
-	bool worked = turn(reactor, false);
+	bool worked = turn(reactor, false, true);
 
 	if (!(wants_sleep(reactor, worked) && sleep_begin(reactor)) &&
 	    unlikely(!reactor->sleep.bell_rang))
@@ -97,9 +100,10 @@ static void *reactor_main(void *arg)
 
 	reactor->owner = reactor_caller(reactor);
 	for (;;) {
-		bool worked =
-			turn(reactor, atomic_load_explicit(&reactor->mode, memory_order_relaxed) !=
-					      GYRE_MODE_EVENT);
+		bool worked = turn(reactor,
+				   atomic_load_explicit(&reactor->mode, memory_order_relaxed) !=
+					   GYRE_MODE_EVENT,
+				   false);
 
 		if (unlikely(reactor->stopping))
 			break;
