@@ -30,7 +30,7 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 	reactor->in_turn = true;
 
 	/* What a host has queued between turns leaves first, so the peer works while we read. */
-	if (hosted && !TAILQ_EMPTY(&reactor->tasks))
+	if (hosted && unlikely(!TAILQ_EMPTY(&reactor->tasks)))
 		worked = run_tasks(reactor);
 	if (unlikely(reactor_has_mail(reactor))) {
 		worked |= mail_run(reactor);

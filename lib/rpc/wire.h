@@ -179,6 +179,23 @@ static inline struct message wire_short_message(const struct frame *frame, size_
 	return (struct message){ header, NULL, args, args + align8(header->args_len) };
 }
 
+/* Reads a frame that is a request or a reply with an eager body. False leaves it to wire_read(). */
+static inline bool wire_read_eager(const struct link *link, const struct frame *frame,
+				   enum message_type type, struct message *message)
+{
+	const struct wire_header *header = (const void *)frame->head;
+
+	if (unlikely(frame->head_len < sizeof(*header) || header->type != type ||
+		     (header->flags & (WIRE_INLINE | WIRE_EXTENDED)) ||
+		     header->args_len > GYRE_ARGS_MAX ||
+		     frame->head_len != wire_short_len(header->args_len, 0) ||
+		     header->payload_len != frame->body_len || frame->body_len < BODY_MIN ||
+		     frame->body_len > link->eager_bytes || !frame->body))
+		return false;
+	*message = (struct message){ header, NULL, header + 1, frame->body };
+	return true;
+}
+
 /* Whether a request or a reply has its payload where one of its size belongs. */
 static inline bool wire_payload_in_place(const struct wire_header *header,
 					 const struct frame *frame, uint32_t eager_bytes)
@@ -232,6 +249,27 @@ static inline void wire_finish(struct link *link, uint8_t *at, const void *args,
 				     payload->length < BODY_MIN ? payload->length : 0);
 	if (wire_body_len(payload->length, link->eager_bytes) > 0)
 		link->transport->attach(link, payload, 0, payload->length, hold);
+}
+
+/* Whether a message with this payload as its body is worth offering to wire_send_at_once(). */
+static inline bool wire_may_send_at_once(const struct link *link, uint32_t args_len,
+					 const struct vector *payload)
+{
+	return link->flush_follows && link->transport->send_at_once &&
+	       link_has_room(link, wire_short_len(args_len, 0)) &&
+	       wire_body_len(payload->length, link->eager_bytes) > 0 &&
+	       payload->iov->iov_len >= payload->length;
+}
+
+/* Its header has been written at `tx`. False if it has to wait for the pump after all. */
+static inline bool wire_send_at_once(struct link *link, const void *args, uint32_t args_len,
+				     const struct vector *payload, struct hold *hold)
+{
+	struct iovec body = { payload->iov->iov_base, payload->length };
+
+	wire_write_inline(link->tx + sizeof(struct wire_header), args, args_len, NULL, 0);
+	return link->transport->send_at_once(link, (uint32_t)wire_short_len(args_len, 0), body,
+					     hold);
 }
 
 /* Sends a message that is all header. False if the link is full. */

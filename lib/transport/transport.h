@@ -138,6 +138,12 @@ struct transport {
 	/* Sends what has been written. Unless the link is full, it may open an empty frame. */
 	void (*flush)(struct link *link);
 	/*
+	 * Optional, inside link_deliver(): sends a frame of the `head_len` bytes written at `tx`,
+	 * and an eager body, which it holds. False if it cannot, and has done nothing.
+	 */
+	bool (*send_at_once)(struct link *link, uint32_t head_len, struct iovec body,
+			     struct hold *hold);
+	/*
 	 * Optional, inside receive(): takes a small buffer, and gives in return the one that holds
 	 * the frame, whose body starts it.
 	 */
@@ -234,7 +240,7 @@ void link_schedule_next_turn(struct link *link);
 void link_pump_early(struct link *link);
 
 /*
- * For a transport: hands a frame to the owner, who may append to the open frame in answer. True if
+ * For a transport that need not wait for the end of the turn: hands a frame to the owner. True if
  * the link is not scheduled, in which case the transport must flush or schedule it.
  */
 static inline bool link_deliver(struct link *link, const struct frame *frame)

@@ -184,7 +184,8 @@ static void reclaim(struct link *base)
 		.scheme = (name), .link_size = sizeof(struct sim_link), .listen = start_listening, \
 		.unlisten = stop_listening, .connect = start_connecting, .start = start,           \
 		.open = send_open, .attach = send_attach, .flush = send_flush,                     \
-		.exchange = (exchange_fn), .stop = stop, .destroy = destroy, .reclaim = reclaim,   \
+		.send_at_once = send_at_once, .exchange = (exchange_fn), .stop = stop,             \
+		.destroy = destroy, .reclaim = reclaim,                                            \
 	}
 
 static const struct transport transports[FABRICS] = {

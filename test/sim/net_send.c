@@ -122,6 +122,19 @@ uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint
 	return taken;
 }
 
+bool send_at_once(struct link *base, uint32_t head_len, struct iovec body, struct hold *hold)
+{
+	struct vector vector = vector_of(&body, (uint32_t)body.iov_len);
+
+	check(base->flush_follows && body.iov_len <= base->eager_bytes, "the transport's contract",
+	      "a body of %zu bytes cannot be sent at once", body.iov_len);
+	if (base->tx != sim_link_of(base)->head || one_in(4))
+		return false;
+	base->tx += head_len;
+	send_attach(base, &vector, 0, vector.length, hold);
+	return true;
+}
+
 /* When the link's next operation can take effect. */
 static uint64_t effect_due(const struct sim_link *link)
 {

@@ -266,6 +266,7 @@ struct call *call_new(struct gyre_channel *channel, uint64_t timeout_ns);
 
 /* send.c, receive.c */
 bool call_send_at_once(struct gyre_channel *channel, struct call *call);
+void call_send_or_queue(struct gyre_channel *channel, struct call *call);
 void client_pump(struct link *link);
 void client_receive(struct link *link, const struct frame *frame);
 struct vector *client_place(struct link *link, const struct frame *frame, uint32_t *at);

@@ -69,7 +69,7 @@ static void take_reply(struct gyre_channel *channel, struct slot *slot,
 		call_take_reply(call, message);
 }
 
-/* The usual reply is short, and all that its call waits for. For any other this does nothing. */
+/* The usual reply is eager, and all that its call waits for. For any other this does nothing. */
 static ALWAYS_INLINE bool take_usual_reply(struct gyre_channel *channel, struct message message)
 {
 	const struct wire_header *header = message.header;
@@ -224,9 +224,13 @@ static OUT_OF_LINE uint32_t take_message(struct gyre_channel *channel, const str
 static OUT_OF_LINE void take_messages(struct gyre_channel *channel, const struct frame *frame)
 {
 	const struct link *link = channel->link;
+	struct message eager;
 
 	if (unlikely(channel->silent))
 		client_heard_again(channel);
+	else if (wire_read_eager(link, frame, MSG_REPLY, &eager) &&
+		 take_usual_reply(channel, eager))
+		return;
 	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
 		size_t length = wire_peek_short(frame, offset, MSG_REPLY);
 

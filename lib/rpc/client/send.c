@@ -141,6 +141,15 @@ static inline void note_sent(struct call *call)
 	call->state = CALL_SENT;
 }
 
+/* The pump does not see a request that leaves at once, and would go on waiting for one. */
+static inline void hasten_acks(struct gyre_channel *channel, struct link *link)
+{
+	if (unlikely(channel->acks_owed > 0)) {
+		channel->acks_due = true;
+		link_schedule(link);
+	}
+}
+
 /* A new call that is short, and has no other ahead of it, goes straight into the open frame. */
 ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *call)
 {
@@ -158,14 +167,31 @@ ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *
 	take_slot(channel, call);
 	write_header(header, channel, call, WIRE_INLINE, call->started);
 	note_sent(call);
-	if (unlikely(channel->acks_owed > 0)) {
-		channel->acks_due = true; /* they ride along */
-		link_schedule(link);
-	}
+	hasten_acks(channel, link);
 	link_append(link, length);
 	wire_write_inline((uint8_t *)(header + 1), call->args, call->args_len, &call->payload,
 			  payload_len);
 	return true;
+}
+
+/* Any other new call. One with an eager body may leave at once, in answer to a lone frame. */
+OUT_OF_LINE void call_send_or_queue(struct gyre_channel *channel, struct call *call)
+{
+	struct link *link = channel->plain_link;
+
+	if (link && wire_may_send_at_once(link, call->args_len, &call->payload) &&
+	    call->reply.length <= link->eager_bytes && channel->free_count > 0 &&
+	    TAILQ_EMPTY(&channel->fresh) && TAILQ_EMPTY(&channel->uploads)) {
+		take_slot(channel, call);
+		write_header((struct wire_header *)link->tx, channel, call, 0, call->started);
+		if (wire_send_at_once(link, call->args, call->args_len, &call->payload,
+				      &call->hold)) {
+			note_sent(call);
+			hasten_acks(channel, link);
+			return;
+		}
+	}
+	call_requeue(call);
 }
 
 static inline enum sent send_request(struct gyre_channel *channel, struct link *link,

@@ -81,13 +81,6 @@ ALWAYS_INLINE struct call *call_new(struct gyre_channel *channel, uint64_t timeo
 	return call;
 }
 
-static OUT_OF_LINE void wait_for_pump(struct call *call)
-{
-	call->state = CALL_QUEUED;
-	call_enqueue(call, &call->channel->fresh);
-	channel_schedule(call->channel);
-}
-
 int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, gyre_result_fn fn,
 		    void *arg, gyre_call_id *id)
 {
@@ -124,6 +117,6 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	vector_init(&call->payload, what->payload, (uint32_t)payload_len);
 	vector_init(&call->reply, what->reply, (uint32_t)reply_len);
 	if (unlikely(!call_send_at_once(channel, call)))
-		wait_for_pump(call);
+		call_send_or_queue(channel, call);
 	return 0;
 }

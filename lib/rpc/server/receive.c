@@ -197,8 +197,6 @@ static inline void take_request(struct gyre_session *session, struct link *link,
 		wire_violation(link, "a request's payload is not where its size puts it");
 		return;
 	}
-	if (frame->body_len > 0 && take_over(session, *message))
-		return;
 
 	struct server_slot *slot = claim_slot(session, link, header);
 
@@ -338,7 +336,10 @@ static OUT_OF_LINE uint32_t take_message(struct gyre_session *session, const str
 static OUT_OF_LINE void take_messages(struct gyre_session *session, const struct frame *frame)
 {
 	const struct link *link = session->link;
+	struct message eager;
 
+	if (wire_read_eager(link, frame, MSG_REQUEST, &eager) && take_over(session, eager))
+		return;
 	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
 		size_t length = wire_peek_short(frame, offset, MSG_REQUEST);
 

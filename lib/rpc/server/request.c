@@ -330,7 +330,7 @@ void request_end(struct gyre_request *request, int error)
 		request_free(request);
 }
 
-/* Has the pump send the reply, or ends the request with `error`. */
+/* Sees to any but a short reply, or ends the request with `error`. */
 static OUT_OF_LINE void queue_answer(struct gyre_request *request, int error)
 {
 	if (unlikely(error)) {
@@ -342,7 +342,8 @@ static OUT_OF_LINE void queue_answer(struct gyre_request *request, int error)
 	if (unlikely(request->session->terms.features & FEATURE_CHECKSUM))
 		request->checksum =
 			wire_checksum(request->args, request->args_len, request->vector);
-	request_begin_transfer(request);
+	if (!reply_send_with_body(request))
+		request_begin_transfer(request);
 }
 
 /* The handler has replied, or failed to with `error`. */

@@ -101,6 +101,23 @@ ALWAYS_INLINE bool reply_send_at_once(struct gyre_request *request)
 	return true;
 }
 
+/* One with an eager body may leave at once too, in answer to a lone frame. */
+ALWAYS_INLINE bool reply_send_with_body(struct gyre_request *request)
+{
+	struct gyre_session *session = request->session;
+	struct link *link = session->link;
+
+	if (!link || !wire_may_send_at_once(link, request->args_len, &request->vector) ||
+	    request->done || !request->is.known || !TAILQ_EMPTY(&session->transfers))
+		return false;
+	write_header((struct wire_header *)link->tx, request, request->checksum);
+	if (!wire_send_at_once(link, request->args, request->args_len, &request->vector,
+			       &request->hold))
+		return false;
+	request_reply_sent(request);
+	return true;
+}
+
 static bool send_reply(struct link *link, struct gyre_request *request)
 {
 	uint32_t length = request->vector.length;

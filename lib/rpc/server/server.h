@@ -411,6 +411,7 @@ static inline void request_advance_later(struct gyre_request *request)
 
 /* send.c, receive.c */
 bool reply_send_at_once(struct gyre_request *request);
+bool reply_send_with_body(struct gyre_request *request);
 void server_pump(struct link *link);
 void server_receive(struct link *link, const struct frame *frame);
 struct vector *server_place(struct link *link, const struct frame *frame, uint32_t *at);

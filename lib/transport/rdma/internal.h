@@ -224,6 +224,14 @@ static inline struct control *rdma_control(const struct rdma_link *link)
 	return link->link.reactor->gyre->control;
 }
 
+/* The registration that `piece` starts in, or NULL. It shortens the piece to that one's end. */
+static inline struct ibv_mr *region_of(struct rdma_link *link, struct iovec *piece)
+{
+	struct gyre_reactor *reactor = link->link.reactor;
+
+	return regions_find(&reactor->gyre->regions, reactor->index, &link->device->memory, piece);
+}
+
 /* cm.c */
 int rdma_service_get(struct gyre *gyre, struct rdma_service **result);
 int cm_create_id(struct rdma_service *service, struct cm_owner *owner, struct rdma_cm_id **id);
@@ -262,6 +270,7 @@ uint32_t send_attach(struct link *link, struct vector *vector, uint32_t at, uint
 void send_flush(struct link *link);
 void send_open_ahead(struct rdma_link *link);
 bool send_bare(struct rdma_link *link);
+bool send_at_once(struct link *link, uint32_t head_len, struct iovec body, struct hold *hold);
 void send_completed(struct rdma_link *link);
 void send_abandon(struct rdma_link *link);
 bool send_has_room(struct rdma_link *link, unsigned count);
@@ -271,7 +280,7 @@ struct ibv_send_wr *send_add(struct rdma_link *link, enum ibv_wr_opcode opcode,
 /* receive.c */
 void receive_init(struct rdma_link *link);
 int receive_post(struct rdma_link *link);
-void receive_completed(struct rdma_link *link, uint32_t length);
+void receive_completed(struct rdma_link *link, uint32_t length, bool alone);
 void receive_completed_alone(struct rdma_link *link, uint32_t length);
 struct buffer *receive_exchange(struct link *link, struct buffer *buffer);
 void receive_shrink(struct rdma_link *link);

@@ -225,6 +225,7 @@ const struct transport rdma_transport = {
 	.open = send_open,
 	.attach = send_attach,
 	.flush = send_flush,
+	.send_at_once = send_at_once,
 	.exchange = receive_exchange,
 	.stop = stop,
 	.destroy = destroy,

@@ -57,7 +57,7 @@ static OUT_OF_LINE void take_batch(struct rdma_queue *queue, const struct ibv_wc
 		else if (completion->wr_id & WR_SEND)
 			send_completed(link);
 		else
-			receive_completed(link, completion->byte_len);
+			receive_completed(link, completion->byte_len, false);
 	}
 }
 

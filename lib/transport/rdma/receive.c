@@ -134,12 +134,11 @@ static inline bool credits_are_sound(const struct rdma_link *link, const struct 
 	       link->ungranted < link->posted - link->arrived;
 }
 
-static inline bool deliver(struct rdma_link *link, const struct frame *frame)
+static inline void expect_answer(struct rdma_link *link)
 {
 	link->was_busy = true;
 	if (unlikely(!link->link.tx))
 		send_open_ahead(link);
-	return link_deliver(&link->link, frame);
 }
 
 /* The link's flush posts the receive, and sends the answer and the credits that are due. */
@@ -149,7 +148,8 @@ static OUT_OF_LINE void leave_to_flush(struct rdma_link *link, struct buffer *bu
 	link_schedule(&link->link);
 }
 
-OUT_OF_LINE void receive_completed(struct rdma_link *link, uint32_t length)
+/* A completion that came alone has none to share a doorbell with, so its answer need not wait. */
+OUT_OF_LINE void receive_completed(struct rdma_link *link, uint32_t length, bool alone)
 {
 	struct trailer trailer;
 	struct frame frame;
@@ -165,17 +165,19 @@ OUT_OF_LINE void receive_completed(struct rdma_link *link, uint32_t length)
 	link->link.credits += trailer.grant;
 	if (unlikely(trailer.give_back))
 		link->to_give_back = trailer.give_back;
-	if (likely(frame.head_len > 0))
-		deliver(link, &frame);
+	if (likely(frame.head_len > 0)) {
+		expect_answer(link);
+		if (alone)
+			link_deliver(&link->link, &frame);
+		else
+			link->link.events->receive(&link->link, &frame);
+	}
 	leave_to_flush(link, link->delivering);
 	if (unlikely(trailer.starved) && link->link.state == LINK_OPEN)
 		grow(link);
 }
 
-/*
- * The same for a completion that came alone. It has none to share a doorbell with, so if the frame
- * is all head and asks for nothing, its answer does not wait for the end of the turn.
- */
+/* The same, and quicker if the frame is all head, asks for nothing, and gets a bare answer. */
 ALWAYS_INLINE void receive_completed_alone(struct rdma_link *link, uint32_t length)
 {
 	struct buffer *buffer = link->receives[link->arrived % RECEIVE_RING];
@@ -184,12 +186,13 @@ ALWAYS_INLINE void receive_completed_alone(struct rdma_link *link, uint32_t leng
 
 	if (unlikely(length <= sizeof(*trailer) || length % 8 != 0 || trailer->body_len > 0 ||
 		     trailer->give_back || trailer->starved || !credits_are_sound(link, trailer))) {
-		receive_completed(link, length);
+		receive_completed(link, length, true);
 		return;
 	}
 	link->arrived++;
 	link->link.credits += trailer->grant;
-	if (likely(deliver(link, &frame) && send_bare(link)))
+	expect_answer(link);
+	if (likely(link_deliver(&link->link, &frame) && send_bare(link)))
 		repost(link, buffer);
 	else
 		leave_to_flush(link, buffer);

@@ -14,14 +14,6 @@
 
 static_assert(GROW_BY >= SEGMENTS_MAX, "one step is enough for any call");
 
-/* The registration that `piece` starts in, or NULL. It shortens the piece to that one's end. */
-static inline struct ibv_mr *region_of(struct rdma_link *link, struct iovec *piece)
-{
-	struct gyre_reactor *reactor = link->link.reactor;
-
-	return regions_find(&reactor->gyre->regions, reactor->index, &link->device->memory, piece);
-}
-
 /* Describes up to `*length` bytes, as far as they are registered. Returns the entries' count. */
 unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, uint32_t *length,
 		    struct ibv_sge *sge, unsigned max)

@@ -321,6 +321,28 @@ ALWAYS_INLINE bool send_bare(struct rdma_link *link)
 	return true;
 }
 
+/* Sends such a frame, if it was empty, with a body that the device can read as one segment. */
+__attribute__((flatten)) bool send_at_once(struct link *base, uint32_t head_len, struct iovec body,
+					   struct hold *hold)
+{
+	struct rdma_link *link = rdma_link_of(base);
+	size_t length = body.iov_len;
+
+	if (base->tx != link->head || length % 8 != 0 || link->sge_max < 2)
+		return false;
+
+	const struct ibv_mr *mr = region_of(link, &body);
+
+	if (!mr || body.iov_len != length)
+		return false;
+	base->tx += head_len;
+	close_frame(link, link->head, (uint32_t)length,
+		    &(struct ibv_sge){ (uintptr_t)body.iov_base, (uint32_t)length, mr->lkey }, 1,
+		    hold);
+	ring_doorbell(link);
+	return true;
+}
+
 /* Frames go first and receives are posted after, so that posting them delays no reply. */
 void send_flush(struct link *base)
 {
@@ -380,6 +402,8 @@ OUT_OF_LINE void send_completed(struct rdma_link *link)
 	if (link->blocked) {
 		link->blocked = false;
 		link_schedule(&link->link);
+	} else if (link->spare && !link->staging) {
+		send_open_ahead(link);
 	}
 }
 
