@@ -98,6 +98,15 @@ bool disk_open(struct disk *disk, const char *path, bool read_only)
 	       open_direct(disk, flags);
 }
 
+int disk_reopen(const struct disk *disk)
+{
+	int fd = open(disk->path, (disk->read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
+
+	if (fd < 0)
+		complain(disk, "open");
+	return fd;
+}
+
 bool disk_close(struct disk *disk)
 {
 	bool flushed = disk->cached < 0 || disk->read_only || fdatasync(disk->cached) == 0;

@@ -23,6 +23,9 @@ struct disk {
 /* Waits until no other target can write to the file. Close it even if this fails. */
 bool disk_open(struct disk *disk, const char *path, bool read_only);
 
+/* Returns a new descriptor, to which Linux reports lost writes apart from all others, or -1. */
+int disk_reopen(const struct disk *disk);
+
 /* Flushes and closes it. */
 bool disk_close(struct disk *disk);
 

@@ -6,8 +6,9 @@ if not uring_dep.found()
   subdir_done()
 endif
 
+block_disk_sources = files('disk.c', 'ring.c')
 gyre_block = executable('gyre-block',
-  'command.c', 'disk.c', 'main.c', 'mirror.c', 'order.c', 'ring.c', 'serve.c', 'worker.c',
+  'command.c', 'main.c', 'mirror.c', 'order.c', 'serve.c', 'worker.c', block_disk_sources,
   dependencies: [app_common_dep, uring_dep],
   install_rpath: get_option('prefix') / get_option('libdir'),
   install: true)

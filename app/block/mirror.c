@@ -8,16 +8,15 @@
 
 #include "console.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
 
 /* Why the server at a mirror's address will not do, or NULL. See block_hello_check(). */
-static const char *unfitness(const struct gyre_channel_event *event)
+static const char *unfitness(const struct gyre_channel_event *event, struct block_info *info)
 {
-	struct block_info info;
-
 	if (event->state == GYRE_CHANNEL_UP &&
-	    block_info_decode(event->greeting, event->greeting_len, &info) == 0)
+	    block_info_decode(event->greeting, event->greeting_len, info) == 0)
 		return NULL;
 	if (event->state == GYRE_CHANNEL_UP)
 		return "it is not a block target";
@@ -37,11 +36,16 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 		     void *arg)
 {
 	struct mirror *mirror = arg;
-	const char *unfit = unfitness(event);
+	struct block_info info = { 0 };
+	const char *unfit = unfitness(event, &info);
 
 	if (event->state == GYRE_CHANNEL_UP)
 		mirror->stranger = unfit != NULL;
 	snprintf(mirror->trouble, TROUBLE_MAX, "%s", unfit ?: event->error ? event->cause : "");
+	if (event->state == GYRE_CHANNEL_UP && !unfit) {
+		mirror->info = info;
+		mirror->greeted(mirror->arg);
+	}
 	if (mirror->first.over)
 		return;
 	mirror->first.over = true;
@@ -50,11 +54,11 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 }
 
 int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char *address,
-		const struct block_hello *hello, uint32_t copies)
+		const struct block_hello *hello, uint32_t copies, gyre_fn greeted, void *arg)
 {
 	struct gyre_channel_opts opts;
 
-	*mirror = (struct mirror){ .address = address };
+	*mirror = (struct mirror){ .address = address, .greeted = greeted, .arg = arg };
 	waiter_init(&mirror->first.unfit);
 	gyre_channel_opts_init(&opts, sizeof(opts));
 	opts.depth = copies; /* each has one call or one fence, so there is never an -EAGAIN */
@@ -75,6 +79,32 @@ bool mirror_await(struct mirror *mirror)
 		console_say("mirror %s is away, and writes will wait for it: %s", mirror->address,
 			    mirror->first.trouble);
 	return !unfit;
+}
+
+int mirror_check(struct mirror *mirror, const struct command *command)
+{
+	const struct block_info *info = &mirror->info;
+	const struct block_args *args = &command->args;
+	const char *cause = mirror->trouble;
+	char limits[128];
+	int error;
+
+	if (!mirror_is_known(mirror)) {
+		error = -ETIMEDOUT;
+	} else if (!block_offers(info, command->method, args->flags)) {
+		error = -EOPNOTSUPP;
+		cause = info->features & BLOCK_CAN_ZERO ? "it lacks FUA" : "it lacks zero or FUA";
+	} else {
+		error = block_range_check(info, command->method, args->offset, args->length);
+		if (!error)
+			return 0;
+		snprintf(limits, sizeof(limits),
+			 "it takes multiples of %" PRIu32 " bytes, up to %" PRIu64,
+			 info->block_size, block_length_max(info, command->method));
+		cause = limits;
+	}
+	command_log_failure(command, &mirror->quiet_until, "mirror", mirror->address, error, cause);
+	return error;
 }
 
 void mirror_close(struct mirror *mirror)

@@ -19,6 +19,9 @@ struct mirror {
 	bool stranger;                /* the server is no block target, whatever it answers */
 	char trouble[TROUBLE_MAX];    /* why it cannot take copies, or "" */
 	uint64_t quiet_until;         /* for the log */
+	struct block_info info;       /* from its latest greeting; see mirror_is_known() */
+	gyre_fn greeted;
+	void *arg;
 
 	/* How the first attempt to reach it ended. */
 	struct {
@@ -40,15 +43,30 @@ struct copy {
 	struct mirror *mirror;
 };
 
-/* For up to `copies` that are not settled. Returns an error of gyre_channel_open(). */
+/*
+ * For up to `copies` that are not settled. `greeted` runs on the reactor whenever the mirror has
+ * told its limits. Returns an error of gyre_channel_open().
+ */
 int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char *address,
-		const struct block_hello *hello, uint32_t copies);
+		const struct block_hello *hello, uint32_t copies, gyre_fn greeted, void *arg);
 
 /*
  * Blocks until the first attempt is over, and says what is amiss. Returns false if the mirror is
  * there but will not do; one that is away may yet come.
  */
 bool mirror_await(struct mirror *mirror);
+
+/* Whether it has ever told its limits. Reactor only. */
+static inline bool mirror_is_known(const struct mirror *mirror)
+{
+	return mirror->info.magic != 0;
+}
+
+/*
+ * Returns 0 if a change is within its limits. If not, it logs that and returns what the mirror
+ * would, or -ETIMEDOUT for one that is still not known. Reactor only.
+ */
+int mirror_check(struct mirror *mirror, const struct command *command);
 
 /* Ends all copies soon. Reactor only. */
 void mirror_close(struct mirror *mirror);

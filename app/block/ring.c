@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #define REAP_BUDGET 64U
 
@@ -73,30 +74,57 @@ static void queue_step(struct ring *ring, struct job *job, enum job_step step)
 				    args->offset + job->moved);
 		break;
 	case JOB_SYNC:
-		io_uring_prep_fsync(sqe, disk->cached, IORING_FSYNC_DATASYNC);
+		io_uring_prep_fsync(sqe, ring->sync_fd, IORING_FSYNC_DATASYNC);
 		break;
 	}
 	job->step = step;
 	io_uring_sqe_set_data(sqe, job);
 }
 
+static void sync_if_due(struct ring *ring)
+{
+	if (!SLIST_EMPTY(&ring->syncing) || SLIST_EMPTY(&ring->unsynced))
+		return;
+	SLIST_FIRST(&ring->syncing) = SLIST_FIRST(&ring->unsynced);
+	SLIST_INIT(&ring->unsynced);
+	queue_step(ring, SLIST_FIRST(&ring->syncing), JOB_SYNC);
+}
+
+static void await_sync(struct ring *ring, struct job *job)
+{
+	SLIST_INSERT_HEAD(&ring->unsynced, job, entry);
+	sync_if_due(ring);
+}
+
+static void synced(struct ring *ring, int result)
+{
+	struct job *job = SLIST_FIRST(&ring->syncing);
+
+	if (result < 0)
+		ring->disk->flush_error = result;
+	SLIST_INIT(&ring->syncing);
+	sync_if_due(ring);
+	for (struct job *next; job; job = next) {
+		next = SLIST_NEXT(job, entry);
+		job->done(ring->disk->flush_error, job->arg);
+	}
+}
+
 void ring_start(struct ring *ring, struct job *job)
 {
-	static const enum job_step first_steps[] = {
-		[BLOCK_READ] = JOB_TRANSFER,
-		[BLOCK_WRITE] = JOB_TRANSFER,
-		[BLOCK_FLUSH] = JOB_SYNC,
-		[BLOCK_ZERO] = JOB_FALLOCATE,
-	};
+	enum block_method method = job->command->method;
 
 	job->moved = 0;
-	queue_step(ring, job, first_steps[job->command->method]);
+	if (method == BLOCK_FLUSH)
+		await_sync(ring, job);
+	else
+		queue_step(ring, job, method == BLOCK_ZERO ? JOB_FALLOCATE : JOB_TRANSFER);
 }
 
 static void range_done(struct ring *ring, struct job *job)
 {
 	if ((job->command->args.flags & BLOCK_FUA) && !writes_through(ring->disk, job->command))
-		queue_step(ring, job, JOB_SYNC);
+		await_sync(ring, job);
 	else
 		job->done(0, job->arg);
 }
@@ -136,9 +164,7 @@ static void step_done(struct ring *ring, struct job *job, int result)
 		fallocated(ring, job, result);
 		break;
 	case JOB_SYNC:
-		if (result < 0)
-			ring->disk->flush_error = result;
-		job->done(ring->disk->flush_error, job->arg);
+		synced(ring, result);
 		break;
 	}
 }
@@ -161,7 +187,7 @@ static bool poll_ring(void *arg)
 	return submitting || count > 0;
 }
 
-bool ring_open(struct ring *ring, struct gyre_reactor *reactor, struct disk *disk, unsigned jobs)
+static bool open_uring(struct ring *ring, struct gyre_reactor *reactor, unsigned jobs)
 {
 	int error = io_uring_queue_init(jobs, &ring->uring, 0);
 
@@ -173,7 +199,6 @@ bool ring_open(struct ring *ring, struct gyre_reactor *reactor, struct disk *dis
 				    : "check the limits on open files and locked memory");
 		return false;
 	}
-	ring->disk = disk;
 	/* The descriptor is readable while completions wait, which wakes a reactor that sleeps. */
 	error = gyre_poller_create(reactor, poll_ring, ring, ring->uring.ring_fd, &ring->poller);
 	if (error) {
@@ -183,10 +208,22 @@ bool ring_open(struct ring *ring, struct gyre_reactor *reactor, struct disk *dis
 	return !error;
 }
 
+bool ring_open(struct ring *ring, struct gyre_reactor *reactor, struct disk *disk, unsigned jobs)
+{
+	*ring = (struct ring){ .disk = disk, .sync_fd = disk_reopen(disk) };
+	if (ring->sync_fd < 0)
+		return false;
+	if (open_uring(ring, reactor, jobs))
+		return true;
+	close(ring->sync_fd);
+	return false;
+}
+
 void ring_close(struct ring *ring)
 {
 	if (!ring->poller)
 		return;
 	gyre_poller_destroy(ring->poller);
 	io_uring_queue_exit(&ring->uring);
+	close(ring->sync_fd);
 }

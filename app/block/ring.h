@@ -10,11 +10,19 @@
 #include <gyre/reactor.h>
 
 #include <liburing.h>
+#include <sys/queue.h>
 
 struct ring {
 	struct io_uring uring;
 	struct disk *disk;
 	struct gyre_poller *poller; /* NULL unless it is open */
+	/*
+	 * Linux reports lost writes once to each open file, so of two syncs that overlap on one,
+	 * either may succeed. Hence a ring opens the disk for itself, and runs one sync at a time.
+	 */
+	int sync_fd;
+	SLIST_HEAD(, job) syncing;  /* those that the sync under way is for */
+	SLIST_HEAD(, job) unsynced; /* those that came too late for it, and share the next */
 };
 
 enum job_step {
@@ -32,6 +40,7 @@ struct job {
 
 	enum job_step step;
 	uint64_t moved;
+	SLIST_ENTRY(job) entry;
 };
 
 /* For up to `jobs` at a time. It says why it fails. */

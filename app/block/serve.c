@@ -81,7 +81,7 @@ static int reach_mirrors(struct service *service)
 		for (unsigned i = 0; i < target->mirror_count; i++) {
 			int error = mirror_open(&worker->mirrors[i], worker->reactor,
 						service->options->mirrors[i], &hello,
-						worker_capacity(target));
+						worker_capacity(target), worker_resume, worker);
 
 			if (error)
 				return failure(error);

@@ -32,6 +32,7 @@ struct io {
 	struct gyre_request *request;
 	struct command command;
 	struct claim claim;
+	bool parked;
 	bool claimed;
 	struct job job;
 	struct copy copies[MIRRORS_MAX];
@@ -39,6 +40,7 @@ struct io {
 	unsigned unsettled;  /* and those that the claim waits for */
 	int status;
 	SLIST_ENTRY(io) entry;
+	TAILQ_ENTRY(io) parking;
 };
 
 static void reply_status(struct gyre_request *request, int status)
@@ -113,10 +115,28 @@ static void carry_out(struct io *io)
 	}
 }
 
+static void refuse(struct io *io, int status)
+{
+	reply_status(io->request, status);
+	io_free(io);
+}
+
 static void drop(struct io *io)
 {
-	reply_status(io->request, gyre_request_time_left(io->request) ? -ECANCELED : -ETIMEDOUT);
-	io_free(io);
+	refuse(io, gyre_request_time_left(io->request) ? -ECANCELED : -ETIMEDOUT);
+}
+
+/* No copy may take a change that another is bound to refuse. */
+static int check_mirrors(struct io *io)
+{
+	struct worker *worker = io->worker;
+	int error = 0;
+
+	if (!block_method_changes(io->command.method))
+		return 0;
+	for (unsigned i = 0; i < worker->target->mirror_count && !error; i++)
+		error = mirror_check(&worker->mirrors[i], &io->command);
+	return error;
 }
 
 /* Once it has started, a change goes to every copy, whatever becomes of its caller. */
@@ -129,20 +149,43 @@ static void on_granted(void *arg)
 	/* Another primary has come. If this one lives after all, it asks for a new session. */
 	if (term && term != io->worker->target->order.term)
 		gyre_session_evict(session);
-	if (gyre_request_cancelled(io->request) || gyre_request_time_left(io->request) == 0)
+	if (gyre_request_cancelled(io->request) || gyre_request_time_left(io->request) == 0) {
 		drop(io);
+		return;
+	}
+
+	int error = check_mirrors(io);
+
+	if (error)
+		refuse(io, error);
 	else
 		carry_out(io);
+}
+
+static void unpark(struct io *io)
+{
+	TAILQ_REMOVE(&io->worker->parked, io, parking);
+	io->parked = false;
 }
 
 static void on_cancel(struct gyre_request *request, void *arg)
 {
 	struct io *io = arg;
 
-	if (order_withdraw(&io->worker->target->order, &io->claim)) {
+	if (io->parked) {
+		unpark(io);
+		check_mirrors(io); /* so that the log names the one that is away */
+		drop(io);
+	} else if (order_withdraw(&io->worker->target->order, &io->claim)) {
 		io->claimed = false;
 		drop(io);
 	}
+}
+
+static void watch_for_cancel(struct io *io)
+{
+	if (gyre_request_on_cancel(io->request, on_cancel, io) == -ECANCELED)
+		on_cancel(io->request, io);
 }
 
 static void claim_range(struct io *io, uint64_t unit)
@@ -159,8 +202,38 @@ static void claim_range(struct io *io, uint64_t unit)
 	};
 	if (order_claim(&io->worker->target->order, &io->claim))
 		on_granted(io);
-	else if (gyre_request_on_cancel(io->request, on_cancel, io) == -ECANCELED)
-		on_cancel(io->request, io);
+	else
+		watch_for_cancel(io);
+}
+
+static void proceed(struct io *io)
+{
+	if (ring_mixes_caching(&io->worker->ring, &io->command))
+		claim_range(io, FOLIO_MAX);
+	else if (block_method_changes(io->command.method))
+		claim_range(io, 1);
+	else
+		carry_out(io);
+}
+
+static bool knows_mirrors(const struct worker *worker)
+{
+	for (unsigned i = 0; i < worker->target->mirror_count; i++) {
+		if (!mirror_is_known(&worker->mirrors[i]))
+			return false;
+	}
+	return true;
+}
+
+void worker_resume(void *arg)
+{
+	struct worker *worker = arg;
+	struct io *io;
+
+	while ((io = TAILQ_FIRST(&worker->parked)) && knows_mirrors(worker)) {
+		unpark(io);
+		proceed(io);
+	}
 }
 
 static void begin(struct worker *worker, struct gyre_request *request,
@@ -173,12 +246,13 @@ static void begin(struct worker *worker, struct gyre_request *request,
 	io->request = request;
 	io->claimed = false;
 	command_init(&io->command, request, args);
-	if (ring_mixes_caching(&worker->ring, &io->command))
-		claim_range(io, FOLIO_MAX);
-	else if (block_method_changes(io->command.method))
-		claim_range(io, 1);
-	else
-		carry_out(io);
+	io->parked = block_method_changes(io->command.method) && !knows_mirrors(worker);
+	if (io->parked) {
+		TAILQ_INSERT_TAIL(&worker->parked, io, parking);
+		watch_for_cancel(io);
+	} else {
+		proceed(io);
+	}
 }
 
 static void handle_io(struct gyre_request *request, void *arg)
@@ -254,6 +328,7 @@ bool worker_start(struct worker *worker, struct target *target, struct gyre_reac
 	uint32_t capacity = worker_capacity(target);
 
 	*worker = (struct worker){ .target = target, .reactor = reactor };
+	TAILQ_INIT(&worker->parked);
 	waiter_init(&worker->idle);
 	worker->ios = calloc(capacity, sizeof(*worker->ios));
 	if (!worker->ios) {

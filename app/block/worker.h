@@ -27,6 +27,7 @@ struct worker {
 	struct mirror mirrors[MIRRORS_MAX];
 	struct io *ios;
 	SLIST_HEAD(, io) spare;
+	TAILQ_HEAD(, io) parked; /* changes that wait to learn a mirror's limits */
 	unsigned busy;
 	uint64_t quiet_until; /* for the log */
 	bool stopping;
@@ -39,6 +40,9 @@ void workers_serve(struct target *target, struct gyre_server_opts *opts);
 
 /* How many copies one worker may have under way to each mirror. */
 uint32_t worker_capacity(const struct target *target);
+
+/* A gyre_fn for a worker: lets its parked changes go on, if it knows all mirrors by now. */
+void worker_resume(void *arg);
 
 /* These two block, and are not for reactors. A worker that failed to start is stopped too. */
 bool worker_start(struct worker *worker, struct target *target, struct gyre_reactor *reactor);

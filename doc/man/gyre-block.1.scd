@@ -55,6 +55,9 @@ A change is acknowledged when the file and every mirror have it. Changes that ov
 copies in the same order. If a mirror has not answered by the client's deadline the change fails,
 and the log names the mirror. Reads use the local file.
 
+A mirror may have tighter limits, such as whole blocks only. A change beyond them is refused before
+any copy takes it, and the log gives the limit. Until every mirror has answered once, changes wait.
+
 This is an example of replicated writes, not a cluster. It has no membership and no
 resynchronisation: after a change that failed or was never acknowledged, the copies may differ in
 its range until that is written again.

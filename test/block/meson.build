@@ -16,6 +16,7 @@ block_programs = [
 races_only = get_option('b_sanitize') == 'thread'
 block_tests = ['mirrors', 'ordering']
 block_tests += races_only ? [] : ['refusals', 'serve', 'durability', 'full-disk', 'device']
+block_tests += races_only ? [] : ['flushes', 'limits']
 block_env = {}
 
 if is_variable('nbdkit_plugin')
@@ -35,6 +36,9 @@ if is_variable('nbdkit_plugin')
     block_env = {'NBDKIT_PRELOAD': runtime.strip() + ':' + early.full_path()}
   endif
 endif
+
+test('block-syncs', executable('syncs', 'syncs.c', block_disk_sources,
+  dependencies: [block_test_deps, app_common_dep, uring_dep]), suite: 'host')
 
 foreach name : block_tests
   test('block-' + name, find_program(name), args: meson.project_build_root(), env: block_env,
