@@ -37,7 +37,7 @@ scan takes root and the ib_umad module, and does not see other hosts' IP address
 
 A _file_, or *-* for standard input, holds the output of *collect*, *ibdev2netdev*, *ifconfig*,
 *ip addr*, *ibstat*, *ibstatus*, *ibv_devinfo*, *rdma link*, *show_gids*, *iblinkinfo* or
-*ibnetdiscover*, in any mix, amid prompts and prose. It is UTF-8, or UTF-16 with a byte-order mark.
+*ibnetdiscover*, in any mix, amid prompts and prose. It is UTF-8 or UTF-16.
 Addresses and GUIDs may be masked. Mail's quoting, a log's times, and the escapes of HTML and Markdown
 do no harm. All files together may have 32 MiB, and a line 1024 bytes.
 

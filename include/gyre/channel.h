@@ -169,7 +169,9 @@ int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *cal
 /*
  * Runs `done` with 0 once no call started earlier on this channel can take effect any more, or
  * with -ETIMEDOUT or -ESHUTDOWN if that is not known in time. Later calls do not wait for it.
- * Reactor only. -EAGAIN, -ESHUTDOWN and -EINVAL as for gyre_call_start().
+ * A `timeout_ns` of 0 is the channel's. Reactor only.
+ *
+ * -EAGAIN and -ESHUTDOWN as for gyre_call_start(). -EINVAL: no `done`, or too long a timeout.
  */
 int gyre_channel_fence(struct gyre_channel *channel, uint64_t timeout_ns, gyre_done_fn done,
 		       void *arg);

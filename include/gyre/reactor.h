@@ -117,7 +117,7 @@ int gyre_reactor_adopt(struct gyre_reactor *reactor);
 /*
  * Starts to wind a host's reactor down: it leaves its servers, then closes its channels, giving
  * them `drain_ns` in all. Keep polling until `done` has run; its error is -ETIMEDOUT if work was
- * cut short. Reactor only. -EALREADY.
+ * cut short. Reactor only. -EALREADY. -EPERM: not the host's reactor.
  */
 int gyre_reactor_drain(struct gyre_reactor *reactor, uint64_t drain_ns, gyre_done_fn done,
 		       void *arg);

@@ -61,7 +61,7 @@ void gyre_opts_init(struct gyre_opts *opts, size_t size);
  * has done so. Any thread that is not a reactor; it blocks, and leaves the thread's affinity alone.
  *
  * -EINVAL: a bad option, or a core that the process may not use. -ENOMEM: no memory, or too few
- * hugepages where they are required.
+ * hugepages where they are required. -ENOTSUP: DPDK has no mempool driver.
  */
 int gyre_start(const struct gyre_opts *opts, struct gyre **gyre);
 

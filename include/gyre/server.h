@@ -90,7 +90,9 @@ int gyre_server_listen(struct gyre_server *server, const char *address, char *bo
 
 /*
  * Adds a reactor as the lowest free shard, whose number goes to `shard` unless that is NULL. Any
- * thread; it blocks briefly. -EEXIST. -ENOMEM. -ESHUTDOWN: the reactor is being drained.
+ * thread; it blocks briefly.
+ *
+ * -EEXIST. -ENOMEM. -EINVAL: another runtime's reactor. -ESHUTDOWN: it is being drained.
  */
 int gyre_server_join(struct gyre_server *server, struct gyre_reactor *reactor, int *shard);
 
@@ -113,8 +115,8 @@ int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, 
 void gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg);
 
 /*
- * Sets the keys that new links may prove: two while a key is rotated, else `second` is NULL. With
- * both NULL no key is asked for. Any thread; it blocks briefly.
+ * Sets the keys that new links may prove, of GYRE_KEY_BYTES each: two while a key is rotated, else
+ * `second` is NULL. With both NULL no key is asked for. Any thread; it blocks briefly.
  */
 void gyre_server_set_keys(struct gyre_server *server, const void *first, const void *second);
 

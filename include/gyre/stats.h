@@ -107,7 +107,7 @@ enum gyre_wait {
 	GYRE_WAIT_HANDLER, /* the reply */
 };
 
-/* "link", "slot", "credit", "buffer", "wire" or "handler"; NULL for any other value. */
+/* "link", "slot", "credit", "buffer", "wire" or "handler"; NULL for any other value. Any thread. */
 const char *gyre_wait_name(enum gyre_wait wait);
 
 struct gyre_call_info {

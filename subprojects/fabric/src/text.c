@@ -70,13 +70,27 @@ char *text_clean(struct arena *arena, const char *bytes, size_t length)
 	return arena_copy(arena, line->str);
 }
 
+/* The kind of UTF-16, or NULL. The tools print ASCII, so without a mark its NULs give it away. */
+static const char *utf16_charset(const char *bytes, size_t length)
+{
+	size_t nuls[2] = { 0, 0 };
+
+	if (length >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2)))
+		return "UTF-16";
+	for (size_t at = 0; at < length; at++)
+		nuls[at % 2] += bytes[at] == '\0';
+	if (nuls[1] > nuls[0] + length / 8)
+		return "UTF-16LE";
+	return nuls[0] > nuls[1] + length / 8 ? "UTF-16BE" : NULL;
+}
+
 GPtrArray *text_lines(struct arena *arena, const char *bytes, size_t length)
 {
 	g_autofree char *converted = NULL;
+	const char *charset = utf16_charset(bytes, length);
 
-	if (length >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2))) {
-		converted =
-			g_convert(bytes, (gssize)length, "UTF-8", "UTF-16", NULL, &length, NULL);
+	if (charset) {
+		converted = g_convert(bytes, (gssize)length, "UTF-8", charset, NULL, &length, NULL);
 		if (!converted)
 			return NULL;
 		bytes = converted;

@@ -108,10 +108,12 @@ static void encodings(void)
 	static const char *const charsets[] = { "UTF-16LE", "UTF-16BE", "GB18030" };
 	g_autofree char *text = g_strconcat("\ufeff请看：\n", paste_text("ibstat.txt"), NULL);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(charsets); i++) {
+	for (size_t i = 0; i < 2 * G_N_ELEMENTS(charsets); i++) {
+		const char *start =
+			i % 2 ? text : g_utf8_next_char(text); /* with the mark or not */
 		gsize length;
 		g_autofree char *bytes =
-			g_convert(text, -1, charsets[i], "UTF-8", NULL, &length, NULL);
+			g_convert(start, -1, charsets[i / 2], "UTF-8", NULL, &length, NULL);
 
 		diagnose_bytes(bytes, length);
 		EXPECT(findings(), "link-degraded(db3)");
