@@ -91,6 +91,7 @@ static bool cool(struct gyre_reactor *reactor, struct source *source)
 		return false;
 	leave_hot(&reactor->sources, source);
 	reactor->sources.cold_count++;
+	reactor->sources.review_at = 0;
 	return true;
 }
 
@@ -109,7 +110,7 @@ bool sources_cool(struct gyre_reactor *reactor)
  * Cools the sources that have been idle since the last sweep, if they are in the others' way. A
  * socket that has been hot for all of that time leaves epoll, which costs each packet a callback.
  */
-static OUT_OF_LINE void sweep(struct gyre_reactor *reactor)
+static void sweep(struct gyre_reactor *reactor)
 {
 	struct source_set *set = &reactor->sources;
 	bool many = set->hot_count > ALWAYS_HOT;
@@ -138,7 +139,7 @@ static bool cold_ones_due(const struct gyre_reactor *reactor)
 	       reactor->now < set->crowded_until;
 }
 
-static OUT_OF_LINE void check_cold_ones(struct gyre_reactor *reactor)
+static void check_cold_ones(struct gyre_reactor *reactor)
 {
 	struct source_set *set = &reactor->sources;
 	unsigned cold_count = set->cold_count;
@@ -148,6 +149,17 @@ static OUT_OF_LINE void check_cold_ones(struct gyre_reactor *reactor)
 		set->check_gap = CHECK_GAP_MIN_NS;
 	else
 		set->check_gap = MIN(set->check_gap * 2, CHECK_GAP_MAX_NS);
+}
+
+static OUT_OF_LINE void review(struct gyre_reactor *reactor)
+{
+	struct source_set *set = &reactor->sources;
+
+	if (reactor->now >= set->sweep_at)
+		sweep(reactor);
+	if (set->cold_count > 0 && cold_ones_due(reactor))
+		check_cold_ones(reactor);
+	set->review_at = set->cold_count > 0 ? 0 : set->sweep_at;
 }
 
 /* One epoll_wait() in each turn beats a system call for each idle socket. Returns the next one. */
@@ -195,11 +207,8 @@ ALWAYS_INLINE bool sources_poll(struct gyre_reactor *reactor, bool may_linger)
 {
 	struct source_set *set = &reactor->sources;
 
-	if (unlikely(reactor->now >= set->sweep_at))
-		sweep(reactor);
-	if (unlikely(set->cold_count > 0) && cold_ones_due(reactor))
-		check_cold_ones(reactor);
-
+	if (unlikely(reactor->now >= set->review_at))
+		review(reactor);
 	if (may_linger && set->hot_count == 1 && set->hot_costly == 0 &&
 	    reactor->timers.due > reactor->now + LINGER_CLEAR_NS)
 		return linger(reactor, TAILQ_FIRST(&set->hot));

@@ -42,6 +42,7 @@ struct source_set {
 	uint64_t check_gap;
 	uint64_t crowded_until;
 	uint64_t sweep_at;
+	uint64_t review_at; /* that, or 0 while any is cold */
 };
 
 /* Adding and removing belong in a job or a task, never inside a poll. */

@@ -22,6 +22,21 @@ static OUT_OF_LINE bool run_tasks(struct gyre_reactor *reactor)
 	return true;
 }
 
+/*
+ * What a host has queued between turns leaves first, so that the peer works while we read. But not
+ * if a timer is due, which may be the deadline of such a call.
+ */
+static OUT_OF_LINE bool run_backlog(struct gyre_reactor *reactor, bool hosted)
+{
+	bool worked = hosted && !TAILQ_EMPTY(&reactor->tasks) &&
+		      reactor->timers.due > reactor->began && run_tasks(reactor);
+
+	if (reactor_has_mail(reactor))
+		worked |= mail_run(reactor);
+	reactor->now = clock_now();
+	return worked;
+}
+
 static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool hosted)
 {
 	bool worked = false;
@@ -29,13 +44,8 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 	reactor->now = reactor->began = clock_now();
 	reactor->in_turn = true;
 
-	/* What a host has queued between turns leaves first, so the peer works while we read. */
-	if (hosted && unlikely(!TAILQ_EMPTY(&reactor->tasks)))
-		worked = run_tasks(reactor);
-	if (unlikely(reactor_has_mail(reactor))) {
-		worked |= mail_run(reactor);
-		reactor->now = clock_now();
-	}
+	if (unlikely(reactor_has_mail(reactor) || (hosted && !TAILQ_EMPTY(&reactor->tasks))))
+		worked = run_backlog(reactor, hosted);
 	if (sources_poll(reactor, spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
 					  TAILQ_EMPTY(&reactor->pollers)))
 		worked = true;

@@ -254,7 +254,8 @@ static inline bool link_deliver(struct link *link, const struct frame *frame)
 /* Whether the open frame has room for a message of `length` bytes, a multiple of 8, at `tx`. */
 static inline bool link_has_room(const struct link *link, size_t length)
 {
-	return (uintptr_t)link->tx_end - (uintptr_t)link->tx >= length;
+	/* Signed, because a link that fails takes its room away even from under a message. */
+	return (intptr_t)link->tx_end - (intptr_t)link->tx >= (intptr_t)length;
 }
 
 /* Outside pump(): takes that room, and sees to the flush. The caller fills it before it returns. */

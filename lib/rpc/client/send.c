@@ -161,6 +161,10 @@ ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *
 		     channel->free_count == 0 || call->reply.length > EAGER_MIN ||
 		     !TAILQ_EMPTY(&channel->fresh)))
 		return false;
+	/* A host's next turn may be far off, and the header must have the time that is left then.
+	 */
+	if (!link->flush_follows && !channel->reactor->in_turn)
+		return false;
 
 	struct wire_header *header = (struct wire_header *)link->tx;
 

@@ -122,6 +122,12 @@ static void time_is_up(struct timer *timer)
 	struct shard *shard = container_of(timer, struct shard, limit);
 	struct gyre_session *session;
 
+	/* A reply that is still in an open frame counts as kept, and must not go down with its
+	 * link. */
+	LIST_FOREACH(session, &shard->sessions, entry) {
+		if (session->link)
+			link_pump_early(session->link);
+	}
 	shard->overdue = true;
 	if (shard->counters.requests > shard->counters.kept)
 		shard->error = -ETIMEDOUT;

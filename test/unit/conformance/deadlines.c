@@ -175,3 +175,18 @@ TEST(a_request_whose_time_runs_out_while_its_server_is_stalled_is_dropped)
 	if (hasty->result.outcome == GYRE_MAY_HAVE_RUN)
 		CHECK_EQ(server_stats(pair.server).expired, 1);
 }
+
+/* The test's own reactors are a host's, and have no turn while it sleeps. */
+TEST(a_call_that_expires_before_its_hosts_next_turn_is_never_sent)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *call = call_new(WORK, 64, 64);
+
+	CHECK(round_trip(pair.client, 64, 64));
+	call->spec.timeout_ns = GYRE_MSEC;
+	call_start(pair.client, call);
+	usleep(2000);
+	CHECK_FAILS(call, -ETIMEDOUT, GYRE_NOT_RUN);
+	CHECK(round_trip(pair.client, 64, 64));
+	CHECK_EQ(pair.server->runs, 2);
+}
