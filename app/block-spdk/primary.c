@@ -8,29 +8,32 @@
 #include <stdbool.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t latest;  /* to ask for a session */
-static uint64_t changer; /* whose changes are running */
+static uint64_t latest; /* the last primary to ask for a session */
+static uint64_t current_term;
+static uint64_t changing_term; /* whose changes are running */
 static unsigned changes;
 
-int primary_take_over(uint64_t primary)
+int primary_take_over(uint64_t primary, uint64_t *term)
 {
 	pthread_mutex_lock(&lock);
+	current_term += primary != latest;
 	latest = primary;
+	*term = current_term;
 
-	int error = changes > 0 && changer != primary ? -EBUSY : 0;
+	int error = changes > 0 && changing_term != current_term ? -EBUSY : 0;
 
 	pthread_mutex_unlock(&lock);
 	return error;
 }
 
-int primary_begin_change(uint64_t primary)
+int primary_begin_change(uint64_t term)
 {
 	pthread_mutex_lock(&lock);
 
-	bool allowed = primary == latest && (changes == 0 || changer == primary);
+	bool allowed = term == current_term;
 
 	if (allowed) {
-		changer = primary;
+		changing_term = term;
 		changes++;
 	}
 	pthread_mutex_unlock(&lock);

@@ -6,11 +6,14 @@
 
 #include <stdint.h>
 
-/* For a new session of a primary. -EBUSY: changes of an earlier one are still running. */
-int primary_take_over(uint64_t primary);
+/*
+ * For a new session of a primary: gives its term, which is a run of sessions that one primary has
+ * asked for, and is never 0. -EBUSY: changes of an earlier term are still running.
+ */
+int primary_take_over(uint64_t primary, uint64_t *term);
 
-/* Around each change of such a session. -ESTALE: another primary has taken over. */
-int primary_begin_change(uint64_t primary);
+/* Around each change of such a session. -ESTALE: its term is over. */
+int primary_begin_change(uint64_t term);
 void primary_end_change(void);
 
 #endif

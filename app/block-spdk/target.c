@@ -13,7 +13,7 @@
 
 struct client {
 	struct worker *worker;
-	uint64_t primary;
+	uint64_t term; /* 0 unless it is a primary */
 };
 
 /* A request, while the bdev has it. */
@@ -167,9 +167,12 @@ static void handle_io(struct gyre_request *request, void *arg)
 
 	int error = block_request_check(&target->info, request, &command->args);
 
-	if (!error && client->primary && block_method_changes(command->step)) {
-		error = primary_begin_change(client->primary);
+	if (!error && client->term && block_method_changes(command->step)) {
+		error = primary_begin_change(client->term);
 		command->from_primary = !error;
+		/* Another primary has come. If this one lives, it asks for a new session. */
+		if (error)
+			gyre_session_evict(gyre_request_session(request));
 	}
 	if (error) {
 		finish(command, error);
@@ -193,10 +196,11 @@ static int on_open(struct gyre_session *session, const void *greeting, size_t le
 	const struct target *target = arg;
 	struct worker *worker = target->workers;
 	struct block_hello hello;
+	uint64_t term = 0;
 	int error = block_hello_check(&target->info, greeting, length, &hello);
 
 	if (!error && hello.primary)
-		error = primary_take_over(hello.primary);
+		error = primary_take_over(hello.primary, &term);
 	if (error)
 		return error;
 
@@ -206,7 +210,7 @@ static int on_open(struct gyre_session *session, const void *greeting, size_t le
 		return -ENOMEM;
 	while (worker->reactor != gyre_session_reactor(session))
 		worker++;
-	*client = (struct client){ worker, hello.primary };
+	*client = (struct client){ worker, term };
 	gyre_session_set_user(session, client);
 	return 0;
 }

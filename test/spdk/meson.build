@@ -12,5 +12,6 @@ test('spdk-host',
 # SPDK's bdevperf has no sanitizers, so these belong to suites that run without them.
 foreach script, suite : {'example': 'package', 'stack': 'package', 'verify': 'package', 'lab': 'lab'}
   test('spdk-' + script, find_program(script), args: meson.project_build_root(),
-    depends: libgyre_bdev, suite: suite, kwargs: spdk_test)
+    depends: [libgyre_bdev, get_variable('block_programs', [])],
+    suite: suite, kwargs: spdk_test)
 endforeach
