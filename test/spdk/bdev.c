@@ -9,11 +9,20 @@
 #define PATIENT  3600000U
 #define HASTY_MS 500U
 
+static const struct block_info geometry = {
+	.size = MIB,
+	.block_size = 1,
+	.max_transfer = MIB,
+	.max_extent = MIB,
+};
+
 struct rig {
 	struct gyre_request *held[4 * DEPTH];
 	unsigned held_count;
 	unsigned arrivals;
 	struct gyre_server *server;
+	struct gyre_reactor *reactor; /* the server's */
+	char address[GYRE_ADDRESS_MAX];
 	struct spdk_bdev_desc *desc;
 	struct spdk_io_channel *channels[THREADS];
 };
@@ -37,10 +46,17 @@ static void ignore_event(enum spdk_bdev_event_type type, struct spdk_bdev *bdev,
 {
 }
 
+static void target_stop(struct rig *rig)
+{
+	struct done *closed = done_new();
+
+	gyre_server_close(rig->server, 0, note_done, closed);
+	done_await(closed);
+}
+
 static void rig_end(void *arg)
 {
 	struct rig *rig = arg;
-	struct done *closed = done_new();
 
 	for (unsigned i = 1; i < THREADS; i++) {
 		spdk_set_thread(threads[i]);
@@ -49,26 +65,27 @@ static void rig_end(void *arg)
 	spdk_set_thread(threads[0]);
 	spdk_bdev_close(rig->desc);
 	bdevs_stop();
-	gyre_server_close(rig->server, 0, note_done, closed);
-	done_await(closed);
+	target_stop(rig);
 }
 
-static char *target_start(struct rig *rig)
+/* A stranger has the same methods, but does not greet as a block target. */
+static void target_start(struct rig *rig, const char *address, bool stranger)
 {
 	const struct gyre_method methods[] = { { BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", hold,
 						 0 },
 					       { BLOCK_WRITE, 0, "write", hold, 0 } };
-	char address[GYRE_ADDRESS_MAX];
+	struct block_info greeting = block_info_encode(&geometry);
 	struct gyre_server_opts opts;
 
 	gyre_server_opts_init(&opts, sizeof(opts));
 	opts.methods = methods;
 	opts.method_count = COUNT_OF(methods);
 	opts.arg = rig;
+	opts.greeting = &greeting;
+	opts.greeting_len = stranger ? 0 : sizeof(greeting);
 	CHECK_OK(gyre_server_create(shared_runtime(), &opts, &rig->server));
-	CHECK_OK(gyre_server_join(rig->server, reactor_new(), NULL));
-	CHECK_OK(gyre_server_listen(rig->server, test_address, address));
-	return strdup(address);
+	CHECK_OK(gyre_server_join(rig->server, rig->reactor, NULL));
+	CHECK_OK(gyre_server_listen(rig->server, address, rig->address));
 }
 
 /* The threads after the first have a channel each. */
@@ -79,10 +96,12 @@ static struct rig *rig_new(uint32_t timeout_ms)
 	struct gyre_reactor *reactor;
 
 	CHECK(disk);
+	rig->reactor = reactor_new();
+	target_start(rig, test_address, false);
 	*disk = (struct disk){
-		.opts = { strdup("remote"), target_start(rig), .block_size = BLOCK,
+		.opts = { strdup("remote"), strdup(rig->address), .block_size = BLOCK,
 			  .queue_depth = DEPTH, .timeout_ms = timeout_ms },
-		.info = { .size = MIB, .block_size = 1, .max_transfer = MIB, .max_extent = MIB },
+		.info = geometry,
 		.references = 1,
 	};
 	bdevs_start();
@@ -150,6 +169,31 @@ TEST(the_targets_errno_arrives_and_a_short_read_fails)
 	io = SUBMIT(rig, 1, READ);
 	answer(rig, 0);
 	CHECK_EQ(done_spin(io), -EPROTO);
+}
+
+/* Returns what becomes of a write that the next server at the address answers with 0. */
+static int write_to_successor(struct rig *rig, bool stranger)
+{
+	const struct disk *disk = spdk_bdev_desc_get_bdev(rig->desc)->ctxt;
+	struct done *write;
+
+	target_stop(rig);
+	target_start(rig, disk->opts.address, stranger);
+	/* One that is sent before the channel has noticed the change fails on the way. */
+	do {
+		write = SUBMIT(rig, 1, WRITE);
+		SPIN(rig->held_count > 0 || write->count > 0);
+	} while (write->count > 0 && write->error == -ECONNRESET);
+	answer(rig, 0);
+	return done_spin(write);
+}
+
+TEST(only_a_block_target_can_acknowledge_a_write)
+{
+	struct rig *rig = rig_new(PATIENT);
+
+	CHECK_EQ(write_to_successor(rig, true), -EPROTO);
+	CHECK_OK(write_to_successor(rig, false));
 }
 
 TEST(a_reset_waits_for_another_threads_write)

@@ -13,6 +13,7 @@ struct path {
 	struct disk *disk;
 	struct gyre_channel *channel;
 	uint32_t in_flight; /* bdev I/Os, but for a reset */
+	bool stranger;      /* the server at the address is no block target */
 };
 
 static struct path *path_of(struct spdk_io_channel *channel)
@@ -29,6 +30,20 @@ static void path_free(int error, void *arg)
 	gyre_spdk_detach(CLOSE_NS, NULL, NULL);
 }
 
+static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
+		     void *arg)
+{
+	struct path *path = arg;
+	struct block_info info;
+
+	if (event->state != GYRE_CHANNEL_UP)
+		return;
+	path->stranger = block_info_decode(event->greeting, event->greeting_len, &info) != 0;
+	if (path->stranger)
+		SPDK_ERRLOG("%s: the server at %s is no block target\n", path->disk->bdev.name,
+			    event->address);
+}
+
 static int path_connect(struct path *path, struct gyre_reactor *reactor)
 {
 	const struct disk *disk = path->disk;
@@ -42,6 +57,8 @@ static int path_connect(struct path *path, struct gyre_reactor *reactor)
 	opts.checksum = disk->opts.checksum;
 	opts.greeting = &hello;
 	opts.greeting_len = sizeof(hello);
+	opts.on_state = on_state;
+	opts.arg = path;
 
 	int error = gyre_channel_open(reactor, disk->opts.address, &opts, &path->channel);
 
@@ -130,6 +147,8 @@ static int verdict(struct path_io *io, const struct gyre_result *result)
 {
 	if (result->error)
 		return result->error;
+	if (io->path->stranger)
+		return -EPROTO;
 	if (result->status)
 		return result->status < 0 ? result->status : -EPROTO;
 	if (io->method == BLOCK_READ && result->payload_len != bytes_of(spdk_bdev_io_from_ctx(io)))
