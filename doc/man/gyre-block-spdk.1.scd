@@ -29,6 +29,9 @@ On SIGTERM or SIGINT it stops listening, gives the requests that have started 5 
 the bdev to return those that it still has, and ends. The clients' other requests wait for a
 successor at the same address.
 
+Start a successor on the same storage only after the old process has exited. The bdev may still hold
+a write when the 5 seconds are over, and no lock holds the successor back.
+
 # OPTIONS
 
 It takes SPDK's options, which *--help* lists; *--cpumask* chooses the cores. And:
@@ -71,9 +74,13 @@ reached. *bdev_gyre_delete* takes the *name*. A saved configuration includes the
 A write, unmap or write of zeroes that fails on the way may still be carried out. So its failure is
 held back, for up to *timeout_ms* more, until that can no longer happen. If the target stays silent,
 the I/O fails all the same, and so does every other change to the bdev until the target answers or
-has been restarted. An old write thus never lands on top of a newer one. If the thread that made
-the write gives up its I/O channel before then, the bdev refuses changes for good: restart the
-target, and create the bdev again.
+has been restarted. If the thread that made the write gives up its I/O channel before then, the bdev
+refuses changes for good: restart the target, and create the bdev again.
+
+This keeps an old write from landing on top of a newer one, provided that a successor of
+*gyre-block-spdk* on the same storage starts only after the old process has exited.
+
+If a server that is no block target takes the address, I/O fails until a target is back.
 
 A reset succeeds when every earlier I/O of every thread has completed and can take no further
 effect. It fails if a thread has to wait longer than *timeout_ms* for that.
