@@ -145,7 +145,7 @@ TEST(a_link_that_was_idle_uses_the_same_pages_again)
 	struct pair pair = pair_new(NULL, NULL);
 
 	for (unsigned burst = 0; burst < 2; burst++) {
-		linger(burst * 250 * GYRE_MSEC);
+		linger(burst * (250 * GYRE_MSEC));
 		for (unsigned i = 0; i < 24; i++)
 			CHECK(round_trip(pair.client, 4 * KIB, 4 * KIB));
 	}
