@@ -26,7 +26,11 @@ struct gyre_reactor_opts {
 	size_t size;
 	enum gyre_mode mode; /* default: poll */
 	uint32_t messages;   /* the capacity of each message ring; default 4096 */
-	uint64_t spin_ns;    /* default 25 us */
+	/*
+	 * Default 25 us. After a pause of 16 times as long it spins for only a quarter of that, until
+	 * it has had work in three more turns.
+	 */
+	uint64_t spin_ns;
 	/*
 	 * For a reactor that the host runs: names the calling thread, in the host's own sense of
 	 * the word. Default NULL: the operating system's thread.

@@ -13,6 +13,11 @@
 
 #define EVENTS_MAX 64
 
+/* Work after a pause of so many spins is most likely alone, until a streak of turns says not. */
+#define PAUSE_SPINS  16U
+#define STREAK_TURNS 3U
+#define LONE_SHARE   4U /* of the spin */
+
 int sleep_watch(struct gyre_reactor *reactor, int fd, void *tag, uint32_t before, uint32_t events)
 {
 	return epoll_change(reactor->sleep.epoll, fd, tag, before, events);
@@ -77,6 +82,22 @@ static void set_alarm(struct sleep *sleep, uint64_t due, uint64_t now)
 	timerfd_settime(sleep->alarm, 0, &setting, NULL);
 	sleep->alarm_at = due;
 	sleep->alarm_rang = false;
+}
+
+OUT_OF_LINE bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked)
+{
+	struct sleep *sleep = &reactor->sleep;
+	uint64_t spin_ns = reactor->spin_ns;
+
+	if (!worked)
+		return time_between(reactor->worked_at, reactor->now) >=
+		       (sleep->streak < STREAK_TURNS ? spin_ns / LONE_SHARE : spin_ns);
+	if (time_between(sleep->busy_until, reactor->began) / PAUSE_SPINS > spin_ns)
+		sleep->streak = 0;
+	else if (sleep->streak < STREAK_TURNS)
+		sleep->streak++;
+	sleep->busy_until = reactor->now;
+	return false;
 }
 
 static bool work_is_waiting(struct gyre_reactor *reactor)

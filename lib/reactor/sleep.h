@@ -11,6 +11,9 @@ struct sleep {
 	int epoll;
 	int alarm; /* a timerfd */
 	uint64_t alarm_at;
+	/* In adaptive mode: when it last worked, and in how many turns since its last pause. */
+	uint64_t busy_until;
+	unsigned streak;
 	bool alarm_rang;
 	bool bell_rang;
 	bool asleep;
@@ -29,6 +32,9 @@ int sleep_watch(struct gyre_reactor *reactor, int fd, void *tag, uint32_t before
 
 /* Heats the sources whose descriptors are ready, waiting up to `timeout_ms` for one. */
 void sleep_check(struct gyre_reactor *reactor, int timeout_ms);
+
+/* In adaptive mode, after each turn. */
+bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked);
 
 /* Arms everything, and looks once more. True: any new work will make the descriptor readable. */
 bool sleep_begin(struct gyre_reactor *reactor);

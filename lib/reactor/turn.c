@@ -69,14 +69,14 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 	return worked;
 }
 
-static inline bool wants_sleep(const struct gyre_reactor *reactor, bool worked)
+static inline bool wants_sleep(struct gyre_reactor *reactor, bool worked)
 {
 	enum gyre_mode mode = atomic_load_explicit(&reactor->mode, memory_order_relaxed);
 
 	if (likely(mode == GYRE_MODE_POLL))
 		return false;
 	if (mode == GYRE_MODE_ADAPTIVE)
-		return !worked && reactor->now - reactor->worked_at >= reactor->spin_ns;
+		return sleep_has_spun_enough(reactor, worked);
 	/* Sources can tell that they are empty when armed; pollers only by running. */
 	return !worked || TAILQ_EMPTY(&reactor->pollers);
 }
