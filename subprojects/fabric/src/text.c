@@ -136,7 +136,7 @@ static GRegex *compile(const char *source)
 {
 	g_autofree char *whole = g_strconcat("(*UTF)", source, NULL);
 
-	return g_regex_new(whole, G_REGEX_RAW, 0, NULL);
+	return g_regex_new(whole, G_REGEX_RAW | G_REGEX_OPTIMIZE, 0, NULL);
 }
 
 bool text_match(struct pattern *pattern, const char *text, struct fields *fields)

@@ -150,16 +150,45 @@ static json_t *host_json(const void *item)
 			 array(host->netdevs, netdev_json));
 }
 
+/* One item to a line, so that a large fabric's report is never in memory as a whole. */
+static void write_array(FILE *out, const char *key, const GPtrArray *items, convert_fn *convert)
+{
+	const char *separator = "";
+	const void *item;
+
+	fprintf(out, "  \"%s\": [", key);
+	list_for_each(item, items)
+	{
+		json_t *value = convert(item);
+		char *line = value ? json_dumps(value, JSON_ENCODE_ANY) : NULL;
+
+		if (line) {
+			fprintf(out, "%s\n    %s", separator, line);
+			separator = ",";
+		}
+		free(line);
+		json_decref(value);
+	}
+	fputs(*separator ? "\n  ]" : "]", out);
+}
+
 void fabric_write_json(struct fabric *fabric, FILE *out)
 {
-	json_t *report = json_pack(
-		"{so so so so so}", "findings", array(fabric->findings, finding_json), "notes",
-		array(fabric->notes, text), "hosts", array(fabric->hosts, host_json), "switches",
-		array(fabric->nodes, switch_json), "links", array(fabric->links, link_json));
+	const struct {
+		const char *key;
+		const GPtrArray *items;
+		convert_fn *convert;
+	} arrays[] = {
+		{ "findings", fabric->findings, finding_json },
+		{ "notes", fabric->notes, text },
+		{ "hosts", fabric->hosts, host_json },
+		{ "switches", fabric->nodes, switch_json },
+		{ "links", fabric->links, link_json },
+	};
 
-	char *dump = json_dumps(report, JSON_INDENT(2));
-
-	fprintf(out, "%s\n", dump);
-	free(dump);
-	json_decref(report);
+	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++) {
+		fputs(i == 0 ? "{\n" : ",\n", out);
+		write_array(out, arrays[i].key, arrays[i].items, arrays[i].convert);
+	}
+	fputs("\n}\n", out);
 }
