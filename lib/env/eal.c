@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <sys/select.h>
 
+#include <rte_alarm.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
@@ -23,6 +24,7 @@
 #include "env/error.h"
 #include "env/log.h"
 #include "env/thread.h"
+#include "env/util.h"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static atomic_bool ours;
@@ -53,6 +55,24 @@ static void close_new_descriptors_on_exec(const fd_set *before)
 		if (!FD_ISSET(fd, before))
 			fcntl(fd, F_SETFD, FD_CLOEXEC);
 	}
+}
+
+static void note_alarm(void *latch)
+{
+	taken_over(latch);
+	latch_open(latch);
+}
+
+/* DPDK's interrupt thread opens one more when it gets to run, and has done so once an alarm rings.
+ */
+static void await_interrupt_thread(void)
+{
+	static struct latch rang;
+
+	latch_init(&rang);
+	handing_over(&rang);
+	if (rte_eal_alarm_set(1, note_alarm, &rang) == 0)
+		latch_wait(&rang);
 }
 
 /* On a thread of its own, since rte_eal_init() pins its caller. */
@@ -86,6 +106,8 @@ static void *init_eal(void *unused)
 		snprintf(start_cause, sizeof(start_cause),
 			 "the DPDK EAL did not start: %s; the debug log has DPDK's own words",
 			 rte_strerror(rte_errno));
+	} else {
+		await_interrupt_thread();
 	}
 	close_new_descriptors_on_exec(&before);
 	return NULL;

@@ -34,7 +34,7 @@ unit_programs = {
   'standalone': executable('standalone',
     'standalone/main.c', 'standalone/options.c', 'standalone/runtime.c', 'standalone/startup.c',
     'standalone/reactor.c', 'standalone/timers.c', 'standalone/pool.c',
-    dependencies: fixture_dep),
+    dependencies: fixture_dep, export_dynamic: true),
   'eal': executable('eal', 'eal/host.c', dependencies: [fixture_dep, dependency('libdpdk')]),
   'tcp': executable('tcp',
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',

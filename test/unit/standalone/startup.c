@@ -3,7 +3,9 @@
 /* The places where Gyre must start: with few hugepages, few cores, no root, and much company. */
 #include "fixture.h"
 
+#include <fcntl.h>
 #include <sched.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 
 /* More than all the hugepages that this machine has free, or 0 if that would be too much. */
@@ -120,4 +122,34 @@ TEST(many_processes_run_at_once)
 		child_signal(children[i], SIGTERM);
 	for (size_t i = 0; i < COUNT_OF(children); i++)
 		CHECK_OK(child_await(children[i]));
+}
+
+static atomic_bool interrupt_thread_is_slow;
+static atomic_int interrupt_epoll = -1;
+
+/* Stands in front of libc's. Only DPDK's interrupt thread calls it. */
+int epoll_create(int size)
+{
+	if (interrupt_thread_is_slow)
+		usleep(100000);
+
+	int fd = epoll_create1(0);
+
+	interrupt_epoll = fd;
+	return fd;
+}
+
+ROLE(start_with_a_slow_interrupt_thread)
+{
+	struct gyre_opts opts = runtime_opts(8 * MIB);
+
+	interrupt_thread_is_slow = true;
+	runtime_new(&opts);
+	AWAIT(interrupt_epoll >= 0);
+	CHECK_EQ(fcntl(interrupt_epoll, F_GETFD), FD_CLOEXEC);
+}
+
+TEST(a_descriptor_that_dpdk_opens_late_is_not_passed_on_by_exec)
+{
+	CHECK_OK(child_await(child_start("start_with_a_slow_interrupt_thread", NULL)));
 }
