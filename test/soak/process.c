@@ -60,6 +60,12 @@ struct gyre *process_start(const char *name, const struct ledger *ledger)
 	struct gyre_opts opts;
 	struct gyre *gyre;
 
+	/*
+	 * Left to itself, glibc raises this limit at each large free. It then keeps such blocks,
+	 * and hands out their resident pages as the untouched tables of a server that is made
+	 * later.
+	 */
+	mallopt(M_MMAP_THRESHOLD, 128 << 10);
 	gyre_log_set(gyre_log_stderr, (void *)name,
 		     getenv("SOAK_VERBOSE") ? GYRE_LOG_DEBUG : GYRE_LOG_ERROR);
 	gyre_opts_init(&opts, sizeof(opts));

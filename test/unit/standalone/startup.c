@@ -131,7 +131,7 @@ static atomic_int interrupt_epoll = -1;
 int epoll_create(int size)
 {
 	if (interrupt_thread_is_slow)
-		usleep(100000);
+		usleep(300000);
 
 	int fd = epoll_create1(0);
 
