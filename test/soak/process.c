@@ -7,6 +7,7 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <time.h>
 
@@ -66,6 +67,8 @@ struct gyre *process_start(const char *name, const struct ledger *ledger)
 	 * later.
 	 */
 	mallopt(M_MMAP_THRESHOLD, 128 << 10);
+	/* Nor must the kernel round a few resident pages up to a huge one. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	gyre_log_set(gyre_log_stderr, (void *)name,
 		     getenv("SOAK_VERBOSE") ? GYRE_LOG_DEBUG : GYRE_LOG_ERROR);
 	gyre_opts_init(&opts, sizeof(opts));
