@@ -27,8 +27,8 @@ struct gyre_reactor_opts {
 	enum gyre_mode mode; /* default: poll */
 	uint32_t messages;   /* the capacity of each message ring; default 4096 */
 	/*
-	 * Default 25 us. After a pause of 16 times as long it spins for only a quarter of that, until
-	 * it has had work in three more turns.
+	 * Default 25 us. After a pause of 16 times as long it spins for only a quarter of that,
+	 * until it has had work in three more turns.
 	 */
 	uint64_t spin_ns;
 	/*
