@@ -339,7 +339,7 @@ bool worker_start(struct worker *worker, struct target *target, struct gyre_reac
 		io->worker = worker;
 		SLIST_INSERT_HEAD(&worker->spare, io, entry);
 	}
-	gyre_reactor_run(reactor, open_ring, worker);
+	gyre_reactor_post_wait(reactor, open_ring, worker);
 	return worker->ring.poller != NULL;
 }
 
@@ -364,8 +364,8 @@ static void close_ring(void *arg)
 
 void worker_stop(struct worker *worker)
 {
-	gyre_reactor_run(worker->reactor, wind_down, worker);
+	gyre_reactor_post_wait(worker->reactor, wind_down, worker);
 	waiter_wait(&worker->idle);
-	gyre_reactor_run(worker->reactor, close_ring, worker);
+	gyre_reactor_post_wait(worker->reactor, close_ring, worker);
 	free(worker->ios);
 }

@@ -114,7 +114,7 @@ static bool send_burst(const struct caller *caller, size_t bytes)
 	uint64_t start = gyre_now();
 
 	sem_init(&burst.over, 0, 0);
-	gyre_reactor_run(gyre_channel_reactor(caller->channel), keep_bursting, &burst);
+	gyre_reactor_post_wait(gyre_channel_reactor(caller->channel), keep_bursting, &burst);
 	while (sem_wait(&burst.over) < 0)
 		continue;
 	sem_destroy(&burst.over);

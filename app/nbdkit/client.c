@@ -129,7 +129,7 @@ static int settle_doubts(struct client *client, uint64_t deadline)
 		return 0;
 	waiter_init(&fence.waiter);
 	for (;;) {
-		gyre_reactor_run(gyre_channel_reactor(client->channel), start_fence, &fence);
+		gyre_reactor_post_wait(gyre_channel_reactor(client->channel), start_fence, &fence);
 		error = waiter_wait(&fence.waiter);
 		if (error != -EAGAIN || gyre_now() >= deadline)
 			break;

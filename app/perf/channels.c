@@ -198,6 +198,6 @@ struct channels_stats channels_stats(const struct channels *channels)
 
 	for (unsigned i = 0; (survey.reactor = gyre_reactor_at(gyre_reactor_runtime(first), i));
 	     i++)
-		gyre_reactor_run(survey.reactor, survey_reactor, &survey);
+		gyre_reactor_post_wait(survey.reactor, survey_reactor, &survey);
 	return survey.stats;
 }

@@ -229,10 +229,10 @@ void load_begin(struct load *load, const struct phase *phase)
 	load->finished = false;
 	/* Waiting for the reactor to take it would wake this thread among the first calls. */
 	if (gyre_reactor_post(NULL, load->reactor, on_begin, load) != 0)
-		gyre_reactor_run(load->reactor, on_begin, load);
+		gyre_reactor_post_wait(load->reactor, on_begin, load);
 }
 
 void load_end_early(struct load *load)
 {
-	gyre_reactor_run(load->reactor, on_end_early, load);
+	gyre_reactor_post_wait(load->reactor, on_end_early, load);
 }

@@ -65,7 +65,7 @@ int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_f
  * Has `reactor` run fn(arg), and blocks until it has. Any thread but another reactor's; on the
  * reactor's own it just calls `fn`.
  */
-void gyre_reactor_run(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
+void gyre_reactor_post_wait(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
 
 /*
  * Timers. Reactor only. Creating one allocates; starting and stopping do not. Starting a running

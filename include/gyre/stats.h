@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Counters. A reactor keeps its own in plain memory, so read them on it; gyre_reactor_run() gets
- * there from elsewhere. Pass the size of the struct, which may grow.
+ * Counters. A reactor keeps its own in plain memory, so read them on it; gyre_reactor_post_wait()
+ * gets there from elsewhere. Pass the size of the struct, which may grow.
  *
  * A walk shows each of some things to `fn`, in no set order, before it returns. `fn` only looks:
  * it opens, closes, starts and answers nothing. The reactor does no other work meanwhile.

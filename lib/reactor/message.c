@@ -142,7 +142,7 @@ static void run_awaited(void *arg)
 	latch_open(&awaited->done);
 }
 
-void gyre_reactor_run(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
+void gyre_reactor_post_wait(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
 {
 	struct awaited awaited = { .message = { fn, arg } };
 

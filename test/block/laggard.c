@@ -118,7 +118,7 @@ int main(int argc, char **argv)
 	must(gyre_server_listen(server, argv[2], bound));
 	printf("listening on %s\n", bound);
 	while (sigwait(&signals, &received) == 0 && received == SIGUSR1)
-		gyre_reactor_run(gyre_reactor_at(gyre, 0), let_go, NULL);
+		gyre_reactor_post_wait(gyre_reactor_at(gyre, 0), let_go, NULL);
 	gyre_stop(gyre, 0);
 	return EXIT_SUCCESS;
 }

@@ -69,7 +69,7 @@ static void measure(struct stream *streams, unsigned count, double seconds, cons
 	for (struct stream *stream = streams; stream < streams + count; stream++) {
 		stream->times = (struct histogram){ 0 };
 		waiter_init(&stream->over);
-		gyre_reactor_run(gyre_channel_reactor(stream->channel), send_next, stream);
+		gyre_reactor_post_wait(gyre_channel_reactor(stream->channel), send_next, stream);
 	}
 	for (struct stream *stream = streams; stream < streams + count; stream++) {
 		int error = waiter_wait(&stream->over);

@@ -74,7 +74,7 @@ static void flush_badly(void *ring)
 
 static void expect_flushes(gyre_fn start, struct ring *ring, int error)
 {
-	gyre_reactor_run(reactor, start, ring);
+	gyre_reactor_post_wait(reactor, start, ring);
 	for (unsigned i = 0; i < FLUSHES; i++)
 		require(waiter_wait(&results[i]) == error, "a flush has the wrong result");
 	require(ring->uring.sq.sqe_tail == 2, "late flushes do not share a sync of their own");
@@ -95,10 +95,10 @@ int main(void)
 	struct gyre *gyre = runtime_start();
 
 	reactor = gyre_reactor_at(gyre, 0);
-	gyre_reactor_run(reactor, open_rings, NULL);
+	gyre_reactor_post_wait(reactor, open_rings, NULL);
 	expect_flushes(flush_well, &rings[0], 0);
 	expect_flushes(flush_badly, &rings[1], -EBADF);
-	gyre_reactor_run(reactor, close_rings, NULL);
+	gyre_reactor_post_wait(reactor, close_rings, NULL);
 	gyre_stop(gyre, 0);
 	require(!disk_close(&disk), "the failed sync was forgotten");
 	return EXIT_SUCCESS;

@@ -21,7 +21,7 @@ struct slot {
 	uint8_t memory[PAYLOAD_MAX];
 };
 
-/* The main thread changes the channels only through gyre_reactor_run(). */
+/* The main thread changes the channels only through gyre_reactor_post_wait(). */
 static struct {
 	struct ledger *ledger;
 	struct gyre_reactor *reactor;
@@ -170,7 +170,7 @@ static void open_channel(unsigned index)
 	opts.timeout_ns = PATIENCE;
 	opts.checksum = random_below(2);
 	MUST(gyre_channel_open(load.reactor, rails, &opts, &swap.channel));
-	gyre_reactor_run(load.reactor, swap_channel, &swap);
+	gyre_reactor_post_wait(load.reactor, swap_channel, &swap);
 }
 
 static void close_channel(unsigned index)
@@ -178,7 +178,7 @@ static void close_channel(unsigned index)
 	struct swap swap = { .index = index };
 	sem_t drained;
 
-	gyre_reactor_run(load.reactor, swap_channel, &swap);
+	gyre_reactor_post_wait(load.reactor, swap_channel, &swap);
 	sem_init(&drained, 0, 0);
 	MUST(gyre_channel_close(swap.channel, PATIENCE, post_drained, &drained));
 	await_drained(&drained);
@@ -198,7 +198,7 @@ void load_init(struct gyre *gyre, struct ledger *ledger)
 	memset(load.poison, POISON, sizeof(load.poison));
 	for (unsigned i = 0; i < SLOTS; i++)
 		memset(load.slots[i].memory, POISON, PAYLOAD_MAX);
-	gyre_reactor_run(load.reactor, start_timer, NULL);
+	gyre_reactor_post_wait(load.reactor, start_timer, NULL);
 }
 
 void load_start(void)
@@ -283,5 +283,5 @@ static void audit(void *arg)
 
 void load_audit(void)
 {
-	gyre_reactor_run(load.reactor, audit, NULL);
+	gyre_reactor_post_wait(load.reactor, audit, NULL);
 }

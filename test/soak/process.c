@@ -171,7 +171,7 @@ struct usage process_usage(struct gyre *gyre)
 	for (unsigned i = 0; i < gyre_reactor_count(gyre); i++) {
 		struct reading reading = { .reactor = gyre_reactor_at(gyre, i) };
 
-		gyre_reactor_run(reading.reactor, read_reactor, &reading);
+		gyre_reactor_post_wait(reading.reactor, read_reactor, &reading);
 		usage.connections += reading.stats.links;
 	}
 	gyre_pool_stats(gyre, &pool, sizeof(pool));

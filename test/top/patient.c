@@ -128,9 +128,9 @@ static struct gyre_channel *fall_ill(struct gyre *gyre, const char *address)
 	struct gyre_reactor *reactor = gyre_reactor_at(gyre, 1);
 	struct gyre_channel *channel = open_channel(gyre, address);
 
-	gyre_reactor_run(reactor, start_keep, open_channel(gyre, "shm://gyre-top-nobody"));
+	gyre_reactor_post_wait(reactor, start_keep, open_channel(gyre, "shm://gyre-top-nobody"));
 	for (unsigned i = 0; i < 3; i++)
-		gyre_reactor_run(reactor, start_keep, channel);
+		gyre_reactor_post_wait(reactor, start_keep, channel);
 	for (unsigned i = 0; i < 5; i++)
 		call(channel, READ);
 	call(channel, ODD);
@@ -165,7 +165,7 @@ int main(int argc, char **argv)
 
 	for (int signal = 0; sigwait(&signals, &signal) == 0 && signal != SIGTERM;) {
 		if (signal == SIGUSR1)
-			gyre_reactor_run(gyre_reactor_at(gyre, 1), start_stick, channel);
+			gyre_reactor_post_wait(gyre_reactor_at(gyre, 1), start_stick, channel);
 		else
 			sem_post(&unstuck);
 	}

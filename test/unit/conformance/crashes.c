@@ -108,7 +108,7 @@ ROLE(call_until_terminated)
 
 	CHECK_OK(gyre_start(&opts, &gyre));
 	CHECK_OK(gyre_channel_open(gyre_reactor_at(gyre, 0), args[0], &channel, &endless.channel));
-	gyre_reactor_run(gyre_reactor_at(gyre, 0), start_endless_calls, &endless);
+	gyre_reactor_post_wait(gyre_reactor_at(gyre, 0), start_endless_calls, &endless);
 	while (!sigterm_pending())
 		step();
 

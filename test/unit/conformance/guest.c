@@ -37,7 +37,7 @@ TEST(the_wrong_thread_gets_an_error_and_changes_nothing)
 
 	attempt.call = ask(attempt.pair.client, HOLD, 64, 64);
 	attempt.request = server_take(attempt.pair.server);
-	gyre_reactor_run(reactor_thread(0), trespass, &attempt);
+	gyre_reactor_post_wait(reactor_thread(0), trespass, &attempt);
 	CHECK_EQ(attempt.allowed, 0);
 	CHECK_SAYS(attempt.cause, "thread");
 	server_answer(attempt.pair.server, attempt.request);

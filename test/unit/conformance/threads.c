@@ -158,7 +158,7 @@ TEST(a_blocking_call_on_a_reactor_is_refused)
 	struct attempt attempt = { .channel = pair.client->channel };
 
 	for (unsigned i = 0; i < 2; i++) {
-		gyre_reactor_run(reactor_thread(i), attempt_blocking_call, &attempt);
+		gyre_reactor_post_wait(reactor_thread(i), attempt_blocking_call, &attempt);
 		CHECK_EQ(attempt.error, -EDEADLK);
 	}
 	attempt.channel = client_new(pair.server->address, NULL)->channel;
@@ -219,7 +219,7 @@ TEST(no_wake_up_is_lost_in_event_mode)
 
 	for (unsigned i = 0; i < 2; i++) {
 		dawdlers[i].reactor = reactor_thread(i);
-		gyre_reactor_run(reactor_thread(i), dawdler_toggle, &dawdlers[i]);
+		gyre_reactor_post_wait(reactor_thread(i), dawdler_toggle, &dawdlers[i]);
 		CHECK(dawdlers[i].poller);
 	}
 
@@ -231,7 +231,7 @@ TEST(no_wake_up_is_lost_in_event_mode)
 	CHECK_EQ(load_stop(load), 0);
 	caller_finish(caller_start(pair.client, rounds(2000), 64, 20 * GYRE_USEC));
 	for (unsigned i = 0; i < 2; i++) {
-		gyre_reactor_run(reactor_thread(i), dawdler_toggle, &dawdlers[i]);
+		gyre_reactor_post_wait(reactor_thread(i), dawdler_toggle, &dawdlers[i]);
 		CHECK_GE(reactor_stats(reactor_thread(i)).sleeps, 1);
 	}
 }

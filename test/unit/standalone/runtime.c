@@ -15,7 +15,7 @@ static void check_pinned(struct gyre_reactor *reactor, int core)
 {
 	cpu_set_t cores;
 
-	gyre_reactor_run(reactor, read_affinity, &cores);
+	gyre_reactor_post_wait(reactor, read_affinity, &cores);
 	CHECK_EQ(CPU_COUNT(&cores), 1);
 	CHECK(CPU_ISSET(core, &cores));
 	CHECK_EQ(reactor_stats(reactor).core, core);
@@ -73,7 +73,7 @@ TEST(a_runtime_cannot_be_stopped_from_its_own_thread)
 {
 	int error = 0;
 
-	gyre_reactor_run(reactor_thread(0), stop_own_runtime, &error);
+	gyre_reactor_post_wait(reactor_thread(0), stop_own_runtime, &error);
 	CHECK_EQ(error, -EDEADLK);
 }
 

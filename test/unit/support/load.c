@@ -97,7 +97,7 @@ struct load *load_start(struct client *client, struct load_opts opts)
 	register_for_test(gyre_reactor_runtime(client->reactor), memory,
 			  (opts.depth + 1) / 2 * lane_bytes);
 	defer(load_end, load);
-	gyre_reactor_run(client->reactor, start_lanes, load);
+	gyre_reactor_post_wait(client->reactor, start_lanes, load);
 	return load;
 }
 

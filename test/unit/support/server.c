@@ -259,7 +259,7 @@ struct gyre_shard_stats server_stats(struct server *server)
 {
 	struct shard_query query = { .server = server };
 
-	gyre_reactor_run(server->reactor, query_shard, &query);
+	gyre_reactor_post_wait(server->reactor, query_shard, &query);
 	CHECK_OK(query.error);
 	return query.stats;
 }
