@@ -61,7 +61,8 @@ static bool call(const struct caller *caller, const char *step, uint32_t method,
 		.reply_count = 1,
 	};
 	uint64_t start = gyre_now();
-	int error = gyre_call_blocking(caller->channel, &request, &(struct gyre_result){ 0 }, NULL);
+	int error = gyre_call_blocking(caller->channel, &request, &(struct gyre_result){ 0 },
+				       sizeof(struct gyre_result), NULL);
 	double microseconds = (double)(gyre_now() - start) / GYRE_USEC;
 
 	if (bulk)

@@ -24,7 +24,7 @@ int main(int argc, char **argv)
 
 	if (gyre_start(NULL, &gyre) ||
 	    gyre_channel_open(gyre_reactor_at(gyre, 0), argv[1], NULL, &channel) ||
-	    gyre_call_blocking(channel, &call, &result, NULL))
+	    gyre_call_blocking(channel, &call, &result, sizeof(result), NULL))
 		errx(1, "%s", gyre_last_error());
 	printf("%.*s\n", (int)result.payload_len, text);
 

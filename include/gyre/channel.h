@@ -160,11 +160,13 @@ int gyre_call_cancel(struct gyre_channel *channel, gyre_call_id id);
 /*
  * Makes a call from a thread that is not a reactor, and blocks until it completes; it waits for
  * room too. The reply's payload needs `reply` memory. Its arguments go to `reply_args`, which has
- * GYRE_ARGS_MAX bytes or is NULL. Returns `result->error`, which may also be an error of
- * gyre_call_start(), or -EDEADLK on a thread of the runtime or on the channel's reactor.
+ * GYRE_ARGS_MAX bytes or is NULL. `result_size` is sizeof(*result), since that struct may grow.
+ *
+ * Returns `result->error`, which may also be an error of gyre_call_start(), or -EDEADLK on a thread
+ * of the runtime or on the channel's reactor.
  */
 int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *call,
-		       struct gyre_result *result, void *reply_args);
+		       struct gyre_result *result, size_t result_size, void *reply_args);
 
 /*
  * Runs `done` with 0 once no call started earlier on this channel can take effect any more, or

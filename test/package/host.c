@@ -52,7 +52,8 @@ int main(int argc, char **argv)
 	if (gyre_start(&opts, &gyre) || gyre_server_create(gyre, &server_opts, &server) ||
 	    gyre_server_listen(server, "tcp://127.0.0.1:0", address) ||
 	    gyre_channel_open(gyre_reactor_at(gyre, 0), address, NULL, &channel) ||
-	    gyre_call_blocking(channel, &(struct gyre_call){ .method = 1 }, &result, NULL))
+	    gyre_call_blocking(channel, &(struct gyre_call){ .method = 1 }, &result, sizeof(result),
+			       NULL))
 		errx(1, "%s", gyre_last_error());
 	if (result.status != 42)
 		errx(1, "the answer is %d", result.status);

@@ -227,7 +227,7 @@ static int call_blocking(unsigned index, enum method method)
 	struct gyre_result result;
 
 	return gyre_call_blocking(load.channels[index], &(struct gyre_call){ .method = method },
-				  &result, NULL);
+				  &result, sizeof(result), NULL);
 }
 
 void load_evict_session(void)

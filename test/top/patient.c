@@ -64,7 +64,7 @@ static void start_stick(void *channel)
 static void call(struct gyre_channel *channel, enum method method)
 {
 	must(gyre_call_blocking(channel, &(struct gyre_call){ .method = method },
-				&(struct gyre_result){ 0 }, NULL));
+				&(struct gyre_result){ 0 }, sizeof(struct gyre_result), NULL));
 }
 
 static struct gyre *start_runtime(bool monitor)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "env/clock.h"
+#include "env/sized.h"
 #include "rpc/client/channel.h"
 
 /* It lives on the caller's stack, so the reactor must not touch it after opening the latch. */
@@ -11,7 +12,7 @@ struct blocked_caller {
 	struct gyre_channel *channel;
 	struct gyre_call call;
 	uint64_t deadline;
-	struct gyre_result *result;
+	struct gyre_result result;
 	void *reply_args;
 	char cause[CAUSE_MAX];
 	struct latch done;
@@ -32,9 +33,9 @@ static void completed(const struct gyre_result *result, void *arg)
 {
 	struct blocked_caller *caller = arg;
 
-	*caller->result = *result;
-	caller->result->args = caller->reply_args;
-	caller->result->payload = NULL;
+	caller->result = *result;
+	caller->result.args = caller->reply_args;
+	caller->result.payload = NULL;
 	if (caller->reply_args)
 		copy_bytes(caller->reply_args, result->args, result->args_len);
 	if (result->error)
@@ -44,7 +45,7 @@ static void completed(const struct gyre_result *result, void *arg)
 
 static void turn_away(struct blocked_caller *caller, int error)
 {
-	*caller->result = (struct gyre_result){ .error = error, .outcome = GYRE_NOT_RUN };
+	caller->result = (struct gyre_result){ .error = error, .outcome = GYRE_NOT_RUN };
 	snprintf(caller->cause, sizeof(caller->cause), "%s", gyre_last_error());
 	latch_open(&caller->done);
 }
@@ -88,31 +89,39 @@ static void arrive(void *arg)
 	channel_defer_chores(channel);
 }
 
-int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *call,
-		       struct gyre_result *result, void *reply_args)
+static void post_and_wait(struct blocked_caller *caller)
 {
 	static const struct iovec no_room;
+
+	if (caller->call.reply_count == 0) {
+		/* A payload would have nowhere to go, so tell the server that none fits. */
+		caller->call.reply = &no_room;
+		caller->call.reply_count = 1;
+	}
+	latch_init(&caller->done);
+	caller->channel->visitors++;
+	reactor_post_patiently(caller->channel->reactor, arrive, caller);
+	latch_wait(&caller->done);
+}
+
+int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *call,
+		       struct gyre_result *result, size_t result_size, void *reply_args)
+{
 	uint64_t timeout = call->timeout_ns ? call->timeout_ns : channel->opts.timeout_ns;
 	struct blocked_caller caller = {
 		.channel = channel,
 		.call = *call,
 		.deadline = time_after(clock_now(), timeout),
-		.result = result,
 		.reply_args = reply_args,
 	};
 
 	if (reactor_is_current(channel->reactor) || runtime_owns_thread(channel->reactor->gyre)) {
-		*result = (struct gyre_result){ .error = -EDEADLK, .outcome = GYRE_NOT_RUN };
-		return fail(-EDEADLK, "a reactor must not block; use gyre_call_start()");
+		caller.result = (struct gyre_result){ .error = -EDEADLK, .outcome = GYRE_NOT_RUN };
+		snprintf(caller.cause, sizeof(caller.cause),
+			 "a reactor must not block; use gyre_call_start()");
+	} else {
+		post_and_wait(&caller);
 	}
-	if (call->reply_count == 0) {
-		/* A payload would have nowhere to go, so tell the server that none fits. */
-		caller.call.reply = &no_room;
-		caller.call.reply_count = 1;
-	}
-	latch_init(&caller.done);
-	channel->visitors++;
-	reactor_post_patiently(channel->reactor, arrive, &caller);
-	latch_wait(&caller.done);
-	return result->error ? fail(result->error, "%s", caller.cause) : 0;
+	sized_export(result, result_size, &caller.result, sizeof(caller.result));
+	return caller.result.error ? fail(caller.result.error, "%s", caller.cause) : 0;
 }

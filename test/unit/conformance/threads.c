@@ -66,7 +66,7 @@ static bool call_blocking(struct caller *caller)
 	uint8_t args[GYRE_ARGS_MAX];
 
 	pattern_fill(caller->out, 1, caller->bytes, order.seed);
-	return !gyre_call_blocking(caller->channel, &call, &result, args) &&
+	return !gyre_call_blocking(caller->channel, &call, &result, sizeof(result), args) &&
 	       result.status == VERDICT_GOOD && result.args_len == sizeof(order) &&
 	       !memcmp(args, &order, sizeof(order)) &&
 	       pattern_holds(caller->in, 1, caller->bytes, ~order.tag);
@@ -131,11 +131,35 @@ TEST(a_blocking_call_returns_what_went_wrong)
 	struct gyre_call call = { .method = WORK, .timeout_ns = GYRE_MSEC };
 	struct gyre_result result;
 
-	CHECK_EQ(gyre_call_blocking(client->channel, &call, &result, NULL), -ETIMEDOUT);
+	CHECK_EQ(gyre_call_blocking(client->channel, &call, &result, sizeof(result), NULL),
+		 -ETIMEDOUT);
 	CHECK_EQ(result.error, -ETIMEDOUT);
 	CHECK_EQ(result.outcome, GYRE_NOT_RUN);
 	call = (struct gyre_call){ .method = GYRE_METHODS };
-	CHECK_REFUSED(gyre_call_blocking(client->channel, &call, &result, NULL), -EINVAL, "method");
+	CHECK_REFUSED(gyre_call_blocking(client->channel, &call, &result, sizeof(result), NULL),
+		      -EINVAL, "method");
+}
+
+TEST(a_blocking_call_fills_a_result_of_the_size_that_it_is_given)
+{
+	struct client *client = client_open(reactor_thread(1), vacant_address(), NULL);
+	struct gyre_call call = { .method = WORK, .timeout_ns = GYRE_MSEC };
+	struct {
+		struct gyre_result known;
+		uint64_t later;
+	} result;
+
+	memset(&result, 0xff, sizeof(result));
+	CHECK_EQ(gyre_call_blocking(client->channel, &call, &result.known,
+				    offsetof(struct gyre_result, status), NULL),
+		 -ETIMEDOUT);
+	CHECK_EQ(result.known.outcome, GYRE_NOT_RUN);
+	CHECK_EQ(result.known.status, -1);
+
+	CHECK_EQ(gyre_call_blocking(client->channel, &call, &result.known, sizeof(result), NULL),
+		 -ETIMEDOUT);
+	CHECK_EQ(result.known.status, 0);
+	CHECK_EQ(result.later, 0);
 }
 
 struct attempt {
@@ -149,7 +173,7 @@ static void attempt_blocking_call(void *arg)
 	struct gyre_result result;
 
 	attempt->error = gyre_call_blocking(attempt->channel, &(struct gyre_call){ .method = WORK },
-					    &result, NULL);
+					    &result, sizeof(result), NULL);
 }
 
 TEST(a_blocking_call_on_a_reactor_is_refused)
