@@ -80,7 +80,7 @@ bool client_ask(struct client *client, uint64_t timeout_ns)
 	struct gyre_call call = { .method = BLOCK_INFO, .timeout_ns = timeout_ns };
 	struct gyre_result result;
 	char answer[GYRE_ARGS_MAX];
-	int error = gyre_call_blocking(client->channel, &call, &result, answer);
+	int error = gyre_call_blocking(client->channel, &call, &result, sizeof(result), answer);
 
 	if (error && error != -ENOSYS) {
 		nbdkit_error("%s", gyre_last_error());
@@ -159,7 +159,7 @@ static int make_call(struct client *client, struct gyre_call *call, struct gyre_
 		if (error)
 			return error;
 		call->timeout_ns = time_until(deadline);
-		error = gyre_call_blocking(client->channel, call, result, NULL);
+		error = gyre_call_blocking(client->channel, call, result, sizeof(*result), NULL);
 		if (changes && result->outcome == GYRE_MAY_HAVE_RUN)
 			client->doubts++;
 	} while (error == -ECONNRESET);

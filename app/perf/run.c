@@ -201,7 +201,8 @@ static bool ask_server(struct run *run, struct perf_status_reply *status)
 	struct result *result = run->result;
 	struct gyre_result answer = { 0 };
 	char reply[GYRE_ARGS_MAX];
-	int error = gyre_call_blocking(channel, &call, &answer, reply) ?: answer.status;
+	int error =
+		gyre_call_blocking(channel, &call, &answer, sizeof(answer), reply) ?: answer.status;
 
 	if (error || answer.args_len != sizeof(*status)) {
 		faults_add_error(&result->faults, error ?: -EPROTO, GYRE_NOT_RUN);

@@ -79,7 +79,7 @@ static struct footprints take_footprints(void)
 	struct gyre_result result;
 	char reply[GYRE_ARGS_MAX];
 
-	must(gyre_call_blocking(first, &(struct gyre_call){ 0 }, &result, reply));
+	must(gyre_call_blocking(first, &(struct gyre_call){ 0 }, &result, sizeof(result), reply));
 	if (result.args_len != sizeof(footprints.server))
 		errx(EXIT_FAILURE, "the server is not `crowd serve`");
 	memcpy(&footprints.server, reply, sizeof(footprints.server));

@@ -81,7 +81,7 @@ static const char *perform(struct gyre_channel *channel, const struct request *r
 	struct gyre_result result;
 	const char *answer = "ok";
 
-	if (gyre_call_blocking(channel, &call, &result, NULL)) {
+	if (gyre_call_blocking(channel, &call, &result, sizeof(result), NULL)) {
 		snprintf(lost, sizeof(lost), "lost %s", strerrorname_np(-result.error));
 		answer = lost;
 	} else if (result.status) {
