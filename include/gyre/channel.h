@@ -123,6 +123,8 @@ typedef void (*gyre_result_fn)(const struct gyre_result *result, void *arg);
  * Describes a call; leave what you do not need at zero. The struct and the arguments are copied.
  * The iovec arrays and the memory that they name are lent to Gyre until the call completes. The
  * payload is only read, so it may be lent to several calls at once.
+ *
+ * A later Gyre may add members at the end, and reads them only if a new flag says so.
  */
 struct gyre_call {
 	uint32_t method;

@@ -32,6 +32,7 @@ struct gyre_method {
 	 * for methods of a higher class.
 	 */
 	uint32_t class_id;
+	uint32_t reserved[5]; /* zero; this struct lies in arrays, so it grows into these */
 };
 
 struct gyre_server_opts {

@@ -23,6 +23,7 @@ struct gyre_pool_class_stats {
 	uint32_t total;
 	uint32_t free;        /* those in reactors' caches or kept for RDMA links included */
 	uint32_t application; /* taken by gyre_buffer_alloc() or gyre_buffer_wait() */
+	uint64_t reserved[4]; /* zero; this struct lies inside another, so it grows into these */
 };
 
 struct gyre_pool_stats {

@@ -12,14 +12,14 @@ enum gyre_colour {
 	GYRE_GREEN,
 };
 
-struct gyre_inner {
+struct gyre_inner_stats {
 	int first;
 	uint64_t reserved[2];
 };
 
 struct gyre_opts {
 	size_t size;
-	struct gyre_inner inner;
+	struct gyre_inner_stats inner;
 	uint32_t width, height;
 	void (*done)(int error);
 };
@@ -33,5 +33,14 @@ struct gyre_call {
 	const void *args;
 };
 
+struct gyre_result {
+	size_t length;
+};
+
+struct gyre_reply {
+	const void *payload;
+};
+
+int gyre_answer(const struct gyre_reply *reply, struct gyre_result *result);
 int gyre_start(const struct gyre_opts *opts, struct gyre_stats *stats);
 int gyre_call(const struct gyre_call *call, enum gyre_colour colour);

@@ -2,14 +2,15 @@
 #
 # Reads the recorded ABI and then another, and prints the second without the ways in which a struct
 # may grow: members in the place of a recorded one named reserved, and members at the end of a struct
-# whose size both sides know, or that only the library makes.
+# whose size both sides know, that only the library makes, or whose flags say which members it has.
 
 function attribute(name) {
 	return match($0, " " name "='[^']*'") ? substr($0, RSTART + length(name) + 3, RLENGTH - length(name) - 4) : ""
 }
 
 function may_lengthen(struct) {
-	return !(struct in has_reserve) && (member[struct, 0] == "size" || struct ~ /_(stats|event|info)$/)
+	return !(struct in has_reserve) &&
+		(member[struct, 0] == "size" || struct ~ /_(stats|event|info)$|^gyre_(result|call)$/)
 }
 
 # Whether a member at this offset lies in room that the record leaves for growth.

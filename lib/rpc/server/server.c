@@ -75,7 +75,10 @@ static int check_opts(const struct gyre_server_opts *opts)
 static int add_method(struct gyre_server *server, size_t index, const struct gyre_method *given)
 {
 	struct method *method = &server->methods[index];
+	int error = sized_check_unknown(given->reserved, sizeof(given->reserved), "gyre_method");
 
+	if (error)
+		return error;
 	if (given->number >= GYRE_METHOD_PING)
 		return fail(-EINVAL, "method %u is not below %u", given->number, GYRE_METHOD_PING);
 	if (server->by_number[given->number])

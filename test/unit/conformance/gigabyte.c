@@ -36,7 +36,7 @@ static void unmap(void *memory)
 TEST(a_gigabyte_travels_each_way)
 {
 	static const struct gyre_method method = { HOLD_OWN_MEMORY, GYRE_METHOD_OWN_MEMORY,
-						   "gigabyte", handle_hold, 0 };
+						   "gigabyte", handle_hold, .class_id = 0 };
 	struct gyre_server_opts opts = server_opts();
 
 	if (SANITIZED || slowdown() > 1)

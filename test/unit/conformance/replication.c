@@ -53,8 +53,8 @@ static void handle_write(struct gyre_request *request, void *arg)
 static void node_start(struct node *node)
 {
 	static const struct gyre_method methods[] = {
-		{ WRITE, 0, "write", handle_write, 0 },
-		{ REPLICATE, 0, "replicate", handle_work, 1 },
+		{ WRITE, 0, "write", handle_write, .class_id = 0 },
+		{ REPLICATE, 0, "replicate", handle_work, .class_id = 1 },
 	};
 	struct gyre_opts tiny = runtime_opts(4 * MIB);
 	struct gyre_server_opts opts = server_opts();

@@ -77,7 +77,7 @@ TEST(options_of_an_older_smaller_size_get_defaults_for_the_rest)
 
 TEST(options_are_copied_with_all_that_they_point_to)
 {
-	struct gyre_method method = { WORK, 0, text("work"), handle_work, 0 };
+	struct gyre_method method = { WORK, 0, text("work"), handle_work, .class_id = 0 };
 	struct gyre_server_opts server_options = server_opts();
 	struct gyre_channel_opts channel_options = channel_opts();
 	char secret[GYRE_KEY_BYTES] = "secret";
@@ -151,14 +151,14 @@ TEST(a_bad_server_option_is_named)
 
 TEST(a_bad_method_is_refused)
 {
-	const struct gyre_method first = { 7, 0, "good", handle_work, 0 };
+	const struct gyre_method first = { 7, 0, "good", handle_work, .class_id = 0 };
 	const struct gyre_method seconds[] = {
-		{ 7, 0, "same number", handle_work, 0 },
-		{ GYRE_METHODS, 0, "high number", handle_work, 0 },
-		{ GYRE_METHOD_PING, 0, "reserved number", handle_work, 0 },
-		{ 8, 1U << 31, "unknown flag", handle_work, 0 },
-		{ 8, 0, "no handler", NULL, 0 },
-		{ 8, 0, "high class", handle_work, GYRE_CLASSES },
+		{ 7, 0, "same number", handle_work, .class_id = 0 },
+		{ GYRE_METHODS, 0, "high number", handle_work, .class_id = 0 },
+		{ GYRE_METHOD_PING, 0, "reserved number", handle_work, .class_id = 0 },
+		{ 8, 1U << 31, "unknown flag", handle_work, .class_id = 0 },
+		{ 8, 0, "no handler", NULL, .class_id = 0 },
+		{ 8, 0, "high class", handle_work, .class_id = GYRE_CLASSES },
 	};
 	struct gyre_server_opts opts = server_opts();
 
@@ -169,6 +169,17 @@ TEST(a_bad_method_is_refused)
 		opts.method_count = COUNT_OF(table);
 		CHECK_REFUSED(try_server(&opts), -EINVAL, text("%u", seconds[i].number));
 	}
+}
+
+TEST(a_method_that_sets_a_member_of_a_later_gyre_is_refused)
+{
+	struct gyre_method method = { .handler = handle_work };
+	struct gyre_server_opts opts = server_opts();
+
+	method.reserved[COUNT_OF(method.reserved) - 1] = 1;
+	opts.methods = &method;
+	opts.method_count = 1;
+	CHECK_REFUSED(try_server(&opts), -EINVAL, "later Gyre");
 }
 
 TEST(the_payload_limit_follows_the_pool)

@@ -161,12 +161,15 @@ static void note_close(struct gyre_session *session, int error, void *arg)
 struct gyre_server_opts server_opts(void)
 {
 	static const struct gyre_method methods[] = {
-		{ WORK, 0, "work", handle_work, 0 },
-		{ WORK_IDEMPOTENT, GYRE_METHOD_IDEMPOTENT, "work-idempotent", handle_work, 0 },
-		{ HOLD, 0, "hold", handle_hold, 0 },
-		{ HOLD_IDEMPOTENT, GYRE_METHOD_IDEMPOTENT, "hold-idempotent", handle_hold, 0 },
-		{ HOLD_OWN_MEMORY, GYRE_METHOD_OWN_MEMORY, "hold-own-memory", handle_hold, 0 },
-		{ CUSTOM, 0, "custom", handle_custom, 0 },
+		{ WORK, 0, "work", handle_work, .class_id = 0 },
+		{ WORK_IDEMPOTENT, GYRE_METHOD_IDEMPOTENT, "work-idempotent", handle_work,
+		  .class_id = 0 },
+		{ HOLD, 0, "hold", handle_hold, .class_id = 0 },
+		{ HOLD_IDEMPOTENT, GYRE_METHOD_IDEMPOTENT, "hold-idempotent", handle_hold,
+		  .class_id = 0 },
+		{ HOLD_OWN_MEMORY, GYRE_METHOD_OWN_MEMORY, "hold-own-memory", handle_hold,
+		  .class_id = 0 },
+		{ CUSTOM, 0, "custom", handle_custom, .class_id = 0 },
 	};
 	struct gyre_server_opts opts;
 
