@@ -242,12 +242,12 @@ static struct block_info measure(struct spdk_bdev *bdev, bool read_only)
 void target_describe(struct target *target, bool read_only, struct gyre_server_opts *opts)
 {
 	static const struct gyre_method methods[] = {
-		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", handle_info, 0 },
-		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", handle_io, 0 },
-		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", handle_io, 0 },
-		{ BLOCK_WRITE, 0, "write", handle_io, 0 },
-		{ BLOCK_TRIM, 0, "trim", handle_io, 0 },
-		{ BLOCK_ZERO, 0, "zero", handle_io, 0 },
+		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", handle_info, .class_id = 0 },
+		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", handle_io, .class_id = 0 },
+		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", handle_io, .class_id = 0 },
+		{ BLOCK_WRITE, 0, "write", handle_io, .class_id = 0 },
+		{ BLOCK_TRIM, 0, "trim", handle_io, .class_id = 0 },
+		{ BLOCK_ZERO, 0, "zero", handle_io, .class_id = 0 },
 	};
 	struct spdk_bdev *bdev = spdk_bdev_desc_get_bdev(target->desc);
 

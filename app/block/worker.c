@@ -292,12 +292,13 @@ static int on_open(struct gyre_session *session, const void *greeting, size_t le
 void workers_serve(struct target *target, struct gyre_server_opts *opts)
 {
 	static const struct gyre_method methods[] = {
-		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", handle_info, CLASS_READ },
-		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", handle_io, CLASS_READ },
-		{ BLOCK_WRITE, 0, "write", handle_io, CLASS_CHANGE },
-		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", handle_io, CLASS_CHANGE },
-		{ BLOCK_TRIM, 0, "trim", handle_io, CLASS_CHANGE },
-		{ BLOCK_ZERO, 0, "zero", handle_io, CLASS_CHANGE },
+		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", handle_info, .class_id = CLASS_READ },
+		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", handle_io, .class_id = CLASS_READ },
+		{ BLOCK_WRITE, 0, "write", handle_io, .class_id = CLASS_CHANGE },
+		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", handle_io,
+		  .class_id = CLASS_CHANGE },
+		{ BLOCK_TRIM, 0, "trim", handle_io, .class_id = CLASS_CHANGE },
+		{ BLOCK_ZERO, 0, "zero", handle_io, .class_id = CLASS_CHANGE },
 	};
 
 	opts->methods = methods;

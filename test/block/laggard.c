@@ -83,11 +83,11 @@ static int on_open(struct gyre_session *session, const void *greeting, size_t le
 int main(int argc, char **argv)
 {
 	static const struct gyre_method methods[] = {
-		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", handle_info, 0 },
-		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", handle_io, 0 },
-		{ BLOCK_WRITE, 0, "write", handle_io, 0 },
-		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", handle_io, 0 },
-		{ BLOCK_ZERO, 0, "zero", handle_io, 0 },
+		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", handle_info, .class_id = 0 },
+		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", handle_io, .class_id = 0 },
+		{ BLOCK_WRITE, 0, "write", handle_io, .class_id = 0 },
+		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", handle_io, .class_id = 0 },
+		{ BLOCK_ZERO, 0, "zero", handle_io, .class_id = 0 },
 	};
 	char bound[GYRE_ADDRESS_MAX];
 	struct gyre_server_opts opts;

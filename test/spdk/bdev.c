@@ -72,8 +72,8 @@ static void rig_end(void *arg)
 static void target_start(struct rig *rig, const char *address, bool stranger)
 {
 	const struct gyre_method methods[] = { { BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", hold,
-						 0 },
-					       { BLOCK_WRITE, 0, "write", hold, 0 } };
+						 .class_id = 0 },
+					       { BLOCK_WRITE, 0, "write", hold, .class_id = 0 } };
 	struct block_info greeting = block_info_encode(&geometry);
 	struct gyre_server_opts opts;
 
