@@ -57,15 +57,22 @@ bool gyre_reactor_is_current(const struct gyre_reactor *reactor);
  * Reactors use a ring apart, so a preempted ordinary thread never delays them. Messages from one
  * sender arrive in order.
  *
+ * A message that was accepted runs, at the latest inside gyre_reactor_destroy() or as the last step
+ * of gyre_stop(). The reactor's channels and shards are gone by then.
+ *
  * -EAGAIN: the ring is full. -EPERM: the caller does not run `from`. -EINVAL: no `fn`.
+ * -ESHUTDOWN: `to` is running those last messages, and is about to be freed.
  */
 int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_fn fn, void *arg);
 
 /*
- * Has `reactor` run fn(arg), and blocks until it has. Any thread but another reactor's; on the
- * reactor's own it just calls `fn`.
+ * Has `reactor` run fn(arg), and blocks until it has; it waits for room too. On the reactor's own
+ * thread it just calls `fn`.
+ *
+ * -EDEADLK: called on another of the runtime's own threads, the control thread included. A host's
+ * other reactors must not call it either, which goes unchecked. -EINVAL and -ESHUTDOWN as above.
  */
-void gyre_reactor_post_wait(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
+int gyre_reactor_post_wait(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
 
 /*
  * Timers. Reactor only. Creating one allocates; starting and stopping do not. Starting a running
@@ -127,8 +134,11 @@ int gyre_reactor_drain(struct gyre_reactor *reactor, uint64_t drain_ns, gyre_don
 		       void *arg);
 
 /*
- * Frees a host's reactor, outside a turn. Reactor only; it blocks briefly.
- * -EBUSY: it still has servers, channels or links, so drain it. -EDEADLK: inside a turn.
+ * Runs the messages that a host's reactor still has, and frees it. Reactor only; it blocks briefly.
+ *
+ * -EBUSY: it still has servers, channels or links, so drain it. After a drain that timed out,
+ * answer the requests that handlers still hold, and poll until this succeeds. -EDEADLK: inside a
+ * turn.
  */
 int gyre_reactor_destroy(struct gyre_reactor *reactor);
 

@@ -31,6 +31,8 @@ static void begin_stage(struct drain *drain, enum drain_stage stage)
 	}
 	if (stage == DRAIN_CHANNELS)
 		buffer_waits_end(reactor_of(drain));
+	if (stage == DRAIN_MESSAGES)
+		messages_end(reactor_of(drain));
 	reactor_defer(reactor_of(drain), &drain->check);
 }
 

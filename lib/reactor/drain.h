@@ -14,7 +14,8 @@ enum drain_stage {
 	DRAIN_NOT,
 	DRAIN_SERVERS,
 	DRAIN_CHANNELS,
-	DRAIN_ABANDON, /* requests that handlers have kept past the time limit */
+	DRAIN_ABANDON,  /* requests that handlers have kept past the time limit */
+	DRAIN_MESSAGES, /* last, since all the others may still need them */
 	DRAIN_STAGES,
 };
 
@@ -35,6 +36,7 @@ struct drain {
 	void *arg;
 	atomic_uint tenants[DRAIN_STAGES];
 	atomic_uint links;
+	atomic_uint senders; /* threads in the middle of posting a message */
 	LIST_HEAD(, tenant) residents;
 	struct task check;
 	/* For gyre_stop(), from another thread. */

@@ -61,10 +61,15 @@ static bool ring_empty(const struct rte_ring *ring)
 	return __atomic_load_n(&ring->prod.tail, __ATOMIC_RELAXED) == ring->cons.tail;
 }
 
+static bool rings_empty(const struct gyre_reactor *reactor)
+{
+	return ring_empty(reactor->rings[SENDER_REACTOR]) &&
+	       ring_empty(reactor->rings[SENDER_OTHER]);
+}
+
 static bool mail_is_waiting(struct gyre_reactor *reactor)
 {
-	return !inbox_empty(&reactor->inbox) || !ring_empty(reactor->rings[SENDER_REACTOR]) ||
-	       !ring_empty(reactor->rings[SENDER_OTHER]);
+	return !inbox_empty(&reactor->inbox) || !rings_empty(reactor);
 }
 
 /* DPDK orders its rings with barriers that ThreadSanitizer does not follow. */
@@ -113,6 +118,37 @@ OUT_OF_LINE bool mail_run(struct gyre_reactor *reactor)
 	return true;
 }
 
+void messages_end(struct gyre_reactor *reactor)
+{
+	/* With post(): a sender sees the stage, or we see the sender and wait for its message. */
+	assert(reactor->drain.stage == DRAIN_MESSAGES);
+	while (reactor->drain.senders > 0)
+		usleep(PATIENCE_US);
+	while (!rings_empty(reactor))
+		messages_run(reactor);
+}
+
+static int try_post(struct gyre_reactor *to, enum sender sender, struct message message)
+{
+	if (to->drain.stage == DRAIN_MESSAGES)
+		return fail(-ESHUTDOWN, "the reactor is being stopped or destroyed");
+	if (!ring_add(to->rings[sender], &message))
+		return -EAGAIN;
+	inbox_wake(&to->inbox);
+	return 0;
+}
+
+static int post(struct gyre_reactor *to, enum sender sender, struct message message, bool patient)
+{
+	int error;
+
+	to->drain.senders++;
+	while ((error = try_post(to, sender, message)) == -EAGAIN && patient)
+		usleep(PATIENCE_US);
+	to->drain.senders--;
+	return error;
+}
+
 int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_fn fn, void *arg)
 {
 	int error = from ? reactor_check(from) : 0;
@@ -121,17 +157,13 @@ int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_f
 		return error;
 	if (!fn)
 		return fail(-EINVAL, "a message needs a function");
-	if (!ring_add(to->rings[from ? SENDER_REACTOR : SENDER_OTHER],
-		      &(struct message){ fn, arg }))
-		return -EAGAIN;
-	inbox_wake(&to->inbox);
-	return 0;
+	return post(to, from ? SENDER_REACTOR : SENDER_OTHER, (struct message){ fn, arg }, false);
 }
 
+/* It is never refused: the caller holds a channel, and that keeps the reactor from its end. */
 void reactor_post_patiently(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
 {
-	while (gyre_reactor_post(NULL, reactor, fn, arg) == -EAGAIN)
-		usleep(PATIENCE_US);
+	post(reactor, SENDER_OTHER, (struct message){ fn, arg }, true);
 }
 
 static void run_awaited(void *arg)
@@ -142,15 +174,24 @@ static void run_awaited(void *arg)
 	latch_open(&awaited->done);
 }
 
-void gyre_reactor_post_wait(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
+int gyre_reactor_post_wait(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
 {
 	struct awaited awaited = { .message = { fn, arg } };
 
+	if (!fn)
+		return fail(-EINVAL, "a message needs a function");
 	if (reactor_is_current(reactor)) {
 		fn(arg);
-		return;
+		return 0;
 	}
+	if (runtime_owns_thread(reactor->gyre))
+		return fail(-EDEADLK, "the runtime's threads must not wait for a reactor; use "
+				      "gyre_reactor_post()");
 	latch_init(&awaited.done);
-	reactor_post_patiently(reactor, run_awaited, &awaited);
-	latch_wait(&awaited.done);
+
+	int error = post(reactor, SENDER_OTHER, (struct message){ run_awaited, &awaited }, true);
+
+	if (!error)
+		latch_wait(&awaited.done);
+	return error;
 }

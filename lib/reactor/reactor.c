@@ -175,6 +175,10 @@ int gyre_reactor_destroy(struct gyre_reactor *reactor)
 	if (!drain_reached(reactor, DRAIN_ABANDON))
 		return fail(-EBUSY, "the reactor still has servers, channels or links; drain it, "
 				    "and answer the requests that its handlers hold");
+	/* The last messages run as in a turn, and can bring no new tenant at this stage. */
+	reactor->in_turn = true;
+	reactor->drain.stage = DRAIN_MESSAGES;
+	messages_end(reactor);
 	reactor_free(reactor);
 	return 0;
 }

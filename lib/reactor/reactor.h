@@ -171,6 +171,8 @@ void reactor_stop_thread(struct gyre_reactor *reactor);
 /* message.c */
 int messages_init(struct gyre_reactor *reactor, uint32_t capacity);
 void messages_fini(struct gyre_reactor *reactor);
+/* At DRAIN_MESSAGES, when no more are accepted: runs all the messages that were. */
+void messages_end(struct gyre_reactor *reactor);
 /* Runs some jobs and messages, and says whether there were any. */
 bool mail_run(struct gyre_reactor *reactor);
 /* From a thread that may block: posts a message, waiting for room in the ring. */

@@ -243,3 +243,90 @@ TEST(messages_from_each_sender_arrive_in_order)
 		CHECK_EQ(senders[i].out_of_order, 0);
 	}
 }
+
+struct waiting {
+	struct gyre_reactor *reactor;
+	atomic_uint runs;
+	int error;
+};
+
+static void post_and_wait(void *arg)
+{
+	struct waiting *waiting = arg;
+
+	waiting->error = gyre_reactor_post_wait(waiting->reactor, count_up, &waiting->runs);
+}
+
+static void wait_on_control(struct gyre_reactor *reactor, void *waiting)
+{
+	post_and_wait(waiting);
+}
+
+TEST(the_runtimes_threads_cannot_wait_for_another_reactor)
+{
+	struct waiting waiting = { .reactor = reactor_thread(0) };
+
+	CHECK_REFUSED(gyre_reactor_post_wait(waiting.reactor, NULL, NULL), -EINVAL, "function");
+	CHECK_OK(gyre_reactor_post_wait(reactor_thread(1), post_and_wait, &waiting));
+	CHECK_EQ(waiting.error, -EDEADLK);
+	CHECK_OK(gyre_reactor_post_wait(reactor_thread(0), post_and_wait, &waiting));
+	CHECK_OK(waiting.error);
+	gyre_reactors(threaded_runtime(), wait_on_control, &waiting);
+	CHECK_EQ(waiting.error, -EDEADLK);
+	CHECK_EQ(waiting.runs, 1);
+}
+
+struct last_words {
+	struct reentry reentry;
+	const char *address;
+	int post_error;
+	int open_error;
+};
+
+static void say_last_words(void *arg)
+{
+	struct last_words *words = arg;
+	struct gyre_reactor *reactor = words->reentry.reactor;
+	struct gyre_channel *channel;
+
+	reenter(&words->reentry);
+	words->post_error = gyre_reactor_post(reactor, reactor, say_last_words, words);
+	words->open_error = gyre_channel_open(reactor, words->address, NULL, &channel);
+}
+
+TEST(destroying_a_reactor_runs_its_messages_and_accepts_no_more)
+{
+	struct last_words words = { .address = vacant_address() };
+	struct gyre_reactor *reactor;
+	atomic_uint runs = 0;
+
+	CHECK_OK(gyre_reactor_create(shared_runtime(), NULL, &reactor));
+	words.reentry.reactor = reactor;
+	for (unsigned i = 0; i < 1000; i++)
+		CHECK_OK(gyre_reactor_post(i % 2 ? reactor : NULL, reactor, count_up, &runs));
+	CHECK_OK(gyre_reactor_post(NULL, reactor, say_last_words, &words));
+	CHECK_OK(gyre_reactor_destroy(reactor));
+	CHECK_EQ(runs, 1000);
+	CHECK_EQ(words.post_error, -ESHUTDOWN);
+	CHECK_EQ(words.open_error, -ESHUTDOWN);
+	CHECK_EQ(words.reentry.destroy_error, -EDEADLK);
+}
+
+TEST(destroying_a_reactor_frees_a_thread_that_waits_for_it)
+{
+	struct waiting *waiting = scratch(sizeof(*waiting));
+	struct gyre_reactor_opts opts;
+
+	gyre_reactor_opts_init(&opts, sizeof(opts));
+	opts.mode = GYRE_MODE_EVENT;
+	CHECK_OK(gyre_reactor_create(shared_runtime(), &opts, &waiting->reactor));
+	AWAIT(gyre_reactor_poll(waiting->reactor) == 0 && is_asleep(waiting->reactor));
+
+	struct thread *thread = thread_start(post_and_wait, waiting);
+
+	AWAIT(!is_asleep(waiting->reactor));
+	CHECK_OK(gyre_reactor_destroy(waiting->reactor));
+	thread_join(thread);
+	CHECK_OK(waiting->error);
+	CHECK_EQ(waiting->runs, 1);
+}

@@ -122,6 +122,42 @@ TEST(stopping_frees_a_server_whose_requests_were_never_answered)
 	client_down(client);
 }
 
+/* A message that two reactors pass back and forth for as long as they can. */
+struct ball {
+	struct gyre_reactor *from;
+	struct gyre_reactor *to;
+	int error;
+};
+
+static void bounce(void *arg)
+{
+	struct ball *ball = arg;
+
+	*ball = (struct ball){ .from = ball->to, .to = ball->from };
+
+	int error = gyre_reactor_post(ball->from, ball->to, bounce, ball);
+
+	if (error)
+		ball->error = error;
+}
+
+TEST(stopping_runs_or_refuses_every_message)
+{
+	struct gyre_opts opts = runtime_opts(2 * MIB);
+	struct ball balls[200];
+	struct gyre *gyre;
+
+	opts.cores = text("%d,%d", allowed_core(0), allowed_core(1));
+	CHECK_OK(gyre_start(&opts, &gyre));
+	for (size_t i = 0; i < COUNT_OF(balls); i++) {
+		balls[i] = (struct ball){ gyre_reactor_at(gyre, 0), gyre_reactor_at(gyre, 1), 0 };
+		CHECK_OK(gyre_reactor_post(NULL, balls[i].to, bounce, &balls[i]));
+	}
+	CHECK_OK(gyre_stop(gyre, 0));
+	for (size_t i = 0; i < COUNT_OF(balls); i++)
+		CHECK_EQ(balls[i].error, -ESHUTDOWN);
+}
+
 static unsigned thread_count(void)
 {
 	struct stat tasks;

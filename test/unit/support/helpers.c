@@ -30,7 +30,7 @@ struct gyre_reactor_stats reactor_stats(struct gyre_reactor *reactor)
 {
 	struct reactor_query query = { .reactor = reactor };
 
-	gyre_reactor_post_wait(reactor, query_reactor, &query);
+	CHECK_OK(gyre_reactor_post_wait(reactor, query_reactor, &query));
 	CHECK_OK(query.error);
 	return query.stats;
 }
