@@ -85,7 +85,8 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
  * GYRE_ADDRESS_MAX bytes and receives the address as it is bound. Any thread; it blocks.
  *
  * -EINVAL: a bad address. -EADDRINUSE. -EADDRNOTAVAIL: not this host's. -ENODEV: no RDMA device
- * has it. -ENOMEM: the locked-memory limit.
+ * has it. -EHOSTUNREACH: the host's name does not resolve. -ENOMEM: the locked-memory limit.
+ * -ESHUTDOWN: the server is being closed.
  */
 int gyre_server_listen(struct gyre_server *server, const char *address, char *bound);
 
@@ -93,7 +94,8 @@ int gyre_server_listen(struct gyre_server *server, const char *address, char *bo
  * Adds a reactor as the lowest free shard, whose number goes to `shard` unless that is NULL. Any
  * thread; it blocks briefly.
  *
- * -EEXIST. -ENOMEM. -EINVAL: another runtime's reactor. -ESHUTDOWN: it is being drained.
+ * -EEXIST. -ENOMEM. -EINVAL: another runtime's reactor. -ESHUTDOWN: it is being drained, or the
+ * server closed.
  */
 int gyre_server_join(struct gyre_server *server, struct gyre_reactor *reactor, int *shard);
 
@@ -107,13 +109,16 @@ int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, 
 /*
  * Stops listening before it returns, so that a successor can take the addresses. It then tells
  * the clients, finishes the requests that have started, and frees the server. The clients' other
- * calls wait for the successor. Any thread, once; it blocks briefly.
+ * calls wait for the successor. Any thread; it blocks briefly, and never for `done`.
  *
  * `done`, which may be NULL, runs on the control thread. Its error is -ETIMEDOUT if `drain_ns`
  * ran out. Requests that handlers still hold are then cancelled, and must still be answered;
  * their sessions' on_close follows that.
+ *
+ * The handle is void from when `done` starts, which can be before another thread has returned from
+ * here; without `done`, at once. -EALREADY: it is being closed, and the first call's terms stand.
  */
-void gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg);
+int gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg);
 
 /*
  * Sets the keys that new links may prove, of GYRE_KEY_BYTES each: two while a key is rotated, else

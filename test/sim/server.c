@@ -142,7 +142,7 @@ static void end_life(uint64_t drain_ns)
 	if (latest->exiting)
 		process_end(latest->process, drain_ns);
 	process_enter(latest->process);
-	gyre_server_close(server, drain_ns, closed, latest);
+	must(gyre_server_close(server, drain_ns, closed, latest));
 }
 
 void server_restart(uint64_t drain_ns, bool crash)

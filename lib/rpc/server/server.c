@@ -32,6 +32,12 @@ struct server_listener {
 	struct gyre_server *server;
 };
 
+/* A server as it is allocated. */
+struct owned_server {
+	struct gyre_server server;
+	struct job report; /* stands in for a shard's, when there is none to wait for */
+};
+
 static int on_control(int (*fn)(void *arg), struct errand *errand)
 {
 	return control_call(errand->server->gyre->control, fn, errand);
@@ -136,7 +142,7 @@ static void server_free(struct service *service)
 	reserves_fini(server);
 	sodium_memzero(&server->keys, sizeof(server->keys));
 	free(server->methods);
-	free(server);
+	free(container_of(server, struct owned_server, server));
 }
 
 /* The one end of a server that was closed, as its shards report and go. */
@@ -172,11 +178,29 @@ void server_shard_freed(struct gyre_server *server)
 	continue_closing(server);
 }
 
+static void run_report(struct job *job)
+{
+	server_shard_reported(&container_of(job, struct owned_server, report)->server, 0, true);
+}
+
+/* Keeps `done` out of gyre_server_close() itself. */
+static void report_later(struct gyre_server *server)
+{
+	struct job *report = &container_of(server, struct owned_server, server)->report;
+
+	server->shards_alive++;
+	server->shards_unreported++;
+	report->run = run_report;
+	control_post(server->gyre->control, report);
+}
+
 static int do_close(void *arg)
 {
 	struct errand *errand = arg;
 	struct gyre_server *server = errand->server;
 
+	if (server->closing)
+		return fail(-EALREADY, "the server is being closed already");
 	stop_listening(&server->service);
 	server->closing = true;
 	server->closed = errand->done;
@@ -185,11 +209,13 @@ static int do_close(void *arg)
 		if (server->shards[i])
 			shard_ask_to_leave(server->shards[i], errand->deadline);
 	}
+	if (errand->done && server->shards_unreported == 0)
+		report_later(server);
 	continue_closing(server);
 	return 0;
 }
 
-void gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg)
+int gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg)
 {
 	struct errand errand = {
 		.server = server,
@@ -198,7 +224,7 @@ void gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_
 		.arg = arg,
 	};
 
-	on_control(do_close, &errand);
+	return on_control(do_close, &errand);
 }
 
 static int do_set_keys(void *arg)
@@ -226,6 +252,8 @@ static int do_join(void *arg)
 
 	if (errand->reactor->gyre != server->gyre)
 		return fail(-EINVAL, "the reactor belongs to another runtime");
+	if (server->closing)
+		return fail(-ESHUTDOWN, "the server is being closed");
 	if (server->by_reactor[errand->reactor->index])
 		return fail(-EEXIST, "the reactor runs a shard of this server already");
 	for (errand->shard = 0; server->shards[errand->shard];)
@@ -292,10 +320,13 @@ static int do_start(void *arg)
 int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 		       struct gyre_server **result)
 {
-	struct gyre_server *server = calloc(1, sizeof(*server));
+	struct owned_server *owned = calloc(1, sizeof(*owned));
 
-	if (!server)
+	if (!owned)
 		return fail_errno("cannot allocate a server");
+
+	struct gyre_server *server = &owned->server;
+
 	server->gyre = gyre;
 	gyre_server_opts_init(&server->opts, sizeof(server->opts));
 
@@ -330,6 +361,10 @@ static int admit(struct listener *listener, struct link *link)
 static int do_listen(void *arg)
 {
 	struct errand *errand = arg;
+
+	if (errand->server->closing)
+		return fail(-ESHUTDOWN, "the server is being closed");
+
 	int error = errand->listener->address.transport->listen(errand->listener);
 
 	if (!error)

@@ -93,6 +93,51 @@ TEST(a_closing_server_finishes_what_it_started_and_leaves_the_rest_to_its_succes
 	CHECK(pair.client->incarnation != incarnation);
 }
 
+TEST(a_closing_server_refuses_a_second_close_a_shard_and_an_address)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct gyre_server *server = pair.server->handle;
+	struct call *call = ask(pair.client, HOLD, 64, 64);
+	struct gyre_request *request = server_take(pair.server);
+	struct done *second = done_new();
+
+	server_close(pair.server, NEVER);
+	CHECK_REFUSED(gyre_server_close(server, 0, note_done, second), -EALREADY, "closed");
+	CHECK_REFUSED(gyre_server_join(server, pair.client->reactor, NULL), -ESHUTDOWN, "closed");
+	CHECK_REFUSED(gyre_server_listen(server, fresh_address(), NULL), -ESHUTDOWN, "closed");
+	server_answer(pair.server, request);
+	CHECK(call_succeeds(call));
+	CHECK_OK(done_await(pair.server->finished));
+	CHECK_EQ(second->count, 0);
+}
+
+struct closing {
+	atomic_bool returned;
+	struct done done;
+};
+
+static void note_done_after_return(int error, void *arg)
+{
+	struct closing *closing = arg;
+
+	for (uint64_t limit = clock_ns() + patience(); !closing->returned && clock_ns() < limit;)
+		usleep(100);
+	note_done(closing->returned ? error : -EDEADLK, &closing->done);
+}
+
+TEST(closing_a_server_without_shards_does_not_wait_for_its_callback)
+{
+	struct closing *closing = scratch(sizeof(*closing));
+	struct gyre_server_opts opts = server_opts();
+	struct gyre_server *server;
+
+	opts.manual_join = true;
+	CHECK_OK(gyre_server_create(shared_runtime(), &opts, &server));
+	CHECK_OK(gyre_server_close(server, 0, note_done_after_return, closing));
+	closing->returned = true;
+	CHECK_OK(done_await(&closing->done));
+}
+
 TEST(rolling_upgrades_under_load_fail_no_call_and_repeat_none)
 {
 	struct pair pair = pair_new(NULL, NULL);

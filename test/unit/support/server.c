@@ -187,7 +187,7 @@ struct gyre_server_opts server_opts(void)
 
 void server_close(struct server *server, uint64_t drain_ns)
 {
-	gyre_server_close(server->handle, drain_ns, note_done, server->finished);
+	CHECK_OK(gyre_server_close(server->handle, drain_ns, note_done, server->finished));
 	server->handle = NULL;
 }
 

@@ -128,7 +128,7 @@ static void open_device(struct gyre *gyre)
 	opts.max_payload = 4 * KIB;
 	CHECK_OK(gyre_server_create(gyre, &opts, &server));
 	CHECK_OK(gyre_server_listen(server, test_address, NULL));
-	gyre_server_close(server, 0, note_done, closed);
+	CHECK_OK(gyre_server_close(server, 0, note_done, closed));
 	CHECK_OK(done_await(closed));
 }
 
