@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* The pool as the application uses it, and waiting for buffers on a reactor. */
-#include "env/sized.h"
 #include "reactor/reactor.h"
 
 void reactor_await_buffers(struct gyre_reactor *reactor, struct task *task, unsigned classes)
@@ -153,78 +152,4 @@ void buffer_waits_end(struct gyre_reactor *reactor)
 {
 	while (reactor->buffer_waits.count > 0)
 		serve_first_wait(&reactor->buffer_waits, NULL);
-}
-
-struct registration {
-	struct regions *regions;
-	void *address;
-	size_t length;
-};
-
-static int add_region(void *arg)
-{
-	struct registration *r = arg;
-
-	return regions_add(r->regions, r->address, r->length);
-}
-
-static int remove_region(void *arg)
-{
-	struct registration *r = arg;
-
-	return regions_remove(r->regions, r->address);
-}
-
-int gyre_memory_register(struct gyre *gyre, void *address, size_t length)
-{
-	return control_call(gyre->control, add_region,
-			    &(struct registration){ &gyre->regions, address, length });
-}
-
-int gyre_memory_unregister(struct gyre *gyre, void *address)
-{
-	return control_call(gyre->control, remove_region,
-			    &(struct registration){ &gyre->regions, address, 0 });
-}
-
-struct census {
-	struct pool *pool;
-	struct gyre_pool_stats stats;
-};
-
-static struct gyre_pool_class_stats count_class(struct pool *pool, enum buffer_class kind)
-{
-	const struct pool_class *set = &pool->classes[kind];
-	struct gyre_pool_class_stats stats = {
-		.buffer_bytes = set->bytes,
-		.total = set->count,
-		.free = pool_available(pool, NULL, kind),
-	};
-
-	for (uint32_t i = 0; i < set->count; i++)
-		stats.application +=
-			atomic_load_explicit(&set->buffers[i].lent, memory_order_relaxed);
-	return stats;
-}
-
-static int take_census(void *arg)
-{
-	struct census *census = arg;
-	struct pool_cache *cache;
-
-	census->stats.hugepages = census->pool->slab.hugepages;
-	census->stats.small = count_class(census->pool, BUFFER_SMALL);
-	census->stats.large = count_class(census->pool, BUFFER_LARGE);
-	census->stats.small.free += census->pool->set_aside;
-	LIST_FOREACH(cache, &census->pool->caches, entry)
-		census->stats.small.free += cache->cached;
-	return 0;
-}
-
-void gyre_pool_stats(struct gyre *gyre, struct gyre_pool_stats *stats, size_t size)
-{
-	struct census census = { .pool = &gyre->pool };
-
-	control_call(gyre->control, take_census, &census);
-	sized_export(stats, size, &census.stats, sizeof(census.stats));
 }

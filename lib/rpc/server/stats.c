@@ -1,29 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What a server shows of itself. */
+/* What a server shows of itself through <gyre/stats.h>. */
 #include "rpc/stats.h"
 
 #include "env/clock.h"
 #include "env/sized.h"
 #include "rpc/server/server.h"
 
-static_assert(METHOD_NAME_MAX <= METHOD_NAME_BYTES, "a copy holds a whole name");
-
 struct shard *tenant_shard(struct tenant *tenant)
 {
 	return tenant->stage == DRAIN_SERVERS || tenant->stage == DRAIN_ABANDON
 		       ? container_of(tenant, struct shard, tenant)
 		       : NULL;
-}
-
-struct shard_name shard_name(const struct shard *shard)
-{
-	return (struct shard_name){
-		.server = shard->server,
-		.server_number = shard->server->number,
-		.number = shard->number,
-		.draining = shard->state != SHARD_SERVING,
-	};
 }
 
 int gyre_reactor_servers(struct gyre_reactor *reactor,
@@ -87,18 +75,6 @@ void gyre_server_methods(const struct gyre_server *server,
 const char *server_method_name(const struct gyre_server *server, uint32_t method)
 {
 	return server->by_number[method] ? server->by_number[method]->name : NULL;
-}
-
-bool shard_sessions_part(struct shard *shard, unsigned part,
-			 void (*fn)(struct gyre_session *session, void *arg), void *arg)
-{
-	struct gyre_session *session;
-
-	if (part >= SESSION_BUCKETS || LIST_EMPTY(&shard->sessions))
-		return false;
-	LIST_FOREACH(session, &shard->buckets[part], bucket)
-		fn(session, arg);
-	return true;
 }
 
 int gyre_shard_sessions(struct gyre_server *server, struct gyre_reactor *reactor,
@@ -198,68 +174,4 @@ int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *
 	memcpy(now.last_cause, session->link_cause, sizeof(now.last_cause));
 	sized_export(stats, size, &now, sizeof(now));
 	return 0;
-}
-
-static struct gyre_server *server_of(struct service *service)
-{
-	return service->kind ? NULL : container_of(service, struct gyre_server, service);
-}
-
-void servers_describe(struct gyre *gyre, void (*fn)(const struct server_info *server, void *arg),
-		      void *arg)
-{
-	struct service *service;
-
-	LIST_FOREACH(service, &gyre->services, entry) {
-		const struct gyre_server *server = server_of(service);
-		const struct listener *listener;
-
-		if (!server)
-			continue;
-
-		struct server_info info = { .number = server->number, .closing = server->closing };
-
-		LIST_FOREACH(listener, &server->listeners, entry) {
-			if (info.address_count < RTE_DIM(info.addresses))
-				info.addresses[info.address_count++] = listener->address.text;
-		}
-		fn(&info, arg);
-	}
-}
-
-PEEKS static const char *running_handler(const struct shard *shard)
-{
-	const struct gyre_server *server = shard->server;
-
-	for (const struct shard_class *set = shard->classes; set < shard->classes + GYRE_CLASSES;
-	     set++) {
-		for (uint32_t i = 0, used = peek(set->used); i < used; i++) {
-			if (!peek(set->requests[i].is.in_handler))
-				continue;
-
-			uintptr_t method = (uintptr_t)peek(set->requests[i].method);
-			size_t index =
-				(method - (uintptr_t)server->methods) / sizeof(struct method);
-
-			if (index < server->opts.method_count)
-				return server->methods[index].name;
-		}
-	}
-	return NULL;
-}
-
-/* Shards are freed on the control thread, so none goes away meanwhile. */
-const char *servers_peek_handler(const struct gyre_reactor *reactor)
-{
-	struct service *service;
-
-	LIST_FOREACH(service, &reactor->gyre->services, entry) {
-		struct gyre_server *server = server_of(service);
-		struct shard *shard = server ? server->by_reactor[reactor->index] : NULL;
-		const char *name = shard ? running_handler(shard) : NULL;
-
-		if (name)
-			return name;
-	}
-	return NULL;
 }
