@@ -60,7 +60,7 @@ endif
 if get_option('default_library') != 'static'
   libgyre = shared_library('gyre', link_whole: layers, dependencies: lib_deps,
     link_args: export_args + lto_args, link_depends: version_script,
-    version: meson.project_version(), install: true)
+    version: meson.project_version(), soversion: 0, install: true)
 endif
 
 gyre_dep = declare_dependency(link_with: libgyre, include_directories: public_inc)
