@@ -3,12 +3,13 @@
 /* gyre-doctor's command line. */
 #include <err.h>
 #include <getopt.h>
-#include <glib.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <gyre/gyre.h>
 
 #include "doctor.h"
+#include "units.h"
 
 static const char usage[] =
 	"usage: gyre-doctor [--json]                          check this host\n"
@@ -21,12 +22,12 @@ static const char usage[] =
 	"the output of collect, ibdev2netdev, ifconfig, ip addr, ibstat, ibstatus, ibv_devinfo,\n"
 	"rdma link, show_gids, iblinkinfo or ibnetdiscover, in any mix; 32 MiB at most in all.\n"
 	"\n"
-	"  --json           print findings and notes as JSON\n"
-	"  --dot            print the cabling as a Graphviz picture\n"
-	"  --timeout MS     for each step of ping (3000)\n"
-	"  --method NUMBER  for ping to call; its handler runs (1023, which has none)\n"
-	"  --size BYTES     of ping's large call; more than a frame needs --method\n"
-	"  --key-file FILE  the server's pre-shared key, 32 bytes\n"
+	"  --json             print findings and notes as JSON\n"
+	"  --dot              print the cabling as a Graphviz picture\n"
+	"  --timeout SECONDS  for each step of ping (3)\n"
+	"  --method NUMBER    for ping to call; its handler runs (1023, which has none)\n"
+	"  --size BYTES       of ping's large call, as in 1m; more than a frame needs --method\n"
+	"  --key-file FILE    the server's pre-shared key, 32 bytes\n"
 	"  --help, --version\n"
 	"\n"
 	"Exit status: 0 no fault, 1 faults, 2 unusable input.\n";
@@ -37,18 +38,11 @@ struct arguments {
 	bool ping_options;
 };
 
-static uint64_t number(const char *option, uint64_t min, uint64_t max)
-{
-	guint64 value;
-
-	if (!g_ascii_string_to_unsigned(optarg, 10, min, max, &value, NULL))
-		errx(STATUS_UNUSABLE, "%s takes a whole number from %ju to %ju", option,
-		     (uintmax_t)min, (uintmax_t)max);
-	return value;
-}
-
 static void take_option(struct arguments *arguments, int option)
 {
+	double seconds;
+	uint64_t bytes;
+
 	switch (option) {
 	case 'j':
 	case 'd':
@@ -57,14 +51,19 @@ static void take_option(struct arguments *arguments, int option)
 		arguments->format = option == 'j' ? FORMAT_JSON : FORMAT_DOT;
 		return;
 	case 't':
-		arguments->ping.timeout_ns =
-			number("--timeout", 1, GYRE_TIMEOUT_MAX / GYRE_MSEC) * GYRE_MSEC;
+		if (!parse_real(optarg, 0.001, (double)GYRE_TIMEOUT_MAX / GYRE_SEC, &seconds))
+			errx(STATUS_UNUSABLE, "--timeout takes from 0.001 to 3600 seconds");
+		arguments->ping.timeout_ns = (uint64_t)(seconds * GYRE_SEC);
 		break;
 	case 'm':
-		arguments->ping.method = (uint32_t)number("--method", 0, GYRE_METHODS - 1);
+		if (!parse_count(optarg, 0, GYRE_METHODS - 1, &arguments->ping.method))
+			errx(STATUS_UNUSABLE, "--method takes a number below %u", GYRE_METHODS);
 		break;
 	case 's':
-		arguments->ping.size = number("--size", 1, GYRE_PAYLOAD_MAX);
+		if (!parse_size(optarg, 1, GYRE_PAYLOAD_MAX, &bytes))
+			errx(STATUS_UNUSABLE,
+			     "--size takes from 1 byte to 1g, as in 512, 4k or 1m");
+		arguments->ping.size = bytes;
 		break;
 	case 'k':
 		arguments->ping.key_file = optarg;

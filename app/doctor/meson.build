@@ -1,7 +1,7 @@
 gyre_doctor = executable('gyre-doctor',
   'check_congestion.c', 'check_devices.c', 'check_resources.c', 'checkup.c', 'collect.c',
   'fabric.c', 'main.c', 'ping.c', 'ping_calls.c', 'ping_path.c', 'survey.c',
-  dependencies: [gyre_dep, threads_dep, subproject('fabric').get_variable('fabric_dep'),
+  dependencies: [app_common_dep, subproject('fabric').get_variable('fabric_dep'),
     dependency('glib-2.0', include_type: 'system'), dependency('jansson'),
     dependency('libibverbs'), dependency('libmnl')],
   install_rpath: get_option('prefix') / get_option('libdir'),

@@ -8,8 +8,6 @@
 
 #include <gyre/gyre.h>
 
-#include <gyre/gyre.h>
-
 #include "doctor.h"
 
 enum transport {

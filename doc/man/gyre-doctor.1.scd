@@ -12,7 +12,7 @@ gyre-doctor - find out why RDMA does not work, on one host or across many
 
 *gyre-doctor collect*
 
-*gyre-doctor ping* [*--timeout* _ms_] [*--method* _number_] [*--size* _bytes_] [*--key-file* _file_] _address_
+*gyre-doctor ping* [*--timeout* _seconds_] [*--method* _number_] [*--size* _bytes_] [*--key-file* _file_] _address_
 
 # DESCRIPTION
 
@@ -90,16 +90,16 @@ bulk payload only for a handler: to try that, give *--method* and *--size*.
 *--dot*
 	Print the cabling for *dot*(1), with the faults in red.
 
-*--timeout* _ms_
-	How long *ping* waits for the link, and for each call. The default is 3000.
+*--timeout* _seconds_
+	How long *ping* waits for the link, and for each call. The default is 3.
 
 *--method* _number_
 	The method of the small and the large call. Its handler runs, with no arguments and a payload of
 	zeros, so name one to which that does no harm.
 
 *--size* _bytes_
-	The large call's payload, and the room for its reply. Beyond one frame it is a bulk payload, which
-	on RDMA the server reads from registered memory. The default is one frame.
+	The large call's payload, and the room for its reply, as in 512, 64k or 1m. Beyond one frame it
+	is a bulk payload, which on RDMA the server reads from registered memory. The default is one frame.
 
 *--key-file* _file_
 	The server's pre-shared key: exactly 32 bytes.
