@@ -16,13 +16,23 @@ enum gyre_channel_state {
 	GYRE_CHANNEL_CONNECTING, /* the first round of attempts has not ended */
 	GYRE_CHANNEL_UP,         /* a full-size frame went there and back, and the peer answers */
 	GYRE_CHANNEL_DOWN,       /* no link works; it keeps trying */
-	GYRE_CHANNEL_CLOSING,
+	GYRE_CHANNEL_CLOSING,    /* only in the statistics: on_state never reports it */
 };
 
 /* It, and all that it points to, is good until on_state returns. */
 struct gyre_channel_event {
 	enum gyre_channel_state state;
-	int error;           /* 0 when up */
+	/*
+	 * 0 when up. Else the path's error, such as -ECONNREFUSED or -ETIMEDOUT, or the server's:
+	 *   -EACCES           the keys differ, one side has none, or `admit` said no
+	 *   -EUSERS           it has max_sessions
+	 *   -EBUSY            it has max_handshakes
+	 *   -ENXIO            the shard that the channel names is absent, or draining
+	 *   -ESHUTDOWN        it is draining, or has no shard
+	 *   -EPROTONOSUPPORT  no wire version is common to both
+	 * or whatever its on_open returned. The channel keeps trying after each of them.
+	 */
+	int error;
 	const char *cause;   /* a sentence, with the remedy where there is one */
 	const char *address; /* of the rail concerned */
 	bool new_session;    /* up, on a session that the server has just opened */
@@ -41,9 +51,9 @@ struct gyre_channel_opts {
 	/* How long a call that ended early waits for its memory before the link is dropped; 1 s. */
 	uint64_t grace_ns;
 	/*
-	 * With calls in flight, a quiet link is pinged at this interval, and is down after four
-	 * such intervals in silence. Without calls it is pinged every 50 intervals. Default 100 ms;
-	 * 0 sends no heartbeats.
+	 * With calls in flight, a link that has been quiet for this interval is pinged, once for
+	 * each silence, and is down after four such intervals. Without calls it is pinged every 50
+	 * intervals. Default 100 ms; 0 sends no heartbeats.
 	 */
 	uint64_t heartbeat_ns;
 	uint64_t connect_timeout_ns; /* of one attempt, handshake included; default 3 s */
@@ -101,7 +111,8 @@ struct gyre_result {
 	 *   -ECONNRESET  the session is gone: the server restarted, or evicted it
 	 *   -ESHUTDOWN   the channel was closed
 	 *   -ENOSYS      the server has no such method
-	 *   -EMSGSIZE    a payload is over the server's limit, or the reply over the call's
+	 *   -EMSGSIZE    the payload or the `reply` memory is over the server's limit, or the
+	 *                reply over the call's
 	 *   -EBADMSG     a checksum did not match
 	 */
 	int error;
@@ -134,7 +145,11 @@ struct gyre_call {
 	size_t args_len;
 	const struct iovec *payload;
 	size_t payload_count;
-	/* Where the reply's payload goes. Without it, a reply may carry up to the eager size. */
+	/*
+	 * Where the reply's payload goes. Without it, a reply may carry up to the eager size. Its
+	 * whole size counts against the server's max_payload, and the server sets that much room
+	 * aside, however short the reply turns out.
+	 */
 	const struct iovec *reply;
 	size_t reply_count;
 };
@@ -174,6 +189,9 @@ int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *cal
  * Runs `done` with 0 once no call started earlier on this channel can take effect any more, or
  * with -ETIMEDOUT or -ESHUTDOWN if that is not known in time. Later calls do not wait for it.
  * A `timeout_ns` of 0 is the channel's. Reactor only.
+ *
+ * It takes it that a server which has been replaced, or whose drain has run out of time, runs no
+ * more handlers. A request that such a server still holds can take effect after the fence.
  *
  * -EAGAIN and -ESHUTDOWN as for gyre_call_start(). -EINVAL: no `done`, or too long a timeout.
  */

@@ -22,12 +22,13 @@ extern "C" {
  *
  * -EAGAIN: none is free. The reactors then empty their caches, so a later try finds any that they
  * held. -EMSGSIZE: more than GYRE_BUFFER_MAX. -EPERM: the caller does not run `reactor`.
+ * -EINVAL: it is another runtime's.
  */
 int gyre_buffer_alloc(struct gyre *gyre, struct gyre_reactor *reactor, size_t size, void **buffer);
 
 /*
  * Returns a buffer. Any thread, with `reactor` as above; it need not be the one that took it.
- * -EINVAL: it is not one that the application holds. -EPERM.
+ * -EINVAL: it is not one that the application holds, or `reactor` is another runtime's. -EPERM.
  */
 int gyre_buffer_free(struct gyre *gyre, struct gyre_reactor *reactor, void *buffer);
 
@@ -37,7 +38,7 @@ typedef void (*gyre_buffer_fn)(void *buffer, void *arg);
 /*
  * Asks for a buffer as soon as one is free; requests are served in order. Reactor only.
  * -EAGAIN: 256 requests wait on this reactor. -EMSGSIZE. -ESHUTDOWN: it is being drained, and its
- * servers have left.
+ * servers have left. -EINVAL: no `fn`.
  */
 int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn fn, void *arg);
 
@@ -52,7 +53,7 @@ int gyre_memory_register(struct gyre *gyre, void *address, size_t length);
 
 /*
  * Undoes that, once no call or reply uses the region. Any thread; it blocks.
- * -ENOENT: no region starts at `address`. -EBUSY: a device still exposes it for a call.
+ * -ENOENT: no region starts at `address`. -EBUSY: a device still exposes it for a call. -ENOMEM.
  */
 int gyre_memory_unregister(struct gyre *gyre, void *address);
 

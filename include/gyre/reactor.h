@@ -32,8 +32,8 @@ struct gyre_reactor_opts {
 	 */
 	uint64_t spin_ns;
 	/*
-	 * For a reactor that the host runs: names the calling thread, in the host's own sense of
-	 * the word. Default NULL: the operating system's thread.
+	 * Names the calling thread, in the host's own sense of the word. Default NULL: the
+	 * operating system's thread. Only for gyre_reactor_create(); gyre_start() refuses it.
 	 */
 	const void *(*identity)(void);
 	uint64_t reserved[4]; /* zero; this struct lies inside another, so it grows into these */

@@ -2,8 +2,9 @@
 
 /*
  * A request: one call as its handler sees it. The handler owns it, and all that it points to,
- * until it replies. Everything here is reactor only, though what cannot fail does not check that.
- * What can, fails with -EINVAL for a request that it finds answered.
+ * until it replies. The handle is void from then on: its struct is reused, so a second reply may
+ * get -EINVAL, or may answer another call. Everything here is reactor only, though what cannot fail
+ * does not check that.
  */
 #ifndef GYRE_REQUEST_H
 #define GYRE_REQUEST_H
@@ -56,8 +57,8 @@ int gyre_request_on_cancel(struct gyre_request *request, gyre_handler_fn fn, voi
  * error is 0, -ECANCELED, or -EBADMSG for a wrong checksum, in which case the memory holds nothing
  * of use and the call fails whatever the reply says.
  *
- * -EMSGSIZE: the memory is shorter than the payload. -EINVAL: another kind of method, or a second
- * fetch. -ECANCELED.
+ * -EMSGSIZE: the memory is shorter than the payload. -EBUSY: a fetch is under way. -EINVAL: another
+ * kind of method, no `done`, or the payload has been fetched. -ECANCELED.
  */
 int gyre_request_fetch(struct gyre_request *request, const struct iovec *iov, size_t count,
 		       gyre_done_fn done, void *arg);
@@ -81,7 +82,8 @@ struct gyre_reply {
  * are copied.
  *
  * -EMSGSIZE: too large; the request is over all the same, and the call fails with that error.
- * -EPERM, and -EBUSY during a fetch: nothing was done.
+ * -EPERM, -EBUSY during a fetch, and -EINVAL for NULL `args` with a length: nothing was done, and
+ * the request is still to be answered.
  */
 int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply);
 
@@ -89,7 +91,8 @@ int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply);
  * The same, with the payload in memory of the handler's in place of `reply->payload`. The array
  * and the memory are lent until `released` runs, which it does once if this returns 0: when the
  * client has acknowledged the reply (0) or can no longer ask for it (a negative errno). An
- * idempotent method's memory is released as soon as it has been sent.
+ * idempotent method's memory is released as soon as it has been sent. The errors are those of
+ * gyre_reply().
  */
 int gyre_reply_lend(struct gyre_request *request, const struct gyre_reply *reply,
 		    const struct iovec *iov, size_t count, gyre_done_fn released, void *arg);

@@ -24,7 +24,7 @@ typedef void (*gyre_handler_fn)(struct gyre_request *request, void *arg);
 struct gyre_method {
 	uint32_t number; /* below GYRE_METHOD_PING */
 	uint32_t flags;
-	const char *name; /* for the log and the statistics */
+	const char *name; /* for the log and the statistics; cut at 63 bytes */
 	gyre_handler_fn handler;
 	/*
 	 * Below GYRE_CLASSES. Each class has its own requests, and a reserve of buffers for one
@@ -64,7 +64,8 @@ struct gyre_server_opts {
 		       void *arg);
 	/*
 	 * The session is over, and so are all of its requests. `error` is 0 if the client closed
-	 * it, else -ETIMEDOUT (silence), -ECONNABORTED (evicted) or -ESHUTDOWN (drained).
+	 * it, else -ETIMEDOUT (silence), -ECONNABORTED (evicted) or -ESHUTDOWN (drained). It does
+	 * not run for a session that on_open refused.
 	 */
 	void (*on_close)(struct gyre_session *session, int error, void *arg);
 	struct gyre_link_opts link;
@@ -100,8 +101,9 @@ int gyre_server_listen(struct gyre_server *server, const char *address, char *bo
 int gyre_server_join(struct gyre_server *server, struct gyre_reactor *reactor, int *shard);
 
 /*
- * Drains one shard as gyre_server_close() does; its clients move to the others. `done`, which may
- * be NULL, runs on that reactor. Any thread; it blocks briefly. -ENOENT. -EALREADY.
+ * Drains one shard as gyre_server_close() does. Its clients move to the others, but a channel that
+ * named it stays down until a shard has that number again. `done`, which may be NULL, runs on that
+ * reactor. Any thread; it blocks briefly. -ENOENT. -EALREADY.
  */
 int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, uint64_t drain_ns,
 		      gyre_done_fn done, void *arg);

@@ -33,8 +33,8 @@ struct gyre_pool_stats {
 };
 
 /*
- * Any thread. The figures are exact only while nothing moves. Servers' reserves, RDMA links, and a
- * few buffers that each open RDMA device keeps back, are not free.
+ * Any thread; it blocks briefly. The figures are exact only while nothing moves. Servers' reserves,
+ * RDMA links, and a few buffers that each open RDMA device keeps back, are not free.
  */
 void gyre_pool_stats(struct gyre *gyre, struct gyre_pool_stats *stats, size_t size);
 
@@ -88,7 +88,7 @@ struct gyre_channel_stats {
 	uint32_t slots;
 	uint32_t eager_bytes;
 	uint32_t max_payload;
-	int shard;
+	int shard; /* but this is -1 before a session */
 	int last_error;
 	char last_cause[512];
 	uint64_t id;         /* 48 random bits; its session at the server has the same */
