@@ -84,8 +84,9 @@ bulk payload only for a handler: to try that, give *--method* and *--size*.
 
 *--json*
 	Print *{"findings": [{"code", "message", "hosts"}], "notes": []}*. For *fabric* a finding also
-	has *repairs*, and the model follows as *hosts*, *switches* and *links*, with null for what the
-	input did not say. For the host check a finding also has *effect* and *fix*, and *facts* follow.
+	has *repairs*, and the model follows: see *THE MODEL*. For the host check a finding also has
+	*effect* and *fix*, and *facts* follow. Those are prose for people: their keys and values may
+	change in any release.
 
 *--dot*
 	Print the cabling for *dot*(1), with the faults in red.
@@ -106,6 +107,30 @@ bulk payload only for a handler: to try that, give *--method* and *--size*.
 
 *--help*, *--version*
 	Print the usage or the version.
+
+# THE MODEL
+
+*fabric --json* has these lists, with null for what the input did not say. A *fabric* is a number
+that all ports and switches share which cables join.
+
+*hosts*
+	*name*; *named*, false if the input gave none; *adapters*; *netdevs*.
+
+	An adapter has *name*, *description* and *ports*. A port has *number*, *state* (down, init or
+	active), *layer* (infiniband or ethernet), *guid*, *lid*, *sm_lid*, *mtu*, *gbps*, *fabric* and
+	*faulty*.
+
+	A netdev has *name*, *mtu*, the *adapter* and *port* under it, and *addresses*, each with
+	*address*, *subnet* and *masked*.
+
+*switches*
+	*name*, *description*, *guid*, *fabric*, and the numbers of its *empty_ports*.
+
+*links*
+	*ends*; *width* in lanes; *speed*, such as EDR; *could_be*, if both ends support more; *fabric*.
+
+	Each of the two ends has *kind* (adapter, switch, router, aggregator or unknown), *host*, *node*
+	and *port*.
 
 # EXIT STATUS
 

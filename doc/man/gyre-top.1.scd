@@ -33,7 +33,8 @@ acts as with *--once*.
 	Print everything as one JSON object, and exit. Later versions may add keys.
 
 *--list*
-	Print the processes that it can look into.
+	Print the processes that it can look into. With *--json*: *{"processes": [{"pid", "uid",
+	"command"}]}*.
 
 *--prometheus* _address_
 	Serve metrics at /metrics until SIGINT or SIGTERM. The _address_ is _port_ for 127.0.0.1,
