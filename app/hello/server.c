@@ -20,6 +20,7 @@ static void greet(struct gyre_request *request, void *arg)
 int main(int argc, char **argv)
 {
 	const struct gyre_method method = { .number = 1, .name = "greet", .handler = greet };
+	struct gyre_opts runtime;
 	struct gyre_server_opts opts;
 	struct gyre_server *server;
 	struct gyre *gyre;
@@ -33,10 +34,12 @@ int main(int argc, char **argv)
 	sigaddset(&stop, SIGTERM);
 	sigprocmask(SIG_BLOCK, &stop, NULL);
 
+	gyre_opts_init(&runtime, sizeof(runtime));
+	runtime.reactor.mode = GYRE_MODE_ADAPTIVE; /* the default spins on every core */
 	gyre_server_opts_init(&opts, sizeof(opts));
 	opts.methods = &method;
 	opts.method_count = 1;
-	if (gyre_start(NULL, &gyre) || gyre_server_create(gyre, &opts, &server) ||
+	if (gyre_start(&runtime, &gyre) || gyre_server_create(gyre, &opts, &server) ||
 	    gyre_server_listen(server, argv[1], bound))
 		errx(1, "%s", gyre_last_error());
 	warnx("listening on %s", bound);
