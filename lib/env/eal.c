@@ -63,8 +63,7 @@ static void note_alarm(void *latch)
 	latch_open(latch);
 }
 
-/* DPDK's interrupt thread opens one more when it gets to run, and has done so once an alarm rings.
- */
+/* DPDK's interrupt thread opens one more when it first runs, which is before any alarm rings. */
 static void await_interrupt_thread(void)
 {
 	static struct latch rang;

@@ -52,8 +52,7 @@ static void expose(struct link *base, struct vector *vector, enum direction dire
 			.open = true,
 		};
 		hold->count++;
-		/* Addresses count from each window's start, so that no frame depends on malloc().
-		 */
+		/* Addresses count from each window's start, so no frame depends on malloc(). */
 		*segments =
 			(struct remote_segment){ 0, window->key, (uint32_t)window->memory.iov_len };
 	}

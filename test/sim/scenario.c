@@ -123,8 +123,7 @@ void scenario_run(uint64_t seed, struct tally *tally)
 	storm();
 	sim_until(run.record_count == run.plan.calls && run.unfinished == 0);
 	await_acknowledgements();
-	/* Time for channels to return to the rails they prefer, and to show that they stay there.
-	 */
+	/* Time for channels to return to the rails they prefer, and to show that they stay. */
 	if (one_in(4))
 		sim_pass(chance_spread(GYRE_SEC, 10 * GYRE_SEC), UINT64_MAX);
 

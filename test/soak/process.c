@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The faults that a process of the soak test inflicts on itself, and the measure of what it uses.
- */
+/* The faults that a process of the soak test inflicts on itself, and what it uses. */
 #include <dirent.h>
 #include <errno.h>
 #include <malloc.h>

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What the parts of the soak test share. It is two processes: a client, and its child the server.
- */
+/* What the soak test's two processes share: a client, and its child the server. */
 #ifndef SOAK_H
 #define SOAK_H
 
@@ -78,8 +77,7 @@ enum action {
 };
 
 void sleep_ms(unsigned ms);
-/* The first is a gyre_done_fn whose argument is a semaphore; the second waits for and destroys it.
- */
+/* The first is a gyre_done_fn that posts a semaphore; the second awaits and destroys it. */
 void post_drained(int error, void *arg);
 void await_drained(sem_t *drained);
 struct gyre *process_start(const char *name, const struct ledger *ledger);
@@ -94,8 +92,7 @@ pid_t server_spawn(struct ledger *ledger);
 struct usage server_act(enum action action);
 void server_finish(pid_t pid);
 
-/* load.c: open-loop calls on one channel for each address, and on one that has them all as rails.
- */
+/* load.c: open-loop calls on one channel for each address, and on one with all as rails. */
 
 #define CALLS_PER_SECOND 500U
 

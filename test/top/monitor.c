@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The library's monitor, through its socket: slices, stalled reactors and readers that misbehave.
- */
+/* The library's monitor, through its socket: slices, stalled reactors and unruly readers. */
 #include "fixture.h"
 
 #include <fcntl.h>

@@ -90,8 +90,7 @@ static void start_server(struct gyre *gyre, const char *address, char *bound)
 		{ .number = READ, .name = "read", .handler = answer },
 		{ .number = KEEP, .name = "keep", .handler = keep },
 		{ .number = STICK, .name = "stick", .handler = stick },
-		/* With an escape, a C1 control, a turn of direction, and a byte that is no UTF-8.
-		 */
+		/* With an escape, a C1 control, a turn of direction, and invalid UTF-8. */
 		{ .number = ODD,
 		  .name = "\"%s\\\n\033[2J\xc2\x9b\xe2\x80\x8f\xff \xe8\xaa\xad",
 		  .handler = answer },
