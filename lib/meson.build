@@ -42,8 +42,7 @@ foreach name, sources : {
     include_directories: [public_inc, lib_inc], dependencies: lib_deps)
 endforeach
 
-version_script = meson.current_source_dir() / 'gyre.map'
-export_args = ['-Wl,--version-script=' + version_script]
+gyre_map = meson.current_source_dir() / 'gyre.map'
 prelink_args = lto_args.length() > 0 ? lto_args + ['-flinker-output=nolto-rel'] : []
 if get_option('b_sanitize') != 'none' and cc.get_id() == 'gcc'
   prelink_args += '-fsanitize=' + get_option('b_sanitize')
@@ -59,7 +58,7 @@ if get_option('default_library') != 'shared'
 endif
 if get_option('default_library') != 'static'
   libgyre = shared_library('gyre', link_whole: layers, dependencies: lib_deps,
-    link_args: export_args + lto_args, link_depends: version_script,
+    link_args: ['-Wl,--version-script=' + gyre_map] + lto_args, link_depends: gyre_map,
     version: meson.project_version(), soversion: 0, install: true)
 endif
 
@@ -72,4 +71,6 @@ pc.generate(name: 'gyre', libraries: ['-L${libdir}', '-lgyre'],
   libraries_private: ['-lsodium', '-lisal', '-lrdmacm', '-libverbs', '-pthread'],
   description: 'Polled-mode RPC over RDMA, TCP and shared memory')
 
+version_script = meson.current_source_dir() / 'gyre-spdk.map'
+export_args = ['-Wl,--version-script=' + version_script]
 subdir('spdk')
