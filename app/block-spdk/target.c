@@ -6,6 +6,7 @@
 #include <spdk/bdev_module.h>
 #include <spdk/util.h>
 
+#include "console.h"
 #include "primary.h"
 
 /* Short enough for a bdev that has to write the zeroes to finish within a client's deadline. */
@@ -253,9 +254,18 @@ void target_describe(struct target *target, bool read_only, struct gyre_server_o
 
 	target->info = measure(bdev, read_only);
 	target->greeting = block_info_encode(&target->info);
-	/* A bdev that cannot flush has nothing to flush, and SPDK lets only a writer ask. */
-	target->can_flush = !(target->info.features & BLOCK_READ_ONLY) &&
-			    spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_FLUSH);
+
+	/*
+	 * SPDK lets only a writer flush. A bdev that takes no flush may still lie on a volatile
+	 * cache, as raid1 and lvol do, but to fail every flush would make it useless.
+	 */
+	bool writable = !(target->info.features & BLOCK_READ_ONLY);
+
+	target->can_flush = writable && spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_FLUSH);
+	if (writable && !target->can_flush)
+		console_say("%s cannot flush, so flushes and FUA succeed without making anything "
+			    "durable; turn off any volatile write cache beneath it",
+			    spdk_bdev_get_name(bdev));
 
 	opts->methods = methods;
 	opts->method_count = SPDK_COUNTOF(methods);
