@@ -45,6 +45,20 @@ static bool await_other_writers(const struct disk *disk)
 	return lock(disk->cached, F_OFD_SETLK, F_UNLCK, DIRECT_BYTE, 1) || complain(disk, "lock");
 }
 
+/* The wait for the lock may be long, and the path may lead elsewhere after it. */
+static bool is_same_file(const struct disk *disk, int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) != 0)
+		return complain(disk, "examine");
+	if (status.st_dev == disk->device && status.st_ino == disk->inode)
+		return true;
+	console_say("%s was replaced by another file while it was being opened; start again",
+		    disk->path);
+	return false;
+}
+
 /* Some file systems refuse O_DIRECT at once, and some only when it is used. */
 static bool open_direct(struct disk *disk, int flags)
 {
@@ -53,6 +67,8 @@ static bool open_direct(struct disk *disk, int flags)
 	disk->direct = open(disk->path, flags | O_DIRECT);
 	if (disk->direct < 0)
 		return errno == EINVAL || complain(disk, "open");
+	if (!is_same_file(disk, disk->direct))
+		return false;
 	if (pread(disk->direct, page, sizeof(page), 0) < 0 && errno == EINVAL) {
 		close(disk->direct);
 		disk->direct = -1;
@@ -89,8 +105,10 @@ bool disk_open(struct disk *disk, const char *path, bool read_only)
 		return false;
 	}
 	disk->cached = open(path, flags);
-	if (disk->cached < 0)
+	if (disk->cached < 0 || fstat(disk->cached, &status) != 0)
 		return complain(disk, "open");
+	disk->device = status.st_dev;
+	disk->inode = status.st_ino;
 	/* On a device, this refuses one that is mounted. */
 	if (S_ISBLK(status.st_mode) && !read_only)
 		flags |= O_EXCL;
@@ -102,8 +120,12 @@ int disk_reopen(const struct disk *disk)
 {
 	int fd = open(disk->path, (disk->read_only ? O_RDONLY : O_RDWR) | O_CLOEXEC);
 
-	if (fd < 0)
+	if (fd < 0) {
 		complain(disk, "open");
+	} else if (!is_same_file(disk, fd)) {
+		close(fd);
+		return -1;
+	}
 	return fd;
 }
 

@@ -6,12 +6,15 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* What O_DIRECT is used for starts and ends on a multiple of this. */
 #define DISK_PAGE 4096U
 
 struct disk {
 	const char *path;
+	dev_t device; /* these two name the file that the path led to at first */
+	ino_t inode;
 	uint64_t size;
 	bool read_only;
 	int cached;
