@@ -9,9 +9,6 @@
 #include "console.h"
 #include "primary.h"
 
-/* Short enough for a bdev that has to write the zeroes to finish within a client's deadline. */
-#define EXTENT_MAX (128U << 20)
-
 struct client {
 	struct worker *worker;
 	uint64_t term; /* 0 unless it is a primary */
@@ -236,7 +233,7 @@ static struct block_info measure(struct spdk_bdev *bdev, bool read_only)
 		.block_size = block,
 		.best_size = spdk_max(block, spdk_bdev_get_physical_block_size(bdev)),
 		.max_transfer = TRANSFER_MAX / block * block,
-		.max_extent = (uint64_t)(EXTENT_MAX / block) * block,
+		.max_extent = (uint64_t)(BLOCK_EXTENT_MAX / block) * block,
 	};
 }
 

@@ -9,7 +9,6 @@
 #include <gyre/memory.h>
 
 #define TRANSFER_MAX (1U << 20)
-#define EXTENT_MAX   (1U << 30)
 
 struct command {
 	enum block_method method; /* a trim has become a zero with BLOCK_MAY_TRIM */

@@ -44,6 +44,12 @@ enum block_method {
 #define BLOCK_CAN_FUA    (1U << 3)
 #define BLOCK_CAN_MIRROR (1U << 4) /* see block_hello.primary */
 
+/*
+ * The max_extent of Gyre's own targets, which is the same so that each can be another's mirror. It
+ * is short enough for a disk that has to write the zeroes to finish within a client's deadline.
+ */
+#define BLOCK_EXTENT_MAX (128U << 20)
+
 /* The target's greeting, and its answer to BLOCK_INFO. It holds for as long as a session does. */
 struct block_info {
 	uint64_t magic;

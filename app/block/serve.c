@@ -38,7 +38,7 @@ static void describe(struct target *target)
 		.block_size = 1,
 		.best_size = DISK_PAGE,
 		.max_transfer = TRANSFER_MAX,
-		.max_extent = EXTENT_MAX,
+		.max_extent = BLOCK_EXTENT_MAX,
 	};
 	target->wire_info = block_info_encode(&target->info);
 }
