@@ -129,10 +129,22 @@ static void range_done(struct ring *ring, struct job *job)
 		job->done(0, job->arg);
 }
 
+/*
+ * A write through includes a sync, and that may have been the one to learn of other writes' loss.
+ * Lack of room is taken to concern this write alone.
+ */
+static void transfer_failed(struct ring *ring, struct job *job, int error)
+{
+	if (writes_through(ring->disk, job->command) && error != -ENOSPC && error != -EDQUOT &&
+	    error != -EFBIG)
+		ring->disk->flush_error = error;
+	job->done(error, job->arg);
+}
+
 static void bytes_moved(struct ring *ring, struct job *job, int result)
 {
 	if (result <= 0) {
-		job->done(result ?: -EIO, job->arg); /* at 0, the disk has shrunk */
+		transfer_failed(ring, job, result ?: -EIO); /* at 0, the disk has shrunk */
 		return;
 	}
 	job->moved += (unsigned)result;

@@ -23,7 +23,8 @@ The file must exist and have its size. It needs io_uring, which some containers 
 that start and end on multiples of 4 KiB use O_DIRECT where the file allows it.
 
 A write that was acknowledged survives the death of the process. It survives a power cut once it
-has been flushed, or if it had FUA. After a flush has failed, every later one fails too.
+has been flushed, or if it had FUA. After a flush has failed, every later one fails too. So they do
+after an aligned write with FUA has failed on the file, unless that was for lack of room.
 
 While another *gyre-block* can still write to the file, a new one says so and waits. It ends if the
 name leads to another file after that. A device that is mounted is refused.
