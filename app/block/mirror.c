@@ -114,6 +114,13 @@ void mirror_close(struct mirror *mirror)
 	mirror->channel = NULL;
 }
 
+/* These tell a client that nothing was done. But the other copies have taken the command. */
+static bool is_refusal(int error)
+{
+	return error == -EINVAL || error == -EOPNOTSUPP || error == -ERANGE || error == -EROFS ||
+	       error == -EBUSY || error == -EMSGSIZE;
+}
+
 static void answer(struct copy *copy, int error)
 {
 	struct mirror *mirror = copy->mirror;
@@ -121,7 +128,7 @@ static void answer(struct copy *copy, int error)
 	if (error)
 		command_log_failure(copy->command, &mirror->quiet_until, "mirror", mirror->address,
 				    error, mirror->trouble);
-	copy->answered(error, copy->arg);
+	copy->answered(is_refusal(error) ? -EIO : error, copy->arg);
 }
 
 static void conclude(struct copy *copy, int error)

@@ -71,6 +71,11 @@ gets_stuck() {
 	! rm copy.trap 2>/dev/null
 }
 
+# refuse_with NAME: the laggard with the file copy gives that errno, until copy.errno is removed.
+refuse_with() {
+	perl -MErrno -e 'print Errno->can(shift)->()' "$1" >copy.errno
+}
+
 # all_hold OFFSET LENGTH SEED FILE...
 all_hold() {
 	local file

@@ -6,6 +6,8 @@
  * A change that finds the file FILE.trap removes it, and is held until SIGUSR1, whatever its
  * deadline. Others pass it, so nothing but its clients keeps changes in order. It also has the
  * limits of another kind of target: sectors, short transfers, no trim and no FUA.
+ *
+ * While the file FILE.errno holds a number, it refuses changes and new sessions with that.
  */
 #include "support.h"
 
@@ -25,6 +27,7 @@ static struct block_info info = {
 };
 static struct block_info wire_info;
 static char trap[PATH_MAX];
+static char errno_file[PATH_MAX];
 static struct gyre_request *held;
 static int fd;
 
@@ -49,9 +52,27 @@ static void carry_out(struct gyre_request *request)
 	gyre_reply(request, &reply);
 }
 
+static int refusal(void)
+{
+	char text[16] = "";
+	int file = open(errno_file, O_RDONLY);
+
+	if (file < 0)
+		return 0;
+	if (read(file, text, sizeof(text) - 1) < 0)
+		err(EXIT_FAILURE, "cannot read %s", errno_file);
+	close(file);
+	return -(int)strtol(text, NULL, 10);
+}
+
 static void handle_io(struct gyre_request *request, void *arg)
 {
-	if (block_method_changes(gyre_request_method(request)) && unlink(trap) == 0)
+	bool changes = block_method_changes(gyre_request_method(request));
+	int error = changes ? refusal() : 0;
+
+	if (error)
+		gyre_reply(request, &(struct gyre_reply){ .status = error });
+	else if (changes && unlink(trap) == 0)
 		held = request;
 	else
 		carry_out(request);
@@ -77,7 +98,7 @@ static int on_open(struct gyre_session *session, const void *greeting, size_t le
 	int error = block_hello_check(&info, greeting, length, &hello);
 
 	printf("primary %" PRIu64 "\n", hello.primary);
-	return error;
+	return error ?: refusal();
 }
 
 int main(int argc, char **argv)
@@ -98,6 +119,7 @@ int main(int argc, char **argv)
 	if (argc != 3 || (fd = open(argv[1], O_RDWR)) < 0)
 		errx(2, "give FILE and ADDRESS");
 	snprintf(trap, sizeof(trap), "%s.trap", argv[1]);
+	snprintf(errno_file, sizeof(errno_file), "%s.errno", argv[1]);
 	info.size = (uint64_t)lseek(fd, 0, SEEK_END);
 	wire_info = block_info_encode(&info);
 	sigemptyset(&signals);
