@@ -21,6 +21,9 @@ static const char *unfitness(const struct gyre_channel_event *event, struct bloc
 	if (event->state == GYRE_CHANNEL_UP)
 		return "it is not a block target";
 	switch (event->connected ? event->error : 0) {
+	case -EPROTO:
+	case -EPROTONOSUPPORT:
+		return "it does not speak this block protocol";
 	case -ERANGE:
 		return "it is not of the same size";
 	case -EROFS:
