@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdbool.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint64_t latest; /* the last primary to ask for a session */
@@ -13,9 +12,10 @@ static uint64_t current_term;
 static uint64_t changing_term; /* whose changes are running */
 static unsigned changes;
 
-int primary_take_over(uint64_t primary, uint64_t *term)
+int primary_take_over(uint64_t primary, uint64_t *term, bool *ousted)
 {
 	pthread_mutex_lock(&lock);
+	*ousted = latest && primary != latest;
 	current_term += primary != latest;
 	latest = primary;
 	*term = current_term;

@@ -195,10 +195,13 @@ static int on_open(struct gyre_session *session, const void *greeting, size_t le
 	struct worker *worker = target->workers;
 	struct block_hello hello;
 	uint64_t term = 0;
+	bool ousted = false;
 	int error = block_hello_check(&target->info, greeting, length, &hello);
 
 	if (!error && hello.primary)
-		error = primary_take_over(hello.primary, &term);
+		error = primary_take_over(hello.primary, &term, &ousted);
+	if (ousted)
+		console_say(BLOCK_TAKEOVER_FORMAT, gyre_session_peer(session));
 	if (error)
 		return error;
 

@@ -67,11 +67,12 @@ bool order_withdraw(struct order *order, struct claim *claim)
 	return true;
 }
 
-uintptr_t order_admit(struct order *order, uint64_t primary)
+uintptr_t order_admit(struct order *order, uint64_t primary, bool *ousted)
 {
 	pthread_mutex_lock(&order->lock);
 	uintptr_t term = order->term + (primary != order->primary);
 
+	*ousted = order->primary && primary != order->primary;
 	order->term = term;
 	order->primary = primary;
 	pthread_mutex_unlock(&order->lock);

@@ -44,8 +44,9 @@ bool order_withdraw(struct order *order, struct claim *claim);
 
 /*
  * For a target that is a mirror. A term is a run of sessions that one primary has opened, and is
- * never 0. Returns the term of a session that `primary` opens now.
+ * never 0. Returns the term of a session that `primary` opens now, and tells whether that
+ * has ended another primary's.
  */
-uintptr_t order_admit(struct order *order, uint64_t primary);
+uintptr_t order_admit(struct order *order, uint64_t primary, bool *ousted);
 
 #endif

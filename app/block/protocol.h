@@ -69,11 +69,17 @@ struct block_hello {
 	/*
 	 * From a target to its mirror: a random number for each run. Once a session with another
 	 * number has opened, no change from this one starts any more, and those that have started
-	 * come first. So a primary that has died cannot overwrite its successor.
+	 * come first. So a primary that has died cannot overwrite its successor. One that lives is
+	 * not kept out: it opens a new session, and the two take the mirror from each other.
 	 */
 	uint64_t primary;
 	uint64_t reserved; /* sent as 0, and ignored */
 };
+
+/* What a mirror logs when the number changes, with the address of the session's peer. */
+#define BLOCK_TAKEOVER_FORMAT                                                                      \
+	"the primary at %s takes over from another; if both still run, stop one, as their "        \
+	"copies will differ"
 
 /* Flags of a request. */
 #define BLOCK_FUA      (1U << 0) /* write, trim, zero: durable before the reply */

@@ -283,10 +283,14 @@ static int on_open(struct gyre_session *session, const void *greeting, size_t le
 	struct target *target = arg;
 	struct block_hello hello;
 	int error = block_hello_check(&target->info, greeting, length, &hello);
+	bool ousted;
 
-	if (!error && hello.primary)
-		gyre_session_set_user(session, (void *)order_admit(&target->order, hello.primary));
-	return error;
+	if (error || !hello.primary)
+		return error;
+	gyre_session_set_user(session, (void *)order_admit(&target->order, hello.primary, &ousted));
+	if (ousted)
+		console_say(BLOCK_TAKEOVER_FORMAT, gyre_session_peer(session));
+	return 0;
 }
 
 void workers_serve(struct target *target, struct gyre_server_opts *opts)

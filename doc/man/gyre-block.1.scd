@@ -59,6 +59,9 @@ and the log names the mirror. Reads use the local file.
 A mirror may have tighter limits, such as whole blocks only. A change beyond them is refused before
 any copy takes it, and the log gives the limit. Until every mirror has answered once, changes wait.
 
+A mirror serves one primary, and logs it when another takes over. It does not keep out one that
+still runs: two take it from each other, and the copies come to differ.
+
 This is an example of replicated writes, not a cluster. It has no membership and no
 resynchronisation: after a change that failed or was never acknowledged, the copies may differ in
 its range until that is written again.
