@@ -2,10 +2,12 @@
 
 /* The one runtime of an SPDK process, and its log. */
 #include <spdk/env.h>
+#include <spdk/util.h>
 
 #include "internal.h"
 
 #define POOL_ALIGNMENT 4096
+#define OPTS_BYTES_MAX 4096 /* as for gyre_start() */
 
 SPDK_LOG_REGISTER_COMPONENT(gyre)
 
@@ -51,17 +53,31 @@ static int stop(void)
 	return error;
 }
 
+/* The caller's struct may be shorter than ours, or longer if it sets nothing that we lack. */
+static int import_opts(struct gyre_opts *opts, const struct gyre_opts *given)
+{
+	gyre_opts_init(opts, sizeof(*opts));
+	if (!given)
+		return 0;
+	if (given->size < sizeof(given->size) || given->size > OPTS_BYTES_MAX)
+		return refuse(-EINVAL, "struct gyre_opts has size %zu; use gyre_opts_init()",
+			      given->size);
+	for (size_t i = sizeof(*opts); i < given->size; i++) {
+		if (((const uint8_t *)given)[i] != 0)
+			return refuse(-EINVAL, "struct gyre_opts sets an option of a later Gyre");
+	}
+	memcpy(opts, given, spdk_min(given->size, sizeof(*opts)));
+	opts->size = sizeof(*opts);
+	return 0;
+}
+
 static int start(const struct gyre_opts *given)
 {
 	struct gyre_opts opts;
+	int error = import_opts(&opts, given);
 
-	gyre_opts_init(&opts, sizeof(opts));
-	if (given && (given->size < sizeof(given->size) || given->size > sizeof(opts)))
-		return refuse(-EINVAL, "struct gyre_opts has size %zu; use gyre_opts_init()",
-			      given->size);
-	if (given)
-		memcpy(&opts, given, given->size);
-	opts.size = sizeof(opts);
+	if (error)
+		return error;
 	if (!opts.cores)
 		opts.cores = "";
 	if (!opts.pool_memory)
@@ -73,9 +89,7 @@ static int start(const struct gyre_opts *given)
 	reactor_opts = opts.reactor;
 	memory.pool = (struct iovec){ opts.pool_memory, opts.pool_bytes };
 	gyre_log_set(forward_log, NULL, GYRE_LOG_DEBUG);
-
-	int error = gyre_start(&opts, &memory.gyre);
-
+	error = gyre_start(&opts, &memory.gyre);
 	error = error ? refuse(error, "%s", gyre_last_error()) : memory_follow(&memory);
 	if (error)
 		stop();

@@ -45,7 +45,7 @@ static struct done *detach(struct spdk_thread *thread, uint64_t drain_ns)
 
 TEST(misuse_is_refused)
 {
-	struct gyre_opts opts = { .size = sizeof(opts) + 8 };
+	struct gyre_opts opts = { .size = SIZE_MAX };
 	struct gyre_reactor *reactor;
 	struct gyre *gyre;
 
@@ -62,6 +62,23 @@ TEST(misuse_is_refused)
 	CHECK_EQ(gyre_spdk_start(&opts, &gyre), -EINVAL);
 	opts.pool_bytes = 4096 * MIB;
 	CHECK_EQ(gyre_spdk_start(&opts, &gyre), -ENOMEM);
+}
+
+TEST(longer_options_pass_unless_they_set_something_unknown)
+{
+	struct {
+		struct gyre_opts known;
+		uint8_t later[8];
+	} opts;
+	struct gyre *gyre;
+
+	spdk_set_thread(threads[0]);
+	gyre_opts_init(&opts.known, sizeof(opts));
+	opts.later[7] = 1;
+	CHECK_EQ(gyre_spdk_start(&opts.known, &gyre), -EINVAL);
+	opts.later[7] = 0;
+	CHECK_OK(gyre_spdk_start(&opts.known, &gyre));
+	stop(NULL);
 }
 
 TEST(users_share_the_runtime_and_a_threads_reactor)
