@@ -9,7 +9,7 @@ bdev_module = static_library('bdev-module', 'bdev/disk.c', 'bdev/path.c', 'bdev/
   dependencies: [gyre_spdk_dep, block_protocol_dep], gnu_symbol_visibility: 'hidden')
 libgyre_bdev = library('gyre-bdev', link_whole: bdev_module, dependencies: gyre_spdk_dep,
   override_options: ['b_lundef=false'], install_rpath: rpath,
-  version: meson.project_version(), install: true)
+  version: meson.project_version(), soversion: 0, install: true)
 keep = '-Wl,--push-state,--no-as-needed,--whole-archive,@0@,--pop-state'
 pc.generate(name: 'gyre-bdev', libraries: ['-L${libdir}', keep.format('-lgyre-bdev')],
   requires: 'gyre-spdk', description: 'bdev_gyre, an SPDK bdev module for Gyre block targets')

@@ -28,6 +28,10 @@ int gyre_spdk_start(const struct gyre_opts *opts, struct gyre **gyre);
 /*
  * Gives a hold up. The last waits for every thread to detach, and stops the runtime before `done`.
  * -EPERM. -ENOENT: there is no hold. -ENOMEM: nothing was done.
+ *
+ * `done` gets 0, or an error of gyre_stop(). -ETIMEDOUT: it has stopped, but work was cut short.
+ * -EBUSY: a reactor from gyre_reactor_create() still exists, so the runtime and its pool are left
+ * behind; the hold is gone all the same.
  */
 int gyre_spdk_stop(gyre_done_fn done, void *arg);
 

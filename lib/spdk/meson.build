@@ -18,7 +18,7 @@ if get_option('default_library') != 'static'
     dependencies: [gyre_dep, threads_dep], override_options: ['b_lundef=false'],
     link_args: export_args, link_depends: version_script,
     install_rpath: get_option('prefix') / get_option('libdir'),
-    version: meson.project_version(), install: true)
+    version: meson.project_version(), soversion: 0, install: true)
 endif
 
 gyre_spdk_dep = declare_dependency(link_with: libgyre_spdk,
