@@ -20,8 +20,7 @@ struct client {
 	struct gyre_channel *channel;
 	_Atomic bool stranger; /* what now has the address is no block target */
 	bool staging;          /* payloads go through the pool */
-	/* How many changes have ended without a reply, and how many of those a fence has covered.
-	 */
+	/* How many changes have ended without a reply, and how many of those are fenced. */
 	_Atomic uint64_t doubts;
 	_Atomic uint64_t fenced;
 };
