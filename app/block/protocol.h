@@ -27,12 +27,16 @@
  * So after a change that ended as GYRE_MAY_HAVE_RUN, a client lets gyre_channel_fence() succeed
  * before it changes those bytes again, be it only to repeat the call. In return a target replies to
  * a change only when a later one can no longer be overtaken by it.
+ *
+ * FLUSH makes durable what this run of the target has acknowledged, to any client. It can succeed
+ * though an earlier run, of the target or of a mirror, has lost changes that it had acknowledged:
+ * to a power cut, or to a write error that only that run was told of.
  */
 enum block_method {
 	BLOCK_INFO,  /* no arguments; returns block_info as arguments */
 	BLOCK_READ,  /* block_args; returns `length` bytes of payload */
 	BLOCK_WRITE, /* block_args, and `length` bytes of payload */
-	BLOCK_FLUSH, /* block_args, all zero. Makes durable what was acknowledged to any client. */
+	BLOCK_FLUSH, /* block_args, all zero */
 	BLOCK_TRIM, /* block_args. Gives space back; what the range then reads as is not defined. */
 	BLOCK_ZERO, /* block_args. The range then reads as zeroes. */
 };

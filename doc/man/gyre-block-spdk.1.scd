@@ -25,6 +25,9 @@ Requests must be aligned to the bdev's blocks. A read or write may have 1 MiB, a
 write of zeroes 128 MiB. Trim is offered if the bdev can unmap. FUA is a write and then a flush.
 The size is that of the bdev at the start.
 
+A flush covers what this run of the target has acknowledged, and can succeed though an earlier run
+has lost writes.
+
 A flush is only as good as the bdev's. If the bdev cannot flush, as raid1, lvol and uring cannot in
 SPDK v23.05, flushes and FUA succeed and make nothing durable; a writable target warns of that at
 its start. The NVMe bdev of that version completes a flush without sending it, and draws no warning.

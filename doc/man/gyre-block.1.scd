@@ -26,6 +26,10 @@ A write that was acknowledged survives the death of the process. It survives a p
 has been flushed, or if it had FUA. After a flush has failed, every later one fails too. So they do
 after an aligned write with FUA has failed on the file, unless that was for lack of room.
 
+A flush covers what this run of the target has acknowledged. It can succeed though an earlier run,
+of the target or of a mirror, has lost writes: to a power cut, or to a write error that only that
+run was told of. A run that knows of such an error logs it, and ends with status 1.
+
 While another *gyre-block* can still write to the file, a new one says so and waits. It ends if the
 name leads to another file after that. A device that is mounted is refused.
 

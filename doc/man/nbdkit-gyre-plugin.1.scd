@@ -21,6 +21,9 @@ with another size is not used.
 A write that has timed out may still reach the disk. Later writes wait until it no longer can, so it
 never overwrites them.
 
+A flush covers what the present run of the target has acknowledged, and can succeed though an
+earlier run has lost writes.
+
 The plugin is installed in *nbdkit/plugins* under Gyre's own library folder. If nbdkit looks
 elsewhere, give it the path of *nbdkit-gyre-plugin.so* in place of *gyre*, or configure Gyre with
 *-Dnbdkit_plugindir=$(pkg-config --variable=plugindir nbdkit)*.
