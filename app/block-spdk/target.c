@@ -6,6 +6,7 @@
 #include <spdk/bdev_module.h>
 #include <spdk/util.h>
 
+#include "boot.h"
 #include "console.h"
 #include "primary.h"
 
@@ -237,6 +238,7 @@ static struct block_info measure(struct spdk_bdev *bdev, bool read_only)
 		.best_size = spdk_max(block, spdk_bdev_get_physical_block_size(bdev)),
 		.max_transfer = TRANSFER_MAX / block * block,
 		.max_extent = (uint64_t)(BLOCK_EXTENT_MAX / block) * block,
+		.boot = boot_of_host(),
 	};
 }
 

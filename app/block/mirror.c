@@ -57,11 +57,14 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 }
 
 int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char *address,
-		const struct block_hello *hello, uint32_t copies, gyre_fn greeted, void *arg)
+		const struct block_hello *hello, struct boot_watch *watch, uint32_t copies,
+		gyre_fn greeted, void *arg)
 {
 	struct gyre_channel_opts opts;
 
-	*mirror = (struct mirror){ .address = address, .greeted = greeted, .arg = arg };
+	*mirror = (struct mirror){
+		.address = address, .watch = watch, .greeted = greeted, .arg = arg
+	};
 	waiter_init(&mirror->first.unfit);
 	gyre_channel_opts_init(&opts, sizeof(opts));
 	opts.depth = copies; /* each has one call or one fence, so there is never an -EAGAIN */
@@ -185,12 +188,30 @@ static void send_again(int error, void *arg)
 		mirror_send(copy->mirror, copy);
 }
 
+static void acknowledged(struct copy *copy)
+{
+	const struct command *command = copy->command;
+	struct mirror *mirror = copy->mirror;
+	int error = 0;
+
+	if (!boot_watch_accept(mirror->watch, mirror->info.boot, command->method,
+			       command->args.flags, copy->mark)) {
+		error = -EIO;
+		command_log_failure(command, &mirror->quiet_until, "mirror", mirror->address, error,
+				    BOOT_LOSS);
+	}
+	copy->answered(error, copy->arg);
+	copy->settled(copy->arg);
+}
+
 static void on_result(const struct gyre_result *result, void *arg)
 {
 	struct copy *copy = arg;
 	int error = result->error ?: copy->mirror->stranger ? -EPROTO : result->status;
 
-	if (result->outcome != GYRE_MAY_HAVE_RUN || copy->command->method == BLOCK_FLUSH)
+	if (!error)
+		acknowledged(copy);
+	else if (result->outcome != GYRE_MAY_HAVE_RUN || copy->command->method == BLOCK_FLUSH)
 		conclude(copy, error);
 	else if (error == -ECONNRESET) /* the mirror has restarted, or ended the session */
 		fence(copy, time_left(copy), send_again);
@@ -214,6 +235,7 @@ void mirror_send(struct mirror *mirror, struct copy *copy)
 	int error = -ESHUTDOWN;
 
 	copy->mirror = mirror;
+	copy->mark = boot_watch_mark(mirror->watch);
 	if (mirror->channel)
 		error = gyre_call_start(mirror->channel, &call, on_result, copy, NULL);
 	if (error)

@@ -4,6 +4,7 @@
 #ifndef BLOCK_MIRROR_H
 #define BLOCK_MIRROR_H
 
+#include "boot.h"
 #include "command.h"
 #include "wait.h"
 
@@ -20,6 +21,7 @@ struct mirror {
 	char trouble[TROUBLE_MAX];    /* why it cannot take copies, or "" */
 	uint64_t quiet_until;         /* for the log */
 	struct block_info info;       /* from its latest greeting; see mirror_is_known() */
+	struct boot_watch *watch;     /* shared with the other reactors */
 	gyre_fn greeted;
 	void *arg;
 
@@ -41,6 +43,7 @@ struct copy {
 	void *arg;
 
 	struct mirror *mirror;
+	uint64_t mark; /* of its boot watch */
 };
 
 /*
@@ -48,7 +51,8 @@ struct copy {
  * told its limits. Returns an error of gyre_channel_open().
  */
 int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char *address,
-		const struct block_hello *hello, uint32_t copies, gyre_fn greeted, void *arg);
+		const struct block_hello *hello, struct boot_watch *watch, uint32_t copies,
+		gyre_fn greeted, void *arg);
 
 /*
  * Blocks until the first attempt is over, and says what is amiss. Returns false if the mirror is

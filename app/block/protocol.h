@@ -30,7 +30,8 @@
  *
  * FLUSH makes durable what this run of the target has acknowledged, to any client. It can succeed
  * though an earlier run, of the target or of a mirror, has lost changes that it had acknowledged:
- * to a power cut, or to a write error that only that run was told of.
+ * to a power cut, or to a write error that only that run was told of. A client can notice the
+ * power cut by block_info.boot; see boot.h.
  */
 enum block_method {
 	BLOCK_INFO,  /* no arguments; returns block_info as arguments */
@@ -63,7 +64,8 @@ struct block_info {
 	uint32_t best_size;    /* multiples of this are the fastest */
 	uint32_t max_transfer; /* the longest read or write */
 	uint64_t max_extent;   /* the longest trim or zero */
-	uint64_t reserved[3];  /* sent as 0, and ignored */
+	uint64_t boot;         /* differs for each boot of the target's host; 0 if it cannot tell */
+	uint64_t reserved[2];  /* sent as 0, and ignored */
 };
 
 /* The client's greeting. It may be left out; a field that is 0 asks for nothing. */
@@ -116,6 +118,7 @@ static inline struct block_info block_info_encode(const struct block_info *info)
 		.best_size = htole32(info->best_size),
 		.max_transfer = htole32(info->max_transfer),
 		.max_extent = htole64(info->max_extent),
+		.boot = htole64(info->boot),
 	};
 }
 
@@ -153,6 +156,7 @@ static inline int block_info_decode(const void *bytes, size_t length, struct blo
 		.best_size = le32toh(wire.best_size),
 		.max_transfer = le32toh(wire.max_transfer),
 		.max_extent = le64toh(wire.max_extent),
+		.boot = le64toh(wire.boot),
 	};
 	if (info->magic != BLOCK_MAGIC || info->size > INT64_MAX || info->block_size == 0 ||
 	    info->max_transfer < info->block_size || info->max_extent < info->block_size)

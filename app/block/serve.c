@@ -39,6 +39,7 @@ static void describe(struct target *target)
 		.best_size = DISK_PAGE,
 		.max_transfer = TRANSFER_MAX,
 		.max_extent = BLOCK_EXTENT_MAX,
+		.boot = boot_of_host(),
 	};
 	target->wire_info = block_info_encode(&target->info);
 }
@@ -81,7 +82,8 @@ static int reach_mirrors(struct service *service)
 		for (unsigned i = 0; i < target->mirror_count; i++) {
 			int error = mirror_open(&worker->mirrors[i], worker->reactor,
 						service->options->mirrors[i], &hello,
-						worker_capacity(target), worker_resume, worker);
+						&target->watches[i], worker_capacity(target),
+						worker_resume, worker);
 
 			if (error)
 				return failure(error);

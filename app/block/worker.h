@@ -17,6 +17,7 @@ struct target {
 	struct block_info info;
 	struct block_info wire_info;
 	unsigned mirror_count;
+	struct boot_watch watches[MIRRORS_MAX];
 	struct worker *workers; /* by shard */
 };
 

@@ -31,11 +31,13 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 		     void *arg)
 {
 	struct client *client = arg;
-	struct block_info info;
+	struct block_info info = { 0 };
 
-	if (event->state == GYRE_CHANNEL_UP)
-		client->stranger =
-			block_info_decode(event->greeting, event->greeting_len, &info) != 0;
+	if (event->state != GYRE_CHANNEL_UP)
+		return;
+	client->stranger = block_info_decode(event->greeting, event->greeting_len, &info) != 0;
+	if (!client->stranger)
+		client->boot = info.boot;
 }
 
 bool client_start(struct client *client)
@@ -231,6 +233,7 @@ static int request_piece(struct client *client, enum block_method method, void *
 		call.payload = memory.segments;
 		call.payload_count = memory.count;
 	}
+	uint64_t mark = boot_watch_mark(&client->watch);
 	int error = make_call(client, &call, &result);
 
 	if (!error) {
@@ -242,6 +245,11 @@ static int request_piece(struct client *client, enum block_method method, void *
 				     client->address, length, offset, strerror(-error));
 		else if (method == BLOCK_READ)
 			memory_copy(&memory, data, false);
+	}
+	if (!error && !boot_watch_accept(&client->watch, client->boot, method, flags, mark)) {
+		nbdkit_error("flushes to %s fail until nbdkit is restarted: %s", client->address,
+			     BOOT_LOSS);
+		error = -EIO;
 	}
 	memory_free(client, &memory);
 	return error;

@@ -4,6 +4,7 @@
 #ifndef NBDKIT_CLIENT_H
 #define NBDKIT_CLIENT_H
 
+#include "boot.h"
 #include "protocol.h"
 
 #include <gyre/gyre.h>
@@ -23,6 +24,8 @@ struct client {
 	/* How many changes have ended without a reply, and how many of those are fenced. */
 	_Atomic uint64_t doubts;
 	_Atomic uint64_t fenced;
+	_Atomic uint64_t boot; /* from the latest greeting */
+	struct boot_watch watch;
 };
 
 /* Once `info` is known, it connects only to a target of that size. Stop it even if this fails. */

@@ -88,6 +88,9 @@ refuses changes for good: restart the target, and create the bdev again.
 This keeps an old write from landing on top of a newer one, provided that a successor of
 *gyre-block-spdk* on the same storage starts only after the old process has exited.
 
+If the target's host restarts, even in good order, while the bdev has changes there that it has not
+flushed, every later flush fails until the bdev is created again.
+
 If a server that is no block target takes the address, I/O fails until a target is back.
 
 A reset succeeds when every earlier I/O of every thread has completed and can take no further

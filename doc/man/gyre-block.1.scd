@@ -63,6 +63,9 @@ and the log names the mirror. Reads use the local file.
 A mirror may have tighter limits, such as whole blocks only. A change beyond them is refused before
 any copy takes it, and the log gives the limit. Until every mirror has answered once, changes wait.
 
+If a mirror's host restarts, even in good order, while the mirror has changes from this run that
+were not flushed, every later flush fails with EIO. Make the copies alike, and restart the primary.
+
 A mirror serves one primary, and logs it when another takes over. It does not keep out one that
 still runs: two take it from each other, and the copies come to differ.
 

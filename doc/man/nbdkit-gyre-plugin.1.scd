@@ -22,7 +22,8 @@ A write that has timed out may still reach the disk. Later writes wait until it 
 never overwrites them.
 
 A flush covers what the present run of the target has acknowledged, and can succeed though an
-earlier run has lost writes.
+earlier run has lost writes. But if the target's host restarts, even in good order, while the plugin
+has changes there that it has not flushed, every later flush fails until nbdkit is restarted.
 
 The plugin is installed in *nbdkit/plugins* under Gyre's own library folder. If nbdkit looks
 elsewhere, give it the path of *nbdkit-gyre-plugin.so* in place of *gyre*, or configure Gyre with

@@ -1,14 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A block target whose disk can hang. Usage: laggard FILE ADDRESS
+ * A block target whose disk can hang. Usage: laggard FILE ADDRESS [BOOT]
  *
  * A change that finds the file FILE.trap removes it, and is held until SIGUSR1, whatever its
  * deadline. Others pass it, so nothing but its clients keeps changes in order. It also has the
  * limits of another kind of target: sectors, short transfers, no trim and no FUA.
  *
- * While the file FILE.errno holds a number, it refuses changes and new sessions with that.
+ * While the file FILE.errno holds a number, it refuses changes and new sessions with that. It
+ * greets with the number BOOT in place of its host's.
  */
+#include "boot.h"
 #include "support.h"
 
 #include <fcntl.h>
@@ -116,11 +118,12 @@ int main(int argc, char **argv)
 	sigset_t signals;
 	int received;
 
-	if (argc != 3 || (fd = open(argv[1], O_RDWR)) < 0)
+	if (argc < 3 || (fd = open(argv[1], O_RDWR)) < 0)
 		errx(2, "give FILE and ADDRESS");
 	snprintf(trap, sizeof(trap), "%s.trap", argv[1]);
 	snprintf(errno_file, sizeof(errno_file), "%s.errno", argv[1]);
 	info.size = (uint64_t)lseek(fd, 0, SEEK_END);
+	info.boot = argc > 3 ? strtoull(argv[3], NULL, 0) : boot_of_host();
 	wire_info = block_info_encode(&info);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);

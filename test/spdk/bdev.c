@@ -20,6 +20,7 @@ struct rig {
 	struct gyre_request *held[4 * DEPTH];
 	unsigned held_count;
 	unsigned arrivals;
+	uint64_t boot; /* that the next target greets with */
 	struct gyre_server *server;
 	struct gyre_reactor *reactor; /* the server's */
 	char address[GYRE_ADDRESS_MAX];
@@ -71,12 +72,15 @@ static void rig_end(void *arg)
 /* A stranger has the same methods, but does not greet as a block target. */
 static void target_start(struct rig *rig, const char *address, bool stranger)
 {
-	const struct gyre_method methods[] = { { BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", hold,
-						 0 },
-					       { BLOCK_WRITE, 0, "write", hold, 0 } };
+	const struct gyre_method methods[] = {
+		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", hold, 0 },
+		{ BLOCK_WRITE, 0, "write", hold, 0 },
+		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", hold, 0 },
+	};
 	struct block_info greeting = block_info_encode(&geometry);
 	struct gyre_server_opts opts;
 
+	greeting.boot = htole64(rig->boot);
 	gyre_server_opts_init(&opts, sizeof(opts));
 	opts.methods = methods;
 	opts.method_count = COUNT_OF(methods);
@@ -135,6 +139,8 @@ static struct done *submit(struct rig *rig, unsigned thread, enum spdk_bdev_io_t
 	spdk_set_thread(threads[thread]);
 	if (type == SPDK_BDEV_IO_TYPE_RESET)
 		CHECK_OK(spdk_bdev_reset(rig->desc, channel, note_io, done));
+	else if (type == SPDK_BDEV_IO_TYPE_FLUSH)
+		CHECK_OK(spdk_bdev_flush(rig->desc, channel, 0, BLOCK, note_io, done));
 	else
 		CHECK_OK((type == SPDK_BDEV_IO_TYPE_READ ? spdk_bdev_read : spdk_bdev_write)(
 			rig->desc, channel, scratch(BLOCK), 0, BLOCK, note_io, done));
@@ -194,6 +200,52 @@ TEST(only_a_block_target_can_acknowledge_a_write)
 
 	CHECK_EQ(write_to_successor(rig, true), -EPROTO);
 	CHECK_OK(write_to_successor(rig, false));
+}
+
+/* Returns what becomes of a flush that the target answers with 0, on the thread that never writes.
+ */
+static int flush(struct rig *rig)
+{
+	struct done *done = SUBMIT(rig, 2, FLUSH);
+
+	answer(rig, 0);
+	return done_spin(done);
+}
+
+TEST(flushes_fail_after_a_reboot_with_unflushed_writes)
+{
+	struct rig *rig = rig_new(PATIENT);
+
+	CHECK_OK(write_to_successor(rig, false));
+	CHECK_OK(write_to_successor(rig, false));
+	CHECK_OK(flush(rig));
+	rig->boot++;
+	CHECK_OK(write_to_successor(rig, false));
+	CHECK_OK(flush(rig));
+	CHECK_OK(write_to_successor(rig, false));
+	rig->boot++;
+	CHECK_OK(write_to_successor(rig, false));
+	CHECK_EQ(flush(rig), -EIO);
+	CHECK_EQ(flush(rig), -EIO);
+}
+
+TEST(a_flush_does_not_cover_a_write_that_passes_it)
+{
+	struct rig *rig = rig_new(PATIENT);
+	struct done *early = SUBMIT(rig, 2, FLUSH);
+
+	SPIN(rig->held_count == 1);
+
+	struct done *write = SUBMIT(rig, 1, WRITE);
+
+	SPIN(rig->held_count == 2);
+	answer(rig, 0);
+	CHECK_OK(done_spin(write));
+	answer(rig, 0);
+	CHECK_OK(done_spin(early));
+	rig->boot++;
+	CHECK_OK(write_to_successor(rig, false));
+	CHECK_EQ(flush(rig), -EIO);
 }
 
 TEST(a_reset_waits_for_another_threads_write)

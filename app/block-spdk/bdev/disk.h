@@ -9,6 +9,7 @@
 
 #include <gyre/spdk.h>
 
+#include "boot.h"
 #include "protocol.h"
 
 /* The parameters of bdev_gyre_create. */
@@ -26,6 +27,8 @@ struct disk {
 	struct spdk_bdev bdev;
 	struct disk_opts opts;
 	struct block_info info;
+	struct boot_watch watch;
+	atomic_bool loss_logged;
 	/* Changes that were reported as failed, and may still take effect. No other may start. */
 	atomic_uint doubts;
 	atomic_uint references; /* the bdev's, and one for each path */

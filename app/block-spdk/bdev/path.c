@@ -12,6 +12,7 @@
 struct path {
 	struct disk *disk;
 	struct gyre_channel *channel;
+	uint64_t boot;      /* from the latest greeting */
 	uint32_t in_flight; /* bdev I/Os, but for a reset */
 	bool stranger;      /* the server at the address is no block target */
 };
@@ -42,6 +43,8 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	if (path->stranger)
 		SPDK_ERRLOG("%s: the server at %s is no block target\n", path->disk->bdev.name,
 			    event->address);
+	else
+		path->boot = info.boot;
 }
 
 static int path_connect(struct path *path, struct gyre_reactor *reactor)
@@ -156,11 +159,23 @@ static int verdict(struct path_io *io, const struct gyre_result *result)
 	return 0;
 }
 
+static int acknowledged(const struct path_io *io)
+{
+	struct disk *disk = io->path->disk;
+
+	if (boot_watch_accept(&disk->watch, io->path->boot, io->method, 0, io->mark))
+		return 0;
+	if (!atomic_exchange(&disk->loss_logged, true))
+		SPDK_ERRLOG("%s: flushes to %s fail until the bdev is created again: %s\n",
+			    disk->bdev.name, disk->opts.address, BOOT_LOSS);
+	return -EIO;
+}
+
 static void on_result(const struct gyre_result *result, void *arg)
 {
 	struct path_io *io = arg;
 
-	io->error = verdict(io, result);
+	io->error = verdict(io, result) ?: acknowledged(io);
 	if (result->outcome != GYRE_MAY_HAVE_RUN || !block_method_changes(io->method)) {
 		finish(io);
 		return;
@@ -186,6 +201,7 @@ static int start_call(struct path_io *io, const struct spdk_bdev_io *bdev_io)
 		call.payload_count = (size_t)bdev_io->u.bdev.iovcnt;
 	} else if (io->method == BLOCK_FLUSH) {
 		args = block_args_encode(0, 0, 0);
+		io->mark = boot_watch_mark(&io->path->disk->watch);
 	}
 	if (block_method_changes(io->method) && io->path->disk->doubts > 0)
 		return -EIO;

@@ -11,6 +11,7 @@ struct path_io {
 	struct path *path;
 	enum block_method method;
 	int error;
+	uint64_t mark; /* of the disk's boot watch, for a flush */
 };
 
 /* Makes the disk an I/O device whose channels are paths. */
