@@ -202,8 +202,7 @@ TEST(only_a_block_target_can_acknowledge_a_write)
 	CHECK_OK(write_to_successor(rig, false));
 }
 
-/* Returns what becomes of a flush that the target answers with 0, on the thread that never writes.
- */
+/* Returns what becomes of a flush that the target answers with 0. Its thread never writes. */
 static int flush(struct rig *rig)
 {
 	struct done *done = SUBMIT(rig, 2, FLUSH);
