@@ -6,10 +6,9 @@
 #include <spdk/bdev_module.h>
 #include <spdk/util.h>
 
+#include "boot.h"
+#include "console.h"
 #include "primary.h"
-
-/* Short enough for a bdev that has to write the zeroes to finish within a client's deadline. */
-#define EXTENT_MAX (128U << 20)
 
 struct client {
 	struct worker *worker;
@@ -197,10 +196,13 @@ static int on_open(struct gyre_session *session, const void *greeting, size_t le
 	struct worker *worker = target->workers;
 	struct block_hello hello;
 	uint64_t term = 0;
+	bool ousted = false;
 	int error = block_hello_check(&target->info, greeting, length, &hello);
 
 	if (!error && hello.primary)
-		error = primary_take_over(hello.primary, &term);
+		error = primary_take_over(hello.primary, &term, &ousted);
+	if (ousted)
+		console_say(BLOCK_TAKEOVER_FORMAT, gyre_session_peer(session));
 	if (error)
 		return error;
 
@@ -235,7 +237,8 @@ static struct block_info measure(struct spdk_bdev *bdev, bool read_only)
 		.block_size = block,
 		.best_size = spdk_max(block, spdk_bdev_get_physical_block_size(bdev)),
 		.max_transfer = TRANSFER_MAX / block * block,
-		.max_extent = (uint64_t)(EXTENT_MAX / block) * block,
+		.max_extent = (uint64_t)(BLOCK_EXTENT_MAX / block) * block,
+		.boot = boot_of_host(),
 	};
 }
 
@@ -253,9 +256,18 @@ void target_describe(struct target *target, bool read_only, struct gyre_server_o
 
 	target->info = measure(bdev, read_only);
 	target->greeting = block_info_encode(&target->info);
-	/* A bdev that cannot flush has nothing to flush, and SPDK lets only a writer ask. */
-	target->can_flush = !(target->info.features & BLOCK_READ_ONLY) &&
-			    spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_FLUSH);
+
+	/*
+	 * SPDK lets only a writer flush. A bdev that takes no flush may still lie on a volatile
+	 * cache, as raid1 and lvol do, but to fail every flush would make it useless.
+	 */
+	bool writable = !(target->info.features & BLOCK_READ_ONLY);
+
+	target->can_flush = writable && spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_FLUSH);
+	if (writable && !target->can_flush)
+		console_say("%s cannot flush, so flushes and FUA succeed without making anything "
+			    "durable; turn off any volatile write cache beneath it",
+			    spdk_bdev_get_name(bdev));
 
 	opts->methods = methods;
 	opts->method_count = SPDK_COUNTOF(methods);

@@ -27,12 +27,17 @@
  * So after a change that ended as GYRE_MAY_HAVE_RUN, a client lets gyre_channel_fence() succeed
  * before it changes those bytes again, be it only to repeat the call. In return a target replies to
  * a change only when a later one can no longer be overtaken by it.
+ *
+ * FLUSH makes durable what this run of the target has acknowledged, to any client. It can succeed
+ * though an earlier run, of the target or of a mirror, has lost changes that it had acknowledged:
+ * to a power cut, or to a write error that only that run was told of. A client can notice the
+ * power cut by block_info.boot; see boot.h.
  */
 enum block_method {
 	BLOCK_INFO,  /* no arguments; returns block_info as arguments */
 	BLOCK_READ,  /* block_args; returns `length` bytes of payload */
 	BLOCK_WRITE, /* block_args, and `length` bytes of payload */
-	BLOCK_FLUSH, /* block_args, all zero. Makes durable what was acknowledged to any client. */
+	BLOCK_FLUSH, /* block_args, all zero */
 	BLOCK_TRIM, /* block_args. Gives space back; what the range then reads as is not defined. */
 	BLOCK_ZERO, /* block_args. The range then reads as zeroes. */
 };
@@ -44,6 +49,12 @@ enum block_method {
 #define BLOCK_CAN_FUA    (1U << 3)
 #define BLOCK_CAN_MIRROR (1U << 4) /* see block_hello.primary */
 
+/*
+ * The max_extent of Gyre's own targets, which is the same so that each can be another's mirror. It
+ * is short enough for a disk that has to write the zeroes to finish within a client's deadline.
+ */
+#define BLOCK_EXTENT_MAX (128U << 20)
+
 /* The target's greeting, and its answer to BLOCK_INFO. It holds for as long as a session does. */
 struct block_info {
 	uint64_t magic;
@@ -53,7 +64,8 @@ struct block_info {
 	uint32_t best_size;    /* multiples of this are the fastest */
 	uint32_t max_transfer; /* the longest read or write */
 	uint64_t max_extent;   /* the longest trim or zero */
-	uint64_t reserved[3];  /* sent as 0, and ignored */
+	uint64_t boot;         /* differs for each boot of the target's host; 0 if it cannot tell */
+	uint64_t reserved[2];  /* sent as 0, and ignored */
 };
 
 /* The client's greeting. It may be left out; a field that is 0 asks for nothing. */
@@ -63,11 +75,17 @@ struct block_hello {
 	/*
 	 * From a target to its mirror: a random number for each run. Once a session with another
 	 * number has opened, no change from this one starts any more, and those that have started
-	 * come first. So a primary that has died cannot overwrite its successor.
+	 * come first. So a primary that has died cannot overwrite its successor. One that lives is
+	 * not kept out: it opens a new session, and the two take the mirror from each other.
 	 */
 	uint64_t primary;
 	uint64_t reserved; /* sent as 0, and ignored */
 };
+
+/* What a mirror logs when the number changes, with the address of the session's peer. */
+#define BLOCK_TAKEOVER_FORMAT                                                                      \
+	"the primary at %s takes over from another; if both still run, stop one, as their "        \
+	"copies will differ"
 
 /* Flags of a request. */
 #define BLOCK_FUA      (1U << 0) /* write, trim, zero: durable before the reply */
@@ -100,6 +118,7 @@ static inline struct block_info block_info_encode(const struct block_info *info)
 		.best_size = htole32(info->best_size),
 		.max_transfer = htole32(info->max_transfer),
 		.max_extent = htole64(info->max_extent),
+		.boot = htole64(info->boot),
 	};
 }
 
@@ -137,6 +156,7 @@ static inline int block_info_decode(const void *bytes, size_t length, struct blo
 		.best_size = le32toh(wire.best_size),
 		.max_transfer = le32toh(wire.max_transfer),
 		.max_extent = le64toh(wire.max_extent),
+		.boot = le64toh(wire.boot),
 	};
 	if (info->magic != BLOCK_MAGIC || info->size > INT64_MAX || info->block_size == 0 ||
 	    info->max_transfer < info->block_size || info->max_extent < info->block_size)

@@ -4,6 +4,7 @@
 #ifndef NBDKIT_CLIENT_H
 #define NBDKIT_CLIENT_H
 
+#include "boot.h"
 #include "protocol.h"
 
 #include <gyre/gyre.h>
@@ -20,10 +21,11 @@ struct client {
 	struct gyre_channel *channel;
 	_Atomic bool stranger; /* what now has the address is no block target */
 	bool staging;          /* payloads go through the pool */
-	/* How many changes have ended without a reply, and how many of those a fence has covered.
-	 */
+	/* How many changes have ended without a reply, and how many of those are fenced. */
 	_Atomic uint64_t doubts;
 	_Atomic uint64_t fenced;
+	_Atomic uint64_t boot; /* from the latest greeting */
+	struct boot_watch watch;
 };
 
 /* Once `info` is known, it connects only to a target of that size. Stop it even if this fails. */

@@ -25,6 +25,14 @@ Requests must be aligned to the bdev's blocks. A read or write may have 1 MiB, a
 write of zeroes 128 MiB. Trim is offered if the bdev can unmap. FUA is a write and then a flush.
 The size is that of the bdev at the start.
 
+A flush covers what this run of the target has acknowledged, and can succeed though an earlier run
+has lost writes.
+
+A flush is only as good as the bdev's. If the bdev cannot flush, as raid1, lvol and uring cannot in
+SPDK v23.05, flushes and FUA succeed and make nothing durable; a writable target warns of that at
+its start. The NVMe bdev of that version completes a flush without sending it, and draws no warning.
+Use all of these only on devices without a volatile write cache.
+
 On SIGTERM or SIGINT it stops listening, gives the requests that have started 5 seconds, waits for
 the bdev to return those that it still has, and ends. The clients' other requests wait for a
 successor at the same address.
@@ -79,6 +87,9 @@ refuses changes for good: restart the target, and create the bdev again.
 
 This keeps an old write from landing on top of a newer one, provided that a successor of
 *gyre-block-spdk* on the same storage starts only after the old process has exited.
+
+If the target's host restarts, even in good order, while the bdev has changes there that it has not
+flushed, every later flush fails until the bdev is created again.
 
 If a server that is no block target takes the address, I/O fails until a target is back.
 

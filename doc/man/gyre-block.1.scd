@@ -23,10 +23,15 @@ The file must exist and have its size. It needs io_uring, which some containers 
 that start and end on multiples of 4 KiB use O_DIRECT where the file allows it.
 
 A write that was acknowledged survives the death of the process. It survives a power cut once it
-has been flushed, or if it had FUA. After a flush has failed, every later one fails too.
+has been flushed, or if it had FUA. After a flush has failed, every later one fails too. So they do
+after an aligned write with FUA has failed on the file, unless that was for lack of room.
 
-While another *gyre-block* can still write to the file, a new one says so and waits. A device that
-is mounted is refused.
+A flush covers what this run of the target has acknowledged. It can succeed though an earlier run,
+of the target or of a mirror, has lost writes: to a power cut, or to a write error that only that
+run was told of. A run that knows of such an error logs it, and ends with status 1.
+
+While another *gyre-block* can still write to the file, a new one says so and waits. It ends if the
+name leads to another file after that. A device that is mounted is refused.
 
 # OPTIONS
 
@@ -57,6 +62,12 @@ and the log names the mirror. Reads use the local file.
 
 A mirror may have tighter limits, such as whole blocks only. A change beyond them is refused before
 any copy takes it, and the log gives the limit. Until every mirror has answered once, changes wait.
+
+If a mirror's host restarts, even in good order, while the mirror has changes from this run that
+were not flushed, every later flush fails with EIO. Make the copies alike, and restart the primary.
+
+A mirror serves one primary, and logs it when another takes over. It does not keep out one that
+still runs: two take it from each other, and the copies come to differ.
 
 This is an example of replicated writes, not a cluster. It has no membership and no
 resynchronisation: after a change that failed or was never acknowledged, the copies may differ in
