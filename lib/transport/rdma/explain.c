@@ -124,6 +124,14 @@ int explain_refusal(const struct rdma_link *link, const char *what, int error)
 	return fail(-EIO, "%s refused %s: %s", link->device->name, what, strerror(abs(error)));
 }
 
+/* On the reactor: the same, and the link fails with it. */
+void fail_refused(struct rdma_link *link, const char *what, int result)
+{
+	int error = explain_refusal(link, what, result);
+
+	link_fail(&link->link, error, "%s", gyre_last_error());
+}
+
 /* After a call that pins memory has failed. A length of 0 stands for a queue. */
 int explain_registration(const char *device, size_t length)
 {

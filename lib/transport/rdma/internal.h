@@ -300,4 +300,5 @@ void windows_abandon(struct rdma_link *link);
 void counters_read(const struct rdma_link *link, struct port_counters *counters);
 void explain_failure(struct rdma_link *link, const struct ibv_wc *completion);
 int explain_refusal(const struct rdma_link *link, const char *what, int error);
+void fail_refused(struct rdma_link *link, const char *what, int result) __attribute__((cold));
 int explain_registration(const char *device, size_t length);

@@ -119,9 +119,7 @@ static inline void repost(struct rdma_link *link, struct buffer *buffer)
 	int result = ibv_post_recv(link->qp, &link->lone_wr, &bad);
 
 	if (unlikely(result)) {
-		int error = explain_refusal(link, "a receive", result);
-
-		link_fail(&link->link, error, "%s", gyre_last_error());
+		fail_refused(link, "a receive", result);
 		return;
 	}
 	link->posted++;

@@ -209,13 +209,6 @@ static inline void free_inline_buffers(struct rdma_link *link, const struct batc
 	}
 }
 
-static __attribute__((cold)) void refused(struct rdma_link *link, int result)
-{
-	int error = explain_refusal(link, "a send", result);
-
-	link_fail(&link->link, error, "%s", gyre_last_error());
-}
-
 static inline void ring_doorbell(struct rdma_link *link)
 {
 	struct gyre_reactor *reactor = link->link.reactor;
@@ -237,7 +230,7 @@ static inline void ring_doorbell(struct rdma_link *link)
 	int error = ibv_post_send(link->qp, batch->wr, &bad);
 
 	if (unlikely(error))
-		refused(link, error);
+		fail_refused(link, "a send", error);
 	reactor->counters.doorbells++;
 	free_inline_buffers(link, batch);
 	batch->link = NULL;
@@ -317,7 +310,7 @@ ALWAYS_INLINE bool send_bare(struct rdma_link *link)
 	int error = ibv_post_send(link->qp, &link->bare_wr, &bad);
 
 	if (unlikely(error))
-		refused(link, error);
+		fail_refused(link, "a send", error);
 	return true;
 }
 
