@@ -147,8 +147,9 @@ static void rest_lane(struct lane *lane)
 
 /* Out of line, so that the calls which follow back to back pay for none of it. */
 static __attribute__((noinline)) void judge_result(struct lane *lane,
-						   const struct gyre_result *result, uint64_t now)
+						   const struct gyre_result *result)
 {
+	uint64_t now = gyre_now();
 	struct load *load = lane->load;
 	int error = result->error ?: result->status;
 
@@ -165,14 +166,14 @@ static __attribute__((noinline)) void judge_result(struct lane *lane,
 
 static void on_result(const struct gyre_result *result, void *arg)
 {
-	/* One reading of the clock ends this call and begins the next. */
-	uint64_t now = gyre_now();
 	struct lane *lane = arg;
 	struct load *load = lane->load;
+	/* One reading of the clock ends this call and begins the next, so no time is lost. */
+	uint64_t now = gyre_channel_now(lane->channel);
 
 	if (now >= load->back_to_back_until || (result->error | result->status) != 0 ||
 	    result->payload_len != load->reply_len) {
-		judge_result(lane, result, now);
+		judge_result(lane, result);
 		return;
 	}
 	histogram_add(&load->latency, now - lane->since);

@@ -59,14 +59,13 @@ static inline uint64_t time_between(uint64_t start, uint64_t end)
 	return likely(end >= start) ? end - start : 0;
 }
 
-/* memmove() that makes no call for the size of a typical command: from half a line to a whole one.
- */
+/* memmove() that makes no call for the size of a typical command, from 32 to 64 bytes. */
 static inline void move_bytes(void *to, const void *from, size_t length)
 {
 	typedef uint8_t piece __attribute__((vector_size(16), aligned(1), may_alias));
 	size_t last = length - 2 * sizeof(piece);
 
-	if (last > 2 * sizeof(piece)) {
+	if (unlikely(last > 2 * sizeof(piece))) {
 		memmove(to, from, length);
 		return;
 	}

@@ -23,8 +23,7 @@ struct source_ops {
 struct source {
 	const struct source_ops *ops;
 	int fd;
-	bool wants_output; /* a descriptor that can be written wakes it too; heat it after a change
-			    */
+	bool wants_output; /* room to write wakes it too; heat it after a change */
 	uint32_t events;   /* that epoll has for it */
 	bool hot;
 	bool steady;    /* hot since the last sweep */

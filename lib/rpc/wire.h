@@ -54,8 +54,13 @@ enum message_flag {
 };
 
 struct wire_header {
-	uint8_t type;
-	uint8_t flags;
+	union {
+		struct {
+			uint8_t type;
+			uint8_t flags;
+		};
+		uint16_t type_and_flags; /* to check both at once */
+	};
 	uint16_t slot;
 	uint32_t sequence;
 	uint16_t method;
@@ -140,43 +145,43 @@ static inline bool wire_read(const struct frame *frame, uint32_t *offset, struct
 }
 
 /* A short message is a request or a reply with an inline payload and no extension, as most are. */
-static inline size_t wire_short_len(uint32_t args_len, uint32_t payload_len)
+static inline size_t wire_short_len(size_t args_len, size_t payload_len)
 {
-	return sizeof(struct wire_header) + align8(args_len) + align8(payload_len);
+	return sizeof(struct wire_header) + RTE_ALIGN_CEIL(args_len, 8) +
+	       RTE_ALIGN_CEIL(payload_len, 8);
 }
 
-/* The length of the short message at `offset`; or 0, which leaves the message to wire_read(). */
-static inline size_t wire_peek_short(const struct frame *frame, size_t offset,
-				     enum message_type type)
+/*
+ * Reads the short message that starts the `left` bytes at `at`, in a frame without a body. Returns
+ * its length; or 0, which leaves the message to wire_read().
+ */
+static inline size_t wire_read_short(const uint8_t *at, size_t left, enum message_type type,
+				     struct message *message)
 {
-	const struct wire_header *header = (const void *)(frame->head + offset);
-	size_t left = frame->head_len - offset;
+	const struct wire_header *header = (const void *)at;
+	const unsigned mask = (WIRE_INLINE | WIRE_EXTENDED) << 8 | UINT8_MAX;
 
-	if (unlikely(left < sizeof(*header) || frame->body_len > 0 || header->type != type ||
-		     (header->flags & (WIRE_INLINE | WIRE_EXTENDED)) != WIRE_INLINE ||
-		     header->args_len > GYRE_ARGS_MAX || header->payload_len >= BODY_MIN))
+	if (unlikely(left < sizeof(*header) ||
+		     (header->type_and_flags & mask) != (WIRE_INLINE << 8 | type) ||
+		     header->payload_len >= BODY_MIN || header->args_len > GYRE_ARGS_MAX))
 		return 0;
 
-	size_t length = wire_short_len(header->args_len, header->payload_len);
+	size_t payload_at = wire_short_len(header->args_len, 0);
+	size_t length = payload_at + RTE_ALIGN_CEIL((size_t)header->payload_len, 8);
 
-	return likely(length <= left) ? length : 0;
+	if (unlikely(length > left))
+		return 0;
+	*message = (struct message){ header, NULL, header + 1, at + payload_at };
+	return length;
 }
 
-/* Whether a frame is one short message and no more. */
-static inline bool wire_is_short(const struct frame *frame, enum message_type type)
+/* The same for a frame that is one short message and no more. */
+static inline bool wire_read_lone(const struct frame *frame, enum message_type type,
+				  struct message *message)
 {
-	size_t length = wire_peek_short(frame, 0, type);
+	size_t length = wire_read_short(frame->head, frame->head_len, type, message);
 
-	return likely(length > 0 && length == frame->head_len);
-}
-
-/* A short message, taken apart. */
-static inline struct message wire_short_message(const struct frame *frame, size_t offset)
-{
-	const struct wire_header *header = (const void *)(frame->head + offset);
-	const uint8_t *args = (const uint8_t *)(header + 1);
-
-	return (struct message){ header, NULL, args, args + align8(header->args_len) };
+	return likely(length > 0 && length == frame->head_len && frame->body_len == 0);
 }
 
 /* Reads a frame that is a request or a reply with an eager body. False leaves it to wire_read(). */
@@ -225,9 +230,16 @@ static inline uint8_t *wire_pad(uint8_t **at, uint32_t length)
 	uint8_t *start = *at;
 
 	*at += align8(length);
-	if (length % 8 != 0)
+	if (unlikely(length % 8 != 0))
 		memset(*at - 8, 0, 8);
 	return start;
+}
+
+/* Writes bytes, so padded. Returns their end. */
+static ALWAYS_INLINE uint8_t *wire_put(uint8_t *at, const void *bytes, uint32_t length)
+{
+	move_bytes(wire_pad(&at, length), bytes, length);
+	return at;
 }
 
 /* Writes the arguments, and `length` bytes of payload. Returns their end. */
@@ -235,8 +247,8 @@ static ALWAYS_INLINE uint8_t *wire_write_inline(uint8_t *at, const void *args, u
 						struct vector *payload, uint32_t length)
 {
 	if (args_len > 0)
-		memcpy(wire_pad(&at, args_len), args, args_len);
-	if (length > 0)
+		at = wire_put(at, args, args_len);
+	if (likely(length > 0))
 		vector_read(payload, 0, wire_pad(&at, length), length);
 	return at;
 }

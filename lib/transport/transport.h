@@ -262,7 +262,7 @@ static inline bool link_has_room(const struct link *link, size_t length)
 static inline void link_append(struct link *link, size_t length)
 {
 	link->tx += length;
-	if (!link->flush_follows)
+	if (unlikely(!link->flush_follows))
 		link_schedule(link);
 }
 

@@ -20,7 +20,7 @@ conformance = executable('conformance',
   'conformance/drain.c', 'conformance/resume.c', 'conformance/rails.c', 'conformance/pressure.c',
   'conformance/replication.c', 'conformance/fairness.c', 'conformance/crashes.c',
   'conformance/statistics.c', 'conformance/guest.c', 'conformance/call_path.c',
-  'conformance/gigabyte.c',
+  'conformance/packs.c', 'conformance/gigabyte.c',
   dependencies: fixture_dep, export_dynamic: true)
 
 foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}

@@ -293,13 +293,13 @@ static void expire(struct timer *timer)
 	for_each_call(call, channel) {
 		if (call->state == CALL_FREE)
 			continue;
-		if (call->deadline <= channel->reactor->now) {
+		if (time_after(call->deadline, DEADLINE_LEEWAY_NS) <= channel->reactor->now) {
 			if (call->state == CALL_ENDING)
 				grace_is_over(call);
 			else
 				call_give_up(call, -ETIMEDOUT);
 		}
-		next = MIN(next, call->deadline);
+		next = MIN(next, time_after(call->deadline, DEADLINE_LEEWAY_NS));
 	}
 	reactor_timer_by(channel->reactor, timer, next);
 	if (!TAILQ_EMPTY(&channel->blocked))

@@ -97,7 +97,6 @@ static void channel_free(struct gyre_channel *channel)
 {
 	sodium_memzero(channel->key, sizeof(channel->key));
 	free(channel->rails);
-	free(channel->free_slots);
 	free(channel->slots);
 	free(channel->stash);
 	free(channel->calls);
@@ -247,11 +246,10 @@ static int allocate_calls(struct gyre_channel *channel)
 {
 	size_t depth = channel->opts.depth;
 
-	channel->calls = malloc(depth * sizeof(*channel->calls));
+	channel->calls = aligned_alloc(CACHE_LINE, depth * sizeof(*channel->calls));
 	channel->stash = malloc(depth * channel->reactor->gyre->opts.eager_bytes);
 	channel->slots = calloc(depth, sizeof(*channel->slots));
-	channel->free_slots = calloc(depth, sizeof(struct slot *));
-	if (!channel->calls || !channel->stash || !channel->slots || !channel->free_slots)
+	if (!channel->calls || !channel->stash || !channel->slots)
 		return fail(-ENOMEM, "cannot allocate a channel of depth %zu", depth);
 	return 0;
 }

@@ -17,6 +17,9 @@
 
 #include "rpc/handshake.h"
 
+/* A call ends this long after its deadline, which may come from a clock reading that is so old. */
+#define DEADLINE_LEEWAY_NS (50 * GYRE_USEC)
+
 enum call_state {
 	CALL_FREE,
 	CALL_QUEUED,    /* its request is to be sent */
@@ -30,11 +33,9 @@ enum call_state {
 
 TAILQ_HEAD(call_queue, call);
 
+/* What a short call touches comes first, and fills two cache lines. */
 struct call {
-	TAILQ_ENTRY(call) entry;
-	struct call_queue *queue; /* that it is in, or NULL */
-	struct call *next_spare;
-	struct gyre_channel *channel;
+	_Alignas(CACHE_LINE) struct call *next_spare;
 	struct slot *slot;
 	enum call_state state;
 	uint16_t method;
@@ -57,9 +58,13 @@ struct call {
 	void *arg;
 	struct vector payload;
 	struct vector reply;
+	struct hold hold;
+
+	struct gyre_channel *channel;
+	TAILQ_ENTRY(call) entry;
+	struct call_queue *queue; /* that it is in, or NULL */
 	uint32_t uploaded;
 	uint32_t received;
-	struct hold hold;
 	/* While it is ending. */
 	struct gyre_result result;
 	uint32_t reply_checksum;
@@ -71,12 +76,14 @@ struct call {
 struct slot {
 	struct call *call;
 	uint64_t order; /* of the call that took it; 0 while it is free */
+	SLIST_ENTRY(slot) entry;
 	uint32_t sequence;
 	uint16_t index;
 	bool cancelled;
 	bool owes_cancel;
-	bool owes_ack;
 };
+
+SLIST_HEAD(slot_stack, slot);
 
 enum dial_state {
 	DIAL_IDLE,
@@ -146,6 +153,7 @@ struct gyre_channel {
 	uint32_t in_flight;
 	uint32_t fences;
 	uint64_t last_order;
+	uint64_t shared_now;          /* or 0: see calls_share_clock() */
 	struct call *spare;           /* a stack */
 	struct call_queue fresh;      /* QUEUED, without a slot */
 	struct call_queue again;      /* QUEUED, with one */
@@ -159,9 +167,8 @@ struct gyre_channel {
 
 	/* Slots. */
 	struct slot *slots;
-	struct slot **free_slots; /* a stack */
-	uint32_t free_count;
-	uint32_t acks_owed;
+	struct slot_stack unacknowledged; /* free, but the server still keeps their replies */
+	struct slot_stack vacant;         /* the other free ones */
 	uint32_t cancels_owed;
 	bool acks_due;
 	struct timer ack_timer;
@@ -217,6 +224,16 @@ static inline void channel_schedule(struct gyre_channel *channel)
 		link_schedule(channel->link);
 }
 
+static inline bool channel_owes_acks(const struct gyre_channel *channel)
+{
+	return !SLIST_EMPTY(&channel->unacknowledged);
+}
+
+static inline bool channel_has_free_slot(const struct gyre_channel *channel)
+{
+	return likely(channel_owes_acks(channel)) || !SLIST_EMPTY(&channel->vacant);
+}
+
 static inline void channel_defer_chores(struct gyre_channel *channel)
 {
 	reactor_defer(channel->reactor, &channel->chores);
@@ -263,6 +280,8 @@ static inline void client_owe(struct gyre_channel *channel, enum message_type ty
 /* start.c */
 int call_check_start(struct gyre_channel *channel, uint64_t timeout_ns);
 struct call *call_new(struct gyre_channel *channel, uint64_t timeout_ns);
+void calls_share_clock(struct gyre_channel *channel);
+void calls_unshare_clock(struct gyre_channel *channel);
 
 /* send.c, receive.c */
 bool call_send_at_once(struct gyre_channel *channel, struct call *call);

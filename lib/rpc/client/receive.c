@@ -24,9 +24,10 @@ static inline void vacate(struct gyre_channel *channel, struct slot *slot, bool 
 {
 	slot->call = NULL;
 	slot->order = 0;
-	slot->owes_ack = owes_ack;
-	channel->acks_owed += owes_ack;
-	channel->free_slots[channel->free_count++] = slot;
+	if (likely(owes_ack))
+		SLIST_INSERT_HEAD(&channel->unacknowledged, slot, entry);
+	else
+		SLIST_INSERT_HEAD(&channel->vacant, slot, entry);
 }
 
 /* The server has had its last word. Returns the call, if its result is still open. */
@@ -202,14 +203,15 @@ static void take_other(struct gyre_channel *channel, struct slot *slot,
 }
 
 /* Returns where the next message starts. */
-static OUT_OF_LINE uint32_t take_message(struct gyre_channel *channel, const struct frame *frame,
-					 uint32_t offset)
+static OUT_OF_LINE const uint8_t *take_message(struct gyre_channel *channel,
+					       const struct frame *frame, const uint8_t *at)
 {
+	uint32_t offset = (uint32_t)(at - frame->head);
 	struct message message;
 
 	if (unlikely(!wire_read(frame, &offset, &message))) {
 		wire_violation(channel->link, "a message does not fit its frame");
-		return offset;
+		return at;
 	}
 
 	struct slot *slot = slot_of(channel, message.header);
@@ -218,40 +220,60 @@ static OUT_OF_LINE uint32_t take_message(struct gyre_channel *channel, const str
 		take_reply(channel, slot, &message, frame);
 	else
 		take_other(channel, slot, message.header, frame);
-	return offset;
+	return frame->head + offset;
 }
 
-static OUT_OF_LINE void take_messages(struct gyre_channel *channel, const struct frame *frame)
+static OUT_OF_LINE void take_with_body(struct gyre_channel *channel, const struct frame *frame)
+{
+	struct message eager;
+
+	if (!wire_read_eager(channel->link, frame, MSG_REPLY, &eager) ||
+	    !take_usual_reply(channel, eager))
+		take_message(channel, frame, frame->head);
+}
+
+static OUT_OF_LINE void take_pack(struct gyre_channel *channel, const struct frame *frame)
 {
 	const struct link *link = channel->link;
-	struct message eager;
+	const uint8_t *end = frame->head + frame->head_len;
+
+	calls_share_clock(channel);
+	for (const uint8_t *at = frame->head; at < end && likely(link->state == LINK_OPEN);) {
+		struct message message;
+		size_t length = wire_read_short(at, (size_t)(end - at), MSG_REPLY, &message);
+
+		if (likely(length > 0 && take_usual_reply(channel, message)))
+			at += length;
+		else
+			at = take_message(channel, frame, at);
+	}
+	calls_unshare_clock(channel);
+}
+
+static OUT_OF_LINE void take_frame(struct gyre_channel *channel, const struct frame *frame)
+{
+	const struct link *link = channel->link;
 
 	if (unlikely(channel->silent))
 		client_heard_again(channel);
-	else if (wire_read_eager(link, frame, MSG_REPLY, &eager) &&
-		 take_usual_reply(channel, eager))
+	if (unlikely(link->state != LINK_OPEN))
 		return;
-	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
-		size_t length = wire_peek_short(frame, offset, MSG_REPLY);
-
-		if (likely(length > 0 &&
-			   take_usual_reply(channel, wire_short_message(frame, offset))))
-			offset += length;
-		else
-			offset = take_message(channel, frame, (uint32_t)offset);
-	}
+	if (frame->body_len > 0)
+		take_with_body(channel, frame);
+	else
+		take_pack(channel, frame);
 }
 
 void client_receive(struct link *link, const struct frame *frame)
 {
 	struct gyre_channel *channel = link->owner;
+	struct message lone;
 
 	channel->heard = true;
-	if (unlikely(channel->silent || !wire_is_short(frame, MSG_REPLY) ||
-		     !take_usual_reply(channel, wire_short_message(frame, 0))))
-		take_messages(channel, frame);
-	/* The slots that the callbacks have not used again go to other calls, or are acknowledged.
-	 */
-	if (channel->acks_owed > 0 || !TAILQ_EMPTY(&channel->fresh))
+	if (unlikely(channel->silent || !wire_read_lone(frame, MSG_REPLY, &lone) ||
+		     !take_usual_reply(channel, lone)))
+		take_frame(channel, frame);
+	/* Slots that the callbacks have not used again go to other calls, or are acknowledged. */
+	if (channel_owes_acks(channel) || !TAILQ_EMPTY(&channel->fresh))
 		channel_schedule(channel);
 }

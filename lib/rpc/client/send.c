@@ -37,18 +37,15 @@ static bool send_cancels(struct gyre_channel *channel, struct link *link)
 	return true;
 }
 
-/* The slots that were freed last are on top of the stack, so the walk is short. */
 static void send_acks(struct gyre_channel *channel, struct link *link)
 {
-	for (uint32_t i = channel->free_count; channel->acks_owed > 0; i--) {
-		struct slot *slot = channel->free_slots[i - 1];
+	struct slot *slot;
 
-		if (!slot->owes_ack)
-			continue;
+	while ((slot = SLIST_FIRST(&channel->unacknowledged))) {
 		if (!send_on_slot(link, MSG_ACK, slot))
 			return;
-		slot->owes_ack = false;
-		channel->acks_owed--;
+		SLIST_REMOVE_HEAD(&channel->unacknowledged, entry);
+		SLIST_INSERT_HEAD(&channel->vacant, slot, entry);
 	}
 	channel->acks_due = false;
 }
@@ -56,10 +53,11 @@ static void send_acks(struct gyre_channel *channel, struct link *link)
 /* A request on a slot acknowledges the reply before it. */
 static inline void take_slot(struct gyre_channel *channel, struct call *call)
 {
-	struct slot *slot = channel->free_slots[--channel->free_count];
+	struct slot_stack *stack =
+		likely(channel_owes_acks(channel)) ? &channel->unacknowledged : &channel->vacant;
+	struct slot *slot = SLIST_FIRST(stack);
 
-	channel->acks_owed -= slot->owes_ack;
-	slot->owes_ack = false;
+	SLIST_REMOVE_HEAD(stack, entry);
 	slot->sequence++;
 	slot->order = call->order;
 	slot->call = call;
@@ -144,7 +142,7 @@ static inline void note_sent(struct call *call)
 /* The pump does not see a request that leaves at once, and would go on waiting for one. */
 static inline void hasten_acks(struct gyre_channel *channel, struct link *link)
 {
-	if (unlikely(channel->acks_owed > 0)) {
+	if (unlikely(channel_owes_acks(channel))) {
 		channel->acks_due = true;
 		link_schedule(link);
 	}
@@ -158,12 +156,12 @@ ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *
 	size_t length = wire_short_len(call->args_len, payload_len);
 
 	if (unlikely(!link || !link_has_room(link, length) || payload_len >= BODY_MIN ||
-		     channel->free_count == 0 || call->reply.length > EAGER_MIN ||
-		     !TAILQ_EMPTY(&channel->fresh)))
+		     call->reply.length > EAGER_MIN || !TAILQ_EMPTY(&channel->fresh)))
 		return false;
-	/* A host's next turn may be far off, and the header must have the time that is left then.
-	 */
-	if (!link->flush_follows && !channel->reactor->in_turn)
+	/* A host's next turn may be far off, and the header must say what time is left then. */
+	if (unlikely(!link->flush_follows) && !channel->reactor->in_turn)
+		return false;
+	if (unlikely(!channel_has_free_slot(channel)))
 		return false;
 
 	struct wire_header *header = (struct wire_header *)link->tx;
@@ -171,10 +169,10 @@ ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *
 	take_slot(channel, call);
 	write_header(header, channel, call, WIRE_INLINE, call->started);
 	note_sent(call);
-	hasten_acks(channel, link);
 	link_append(link, length);
+	hasten_acks(channel, link);
 	wire_write_inline((uint8_t *)(header + 1), call->args, call->args_len, &call->payload,
-			  payload_len);
+			  call->payload.length);
 	return true;
 }
 
@@ -183,8 +181,9 @@ OUT_OF_LINE void call_send_or_queue(struct gyre_channel *channel, struct call *c
 {
 	struct link *link = channel->plain_link;
 
+	call->received = 0;
 	if (link && wire_may_send_at_once(link, call->args_len, &call->payload) &&
-	    call->reply.length <= link->eager_bytes && channel->free_count > 0 &&
+	    call->reply.length <= link->eager_bytes && channel_has_free_slot(channel) &&
 	    TAILQ_EMPTY(&channel->fresh) && TAILQ_EMPTY(&channel->uploads)) {
 		take_slot(channel, call);
 		write_header((struct wire_header *)link->tx, channel, call, 0, call->started);
@@ -236,7 +235,7 @@ static inline enum sent send_request(struct gyre_channel *channel, struct link *
 
 static inline bool may_start(const struct gyre_channel *channel, const struct call *call)
 {
-	return call->slot || (channel->free_count > 0 && !channel->session.draining);
+	return call->slot || (channel_has_free_slot(channel) && !channel->session.draining);
 }
 
 /* False if the link is full. */
@@ -320,10 +319,8 @@ void client_pump(struct link *link)
 	if (!send_fresh(channel, link))
 		return;
 
-	/*
-	 * Acknowledgements ride along if a frame is going anyway; else they wait a little for one.
-	 */
-	if (channel->acks_owed == 0)
+	/* Acknowledgements ride along if a frame is going anyway, or else wait a little for one. */
+	if (!channel_owes_acks(channel))
 		channel->acks_due = false;
 	else if (channel->acks_due || (link->tx && link->tx != idle))
 		send_acks(channel, link);

@@ -31,25 +31,32 @@ static void let_go_of_link(struct gyre_channel *channel)
 /* Cancels and acknowledgements may have been lost with the last link. */
 static void repeat_words(struct gyre_channel *channel)
 {
-	channel->cancels_owed = channel->acks_owed = 0;
-	for_each_slot(slot, channel) {
+	channel->cancels_owed = 0;
+	SLIST_INIT(&channel->unacknowledged);
+	SLIST_INIT(&channel->vacant);
+	for (uint32_t i = channel->terms.slots; i > 0; i--) {
+		struct slot *slot = &channel->slots[i - 1];
+
 		slot->owes_cancel = slot->cancelled;
-		slot->owes_ack = slot->order == 0 && slot->sequence != 0;
 		channel->cancels_owed += slot->owes_cancel;
-		channel->acks_owed += slot->owes_ack;
+		if (slot->order == 0)
+			SLIST_INSERT_HEAD(slot->sequence ? &channel->unacknowledged
+							 : &channel->vacant,
+					  slot, entry);
 	}
 	channel->acks_due = true;
 }
 
 static void reset_slots(struct gyre_channel *channel)
 {
-	uint32_t count = channel->terms.slots;
+	channel->cancels_owed = 0;
+	SLIST_INIT(&channel->unacknowledged);
+	SLIST_INIT(&channel->vacant);
+	for (uint32_t i = channel->terms.slots; i > 0; i--) {
+		struct slot *slot = &channel->slots[i - 1];
 
-	channel->cancels_owed = channel->acks_owed = 0;
-	channel->free_count = count;
-	for (uint32_t i = 0; i < count; i++) {
-		channel->slots[i] = (struct slot){ .index = (uint16_t)i };
-		channel->free_slots[count - 1 - i] = &channel->slots[i];
+		*slot = (struct slot){ .index = (uint16_t)(i - 1) };
+		SLIST_INSERT_HEAD(&channel->vacant, slot, entry);
 	}
 }
 
@@ -80,8 +87,8 @@ void client_forget_session(struct gyre_channel *channel, const struct method_set
 		if (call->slot)
 			orphan(call, successor);
 	}
-	if (!session->leaving && channel->free_count < channel->terms.slots)
-		session->unsettled = true;
+	for_each_slot(slot, channel)
+		session->unsettled |= slot->order != 0 && !session->leaving;
 	channel->terms.slots = 0;
 	reset_slots(channel);
 	session->exists = session->draining = session->leaving = false;
@@ -291,7 +298,7 @@ static void acknowledge(struct timer *timer)
 {
 	struct gyre_channel *channel = container_of(timer, struct gyre_channel, ack_timer);
 
-	if (channel->acks_owed == 0)
+	if (!channel_owes_acks(channel))
 		return;
 	channel->acks_due = true;
 	channel_schedule(channel);

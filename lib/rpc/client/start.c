@@ -53,12 +53,41 @@ static inline int check_call(const struct gyre_channel *channel, const struct gy
 	return error;
 }
 
-static OUT_OF_LINE int too_long(const struct gyre_channel *channel, size_t length)
+static OUT_OF_LINE int too_long(const struct gyre_channel *channel, const char *what, size_t length)
 {
 	return fail(-EMSGSIZE,
-		    "a payload of %zu bytes is over the limit of %zu; split it, or raise the "
+		    "%s of %zu bytes is over the limit of %zu; split it, or raise the "
 		    "server's max_payload",
-		    length, channel->payload_max);
+		    what, length, channel->payload_max);
+}
+
+/* The calls that one frame's callbacks start share a reading of the clock, which is costly. */
+void calls_share_clock(struct gyre_channel *channel)
+{
+	channel->shared_now = clock_now();
+}
+
+/* If the callbacks took more than the leeway, those deadlines count from their end. */
+void calls_unshare_clock(struct gyre_channel *channel)
+{
+	uint64_t shared = channel->shared_now;
+	uint64_t now = clock_now();
+
+	channel->shared_now = 0;
+	if (likely(now <= shared + DEADLINE_LEEWAY_NS))
+		return;
+	for_each_call(call, channel) {
+		if (call->started != shared || call->state == CALL_ENDING ||
+		    call->deadline == NEVER)
+			continue;
+		call->started = now;
+		call->deadline += now - shared;
+	}
+}
+
+uint64_t gyre_channel_now(const struct gyre_channel *channel)
+{
+	return channel->shared_now ?: clock_now();
 }
 
 /* Returns NULL, and arranges for on_room, if the channel is full. */
@@ -73,8 +102,9 @@ ALWAYS_INLINE struct call *call_new(struct gyre_channel *channel, uint64_t timeo
 	channel->spare = call->next_spare;
 	channel->in_flight++;
 	call->order = ++channel->last_order;
-	call->started = clock_now();
-	call->deadline = call->started + (timeout_ns ? timeout_ns : channel->opts.timeout_ns);
+	call->started = likely(channel->shared_now) ? channel->shared_now : clock_now();
+	call->deadline =
+		call->started + (likely(!timeout_ns) ? channel->opts.timeout_ns : timeout_ns);
 	reactor_timer_by(channel->reactor, &channel->expiry, call->deadline);
 	if (unlikely(channel->resting))
 		client_stop_resting(channel, call->started);
@@ -95,9 +125,9 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	size_t reply_len = iov_length(what->reply, what->reply_count);
 
 	if (unlikely(payload_len > channel->payload_max))
-		return too_long(channel, payload_len);
+		return too_long(channel, "a payload", payload_len);
 	if (unlikely(reply_len > channel->payload_max))
-		return too_long(channel, reply_len);
+		return too_long(channel, "memory for a reply", reply_len);
 
 	struct call *call = call_new(channel, what->timeout_ns);
 
@@ -109,7 +139,6 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	channel->counters.calls++;
 	call->on_result = fn;
 	call->arg = arg;
-	call->received = 0;
 	call->is = (typeof(call->is)){ .fail_fast = what->flags & GYRE_CALL_FAIL_FAST };
 	call->is.own_reply = what->reply_count > 0;
 	call->method = (uint16_t)what->method;

@@ -70,7 +70,8 @@ static enum gyre_wait waiting_for(const struct call *call)
 		return GYRE_WAIT_LINK;
 	switch (call->state) {
 	case CALL_QUEUED:
-		return call->slot || channel->free_count > 0 ? GYRE_WAIT_CREDIT : GYRE_WAIT_SLOT;
+		return call->slot || channel_has_free_slot(channel) ? GYRE_WAIT_CREDIT
+								    : GYRE_WAIT_SLOT;
 	case CALL_DEFERRED:
 		return GYRE_WAIT_BUFFER;
 	case CALL_UPLOADING:

@@ -122,6 +122,16 @@ static OUT_OF_LINE int refuse_reply(struct gyre_request *request, size_t args_le
 		args_len, length, GYRE_ARGS_MAX, room);
 }
 
+static inline bool lacks_args(const struct gyre_reply *reply)
+{
+	return reply->args_len > 0 && !reply->args;
+}
+
+static int refuse_null_args(void)
+{
+	return fail(-EINVAL, "the reply has a length of arguments, but a null pointer to them");
+}
+
 /* Each may lie where the other belongs, so the arguments wait while the payload is copied. */
 static OUT_OF_LINE void copy_reply(struct gyre_request *request, const struct gyre_reply *reply)
 {
@@ -142,17 +152,17 @@ static inline void take_status(struct gyre_request *request, const struct gyre_r
 static inline void take_args(struct gyre_request *request, const struct gyre_reply *reply)
 {
 	if (reply->args_len > 0)
-		memmove(request->args, reply->args, reply->args_len);
+		move_bytes(request->args, reply->args, reply->args_len);
 }
 
-int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply)
+static OUT_OF_LINE int reply_any(struct gyre_request *request, const struct gyre_reply *reply)
 {
 	int error = check_held(request);
 
 	if (unlikely(error))
 		return error;
-	if (!reply)
-		reply = &empty_reply;
+	if (unlikely(lacks_args(reply)))
+		return refuse_null_args();
 	if (unlikely(reply->args_len > GYRE_ARGS_MAX || reply->payload_len > request->reply_max ||
 		     reply->payload_len > request->room.need.bytes))
 		return refuse_reply(request, reply->args_len, reply->payload_len,
@@ -167,6 +177,19 @@ int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply)
 	return 0;
 }
 
+/* The usual reply is a status, and perhaps what the handler has left in the request's buffer. */
+int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply)
+{
+	const struct gyre_reply *usual = reply ? reply : &empty_reply;
+
+	if (unlikely(!reactor_is_owned_by(request->session->reactor, __builtin_thread_pointer()) ||
+		     usual->args_len > 0 || usual->payload ||
+		     usual->payload_len > request->reply_max ||
+		     !request_reply_as_usual(request, usual->status, usual->payload_len)))
+		return reply_any(request, usual);
+	return 0;
+}
+
 int gyre_reply_lend(struct gyre_request *request, const struct gyre_reply *reply,
 		    const struct iovec *iov, size_t count, gyre_done_fn released, void *arg)
 {
@@ -177,6 +200,8 @@ int gyre_reply_lend(struct gyre_request *request, const struct gyre_reply *reply
 		return error;
 	if (!reply)
 		reply = &empty_reply;
+	if (lacks_args(reply))
+		return refuse_null_args();
 	if (reply->args_len > GYRE_ARGS_MAX || length > request->reply_max)
 		return refuse_reply(request, reply->args_len, length, request->reply_max);
 	request->vector = vector_of(iov, (uint32_t)length);

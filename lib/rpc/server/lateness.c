@@ -37,3 +37,13 @@ ALWAYS_INLINE uint64_t request_time_waited(struct gyre_session *session, uint32_
 	session->clock_at = session->reactor->now;
 	return 0;
 }
+
+/* When a request was sent, by our clock. Those of one frame mostly share their stamp. */
+ALWAYS_INLINE uint64_t request_time_sent(struct gyre_session *session, uint32_t sent_at)
+{
+	if (unlikely(sent_at != session->last_stamp)) {
+		session->last_sent = session->reactor->now - request_time_waited(session, sent_at);
+		session->last_stamp = sent_at;
+	}
+	return session->last_sent;
+}

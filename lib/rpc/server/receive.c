@@ -66,13 +66,6 @@ static inline uint64_t time_allowed(const struct wire_header *header)
 	return (uint64_t)header->time_left << WIRE_TICK_SHIFT;
 }
 
-static inline void set_expiry(struct gyre_session *session, struct server_slot *slot,
-			      const struct wire_header *header)
-{
-	slot->expires = session->reactor->now + time_allowed(header);
-	reactor_timer_by(session->reactor, &session->expiry, slot->expires);
-}
-
 static inline struct need need_of(const struct method *method, const struct message *message,
 				  uint32_t eager_bytes)
 {
@@ -126,7 +119,8 @@ static inline void start_call(struct gyre_session *session, struct server_slot *
 		return;
 	}
 	slot->need = need;
-	set_expiry(session, slot, header);
+	slot->expires = session->reactor->now + time_allowed(header);
+	reactor_timer_by(session->reactor, &session->expiry, slot->expires);
 	if (likely(!request))
 		request = room_admit(slot);
 	if (unlikely(!request)) {
@@ -147,42 +141,44 @@ static inline bool succeeds(const struct server_slot *slot, const struct wire_he
 	       request->state == REQUEST_KEPT && request->hold.count == 0 && !request->done;
 }
 
+/* False unless the new method is like the old: of its class, and with replies that are kept. */
+static inline bool change_method(struct gyre_request *request, const struct wire_header *header)
+{
+	const struct method *method = method_of(request->shard, header->method);
+
+	if (!method || method->class_id != request->method->class_id || method->idempotent)
+		return false;
+	request_set_method(request, method);
+	return true;
+}
+
 /*
  * The usual call is eager, and needs the very room that its predecessor is about to give back, so
- * it takes that request over. If anything else is the case this does nothing, and returns false.
+ * it takes that request over. If anything else is the case this returns false.
  */
 static ALWAYS_INLINE bool take_over(struct gyre_session *session, struct message message)
 {
 	const struct wire_header *header = message.header;
+	uint64_t deadline = request_time_sent(session, header->sent_at) + time_allowed(header);
+	uint64_t now = session->reactor->now;
+	uint64_t expires = now + time_allowed(header);
 	uint32_t bytes = MAX(header->payload_len, header->reply_max);
 
-	if (unlikely(header->slot >= session->terms.slots || bytes >= session->usual_below))
+	if (unlikely(header->slot >= session->terms.slots || bytes >= session->usual_below ||
+		     deadline <= now || expires < session->expiry.due))
 		return false;
 
 	struct server_slot *slot = session->slots + header->slot;
 	struct gyre_request *request = slot->request;
 
-	if (unlikely(!succeeds(slot, header)))
+	if (unlikely(!succeeds(slot, header) || !room_renew(session->shard, &request->room, bytes)))
 		return false;
-
-	uint64_t waited = request_time_waited(session, header->sent_at);
-
-	if (unlikely(waited > 0) && waited >= time_allowed(header))
-		return false;
-
-	const struct method *method = request->method;
-
-	if (method->number != header->method) {
-		method = method_of(session->shard, header->method);
-		if (!method || method->class_id != request->method->class_id)
-			return false;
-	}
-	if (unlikely(!room_renew(session->shard, &request->room, bytes)))
+	if (unlikely(request->method->number != header->method) && !change_method(request, header))
 		return false;
 	slot->sequence = header->sequence;
-	set_expiry(session, slot, header);
-	request->deadline = slot->expires - waited;
-	request_start_again(session->shard, request, method, &message);
+	slot->expires = expires;
+	request->deadline = deadline;
+	request_start_again(session, request, &message);
 	return true;
 }
 
@@ -318,10 +314,11 @@ static void take_other(struct gyre_session *session, struct link *link,
 }
 
 /* Returns where the next message starts. */
-static OUT_OF_LINE uint32_t take_message(struct gyre_session *session, const struct frame *frame,
-					 uint32_t offset)
+static OUT_OF_LINE const uint8_t *take_message(struct gyre_session *session,
+					       const struct frame *frame, const uint8_t *at)
 {
 	struct link *link = session->link;
+	uint32_t offset = (uint32_t)(at - frame->head);
 	struct message message;
 
 	if (unlikely(!wire_read(frame, &offset, &message)))
@@ -330,32 +327,49 @@ static OUT_OF_LINE uint32_t take_message(struct gyre_session *session, const str
 		take_request(session, link, &message, frame);
 	else
 		take_other(session, link, message.header, frame);
-	return offset;
+	return frame->head + offset;
 }
 
-static OUT_OF_LINE void take_messages(struct gyre_session *session, const struct frame *frame)
+static OUT_OF_LINE void take_with_body(struct gyre_session *session, const struct frame *frame)
 {
-	const struct link *link = session->link;
 	struct message eager;
 
-	if (wire_read_eager(link, frame, MSG_REQUEST, &eager) && take_over(session, eager))
-		return;
-	for (size_t offset = 0; offset < frame->head_len && likely(link->state == LINK_OPEN);) {
-		size_t length = wire_peek_short(frame, offset, MSG_REQUEST);
+	if (!wire_read_eager(session->link, frame, MSG_REQUEST, &eager) ||
+	    !take_over(session, eager))
+		take_message(session, frame, frame->head);
+}
 
-		if (likely(length > 0 && take_over(session, wire_short_message(frame, offset))))
-			offset += length;
-		else
-			offset = take_message(session, frame, (uint32_t)offset);
+/* A handler may end the session, but take_over() then refuses the next call. */
+static OUT_OF_LINE void take_pack(struct gyre_session *session, const struct frame *frame)
+{
+	const struct link *link = session->link;
+	const uint8_t *end = frame->head + frame->head_len;
+
+	for (const uint8_t *at = frame->head; at < end;) {
+		struct message message;
+		size_t length = wire_read_short(at, (size_t)(end - at), MSG_REQUEST, &message);
+
+		if (likely(length > 0 && take_over(session, message))) {
+			at += length;
+			continue;
+		}
+		if (link->state == LINK_OPEN)
+			at = take_message(session, frame, at);
+		if (link->state != LINK_OPEN)
+			return;
 	}
 }
 
 void server_receive(struct link *link, const struct frame *frame)
 {
 	struct gyre_session *session = link->owner;
+	struct message lone;
 
 	session->heard = true;
-	if (unlikely(!wire_is_short(frame, MSG_REQUEST) ||
-		     !take_over(session, wire_short_message(frame, 0))))
-		take_messages(session, frame);
+	if (likely(wire_read_lone(frame, MSG_REQUEST, &lone) && take_over(session, lone)))
+		return;
+	if (frame->body_len > 0)
+		take_with_body(session, frame);
+	else
+		take_pack(session, frame);
 }

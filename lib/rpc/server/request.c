@@ -32,22 +32,25 @@ static OUT_OF_LINE void report_slow(struct shard *shard, const struct method *me
 			method->name, method->number, (double)took / GYRE_MSEC);
 }
 
-static ALWAYS_INLINE void call_handler(struct shard *shard, struct gyre_request *request)
+static ALWAYS_INLINE void call_handler(struct gyre_session *session, struct gyre_request *request)
 {
+	struct shard *shard = session->shard;
+
 	request->state = REQUEST_RUNNING;
-	request->started = shard->reactor->now;
+	request->started = session->reactor->now;
 	request->stats->calls++;
 	shard->counters.held++;
 
 	/* A reply may end the request, but no other call can have its struct before we return. */
-	request->is.in_handler = true;
 	request->method->handler(request, shard->server->opts.arg);
-	request->is.in_handler = false;
+	request->is.in_handler = request->is.usual = false;
 
-	uint64_t now = shard->reactor->now = clock_now();
+	uint64_t now = clock_now();
 	uint64_t took = time_between(request->started, now);
 
-	if (!request_is_held(request))
+	shard = request->shard;
+	shard->reactor->now = now;
+	if (likely(!request_is_held(request)))
 		note_latency(request, took);
 	if (unlikely(took > shard->server->opts.slow_handler_ns))
 		report_slow(shard, request->method, took);
@@ -55,8 +58,8 @@ static ALWAYS_INLINE void call_handler(struct shard *shard, struct gyre_request 
 
 static void run_handler(struct gyre_request *request)
 {
-	request->slot->ran = true;
-	call_handler(request->shard, request);
+	request->slot->ran = request->is.in_handler = true;
+	call_handler(request->session, request);
 }
 
 static bool checksum_holds(const struct gyre_request *request)
@@ -104,42 +107,39 @@ static inline void take_eager_payload(struct gyre_request *request, const void *
 	}
 }
 
-static ALWAYS_INLINE void describe(struct gyre_request *request, const struct method *method,
-				   const struct message *message)
+static ALWAYS_INLINE void describe(struct gyre_request *request, const struct message *message)
 {
 	const struct wire_header *header = message->header;
 
-	if (request->method != method) {
-		request->method = method;
-		request->stats = &request->shard->method_stats[method->index];
-	}
 	request->args_len = header->args_len;
 	request->payload_len = header->payload_len;
 	request->reply_max = header->reply_max;
-	copy_bytes(request->args, message->args, header->args_len);
+	if (unlikely(header->args_len > 0))
+		move_bytes(request->args, message->args, header->args_len);
 }
 
 /* A request whose reply was kept becomes that of its slot's next call, which is eager. */
-ALWAYS_INLINE void request_start_again(struct shard *shard, struct gyre_request *request,
-				       const struct method *method, const struct message *message)
+ALWAYS_INLINE void request_start_again(struct gyre_session *session, struct gyre_request *request,
+				       const struct message *message)
 {
 	uint32_t length = message->header->payload_len;
 
-	shard->counters.kept--;
-	request->is = (typeof(request->is)){ .known = true };
+	session->shard->counters.kept--;
+	request->is = (typeof(request->is)){ .in_handler = true, .usual = true, .known = true };
 	request->on_cancel = NULL;
-	describe(request, method, message);
-	if (length < BODY_MIN)
-		move_bytes(request->room.only.iov_base, message->payload, length);
-	else
+	describe(request, message);
+	if (length >= BODY_MIN)
 		take_eager_payload(request, message->payload);
-	call_handler(shard, request);
+	else if (likely(length > 0))
+		move_bytes(request->room.only.iov_base, message->payload, length);
+	call_handler(session, request);
 }
 
 void request_start(struct gyre_request *request, const struct method *method,
 		   const struct message *message)
 {
-	describe(request, method, message);
+	request_set_method(request, method);
+	describe(request, message);
 	request->checksum = 0;
 	if (unlikely(request->session->terms.features & FEATURE_CHECKSUM))
 		request->checksum = message->header->checksum;
@@ -346,6 +346,12 @@ static OUT_OF_LINE void queue_answer(struct gyre_request *request, int error)
 		request_begin_transfer(request);
 }
 
+static inline void keep(struct gyre_request *request)
+{
+	request->state = REQUEST_KEPT;
+	request->shard->counters.kept++;
+}
+
 /* The handler has replied, or failed to with `error`. */
 ALWAYS_INLINE void request_answered(struct gyre_request *request, int error)
 {
@@ -360,6 +366,31 @@ ALWAYS_INLINE void request_answered(struct gyre_request *request, int error)
 		queue_answer(request, error);
 }
 
+/*
+ * A usual call is eager and has no checksum, and its reply is kept. Until its handler returns,
+ * nothing can cancel it, give it another link or make others wait for its room. So its reply, if
+ * short, goes straight into the open frame. For any other this does nothing.
+ */
+ALWAYS_INLINE bool request_reply_as_usual(struct gyre_request *request, int32_t status,
+					  size_t length)
+{
+	struct link *link = request->session->link;
+
+	if (unlikely(!request->is.usual || request->state != REQUEST_RUNNING ||
+		     length >= BODY_MIN || !link ||
+		     !link_has_room(link, wire_short_len(0, length))))
+		return false;
+	request->status = status;
+	request->args_len = 0;
+	vector_init(&request->vector, &request->room.only, (uint32_t)length);
+	request->shard->counters.held--;
+	if (unlikely(status))
+		request->stats->errors++;
+	keep(request);
+	reply_append_usual(request, link);
+	return true;
+}
+
 /* If the client asks again, the call runs again. */
 static OUT_OF_LINE void forget_reply(struct gyre_request *request)
 {
@@ -372,12 +403,10 @@ static OUT_OF_LINE void forget_reply(struct gyre_request *request)
 /* The request is in no queue. */
 ALWAYS_INLINE void request_reply_sent(struct gyre_request *request)
 {
-	if (request->method->idempotent) {
+	if (request->method->idempotent)
 		forget_reply(request);
-		return;
-	}
-	request->state = REQUEST_KEPT;
-	request->shard->counters.kept++;
+	else
+		keep(request);
 }
 
 /* The caller has stopped waiting. A handler that holds the request is told, and still answers. */

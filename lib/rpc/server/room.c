@@ -201,8 +201,8 @@ struct gyre_request *room_admit(struct server_slot *slot)
 /* Lets an eager call have the room of another of its class, if it would be given just the same. */
 ALWAYS_INLINE bool room_renew(const struct shard *shard, struct room *room, uint32_t bytes)
 {
-	if (bytes < BODY_MIN ? room->need.tier != TIER_INLINE
-			     : room->need.tier != TIER_SMALL || room->reserve)
+	if (unlikely(likely(bytes < BODY_MIN) ? room->need.tier != TIER_INLINE
+					      : room->need.tier != TIER_SMALL || room->reserve))
 		return false;
 	if (unlikely(shard->counters.waiting > 0))
 		return false;

@@ -63,13 +63,14 @@ static inline uint8_t keeping_flags(const struct gyre_request *request)
 }
 
 static ALWAYS_INLINE void write_header(struct wire_header *header,
-				       const struct gyre_request *request, uint32_t checksum)
+				       const struct gyre_request *request, uint8_t keeping,
+				       uint32_t checksum)
 {
 	uint32_t length = request->vector.length;
 
 	*header = (struct wire_header){
 		.type = MSG_REPLY,
-		.flags = (length < BODY_MIN ? WIRE_INLINE : 0) | keeping_flags(request),
+		.flags = (length < BODY_MIN ? WIRE_INLINE : 0) | keeping,
 		.slot = request->slot->index,
 		.sequence = request->slot->sequence,
 		.args_len = request->args_len,
@@ -79,7 +80,19 @@ static ALWAYS_INLINE void write_header(struct wire_header *header,
 	};
 }
 
-/* A short reply that lends no memory goes straight into the open frame, if there is one. */
+/* The open frame has room for it. */
+ALWAYS_INLINE void reply_append_usual(const struct gyre_request *request, struct link *link)
+{
+	struct wire_header *header = (struct wire_header *)link->tx;
+	uint32_t length = request->vector.length;
+
+	write_header(header, request, WIRE_KEPT, 0);
+	link_append(link, wire_short_len(0, length));
+	if (likely(length > 0))
+		wire_put((uint8_t *)(header + 1), request->room.only.iov_base, length);
+}
+
+/* Any other short reply goes into the open frame too, if there is one, unless it lends memory. */
 ALWAYS_INLINE bool reply_send_at_once(struct gyre_request *request)
 {
 	struct gyre_session *session = request->session;
@@ -93,7 +106,7 @@ ALWAYS_INLINE bool reply_send_at_once(struct gyre_request *request)
 
 	struct wire_header *header = (struct wire_header *)link->tx;
 
-	write_header(header, request, 0);
+	write_header(header, request, keeping_flags(request), 0);
 	link_append(link, length);
 	wire_write_inline((uint8_t *)(header + 1), request->args, request->args_len,
 			  &request->vector, payload_len);
@@ -110,7 +123,8 @@ ALWAYS_INLINE bool reply_send_with_body(struct gyre_request *request)
 	if (!link || !wire_may_send_at_once(link, request->args_len, &request->vector) ||
 	    request->done || !request->is.known || !TAILQ_EMPTY(&session->transfers))
 		return false;
-	write_header((struct wire_header *)link->tx, request, request->checksum);
+	write_header((struct wire_header *)link->tx, request, keeping_flags(request),
+		     request->checksum);
 	if (!wire_send_at_once(link, request->args, request->args_len, &request->vector,
 			       &request->hold))
 		return false;
@@ -127,7 +141,7 @@ static bool send_reply(struct link *link, struct gyre_request *request)
 
 	if (unlikely(!header))
 		return false;
-	write_header(header, request, request->checksum);
+	write_header(header, request, keeping_flags(request), request->checksum);
 	wire_finish(link, (uint8_t *)(header + 1), request->args, request->args_len,
 		    &request->vector, &request->hold);
 	request_dequeue(request);

@@ -32,12 +32,6 @@ struct server_listener {
 	struct gyre_server *server;
 };
 
-/* A server as it is allocated. */
-struct owned_server {
-	struct gyre_server server;
-	struct job report; /* stands in for a shard's, when there is none to wait for */
-};
-
 static int on_control(int (*fn)(void *arg), struct errand *errand)
 {
 	return control_call(errand->server->gyre->control, fn, errand);
@@ -142,7 +136,7 @@ static void server_free(struct service *service)
 	reserves_fini(server);
 	sodium_memzero(&server->keys, sizeof(server->keys));
 	free(server->methods);
-	free(container_of(server, struct owned_server, server));
+	free(server);
 }
 
 /* The one end of a server that was closed, as its shards report and go. */
@@ -180,18 +174,16 @@ void server_shard_freed(struct gyre_server *server)
 
 static void run_report(struct job *job)
 {
-	server_shard_reported(&container_of(job, struct owned_server, report)->server, 0, true);
+	server_shard_reported(container_of(job, struct gyre_server, report), 0, true);
 }
 
 /* Keeps `done` out of gyre_server_close() itself. */
 static void report_later(struct gyre_server *server)
 {
-	struct job *report = &container_of(server, struct owned_server, server)->report;
-
 	server->shards_alive++;
 	server->shards_unreported++;
-	report->run = run_report;
-	control_post(server->gyre->control, report);
+	server->report.run = run_report;
+	control_post(server->gyre->control, &server->report);
 }
 
 static int do_close(void *arg)
@@ -320,13 +312,10 @@ static int do_start(void *arg)
 int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 		       struct gyre_server **result)
 {
-	struct owned_server *owned = calloc(1, sizeof(*owned));
+	struct gyre_server *server = calloc(1, sizeof(*server));
 
-	if (!owned)
+	if (!server)
 		return fail_errno("cannot allocate a server");
-
-	struct gyre_server *server = &owned->server;
-
 	server->gyre = gyre;
 	gyre_server_opts_init(&server->opts, sizeof(server->opts));
 

@@ -12,6 +12,7 @@
  *   lateness.c  how long a request was on its way
  *   request.c   a request's states; receive.c and send.c have its messages
  *   handler.c   what a handler can do with it
+ *   stats.c     statistics; inspect.c has what only the monitor asks
  */
 #pragma once
 
@@ -90,6 +91,7 @@ struct gyre_server {
 	LIST_HEAD(, listener) listeners;
 	struct keyring keys;
 	bool closing;
+	struct job report; /* stands in for a shard's, when there is none to wait for */
 	int close_error;
 	gyre_done_fn closed;
 	void *closed_arg;
@@ -173,11 +175,11 @@ struct server_slot {
 	struct gyre_request *request;
 	uint32_t sequence;
 	uint16_t index;
-	enum slot_state state;
+	uint8_t owed; /* MSG_WAIT, MSG_INVITE, MSG_LET_GO or MSG_FAILURE; or 0 */
+	bool ran;     /* a handler has, for this sequence number */
 	uint64_t expires;
-	int32_t error;          /* the last word, if that is not a reply */
-	bool ran;               /* a handler has, for this sequence number */
-	enum message_type owed; /* WAIT, INVITE, LET_GO or FAILURE; or 0 */
+	enum slot_state state;
+	int32_t error; /* the last word, if that is not a reply */
 	struct need need;
 	/* For the statistics, and set only for a call whose handler cannot start at once. */
 	uint16_t method;
@@ -201,7 +203,8 @@ struct gyre_session {
 	enum session_state state;
 	bool heard;
 	bool owes_welcome;
-	uint32_t usual_below; /* bytes that a usual call needs; 0 if it drains or has checksums */
+	/* The bytes that a usual call needs; 0 if it drains, has ended or has checksums. */
+	uint32_t usual_below;
 	bool transfers_passed_over;
 	uint32_t words_owed; /* a bit for each message type */
 	uint32_t requests;
@@ -211,6 +214,8 @@ struct gyre_session {
 	struct timer expiry;
 	/* The client's clock against ours, by the request that came quickest. */
 	uint32_t clock_offset;
+	uint32_t last_stamp; /* a request's `sent_at` */
+	uint64_t last_sent;  /* and that time by our clock */
 	uint64_t clock_at;
 	void *user;
 	struct session_lane lanes[LANES];
@@ -247,12 +252,12 @@ enum request_state {
 /* A request's buffers. What a bulk request must remember lives in the small one's last page. */
 struct room {
 	struct need need;
+	struct iovec only;
+	struct iovec *iov;
+	uint32_t count;
 	struct buffer *small;
 	struct buffer *table; /* for `iov`, if that is too long for the ledger */
 	struct reserve *reserve;
-	struct iovec *iov;
-	uint32_t count;
-	struct iovec only;
 };
 
 struct ledger {
@@ -261,50 +266,52 @@ struct ledger {
 			 sizeof(struct iovec)];
 };
 
+/* What a short call touches comes first, and fills three cache lines. */
 struct gyre_request {
 	struct shard *shard;
 	struct gyre_session *session;
 	struct server_slot *slot; /* NULL once the slot has moved on */
 	const struct method *method;
 	struct gyre_method_stats *stats; /* that method's, on this shard */
-	enum request_state state;
-	struct {
-		bool known;    /* the client has named it on the link in use */
-		bool resuming; /* its transfer is to start, once the hold is empty */
-		bool direct;   /* by READ or WRITE */
-		bool extended;
-		bool rerun;
-		bool fetched;
-		bool cancelled;
-		bool to_let_go; /* the client waits for LET_GO */
+	_Alignas(8) struct {
 		bool in_handler;
+		bool usual;        /* while in_handler: see request_reply_as_usual() */
+		bool known : 1;    /* the client has named it on the link in use */
+		bool resuming : 1; /* its transfer is to start, once the hold is empty */
+		bool direct : 1;   /* by READ or WRITE */
+		bool extended : 1;
+		bool rerun : 1;
+		bool fetched : 1;
+		bool cancelled : 1;
+		bool to_let_go : 1; /* the client waits for LET_GO */
 		uint8_t stalled_ticks;
 		uint8_t segments[DIRECTIONS];
 	} is;
 	uint16_t args_len;
+	enum request_state state;
 	uint32_t payload_len;
 	uint32_t reply_max;
-	uint32_t checksum;
 	int32_t status;
-	int error; /* why it was cancelled, or ended */
 	uint64_t started;
 	uint64_t deadline;
-	struct request_queue *queue; /* that it is in, or NULL */
-	TAILQ_ENTRY(gyre_request) entry;
-	struct gyre_request *next_spare;
-	struct room room;
+	gyre_handler_fn on_cancel;
+	gyre_done_fn done; /* of a fetch, or of a reply that was lent */
 
 	/* The payload that is moving: first the call's, then the reply's. */
 	struct vector vector;
-	uint32_t issued;
 	struct hold hold; /* its `moved` is how much is known to have arrived */
+	struct room room;
 
-	gyre_handler_fn on_cancel;
+	uint32_t issued; /* of that payload */
+	uint32_t checksum;
+	int error;                   /* why it was cancelled, or ended */
+	struct request_queue *queue; /* that it is in, or NULL */
+	TAILQ_ENTRY(gyre_request) entry;
+	struct gyre_request *next_spare;
 	void *cancel_arg;
-	gyre_done_fn done; /* of a fetch, or of a reply that was lent */
 	void *done_arg;
-	_Alignas(8) uint8_t args[GYRE_ARGS_MAX]; /* and then the reply's */
-	_Alignas(16) uint8_t bytes[BODY_MIN];    /* the buffer, if it is small enough */
+	_Alignas(CACHE_LINE) uint8_t args[GYRE_ARGS_MAX]; /* and then the reply's */
+	uint8_t bytes[BODY_MIN];                          /* the buffer, if it is small enough */
 };
 
 /* server.c: on the control thread. */
@@ -368,17 +375,19 @@ struct ledger *room_ledger(const struct gyre_request *request);
 
 /* lateness.c */
 uint64_t request_time_waited(struct gyre_session *session, uint32_t sent_at);
+uint64_t request_time_sent(struct gyre_session *session, uint32_t sent_at);
 
 /* request.c */
 void request_start(struct gyre_request *request, const struct method *method,
 		   const struct message *message);
-void request_start_again(struct shard *shard, struct gyre_request *request,
-			 const struct method *method, const struct message *message);
+void request_start_again(struct gyre_session *session, struct gyre_request *request,
+			 const struct message *message);
 void request_resume(struct gyre_request *request, const struct message *message);
 void request_advance(struct gyre_request *request);
 void request_memory_is_back(struct hold *hold);
 void request_begin_transfer(struct gyre_request *request);
 void request_answered(struct gyre_request *request, int error);
+bool request_reply_as_usual(struct gyre_request *request, int32_t status, size_t length);
 void request_reply_sent(struct gyre_request *request);
 void request_cancel(struct gyre_request *request, int error);
 void request_end(struct gyre_request *request, int error);
@@ -386,6 +395,12 @@ void request_end(struct gyre_request *request, int error);
 static inline bool request_is_held(const struct gyre_request *request)
 {
 	return request->state == REQUEST_RUNNING || request->state == REQUEST_FETCHING;
+}
+
+static inline void request_set_method(struct gyre_request *request, const struct method *method)
+{
+	request->method = method;
+	request->stats = &request->shard->method_stats[method->index];
 }
 
 static inline void request_dequeue(struct gyre_request *request)
@@ -410,6 +425,7 @@ static inline void request_advance_later(struct gyre_request *request)
 }
 
 /* send.c, receive.c */
+void reply_append_usual(const struct gyre_request *request, struct link *link);
 bool reply_send_at_once(struct gyre_request *request);
 bool reply_send_with_body(struct gyre_request *request);
 void server_pump(struct link *link);

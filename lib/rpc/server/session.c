@@ -37,7 +37,7 @@ void slot_owe(struct server_slot *slot, enum message_type type)
 		return;
 	if (!slot->owed)
 		TAILQ_INSERT_TAIL(&session->owing, slot, owing);
-	slot->owed = type;
+	slot->owed = (uint8_t)type;
 	link_schedule(session->link);
 }
 
@@ -253,6 +253,7 @@ void session_end(struct gyre_session *session, int error)
 		return;
 	session->state = SESSION_ENDING;
 	session->error = error;
+	session->usual_below = 0;
 	if (session->link)
 		link_close(session->link);
 	session->link = NULL;

@@ -122,8 +122,7 @@ static void time_is_up(struct timer *timer)
 	struct shard *shard = container_of(timer, struct shard, limit);
 	struct gyre_session *session;
 
-	/* A reply that is still in an open frame counts as kept, and must not go down with its
-	 * link. */
+	/* A reply in an open frame counts as kept, and must not go down with its link. */
 	LIST_FOREACH(session, &shard->sessions, entry) {
 		if (session->link)
 			link_pump_early(session->link);
@@ -205,7 +204,8 @@ static int allocate_requests(struct shard *shard)
 		struct shard_class *set = &shard->classes[server->methods[i].class_id];
 
 		if (!set->requests)
-			set->requests = malloc(server->opts.max_requests * sizeof(*set->requests));
+			set->requests = aligned_alloc(CACHE_LINE, server->opts.max_requests *
+									  sizeof(*set->requests));
 		if (!set->requests)
 			return fail_errno("cannot allocate %u requests", server->opts.max_requests);
 	}

@@ -34,7 +34,7 @@ struct record {
 #define SHORT_HEAD (FIRST_LINE + CACHE_LINE)
 
 /* Frames that are not too long let the peer start on the first messages while we write the next. */
-#define PACK_BYTES 1536U
+#define PACK_BYTES 2048U
 
 /* The reader says how far it is once this much is done, not for each frame. */
 #define PUBLISH_BYTES (RING_BYTES / 8)
@@ -57,8 +57,7 @@ struct shared_memory {
 struct ring {
 	uint8_t *at;    /* the next record */
 	uint64_t stamp; /* and its stamp */
-	/* Up to here the writer is known to have room, and the reader need not say how far it is.
-	 */
+	/* Up to here the writer is known to have room, and the reader need not report its place. */
 	uint8_t *stop;
 	struct ring_signals *signals;
 	uint8_t *data;
@@ -72,13 +71,13 @@ struct shm_link {
 	uint32_t blocked_on; /* bytes of room that the owner waits for */
 	bool armed;
 	bool hung_up;
-	bool unannounced; /* frames have been published since the last flush */
+	bool unannounced;   /* frames have been published since the last barrier */
+	bool announce_late; /* at the end of the poll that is under way */
 	uint64_t armed_at;
 	uint64_t salt;
 	struct shared_memory *memory;
 	struct job hang_up;
-	/* The open frame's head. It is copied in at one go, as the reader pulls at the first line.
-	 */
+	/* The open frame's head, which write_head() copies into the ring at one go. */
 	_Alignas(16) uint8_t head[PACK_MAX];
 };
 
@@ -117,6 +116,7 @@ uint32_t ring_attach(struct link *link, struct vector *vector, uint32_t at, uint
 		     struct hold *hold);
 void ring_flush(struct link *link);
 void ring_flush_appended(struct shm_link *link);
+void ring_announce(struct shm_link *link);
 bool ring_has_room(struct shm_link *link, uint32_t length);
 void ring_wake_peer(struct shm_link *link);
 void ring_rewind_if_idle(struct shm_link *link);

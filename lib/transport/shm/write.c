@@ -13,12 +13,24 @@ static OUT_OF_LINE void ring_bell(struct shm_link *link)
 		send(link->source.fd, "", 1, MSG_NOSIGNAL);
 }
 
+static inline void wake_if_seen_asleep(struct shm_link *link)
+{
+	if (unlikely(atomic_load_explicit(&link->out.signals->reader_asleep, memory_order_relaxed)))
+		ring_bell(link);
+}
+
 /* After a store that the peer must act on. With the reader's barrier, one side sees the other. */
 ALWAYS_INLINE void ring_wake_peer(struct shm_link *link)
 {
 	rte_smp_mb();
-	if (unlikely(atomic_load_explicit(&link->out.signals->reader_asleep, memory_order_relaxed)))
-		ring_bell(link);
+	wake_if_seen_asleep(link);
+}
+
+void ring_announce(struct shm_link *link)
+{
+	if (link->unannounced)
+		ring_wake_peer(link);
+	link->unannounced = link->announce_late = false;
 }
 
 static inline void publish(struct ring *ring, uint64_t lengths, uint32_t length)
@@ -131,9 +143,10 @@ OUT_OF_LINE void ring_flush(struct link *base)
 	struct shm_link *link = shm_link_of(base);
 
 	close_frame(link, 0);
-	if (link->unannounced)
-		ring_wake_peer(link);
-	link->unannounced = false;
+	if (!link->announce_late)
+		ring_announce(link);
+	else if (link->unannounced)
+		wake_if_seen_asleep(link);
 	if (likely(link->blocked_on == 0 && ring_has_room(link, record_len(PACK_BYTES, 0))))
 		open_frame(link, PACK_BYTES);
 }
