@@ -266,6 +266,14 @@ static inline void link_append(struct link *link, size_t length)
 		link_schedule(link);
 }
 
+/* The same inside a turn, where the reactor is known to be awake. */
+static inline void link_append_in_turn(struct link *link, size_t length)
+{
+	link->tx += length;
+	if (unlikely(!link->flush_follows))
+		task_add(&link->reactor->tasks, &link->task);
+}
+
 /*
  * Inside pump(): room for a message of `head_len` bytes, a multiple of 8, or NULL. One with a body
  * starts a frame. The caller advances `tx` past what it writes, and then attaches the body.

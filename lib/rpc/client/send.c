@@ -169,7 +169,7 @@ ALWAYS_INLINE bool call_send_at_once(struct gyre_channel *channel, struct call *
 	take_slot(channel, call);
 	write_header(header, channel, call, WIRE_INLINE, call->started);
 	note_sent(call);
-	link_append(link, length);
+	link_append_in_turn(link, length);
 	hasten_acks(channel, link);
 	wire_write_inline((uint8_t *)(header + 1), call->args, call->args_len, &call->payload,
 			  call->payload.length);

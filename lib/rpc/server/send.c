@@ -87,7 +87,7 @@ ALWAYS_INLINE void reply_append_usual(const struct gyre_request *request, struct
 	uint32_t length = request->vector.length;
 
 	write_header(header, request, WIRE_KEPT, 0);
-	link_append(link, wire_short_len(0, length));
+	link_append_in_turn(link, wire_short_len(0, length));
 	if (likely(length > 0))
 		wire_put((uint8_t *)(header + 1), request->room.only.iov_base, length);
 }
