@@ -120,13 +120,6 @@ void mirror_close(struct mirror *mirror)
 	mirror->channel = NULL;
 }
 
-/* These tell a client that nothing was done. But the other copies have taken the command. */
-static bool is_refusal(int error)
-{
-	return error == -EINVAL || error == -EOPNOTSUPP || error == -ERANGE || error == -EROFS ||
-	       error == -EBUSY || error == -EMSGSIZE;
-}
-
 static void answer(struct copy *copy, int error)
 {
 	struct mirror *mirror = copy->mirror;
@@ -134,7 +127,7 @@ static void answer(struct copy *copy, int error)
 	if (error)
 		command_log_failure(copy->command, &mirror->quiet_until, "mirror", mirror->address,
 				    error, mirror->trouble);
-	copy->answered(is_refusal(error) ? -EIO : error, copy->arg);
+	copy->answered(error, copy->arg);
 }
 
 static void conclude(struct copy *copy, int error)

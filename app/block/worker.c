@@ -60,11 +60,19 @@ static void io_free(struct io *io)
 		waiter_done(0, &worker->idle);
 }
 
+/* These tell a client that nothing was done. But a command's other parts may have taken effect. */
+static bool is_refusal(int error)
+{
+	return error == -EINVAL || error == -EOPNOTSUPP || error == -ERANGE || error == -EROFS ||
+	       error == -EBUSY || error == -EMSGSIZE;
+}
+
 static void part_answered(int error, void *arg)
 {
 	struct io *io = arg;
 
-	io->status = io->status ?: error;
+	if (io->status == 0)
+		io->status = is_refusal(error) ? -EIO : error;
 	if (--io->unanswered > 0)
 		return;
 	if (io->command.method == BLOCK_READ && io->status == 0)
