@@ -120,6 +120,16 @@ bridge() {
 	await test -s nbdkit.pid
 }
 
+bridge_is_idle() {
+	[ "$(cat /proc/"$bridge"/task/*/comm 2>/dev/null | grep -cx nbdkit)" = 1 ]
+}
+
+# nbdkit does not free a connection that is still ending, and LeakSanitizer would report that.
+stop_bridge() {
+	await bridge_is_idle
+	stop "$bridge"
+}
+
 # nbd_fio OPTION...
 nbd_fio() {
 	fio --name=test --ioengine=nbd --uri="$uri" --thread "$@"
