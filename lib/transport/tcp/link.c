@@ -42,16 +42,18 @@ void tcp_check_failure(struct tcp_link *link, ssize_t result)
 		link_fail(&link->socket.link, -error, "the connection failed: %s", strerror(error));
 }
 
+static inline bool is_open(const struct tcp_link *link)
+{
+	return likely(link->socket.link.state == LINK_OPEN);
+}
+
 static bool poll_socket(struct source *source)
 {
 	struct tcp_link *link = container_of(source, struct tcp_link, source);
+	bool wrote = unlikely(source->wants_output) && is_open(link) && output_write(link);
 
-	if (unlikely(link->socket.link.state != LINK_OPEN))
-		return false;
-
-	bool wrote = unlikely(source->wants_output) && output_write(link);
-
-	return input_read(link) || wrote;
+	/* A write lets go of memory, and whoever hears of that may close the link. */
+	return (is_open(link) && input_read(link)) || wrote;
 }
 
 /* epoll looks at the socket's state, not at changes, so it needs no last look. */
