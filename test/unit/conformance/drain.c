@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Closing channels, servers and reactors while they have work, and handing over to a successor. */
+#include <unistd.h>
+
 #include "fixture.h"
 
 TEST(a_closing_channel_lets_its_calls_finish)
@@ -91,6 +93,25 @@ TEST(a_closing_server_finishes_what_it_started_and_leaves_the_rest_to_its_succes
 	CHECK_EQ(pair.server->runs, 1);
 	CHECK_EQ(successor->runs, 1);
 	CHECK(pair.client->incarnation != incarnation);
+}
+
+TEST(a_reply_that_is_given_as_a_drain_runs_out_still_arrives)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *call = ask(pair.client, HOLD, 64, 64);
+	struct gyre_request *request = server_take(pair.server);
+	uint64_t drain_ns = 100 * GYRE_MSEC * slowdown();
+
+	server_close(pair.server, drain_ns);
+	client_down(pair.client);
+	if (gyre_request_cancelled(request)) {
+		server_answer(pair.server, request);
+		SKIP("the machine stalled for the whole drain");
+	}
+	/* No reactor has a turn meanwhile, so the next one finds the reply and the time limit. */
+	usleep((useconds_t)(drain_ns / GYRE_USEC));
+	server_answer(pair.server, request);
+	CHECK(call_succeeds(call));
 }
 
 TEST(a_closing_server_refuses_a_second_close_a_shard_and_an_address)
