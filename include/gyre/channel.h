@@ -161,8 +161,9 @@ typedef uint64_t gyre_call_id;
  * Starts a call. If that returns 0, `fn` runs exactly once, and from then on nothing touches the
  * call's memory. `id` may be NULL. Reactor only.
  *
- * A call times out 50 us after its time is up. If it is started from another's callback, and the
- * callbacks of the replies that arrived together take longer than that, it counts from their end.
+ * A call times out 50 us after its time is up. One that is started from a callback of the same
+ * channel may count its time from the end of the callbacks whose replies arrived together, though
+ * its handler is told the time that is left from their beginning.
  *
  * -EAGAIN: `depth` calls are unfinished; on_room follows. -EMSGSIZE: the arguments or a payload
  * are over the limit. -ENOTCONN: see GYRE_CALL_FAIL_FAST. -ESHUTDOWN: closing. -EINVAL.
@@ -178,9 +179,9 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *call, 
 int gyre_call_cancel(struct gyre_channel *channel, gyre_call_id id);
 
 /*
- * A cheaper gyre_now(), for timing calls. The callbacks of replies that arrived together all get
- * the time at which the first of them began. Anywhere else it reads the clock. Reactor only, which
- * goes unchecked.
+ * A cheaper gyre_now(), for timing calls. The callbacks of short replies that arrived together on
+ * this channel all get the time at which the first of them began. Anywhere else it reads the clock.
+ * Reactor only, which goes unchecked.
  */
 uint64_t gyre_channel_now(const struct gyre_channel *channel);
 

@@ -275,7 +275,8 @@ static void grace_is_over(struct call *call)
 	uint64_t now = channel->reactor->now;
 	uint64_t grace = channel->opts.grace_ns;
 	/* Our own stall is not the peer's fault, and a young link is not the one that holds it. */
-	bool blameless = now - call->deadline > grace || now - channel->linked_at < grace;
+	bool blameless = now - call->deadline - DEADLINE_LEEWAY_NS > grace ||
+			 now - channel->linked_at < grace;
 
 	call->deadline = now + grace;
 	if (call->hold.count > 0 && channel->link && !blameless)

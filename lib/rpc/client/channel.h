@@ -58,13 +58,12 @@ struct call {
 	void *arg;
 	struct vector payload;
 	struct vector reply;
-	struct hold hold;
+	struct hold hold; /* its `moved` is how much of the reply has come as DATA */
 
 	struct gyre_channel *channel;
 	TAILQ_ENTRY(call) entry;
 	struct call_queue *queue; /* that it is in, or NULL */
 	uint32_t uploaded;
-	uint32_t received;
 	/* While it is ending. */
 	struct gyre_result result;
 	uint32_t reply_checksum;

@@ -141,7 +141,7 @@ static void take_data(struct call *call, const struct wire_header *header,
 		return;
 	}
 	bulk_receive(header, frame, &call->reply);
-	call->received = header->offset + frame->body_len;
+	call->hold.moved = header->offset + frame->body_len;
 }
 
 struct vector *client_place(struct link *link, const struct frame *frame, uint32_t *at)

@@ -96,7 +96,7 @@ static uint8_t *write_extension(struct call *call, struct link *link, uint8_t *a
 	struct wire_extension *extension = (void *)at;
 
 	*extension = (struct wire_extension){
-		.received = call->received,
+		.received = call->hold.moved,
 		.count = { count[TO_SERVER], count[TO_CLIENT] },
 	};
 	if (call->channel->opts.checksum)
@@ -181,7 +181,6 @@ OUT_OF_LINE void call_send_or_queue(struct gyre_channel *channel, struct call *c
 {
 	struct link *link = channel->plain_link;
 
-	call->received = 0;
 	if (link && wire_may_send_at_once(link, call->args_len, &call->payload) &&
 	    call->reply.length <= link->eager_bytes && channel_has_free_slot(channel) &&
 	    TAILQ_EMPTY(&channel->fresh) && TAILQ_EMPTY(&channel->uploads)) {

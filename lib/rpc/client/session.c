@@ -70,7 +70,7 @@ static void orphan(struct call *call, const struct method_set *successor)
 		return;
 	call->is.ran |= call->is.unanswered;
 	call->is.unanswered = false;
-	call->received = 0;
+	call->hold.moved = 0;
 	if (call->is.ran &&
 	    !(method_set_has(former, call->method) && method_set_has(successor, call->method)))
 		call_give_up(call, -ECONNRESET);

@@ -139,6 +139,7 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	channel->counters.calls++;
 	call->on_result = fn;
 	call->arg = arg;
+	call->hold.moved = 0;
 	call->is = (typeof(call->is)){ .fail_fast = what->flags & GYRE_CALL_FAIL_FAST };
 	call->is.own_reply = what->reply_count > 0;
 	call->method = (uint16_t)what->method;

@@ -77,7 +77,7 @@ static enum gyre_wait waiting_for(const struct call *call)
 	case CALL_UPLOADING:
 		return GYRE_WAIT_WIRE;
 	default:
-		return call->received > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
+		return call->hold.moved > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
 	}
 }
 

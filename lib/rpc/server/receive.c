@@ -171,9 +171,12 @@ static ALWAYS_INLINE bool take_over(struct gyre_session *session, struct message
 	struct server_slot *slot = session->slots + header->slot;
 	struct gyre_request *request = slot->request;
 
-	if (unlikely(!succeeds(slot, header) || !room_renew(session->shard, &request->room, bytes)))
+	if (unlikely(!succeeds(slot, header)))
 		return false;
 	if (unlikely(request->method->number != header->method) && !change_method(request, header))
+		return false;
+	/* This is the last way out, since the kept reply may not fit the renewed room. */
+	if (unlikely(!room_renew(session->shard, &request->room, bytes)))
 		return false;
 	slot->sequence = header->sequence;
 	slot->expires = expires;

@@ -24,13 +24,20 @@ struct pack {
 	struct lane lanes[LANES];
 	unsigned busy;
 	void (*follow)(struct lane *lane); /* in the callbacks of the first round */
+	gyre_handler_fn handler;           /* of the second */
 };
+
+/* For callbacks, which must not fail a check themselves. The server's end does it for them. */
+static void expect(struct server *server, int result, int wanted)
+{
+	server->faults += result != wanted;
+}
 
 static void echo(struct gyre_request *request, void *server)
 {
 	struct gyre_reply reply = { .payload_len = gyre_request_payload_len(request) };
 
-	CHECK_OK(gyre_reply(request, &reply));
+	expect(server, gyre_reply(request, &reply), 0);
 }
 
 static void note_second(const struct gyre_result *result, void *arg)
@@ -44,19 +51,22 @@ static void note_second(const struct gyre_result *result, void *arg)
 
 static void start_second(struct lane *lane)
 {
+	struct pair pair = lane->pack->pair;
+
 	lane->started = gyre_now();
-	CHECK_OK(gyre_call_start(lane->pack->pair.client->channel, &lane->spec, note_second, lane,
-				 NULL));
+	expect(pair.server,
+	       gyre_call_start(pair.client->channel, &lane->spec, note_second, lane, NULL), 0);
 }
 
 static void note_first(const struct gyre_result *result, void *arg)
 {
 	struct lane *lane = arg;
+	struct pack *pack = lane->pack;
 
-	CHECK_OK(result->error);
-	lane->shared_now = gyre_channel_now(lane->pack->pair.client->channel);
-	lane->pack->pair.server->custom = lane->pack->pair.server->user;
-	lane->pack->follow(lane);
+	expect(pack->pair.server, result->error, 0);
+	lane->shared_now = gyre_channel_now(pack->pair.client->channel);
+	pack->pair.server->custom = pack->handler;
+	pack->follow(lane);
 }
 
 /*
@@ -69,7 +79,7 @@ static struct pack *run_two_rounds(void (*follow)(struct lane *lane), gyre_handl
 
 	*pack = (struct pack){ .pair = pair_new(NULL, NULL), .busy = LANES, .follow = follow };
 	pack->pair.server->custom = echo;
-	pack->pair.server->user = handler;
+	pack->handler = handler;
 	for (unsigned i = 0; i < LANES; i++) {
 		struct lane *lane = &pack->lanes[i];
 
@@ -153,7 +163,7 @@ TEST(a_request_whose_time_runs_out_behind_a_slow_handler_of_its_pack_is_dropped)
 
 static void evict_and_echo(struct gyre_request *request, void *server)
 {
-	CHECK_OK(gyre_session_evict(gyre_request_session(request)));
+	expect(server, gyre_session_evict(gyre_request_session(request)), 0);
 	echo(request, server);
 }
 
@@ -170,10 +180,10 @@ static void reply_badly_then_well_then_again(struct gyre_request *request, void 
 {
 	struct gyre_reply without_args = { .args_len = 8 };
 
-	CHECK_EQ(gyre_reply(request, &without_args), -EINVAL);
-	CHECK_EQ(gyre_reply_lend(request, &without_args, NULL, 0, NULL, NULL), -EINVAL);
-	CHECK_OK(gyre_reply(request, &(struct gyre_reply){ .status = 7 }));
-	CHECK_EQ(gyre_reply(request, NULL), -EINVAL);
+	expect(server, gyre_reply(request, &without_args), -EINVAL);
+	expect(server, gyre_reply_lend(request, &without_args, NULL, 0, NULL, NULL), -EINVAL);
+	expect(server, gyre_reply(request, &(struct gyre_reply){ .status = 7 }), 0);
+	expect(server, gyre_reply(request, NULL), -EINVAL);
 }
 
 TEST(a_handler_answers_once_whatever_else_it_tries)
@@ -194,7 +204,8 @@ TEST(a_handler_answers_once_whatever_else_it_tries)
 
 static void reply_with_too_much(struct gyre_request *request, void *server)
 {
-	CHECK_EQ(gyre_reply(request, &(struct gyre_reply){ .payload_len = BYTES + 1 }), -EMSGSIZE);
+	expect(server, gyre_reply(request, &(struct gyre_reply){ .payload_len = BYTES + 1 }),
+	       -EMSGSIZE);
 }
 
 TEST(a_short_reply_that_exceeds_its_call_is_refused)
@@ -203,4 +214,24 @@ TEST(a_short_reply_that_exceeds_its_call_is_refused)
 
 	for (unsigned i = 0; i < LANES; i++)
 		CHECK_EQ(pack->lanes[i].result.error, -EMSGSIZE);
+}
+
+static void hold_in_place_of_a_long_read(const struct gyre_result *result, void *arg)
+{
+	struct call *call = arg;
+
+	call_try(call->client, call);
+}
+
+TEST(a_call_started_from_a_callback_inherits_no_progress)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *read = call_new(WORK, 0, 64 * KIB);
+	struct call *held = call_new(HOLD, BYTES, BYTES);
+
+	held->client = pair.client;
+	CHECK_OK(gyre_call_start(pair.client->channel, &read->spec, hold_in_place_of_a_long_read,
+				 held, NULL));
+	AWAIT(pair.server->held_count);
+	CHECK_EQ(client_waiting(pair.client, GYRE_WAIT_HANDLER), 1);
 }
