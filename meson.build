@@ -10,6 +10,12 @@ add_project_arguments('-D_GNU_SOURCE',
     '-Wmissing-prototypes', '-Wstrict-prototypes', '-Wwrite-strings'),
   language: 'c')
 
+# Intel's Skylake family decodes a jump anew each time if it touches a 32-byte boundary.
+if get_option('optimization') in ['2', '3']
+  add_project_arguments(cc.first_supported_argument('-mbranches-within-32B-boundaries',
+    '-Wa,-mbranches-within-32B-boundaries'), language: 'c')
+endif
+
 threads_dep = dependency('threads')
 public_inc = include_directories('include')
 

@@ -198,6 +198,8 @@ struct link {
 	_Atomic bool reached; /* the peer's kernel has accepted it, whatever the server will say */
 	uint32_t eager_bytes; /* the owner raises it once the peer has agreed */
 	uint32_t credits;     /* for the statistics, where the transport has any */
+	/* Where the frame after the one being delivered lies, if another core writes it; else 0. */
+	uintptr_t next_frame;
 	struct task task;
 
 	/* The way between the reactor and the control thread. */
@@ -249,6 +251,18 @@ static inline bool link_deliver(struct link *link, const struct frame *frame)
 	link->events->receive(link, frame);
 	link->flush_follows = false;
 	return likely(!link->task.queued);
+}
+
+/*
+ * For each message of a pack: fetches as much of the next frame as a short message takes. A core
+ * can wait for only about ten lines at once, so a whole frame asked for at one go would stall it.
+ */
+static inline void link_read_ahead(const struct link *link, size_t offset)
+{
+	if (link->next_frame == 0)
+		return;
+	__builtin_prefetch((const void *)(link->next_frame + offset), 0, 2);
+	__builtin_prefetch((const void *)(link->next_frame + offset + CACHE_LINE), 0, 2);
 }
 
 /* Whether the open frame has room for a message of `length` bytes, a multiple of 8, at `tx`. */

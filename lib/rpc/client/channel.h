@@ -69,7 +69,11 @@ struct call {
 	uint32_t reply_checksum;
 	struct buffer *reply_buffer;
 	_Alignas(8) uint8_t args[GYRE_ARGS_MAX]; /* and then the reply's */
+	uint8_t stagger[CACHE_LINE];
 };
+
+static_assert(sizeof(struct call) / CACHE_LINE % 2 == 1,
+	      "at an even stride the calls' first lines would crowd into a few sets of the cache");
 
 /* A slot stays taken until the server's last word, which may be after its call has completed. */
 struct slot {

@@ -242,6 +242,7 @@ static OUT_OF_LINE void take_pack(struct gyre_channel *channel, const struct fra
 		struct message message;
 		size_t length = wire_read_short(at, (size_t)(end - at), MSG_REPLY, &message);
 
+		link_read_ahead(link, (size_t)(at - frame->head));
 		if (likely(length > 0 && take_usual_reply(channel, message)))
 			at += length;
 		else

@@ -352,6 +352,7 @@ static OUT_OF_LINE void take_pack(struct gyre_session *session, const struct fra
 		struct message message;
 		size_t length = wire_read_short(at, (size_t)(end - at), MSG_REQUEST, &message);
 
+		link_read_ahead(link, (size_t)(at - frame->head));
 		if (likely(length > 0 && take_over(session, message))) {
 			at += length;
 			continue;

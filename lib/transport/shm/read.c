@@ -74,6 +74,7 @@ static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len,
 	memcpy(head, link->in.at + sizeof(struct record), head_len);
 	if (body_len > 0)
 		frame.body = link->in.at + body_offset(head_len);
+	link->socket.link.next_frame = (uintptr_t)link->in.at + record_len(head_len, body_len);
 	/* A barrier waits for the answers' cache misses, which the next frame's work can hide. */
 	link->announce_late = true;
 	deliver(link, &frame, record_len(head_len, body_len));
