@@ -95,22 +95,27 @@ TEST(a_closing_server_finishes_what_it_started_and_leaves_the_rest_to_its_succes
 	CHECK(pair.client->incarnation != incarnation);
 }
 
+static void release_held(void *server)
+{
+	server_release(server);
+}
+
 TEST(a_reply_that_is_given_as_a_drain_runs_out_still_arrives)
 {
 	struct pair pair = pair_new(NULL, NULL);
 	struct call *call = ask(pair.client, HOLD, 64, 64);
-	struct gyre_request *request = server_take(pair.server);
 	uint64_t drain_ns = 100 * GYRE_MSEC * slowdown();
+	struct gyre_timer *timer;
 
+	AWAIT(pair.server->held_count == 1);
+	CHECK_OK(gyre_timer_create(pair.server->reactor, release_held, pair.server, &timer));
+	CHECK_OK(gyre_timer_start(timer, drain_ns, 0));
 	server_close(pair.server, drain_ns);
 	client_down(pair.client);
-	if (gyre_request_cancelled(request)) {
-		server_answer(pair.server, request);
+	if (pair.server->released)
 		SKIP("the machine stalled for the whole drain");
-	}
-	/* No reactor has a turn meanwhile, so the next one finds the reply and the time limit. */
+	/* No reactor has a turn meanwhile, so the next one runs both timers, the reply's first. */
 	usleep((useconds_t)(drain_ns / GYRE_USEC));
-	server_answer(pair.server, request);
 	CHECK(call_succeeds(call));
 }
 
