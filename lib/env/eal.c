@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/select.h>
+#include <sys/stat.h>
 
 #include <rte_alarm.h>
 #include <rte_eal.h>
@@ -39,20 +40,36 @@ static ssize_t forward_log(void *cookie, const char *text, size_t length)
 	return (ssize_t)length;
 }
 
-/* DPDK opens a few descriptors that an exec would pass on. */
-static void note_descriptors(fd_set *open)
+/* What a descriptor refers to. Its number does not say, since any thread may close it. */
+struct file {
+	bool open;
+	dev_t device;
+	ino_t inode;
+};
+
+static struct file file_of(int fd)
 {
-	FD_ZERO(open);
-	for (int fd = 0; fd < FD_SETSIZE; fd++) {
-		if (fcntl(fd, F_GETFD) >= 0)
-			FD_SET(fd, open);
-	}
+	struct stat status;
+
+	if (fstat(fd, &status) != 0)
+		return (struct file){ .open = false };
+	return (struct file){ true, status.st_dev, status.st_ino };
 }
 
-static void close_new_descriptors_on_exec(const fd_set *before)
+/* DPDK opens a few descriptors that an exec would pass on. Those of the host stay as they are. */
+static void note_inheritable(struct file files[FD_SETSIZE])
+{
+	for (int fd = 0; fd < FD_SETSIZE; fd++)
+		files[fd] = fcntl(fd, F_GETFD) == 0 ? file_of(fd) : (struct file){ .open = false };
+}
+
+static void close_new_descriptors_on_exec(const struct file before[FD_SETSIZE])
 {
 	for (int fd = 0; fd < FD_SETSIZE; fd++) {
-		if (!FD_ISSET(fd, before))
+		struct file now = file_of(fd);
+
+		if (now.open && (!before[fd].open || now.device != before[fd].device ||
+				 now.inode != before[fd].inode))
 			fcntl(fd, F_SETFD, FD_CLOEXEC);
 	}
 }
@@ -91,7 +108,7 @@ static void *init_eal(void *unused)
 				    "--log-level=*:error" };
 	static char *argv[RTE_DIM(words) + 1];
 	FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = forward_log });
-	fd_set before;
+	struct file before[FD_SETSIZE];
 
 	snprintf(words[2], sizeof(words[2]), "0@%d", MAX(sched_getcpu(), 0));
 	for (size_t i = 0; i < RTE_DIM(words); i++)
@@ -99,7 +116,7 @@ static void *init_eal(void *unused)
 	if (stream)
 		rte_openlog_stream(stream);
 
-	note_descriptors(&before);
+	note_inheritable(before);
 	if (rte_eal_init(RTE_DIM(words), argv) < 0) {
 		start_error = -(rte_errno > 0 && rte_errno < RTE_MIN_ERRNO ? rte_errno : EIO);
 		snprintf(start_cause, sizeof(start_cause),
@@ -108,7 +125,7 @@ static void *init_eal(void *unused)
 	} else {
 		await_interrupt_thread();
 	}
-	close_new_descriptors_on_exec(&before);
+	close_new_descriptors_on_exec(before);
 	return NULL;
 }
 

@@ -153,3 +153,32 @@ TEST(a_descriptor_that_dpdk_opens_late_is_not_passed_on_by_exec)
 {
 	CHECK_OK(child_await(child_start("start_with_a_slow_interrupt_thread", NULL)));
 }
+
+static atomic_int closed_during_start = -1;
+
+/* Stands in front of libc's. DPDK calls it while it starts. */
+int pipe(int ends[2])
+{
+	int fd = atomic_exchange(&closed_during_start, -1);
+
+	if (fd >= 0)
+		close(fd);
+	return pipe2(ends, 0);
+}
+
+ROLE(start_while_a_descriptor_is_closed)
+{
+	struct gyre_opts opts = runtime_opts(8 * MIB);
+	int kept = open("/dev/null", O_RDONLY);
+	int reused = closed_during_start = open("/dev/null", O_RDONLY);
+
+	runtime_new(&opts);
+	CHECK_EQ(closed_during_start, -1);
+	CHECK_EQ(fcntl(reused, F_GETFD), FD_CLOEXEC);
+	CHECK_EQ(fcntl(kept, F_GETFD), 0);
+}
+
+TEST(a_number_that_dpdk_takes_over_from_another_thread_is_not_passed_on_by_exec)
+{
+	CHECK_OK(child_await(child_start("start_while_a_descriptor_is_closed", NULL)));
+}
