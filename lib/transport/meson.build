@@ -2,6 +2,6 @@ transport_sources = files('address.c', 'link.c')
 transport_real_sources = files('registry.c',
   'rdma/cm.c', 'rdma/device.c', 'rdma/explain.c', 'rdma/host.c', 'rdma/link.c', 'rdma/listen.c',
   'rdma/queue.c', 'rdma/receive.c', 'rdma/remote.c', 'rdma/send.c',
-  'shm/link.c', 'shm/read.c', 'shm/write.c',
+  'shm/bulk.c', 'shm/link.c', 'shm/read.c', 'shm/write.c',
   'socket/accept.c', 'socket/connect.c',
   'tcp/input.c', 'tcp/link.c', 'tcp/output.c')

@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "transport/shm/bulk.h"
 #include "transport/shm/shm.h"
 #include "transport/socket/socket.h"
 
@@ -73,6 +74,10 @@ struct shm_link {
 	bool hung_up;
 	bool unannounced;   /* frames have been published since the last barrier */
 	bool announce_late; /* at the end of the poll that is under way */
+	/* The bytes beyond `out.at` that ring_claim() has still to go through. */
+	uint32_t claim_start, claim_length;
+	uint32_t last_excess; /* of the last long record over a pair of lines */
+	struct bulk bulk;
 	uint64_t armed_at;
 	uint64_t salt;
 	struct shared_memory *memory;
@@ -116,6 +121,7 @@ uint32_t ring_attach(struct link *link, struct vector *vector, uint32_t at, uint
 		     struct hold *hold);
 void ring_flush(struct link *link);
 void ring_flush_appended(struct shm_link *link);
+void ring_claim(struct shm_link *link);
 void ring_announce(struct shm_link *link);
 bool ring_has_room(struct shm_link *link, uint32_t length);
 void ring_wake_peer(struct shm_link *link);

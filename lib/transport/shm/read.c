@@ -138,7 +138,11 @@ static bool poll_ring(struct source *source)
 
 	/* So that a frame's second line comes beside its first, and not after it. */
 	__builtin_prefetch(link->in.at + CACHE_LINE);
-	return has_frame(link) ? take_frames(link) : tend(link);
+	if (has_frame(link))
+		return take_frames(link);
+	if (unlikely(link->claim_length > 0))
+		ring_claim(link);
+	return tend(link);
 }
 
 static bool arm(struct source *source)

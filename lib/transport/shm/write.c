@@ -6,6 +6,8 @@
 #include "transport/shm/internal.h"
 
 #define IDLE_NS (200 * GYRE_MSEC)
+/* For one poll: about as many lines as a core can have stores waiting for. */
+#define CLAIM_BYTES 4096U
 
 static OUT_OF_LINE void ring_bell(struct shm_link *link)
 {
@@ -59,6 +61,17 @@ static inline void write_head(struct shm_link *link, size_t head_len)
 	memcpy(head, link->head, FIRST_LINE);
 }
 
+/*
+ * The next long record will be like the last two. One alone, as a link's probe, makes no more pages
+ * resident. The first pair of lines is left to the reader, which polls it.
+ */
+static inline void plan_claim(struct shm_link *link, uint32_t length)
+{
+	link->claim_start = LINE_PAIR;
+	link->claim_length = MIN(length - LINE_PAIR, link->last_excess);
+	link->last_excess = length - LINE_PAIR;
+}
+
 /* The body, if there is one, is in place. */
 static void close_frame(struct shm_link *link, uint32_t body_len)
 {
@@ -68,9 +81,14 @@ static void close_frame(struct shm_link *link, uint32_t body_len)
 	base->tx = base->tx_end = NULL;
 	if (head_len == 0)
 		return;
+
+	uint32_t length = record_len(head_len, body_len);
+
 	write_head(link, head_len);
-	publish(&link->out, head_len | (uint64_t)body_len << 32, record_len(head_len, body_len));
+	publish(&link->out, head_len | (uint64_t)body_len << 32, length);
 	link->unannounced = true;
+	if (length > LINE_PAIR)
+		plan_claim(link, length);
 }
 
 /* A `consumed` that is nonsense can only stall the peer's own link, or garble what it reads. */
@@ -127,14 +145,36 @@ uint32_t ring_attach(struct link *base, struct vector *vector, uint32_t at, uint
 		     struct hold *hold)
 {
 	struct shm_link *link = shm_link_of(base);
-	uint32_t head_len = (uint32_t)(base->tx - link->head);
+	uint8_t *body = link->out.at + body_offset((uint32_t)(base->tx - link->head));
 
 	length = MIN(length, CHUNK_MAX);
-	vector_read(vector, at, link->out.at + body_offset(head_len), length);
-	close_frame(link, length);
-	if (length == CHUNK_MAX)
+	if (length == CHUNK_MAX) {
+		bulk_copy(&link->bulk, vector, at, body, length);
+		close_frame(link, length);
 		ring_wake_peer(link); /* it can copy this one out while we copy the next one in */
+	} else {
+		vector_read(vector, at, body, length);
+		close_frame(link, length);
+	}
 	return length;
+}
+
+/*
+ * While there is nothing to read: takes the lines for the next record out of the peer's cache, so
+ * that the copy will not wait for them. A prefetch for writing was measured to gain nothing,
+ * so this stores, at each line's end, where no stamp can lie.
+ */
+OUT_OF_LINE void ring_claim(struct shm_link *link)
+{
+	uint8_t *record = link->out.at;
+	uint32_t start = link->claim_start;
+	uint32_t length = MIN(link->claim_length, CLAIM_BYTES);
+	uint32_t end = MIN(start + length, (uint32_t)(link->out.stop - record));
+
+	for (uint32_t last = start + CACHE_LINE - 1; last < end; last += CACHE_LINE)
+		record[last] = 0;
+	link->claim_start += length;
+	link->claim_length -= length;
 }
 
 /* While the peer is busy with these frames the next is opened, to be ready when it answers. */
