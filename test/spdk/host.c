@@ -43,7 +43,12 @@ static void note_stopped(void *done)
 void bdevs_start(void)
 {
 	struct done *started = done_new();
+	struct spdk_bdev_opts opts;
 
+	/* Else modules such as lvol read each new bdev, and the tests count every request. */
+	spdk_bdev_get_opts(&opts, sizeof(opts));
+	opts.bdev_auto_examine = false;
+	CHECK_OK(spdk_bdev_set_opts(&opts));
 	spdk_set_thread(threads[0]);
 	CHECK_OK(spdk_iobuf_initialize());
 	CHECK_OK(spdk_accel_initialize());
