@@ -170,8 +170,9 @@ ROLE(start_while_a_descriptor_is_closed)
 {
 	struct gyre_opts opts = runtime_opts(8 * MIB);
 	int kept = open("/dev/null", O_RDONLY);
-	int reused = closed_during_start = open("/dev/null", O_RDONLY);
+	int reused = open("/dev/null", O_RDONLY);
 
+	closed_during_start = reused;
 	runtime_new(&opts);
 	CHECK_EQ(closed_during_start, -1);
 	CHECK_EQ(fcntl(reused, F_GETFD), FD_CLOEXEC);
