@@ -16,7 +16,7 @@ static _Atomic int watched_fd = -1;
 static int bell;
 
 static struct ibv_async_event raised;
-static bool delivered;
+static _Thread_local bool delivered;
 
 void events_attach(struct ibv_context *context)
 {
@@ -71,14 +71,20 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 	return result;
 }
 
-/* Verbs counts acknowledgements, and must get none for an event that the kernel did not send. */
+/*
+ * Verbs counts acknowledgements, and must get none for an event that the kernel did not send. A
+ * real one goes without the lock, which another thread may hold while ibv_destroy_qp() waits for
+ * it.
+ */
 void ibv_ack_async_event(struct ibv_async_event *event)
 {
+	if (!delivered) {
+		REAL(ibv_ack_async_event)(event);
+		return;
+	}
+
 	LOCKED;
 
-	if (delivered)
-		counts.events_handled++;
-	else
-		REAL(ibv_ack_async_event)(event);
+	counts.events_handled++;
 	delivered = false;
 }
