@@ -37,7 +37,8 @@ TEST(a_stream_of_small_calls_does_not_starve_a_bulk_one)
 
 /*
  * The modest client never waits for as many calls as the greedy one has queued. Its memory is
- * registered too, since on RDMA a copy takes many round trips whatever else goes on.
+ * registered too, since on RDMA a copy takes many round trips whatever else goes on. Even so
+ * it takes several turns, in which a dozen other calls may end; the queue must be well above that.
  */
 TEST(a_stream_of_bulk_calls_does_not_starve_another_client)
 {
@@ -48,7 +49,7 @@ TEST(a_stream_of_bulk_calls_does_not_starve_another_client)
 	CHECK(call_succeeds(call_start(modest.client, model)));
 
 	struct load *greedy = load_start(client_new(modest.server->address, NULL),
-					 (struct load_opts){ WORK, 12, MIB, 0 });
+					 (struct load_opts){ WORK, 24, MIB, 0 });
 
 	load_advance(greedy, 4);
 	for (unsigned i = 0; i < rounds(10); i++) {
