@@ -11,6 +11,7 @@
 #include <spdk/thread.h>
 
 #include "console.h"
+#include "standard_fds.h"
 #include "target.h"
 
 #define DRAIN_NS (5 * GYRE_SEC)
@@ -272,6 +273,7 @@ int main(int argc, char **argv)
 	};
 	struct spdk_app_opts opts;
 
+	standard_fds_fill();
 	spdk_app_opts_init(&opts, sizeof(opts));
 	opts.name = "gyre-block-spdk";
 	opts.shutdown_cb = stop;

@@ -3,6 +3,7 @@
 /* gyre-block's command line. */
 #include "console.h"
 #include "serve.h"
+#include "standard_fds.h"
 #include "units.h"
 
 #include <getopt.h>
@@ -86,6 +87,7 @@ int main(int argc, char **argv)
 	};
 	struct options options = { 0 };
 
+	standard_fds_fill();
 	gyre_opts_init(&options.runtime, sizeof(options.runtime));
 	options.runtime.reactor.mode = GYRE_MODE_ADAPTIVE;
 	for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;)

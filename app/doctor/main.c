@@ -9,6 +9,7 @@
 #include <gyre/gyre.h>
 
 #include "doctor.h"
+#include "standard_fds.h"
 #include "units.h"
 
 static const char usage[] =
@@ -123,6 +124,7 @@ int main(int argc, char **argv)
 		.ping = { .method = GYRE_METHOD_PING, .timeout_ns = 3 * GYRE_SEC },
 	};
 
+	standard_fds_fill();
 	for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;)
 		take_option(&arguments, option);
 

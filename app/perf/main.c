@@ -6,6 +6,7 @@
 #include "console.h"
 #include "report.h"
 #include "server.h"
+#include "standard_fds.h"
 #include "system.h"
 #include "units.h"
 
@@ -152,6 +153,7 @@ int main(int argc, char **argv)
 {
 	struct options options;
 
+	standard_fds_fill();
 	options_parse(&options, argc, argv);
 	system_raise_file_limit();
 	if (options.command == COMMAND_SERVE)

@@ -13,6 +13,7 @@
 #include "exporter.h"
 #include "page.h"
 #include "screen.h"
+#include "standard_fds.h"
 
 #define SECONDS_MAX 3600
 #define REFRESH_MIN 0.05
@@ -305,6 +306,9 @@ int main(int argc, char **argv)
 		.interval_s = 1,
 		.rows = 40,
 	};
+
+	standard_fds_fill();
+
 	int status = parse(&arguments, argc, argv);
 
 	if (status == EXIT_SUCCESS)

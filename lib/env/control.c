@@ -12,6 +12,7 @@
 #include "env/clock.h"
 #include "env/epoll.h"
 #include "env/error.h"
+#include "env/standard_fds.h"
 #include "env/thread.h"
 
 #define BUDGET 64
@@ -57,6 +58,8 @@ static void *control_main(void *arg)
 		int count = epoll_wait(control->epoll, &event, 1, milliseconds_to_sleep(control));
 		inbox_disarm(&control->inbox);
 
+		/* This thread opens the links, and the host may close 0, 1 or 2 at any time. */
+		standard_fds_reserve();
 		if (count == 1) {
 			struct watch *watch = event.data.ptr;
 

@@ -9,6 +9,7 @@
 #include "env/cores.h"
 #include "env/eal.h"
 #include "env/sized.h"
+#include "env/standard_fds.h"
 #include "reactor/reactor.h"
 
 #define POOL_MIN ((size_t)2 << 20)
@@ -120,6 +121,8 @@ int runtime_start(const struct gyre_opts *given, struct gyre **result)
 		error = check_opts(&opts);
 	if (!error)
 		error = cores_parse(opts.cores, &cores);
+	if (!error)
+		error = standard_fds_reserve();
 	if (!error)
 		error = eal_start();
 	if (error)

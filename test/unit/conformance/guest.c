@@ -3,6 +3,8 @@
 /* Gyre in another's process: on its threads, and with no output and no signal handler. */
 #include "fixture.h"
 
+#include <fcntl.h>
+
 struct trespass {
 	struct pair pair;
 	struct call *call;
@@ -120,4 +122,41 @@ TEST(nothing_is_printed_and_no_signal_handler_is_installed)
 	CHECK_SAYS(first_line, "alive");
 	CHECK_OK(child_await(child));
 	CHECK_EQ(read(child->output, &more, 1), 0);
+}
+
+static void close_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		close(fd);
+}
+
+/* Each must hold a placeholder, through which the host can reach nothing. */
+static void check_standard_descriptors(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		CHECK_EQ(fcntl(fd, F_GETFL), O_PATH);
+		CHECK_EQ(fcntl(fd, F_GETFD), FD_CLOEXEC);
+		CHECK(write(fd, "printed", 8) < 0 && errno == EBADF);
+	}
+}
+
+/* A failed check cannot print here, so only the exit status tells. */
+ROLE(live_without_standard_descriptors)
+{
+	close_standard_descriptors();
+
+	struct pair pair = pair_new(NULL, NULL);
+
+	CHECK(round_trip(pair.client, 64 * KIB, 64 * KIB));
+	check_standard_descriptors();
+
+	/* As a daemon does once it has started. */
+	close_standard_descriptors();
+	CHECK(round_trip(client_open(pair.client->reactor, pair.server->address, NULL), 64, 64));
+	check_standard_descriptors();
+}
+
+TEST(no_descriptor_takes_the_number_of_a_closed_standard_one)
+{
+	CHECK_OK(child_await(child_start("live_without_standard_descriptors", NULL)));
 }
