@@ -23,13 +23,14 @@ enum gyre_channel_state {
 struct gyre_channel_event {
 	enum gyre_channel_state state;
 	/*
-	 * 0 when up. Else the path's error, such as -ECONNREFUSED or -ETIMEDOUT, or the server's:
+	 * 0 when up. Else the path's error, such as -ECONNREFUSED, -ETIMEDOUT, or -EBADMSG for a
+	 * damaged frame; or the server's:
 	 *   -EACCES           the keys differ, one side has none, or `admit` said no
 	 *   -EUSERS           it has max_sessions
 	 *   -EBUSY            it has max_handshakes
 	 *   -ENXIO            the shard that the channel names is absent, or draining
 	 *   -ESHUTDOWN        it is draining, or has no shard
-	 *   -EPROTONOSUPPORT  no wire version is common to both
+	 *   -EPROTONOSUPPORT  no wire version is common to both, or only one has `checksum`
 	 * or whatever its on_open returned. The channel keeps trying after each of them.
 	 */
 	int error;
@@ -58,9 +59,13 @@ struct gyre_channel_opts {
 	uint64_t heartbeat_ns;
 	uint64_t connect_timeout_ns; /* of one attempt, handshake included; default 3 s */
 	uint64_t backoff_max_ns;     /* between attempts; default 500 ms */
-	bool checksum;               /* CRC32C over arguments and payloads, end to end */
-	const void *key;             /* GYRE_KEY_BYTES that both sides must prove, or NULL */
-	const void *greeting;        /* shown to the server's on_open */
+	/*
+	 * Checks all traffic with CRC32C on RDMA and shared memory too, as is done on TCP anyway. A
+	 * mismatch ends the link, and the calls resume on the next.
+	 */
+	bool checksum;
+	const void *key;      /* GYRE_KEY_BYTES that both sides must prove, or NULL */
+	const void *greeting; /* shown to the server's on_open */
 	size_t greeting_len;
 	/* The state or the rail has changed, or the cause of being down has. */
 	void (*on_state)(struct gyre_channel *channel, const struct gyre_channel_event *event,
@@ -69,6 +74,9 @@ struct gyre_channel_opts {
 	void (*on_room)(struct gyre_channel *channel, void *arg);
 	void *arg;
 	struct gyre_link_opts link;
+	/* Turns the checks off on TCP, for a path that protects data itself. Not with `checksum`.
+	 */
+	bool unchecked_tcp;
 };
 
 void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size);
@@ -113,7 +121,6 @@ struct gyre_result {
 	 *   -ENOSYS      the server has no such method
 	 *   -EMSGSIZE    the payload or the `reply` memory is over the server's limit, or the
 	 *                reply over the call's
-	 *   -EBADMSG     a checksum did not match
 	 */
 	int error;
 	enum gyre_outcome outcome;

@@ -54,8 +54,7 @@ int gyre_request_on_cancel(struct gyre_request *request, gyre_handler_fn fn, voi
 /*
  * For a GYRE_METHOD_OWN_MEMORY method: has the payload, of any size, placed in the memory that
  * `iov` names. The array and the memory are lent until `done` runs; reply only after that. Its
- * error is 0, -ECANCELED, or -EBADMSG for a wrong checksum, in which case the memory holds nothing
- * of use and the call fails whatever the reply says.
+ * error is 0, or -ECANCELED, in which case the memory holds nothing of use.
  *
  * -EMSGSIZE: the memory is shorter than the payload. -EBUSY: a fetch is under way. -EINVAL: another
  * kind of method, no `done`, or the payload has been fetched. -ECANCELED.

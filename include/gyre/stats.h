@@ -62,6 +62,8 @@ struct gyre_reactor_stats {
 	/* RDMA: payload bytes moved by READ and WRITE, and those sent through a copy. */
 	uint64_t direct_bytes;
 	uint64_t copied_bytes;
+	/* Frames, handshakes and bulk payloads that failed their checksum. Each ended a link. */
+	uint64_t damaged_frames;
 };
 
 /* Reactor only. */

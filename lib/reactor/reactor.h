@@ -70,6 +70,7 @@ struct gyre_reactor {
 	_Alignas(CACHE_LINE) struct drain drain;
 
 	uint64_t born_at;
+	uint64_t damage_logged_at; /* limits the log lines about damaged frames */
 	pthread_t thread;
 	bool has_thread;
 	struct job stop;

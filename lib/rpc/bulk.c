@@ -25,18 +25,22 @@ const struct wire_header *bulk_header(const struct frame *frame)
 {
 	const struct wire_header *header = (const void *)frame->head;
 
-	return frame->head_len == sizeof(*header) && header->type == MSG_DATA ? header : NULL;
+	if (frame->head_len != sizeof(*header) || frame->body_len == 0 || header->type != MSG_DATA)
+		return NULL;
+	return header;
 }
 
 bool bulk_fits(const struct wire_header *header, const struct frame *frame,
 	       const struct vector *payload)
 {
-	return frame->body_len > 0 && (uint64_t)header->offset + frame->body_len <= payload->length;
+	return (uint64_t)header->offset + frame->body_len <= payload->length;
 }
 
-void bulk_receive(const struct wire_header *header, const struct frame *frame,
+bool bulk_receive(const struct wire_header *header, const struct frame *frame,
 		  struct vector *payload)
 {
-	if (frame->body)
-		vector_write(payload, header->offset, frame->body, frame->body_len);
+	if (!frame->body)
+		return frame->placed == frame->body_len;
+	vector_write(payload, header->offset, frame->body, frame->body_len);
+	return true;
 }

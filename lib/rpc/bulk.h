@@ -20,13 +20,16 @@ static inline bool bulk_quantum_spent(uint32_t before, uint32_t after)
 uint32_t bulk_send(struct link *link, uint16_t slot, uint32_t sequence, struct vector *payload,
 		   uint32_t at, struct hold *hold);
 
-/* The header of a frame that is one chunk, or NULL. */
+/* The one parser of DATA: the header of a frame that is one chunk and no more, or NULL. */
 const struct wire_header *bulk_header(const struct frame *frame);
 
 /* Whether a chunk lies inside the payload. */
 bool bulk_fits(const struct wire_header *header, const struct frame *frame,
 	       const struct vector *payload);
 
-/* Copies a chunk that fits into place, unless the transport has done so. */
-void bulk_receive(const struct wire_header *header, const struct frame *frame,
+/*
+ * Copies a chunk that fits into place, unless the transport has placed it. False if the transport
+ * has dropped any of its bytes.
+ */
+bool bulk_receive(const struct wire_header *header, const struct frame *frame,
 		  struct vector *payload);

@@ -6,6 +6,8 @@
 #include <sodium/crypto_generichash.h>
 #include <sodium/crypto_verify_32.h>
 
+#include "transport/check.h"
+
 struct field_header {
 	uint16_t tag;
 	uint16_t length;
@@ -39,6 +41,32 @@ static_assert(sizeof(struct wire_header) + sizeof(struct handshake) +
 			      FIELDS * sizeof(struct field_header) <=
 		      HEAD_MAX,
 	      "any handshake message fits a head");
+
+static uint32_t sum_of(struct connect_request request)
+{
+	const size_t skipped = sizeof(request.magic);
+
+	request.sum = 0;
+	return check_sum(0, (uint8_t *)&request + skipped, sizeof(request) - skipped);
+}
+
+void connect_request_ask_for_checks(struct connect_request *request)
+{
+	request->checked = 1;
+	request->sum = sum_of(*request);
+}
+
+/* The sum leaves the magic out, so that one of the two holds in a request that is damaged. */
+int connect_request_verify(const struct connect_request *request)
+{
+	bool has_magic = request->magic == CONNECT_MAGIC;
+
+	if ((request->checked || request->sum) && has_magic != (request->sum == sum_of(*request)))
+		return fail(-EBADMSG, "the connect request failed its checksum");
+	if (!has_magic || request->slots == 0)
+		return fail(-EPROTO, "this is a Gyre server, and that was no Gyre connect request");
+	return 0;
+}
 
 /* A value that is longer than we know it, as a later version may send, is cut. */
 void handshake_put(struct handshake *handshake, enum field field, const void *value, size_t length)
@@ -133,6 +161,10 @@ int terms_agree(const struct terms *client, const struct terms *server, struct t
 			    "the client offers %u slots and an eager size of %u, and the server "
 			    "needs at least 1 and %u",
 			    client->slots, client->eager_bytes, EAGER_MIN);
+	if (client->features & FEATURE_PAYLOAD_SUMS)
+		return fail(-EPROTONOSUPPORT,
+			    "the channel asks for the checksum of Gyre 0.1, which this server has "
+			    "replaced; upgrade the client, or turn its checksum off");
 	if (server->features & ~client->features & FEATURE_KEY)
 		return fail(-EACCES, "the server wants a key, and the channel has none");
 	if (client->features & ~server->features & FEATURE_KEY)

@@ -34,7 +34,8 @@ struct connect_request {
 	int16_t shard; /* that the application asked for, or -1 */
 	/* The shard that had the session, or -1, and the run of the server that it belonged to. */
 	int16_t home;
-	uint8_t unused[6];
+	uint16_t checked; /* 1 if the link's frames are to be checked */
+	uint32_t sum; /* then: the CRC32C of all that follows the magic, taken while this is 0 */
 	uint64_t incarnation;
 	struct secret channel; /* the same for all of a channel's links and sessions */
 	uint8_t spare[8];
@@ -42,8 +43,14 @@ struct connect_request {
 
 static_assert(sizeof(struct connect_request) == CONNECT_BYTES, "it is part of the protocol");
 
+/* Asks for checked frames. Every other field must have been set. */
+void connect_request_ask_for_checks(struct connect_request *request);
+
+/* Fails with -EBADMSG if the request is damaged, and with -EPROTO if it is no Gyre client's. */
+int connect_request_verify(const struct connect_request *request);
+
 enum feature {
-	FEATURE_CHECKSUM = 1 << 0,
+	FEATURE_PAYLOAD_SUMS = 1 << 0, /* retired, and refused: it left the headers unchecked */
 	FEATURE_KEY = 1 << 1,
 };
 

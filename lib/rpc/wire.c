@@ -3,8 +3,6 @@
 /* The parts of writing and checking messages that are off the fast path. */
 #include "rpc/wire.h"
 
-#include <isa-l/crc.h>
-
 bool wire_send(struct link *link, struct wire_header header)
 {
 	uint8_t *at = link_reserve(link, sizeof(header), 0);
@@ -33,19 +31,4 @@ void wire_violation(struct link *link, const char *what)
 int wire_error(int32_t error)
 {
 	return error < 0 && error >= -ERRNO_MAX ? error : -EPROTO;
-}
-
-uint32_t wire_checksum(const void *args, uint32_t args_len, struct vector payload)
-{
-	uint32_t crc = UINT32_MAX;
-
-	if (args_len > 0)
-		crc = crc32_iscsi((unsigned char *)args, (int)args_len, crc);
-	for (uint32_t at = 0; at < payload.length;) {
-		struct iovec piece = vector_piece(&payload, at, payload.length - at);
-
-		crc = crc32_iscsi(piece.iov_base, (int)piece.iov_len, crc);
-		at += (uint32_t)piece.iov_len;
-	}
-	return ~crc;
 }

@@ -51,6 +51,8 @@ enum message_flag {
 	WIRE_RAN = 1 << 2,      /* the handler has run for this call */
 	WIRE_KEPT = 1 << 3,     /* acknowledge this reply */
 	WIRE_URGENT = 1 << 4,   /* and do so at once */
+	WIRE_SUMMED = 1 << 5,   /* `checksum` is that of a payload which moves by READ or WRITE */
+	WIRE_RECOUNT = 1 << 6,  /* what was written of the reply by WRITE must be sent again */
 };
 
 struct wire_header {
@@ -79,8 +81,8 @@ struct wire_header {
 
 /* Of a request whose payload, or whose reply, may be bulk. */
 struct wire_extension {
-	uint32_t received;      /* bytes of the reply that came as DATA on earlier links */
-	uint32_t args_checksum; /* for a handler that runs before the payload has come */
+	uint32_t received; /* bytes of the reply that came as DATA on earlier links */
+	uint32_t reserved;
 	uint8_t count[DIRECTIONS];
 	uint8_t unused[6];
 	struct remote_segment segments[];
@@ -295,6 +297,3 @@ void wire_violation(struct link *link, const char *what);
 
 /* A peer's error code, or -EPROTO if it is none. */
 int wire_error(int32_t error);
-
-/* CRC32C of the arguments and then the payload. */
-uint32_t wire_checksum(const void *args, uint32_t args_len, struct vector payload);

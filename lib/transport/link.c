@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "env/sized.h"
-#include "transport/transport.h"
+#include "transport/check.h"
 
 static struct control *control_of(const struct link *link)
 {
@@ -88,6 +88,8 @@ static void run_broken(struct job *job)
 {
 	struct link *link = container_of(job, struct link, broken);
 
+	if (link->control_error == -EBADMSG)
+		check_mismatch(link, "the connect request or its answer");
 	fail_at_once(link, link->control_error, link->control_cause);
 }
 
@@ -208,18 +210,6 @@ void link_break(struct link *link, int error)
 	link->control_error = error;
 	snprintf(link->control_cause, sizeof(link->control_cause), "%s", gyre_last_error());
 	reactor_post(link->reactor, &link->broken);
-}
-
-int verdict_read(const struct verdict *verdict)
-{
-	char text[REFUSAL_TEXT_BYTES + 1];
-
-	if (verdict->error == 0)
-		return 0;
-	if (verdict->error > 0 || verdict->error < -ERRNO_MAX)
-		return fail(-EPROTO, "what listens there is not a Gyre server; check the address");
-	copy_printable(text, sizeof(text), verdict->text, sizeof(verdict->text));
-	return fail(verdict->error, "the server refused: %s", text);
 }
 
 void link_opts_init(struct gyre_link_opts *opts)

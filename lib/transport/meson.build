@@ -1,4 +1,4 @@
-transport_sources = files('address.c', 'link.c')
+transport_sources = files('address.c', 'check.c', 'link.c', 'verdict.c')
 transport_real_sources = files('registry.c',
   'rdma/cm.c', 'rdma/device.c', 'rdma/explain.c', 'rdma/host.c', 'rdma/link.c', 'rdma/listen.c',
   'rdma/queue.c', 'rdma/receive.c', 'rdma/remote.c', 'rdma/send.c',

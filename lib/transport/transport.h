@@ -17,14 +17,8 @@
 #define HEAD_MAX 2048U /* of a frame with a body; no one message is longer */
 #define PACK_MAX 4096U /* of a frame without */
 
-/* A connect request, which the transport carries without looking, and the answer to it. */
-#define CONNECT_BYTES      48U
-#define REFUSAL_TEXT_BYTES 140U
-
-struct verdict {
-	int32_t error; /* 0, or a negative errno */
-	char text[REFUSAL_TEXT_BYTES];
-};
+/* A connect request, which the transport carries without looking. verdict.h has the answer. */
+#define CONNECT_BYTES 48U
 
 struct link;
 struct listener;
@@ -51,9 +45,10 @@ static inline void hold_drop(struct hold *hold)
  */
 struct frame {
 	const uint8_t *head;
-	const void *body; /* NULL with a length: it went where place() said */
+	const void *body; /* NULL if there is none, or if it was offered to place() */
 	uint32_t head_len;
 	uint32_t body_len;
+	uint32_t placed; /* the bytes of such a body that went where place() said */
 };
 
 /* A piece of the peer's memory, as it goes on the wire. */
@@ -77,7 +72,8 @@ struct link_events {
 	void (*receive)(struct link *link, const struct frame *frame);
 	/*
 	 * Where a body of more than EAGER_MAX bytes belongs: a vector with room for it from `*at`
-	 * on, or NULL to drop it. It is asked anew for each part that arrives. May be NULL.
+	 * on, or NULL to drop it. It is asked anew for each part that arrives. On a checked link
+	 * the head has been verified by then, but the body only by receive(). May be NULL.
 	 */
 	struct vector *(*place)(struct link *link, const struct frame *frame, uint32_t *at);
 	void (*pump)(struct link *link);
@@ -113,7 +109,8 @@ struct remote_ops {
 struct transport {
 	const char *scheme;
 	bool has_ports;
-	size_t link_size; /* of its struct, which starts with a struct link */
+	bool checked_by_default; /* what it runs on protects data too weakly */
+	size_t link_size;        /* of its struct, which starts with a struct link */
 
 	/* On the control thread. connect() ends in link_ready() or link_break(). */
 	int (*listen)(struct listener *listener);
@@ -169,7 +166,7 @@ struct listener {
 	uint64_t pending_ns;
 	/*
 	 * Judges a connect request. It sets the link's reactor, events and owner, or fails with the
-	 * cause for the peer.
+	 * cause for the peer. Either way it says whether the link is checked.
 	 */
 	int (*admit)(struct listener *listener, struct link *link);
 	void *state; /* the transport's */
@@ -195,9 +192,11 @@ struct link {
 	enum link_state state;
 	bool flush_follows; /* inside link_deliver() */
 	bool started;
+	bool checked; /* its frames carry a check.h; a client learns that from the verdict */
 	_Atomic bool reached; /* the peer's kernel has accepted it, whatever the server will say */
 	uint32_t eager_bytes; /* the owner raises it once the peer has agreed */
 	uint32_t credits;     /* for the statistics, where the transport has any */
+	uint32_t frames_sent, frames_received; /* counted only if it is checked */
 	/* Where the frame after the one being delivered lies, if another core writes it; else 0. */
 	uintptr_t next_frame;
 	struct task task;
@@ -314,9 +313,6 @@ void link_ready(struct link *link);
 
 /* Fails the link with gyre_last_error() as the cause. Only the first failure counts. */
 void link_break(struct link *link, int error);
-
-/* The server's refusal as an error and a cause, or 0. */
-int verdict_read(const struct verdict *verdict);
 
 /* Any thread. */
 void link_opts_init(struct gyre_link_opts *opts);

@@ -119,8 +119,7 @@ static void fetched(int error, void *arg)
 
 	trace("call %u is fetched: error %d", work->record->index, error);
 	judge_callback();
-	check(error == 0 || (error == -EBADMSG && net.corruptions > 0) ||
-		      (error == -ECANCELED && gyre_request_cancelled(work->request)),
+	check(error == 0 || (error == -ECANCELED && gyre_request_cancelled(work->request)),
 	      "no stray error", "the fetch of call %u gave %d", work->record->index, error);
 	if (!error)
 		check_payload(work->record, work->fetching->iov);

@@ -83,12 +83,12 @@ static void start_connecting(struct link *link)
 	trace("link %u dials %s", connection->number, path->address);
 }
 
-static int admit(struct end *end, const struct link *client)
+static struct verdict admit(struct end *end, const struct link *client)
 {
 	struct listener *listener = end->path->listener;
 
 	if (!listener)
-		return fail(-ECONNREFUSED, "nothing listens there");
+		return verdict_make(NULL, fail(-ECONNREFUSED, "nothing listens there"));
 
 	struct link *link = link_new(client->transport);
 
@@ -97,15 +97,15 @@ static int admit(struct end *end, const struct link *client)
 		 end->connection->number);
 	memcpy(link->request, client->request, CONNECT_BYTES);
 
-	int error = link_admit(link, listener);
+	struct verdict verdict = verdict_make(link, link_admit(link, listener));
 
-	if (error) {
+	if (verdict.error) {
 		free(link);
-		return error;
+		return verdict;
 	}
 	end_adopt(end, link);
 	link_ready(link);
-	return 0;
+	return verdict;
 }
 
 /* The request reaches the server's control thread, or the answer the client's. */
@@ -116,18 +116,19 @@ static void continue_connecting(void *arg)
 	struct verdict *verdict = &connection->verdict;
 
 	if (connection->state++ == CONNECTION_REQUESTED) {
-		verdict->error = admit(client->peer, &client->link->link);
-		if (verdict->error) {
-			trace("link %u is refused: %s", connection->number, gyre_last_error());
-			snprintf(verdict->text, sizeof(verdict->text), "%.139s", gyre_last_error());
-		}
+		*verdict = admit(client->peer, &client->link->link);
+		if (verdict->error)
+			trace("link %u is refused: %s", connection->number, verdict->text);
 		connection->due = sim.now + path_delay(client->path);
 		connection_tempt(connection);
 		return;
 	}
 	process_enter(client->worker->process);
-	if (verdict->error)
-		link_break(&client->link->link, verdict_read(verdict));
+
+	int error = verdict_read(&client->link->link, verdict);
+
+	if (error)
+		link_break(&client->link->link, error);
 	else
 		link_ready(&client->link->link);
 }
@@ -353,6 +354,7 @@ void net_inject(enum direction direction, const struct frame *frame)
 					    : frame->body_len;
 		struct packet *packet = packet_new(frame->head, frame->head_len, body_len);
 
+		packet->forged = true;
 		copy_bytes(packet->bytes + frame->head_len, frame->body, body_len);
 		STAILQ_INSERT_TAIL(&sender->peer->arriving, packet, entry);
 		return;

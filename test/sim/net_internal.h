@@ -11,6 +11,8 @@
 #pragma once
 
 #include "net.h"
+#include "transport/check.h"
+#include "transport/verdict.h"
 
 #define PIECES_MAX 4U
 
@@ -19,7 +21,10 @@ struct packet {
 	uint64_t arrives;
 	uint32_t head_len;
 	uint32_t body_len;
-	uint32_t placed;
+	uint32_t taken;  /* of a long body */
+	uint32_t placed; /* of those bytes */
+	struct frame_check check;
+	bool forged; /* so it has no check */
 	bool has_credit;
 	_Alignas(8) uint8_t bytes[]; /* the head, and then the body */
 };

@@ -41,15 +41,16 @@ struct buffer *receive_exchange(struct link *base, struct buffer *buffer)
 /* Places the next part of a long body, and says whether that was the last. */
 static bool place_part(struct link *link, struct packet *packet, const struct frame *frame)
 {
-	uint32_t left = packet->body_len - packet->placed;
+	uint32_t left = packet->body_len - packet->taken;
 	uint32_t length = one_in(3) ? left : (uint32_t)chance_between(1, left);
 	uint32_t at;
 	struct vector *place = link->events->place ? link->events->place(link, frame, &at) : NULL;
 
 	if (place)
-		vector_write(place, at + packet->placed,
-			     packet->bytes + packet->head_len + packet->placed, length);
-	packet->placed += length;
+		vector_write(place, at + packet->taken,
+			     packet->bytes + packet->head_len + packet->taken, length);
+	packet->taken += length;
+	packet->placed += place ? length : 0;
 	return length == left;
 }
 
@@ -67,17 +68,26 @@ static void deliver(struct end *end)
 {
 	struct sim_link *link = end->link;
 	struct packet *packet = STAILQ_FIRST(&end->arriving);
+	bool checked = link->link.checked && !packet->forged;
 	struct frame frame = {
 		.head = packet->bytes,
 		.head_len = packet->head_len,
 		.body_len = packet->body_len,
 	};
 
+	if (checked && !(check_lengths(&link->link, &packet->check, &frame) &&
+			 check_head(&link->link, &packet->check, &frame)))
+		return;
 	if (packet->body_len > EAGER_MAX && !place_part(&link->link, packet, &frame)) {
 		packet->arrives = sim.now + path_delay(end->path);
 		connection_tempt(end->connection);
 		return;
 	}
+	if (checked &&
+	    !check_body(&link->link, &packet->check,
+			check_sum(0, packet->bytes + packet->head_len, packet->body_len)))
+		return;
+	frame.placed = packet->placed;
 	if (packet->body_len > 0 && packet->body_len <= EAGER_MAX)
 		frame.body = packet->bytes + packet->head_len;
 	if (link->landing)

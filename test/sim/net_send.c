@@ -178,8 +178,15 @@ static void transmit(struct end *end, struct op *op)
 		free(packet);
 		return;
 	}
+
+	struct frame frame = { packet->bytes, packet->bytes + packet->head_len, packet->head_len,
+			       packet->body_len, 0 };
+
 	op_gather(op, packet->bytes + packet->head_len);
-	maybe_corrupt(packet->bytes + packet->head_len, packet->body_len);
+	if (end->link->link.checked)
+		packet->check = check_make(&end->link->link, &frame,
+					   check_sum(0, frame.body, frame.body_len));
+	maybe_corrupt(packet->bytes, packet->head_len + packet->body_len);
 	packet->arrives = sim.now + path_delay(end->path);
 	if (one_in(net.lag_odds))
 		packet->arrives += chance_spread(GYRE_MSEC, LAG_MAX_NS);

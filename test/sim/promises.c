@@ -101,8 +101,6 @@ static bool has_excuse(const struct record *record, int error)
 		return record->method == METHOD_UNKNOWN;
 	case -EMSGSIZE:
 		return is_too_large(record) || record->reply_len > record->reply_max;
-	case -EBADMSG:
-		return net.corruptions > 0;
 	default:
 		return false;
 	}

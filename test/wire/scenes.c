@@ -75,7 +75,6 @@ SCENE(eager)
 	setting.server.key = setting.channel.key = key;
 	setting.server.greeting = setting.channel.greeting = "greetings";
 	setting.server.greeting_len = setting.channel.greeting_len = sizeof("greetings");
-	setting.channel.checksum = true;
 	setting.channel.shard = 0;
 
 	struct stage *stage = welcomed(name, cast, &setting);
@@ -101,10 +100,7 @@ SCENE(eager)
 
 struct stage *bulk_stage(enum cast cast)
 {
-	struct setting setting = setting_new();
-
-	setting.channel.checksum = true;
-	return welcomed("bulk", cast, &setting);
+	return welcomed("bulk", cast, NULL);
 }
 
 SCENE(bulk)

@@ -13,6 +13,7 @@ struct setting setting_new(void)
 	setting.server.depth = 8;
 	setting.server.max_payload = MIB;
 	setting.channel.depth = 16;
+	setting.channel.unchecked_tcp = true;
 	setting.channel.grace_ns = patience();
 	return setting;
 }

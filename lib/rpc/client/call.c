@@ -119,33 +119,12 @@ void call_give_up(struct call *call, int error)
 	call_fail(call, error);
 }
 
-static OUT_OF_LINE void verify(const struct call *call, struct gyre_result *result,
-			       uint32_t checksum)
-{
-	struct iovec whole = { (void *)result->payload, result->payload_len };
-	const struct iovec *iov = call->is.own_reply ? call->reply.iov : &whole;
-
-	if (wire_checksum(result->args, (uint32_t)result->args_len,
-			  vector_of(iov, (uint32_t)result->payload_len)) != checksum)
-		*result = (struct gyre_result){ .error = -EBADMSG, .outcome = GYRE_MAY_HAVE_RUN };
-}
-
 /* The one end of a call. It is free before its callback runs, which can so start the next. */
 static inline void complete(struct gyre_channel *channel, struct call *call,
 			    const struct gyre_result *result)
 {
 	call_free(channel, call);
 	call->on_result(result, call->arg);
-}
-
-static void verify_and_complete(struct call *call, struct gyre_result *result, uint32_t checksum)
-{
-	struct gyre_channel *channel = call->channel;
-
-	if (unlikely(channel->opts.checksum) && result->error == 0)
-		verify(call, result, checksum);
-	channel->counters.errors += result->error != 0;
-	complete(channel, call, result);
 }
 
 /* Keeps a reply's payload past its frame: in the frame's own buffer if that can be had. */
@@ -168,14 +147,12 @@ static const void *keep_payload(struct call *call, const void *payload, size_t l
 }
 
 /* The reply has overtaken the word that the call's memory is back, and must wait for it. */
-static OUT_OF_LINE void keep_reply(struct call *call, const struct gyre_result *result,
-				   uint32_t checksum)
+static OUT_OF_LINE void keep_reply(struct call *call, const struct gyre_result *result)
 {
 	call->result = *result;
 	call->result.args = memcpy(call->args, result->args, result->args_len);
 	if (result->payload)
 		call->result.payload = keep_payload(call, result->payload, result->payload_len);
-	call->reply_checksum = checksum;
 	begin_ending(call);
 }
 
@@ -198,7 +175,7 @@ static ALWAYS_INLINE void read_reply(struct call *call, const struct message *me
 		vector_write(&call->reply, 0, message->payload, header->payload_len);
 }
 
-/* For a call that is in no queue, has an empty hold and needs no checksum. */
+/* For a call that is in no queue, and has an empty hold. */
 ALWAYS_INLINE void call_complete_at_once(struct gyre_channel *channel, struct call *call,
 					 const struct message *message)
 {
@@ -215,9 +192,9 @@ void call_take_reply(struct call *call, const struct message *message)
 	read_reply(call, message, &result);
 	call_dequeue(call);
 	if (likely(call->hold.count == 0))
-		verify_and_complete(call, &result, message->header->checksum);
+		complete(call->channel, call, &result);
 	else
-		keep_reply(call, &result, message->header->checksum);
+		keep_reply(call, &result);
 }
 
 void calls_complete_ended(struct gyre_channel *channel)
@@ -238,7 +215,8 @@ void calls_complete_ended(struct gyre_channel *channel)
 		call->slot = NULL;
 		call->reply_buffer = NULL;
 		call_dequeue(call);
-		verify_and_complete(call, &result, call->reply_checksum);
+		channel->counters.errors += result.error != 0;
+		complete(channel, call, &result);
 		if (buffer)
 			reactor_put(channel->reactor, buffer);
 	}

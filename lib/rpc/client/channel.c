@@ -44,6 +44,9 @@ static int check_opts(const struct gyre_channel_opts *opts)
 	if (opts->shard < GYRE_SHARD_ANY || opts->shard >= (int)REACTORS_MAX)
 		return fail(-EINVAL, "shard is %d; it must be below %u, or GYRE_SHARD_ANY",
 			    opts->shard, REACTORS_MAX);
+	if (opts->checksum && opts->unchecked_tcp)
+		return fail(-EINVAL,
+			    "checksum and unchecked_tcp contradict each other; set only one");
 
 	int error = options_check(ranges, RTE_DIM(ranges));
 

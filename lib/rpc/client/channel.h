@@ -47,6 +47,8 @@ struct call {
 		bool unanswered; /* a request is out, so the handler may run at any time */
 		bool ran;        /* or may have, before that request */
 		bool exposed;    /* on the link in use */
+		bool writable;   /* the reply's memory has been exposed, in this session */
+		bool garbled; /* what was written there failed its checksum, so DATA must be used */
 	} is;
 	uint64_t order; /* among the channel's calls */
 	uint64_t started;
@@ -66,7 +68,6 @@ struct call {
 	uint32_t uploaded;
 	/* While it is ending. */
 	struct gyre_result result;
-	uint32_t reply_checksum;
 	struct buffer *reply_buffer;
 	_Alignas(8) uint8_t args[GYRE_ARGS_MAX]; /* and then the reply's */
 	uint8_t stagger[CACHE_LINE];
@@ -104,6 +105,7 @@ struct rail {
 	struct address address;
 	enum dial_state state;
 	bool connected;    /* the latest attempt got that far */
+	bool warned;       /* the log has said that its server checks no frames */
 	struct gate *gate; /* NULL while it is idle */
 	TAILQ_ENTRY(rail) queued;
 	struct link *link;
@@ -141,7 +143,7 @@ struct blocked_caller;
 struct gyre_channel {
 	struct gyre_reactor *reactor;
 	struct link *link;       /* in use, or NULL */
-	struct link *plain_link; /* the same, unless it drains or has checksums */
+	struct link *plain_link; /* the same, unless it drains */
 	struct terms terms;
 	size_t payload_max; /* the server's limit while there is a link, and else any server's */
 	enum gyre_channel_state state;

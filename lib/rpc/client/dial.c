@@ -3,6 +3,7 @@
 /* One attempt on one rail: the client's half of the handshake. */
 #include <stdio.h>
 
+#include "env/log.h"
 #include "rpc/client/channel.h"
 
 /* Before a channel leaves a working link for this one, it makes so many full-size round trips. */
@@ -14,8 +15,7 @@ static struct terms offer(const struct gyre_channel *channel)
 	return (struct terms){
 		.version_min = WIRE_VERSION_MIN,
 		.version_max = WIRE_VERSION_MAX,
-		.features = (channel->opts.checksum ? FEATURE_CHECKSUM : 0) |
-			    (channel->opts.key ? FEATURE_KEY : 0),
+		.features = channel->opts.key ? FEATURE_KEY : 0,
 		.slots = channel->opts.depth,
 		.eager_bytes = channel->reactor->gyre->opts.eager_bytes,
 		.max_payload = GYRE_PAYLOAD_MAX,
@@ -97,12 +97,38 @@ static void pump(struct link *link)
 		rail->owed = 0;
 }
 
+static bool wants_checks(const struct rail *rail)
+{
+	const struct gyre_channel_opts *opts = &rail->channel->opts;
+
+	return opts->checksum ||
+	       (rail->address.transport->checked_by_default && !opts->unchecked_tcp);
+}
+
+/* The server has passed over the request for checks. Only `checksum` insists on them. */
+static void note_lack_of_checks(struct rail *rail)
+{
+	if (rail->channel->opts.checksum) {
+		link_fail(
+			rail->link, -EPROTONOSUPPORT,
+			"the server runs Gyre 0.1, which cannot check frames; upgrade it, or turn "
+			"checksum off");
+	} else if (!rail->warned) {
+		rail->warned = true;
+		log_line(GYRE_LOG_WARNING,
+			 "%s: the server runs Gyre 0.1, so frames go unchecked; upgrade it",
+			 rail->address.text);
+	}
+}
+
 static void opened(struct link *link)
 {
 	struct rail *rail = link->owner;
 
 	rail->state = DIAL_GREETING;
 	owe(rail, MSG_HELLO);
+	if (rail->transcript.request.checked && !link->checked)
+		note_lack_of_checks(rail);
 }
 
 /* Whether this attempt was sent to the shard that has the session, if there is one. */
@@ -345,6 +371,8 @@ void dial_connect(struct rail *rail)
 		},
 		.client_nonce = nonce_derive(&channel->seed, ++channel->dials),
 	};
+	if (wants_checks(rail))
+		connect_request_ask_for_checks(&rail->transcript.request);
 	link->reactor = channel->reactor;
 	link->events = &events;
 	link->owner = rail;

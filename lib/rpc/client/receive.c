@@ -3,6 +3,7 @@
 /* What a channel does with the server's messages. */
 #include "rpc/bulk.h"
 #include "rpc/client/channel.h"
+#include "transport/check.h"
 
 /* The slot that a message is about, or NULL if that call is long over. */
 static inline struct slot *slot_of(struct gyre_channel *channel, const struct wire_header *header)
@@ -52,6 +53,28 @@ static struct call *free_slot(struct gyre_channel *channel, struct slot *slot, u
 	return likely(call->state != CALL_ENDING) ? call : NULL;
 }
 
+/*
+ * Whether all of a bulk reply's payload is in the call's memory. If not, this fails the link. Only
+ * the server's device can count what it has written by WRITE, so that part is taken on its word, or
+ * on its checksum.
+ */
+static bool bulk_reply_is_whole(struct call *call, const struct wire_header *header)
+{
+	struct link *link = call->channel->link;
+
+	if (!call->is.writable && call->hold.moved != header->payload_len) {
+		wire_violation(link, "a reply came without all of its payload");
+		return false;
+	}
+	if (!(header->flags & WIRE_SUMMED) ||
+	    header->checksum == check_sum_vector(&call->reply, 0, header->payload_len))
+		return true;
+	call->is.garbled = true;
+	call->is.writable = false;
+	call->hold.moved = 0;
+	return check_mismatch(link, "a reply's payload");
+}
+
 static void take_reply(struct gyre_channel *channel, struct slot *slot,
 		       const struct message *message, const struct frame *frame)
 {
@@ -65,6 +88,9 @@ static void take_reply(struct gyre_channel *channel, struct slot *slot,
 		wire_violation(link, "a reply is longer than its call allows");
 		return;
 	}
+	if (header->payload_len > link->eager_bytes && unsettled_call(slot) &&
+	    !bulk_reply_is_whole(call, header))
+		return;
 	call = free_slot(channel, slot, header->flags);
 	if (likely(call))
 		call_take_reply(call, message);
@@ -133,14 +159,28 @@ static void take_want(struct call *call, const struct wire_header *header)
 	link_schedule(channel->link);
 }
 
-static void take_data(struct call *call, const struct wire_header *header,
-		      const struct frame *frame)
+/*
+ * Whether a chunk leaves no hole in the reply. It may start earlier than the last one ended, if the
+ * handler has run again; and later, if the bytes between were written by WRITE on an earlier link.
+ */
+static bool continues_reply(const struct call *call, const struct wire_header *header,
+			    const struct frame *frame)
 {
-	if (!bulk_fits(header, frame, &call->reply)) {
-		wire_violation(call->channel->link, "data lies outside the call's memory");
+	return call->state == CALL_SENT && bulk_fits(header, frame, &call->reply) &&
+	       (header->offset <= call->hold.moved || call->is.writable);
+}
+
+static void take_data(struct gyre_channel *channel, struct call *call, const struct frame *frame)
+{
+	const struct wire_header *header = bulk_header(frame);
+
+	if (header && !call)
+		return;
+	if (!header || !continues_reply(call, header, frame) ||
+	    !bulk_receive(header, frame, &call->reply)) {
+		wire_violation(channel->link, "it sent data that does not continue a reply");
 		return;
 	}
-	bulk_receive(header, frame, &call->reply);
 	call->hold.moved = header->offset + frame->body_len;
 }
 
@@ -151,9 +191,10 @@ struct vector *client_place(struct link *link, const struct frame *frame, uint32
 	struct call *call = header ? unsettled_call(slot_of(channel, header)) : NULL;
 
 	channel->heard = true;
-	if (!call || !bulk_fits(header, frame, &call->reply))
+	if (!call || !continues_reply(call, header, frame))
 		return NULL;
-	*at = header->offset;
+	/* What the chunk overwrites no longer counts, should it never end or prove damaged. */
+	*at = call->hold.moved = header->offset;
 	return &call->reply;
 }
 
@@ -180,8 +221,7 @@ static void take_other(struct gyre_channel *channel, struct slot *slot,
 			take_want(call, header);
 		break;
 	case MSG_DATA:
-		if (call)
-			take_data(call, header, frame);
+		take_data(channel, call, frame);
 		break;
 	case MSG_LET_GO:
 		if (slot && slot->cancelled && slot->call)

@@ -3,6 +3,7 @@
 /* What a channel sends, when its link asks: short words first, then requests, then bulk data. */
 #include "rpc/bulk.h"
 #include "rpc/client/channel.h"
+#include "transport/check.h"
 
 /* How long a reply may go unacknowledged when no other traffic carries the word. */
 #define ACK_DELAY_NS (5 * GYRE_MSEC)
@@ -74,7 +75,8 @@ static enum sent plan_exposure(struct call *call, struct link *link, uint8_t cou
 	if (!link->remote)
 		return SENT;
 	for (unsigned way = 0; way < DIRECTIONS; way++) {
-		if (vectors[way]->length > link->eager_bytes)
+		if (vectors[way]->length > link->eager_bytes &&
+		    !(way == TO_CLIENT && call->is.garbled))
 			count[way] = (uint8_t)link->remote->segments(link, vectors[way], left);
 		left -= count[way];
 	}
@@ -90,18 +92,22 @@ static enum sent plan_exposure(struct call *call, struct link *link, uint8_t cou
 	return error == -EAGAIN ? NO_WINDOWS : SENT;
 }
 
-static uint8_t *write_extension(struct call *call, struct link *link, uint8_t *at,
+/* Writes what follows the header of a bulk call. Returns its end. */
+static uint8_t *write_extension(struct call *call, struct link *link, struct wire_header *header,
 				const uint8_t count[DIRECTIONS])
 {
-	struct wire_extension *extension = (void *)at;
+	struct wire_extension *extension = (void *)(header + 1);
 
 	*extension = (struct wire_extension){
 		.received = call->hold.moved,
 		.count = { count[TO_SERVER], count[TO_CLIENT] },
 	};
-	if (call->channel->opts.checksum)
-		extension->args_checksum =
-			wire_checksum(call->args, call->args_len, vector_of(NULL, 0));
+	if (link->checked && count[TO_SERVER] > 0) {
+		header->flags |= WIRE_SUMMED;
+		header->checksum = check_sum_vector(&call->payload, 0, call->payload.length);
+	}
+	if (call->is.garbled)
+		header->flags |= WIRE_RECOUNT;
 	if (count[TO_SERVER] > 0)
 		link->remote->expose(link, &call->payload, TO_SERVER, extension->segments,
 				     &call->hold);
@@ -109,7 +115,8 @@ static uint8_t *write_extension(struct call *call, struct link *link, uint8_t *a
 		link->remote->expose(link, &call->reply, TO_CLIENT,
 				     extension->segments + count[TO_SERVER], &call->hold);
 	call->is.exposed = count[TO_SERVER] + count[TO_CLIENT] > 0;
-	return at + wire_extension_len(count[TO_SERVER] + count[TO_CLIENT]);
+	call->is.writable |= count[TO_CLIENT] > 0;
+	return (uint8_t *)extension + wire_extension_len(count[TO_SERVER] + count[TO_CLIENT]);
 }
 
 static ALWAYS_INLINE void write_header(struct wire_header *header,
@@ -219,11 +226,7 @@ static inline enum sent send_request(struct gyre_channel *channel, struct link *
 	write_header(header, channel, call,
 		     (payload_len < BODY_MIN ? WIRE_INLINE : 0) | (extended ? WIRE_EXTENDED : 0),
 		     MIN(MAX(channel->reactor->now, call->started), call->deadline));
-	if (unlikely(channel->opts.checksum))
-		header->checksum = wire_checksum(call->args, call->args_len, call->payload);
-	at += sizeof(*header);
-	if (unlikely(extended))
-		at = write_extension(call, link, at, count);
+	at = unlikely(extended) ? write_extension(call, link, header, count) : at + sizeof(*header);
 	wire_finish(link, at, call->args, call->args_len, &call->payload, &call->hold);
 
 	channel->counters.resent += call->is.sent;

@@ -69,7 +69,7 @@ static void orphan(struct call *call, const struct method_set *successor)
 	if (call->state == CALL_ENDING)
 		return;
 	call->is.ran |= call->is.unanswered;
-	call->is.unanswered = false;
+	call->is.unanswered = call->is.writable = false;
 	call->hold.moved = 0;
 	if (call->is.ran &&
 	    !(method_set_has(former, call->method) && method_set_has(successor, call->method)))
@@ -172,7 +172,7 @@ void client_adopt(struct rail *rail, struct link *link, const struct handshake *
 	link->owner = channel;
 	channel->link = link;
 	channel->payload_max = channel->terms.max_payload;
-	channel->plain_link = channel->opts.checksum ? NULL : link;
+	channel->plain_link = link;
 	channel->rail = rail;
 	channel->counters.reconnects += channel->linked_at != 0;
 	channel->linked_at = MAX(channel->reactor->now, 1);

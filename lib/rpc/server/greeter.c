@@ -5,6 +5,7 @@
 
 #include <sodium/utils.h>
 
+#include "env/clock.h"
 #include "env/log.h"
 #include "env/random.h"
 #include "rpc/server/server.h"
@@ -93,7 +94,7 @@ static void take_hello(struct greeter *greeter, const struct handshake *hello)
 	struct terms ours = {
 		.version_min = WIRE_VERSION_MIN,
 		.version_max = WIRE_VERSION_MAX,
-		.features = FEATURE_CHECKSUM | (greeter->keys.count > 0 ? FEATURE_KEY : 0),
+		.features = greeter->keys.count > 0 ? FEATURE_KEY : 0,
 		.slots = greeter->slots,
 		.eager_bytes = server->gyre->opts.eager_bytes,
 		.max_payload = (uint32_t)server->opts.max_payload,
@@ -246,8 +247,12 @@ static void time_out(struct timer *timer)
 static int judge(struct gyre_server *server, const struct connect_request *request,
 		 const char *peer, struct shard **shard)
 {
-	if (request->magic != CONNECT_MAGIC || request->slots == 0)
-		return fail(-EPROTO, "this is a Gyre server, and that was no Gyre connect request");
+	int error = connect_request_verify(request);
+
+	if (error == -EBADMSG && log_due(&server->damage_logged_at, clock_now()))
+		log_line(GYRE_LOG_WARNING, "%s: %s", peer, gyre_last_error());
+	if (error)
+		return error;
 	if (server->opts.admit && !server->opts.admit(peer, server->opts.arg))
 		return fail(-EACCES, "it does not admit %.80s", peer);
 	if (server->handshakes >= server->opts.max_handshakes)
@@ -268,6 +273,7 @@ int greeter_admit(struct gyre_server *server, struct link *link)
 	struct shard *shard;
 
 	memcpy(&request, link->request, sizeof(request));
+	link->checked = request.checked & 1;
 
 	int error = judge(server, &request, link->address.text, &shard);
 

@@ -237,42 +237,50 @@ static void take_ack(struct gyre_request *request)
 		request_end(request, 0);
 }
 
-/* The request that is waiting for exactly this chunk, or NULL. */
-static struct gyre_request *taker_of(struct gyre_session *session, const struct wire_header *header,
-				     const struct frame *frame)
+/* The request that a chunk is for; or NULL if its call is over, as the client may not know yet. */
+static struct gyre_request *receiver_of(struct gyre_session *session,
+					const struct wire_header *header)
 {
 	struct gyre_request *request = request_of(session, header);
 
-	if (!request ||
-	    (request->state != REQUEST_RECEIVING && request->state != REQUEST_FETCHING) ||
-	    request->is.cancelled || request->is.direct || request->hold.count > 0 ||
-	    header->offset != request->hold.moved || !bulk_fits(header, frame, &request->vector))
-		return NULL;
-	request->is.stalled_ticks = 0;
-	return request;
+	return request && !request->is.cancelled ? request : NULL;
+}
+
+/* Whether the request has asked for its payload, and this is the next chunk of that. */
+static bool awaits_chunk(const struct gyre_request *request, const struct wire_header *header,
+			 const struct frame *frame)
+{
+	return request->is.wanted && header->offset == request->hold.moved &&
+	       bulk_fits(header, frame, &request->vector);
 }
 
 struct vector *server_place(struct link *link, const struct frame *frame, uint32_t *at)
 {
 	struct gyre_session *session = link->owner;
 	const struct wire_header *header = bulk_header(frame);
-	struct gyre_request *request = header ? taker_of(session, header, frame) : NULL;
+	struct gyre_request *request = header ? receiver_of(session, header) : NULL;
 
 	session->heard = true;
-	if (!request)
+	if (!request || !awaits_chunk(request, header, frame))
 		return NULL;
+	request->is.stalled_ticks = 0;
 	*at = header->offset;
 	return &request->vector;
 }
 
-static void take_data(struct gyre_session *session, const struct wire_header *header,
-		      const struct frame *frame)
+static void take_data(struct gyre_session *session, struct link *link, const struct frame *frame)
 {
-	struct gyre_request *request = taker_of(session, header, frame);
+	const struct wire_header *header = bulk_header(frame);
+	struct gyre_request *request = header ? receiver_of(session, header) : NULL;
 
-	if (!request)
+	if (header && !request)
 		return;
-	bulk_receive(header, frame, &request->vector);
+	if (!header || !awaits_chunk(request, header, frame) ||
+	    !bulk_receive(header, frame, &request->vector)) {
+		wire_violation(link, "it sent data that was not asked for");
+		return;
+	}
+	request->is.stalled_ticks = 0;
 	request->hold.moved += frame->body_len;
 	if (request->hold.moved == request->vector.length)
 		request_advance(request);
@@ -298,7 +306,7 @@ static void take_other(struct gyre_session *session, struct link *link,
 		take_ack(request_of(session, header));
 		break;
 	case MSG_DATA:
-		take_data(session, header, frame);
+		take_data(session, link, frame);
 		break;
 	case MSG_CANCEL:
 		take_cancel(session, link, header);

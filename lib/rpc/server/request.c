@@ -7,6 +7,7 @@
 #include "env/clock.h"
 #include "env/log.h"
 #include "rpc/server/server.h"
+#include "transport/check.h"
 
 #define LATENCY_SHIFT 6
 
@@ -62,30 +63,19 @@ static void run_handler(struct gyre_request *request)
 	call_handler(request->session, request);
 }
 
-static bool checksum_holds(const struct gyre_request *request)
-{
-	return likely(!(request->session->terms.features & FEATURE_CHECKSUM)) ||
-	       wire_checksum(request->args, request->args_len, request->vector) ==
-		       request->checksum;
-}
-
-/* For a handler that runs ahead of its payload, which is bulk, and so came with an extension. */
-static bool args_checksum_holds(const struct gyre_request *request,
-				const struct wire_extension *extension)
-{
-	assert(extension);
-	return !(request->session->terms.features & FEATURE_CHECKSUM) ||
-	       wire_checksum(request->args, request->args_len, vector_of(NULL, 0)) ==
-		       extension->args_checksum;
-}
-
 /* Takes from a request what is good for one link only. */
-static void note_exposure(struct gyre_request *request, const struct wire_extension *extension)
+static void note_exposure(struct gyre_request *request, const struct message *message)
 {
+	const struct wire_extension *extension = message->extension;
+
 	request->is.known = true;
 	request->is.stalled_ticks = 0;
 	if (likely(!extension) || !request->is.extended)
 		return;
+	if (message->header->flags & WIRE_SUMMED) {
+		request->is.summed = true;
+		request->checksum = message->header->checksum;
+	}
 	memcpy(request->is.segments, extension->count, sizeof(extension->count));
 	/* It may overlap, if the frame's buffer has become the request's. */
 	memmove(room_ledger(request)->segments, extension->segments,
@@ -140,30 +130,20 @@ void request_start(struct gyre_request *request, const struct method *method,
 {
 	request_set_method(request, method);
 	describe(request, message);
-	request->checksum = 0;
-	if (unlikely(request->session->terms.features & FEATURE_CHECKSUM))
-		request->checksum = message->header->checksum;
 	request->is.extended = message->extension != NULL;
 	request->is.rerun = request->slot->ran;
 	vector_init(&request->vector, request->room.iov, request->payload_len);
 	if (likely(message->payload))
 		take_eager_payload(request, message->payload);
-	note_exposure(request, message->extension);
+	note_exposure(request, message);
 
-	if (likely(message->payload)) {
-		if (likely(checksum_holds(request)))
-			run_handler(request);
-		else
-			request_end(request, -EBADMSG);
-	} else if (!method->own_memory) {
-		request->state = REQUEST_RECEIVING;
-		request->started = request->session->reactor->now;
-		request_begin_transfer(request);
-	} else if (args_checksum_holds(request, message->extension)) {
+	if (likely(message->payload) || method->own_memory) {
 		run_handler(request);
-	} else {
-		request_end(request, -EBADMSG);
+		return;
 	}
+	request->state = REQUEST_RECEIVING;
+	request->started = request->session->reactor->now;
+	request_begin_transfer(request);
 }
 
 /* Puts the request where its session's pump will find it. */
@@ -183,6 +163,7 @@ static inline void queue_transfer(struct gyre_request *request)
 	}
 	request->issued = request->hold.moved;
 	request->is.direct = request->is.segments[way] > 0 && link->remote &&
+			     !(way == TO_SERVER && request->is.garbled) &&
 			     link->remote->segments(link, &request->vector, UINT_MAX) > 0;
 	request_enqueue(request, &session->transfers);
 }
@@ -191,6 +172,7 @@ static inline void queue_transfer(struct gyre_request *request)
 void request_begin_transfer(struct gyre_request *request)
 {
 	request->hold.moved = 0;
+	request->is.unframed = false;
 	request->is.stalled_ticks = 0;
 	if (likely(request->is.known))
 		queue_transfer(request);
@@ -204,12 +186,16 @@ void request_resume(struct gyre_request *request, const struct message *message)
 	shard->counters.duplicates++;
 	if (request->is.known || request->state == REQUEST_ENDING)
 		return;
-	note_exposure(request, message->extension);
+	note_exposure(request, message);
 	if (request->state == REQUEST_RUNNING || request->queue)
 		return;
 	if (request->state == REQUEST_KEPT) {
 		shard->counters.kept--;
 		request->state = REQUEST_REPLYING;
+	}
+	if (request->state == REQUEST_REPLYING && (message->header->flags & WIRE_RECOUNT)) {
+		request->hold.moved = 0;
+		request->is.unframed = false;
 	}
 	/* What the client has of an earlier run's reply is not part of this one. */
 	if (request->state == REQUEST_REPLYING && message->extension && !request->is.rerun)
@@ -249,24 +235,30 @@ static void finish_fetch(struct gyre_request *request, int error)
 	done(error, request->done_arg);
 }
 
+/* No frame's check covers what READ has brought. If that is damaged, the payload moves again. */
+static bool payload_is_intact(struct gyre_request *request)
+{
+	if (!request->is.unframed || !request->is.summed ||
+	    request->checksum == check_sum_vector(&request->vector, 0, request->vector.length))
+		return true;
+	request->is.garbled = true;
+	request->is.unframed = false;
+	request->hold.moved = 0;
+	if (request->session->link)
+		check_mismatch(request->session->link, "a call's payload");
+	return false;
+}
+
 static void payload_has_arrived(struct gyre_request *request)
 {
-	bool sound = request->payload_len <= request->session->terms.eager_bytes ||
-		     checksum_holds(request);
-
-	request->is.resuming = false;
+	request->is.resuming = request->is.wanted = false;
 	request_dequeue(request);
-	if (request->state == REQUEST_FETCHING) {
-		if (!sound) {
-			request->is.cancelled = true;
-			request->error = -EBADMSG;
-		}
-		finish_fetch(request, sound ? 0 : -EBADMSG);
-	} else if (sound) {
+	if (!payload_is_intact(request))
+		return;
+	if (request->state == REQUEST_FETCHING)
+		finish_fetch(request, 0);
+	else
 		run_handler(request);
-	} else {
-		request_end(request, -EBADMSG);
-	}
 }
 
 /* Takes the next step that was waiting for an empty hold, if there is one. */
@@ -339,9 +331,6 @@ static OUT_OF_LINE void queue_answer(struct gyre_request *request, int error)
 		return;
 	}
 	request->state = REQUEST_REPLYING;
-	if (unlikely(request->session->terms.features & FEATURE_CHECKSUM))
-		request->checksum =
-			wire_checksum(request->args, request->args_len, request->vector);
 	if (!reply_send_with_body(request))
 		request_begin_transfer(request);
 }
@@ -367,7 +356,7 @@ ALWAYS_INLINE void request_answered(struct gyre_request *request, int error)
 }
 
 /*
- * A usual call is eager and has no checksum, and its reply is kept. Until its handler returns,
+ * A usual call is eager, and its reply is kept. Until its handler returns,
  * nothing can cancel it, give it another link or make others wait for its room. So its reply, if
  * short, goes straight into the open frame. For any other this does nothing.
  */

@@ -3,6 +3,7 @@
 /* What a session sends, when its link asks: short words first, then replies, then bulk data. */
 #include "rpc/bulk.h"
 #include "rpc/server/server.h"
+#include "transport/check.h"
 
 static bool send_welcome(struct gyre_session *session, struct link *link)
 {
@@ -63,8 +64,7 @@ static inline uint8_t keeping_flags(const struct gyre_request *request)
 }
 
 static ALWAYS_INLINE void write_header(struct wire_header *header,
-				       const struct gyre_request *request, uint8_t keeping,
-				       uint32_t checksum)
+				       const struct gyre_request *request, uint8_t keeping)
 {
 	uint32_t length = request->vector.length;
 
@@ -75,7 +75,6 @@ static ALWAYS_INLINE void write_header(struct wire_header *header,
 		.sequence = request->slot->sequence,
 		.args_len = request->args_len,
 		.payload_len = length,
-		.checksum = checksum,
 		.status = request->status,
 	};
 }
@@ -86,7 +85,7 @@ ALWAYS_INLINE void reply_append_usual(const struct gyre_request *request, struct
 	struct wire_header *header = (struct wire_header *)link->tx;
 	uint32_t length = request->vector.length;
 
-	write_header(header, request, WIRE_KEPT, 0);
+	write_header(header, request, WIRE_KEPT);
 	link_append_in_turn(link, wire_short_len(0, length));
 	if (likely(length > 0))
 		wire_put((uint8_t *)(header + 1), request->room.only.iov_base, length);
@@ -101,12 +100,12 @@ ALWAYS_INLINE bool reply_send_at_once(struct gyre_request *request)
 	size_t length = wire_short_len(request->args_len, payload_len);
 
 	if (unlikely(payload_len >= BODY_MIN || request->done || !request->is.known || !link ||
-		     !link_has_room(link, length) || (session->terms.features & FEATURE_CHECKSUM)))
+		     !link_has_room(link, length)))
 		return false;
 
 	struct wire_header *header = (struct wire_header *)link->tx;
 
-	write_header(header, request, keeping_flags(request), 0);
+	write_header(header, request, keeping_flags(request));
 	link_append(link, length);
 	wire_write_inline((uint8_t *)(header + 1), request->args, request->args_len,
 			  &request->vector, payload_len);
@@ -123,8 +122,7 @@ ALWAYS_INLINE bool reply_send_with_body(struct gyre_request *request)
 	if (!link || !wire_may_send_at_once(link, request->args_len, &request->vector) ||
 	    request->done || !request->is.known || !TAILQ_EMPTY(&session->transfers))
 		return false;
-	write_header((struct wire_header *)link->tx, request, keeping_flags(request),
-		     request->checksum);
+	write_header((struct wire_header *)link->tx, request, keeping_flags(request));
 	if (!wire_send_at_once(link, request->args, request->args_len, &request->vector,
 			       &request->hold))
 		return false;
@@ -141,7 +139,11 @@ static bool send_reply(struct link *link, struct gyre_request *request)
 
 	if (unlikely(!header))
 		return false;
-	write_header(header, request, keeping_flags(request), request->checksum);
+	write_header(header, request, keeping_flags(request));
+	if (unlikely(link->checked && request->is.unframed && length > link->eager_bytes)) {
+		header->flags |= WIRE_SUMMED;
+		header->checksum = check_sum_vector(&request->vector, 0, length);
+	}
 	wire_finish(link, (uint8_t *)(header + 1), request->args, request->args_len,
 		    &request->vector, &request->hold);
 	request_dequeue(request);
@@ -181,6 +183,7 @@ static uint32_t move_chunk(struct link *link, struct gyre_request *request, enum
 		wire_violation(link, "a call's memory is shorter than its payload");
 		return 0;
 	}
+	request->is.unframed = true;
 	remote.length = MIN(remote.length, MIN(request->vector.length - at, BULK_QUANTUM));
 	return link->remote->move(link, way, &request->vector, at, remote, &request->hold);
 }
@@ -192,6 +195,7 @@ static bool ask_for_data(struct link *link, struct gyre_request *request)
 	header.offset = request->hold.moved;
 	if (!wire_send(link, header))
 		return false;
+	request->is.wanted = true;
 	request_dequeue(request);
 	return true;
 }

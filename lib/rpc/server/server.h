@@ -90,6 +90,7 @@ struct gyre_server {
 	unsigned shards_unreported;
 	LIST_HEAD(, listener) listeners;
 	struct keyring keys;
+	uint64_t damage_logged_at; /* limits the log lines about damaged connect requests */
 	bool closing;
 	struct job report; /* stands in for a shard's, when there is none to wait for */
 	int close_error;
@@ -203,7 +204,7 @@ struct gyre_session {
 	enum session_state state;
 	bool heard;
 	bool owes_welcome;
-	/* The bytes that a usual call needs; 0 if it drains, has ended or has checksums. */
+	/* The bytes that a usual call needs; 0 if it drains or has ended. */
 	uint32_t usual_below;
 	bool transfers_passed_over;
 	uint32_t words_owed; /* a bit for each message type */
@@ -279,6 +280,10 @@ struct gyre_request {
 		bool known : 1;    /* the client has named it on the link in use */
 		bool resuming : 1; /* its transfer is to start, once the hold is empty */
 		bool direct : 1;   /* by READ or WRITE */
+		bool wanted : 1;   /* WANT has gone out on the link in use, so DATA may come */
+		bool unframed : 1; /* some of the payload has moved by READ or WRITE, on any link */
+		bool summed : 1;   /* the client has given `checksum` */
+		bool garbled : 1; /* what READ brought failed that checksum, so DATA must be used */
 		bool extended : 1;
 		bool rerun : 1;
 		bool fetched : 1;
@@ -302,8 +307,8 @@ struct gyre_request {
 	struct hold hold; /* its `moved` is how much is known to have arrived */
 	struct room room;
 
-	uint32_t issued; /* of that payload */
-	uint32_t checksum;
+	uint32_t issued;             /* of that payload */
+	uint32_t checksum;           /* of the call's payload */
 	int error;                   /* why it was cancelled, or ended */
 	struct request_queue *queue; /* that it is in, or NULL */
 	TAILQ_ENTRY(gyre_request) entry;

@@ -83,7 +83,8 @@ static void let_go_of_link(struct gyre_session *session)
 
 		if (!request)
 			continue;
-		request->is.known = request->is.resuming = request->is.to_let_go = false;
+		request->is.known = request->is.wanted = false;
+		request->is.resuming = request->is.to_let_go = false;
 		if (request->queue != &session->shard->ready)
 			request_dequeue(request);
 	}
@@ -361,8 +362,7 @@ void session_begin(struct gyre_session *session, struct shard *shard, const stru
 	session->shard = shard;
 	session->reactor = shard->reactor;
 	session->terms = *terms;
-	if (!(terms->features & FEATURE_CHECKSUM))
-		session->usual_below = MIN(terms->eager_bytes, terms->max_payload) + 1;
+	session->usual_below = MIN(terms->eager_bytes, terms->max_payload) + 1;
 	session->channel = *channel;
 	LIST_INSERT_HEAD(&shard->sessions, session, entry);
 	LIST_INSERT_HEAD(bucket_of(shard, channel), session, bucket);

@@ -8,6 +8,7 @@
 #include "env/eal.h"
 #include "env/log.h"
 #include "transport/rdma/internal.h"
+#include "transport/verdict.h"
 
 /* Soft-RoCE takes 7 to mean for ever, and would never report a dead peer. */
 #define RETRY_COUNT 6
@@ -161,16 +162,33 @@ static int send_request(struct rdma_link *link)
 	return rdma_connect(link->id, &param) ? fail_errno("cannot send the connect request") : 0;
 }
 
-static int explain_rejection(const struct rdma_cm_event *event)
+static struct verdict verdict_in(const struct rdma_cm_event *event)
 {
 	struct verdict verdict;
 
 	memcpy(&verdict, event->param.conn.private_data, sizeof(verdict));
+	return verdict;
+}
+
+static int take_acceptance(struct rdma_link *link, const struct rdma_cm_event *event)
+{
+	struct verdict verdict = verdict_in(event);
+	int error = verdict_read(&link->link, &verdict);
+
+	if (!error)
+		link_ready(&link->link);
+	return error;
+}
+
+static int explain_rejection(struct rdma_link *link, const struct rdma_cm_event *event)
+{
+	struct verdict verdict = verdict_in(event);
+
 	if (event->status == REJECT_BAD_MTU)
 		return fail(-EMSGSIZE, "the peer cannot use this path's MTU; give both sides' "
 				       "interfaces the same MTU");
 	if (event->status != REJECT_NO_LISTENER && verdict.error != 0)
-		return verdict_read(&verdict);
+		return verdict_read(&link->link, &verdict);
 	/* iWARP has errno values in place of reasons. */
 	if (event->status == REJECT_NO_LISTENER || event->status == -ECONNREFUSED ||
 	    event->status == -ECONNRESET) {
@@ -192,11 +210,9 @@ static int follow_event(struct rdma_link *link, const struct rdma_cm_event *even
 		return send_request(link);
 	case RDMA_CM_EVENT_ESTABLISHED:
 		link->connected = true;
-		if (!link->passive)
-			link_ready(&link->link);
-		return 0;
+		return link->passive ? 0 : take_acceptance(link, event);
 	case RDMA_CM_EVENT_REJECTED:
-		return explain_rejection(event);
+		return explain_rejection(link, event);
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		return fail(-EHOSTUNREACH,
@@ -261,7 +277,10 @@ void cm_connect(struct link *link)
 static void accept_link(struct job *job)
 {
 	struct rdma_link *link = container_of(job, struct rdma_link, accept);
+	struct verdict verdict = verdict_make(&link->link, 0);
 	struct rdma_conn_param param = {
+		.private_data = &verdict,
+		.private_data_len = sizeof(verdict),
 		.initiator_depth = link->reads_max,
 		.rnr_retry_count = RNR_RETRY_COUNT,
 	};
@@ -274,11 +293,10 @@ static void accept_link(struct job *job)
 		link->connected = true;
 }
 
-static void reject(struct rdma_cm_id *id, int error)
+static void reject(struct rdma_cm_id *id, const struct link *link, int error)
 {
-	struct verdict verdict = { .error = error };
+	struct verdict verdict = verdict_make(link, error);
 
-	copy_printable(verdict.text, sizeof(verdict.text), gyre_last_error(), CAUSE_MAX);
 	rdma_reject(id, &verdict, sizeof(verdict));
 }
 
@@ -293,7 +311,7 @@ void cm_take_request(struct listener *listener, const struct rdma_cm_event *even
 		error = link_admit(base, listener);
 	}
 	if (error) {
-		reject(event->id, error);
+		reject(event->id, base, error);
 		rdma_destroy_id(event->id);
 		free(base);
 		return;
@@ -311,7 +329,7 @@ void cm_take_request(struct listener *listener, const struct rdma_cm_event *even
 
 	error = rdma_link_build(link, service_of(link));
 	if (error) {
-		reject(link->id, error);
+		reject(link->id, base, error);
 		link_break(base, error);
 	} else {
 		link_ready(base);

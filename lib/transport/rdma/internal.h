@@ -15,12 +15,14 @@
  *   explain.c   failed completions, in words
  *
  * A frame is one SEND: the body, padding to 8 bytes, the head, and a trailer. The body goes first
- * so that it lands at the start of a receive buffer, where it is aligned.
+ * so that it lands at the start of a receive buffer, where it is aligned. On a checked link the
+ * check follows, and takes the trailer for a part of the head.
  */
 #pragma once
 
 #include <rdma/rdma_cma.h>
 
+#include "transport/check.h"
 #include "transport/rdma/rdma.h"
 
 /* Ring sizes are powers of two. A queue holds one less, which is what drivers allocate for. */
@@ -146,7 +148,7 @@ struct rdma_link {
 	/* Sending. `link.credits` is how many receives the peer has posted for us. */
 	struct buffer *staging; /* of the open frame */
 	uint8_t *head;
-	struct trailer *last_trailer; /* in the batch */
+	struct trailer *last_trailer; /* in the batch, if no check has fixed it */
 	struct buffer *spare;
 	uint32_t sent, retired; /* positions in `pending` */
 	uint32_t send_depth;

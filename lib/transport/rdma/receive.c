@@ -108,6 +108,20 @@ static inline bool read_frame(const uint8_t *data, uint32_t length, struct trail
 	return true;
 }
 
+/* Verifies the `length` bytes that have arrived on a checked link. */
+static OUT_OF_LINE bool is_intact(struct link *link, const uint8_t *data, uint32_t length)
+{
+	struct frame_check check;
+	struct trailer trailer;
+	struct frame frame;
+
+	if (length < sizeof(check) || !read_frame(data, length - sizeof(check), &trailer, &frame))
+		return check_mismatch(link, "the trailer of a frame");
+	memcpy(&check, data + length - sizeof(check), sizeof(check));
+	frame.head_len += sizeof(trailer);
+	return check_lengths(link, &check, &frame) && check_contents(link, &check, &frame);
+}
+
 /* Posts a buffer again at once. No other is waiting to be posted. */
 static inline void repost(struct rdma_link *link, struct buffer *buffer)
 {
@@ -153,6 +167,9 @@ OUT_OF_LINE void receive_completed(struct rdma_link *link, uint32_t length, bool
 	struct frame frame;
 
 	link->delivering = link->receives[link->arrived % RECEIVE_RING];
+	if (unlikely(link->link.checked) && !is_intact(&link->link, link->delivering->data, length))
+		return;
+	length -= check_len(&link->link);
 	if (unlikely(!read_frame(link->delivering->data, length, &trailer, &frame) ||
 		     !credits_are_sound(link, &trailer))) {
 		link_fail(&link->link, -EPROTO,
@@ -175,7 +192,10 @@ OUT_OF_LINE void receive_completed(struct rdma_link *link, uint32_t length, bool
 		grow(link);
 }
 
-/* The same, and quicker if the frame is all head, asks for nothing, and gets a bare answer. */
+/*
+ * A quicker receive_completed() for an unchecked frame that is all head, asks for nothing, and gets
+ * a bare answer.
+ */
 ALWAYS_INLINE void receive_completed_alone(struct rdma_link *link, uint32_t length)
 {
 	struct buffer *buffer = link->receives[link->arrived % RECEIVE_RING];
@@ -183,7 +203,8 @@ ALWAYS_INLINE void receive_completed_alone(struct rdma_link *link, uint32_t leng
 	const struct trailer *trailer = (const void *)(frame.head + frame.head_len);
 
 	if (unlikely(length <= sizeof(*trailer) || length % 8 != 0 || trailer->body_len > 0 ||
-		     trailer->give_back || trailer->starved || !credits_are_sound(link, trailer))) {
+		     trailer->give_back || trailer->starved || link->link.checked ||
+		     !credits_are_sound(link, trailer))) {
 		receive_completed(link, length, true);
 		return;
 	}

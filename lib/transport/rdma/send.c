@@ -109,6 +109,24 @@ static inline struct trailer take_trailer(struct rdma_link *link, uint32_t body_
 	return trailer;
 }
 
+/* Writes the check behind the trailer, which lies at `tx`. The arguments are close_frame()'s. */
+static OUT_OF_LINE void append_check(struct rdma_link *link, const uint8_t *start,
+				     uint32_t body_len, const struct ibv_sge *body, unsigned count)
+{
+	uint8_t *end = link->link.tx + sizeof(struct trailer);
+	struct frame frame = {
+		.head = link->head,
+		.head_len = (uint32_t)(end - link->head),
+		.body_len = body_len,
+	};
+	uint32_t sum = count > 0 ? 0 : check_sum(0, start, body_len);
+
+	for (unsigned i = 0; i < count; i++)
+		sum = check_sum(sum, (void *)(uintptr_t)body[i].addr, body[i].length);
+	*(struct frame_check *)end = check_make(&link->link, &frame, sum);
+	link->last_trailer = NULL;
+}
+
 /*
  * Ends the open frame, which is in its staging buffer from `start` on, behind the `count` segments
  * of a body that stays where it is.
@@ -122,6 +140,10 @@ static inline void close_frame(struct rdma_link *link, uint8_t *start, uint32_t 
 
 	link->last_trailer = (struct trailer *)link->link.tx;
 	*link->last_trailer = take_trailer(link, body_len);
+	if (unlikely(link->link.checked)) {
+		append_check(link, start, body_len, body, count);
+		length += sizeof(struct frame_check);
+	}
 	copy_bytes(wr->sg_list, body, count * sizeof(*body));
 	wr->sg_list[count] = (struct ibv_sge){ (uintptr_t)start, length, link->device->pool_key };
 	wr->num_sge = (int)count + 1;
@@ -280,7 +302,8 @@ OUT_OF_LINE void send_open_ahead(struct rdma_link *link)
 	link->bare_max = MIN(link->send_depth - link->places - SEND_RESERVE,
 			     signal_interval(link) - 1 - link->unsignalled);
 	/* Whatever changes one of these schedules the link, and so leads here again. */
-	if (link->starved || link->asking_back > 0 || link->window > link->window_goal)
+	if (link->starved || link->asking_back > 0 || link->window > link->window_goal ||
+	    link->link.checked)
 		link->bare_max = 0;
 }
 

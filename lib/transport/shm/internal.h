@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "transport/check.h"
 #include "transport/shm/bulk.h"
 #include "transport/shm/shm.h"
 #include "transport/socket/socket.h"
@@ -21,21 +22,24 @@
 /*
  * A frame in a ring: this, the head, and the body from the next cache line. The stamp is written
  * last, and is the record's position plus a random number, so that the reader polls the very line
- * that brings the message, and nobody has to clear the ring.
+ * that brings the message, and nobody has to clear the ring. On a checked link the check ends the
+ * head, and counts in its length.
  */
 struct record {
 	_Atomic uint64_t stamp;
 	_Atomic uint64_t lengths; /* the head's, or RECORD_WRAP; and in the upper half the body's */
 };
 
-#define RECORD_WRAP UINT32_MAX
+#define RECORD_WRAP     UINT32_MAX
+#define RECORD_HEAD_MAX (PACK_MAX + (uint32_t)sizeof(struct frame_check))
 
 /* How much of a head lies in a record's first cache line, and in its first two. */
 #define FIRST_LINE (CACHE_LINE - (uint32_t)sizeof(struct record))
 #define SHORT_HEAD (FIRST_LINE + CACHE_LINE)
 
 /* Frames that are not too long let the peer start on the first messages while we write the next. */
-#define PACK_BYTES 2048U
+#define PACK_BYTES  2048U
+#define PACK_RECORD record_len(PACK_BYTES + (uint32_t)sizeof(struct frame_check), 0)
 
 /* The reader says how far it is once this much is done, not for each frame. */
 #define PUBLISH_BYTES (RING_BYTES / 8)
@@ -69,6 +73,7 @@ struct shm_link {
 	struct source source;
 	struct ring in;
 	struct ring out;
+	uint32_t short_max;  /* the longest head for the short paths, which do not check; or 0 */
 	uint32_t blocked_on; /* bytes of room that the owner waits for */
 	bool armed;
 	bool hung_up;
@@ -83,7 +88,7 @@ struct shm_link {
 	struct shared_memory *memory;
 	struct job hang_up;
 	/* The open frame's head, which write_head() copies into the ring at one go. */
-	_Alignas(16) uint8_t head[PACK_MAX];
+	_Alignas(16) uint8_t head[RECORD_HEAD_MAX];
 };
 
 static inline struct shm_link *shm_link_of(struct link *link)

@@ -85,6 +85,7 @@ static int map_memory(struct shm_link *link, int memfd, enum direction outward)
 	ring_init(&link->out, link, outward);
 	ring_init(&link->in, link, outward == TO_SERVER ? TO_CLIENT : TO_SERVER);
 	link->source = (struct source){ .ops = &shm_source_ops, .fd = link->socket.watch.fd };
+	link->short_max = link->socket.link.checked ? 0 : SHORT_HEAD;
 	link->hang_up.run = note_hang_up;
 	link->socket.watch.ready = peer_hung_up;
 	return control_watch(socket_control(&link->socket), &link->socket.watch, EPOLLRDHUP);

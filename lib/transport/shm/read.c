@@ -56,25 +56,43 @@ static inline void take_short_frame(struct shm_link *link, uint32_t head_len)
 	deliver(link, &(struct frame){ .head = head, .head_len = head_len }, LINE_PAIR);
 }
 
+/* Takes the check off the end of a frame's head, and verifies the frame with it. */
+static bool is_intact(struct link *link, struct frame *frame)
+{
+	struct frame_check check;
+
+	if (frame->head_len < sizeof(check))
+		return check_mismatch(link, "the start of a frame");
+	frame->head_len -= sizeof(check);
+	memcpy(&check, frame->head + frame->head_len, sizeof(check));
+	return check_lengths(link, &check, frame) && check_contents(link, &check, frame);
+}
+
 /* Returns what its body counts against the budget. */
 static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len, uint32_t body_len)
 {
-	_Alignas(16) uint8_t head[PACK_MAX];
+	struct link *base = &link->socket.link;
+	_Alignas(16) uint8_t head[RECORD_HEAD_MAX];
 	struct frame frame = { .head = head, .head_len = head_len, .body_len = body_len };
 
 	if (unlikely(head_len == RECORD_WRAP)) {
 		consume(link, bytes_to_end(&link->in));
 		return 0;
 	}
-	if (unlikely(head_len > PACK_MAX || body_len > CHUNK_MAX ||
+	if (unlikely(head_len > PACK_MAX + check_len(base) || body_len > CHUNK_MAX ||
 		     record_len(head_len, body_len) > bytes_to_end(&link->in))) {
-		link_fail(&link->socket.link, -EPROTO, "the peer wrote a malformed frame");
+		if (base->checked)
+			check_mismatch(base, "the start of a frame");
+		else
+			link_fail(base, -EPROTO, "the peer wrote a malformed frame");
 		return 0;
 	}
 	memcpy(head, link->in.at + sizeof(struct record), head_len);
 	if (body_len > 0)
 		frame.body = link->in.at + body_offset(head_len);
-	link->socket.link.next_frame = (uintptr_t)link->in.at + record_len(head_len, body_len);
+	if (unlikely(base->checked) && !is_intact(base, &frame))
+		return 0;
+	base->next_frame = (uintptr_t)link->in.at + record_len(head_len, body_len);
 	/* A barrier waits for the answers' cache misses, which the next frame's work can hide. */
 	link->announce_late = true;
 	deliver(link, &frame, record_len(head_len, body_len));
@@ -119,7 +137,7 @@ static OUT_OF_LINE bool take_frames(struct shm_link *link)
 		const struct record *record = (const struct record *)link->in.at;
 		uint64_t lengths = atomic_load_explicit(&record->lengths, memory_order_relaxed);
 
-		if (likely(lengths <= SHORT_HEAD))
+		if (likely(lengths - 1 < link->short_max))
 			take_short_frame(link, (uint32_t)lengths);
 		else
 			budget -= take_long_frame(link, (uint32_t)lengths, lengths >> 32);

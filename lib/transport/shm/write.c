@@ -73,7 +73,7 @@ static inline void plan_claim(struct shm_link *link, uint32_t length)
 }
 
 /* The body, if there is one, is in place. */
-static void close_frame(struct shm_link *link, uint32_t body_len)
+static void close_frame(struct shm_link *link, uint32_t body_len, uint32_t body_sum)
 {
 	struct link *base = &link->socket.link;
 	uint32_t head_len = base->tx ? (uint32_t)(base->tx - link->head) : 0;
@@ -81,6 +81,15 @@ static void close_frame(struct shm_link *link, uint32_t body_len)
 	base->tx = base->tx_end = NULL;
 	if (head_len == 0)
 		return;
+	if (unlikely(base->checked)) {
+		struct frame frame = { .head = link->head,
+				       .head_len = head_len,
+				       .body_len = body_len };
+		struct frame_check check = check_make(base, &frame, body_sum);
+
+		memcpy(link->head + head_len, &check, sizeof(check));
+		head_len += sizeof(check);
+	}
 
 	uint32_t length = record_len(head_len, body_len);
 
@@ -126,11 +135,11 @@ bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
 {
 	struct shm_link *link = shm_link_of(base);
 
-	close_frame(link, 0);
+	close_frame(link, 0, 0);
 	if (body_len == 0)
 		head_len = MAX(head_len, PACK_BYTES);
 
-	uint32_t length = record_len(head_len, MIN(body_len, CHUNK_MAX));
+	uint32_t length = record_len(head_len + check_len(base), MIN(body_len, CHUNK_MAX));
 
 	if (unlikely(!ring_has_room(link, length))) {
 		link->blocked_on = length;
@@ -145,17 +154,18 @@ uint32_t ring_attach(struct link *base, struct vector *vector, uint32_t at, uint
 		     struct hold *hold)
 {
 	struct shm_link *link = shm_link_of(base);
-	uint8_t *body = link->out.at + body_offset((uint32_t)(base->tx - link->head));
+	uint32_t head_len = (uint32_t)(base->tx - link->head) + check_len(base);
+	uint8_t *body = link->out.at + body_offset(head_len);
 
 	length = MIN(length, CHUNK_MAX);
-	if (length == CHUNK_MAX) {
+	if (length == CHUNK_MAX)
 		bulk_copy(&link->bulk, vector, at, body, length);
-		close_frame(link, length);
-		ring_wake_peer(link); /* it can copy this one out while we copy the next one in */
-	} else {
+	else
 		vector_read(vector, at, body, length);
-		close_frame(link, length);
-	}
+	close_frame(link, length,
+		    unlikely(base->checked) ? check_sum_vector(vector, at, length) : 0);
+	if (length == CHUNK_MAX)
+		ring_wake_peer(link); /* it can copy this one out while we copy the next one in */
 	return length;
 }
 
@@ -182,12 +192,12 @@ OUT_OF_LINE void ring_flush(struct link *base)
 {
 	struct shm_link *link = shm_link_of(base);
 
-	close_frame(link, 0);
+	close_frame(link, 0, 0);
 	if (!link->announce_late)
 		ring_announce(link);
 	else if (link->unannounced)
 		wake_if_seen_asleep(link);
-	if (likely(link->blocked_on == 0 && ring_has_room(link, record_len(PACK_BYTES, 0))))
+	if (likely(link->blocked_on == 0 && ring_has_room(link, PACK_RECORD)))
 		open_frame(link, PACK_BYTES);
 }
 
@@ -197,8 +207,8 @@ ALWAYS_INLINE void ring_flush_appended(struct shm_link *link)
 	struct link *base = &link->socket.link;
 	size_t head_len = (uintptr_t)base->tx - (uintptr_t)link->head;
 
-	if (unlikely(head_len - 1 >= SHORT_HEAD ||
-		     link->out.stop - link->out.at < LINE_PAIR + record_len(PACK_BYTES, 0))) {
+	if (unlikely(head_len - 1 >= link->short_max ||
+		     link->out.stop - link->out.at < LINE_PAIR + PACK_RECORD)) {
 		ring_flush(base);
 		return;
 	}

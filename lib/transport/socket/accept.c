@@ -48,15 +48,13 @@ static int visitor_end(struct visitor *visitor)
 }
 
 /* A new socket has room for it, so it goes whole or not at all. */
-static int send_verdict(int socket, int error, int parcel)
+static int send_verdict(int socket, const struct link *link, int error, int parcel)
 {
-	struct verdict verdict = { .error = error };
+	struct verdict verdict = verdict_make(link, error);
 	struct iovec iov = { &verdict, sizeof(verdict) };
 	_Alignas(struct cmsghdr) uint8_t space[CMSG_SPACE(sizeof(int))] = { 0 };
 	struct msghdr message = { .msg_iov = &iov, .msg_iovlen = 1 };
 
-	if (error)
-		copy_printable(verdict.text, sizeof(verdict.text), gyre_last_error(), CAUSE_MAX);
 	if (parcel >= 0) {
 		message.msg_control = space;
 		message.msg_controllen = sizeof(space);
@@ -81,7 +79,7 @@ static void let_in(const struct acceptor *acceptor, struct socket_link *link, in
 
 	int error = acceptor->family->accepted(link, &parcel);
 
-	error = send_verdict(socket, error, parcel);
+	error = send_verdict(socket, &link->link, error, parcel);
 	if (parcel >= 0)
 		close(parcel);
 	if (error)
@@ -108,7 +106,7 @@ static void judge(struct visitor *visitor)
 		let_in(acceptor, container_of(link, struct socket_link, link), socket);
 		return;
 	}
-	send_verdict(socket, error, -1);
+	send_verdict(socket, link, error, -1);
 	close(socket);
 	free(link);
 }
@@ -139,7 +137,7 @@ static void evict_oldest(struct acceptor *acceptor)
 
 	error_set("it has its limit of %u unfinished handshakes (max_handshakes)",
 		  acceptor->listener->pending_max);
-	send_verdict(oldest->watch.fd, -EBUSY, -1);
+	send_verdict(oldest->watch.fd, NULL, -EBUSY, -1);
 	close(visitor_end(oldest));
 }
 

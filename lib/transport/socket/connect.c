@@ -74,7 +74,7 @@ static void socket_is_ready(struct watch *watch)
 		return;
 	control_watch(socket_control(link), watch, 0);
 	if (!error)
-		error = verdict_read(&link->verdict);
+		error = verdict_read(&link->link, &link->verdict);
 	if (!error)
 		error = link->family->connected(link, link->has_parcel ? link->parcel : -1);
 	drop_parcel(link);

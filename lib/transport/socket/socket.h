@@ -3,7 +3,7 @@
 /* What TCP and shared memory have in common: a stream socket, and a request and a verdict on it. */
 #pragma once
 
-#include "transport/transport.h"
+#include "transport/verdict.h"
 
 struct socket_link {
 	struct link link;

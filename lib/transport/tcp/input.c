@@ -9,14 +9,19 @@
 /* What is read beyond a long body: enough for the next one's head, and little of its body. */
 #define LEAN_BYTES 256U
 
-static inline struct frame frame_at(const struct input *in)
+static inline const struct prefix *first_prefix(const struct input *in)
 {
-	const struct lengths *lengths = (const void *)(in->buffer + in->start);
+	return (const void *)(in->buffer + in->start);
+}
+
+static inline struct frame first_frame(const struct tcp_link *link)
+{
+	const struct prefix *prefix = first_prefix(&link->in);
 
 	return (struct frame){
-		.head = (const uint8_t *)(lengths + 1),
-		.head_len = lengths->head_len,
-		.body_len = lengths->body_len,
+		.head = (const uint8_t *)prefix + link->prefix_len,
+		.head_len = prefix->head_len,
+		.body_len = prefix->body_len,
 	};
 }
 
@@ -28,18 +33,29 @@ static struct vector *ask_place(struct link *link, const struct frame *frame, ui
 /* Moves the frame's head to the front of the buffer, and places what has come of its body. */
 static void begin_streaming(struct tcp_link *link, const struct frame *frame)
 {
+	struct link *base = &link->socket.link;
 	struct input *in = &link->in;
-	uint32_t prefix = sizeof(struct lengths) + frame->head_len;
-	uint32_t have = in->end - in->start - prefix;
+
+	if (base->checked && !check_head(base, &first_prefix(in)->check, frame))
+		return;
+
+	const uint8_t *body = frame->head + frame->head_len;
+	uint32_t kept = link->prefix_len + frame->head_len;
+	uint32_t taken = in->end - in->start - kept;
+	uint32_t length = MIN(taken, frame->body_len);
 	uint32_t at;
-	struct vector *place = ask_place(&link->socket.link, frame, &at);
+	struct vector *place = ask_place(base, frame, &at);
 
 	if (place)
-		vector_write(place, at, frame->head + frame->head_len, MIN(have, frame->body_len));
-	memmove(in->buffer, in->buffer + in->start, prefix);
+		vector_write(place, at, body, length);
+	in->stream = (struct stream){
+		.taken = taken,
+		.placed = place ? length : 0,
+		.sum = base->checked ? check_sum(0, body, length) : 0,
+	};
+	memmove(in->buffer, in->buffer + in->start, kept);
 	in->start = 0;
-	in->end = prefix;
-	in->streamed = have;
+	in->end = kept;
 	in->streaming = true;
 }
 
@@ -49,10 +65,13 @@ static inline void deliver(struct tcp_link *link)
 	struct link *base = &link->socket.link;
 	struct input *in = &link->in;
 
-	while (in->end - in->start >= sizeof(struct lengths) && likely(base->state == LINK_OPEN)) {
-		struct frame frame = frame_at(in);
-		uint32_t have = in->end - in->start - sizeof(struct lengths);
+	while (in->end - in->start >= link->prefix_len && likely(base->state == LINK_OPEN)) {
+		const struct frame_check *check = &first_prefix(in)->check;
+		struct frame frame = first_frame(link);
+		uint32_t have = in->end - in->start - link->prefix_len;
 
+		if (base->checked && !check_lengths(base, check, &frame))
+			return;
 		if (unlikely(frame.head_len == 0 || frame.head_len > PACK_MAX ||
 			     frame.head_len % 8 != 0 || frame.body_len > CHUNK_MAX)) {
 			link_fail(base, -EPROTO, "the peer sent bytes that are no Gyre frame");
@@ -64,7 +83,9 @@ static inline void deliver(struct tcp_link *link)
 			break;
 		}
 		frame.body = frame.body_len ? frame.head + frame.head_len : NULL;
-		in->start += sizeof(struct lengths) + frame.head_len + align8(frame.body_len);
+		if (base->checked && !check_contents(base, check, &frame))
+			return;
+		in->start += link->prefix_len + frame.head_len + align8(frame.body_len);
 		/* The answers to this frame may well be as long, and should fit the open one. */
 		if (base->tx && !frame.body && !link_has_room(base, frame.head_len))
 			output_open(base, 0, 0);
@@ -79,45 +100,97 @@ static inline void deliver(struct tcp_link *link)
 	}
 }
 
+static bool overlap(struct iovec a, struct iovec b)
+{
+	return (uintptr_t)a.iov_base < (uintptr_t)b.iov_base + b.iov_len &&
+	       (uintptr_t)b.iov_base < (uintptr_t)a.iov_base + a.iov_len;
+}
+
+/*
+ * Describes where up to `*length` bytes go, and sets that to what it has described. It stops at a
+ * piece that overlaps an earlier one, as where a caller discards bytes into one page: the read
+ * would overwrite them before they were summed.
+ */
+static unsigned describe_place(struct vector *place, uint32_t at, uint32_t *length,
+			       struct iovec *iov)
+{
+	unsigned count = vector_slice(place, at, length, iov, PLACE_PIECES);
+
+	*length = 0;
+	for (unsigned i = 0; i < count; i++) {
+		for (unsigned earlier = 0; earlier < i; earlier++) {
+			if (overlap(iov[earlier], iov[i]))
+				return i;
+		}
+		*length += (uint32_t)iov[i].iov_len;
+	}
+	return count;
+}
+
+static uint32_t sum_pieces(uint32_t sum, const struct iovec *iov, size_t length)
+{
+	for (; length > 0; iov++) {
+		size_t part = MIN(iov->iov_len, length);
+
+		sum = check_sum(sum, iov->iov_base, part);
+		length -= part;
+	}
+	return sum;
+}
+
+/* The long body has come, and `extra` bytes of the next frames behind its head. */
+static void end_streaming(struct tcp_link *link, struct frame *frame, uint32_t extra)
+{
+	struct link *base = &link->socket.link;
+	struct input *in = &link->in;
+
+	if (base->checked && !check_body(base, &first_prefix(in)->check, in->stream.sum))
+		return;
+	in->streaming = false;
+	in->lean = true;
+	in->start = in->end;
+	in->end += extra;
+	frame->placed = in->stream.placed;
+	base->events->receive(base, frame);
+	deliver(link);
+}
+
 /* The place is asked for each time, because its call may have ended since the last. */
 static ssize_t read_long_body(struct tcp_link *link)
 {
 	struct link *base = &link->socket.link;
 	struct input *in = &link->in;
-	struct frame frame = frame_at(in);
-	uint32_t left = align8(frame.body_len) - in->streamed;
-	uint32_t placed = frame.body_len - MIN(in->streamed, frame.body_len);
+	struct stream *stream = &in->stream;
+	struct frame frame = first_frame(link);
+	uint32_t left = align8(frame.body_len) - stream->taken;
+	uint32_t body_left = frame.body_len - MIN(stream->taken, frame.body_len);
+	uint8_t *waste = in->buffer + FRAME_MAX; /* the buffer's unused half */
 	struct iovec iov[PLACE_PIECES + 2];
 	struct msghdr message = { .msg_iov = iov };
 	uint32_t at;
 	struct vector *place = ask_place(base, &frame, &at);
+	uint32_t length = place ? body_left : MIN(body_left, FRAME_MAX - 8);
 
 	if (place)
-		message.msg_iovlen =
-			vector_slice(place, at + in->streamed, &placed, iov, PLACE_PIECES);
+		message.msg_iovlen = describe_place(place, at + stream->taken, &length, iov);
 	else
-		placed = 0;
-
-	/* The padding, or a body that nobody wants, is read into the buffer's unused half. */
-	uint32_t dropped = !place || left - placed < 8 ? MIN(left - placed, FRAME_MAX) : 0;
-
-	if (dropped > 0)
-		iov[message.msg_iovlen++] = (struct iovec){ in->buffer + FRAME_MAX, dropped };
-	if (placed + dropped == left)
+		iov[message.msg_iovlen++] = (struct iovec){ waste + 8, length };
+	if (length == body_left) {
+		iov[message.msg_iovlen++] = (struct iovec){ waste, left - body_left };
 		iov[message.msg_iovlen++] = (struct iovec){ in->buffer + in->end, LEAN_BYTES };
+	}
 
 	ssize_t got = recvmsg(link->source.fd, &message, 0);
 
-	if (got > 0 && (size_t)got < left) {
-		in->streamed += (uint32_t)got;
-	} else if (got > 0) {
-		in->streaming = false;
-		in->lean = true;
-		in->start = in->end;
-		in->end += (uint32_t)got - left;
-		base->events->receive(base, &frame);
-		deliver(link);
-	}
+	if (got <= 0)
+		return got;
+	length = MIN(length, (uint32_t)got);
+	stream->taken += (uint32_t)got;
+	stream->placed += place ? length : 0;
+	if (base->checked)
+		stream->sum = sum_pieces(stream->sum, iov, length);
+	if ((size_t)got >= left)
+		end_streaming(link, &frame, (uint32_t)got - left);
 	return got;
 }
 

@@ -1,18 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* On the stream a frame is its two lengths, the head, the body, and padding to 8 bytes. */
+/*
+ * On the stream a frame is its prefix, the head, the body, and padding to 8 bytes. The prefix is
+ * the two lengths, and on a checked link the check.
+ */
 #pragma once
 
+#include "transport/check.h"
 #include "transport/socket/socket.h"
 #include "transport/tcp/tcp.h"
 
-struct lengths {
+struct prefix {
 	uint32_t head_len;
 	uint32_t body_len;
+	struct frame_check check; /* only on a checked link */
 };
 
 #define CHUNK_MAX    (1U << 20)
-#define FRAME_MAX    (sizeof(struct lengths) + PACK_MAX + EAGER_MAX) /* that is gathered whole */
+#define FRAME_MAX    (sizeof(struct prefix) + PACK_MAX + EAGER_MAX) /* that is gathered whole */
 #define BUFFER_BYTES (2 * FRAME_MAX)
 #define PIECES_MAX   128U
 
@@ -22,24 +27,31 @@ struct output {
 	uint32_t used;
 	uint32_t queued; /* bytes in the pieces */
 	unsigned first, count;
-	struct lengths *frame; /* the open one */
-	bool blocked;          /* the owner is to be pumped when all is written */
+	struct prefix *frame; /* the open one */
+	bool blocked;         /* the owner is to be pumped when all is written */
 	struct iovec iov[PIECES_MAX];
 	struct hold *hold[PIECES_MAX];
+};
+
+/* How far a long body has come, which goes straight to its place. */
+struct stream {
+	uint32_t taken;  /* from the socket, padding included */
+	uint32_t placed; /* of those; the others were dropped */
+	uint32_t sum;    /* of the body so far, on a checked link */
 };
 
 struct input {
 	uint8_t *buffer;
 	uint32_t start, end; /* of what has not been delivered */
-	/* While a long body goes straight to its place, its frame starts the buffer. */
-	bool streaming;
-	bool lean; /* the last frame was such a one, and so the next may be */
-	uint32_t streamed;
+	bool streaming;      /* the buffer holds just the prefix and the head of a long body */
+	bool lean;           /* the last frame was such a one, and so the next may be */
+	struct stream stream;
 };
 
 struct tcp_link {
 	struct socket_link socket;
 	struct source source;
+	uint32_t prefix_len;
 	struct input in;
 	struct output out;
 };

@@ -73,6 +73,7 @@ static int prepare(struct socket_link *socket)
 	set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_MAX);
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, STALL_MS);
 	link->source = (struct source){ .ops = &ops, .fd = fd };
+	link->prefix_len = offsetof(struct prefix, check) + check_len(&socket->link);
 	link->in.buffer = malloc(BUFFER_BYTES);
 	link->out.buffer = malloc(BUFFER_BYTES);
 	return link->in.buffer && link->out.buffer
@@ -170,6 +171,7 @@ static void release(struct link *base)
 const struct transport tcp_transport = {
 	.scheme = "tcp",
 	.has_ports = true,
+	.checked_by_default = true,
 	.link_size = sizeof(struct tcp_link),
 	.listen = listen_on,
 	.unlisten = socket_unlisten,

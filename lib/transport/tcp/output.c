@@ -25,24 +25,30 @@ static inline void add_piece(struct output *out, void *base, size_t length, stru
 		hold->count++;
 }
 
+/* The open frame, whose head ends at `tx`. */
+static inline struct frame open_frame(const struct tcp_link *link)
+{
+	const uint8_t *head = (uint8_t *)link->out.frame + link->prefix_len;
+
+	return (struct frame){ .head = head, .head_len = (uint32_t)(link->socket.link.tx - head) };
+}
+
 /* Queues the open frame as far as it is in the buffer, which is up to `tx`. */
-static inline void close_frame(struct tcp_link *link, struct lengths lengths)
+static inline void close_frame(struct tcp_link *link, struct frame frame, uint32_t body_sum)
 {
 	struct link *base = &link->socket.link;
 	struct output *out = &link->out;
 	uint32_t length = (uint32_t)(base->tx - (uint8_t *)out->frame);
 
-	if (likely(lengths.head_len > 0)) {
-		*out->frame = lengths;
+	if (likely(frame.head_len > 0)) {
+		out->frame->head_len = frame.head_len;
+		out->frame->body_len = frame.body_len;
+		if (base->checked)
+			out->frame->check = check_make(base, &frame, body_sum);
 		add_piece(out, out->frame, length, NULL);
 		out->used += length;
 	}
 	base->tx = base->tx_end = NULL;
-}
-
-static inline uint32_t head_length(const struct tcp_link *link)
-{
-	return (uint32_t)(link->socket.link.tx - (uint8_t *)(link->out.frame + 1));
 }
 
 bool output_open(struct link *base, uint32_t head_len, uint32_t body_len)
@@ -51,7 +57,7 @@ bool output_open(struct link *base, uint32_t head_len, uint32_t body_len)
 	struct output *out = &link->out;
 
 	if (base->tx)
-		close_frame(link, (struct lengths){ head_length(link), 0 });
+		close_frame(link, open_frame(link), 0);
 	/* One long body at a time, so that what comes in the next turn is not far behind. */
 	if (unlikely(out->used + FRAME_MAX > BUFFER_BYTES ||
 		     out->count + FRAME_PIECES > PIECES_MAX ||
@@ -59,8 +65,8 @@ bool output_open(struct link *base, uint32_t head_len, uint32_t body_len)
 		out->blocked = true;
 		return false;
 	}
-	out->frame = (struct lengths *)(out->buffer + out->used);
-	base->tx = (uint8_t *)(out->frame + 1);
+	out->frame = (struct prefix *)(out->buffer + out->used);
+	base->tx = (uint8_t *)out->frame + link->prefix_len;
 	base->tx_end = base->tx + (body_len ? head_len : PACK_MAX);
 	return true;
 }
@@ -70,26 +76,28 @@ uint32_t output_attach(struct link *base, struct vector *vector, uint32_t at, ui
 {
 	static uint8_t zeros[8];
 	struct tcp_link *link = tcp_link_of(base);
-	struct lengths lengths = { head_length(link),
-				   length <= COPY_MAX ? 0 : MIN(length, CHUNK_MAX) };
+	struct frame frame = open_frame(link);
+	uint32_t taken = length <= COPY_MAX ? 0 : MIN(length, CHUNK_MAX);
 	struct iovec iov[BODY_PIECES];
-	unsigned count = vector_slice(vector, at, &lengths.body_len, iov, BODY_PIECES);
+	unsigned count = vector_slice(vector, at, &taken, iov, BODY_PIECES);
 
-	if (lengths.body_len < MIN(length, EAGER_MAX)) {
+	frame.body_len = MAX(taken, MIN(length, EAGER_MAX));
+	if (taken < frame.body_len) {
 		/* It is short, or in too many pieces. */
-		lengths.body_len = MIN(length, EAGER_MAX);
-		vector_read(vector, at, base->tx, lengths.body_len);
-		memset(base->tx + lengths.body_len, 0, align8(lengths.body_len) - lengths.body_len);
-		base->tx += align8(lengths.body_len);
-		close_frame(link, lengths);
-		return lengths.body_len;
+		uint8_t *copy = base->tx;
+
+		vector_read(vector, at, copy, frame.body_len);
+		memset(copy + frame.body_len, 0, align8(frame.body_len) - frame.body_len);
+		base->tx += align8(frame.body_len);
+		close_frame(link, frame, base->checked ? check_sum(0, copy, frame.body_len) : 0);
+		return frame.body_len;
 	}
-	close_frame(link, lengths);
+	close_frame(link, frame, base->checked ? check_sum_vector(vector, at, taken) : 0);
 	for (unsigned i = 0; i < count; i++)
 		add_piece(&link->out, iov[i].iov_base, iov[i].iov_len, hold);
-	if (lengths.body_len % 8 != 0)
-		add_piece(&link->out, zeros, 8 - lengths.body_len % 8, NULL);
-	return lengths.body_len;
+	if (taken % 8 != 0)
+		add_piece(&link->out, zeros, 8 - taken % 8, NULL);
+	return taken;
 }
 
 /* Drops `length` bytes from the front, and lets go of the memory that they were in. */
@@ -145,7 +153,7 @@ void output_flush(struct link *base)
 	struct tcp_link *link = tcp_link_of(base);
 
 	if (likely(base->tx))
-		close_frame(link, (struct lengths){ head_length(link), 0 });
+		close_frame(link, open_frame(link), 0);
 	if (likely(link->out.queued > 0 && !link->source.wants_output))
 		output_write(link);
 	/* Short calls and replies can then be written at once, without waiting for a pump. */

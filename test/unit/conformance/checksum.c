@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* End-to-end checksums. */
+/* Checked frames, and checked payloads that move by READ and WRITE. */
 #include "fixture.h"
 
 static struct pair checksummed_pair(void)
@@ -20,40 +20,68 @@ TEST(checksums_pass_good_payloads_of_any_size)
 		CHECK(round_trip(pair.client, sizes[i], sizes[i]));
 }
 
-/* The sum is taken as the request leaves, and a bulk payload moves only after that. */
-static struct call *write_that_changes_on_its_way(struct pair pair, uint32_t method)
+TEST(checksum_and_unchecked_tcp_contradict_each_other)
 {
-	struct call *call = call_new(method, 0, 0);
-	struct iovec *memory = registered_segment(2 * MIB);
+	struct gyre_channel_opts opts = channel_opts();
+	struct gyre_channel *channel;
 
-	call_set_payload(call, memory, 1);
-	reactor_pause(pair.server->reactor);
-	call_start(pair.client, call);
-	AWAIT(!client_waiting(pair.client, GYRE_WAIT_CREDIT));
-	linger(5 * GYRE_MSEC);
-	((uint8_t *)memory->iov_base)[2 * MIB - 1] ^= 1;
-	reactor_resume(pair.server->reactor);
-	return call;
+	opts.checksum = opts.unchecked_tcp = true;
+	CHECK_REFUSED(gyre_channel_open(reactor_new(), vacant_address(), &opts, &channel), -EINVAL,
+		      "contradict");
 }
 
-TEST(a_handler_never_sees_a_payload_that_fails_its_checksum)
+/* Memory in which every piece is the same page, as a caller's who discards what it reads. */
+static struct iovec *one_page_over_and_over(size_t count)
 {
-	struct pair pair = checksummed_pair();
+	struct iovec *iov = scratch(count * sizeof(*iov));
+	const struct iovec *page = registered_segment(4 * KIB);
 
-	CHECK_FAILS(write_that_changes_on_its_way(pair, WORK), -EBADMSG, GYRE_NOT_RUN);
-	CHECK_EQ(pair.server->runs, 0);
-	CHECK(round_trip(pair.client, MIB, MIB));
+	for (size_t i = 0; i < count; i++)
+		iov[i] = *page;
+	return iov;
 }
 
-TEST(a_fetch_that_fails_its_checksum_fails_the_call_whatever_the_reply)
+TEST(a_reply_into_pieces_that_overlap_still_arrives)
+{
+	const size_t pages = 48, length = pages * 4 * KIB;
+	struct pair pair = checksummed_pair();
+	struct call *call = call_new(WORK, 0, length);
+	struct iovec *sink = one_page_over_and_over(pages), *whole = segment_new(length);
+
+	call_set_reply(call, sink, pages);
+	CHECK_OK(call_await(call_start(pair.client, call))->error);
+	pattern_fill(whole, 1, length, ~call->order.tag);
+	CHECK(!memcmp(sink->iov_base, (uint8_t *)whole->iov_base + length - 4 * KIB, 4 * KIB));
+	CHECK_EQ(pair.server->runs, 1);
+}
+
+/* The sum is taken as the request leaves, and the server reads the payload only in the fetch. */
+TEST(a_payload_that_is_read_wrongly_ends_the_link_and_moves_again)
 {
 	struct pair pair = checksummed_pair();
-	struct call *call = write_that_changes_on_its_way(pair, HOLD_OWN_MEMORY);
-	struct gyre_request *request = server_take(pair.server);
+	struct call *call = call_new(HOLD_OWN_MEMORY, 0, 0);
+	struct iovec *from = registered_segment(MIB), *to = registered_segment(MIB);
+	uint8_t *byte = (uint8_t *)from->iov_base + MIB / 2;
 	struct done *fetched = done_new();
 
-	CHECK_OK(gyre_request_fetch(request, segment_new(2 * MIB), 1, note_done, fetched));
-	CHECK_EQ(done_await(fetched), -EBADMSG);
-	gyre_reply(request, NULL);
-	CHECK_EQ(call_await(call)->error, -EBADMSG);
+	call_set_payload(call, from, 1);
+	call_start(pair.client, call);
+
+	struct gyre_request *request = server_take(pair.server);
+
+	*byte ^= 1;
+	reactor_pause(pair.client->reactor);
+	CHECK_OK(gyre_request_fetch(request, to, 1, note_done, fetched));
+	AWAIT(is_asleep(pair.server->reactor));
+
+	bool by_read = reactor_stats(pair.server->reactor).direct_bytes > 0;
+
+	AWAIT(reactor_stats(pair.server->reactor).damaged_frames == by_read);
+	*byte ^= 1;
+	reactor_resume(pair.client->reactor);
+	CHECK_OK(done_await(fetched));
+	CHECK(pattern_holds(to, 1, MIB, call->order.seed));
+	CHECK_OK(gyre_reply(request, NULL));
+	CHECK_OK(call_await(call)->error);
+	CHECK_EQ(pair.server->runs, 1);
 }

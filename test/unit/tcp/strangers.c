@@ -93,6 +93,7 @@ TEST(a_damaged_handshake_or_header_costs_only_its_own_link)
 	struct gyre_channel_opts channel = channel_opts();
 
 	channel.connect_timeout_ns = 100 * GYRE_MSEC;
+	channel.unchecked_tcp = true;
 
 	struct pair pair = pair_new(NULL, NULL);
 	struct relay *relay = relay_new(pair.server);

@@ -101,23 +101,23 @@ TEST(a_new_link_continues_a_transfer_where_the_old_one_stopped)
 	CHECK_EQ(path.relay->accepted, 3);
 }
 
-TEST(a_checksum_catches_a_bit_that_flips_on_the_wire)
+TEST(a_bit_that_flips_on_the_wire_costs_a_link_and_no_call)
 {
 	static const size_t sizes[] = { 4 * KIB, MIB };
-	struct relayed path = relayed_new(true);
+	struct relayed path = relayed_new(false);
 
 	client_up(path.client);
 	for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-		unsigned runs = path.server->runs;
-
 		path.relay->flip_at[TO_SERVER] = path.relay->position[TO_SERVER] + 2 * KIB;
-		CHECK_FAILS(ask(path.client, WORK, sizes[i], 0), -EBADMSG, GYRE_NOT_RUN);
-		CHECK_EQ(path.server->runs, runs);
+		CHECK(round_trip(path.client, sizes[i], 0));
+		CHECK_EQ(reactor_stats(path.server->reactor).damaged_frames, i + 1);
 
 		path.relay->flip_at[TO_CLIENT] = path.relay->position[TO_CLIENT] + 2 * KIB;
-		CHECK_EQ(call_await(ask(path.client, WORK, 0, sizes[i]))->error, -EBADMSG);
-		CHECK(round_trip(path.client, sizes[i], sizes[i]));
+		CHECK(round_trip(path.client, 0, sizes[i]));
+		CHECK_EQ(reactor_stats(path.client->reactor).damaged_frames, i + 1);
 	}
+	CHECK_EQ(path.server->runs, 2 * COUNT_OF(sizes));
+	CHECK_GE(logged("failed its checksum"), 2);
 }
 
 /* As on a path whose MTU lets small frames pass, and not large ones. */

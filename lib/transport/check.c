@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Checking frames with CRC32C, in the same way on every transport. */
+#include "transport/check.h"
+
+#include <isa-l/crc.h>
+
+#include "env/log.h"
+
+uint32_t check_sum(uint32_t sum, const void *data, size_t length)
+{
+	return length > 0 ? ~crc32_iscsi((unsigned char *)data, (int)length, ~sum) : sum;
+}
+
+uint32_t check_sum_vector(struct vector *vector, uint32_t at, uint32_t length)
+{
+	uint32_t sum = 0;
+
+	for (uint32_t done = 0; done < length;) {
+		struct iovec piece = vector_piece(vector, at + done, length - done);
+
+		sum = check_sum(sum, piece.iov_base, piece.iov_len);
+		done += (uint32_t)piece.iov_len;
+	}
+	return sum;
+}
+
+static uint32_t sum_lengths(const struct frame *frame, uint32_t serial)
+{
+	const uint32_t words[] = { frame->head_len, frame->body_len, serial };
+
+	return check_sum(0, words, sizeof(words));
+}
+
+static uint32_t sum_head(const struct frame_check *check, const struct frame *frame)
+{
+	return check_sum(check_sum(0, check, offsetof(struct frame_check, head)), frame->head,
+			 frame->head_len);
+}
+
+struct frame_check check_make(struct link *link, const struct frame *frame, uint32_t body_sum)
+{
+	struct frame_check check = { .serial = link->frames_sent++, .body = body_sum };
+
+	check.lengths = sum_lengths(frame, check.serial);
+	check.head = sum_head(&check, frame);
+	return check;
+}
+
+bool check_lengths(struct link *link, const struct frame_check *check, const struct frame *frame)
+{
+	return (check->serial == link->frames_received &&
+		check->lengths == sum_lengths(frame, check->serial)) ||
+	       check_mismatch(link, "the start of a frame");
+}
+
+bool check_head(struct link *link, const struct frame_check *check, const struct frame *frame)
+{
+	return check->head == sum_head(check, frame) || check_mismatch(link, "the head of a frame");
+}
+
+bool check_body(struct link *link, const struct frame_check *check, uint32_t body_sum)
+{
+	link->frames_received++;
+	return check->body == body_sum || check_mismatch(link, "the body of a frame");
+}
+
+bool check_contents(struct link *link, const struct frame_check *check, const struct frame *frame)
+{
+	return check_head(link, check, frame) &&
+	       check_body(link, check, check_sum(0, frame->body, frame->body_len));
+}
+
+bool check_mismatch(struct link *link, const char *what)
+{
+	struct gyre_reactor *reactor = link->reactor;
+
+	if (link->state > LINK_OPEN)
+		return false;
+	reactor->counters.damaged_frames++;
+	link_fail(link, -EBADMSG,
+		  "%s failed its checksum: it changed on its way, or while it was being sent",
+		  what);
+	if (log_due(&reactor->damage_logged_at, reactor->now))
+		log_line(GYRE_LOG_WARNING, "%s: %s", link->address.text, link->cause);
+	return false;
+}
