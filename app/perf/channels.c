@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The connections of one run: opening them, waiting for the server, and closing them. */
+/* The connections of one size: opening them, waiting for the server, and closing them. */
 #include "channels.h"
 
 #include "bell.h"

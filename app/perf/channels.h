@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The connections of one run: opening them, waiting for the server, and closing them. */
+/* The connections of one size: opening them, waiting for the server, and closing them. */
 #ifndef PERF_CHANNELS_H
 #define PERF_CHANNELS_H
 
@@ -16,6 +16,12 @@ struct client {
 	bool met_server;        /* from then on, its absence is an outage to wait out */
 };
 
+static inline void client_set_mode(const struct client *client, enum gyre_mode mode)
+{
+	for (unsigned i = 0; i < client->reactor_count; i++)
+		gyre_reactor_set_mode(gyre_reactor_at(client->gyre, i), mode);
+}
+
 struct connection {
 	struct channels *channels;
 	struct gyre_channel *channel;
@@ -26,6 +32,7 @@ struct channels {
 	/* The busy ones come first. Number i belongs to reactor i % reactor_count. */
 	struct connection *connections;
 	unsigned count;
+	uint64_t reconnects_reported; /* those that are in some run's result already */
 
 	pthread_mutex_t lock; /* for what follows, which the reactors write */
 	unsigned up;

@@ -21,6 +21,12 @@ static json_t *count_of(uint64_t count)
 	return json_integer((json_int_t)count);
 }
 
+static json_t *pack_spread(struct spread spread)
+{
+	return json_pack("{so so so}", "low", figure(spread.low), "median", figure(spread.median),
+			 "high", figure(spread.high));
+}
+
 static json_t *pack_run(const struct options *options, const struct result *result)
 {
 	const struct {
@@ -52,6 +58,10 @@ static json_t *pack_run(const struct options *options, const struct result *resu
 			    figure(result_latency(result, 1))) },
 		{ "cpu_percent", json_pack("{so so}", "client", figure(result->client_cpu),
 					   "server", figure(result->server_cpu)) },
+		{ "rounds", count_of(result->rounds) },
+		{ "rounds_disagree", json_boolean(result_rounds_disagree(result)) },
+		{ "round_p50_us", pack_spread(result->round_p50) },
+		{ "vs_poll", pack_spread(result->vs_poll) },
 	};
 	json_t *run = json_object();
 	int failed = 0;

@@ -85,9 +85,12 @@ static void finish(struct load *load, uint64_t now)
 	const struct phase *phase = &load->phase;
 
 	load->unsent = 0;
-	if (phase->interval_ns > 0 && next_due(load) < phase->end_ns)
-		load->unsent = (uint64_t)ceil((double)(phase->end_ns - next_due(load)) /
-					      phase->interval_ns);
+	if (phase->interval_ns > 0 && next_due(load) < phase->end_ns) {
+		/* Less half a nanosecond, so that rounding adds no call at the very end. */
+		double length_ns = (double)(phase->end_ns - phase->start_ns) - 0.5;
+
+		load->unsent = (uint64_t)ceil(length_ns / phase->interval_ns) - load->scheduled;
+	}
 	load->finish_ns = now;
 	if (load->timer)
 		gyre_timer_destroy(load->timer);

@@ -5,6 +5,7 @@
 #include "child.h"
 #include "console.h"
 #include "report.h"
+#include "series.h"
 #include "server.h"
 #include "standard_fds.h"
 #include "system.h"
@@ -49,27 +50,25 @@ struct results {
 /* Runs every mode with one size. Returns whether it makes sense to go on. */
 static bool measure_size(struct client *client, uint32_t size, struct results *results)
 {
-	const struct options *options = client->options;
+	struct result *runs = results->runs + results->count;
+	bool go_on = true;
+	unsigned count;
+	int status = series_measure(client, size, runs, &count);
 
-	for (unsigned i = 0; i < options->mode_count; i++) {
-		struct result *result = &results->runs[results->count];
-
-		result->number = results->count + 1;
-		result->mode = options->modes[i];
-		result->size = size;
-		int status = run_measure(client, result);
-
-		if (status) {
-			results->status = status;
-			return false;
-		}
-		if (++results->count == 1 && !options->json)
-			table_print_head(client, result);
-		results->status |= judge(result);
-		if (result->server_lost || bell_signal())
-			return false;
+	if (status) {
+		results->status = status;
+		return false;
 	}
-	return true;
+	if (!client->options->json && results->count == 0)
+		table_print_head(client, runs);
+	for (unsigned i = 0; i < count; i++) {
+		results->status |= judge(&runs[i]);
+		go_on &= !runs[i].server_lost;
+	}
+	if (!client->options->json)
+		table_print_rows(runs, count, results->count == 0);
+	results->count += count;
+	return go_on && !bell_signal();
 }
 
 static int conclude(const struct options *options, const struct results *results)
@@ -92,14 +91,10 @@ static int measure_all(struct client *client)
 	const struct options *options = client->options;
 	size_t total = (size_t)options->size_count * options->mode_count;
 	struct results results = { .runs = system_alloc(total, sizeof(*results.runs)) };
-	bool go_on = true;
 
-	for (unsigned i = 0; go_on && i < options->size_count; i++) {
-		unsigned first = results.count;
-
-		go_on = measure_size(client, options->sizes[i], &results);
-		if (!options->json)
-			table_print_rows(results.runs + first, results.count - first);
+	for (unsigned i = 0; i < options->size_count; i++) {
+		if (!measure_size(client, options->sizes[i], &results))
+			break;
 	}
 	int status = results.count ? conclude(options, &results) : results.status;
 

@@ -2,14 +2,14 @@ m_dep = cc.find_library('m')
 
 # The parts that the tests and the benchmarks use too.
 perf_parts_dep = declare_dependency(
-  link_with: static_library('perf-parts', 'histogram.c', 'ledger.c', 'pattern.c', 'system.c',
-    dependencies: [app_common_dep, m_dep, threads_dep]),
+  link_with: static_library('perf-parts', 'histogram.c', 'ledger.c', 'pattern.c', 'rounds.c',
+    'system.c', dependencies: [app_common_dep, m_dep, threads_dep]),
   include_directories: '.',
   dependencies: [app_common_dep, m_dep, threads_dep])
 
 gyre_perf = executable('gyre-perf',
   'bell.c', 'channels.c', 'chart.c', 'child.c', 'cores.c', 'json.c', 'load.c', 'main.c',
-  'options.c', 'payloads.c', 'run.c', 'server.c', 'service.c', 'table.c',
+  'options.c', 'payloads.c', 'run.c', 'series.c', 'server.c', 'service.c', 'table.c',
   c_args: cc.get_supported_arguments('-fno-plt'),
   dependencies: [app_common_dep, perf_parts_dep, dependency('jansson')],
   install_rpath: get_option('prefix') / get_option('libdir'),

@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-/* The server's greeting, with its NUL. The number rises when anything in this file changes. */
+/* The server's greeting, with its NUL. The number rises with any change here but a new method. */
 #define PERF_GREETING "gyre-perf 1"
 
 /* The client's greeting. It goes with every new session, so a restarted server learns it too. */
@@ -14,13 +14,14 @@ struct perf_hello {
 	uint8_t mode; /* the enum gyre_mode under test */
 };
 
-/* Only PERF_STATUS is idempotent: what is measured pays for running at most once. */
+/* Only the last two are idempotent: what is measured pays for running at most once. */
 enum perf_method {
 	PERF_ECHO,   /* returns the payload */
 	PERF_READ,   /* perf_read_args; returns that much payload */
 	PERF_WRITE,  /* takes a payload */
 	PERF_VERIFY, /* perf_verify_args and a patterned payload; perf_verify_reply and another */
 	PERF_STATUS, /* perf_status_args; returns perf_status_reply */
+	PERF_MODE,   /* perf_hello; a server that follows its clients takes that mode */
 };
 
 struct perf_read_args {

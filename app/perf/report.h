@@ -9,8 +9,8 @@
 /* What is being measured, and the columns' names. `first` is the first run. */
 void table_print_head(const struct client *client, const struct result *first);
 
-/* Runs of one size, which are compared with the one among them that polled. */
-void table_print_rows(const struct result *results, unsigned count);
+/* The runs of one size. `first` says that no rows have come before them. */
+void table_print_rows(const struct result *results, unsigned count, bool first);
 
 /* The totals of all runs. */
 void table_print_foot(const struct options *options, const struct result *results, unsigned count);

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* One run: a mode and a size, from connecting to the figures. */
+/* One run: the calls of one mode and size, made in turns, and their figures. */
 #include "run.h"
 
 #include "bell.h"
 #include "console.h"
-#include "payloads.h"
 #include "system.h"
 #include "units.h"
 
@@ -17,37 +16,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define WARM_UP_MAX_NS (200 * GYRE_MSEC)
-#define REDRAW_NS      (200 * GYRE_MSEC)
-#define BAR            "=============================="
-
-struct run {
-	const struct options *options;
-	struct client *client;
-	struct result *result;
-	uint64_t id;
-	struct perf_read_args read_args;
-	struct channels channels;
-	struct payloads payloads;
-	struct lane *lanes;
-	struct load *loads; /* one for each reactor that has a connection */
-	unsigned load_count;
-};
-
-static int check_sizes(const struct run *run)
-{
-	uint32_t limit = channels_stats(&run->channels).max_payload;
-
-	for (unsigned i = 0; i < run->options->size_count; i++) {
-		if (run->options->sizes[i] > limit)
-			return console_fail(EXIT_FAILURE,
-					    "%s is over the server's limit of %s; lower --size, or "
-					    "start the server with a larger --max-size",
-					    label_size(run->options->sizes[i]).text,
-					    label_size(limit).text);
-	}
-	return EXIT_SUCCESS;
-}
+#define REDRAW_NS (200 * GYRE_MSEC)
+#define BAR       "=============================="
 
 static uint32_t payload_len(const struct run *run)
 {
@@ -59,40 +29,49 @@ static uint32_t reply_len(const struct run *run)
 	return run->options->op == PERF_WRITE ? 0 : run->result->size;
 }
 
-static uint32_t lane_count(const struct run *run)
+static uint32_t lane_count(const struct options *options)
 {
-	return run->options->connections * run->options->depth;
+	return options->connections * options->depth;
 }
 
-static unsigned payloads_per_call(const struct run *run)
+static unsigned payloads_per_call(const struct options *options)
 {
-	return run->options->op == PERF_ECHO ? 2 : 1;
+	return options->op == PERF_ECHO ? 2 : 1;
 }
 
 /* Only bytes that are checked need memory for each lane. Otherwise a reactor's lanes share. */
-static bool lanes_own_memory(const struct run *run)
+static bool lanes_own_memory(const struct options *options)
 {
-	return run->options->verify || run->options->checksum;
+	return options->verify || options->checksum;
 }
 
-static void lane_init(struct run *run, uint32_t number)
+size_t run_payload_count(const struct client *client)
+{
+	const struct options *options = client->options;
+	size_t owners = lanes_own_memory(options) ? lane_count(options) : client->reactor_count;
+
+	return owners * payloads_per_call(options);
+}
+
+static void lane_init(struct run *run, const struct payloads *payloads, uint32_t number)
 {
 	assert(run->load_count > 0);
 
 	const struct options *options = run->options;
 	unsigned connection = number % options->connections;
 	unsigned load = connection % run->load_count;
-	size_t memory = (size_t)(lanes_own_memory(run) ? number : load) * payloads_per_call(run);
+	size_t memory =
+		(size_t)(lanes_own_memory(options) ? number : load) * payloads_per_call(options);
 	struct lane *lane = &run->lanes[number];
 	struct gyre_call *call = &lane->call;
 
 	if (payload_len(run)) {
-		call->payload = payloads_at(&run->payloads, memory++);
-		call->payload_count = run->payloads.segments;
+		call->payload = payloads_at(payloads, memory++);
+		call->payload_count = payloads->segments;
 	}
 	if (reply_len(run)) {
-		call->reply = payloads_at(&run->payloads, memory);
-		call->reply_count = run->payloads.segments;
+		call->reply = payloads_at(payloads, memory);
+		call->reply_count = payloads->segments;
 	}
 	call->method = options->verify ? PERF_VERIFY : options->op;
 	if (call->method == PERF_VERIFY) {
@@ -105,42 +84,52 @@ static void lane_init(struct run *run, uint32_t number)
 	lane->verify = (struct perf_verify_args){
 		.run = htole64(run->id),
 		.lane = htole32(number),
-		.lane_count = htole32(lane_count(run)),
+		.lane_count = htole32(lane_count(options)),
 		.payload_len = htole32(payload_len(run)),
 		.reply_len = htole32(reply_len(run)),
 	};
-	lane->channel = run->channels.connections[connection].channel;
+	lane->channel = run->channels->connections[connection].channel;
 	load_add_lane(&run->loads[load], lane);
 }
 
-static int prepare_calls(struct run *run)
+void run_init(struct run *run, struct client *client, struct channels *channels,
+	      const struct payloads *payloads, struct result *result)
 {
-	const struct options *options = run->options;
-	size_t owners = lanes_own_memory(run) ? lane_count(run) : run->load_count;
+	const struct options *options = client->options;
 
-	if (payloads_create(&run->payloads, run->client->gyre, owners * payloads_per_call(run),
-			    run->result->size, options->segments))
-		return EXIT_FAILURE;
+	run->options = options;
+	run->client = client;
+	run->channels = channels;
+	run->result = result;
+	run->id = system_unique();
+	run->read_args.length = htole32(result->size);
+	run->load_count = client->reactor_count;
 	run->loads = system_alloc(run->load_count, sizeof(*run->loads));
 	for (unsigned i = 0; i < run->load_count; i++)
-		load_init(&run->loads[i], gyre_reactor_at(run->client->gyre, i), reply_len(run),
+		load_init(&run->loads[i], gyre_reactor_at(client->gyre, i), reply_len(run),
 			  options->verify);
-	run->lanes = system_alloc(lane_count(run), sizeof(*run->lanes));
-	for (uint32_t i = 0; i < lane_count(run); i++)
-		lane_init(run, i);
-	return EXIT_SUCCESS;
+	run->lanes = system_alloc(lane_count(options), sizeof(*run->lanes));
+	for (uint32_t i = 0; i < lane_count(options); i++)
+		lane_init(run, payloads, i);
 }
 
-static void show_progress(const struct run *run, double fraction)
+void run_fini(struct run *run)
+{
+	free(run->lanes);
+	free(run->loads);
+}
+
+/* `turn_ns` is how long the present turn has been measuring. */
+static void show_progress(const struct run *run, uint64_t turn_ns)
 {
 	const struct result *result = run->result;
+	double fraction = (double)(run->elapsed_ns + turn_ns) / (double)run->options->duration_ns;
 	int width = (int)strlen(BAR);
 	char line[128];
 
-	snprintf(line, sizeof(line), "%7s %-8s [%-*.*s] run %u of %u",
-		 label_size(result->size).text, gyre_mode_name(result->mode), width,
-		 (int)lround(fmin(fraction, 1) * width), BAR, result->number,
-		 run->options->mode_count * run->options->size_count);
+	snprintf(line, sizeof(line), "%7s %-8s [%-*.*s] round %u", label_size(result->size).text,
+		 gyre_mode_name(result->mode), width, (int)lround(fmin(fraction, 1) * width), BAR,
+		 result->rounds);
 	console_progress(line);
 }
 
@@ -150,10 +139,8 @@ static void await_load(const struct run *run, struct load *load, uint64_t measur
 	bool live = console_is_live(), ended = false;
 
 	while (!load->finished) {
-		uint64_t elapsed = measured_since ? gyre_now() - measured_since : 0;
-
 		if (live)
-			show_progress(run, (double)elapsed / (double)run->options->duration_ns);
+			show_progress(run, measured_since ? gyre_now() - measured_since : 0);
 		if (bell_signal() && !ended) {
 			for (unsigned i = 0; i < run->load_count; i++)
 				load_end_early(&run->loads[i]);
@@ -170,8 +157,10 @@ static uint64_t make_calls(struct run *run, uint64_t duration_ns, bool measured)
 	double spacing = options->rate > 0 ? GYRE_SEC / options->rate : 0;
 	uint64_t catch_up = spacing > 0 ? MIN(duration_ns, options->timeout_ns) : 0;
 
-	for (unsigned i = 0; i < run->load_count; i++)
+	for (unsigned i = 0; i < run->load_count; i++) {
 		memset(&run->loads[i].latency, 0, sizeof(run->loads[i].latency));
+		run->loads[i].faults = (struct faults){ 0 };
+	}
 
 	uint64_t start = gyre_now(), finish = start;
 
@@ -188,8 +177,15 @@ static uint64_t make_calls(struct run *run, uint64_t duration_ns, bool measured)
 	for (unsigned i = 0; i < run->load_count; i++) {
 		await_load(run, &run->loads[i], measured ? start : 0);
 		finish = MAX(finish, run->loads[i].finish_ns);
+		faults_merge(&run->result->faults, &run->loads[i].faults);
 	}
 	return finish - start;
+}
+
+static void lose_server(struct run *run, int error)
+{
+	faults_add_error(&run->result->faults, error, GYRE_NOT_RUN);
+	run->result->server_lost = true;
 }
 
 /* Like any other call this one waits out an outage, and is an error of the run if it fails. */
@@ -197,7 +193,7 @@ static bool ask_server(struct run *run, struct perf_status_reply *status)
 {
 	struct perf_status_args args = { .run = htole64(run->id) };
 	struct gyre_call call = { .method = PERF_STATUS, .args = &args, .args_len = sizeof(args) };
-	struct gyre_channel *channel = run->channels.connections[0].channel;
+	struct gyre_channel *channel = run->channels->connections[0].channel;
 	struct result *result = run->result;
 	struct gyre_result answer = { 0 };
 	char reply[GYRE_ARGS_MAX];
@@ -205,19 +201,33 @@ static bool ask_server(struct run *run, struct perf_status_reply *status)
 		gyre_call_blocking(channel, &call, &answer, sizeof(answer), reply) ?: answer.status;
 
 	if (error || answer.args_len != sizeof(*status)) {
-		faults_add_error(&result->faults, error ?: -EPROTO, GYRE_NOT_RUN);
-		result->server_lost = true;
+		lose_server(run, error ?: -EPROTO);
 		return false;
 	}
 	memcpy(status, reply, sizeof(*status));
-	result->server_mode = gyre_mode_name((enum gyre_mode)le64toh(status->mode));
+	if (!result->server_mode || le64toh(status->mode) != result->mode)
+		result->server_mode = gyre_mode_name((enum gyre_mode)le64toh(status->mode));
 	result->faults.repeats = MAX(result->faults.repeats, le64toh(status->repeats));
 	return true;
 }
 
-static double percent(uint64_t part, uint64_t whole)
+/* A server that lacks the method keeps its mode, which the result then shows. */
+static bool switch_server(struct run *run)
 {
-	return 100 * (double)part / (double)whole;
+	struct perf_hello hello = { .mode = (uint8_t)run->result->mode };
+	struct gyre_call call = { .method = PERF_MODE, .args = &hello, .args_len = sizeof(hello) };
+	struct gyre_result answer;
+	int error = gyre_call_blocking(run->channels->connections[0].channel, &call, &answer,
+				       sizeof(answer), NULL);
+
+	if (error && error != -ENOSYS)
+		lose_server(run, error);
+	return !run->result->server_lost;
+}
+
+static double percent(struct cpu_use use)
+{
+	return 100 * (double)use.busy_ns / (double)use.period_ns;
 }
 
 /* Both ends' counters at one time. */
@@ -228,7 +238,7 @@ struct snapshot {
 
 static bool take_snapshot(struct run *run, struct snapshot *snapshot)
 {
-	snapshot->client = channels_stats(&run->channels);
+	snapshot->client = channels_stats(run->channels);
 	return ask_server(run, &snapshot->server);
 }
 
@@ -244,94 +254,73 @@ static uint64_t total_signalled(const struct snapshot *snapshot)
 
 static void compare_snapshots(struct run *run, struct snapshot before, struct snapshot after)
 {
+	/* A successor began within the turn, so all of its life counts. */
+	if (before.server.instance != after.server.instance)
+		before.server = (struct perf_status_reply){ 0 };
+	run->server_cpu.busy_ns += le64toh(after.server.cpu_ns) - le64toh(before.server.cpu_ns);
+	run->server_cpu.period_ns += le64toh(after.server.age_ns) - le64toh(before.server.age_ns);
+
+	/* Only one of the server's reactors answers, and a new link may be on another. */
+	if (run->channels->count == 1 && after.client.reconnects == before.client.reconnects &&
+	    strcmp(after.client.transport, "rdma") == 0) {
+		run->doorbells += (double)(total_doorbells(&after) - total_doorbells(&before));
+		run->signalled += (double)(total_signalled(&after) - total_signalled(&before));
+	} else {
+		run->doorbells = run->signalled = NAN;
+	}
+}
+
+/* Returns the turn's median round trip in microseconds, or NAN. */
+static double measure(struct run *run, const struct turn *turn)
+{
+	struct histogram *latency = &run->loads[0].latency;
+	struct snapshot before, after;
+
+	make_calls(run, turn->warm_up_ns, false);
+	if (!take_snapshot(run, &before))
+		return NAN;
+
+	uint64_t start_ns = gyre_now(), start_cpu_ns = system_cpu_ns();
+
+	run->elapsed_ns += make_calls(run, turn->length_ns, true);
+	run->client_cpu.busy_ns += system_cpu_ns() - start_cpu_ns;
+	run->client_cpu.period_ns += gyre_now() - start_ns;
+	if (take_snapshot(run, &after))
+		compare_snapshots(run, before, after);
+
+	for (unsigned i = 0; i < run->load_count; i++) {
+		if (i > 0)
+			histogram_merge(latency, &run->loads[i].latency);
+		run->result->unsent += run->loads[i].unsent;
+	}
+	histogram_merge(&run->result->latency, latency);
+	return histogram_quantile(latency, 0.5) / GYRE_USEC;
+}
+
+static void update_figures(struct run *run)
+{
+	struct channels_stats stats = channels_stats(run->channels);
 	struct result *result = run->result;
 	double calls = (double)result->latency.count;
 
-	/* A successor began within the run, so all of its life counts. */
-	if (before.server.instance != after.server.instance)
-		before.server = (struct perf_status_reply){ 0 };
-	result->server_cpu = percent(le64toh(after.server.cpu_ns) - le64toh(before.server.cpu_ns),
-				     le64toh(after.server.age_ns) - le64toh(before.server.age_ns));
-
-	/* Only one of the server's reactors answers, and a new link may be on another. */
-	if (run->channels.count == 1 && after.client.reconnects == 0 &&
-	    strcmp(after.client.transport, "rdma") == 0) {
-		result->doorbells =
-			(double)(total_doorbells(&after) - total_doorbells(&before)) / calls;
-		result->signalled =
-			(double)(total_signalled(&after) - total_signalled(&before)) / calls;
-	}
+	result->transport = stats.transport;
+	result->reconnects += stats.reconnects - run->channels->reconnects_reported;
+	run->channels->reconnects_reported = stats.reconnects;
+	result->calls_per_s = calls > 0 ? calls * GYRE_SEC / (double)run->elapsed_ns : 0;
+	result->client_cpu = percent(run->client_cpu);
+	result->server_cpu = result->server_lost ? NAN : percent(run->server_cpu);
+	result->doorbells = result->server_lost ? NAN : run->doorbells / calls;
+	result->signalled = result->server_lost ? NAN : run->signalled / calls;
 }
 
-static void measure(struct run *run)
+void run_take_turn(struct run *run, const struct turn *turn)
 {
-	struct result *result = run->result;
-	struct snapshot before, after;
+	unsigned round = run->result->rounds++;
 
-	make_calls(run, MIN(run->options->duration_ns / 10, WARM_UP_MAX_NS), false);
-	if (!take_snapshot(run, &before))
-		return;
+	/* The channels' greeting has named the first mode, so a single one needs no switch. */
+	bool ready = run->options->mode_count == 1 || switch_server(run);
 
-	uint64_t start_ns = gyre_now(), start_cpu_ns = system_cpu_ns();
-	uint64_t elapsed_ns = make_calls(run, run->options->duration_ns, true);
-	uint64_t cpu_ns = system_cpu_ns() - start_cpu_ns;
-
-	result->client_cpu = percent(cpu_ns, gyre_now() - start_ns);
-	bool answered = take_snapshot(run, &after);
-
-	for (unsigned i = 0; i < run->load_count; i++) {
-		histogram_merge(&result->latency, &run->loads[i].latency);
-		result->unsent += run->loads[i].unsent;
-	}
-	result->calls_per_s = (double)result->latency.count * GYRE_SEC / (double)elapsed_ns;
-	if (answered)
-		compare_snapshots(run, before, after);
-}
-
-static void count_faults(struct run *run)
-{
-	struct channels_stats stats = channels_stats(&run->channels);
-
-	run->result->transport = stats.transport;
-	run->result->reconnects = stats.reconnects;
-	for (unsigned i = 0; i < run->load_count; i++)
-		faults_merge(&run->result->faults, &run->loads[i].faults);
-}
-
-static void set_mode(const struct client *client, enum gyre_mode mode)
-{
-	for (unsigned i = 0; i < client->reactor_count; i++)
-		gyre_reactor_set_mode(gyre_reactor_at(client->gyre, i), mode);
-}
-
-int run_measure(struct client *client, struct result *result)
-{
-	struct run run = {
-		.options = client->options,
-		.client = client,
-		.result = result,
-		.id = system_unique(),
-		.read_args = { .length = htole32(result->size) },
-		.load_count = client->reactor_count,
-	};
-
-	result->client_cpu = result->server_cpu = result->doorbells = result->signalled = NAN;
-
-	int status = channels_open(&run.channels, client, result->mode)
-			     ?: check_sizes(&run) ?: prepare_calls(&run);
-
-	if (status == EXIT_SUCCESS) {
-		console_release_log();
-		set_mode(client, result->mode);
-		measure(&run);
-		count_faults(&run);
-	}
-	/* Spinning would slow the control thread, which closes these links and makes the next. */
-	set_mode(client, GYRE_MODE_EVENT);
-	channels_close(&run.channels);
-	payloads_destroy(&run.payloads);
-	free(run.lanes);
-	free(run.loads);
-	console_progress(NULL);
-	return status;
+	client_set_mode(run->client, run->result->mode);
+	run->round_p50[round] = ready ? measure(run, turn) : NAN;
+	update_figures(run);
 }

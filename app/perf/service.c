@@ -101,27 +101,53 @@ static void on_status(struct gyre_request *request, void *arg)
 	gyre_reply(request, &(struct gyre_reply){ .args = &status, .args_len = sizeof(status) });
 }
 
-static int on_open(struct gyre_session *session, const void *greeting, size_t length, void *arg)
+static void take_wanted_mode(void *arg)
 {
-	const struct perf_hello *hello = greeting;
+	struct service_shard *shard = arg;
+
+	if (shard->sessions > 0)
+		gyre_reactor_set_mode(shard->reactor, shard->wanted);
+}
+
+/* The client's other connections may be on any shard, so all that have a session switch. */
+static void on_mode(struct gyre_request *request, void *arg)
+{
+	const struct perf_hello *hello = expect_args(request, sizeof(*hello));
+	struct gyre_reactor *own = gyre_request_reactor(request), *reactor;
 	struct service *service = arg;
 
+	if (!hello)
+		return;
+	for (unsigned i = 0;
+	     service->follow && (reactor = gyre_reactor_at(gyre_reactor_runtime(own), i)); i++) {
+		service->shards[i].wanted = hello->mode;
+		gyre_reactor_post(own, reactor, take_wanted_mode, &service->shards[i]);
+	}
+	gyre_reply(request, NULL);
+}
+
+static int on_open(struct gyre_session *session, const void *greeting, size_t length, void *arg)
+{
+	struct service_shard *shard = &((struct service *)arg)->shards[gyre_session_shard(session)];
+	const struct perf_hello *hello = greeting;
+
+	shard->reactor = gyre_session_reactor(session);
 	if (length == sizeof(*hello)) {
-		int error = gyre_reactor_set_mode(gyre_session_reactor(session), hello->mode);
+		int error = gyre_reactor_set_mode(shard->reactor, hello->mode);
 
 		if (error)
 			return error;
 	}
-	service->sessions[gyre_session_shard(session)]++;
+	shard->sessions++;
 	return 0;
 }
 
 static void on_close(struct gyre_session *session, int error, void *arg)
 {
-	struct service *service = arg;
+	struct service_shard *shard = &((struct service *)arg)->shards[gyre_session_shard(session)];
 
-	if (--service->sessions[gyre_session_shard(session)] == 0)
-		gyre_reactor_set_mode(gyre_session_reactor(session), SERVICE_RESTING_MODE);
+	if (--shard->sessions == 0)
+		gyre_reactor_set_mode(shard->reactor, SERVICE_RESTING_MODE);
 }
 
 void service_init(struct service *service, bool follow, struct gyre_server_opts *opts)
@@ -135,12 +161,17 @@ void service_init(struct service *service, bool follow, struct gyre_server_opts 
 		  .name = "status",
 		  .handler = on_status,
 		  .flags = GYRE_METHOD_IDEMPOTENT },
+		{ .number = PERF_MODE,
+		  .name = "mode",
+		  .handler = on_mode,
+		  .flags = GYRE_METHOD_IDEMPOTENT },
 	};
 
 	*service = (struct service){
 		.instance = system_unique(),
 		.start_ns = gyre_now(),
 		.start_cpu_ns = system_cpu_ns(),
+		.follow = follow,
 	};
 	opts->methods = methods;
 	opts->method_count = sizeof(methods) / sizeof(*methods);

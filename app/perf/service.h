@@ -15,7 +15,12 @@ struct service {
 	uint64_t instance;
 	uint64_t start_ns;
 	uint64_t start_cpu_ns;
-	uint32_t sessions[CORES_MAX]; /* of each shard, and touched only by it */
+	bool follow;
+	struct service_shard {
+		struct gyre_reactor *reactor; /* its own, once it has had a session */
+		uint32_t sessions;
+		_Atomic enum gyre_mode wanted; /* the only member that other reactors touch */
+	} shards[CORES_MAX];
 };
 
 /* Enters the service in `opts`. With `follow`, a reactor takes the mode of its newest client. */

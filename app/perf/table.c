@@ -43,8 +43,10 @@ static struct label label_cpu(double percent)
 	return label_printf("%.*f%%", percent < 9.95 ? 1 : 0, percent);
 }
 
-static void print_load(const struct options *options, const char *transport)
+static void print_load(const struct options *options, const struct result *first)
 {
+	const char *transport = first->transport;
+
 	printf("%s over %s", options_op_name(options), transport);
 	if (options->command == COMMAND_MEASURE_OWN && !options->transport)
 		printf(" (%s RDMA port is active)", strcmp(transport, "rdma") == 0 ? "an" : "no");
@@ -59,7 +61,10 @@ static void print_load(const struct options *options, const char *transport)
 		printf(", %.10g calls/s offered", options->rate);
 	if (options->checksum)
 		printf(", with CRC32C");
-	printf(", %g s a run\n", (double)options->duration_ns / GYRE_SEC);
+	printf(", %g s a run", (double)options->duration_ns / GYRE_SEC);
+	if (first->rounds > 1)
+		printf(" in %u rounds", first->rounds);
+	putchar('\n');
 }
 
 static void print_cores(const struct cores *cores)
@@ -88,28 +93,40 @@ static void print_placement(const struct client *client)
 
 void table_print_head(const struct client *client, const struct result *first)
 {
-	print_load(client->options, first->transport);
+	print_load(client->options, first);
 	print_placement(client);
 	printf("\n%18s%s%24s%s\n", "", "---- round trip in us ----", "", "--- CPU ---");
 	printf(ROW, "size", "mode", "p50", "p99", "p99.9", "max", "vs poll", "calls/s", "MB/s",
 	       "client", "server");
 }
 
-static void print_row(const struct result *result, double poll_p50)
+static void print_row(const struct result *result)
 {
-	double p50 = result_latency(result, 0.5);
-
 	printf(ROW, label_size(result->size).text, gyre_mode_name(result->mode),
-	       label_latency(p50).text, label_latency(result_latency(result, 0.99)).text,
+	       label_latency(result_latency(result, 0.5)).text,
+	       label_latency(result_latency(result, 0.99)).text,
 	       label_latency(result_latency(result, 0.999)).text,
-	       label_latency(result_latency(result, 1)).text, label_real(p50 / poll_p50, "x").text,
-	       label_rate(result->calls_per_s).text,
+	       label_latency(result_latency(result, 1)).text,
+	       label_real(result->vs_poll.median, "x").text, label_rate(result->calls_per_s).text,
 	       label_real(result->calls_per_s * result->size / 1e6, "").text,
 	       label_cpu(result->client_cpu).text, label_cpu(result->server_cpu).text);
 }
 
+static void print_disagreement(const struct result *result)
+{
+	printf("%8s(the rounds disagree: p50 %s to %s", "",
+	       label_latency(result->round_p50.low).text,
+	       label_latency(result->round_p50.high).text);
+	if (result->vs_poll.low < result->vs_poll.high)
+		printf(", vs poll %s to %s", label_real(result->vs_poll.low, "x").text,
+		       label_real(result->vs_poll.high, "x").text);
+	puts(")");
+}
+
 static void print_remarks(const struct result *result)
 {
+	if (result_rounds_disagree(result))
+		print_disagreement(result);
 	if (result->server_mode && strcmp(result->server_mode, gyre_mode_name(result->mode)) != 0)
 		printf("%8s(the server was in %s mode)\n", "", result->server_mode);
 	if (result->unsent)
@@ -117,18 +134,12 @@ static void print_remarks(const struct result *result)
 		       label_count(result->unsent).text, plural(result->unsent));
 }
 
-void table_print_rows(const struct result *results, unsigned count)
+void table_print_rows(const struct result *results, unsigned count, bool first)
 {
-	double poll_p50 = NAN;
-
-	for (unsigned i = 0; i < count; i++) {
-		if (results[i].mode == GYRE_MODE_POLL && isnan(poll_p50))
-			poll_p50 = result_latency(&results[i], 0.5);
-	}
-	if (count > 1 && results->number > 1)
+	if (count > 1 && !first)
 		putchar('\n');
 	for (unsigned i = 0; i < count; i++) {
-		print_row(&results[i], poll_p50);
+		print_row(&results[i]);
 		print_remarks(&results[i]);
 	}
 	fflush(stdout);

@@ -16,9 +16,16 @@ gyre-perf - measure and verify Gyre's calls between two processes
 throughput and the CPU use of both ends. Without an _address_ it starts a server process of its own,
 which ends with it.
 
+A machine's speed can change by the second, so the modes of one size take turns on the same
+connections, in rounds of 0.1 seconds for each. The column *vs poll* is the median of the rounds'
+ratios. A line below a row says when its rounds disagree: when, without the lowest and the highest
+tenth of them, the highest p50 or ratio is over 1.25 times the lowest. A single mode runs in one
+round.
+
 *gyre-perf serve* listens on every _address_, prints one line for each, and serves until SIGTERM or
 SIGINT. It then gives the calls that have started 5 seconds to finish. Each of its reactors takes
-the mode of its newest client, and sleeps while it has none.
+the mode of its newest client, and sleeps while it has none. When a client turns to its next mode,
+every reactor that has a client follows.
 
 An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. A server takes
 port 0 for any free one. A client may give several addresses of one server with commas between, best
@@ -55,11 +62,12 @@ A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
 
 *--rate* _calls_
 	Start this many calls a second in all, evenly spaced, and time each from when it was due.
-	A call waits if the depth is used up. At the end, the backlog gets as long again as the run
-	took, at most the timeout; what then remains is reported as unsent.
+	A call waits if the depth is used up. At the end of a round, the backlog gets as long again
+	as that took, at most the timeout; what then remains is reported as unsent. Rounds are made
+	long enough for 50 calls.
 
 *--duration* _seconds_
-	Of each run, without its warm-up. The default is 1.5.
+	Of each run: all of its rounds, without their warm-ups. The default is 1.5.
 
 *--timeout* _seconds_
 	Of each call, and so the longest outage that is ridden out. The default is 10. The first
@@ -123,6 +131,13 @@ The output is *{"runs": [...]}*. A figure that could not be measured is null. Ea
 
 *cpu_percent*
 	User and system time of the *client* and the *server*; 100 is one core.
+
+*rounds*, *rounds_disagree*
+	The number of rounds, and whether they disagree. The figures above cover all of them.
+
+*round_p50_us*, *vs_poll*
+	Each round's p50, and that over poll mode's in the same round: the *median*, and the *low* and
+	the *high* without the lowest and the highest tenth of the rounds.
 
 # EXIT STATUS
 

@@ -4,7 +4,10 @@
 #include "histogram.h"
 #include "ledger.h"
 #include "pattern.h"
+#include "rounds.h"
 #include "units.h"
+
+#include <gyre/base.h>
 
 #include <CUnit/Basic.h>
 #include <endian.h>
@@ -129,6 +132,45 @@ static void a_busy_run_outlasts_quiet_ones(void)
 	ledger_clear();
 }
 
+static void rounds_are_short_and_add_up_to_the_run(void)
+{
+	const uint64_t duration = 1555 * GYRE_MSEC;
+
+	CU_ASSERT_EQUAL(rounds_count(duration, 0), 15);
+	CU_ASSERT_EQUAL(rounds_count(duration, 100), 3);
+	CU_ASSERT_EQUAL(rounds_count(duration, 0.001), 1);
+	CU_ASSERT_EQUAL(rounds_count(GYRE_MSEC, 0), 1);
+	CU_ASSERT_EQUAL(rounds_count(3600 * GYRE_SEC, 0), ROUNDS_MAX);
+	for (unsigned rate = 1; rate < 1000000; rate = rate * 3 + 4) {
+		unsigned count = rounds_count(duration, rate);
+		double calls = 0, time = 0;
+
+		for (unsigned i = 0; i < count; i++) {
+			double length = (double)rounds_length(duration, rate, i, count);
+
+			time += length;
+			calls += ceil(length * rate / GYRE_SEC);
+		}
+		CU_ASSERT_DOUBLE_EQUAL(time, duration, count);
+		CU_ASSERT_EQUAL(calls, ceil((double)duration * rate / GYRE_SEC));
+	}
+}
+
+/* The machine is three times slower from the middle of the fifth round on. */
+static void a_change_of_speed_shows_in_the_times_and_not_in_their_ratio(void)
+{
+	const double poll[] = { 1, 1, 1, 1, 1, 3, 3, 3, 3, 3, 3 };
+	const double other[] = { 2, 2, 2, 2, 6, 6, 6, 6, 6, 6, NAN };
+	struct spread times = rounds_spread(other, NULL, 11);
+	struct spread ratio = rounds_spread(other, poll, 11);
+
+	CU_ASSERT(times.low == 2 && times.median == 6 && times.high == 6 && spread_is_wide(times));
+	CU_ASSERT(ratio.low == 2 && ratio.median == 2 && ratio.high == 2 && !spread_is_wide(ratio));
+	CU_ASSERT(rounds_spread(poll + 4, NULL, 2).median == 2);
+	CU_ASSERT(isnan(rounds_spread(other + 10, NULL, 1).median));
+	CU_ASSERT_FALSE(spread_is_wide(rounds_spread(other, poll, 0)));
+}
+
 static void sizes_read_and_print(void)
 {
 	static const char *const bad[] = {
@@ -160,6 +202,8 @@ int main(void)
 	CU_ADD_TEST(suite, misplaced_bytes_are_wrong);
 	CU_ADD_TEST(suite, only_a_second_time_is_a_repeat);
 	CU_ADD_TEST(suite, a_busy_run_outlasts_quiet_ones);
+	CU_ADD_TEST(suite, rounds_are_short_and_add_up_to_the_run);
+	CU_ADD_TEST(suite, a_change_of_speed_shows_in_the_times_and_not_in_their_ratio);
 	CU_ADD_TEST(suite, sizes_read_and_print);
 
 	bool passed = CU_basic_run_tests() == CUE_SUCCESS && CU_get_number_of_failures() == 0;

@@ -2,7 +2,8 @@
 
 /*
  * Stands between gyre-perf's two ends and does what Gyre must never do: to the first verified call
- * of the warm-up, and to the first one that is measured. Usage: relay FAULT ADDRESS SERVER
+ * of the warm-up, and to the first one that is measured. Or it slows every call down from the
+ * third switch of mode on. It prints each switch. Usage: relay FAULT ADDRESS SERVER
  */
 #include "protocol.h"
 
@@ -16,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 enum fault {
 	NONE,
@@ -25,11 +27,13 @@ enum fault {
 	SHORTEN_REPLY,
 	REPEAT,
 	STRANGER,
+	SLOW_DOWN,
 	FAULTS
 };
 
 static const char *const fault_names[FAULTS] = {
-	"none", "fail", "damage-request", "damage-reply", "shorten-reply", "repeat", "stranger",
+	"none",          "fail",   "damage-request", "damage-reply",
+	"shorten-reply", "repeat", "stranger",       "slow-down",
 };
 
 struct errand {
@@ -44,6 +48,7 @@ struct errand {
 static struct gyre_channel *upstream;
 static enum fault chosen;
 static bool armed = true;
+static unsigned switches;
 
 static void must(int error)
 {
@@ -114,6 +119,15 @@ static void forward(struct gyre_request *request, void *arg)
 {
 	struct errand *errand = errand_create(request);
 
+	if (errand->call.method == PERF_MODE) {
+		const struct perf_hello *hello = errand->call.args;
+
+		switches++;
+		printf("switch to %s\n", gyre_mode_name(hello->mode));
+		fflush(stdout);
+	}
+	if (chosen == SLOW_DOWN && switches >= 3)
+		usleep(90000);
 	if (errand->call.method == PERF_VERIFY && armed)
 		errand->fault = chosen;
 	/* A status call lies between the warm-up and the measurement. */
@@ -128,6 +142,7 @@ static void listen_on(struct gyre *gyre, const char *address)
 	static const struct gyre_method methods[] = {
 		{ .number = PERF_VERIFY, .name = "verify", .handler = forward },
 		{ .number = PERF_STATUS, .name = "status", .handler = forward },
+		{ .number = PERF_MODE, .name = "mode", .handler = forward },
 	};
 	char bound[GYRE_ADDRESS_MAX];
 	struct gyre_server_opts opts;
