@@ -84,6 +84,10 @@ static const char *handshake_causes(const struct session *session)
 {
 	if (session->error == -EACCES)
 		return "one side has no key, or the keys differ: see --key-file";
+	if (session->error == -EBADMSG)
+		return "a cable, an adapter or a switch damages data: see ethtool -S on both "
+		       "hosts\n"
+		       "something other than Gyre listens there";
 	if (session->error != -ETIMEDOUT && session->target->transport != TRANSPORT_RDMA)
 		return "the server refuses this client: see its log\n"
 		       "something other than Gyre, or another version of it, listens there";

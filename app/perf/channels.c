@@ -106,6 +106,7 @@ static int open_next(struct channels *channels, const struct client *client, enu
 	opts.depth = MAX(opts.depth, options->depth);
 	opts.timeout_ns = options->timeout_ns;
 	opts.checksum = options->checksum;
+	opts.unchecked_tcp = options->unchecked_tcp;
 	opts.link = options->link;
 	opts.greeting = &hello;
 	opts.greeting_len = sizeof(hello);

@@ -41,6 +41,7 @@ static json_t *pack_run(const struct options *options, const struct result *resu
 		{ "depth", count_of(options->depth) },
 		{ "connections", count_of(options->connections) },
 		{ "verify", json_boolean(options->verify) },
+		{ "checked", json_boolean(options_checked(options, result->transport)) },
 		{ "calls", count_of(result->latency.count) },
 		{ "errors", count_of(result->faults.errors) },
 		{ "wrong_bytes", count_of(result->faults.wrong_bytes) },

@@ -40,7 +40,8 @@ static const char usage[] =
 	"  --duration SECONDS        of each mode and size, all rounds together (1.5)\n"
 	"  --timeout SECONDS         of each call (10)\n"
 	"  --verify                  check every byte, and that no handler runs twice\n"
-	"  --checksum                turn on the channels' CRC32C\n"
+	"  --checksum                CRC32C on RDMA and shm too; TCP has it anyway\n"
+	"  --unchecked-tcp           no CRC32C on TCP\n"
 	"\n"
 	"Output:\n"
 	"  --histogram               draw the distribution of the round trips\n"
@@ -75,6 +76,7 @@ enum key {
 	KEY_TIMEOUT,
 	KEY_VERIFY,
 	KEY_CHECKSUM,
+	KEY_UNCHECKED_TCP,
 	KEY_HISTOGRAM,
 	KEY_JSON,
 	KEY_CORES,
@@ -105,6 +107,7 @@ static const struct rule {
 	[KEY_TIMEOUT] = { "timeout", MEASURING, "seconds, from 0.000001 to 3600" },
 	[KEY_VERIFY] = { "verify", MEASURING, NULL },
 	[KEY_CHECKSUM] = { "checksum", MEASURING, NULL },
+	[KEY_UNCHECKED_TCP] = { "unchecked-tcp", MEASURING, NULL },
 	[KEY_HISTOGRAM] = { "histogram", MEASURING, NULL },
 	[KEY_JSON] = { "json", MEASURING, NULL },
 	[KEY_CORES] = { "cores", ALWAYS, "up to 1024 core numbers, as in 0,2-3" },
@@ -119,6 +122,11 @@ static const struct rule {
 const char *options_op_name(const struct options *options)
 {
 	return op_names[options->op];
+}
+
+bool options_checked(const struct options *options, const char *transport)
+{
+	return options->checksum || (!options->unchecked_tcp && strcmp(transport, "tcp") == 0);
 }
 
 static bool add_mode(struct options *options, const char *name)
@@ -310,6 +318,8 @@ static void check_together(const struct options *options, const bool given[KEY_C
 		refuse("serve takes one --mode; without it, it follows each client's");
 	if (options->json && options->histogram)
 		refuse("--json prints nothing but JSON; leave out --histogram");
+	if (options->checksum && options->unchecked_tcp)
+		refuse("--checksum checks every transport; leave it out, or --unchecked-tcp");
 	if (options->connections + options->idle > CONNECTIONS_MAX)
 		refuse("a server takes %u connections; lower --connections or --idle",
 		       CONNECTIONS_MAX);
@@ -352,6 +362,7 @@ void options_parse(struct options *options, int argc, char **argv)
 	options->timeout_given = given[KEY_TIMEOUT];
 	options->verify = given[KEY_VERIFY];
 	options->checksum = given[KEY_CHECKSUM];
+	options->unchecked_tcp = given[KEY_UNCHECKED_TCP];
 	options->histogram = given[KEY_HISTOGRAM];
 	options->json = given[KEY_JSON];
 	check_together(options, given);

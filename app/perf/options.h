@@ -39,6 +39,7 @@ struct options {
 	bool timeout_given;
 	bool verify;
 	bool checksum;
+	bool unchecked_tcp;
 	bool json;
 	bool histogram;
 
@@ -53,5 +54,8 @@ struct options {
 void options_parse(struct options *options, int argc, char **argv);
 
 const char *options_op_name(const struct options *options);
+
+/* Whether frames on this transport have a CRC32C. */
+bool options_checked(const struct options *options, const char *transport);
 
 #endif

@@ -39,7 +39,10 @@ static unsigned payloads_per_call(const struct options *options)
 	return options->op == PERF_ECHO ? 2 : 1;
 }
 
-/* Only bytes that are checked need memory for each lane. Otherwise a reactor's lanes share. */
+/*
+ * A reactor's lanes share their memory, unless the bytes must stay as they arrived until they are
+ * checked. TCP's own check sums them as they are read, so it needs no such memory.
+ */
 static bool lanes_own_memory(const struct options *options)
 {
 	return options->verify || options->checksum;

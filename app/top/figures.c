@@ -116,6 +116,8 @@ static void figure_reactors(json_t *view, const struct past *past)
 		add_rate(reactor, "busy_share", MIN(busy, seconds), seconds);
 		add_rate(reactor, "turns_per_s", growth(reactor, then, "turns"), seconds);
 		add_rate(reactor, "sleeps_per_s", growth(reactor, then, "sleeps"), seconds);
+		add_rate(reactor, "damaged_frames_per_s", growth(reactor, then, "damaged_frames"),
+			 seconds);
 	}
 }
 

@@ -60,6 +60,7 @@ static const struct metric {
 	MEMBER("reactor_turns_total", reactors, "turns", "Turns of its loop."),
 	MEMBER("reactor_sleeps_total", reactors, "sleeps", "Times that it went to sleep."),
 	MEMBER("reactor_messages_total", reactors, "messages", "The application's messages to it."),
+	MEMBER("reactor_damaged_frames_total", reactors, "damaged_frames", "Failed checksums."),
 
 	MEMBER("server_sessions", shards, "sessions", "Sessions that are alive."),
 	MEMBER("server_requests", shards, "requests", "Requests in any state."),

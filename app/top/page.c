@@ -71,6 +71,7 @@ static void reactor_row(struct table *table, const json_t *view, const json_t *r
 	figure(table, reactor, "busy_share", as_bar);
 	figure(table, reactor, "sleeps_per_s", as_rate);
 	figure(table, reactor, "links", as_count);
+	figure(table, reactor, "damaged_frames", as_count);
 	figure(table, reactor, "delay_ns", label_time);
 }
 
@@ -166,7 +167,8 @@ static const struct {
 	const char *heads;
 	void (*row)(struct table *table, const json_t *view, const json_t *record);
 } sections[SECTIONS] = {
-	{ "reactors", "REACTOR", "CORE|<MODE|<STATE|<BUSY|SLEEPS/S|LINKS|DELAY", reactor_row },
+	{ "reactors", "REACTOR", "CORE|<MODE|<STATE|<BUSY|SLEEPS/S|LINKS|DAMAGED|DELAY",
+	  reactor_row },
 	{ "pools", "POOL", "BUFFER|<IN USE|TOTAL|FREE|APPLICATION|<PAGES", pool_row },
 	{ "servers", "SERVER", "SESSIONS|HELD|WAITING|MEMORY|SLOW|<LISTENS ON", server_row },
 	{ "method_totals", "METHOD", "SERVER|CALLS/S|CALLS|ERRORS|MEAN|P50|P99", method_row },

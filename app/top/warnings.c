@@ -37,6 +37,10 @@ static void check_reactor(json_t *view, const json_t *reactor)
 		warn(view, "reactor-slow",
 		     "Reactor %s takes %s to answer, and is not shown in full", name.text,
 		     delay.text);
+	if (real(reactor, "damaged_frames_per_s") > 0)
+		warn(view, "damaged-frames",
+		     "Reactor %s gets damaged frames, %" PRId64 " so far; the log names the peers",
+		     name.text, number(reactor, "damaged_frames"));
 }
 
 static void check_links(json_t *view)

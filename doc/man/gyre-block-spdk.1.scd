@@ -74,7 +74,11 @@ reached. *bdev_gyre_delete* takes the *name*. A saved configuration includes the
 	How long an I/O may take, reconnecting included; by default 10000.
 
 *checksum*
-	True for a CRC32C over each request and reply. The default is false.
+	True to check all traffic with CRC32C on RDMA and shared memory too, as is done on TCP anyway.
+	The default is false.
+
+*unchecked_tcp*
+	True to turn that check off on TCP. The default is false.
 
 *uuid*
 	By default a random one.

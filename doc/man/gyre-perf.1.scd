@@ -77,7 +77,10 @@ A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
 	Check every byte each way, and have the server count handlers that run twice for one call.
 
 *--checksum*
-	Turn on the channels' CRC32C.
+	Check all traffic with CRC32C on RDMA and shared memory too. On TCP that is the default.
+
+*--unchecked-tcp*
+	Turn the CRC32C off on TCP, to compare with a program that has none. Not with *--checksum*.
 
 *--histogram*
 	Draw each run's distribution below the table.
@@ -110,8 +113,9 @@ A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
 
 The output is *{"runs": [...]}*. A figure that could not be measured is null. Each run has:
 
-*transport*, *mode*, *server_mode*, *op*, *size*, *depth*, *connections*, *verify*
-	What ran. The transport is that of the rail in use at the end.
+*transport*, *mode*, *server_mode*, *op*, *size*, *depth*, *connections*, *verify*, *checked*
+	What ran. The transport is that of the rail in use at the end, and *checked* says whether its
+	frames had a CRC32C.
 
 *calls*, *calls_per_s*, *bytes_per_s*
 	The calls that succeeded after the warm-up. Bytes are calls times size, also for echo.

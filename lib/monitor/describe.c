@@ -216,6 +216,7 @@ void describe_reactor(FILE *out, const struct survey *survey, uint64_t delay_ns)
 	record_member(out, stats, signalled);
 	record_member(out, stats, direct_bytes);
 	record_member(out, stats, copied_bytes);
+	record_member(out, stats, damaged_frames);
 	record_end(out);
 }
 

@@ -30,6 +30,7 @@ static void describe_thread(void *arg)
 	spdk_json_write_named_uint64(json, "busy_ns", stats.busy_ns);
 	spdk_json_write_named_uint64(json, "direct_bytes", stats.direct_bytes);
 	spdk_json_write_named_uint64(json, "copied_bytes", stats.copied_bytes);
+	spdk_json_write_named_uint64(json, "damaged_frames", stats.damaged_frames);
 	spdk_json_write_object_end(json);
 }
 

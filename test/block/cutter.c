@@ -2,12 +2,15 @@
 
 /*
  * A relay on loopback that breaks each link, at any byte, after about BYTES have gone one way.
- * It prints "cut" each time. Usage: cutter SERVER_PORT BYTES
+ * It prints "cut" each time. With "flip" it flips a bit there instead, and carries on.
+ * Usage: cutter SERVER_PORT BYTES [flip]
  */
 #include <err.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -19,6 +22,8 @@ struct direction {
 	size_t left;
 };
 
+static bool flips;
+
 static void *carry(void *arg)
 {
 	struct direction *direction = arg;
@@ -26,9 +31,16 @@ static void *carry(void *arg)
 	ssize_t count;
 
 	while (direction->left > 0 &&
-	       (count = read(direction->from, bytes, MIN(sizeof(bytes), direction->left))) > 0 &&
-	       send(direction->to, bytes, (size_t)count, MSG_NOSIGNAL) == count)
+	       (count = read(direction->from, bytes, MIN(sizeof(bytes), direction->left))) > 0) {
 		direction->left -= (size_t)count;
+		if (flips && direction->left == 0) {
+			bytes[count - 1] ^= 1;
+			direction->left = SIZE_MAX;
+			puts("flip");
+		}
+		if (send(direction->to, bytes, (size_t)count, MSG_NOSIGNAL) != count)
+			break;
+	}
 	if (direction->left == 0)
 		puts("cut");
 	shutdown(direction->from, SHUT_RDWR);
@@ -59,13 +71,14 @@ int main(int argc, char **argv)
 	struct sockaddr *any = (struct sockaddr *)&address;
 	socklen_t length = sizeof(address);
 	int listener = socket(AF_INET, SOCK_STREAM, 0);
-	size_t bytes = argc == 3 ? strtoul(argv[2], NULL, 10) : 0;
+	size_t bytes = argc >= 3 ? strtoul(argv[2], NULL, 10) : 0;
 
 	if (bytes == 0)
 		errx(2, "give SERVER_PORT and BYTES");
 	if (bind(listener, any, length) || listen(listener, 16) ||
 	    getsockname(listener, any, &length))
 		err(EXIT_FAILURE, "cannot listen");
+	flips = argc > 3;
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	printf("listening on tcp://127.0.0.1:%u\n", ntohs(address.sin_port));
 

@@ -3,12 +3,12 @@ if not is_variable('gyre_block')
 endif
 
 block_test_deps = [block_protocol_dep, threads_dep]
+cutter = executable('cutter', 'cutter.c', dependencies: threads_dep)
 block_programs = [
-  gyre_block, gyre_perf,
+  gyre_block, gyre_perf, cutter,
   executable('driver', 'driver.c', dependencies: block_test_deps),
   executable('laggard', 'laggard.c', dependencies: block_test_deps),
   executable('has-uring', 'has-uring.c', dependencies: uring_dep),
-  executable('cutter', 'cutter.c', dependencies: threads_dep),
   executable('latency', 'latency.c', dependencies: [block_test_deps, perf_parts_dep]),
 ]
 
@@ -44,3 +44,7 @@ foreach name : block_tests
   test('block-' + name, find_program(name), args: meson.project_build_root(), env: block_env,
     depends: block_programs, suite: 'host', timeout: 300)
 endforeach
+if 'plugin' in block_tests
+  test('block-flipped-bits', find_program('broken-links'), env: block_env,
+    args: [meson.project_build_root(), 'flip'], depends: block_programs, suite: 'host', timeout: 300)
+endif

@@ -9,3 +9,8 @@ foreach name, command : {
       args: [command[0], get_variable('gyre_' + name), command[1]], suite: 'host', timeout: 120)
   endif
 endforeach
+
+if is_variable('gyre_top') and is_variable('cutter')
+  test('tools-damage', find_program('damage'), args: [gyre_perf, gyre_top, cutter], suite: 'host',
+    timeout: 300)
+endif

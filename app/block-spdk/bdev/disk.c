@@ -115,6 +115,7 @@ static void write_opts(const struct disk *disk, struct spdk_json_write_ctx *json
 	spdk_json_write_named_uint32(json, "queue_depth", disk->opts.queue_depth);
 	spdk_json_write_named_uint32(json, "timeout_ms", disk->opts.timeout_ms);
 	spdk_json_write_named_bool(json, "checksum", disk->opts.checksum);
+	spdk_json_write_named_bool(json, "unchecked_tcp", disk->opts.unchecked_tcp);
 	spdk_json_write_object_end(json);
 }
 

@@ -21,6 +21,7 @@ struct disk_opts {
 	uint32_t queue_depth;
 	uint32_t timeout_ms;
 	bool checksum;
+	bool unchecked_tcp;
 };
 
 struct disk {

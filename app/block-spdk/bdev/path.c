@@ -58,6 +58,7 @@ static int path_connect(struct path *path, struct gyre_reactor *reactor)
 	opts.depth = 2 * disk->opts.queue_depth + 1;
 	opts.timeout_ns = disk->opts.timeout_ms * GYRE_MSEC;
 	opts.checksum = disk->opts.checksum;
+	opts.unchecked_tcp = disk->opts.unchecked_tcp;
 	opts.greeting = &hello;
 	opts.greeting_len = sizeof(hello);
 	opts.on_state = on_state;

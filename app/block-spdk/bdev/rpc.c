@@ -40,6 +40,7 @@ static const struct spdk_json_object_decoder parameters[] = {
 	{ "queue_depth", offsetof(struct disk_opts, queue_depth), spdk_json_decode_uint32, true },
 	{ "timeout_ms", offsetof(struct disk_opts, timeout_ms), spdk_json_decode_uint32, true },
 	{ "checksum", offsetof(struct disk_opts, checksum), spdk_json_decode_bool, true },
+	{ "unchecked_tcp", offsetof(struct disk_opts, unchecked_tcp), spdk_json_decode_bool, true },
 };
 
 static int read_opts(struct creation *creation, const struct spdk_json_val *params)
@@ -50,8 +51,10 @@ static int read_opts(struct creation *creation, const struct spdk_json_val *para
 	if (spdk_json_decode_object(params, parameters, SPDK_COUNTOF(parameters), opts) != 0)
 		return give_up(creation, -EINVAL,
 			       "it takes the strings name and address, and optionally a uuid, the "
-			       "numbers block_size, queue_depth and timeout_ms, and the boolean "
-			       "checksum");
+			       "numbers block_size, queue_depth and timeout_ms, and the booleans "
+			       "checksum and unchecked_tcp");
+	if (opts->checksum && opts->unchecked_tcp)
+		return give_up(creation, -EINVAL, "give checksum or unchecked_tcp, not both");
 	if (opts->queue_depth < 1 || opts->queue_depth > QUEUE_DEPTH_MAX)
 		return give_up(creation, -EINVAL, "queue_depth is %u; it must be from 1 to %u",
 			       opts->queue_depth, QUEUE_DEPTH_MAX);
