@@ -9,6 +9,7 @@
 
 #include "protocol.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -30,10 +31,12 @@ static inline uint64_t boot_of_host(void)
 
 /* A client has one for a target, whatever channels and threads it uses. It starts as zeroes. */
 struct boot_watch {
-	_Atomic uint64_t boot;    /* of the host that acknowledged the latest change or flush */
-	_Atomic uint64_t changes; /* how many were acknowledged without FUA */
-	_Atomic uint64_t flushed; /* and how many of those a flush has covered */
-	_Atomic bool lost;        /* for good, since nobody knows who has yet to hear of it */
+	pthread_mutex_t lock; /* so that a change is counted under the boot that it belongs to */
+	uint64_t boot;        /* of the host that acknowledged the latest change or flush */
+	_Atomic uint64_t
+		changes;  /* how many were acknowledged without FUA; read without the lock */
+	uint64_t flushed; /* how many of those changes a flush has covered */
+	bool lost;        /* for good, since nobody knows who has yet to hear of it */
 };
 
 /* To be taken before a request is sent. A flush covers only the changes acknowledged by then. */
@@ -43,41 +46,28 @@ static inline uint64_t boot_watch_mark(const struct boot_watch *watch)
 }
 
 /*
- * The order of the steps stands in for a lock. A thread that counts a change of the new boot also
- * sees that boot, and one that sees the new boot also sees the loss.
- */
-static inline void boot_watch_compare(struct boot_watch *watch, uint64_t boot)
-{
-	uint64_t flushed = watch->flushed;
-	bool unflushed = watch->changes > flushed;
-
-	if (watch->boot == boot)
-		return;
-	if (unflushed)
-		watch->lost = true;
-	watch->boot = boot;
-}
-
-/*
  * For each request that has succeeded, before its caller is told. `boot` is from the greeting of
  * the session that answered. Returns false for a flush that must fail all the same.
  */
 static inline bool boot_watch_accept(struct boot_watch *watch, uint64_t boot, uint32_t method,
 				     uint32_t flags, uint64_t mark)
 {
-	if (block_method_changes(method) && !(flags & BLOCK_FUA)) {
-		boot_watch_compare(watch, boot);
-		watch->changes++;
-	}
-	if (method != BLOCK_FLUSH)
+	bool flush = method == BLOCK_FLUSH;
+
+	if (!flush && (!block_method_changes(method) || (flags & BLOCK_FUA)))
 		return true;
-	boot_watch_compare(watch, boot);
+	pthread_mutex_lock(&watch->lock);
+	watch->lost |= watch->boot != boot && watch->changes > watch->flushed;
+	watch->boot = boot;
+	if (!flush)
+		watch->changes++;
+	else if (watch->flushed < mark)
+		watch->flushed = mark;
 
-	uint64_t flushed = watch->flushed;
+	bool accepted = !flush || !watch->lost;
 
-	while (flushed < mark && !atomic_compare_exchange_weak(&watch->flushed, &flushed, mark))
-		continue;
-	return !watch->lost;
+	pthread_mutex_unlock(&watch->lock);
+	return accepted;
 }
 
 #endif

@@ -35,6 +35,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 
 	if (event->state != GYRE_CHANNEL_UP)
 		return;
+	client->incarnation = event->incarnation;
 	client->stranger = block_info_decode(event->greeting, event->greeting_len, &info) != 0;
 	if (!client->stranger)
 		client->boot = info.boot;
@@ -149,14 +150,24 @@ static int settle_doubts(struct client *client, uint64_t deadline)
 	return 0;
 }
 
-/* A target that has restarted is asked again. Gyre itself does that only for idempotent calls. */
-static int make_call(struct client *client, struct gyre_call *call, struct gyre_result *result)
+/*
+ * Makes a call, and sets `boot` to that of the host that answered. A target that has restarted is
+ * asked again. Gyre itself does that only for idempotent calls.
+ *
+ * This thread may wake long after the reply, and find the greeting of a successor. So a success
+ * counts only if the same server had greeted before the call, and is otherwise repeated.
+ */
+static int make_call(struct client *client, struct gyre_call *call, struct gyre_result *result,
+		     uint64_t *boot)
 {
 	uint64_t deadline = gyre_now() + client->timeout_ns;
 	bool changes = block_method_changes(call->method);
+	bool again;
 	int error;
 
 	do {
+		uint64_t incarnation = client->incarnation;
+
 		error = changes ? settle_doubts(client, deadline) : 0;
 		if (error)
 			return error;
@@ -164,7 +175,12 @@ static int make_call(struct client *client, struct gyre_call *call, struct gyre_
 		error = gyre_call_blocking(client->channel, call, result, sizeof(*result), NULL);
 		if (changes && result->outcome == GYRE_MAY_HAVE_RUN)
 			client->doubts++;
-	} while (error == -ECONNRESET);
+		if (client->stranger)
+			result->status = -EPROTO;
+		*boot = client->boot;
+		again = error ? error == -ECONNRESET
+			      : result->status == 0 && client->incarnation != incarnation;
+	} while (again);
 
 	if (error)
 		nbdkit_error("%s", gyre_last_error());
@@ -233,11 +249,11 @@ static int request_piece(struct client *client, enum block_method method, void *
 		call.payload = memory.segments;
 		call.payload_count = memory.count;
 	}
-	uint64_t mark = boot_watch_mark(&client->watch);
-	int error = make_call(client, &call, &result);
+	uint64_t mark = boot_watch_mark(&client->watch), boot;
+	int error = make_call(client, &call, &result, &boot);
 
 	if (!error) {
-		error = client->stranger ? -EPROTO : result.status;
+		error = result.status;
 		if (error > 0 || (!error && method == BLOCK_READ && result.payload_len != length))
 			error = -EPROTO;
 		if (error)
@@ -246,7 +262,7 @@ static int request_piece(struct client *client, enum block_method method, void *
 		else if (method == BLOCK_READ)
 			memory_copy(&memory, data, false);
 	}
-	if (!error && !boot_watch_accept(&client->watch, client->boot, method, flags, mark)) {
+	if (!error && !boot_watch_accept(&client->watch, boot, method, flags, mark)) {
 		nbdkit_error("flushes to %s fail until nbdkit is restarted: %s", client->address,
 			     BOOT_LOSS);
 		error = -EIO;

@@ -19,12 +19,14 @@ struct client {
 	struct block_info info; /* its size is 0 until the target has been asked */
 	struct gyre *gyre;
 	struct gyre_channel *channel;
-	_Atomic bool stranger; /* what now has the address is no block target */
-	bool staging;          /* payloads go through the pool */
+	bool staging; /* payloads go through the pool */
 	/* How many changes have ended without a reply, and how many of those are fenced. */
 	_Atomic uint64_t doubts;
 	_Atomic uint64_t fenced;
-	_Atomic uint64_t boot; /* from the latest greeting */
+	/* Of the server that greeted last. The incarnation is written first, and read last. */
+	_Atomic uint64_t incarnation;
+	_Atomic bool stranger; /* it is no block target */
+	_Atomic uint64_t boot;
 	struct boot_watch watch;
 };
 
