@@ -10,6 +10,8 @@
 
 #include "env/error.h"
 
+#define POSTER_WAIT_US 50U
+
 int inbox_init(struct inbox *inbox)
 {
 	*inbox = (struct inbox){ .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
@@ -18,6 +20,8 @@ int inbox_init(struct inbox *inbox)
 
 void inbox_fini(struct inbox *inbox)
 {
+	while (inbox->posters > 0)
+		usleep(POSTER_WAIT_US);
 	if (inbox->bell >= 0)
 		close(inbox->bell);
 }
@@ -29,10 +33,12 @@ void inbox_post(struct inbox *inbox, struct job *job)
 
 	struct job *newest = atomic_load_explicit(&inbox->newest, memory_order_relaxed);
 
+	inbox->posters++;
 	do
 		job->next = newest;
 	while (!atomic_compare_exchange_weak(&inbox->newest, &newest, job));
 	inbox_wake(inbox);
+	inbox->posters--;
 }
 
 void inbox_wake(struct inbox *inbox)

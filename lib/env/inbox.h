@@ -20,11 +20,15 @@ struct inbox {
 	_Atomic(struct job *) newest;
 	atomic_bool flag;     /* raised for work of any kind, so that the owner polls one word */
 	atomic_bool sleeping; /* the owner wants the bell rung */
+	atomic_uint posters;  /* threads that are inside inbox_post() */
 	int bell;             /* an eventfd */
 	struct job *taken;    /* the owner's: jobs to run next, oldest first */
 };
 
 int inbox_init(struct inbox *inbox);
+
+/* A job can run, and lead here, before its poster has woken the owner. So this waits for posters.
+ */
 void inbox_fini(struct inbox *inbox);
 
 /* Any thread. Jobs run in the order posted; posting one that has not yet started does nothing. */
