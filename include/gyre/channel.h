@@ -121,6 +121,7 @@ struct gyre_result {
 	 *   -ENOSYS      the server has no such method
 	 *   -EMSGSIZE    the payload or the `reply` memory is over the server's limit, or the
 	 *                reply over the call's
+	 *   -ENODATA     the handler replied with a payload that it had not supplied
 	 */
 	int error;
 	enum gyre_outcome outcome;

@@ -2,9 +2,11 @@
 
 /*
  * A request: one call as its handler sees it. The handler owns it, and all that it points to,
- * until it replies. The handle is void from then on: its struct is reused, so a second reply may
- * get -EINVAL, or may answer another call. Everything here is reactor only, though what cannot fail
- * does not check that.
+ * until it replies. The handle is stale from then on, and never reaches another call: a function
+ * that can fail returns -EINVAL for it, and the others show a cancelled request that has no
+ * session, no reactor and no bytes. A handle is not an address, and uses all the bits of a pointer.
+ *
+ * Everything here is reactor only, though what cannot fail does not check that.
  */
 #ifndef GYRE_REQUEST_H
 #define GYRE_REQUEST_H
@@ -30,7 +32,8 @@ size_t gyre_request_reply_max(const struct gyre_request *request);
  * The request's buffer, which starts with the payload, and is as long as the larger of the two
  * sizes above, so that the reply can be built in it. From 512 bytes on it is pool memory in
  * segments that are each 4 KiB-aligned. There is at least one, and all but the last have
- * GYRE_BUFFER_MAX bytes.
+ * GYRE_BUFFER_MAX bytes. What follows the payload is zeros, or earlier bytes of the same session;
+ * for a GYRE_METHOD_FILLS_REPLY method it may be anybody's.
  *
  * For a GYRE_METHOD_OWN_MEMORY method it ends at the eager size, and holds no bulk payload.
  */
@@ -69,7 +72,8 @@ struct gyre_reply {
 	size_t args_len;
 	/*
 	 * The payload, which is copied into the request's buffer. NULL with a length: it is at the
-	 * start of that buffer already, and nothing is copied.
+	 * start of that buffer already, as the call's own payload or through gyre_request_buffer(),
+	 * and nothing is copied.
 	 */
 	const void *payload;
 	size_t payload_len;
@@ -80,7 +84,8 @@ struct gyre_reply {
  * never lacks room, and is safe whatever has become of the caller. The struct and the arguments
  * are copied.
  *
- * -EMSGSIZE: too large; the request is over all the same, and the call fails with that error.
+ * -EMSGSIZE: too large. -ENODATA: a NULL payload is longer than the call's, and the handler never
+ * asked for the buffer. After either the request is over, and the call fails with that error.
  * -EPERM, -EBUSY during a fetch, and -EINVAL for NULL `args` with a length: nothing was done, and
  * the request is still to be answered.
  */

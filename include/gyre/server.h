@@ -20,6 +20,11 @@ typedef void (*gyre_handler_fn)(struct gyre_request *request, void *arg);
  * reply: see gyre_request_fetch() and gyre_reply_lend().
  */
 #define GYRE_METHOD_OWN_MEMORY (1U << 1)
+/*
+ * The handler writes every byte that it replies with, also after an error or a short read. Gyre
+ * then saves the time of clearing gyre_request_buffer(), which may hold another client's data.
+ */
+#define GYRE_METHOD_FILLS_REPLY (1U << 2)
 
 struct gyre_method {
 	uint32_t number; /* below GYRE_METHOD_PING */

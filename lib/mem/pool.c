@@ -192,7 +192,20 @@ struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer
 	if (through)
 		note_cached(cache);
 	taken_over(set);
-	return *(struct buffer **)object;
+
+	struct buffer *buffer = *(struct buffer **)object;
+
+	buffer_change_user(buffer);
+	return buffer;
+}
+
+void buffer_clear_for(struct buffer *buffer, uint64_t owner, uint32_t own, uint32_t length)
+{
+	uint32_t clean = MAX(own, buffer->mark.owner == owner ? buffer->mark.length : 0);
+
+	if (clean < length)
+		memset(buffer->data + clean, 0, length - clean);
+	buffer->mark = (struct buffer_mark){ owner, MAX(clean, length), true };
 }
 
 static void put_quietly(struct pool *pool, struct buffer *buffer, struct rte_mempool_cache *through)

@@ -21,12 +21,34 @@ enum buffer_class {
 	BUFFER_CLASSES
 };
 
+/* Says that a buffer starts with `length` bytes that are all `owner`'s, or zeros. */
+struct buffer_mark {
+	uint64_t owner;
+	uint32_t length;
+	bool renewed; /* by the buffer's present user; if not, the mark ends with that use */
+};
+
 struct buffer {
 	uint8_t *data;
 	void *object; /* that stands for it in the mempool */
 	enum buffer_class kind;
 	atomic_bool lent; /* to the application */
+	struct buffer_mark mark;
 };
+
+/* The buffer has a new user. pool_get() calls this, and so must whoever passes one on directly. */
+static inline void buffer_change_user(struct buffer *buffer)
+{
+	if (!buffer->mark.renewed)
+		buffer->mark.length = 0;
+	buffer->mark.renewed = false;
+}
+
+/*
+ * Makes the first `length` bytes fit for `owner` to see, of which the first `own` are its already.
+ * It clears only what the mark does not vouch for, and then renews the mark.
+ */
+void buffer_clear_for(struct buffer *buffer, uint64_t owner, uint32_t own, uint32_t length);
 
 struct pool_class {
 	struct rte_mempool *mempool;

@@ -103,7 +103,7 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 		.spin_ns = opts->spin_ns,
 		.core = -1,
 	};
-	reactor->now = reactor->born_at = reactor->drained_at = clock_now();
+	reactor->now = reactor->born_at = clock_now();
 	TAILQ_INIT(&reactor->tasks);
 	TAILQ_INIT(&reactor->hungry);
 	TAILQ_INIT(&reactor->pollers);

@@ -37,9 +37,8 @@ struct buffer_waits {
 struct gyre_reactor {
 	uint64_t now; /* when this turn began, or the last handler ended */
 	struct gyre *gyre;
-	uint64_t began;      /* this turn */
-	uint64_t drained_at; /* nothing that arrives now was waiting before then */
-	uint64_t worked_at;  /* when the last turn that did work ended */
+	uint64_t began;     /* this turn */
+	uint64_t worked_at; /* when the last turn that did work ended */
 	struct task_list tasks;
 	struct timer_heap timers;
 	struct source_set sources;

@@ -134,7 +134,6 @@ OUT_OF_LINE bool sleep_begin(struct gyre_reactor *reactor)
 	}
 	set_alarm(sleep, reactor->timers.due, reactor->now);
 	sleep->asleep = true;
-	reactor->drained_at = reactor->now;
 	reactor->counters.sleeps++;
 	return true;
 }

@@ -49,8 +49,6 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 	if (sources_poll(reactor, spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
 					  TAILQ_EMPTY(&reactor->pollers)))
 		worked = true;
-	else
-		reactor->drained_at = reactor->began;
 	if (unlikely(reactor->timers.due <= reactor->began))
 		worked |= run_timers(reactor);
 	if (!TAILQ_EMPTY(&reactor->pollers))

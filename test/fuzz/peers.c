@@ -36,6 +36,7 @@ static void echo(struct gyre_request *request, void *arg)
 {
 	struct gyre_reply reply = { .payload_len = gyre_request_reply_max(request) };
 
+	gyre_request_buffer(request, NULL);
 	reply.args = gyre_request_args(request, &reply.args_len);
 	must(gyre_reply(request, &reply));
 }

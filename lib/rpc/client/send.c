@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* What a channel sends, when its link asks: short words first, then requests, then bulk data. */
+#include "env/clock.h"
 #include "rpc/bulk.h"
 #include "rpc/client/channel.h"
 #include "transport/check.h"
@@ -135,7 +136,7 @@ static ALWAYS_INLINE void write_header(struct wire_header *header,
 		.payload_len = call->payload.length,
 		.reply_max = call->is.own_reply ? call->reply.length
 						: MIN(terms->eager_bytes, terms->max_payload),
-		.time_left = (uint32_t)((call->deadline - now) >> WIRE_TICK_SHIFT) + 1,
+		.time_left = (uint32_t)(time_between(now, call->deadline) >> WIRE_TICK_SHIFT) + 1,
 		.sent_at = (uint32_t)(now >> WIRE_TICK_SHIFT),
 	};
 }
@@ -225,7 +226,7 @@ static inline enum sent send_request(struct gyre_channel *channel, struct link *
 
 	write_header(header, channel, call,
 		     (payload_len < BODY_MIN ? WIRE_INLINE : 0) | (extended ? WIRE_EXTENDED : 0),
-		     MIN(MAX(channel->reactor->now, call->started), call->deadline));
+		     channel->reactor->now);
 	at = unlikely(extended) ? write_extension(call, link, header, count) : at + sizeof(*header);
 	wire_finish(link, at, call->args, call->args_len, &call->payload, &call->hold);
 
@@ -245,6 +246,10 @@ static bool send_requests(struct gyre_channel *channel, struct link *link, struc
 {
 	struct call *call;
 
+	/* The server relies on a stamp being no older than the message that prompted the request.
+	 */
+	if (!TAILQ_EMPTY(queue))
+		channel->reactor->now = clock_now();
 	while ((call = TAILQ_FIRST(queue)) && may_start(channel, call)) {
 		enum sent sent = send_request(channel, link, call);
 

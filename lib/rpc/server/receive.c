@@ -3,13 +3,14 @@
 /*
  * What a session does with the client's messages. Its slots are what make calls run at most once.
  */
+#include "env/clock.h"
 #include "rpc/bulk.h"
 #include "rpc/server/server.h"
 
 /* The client uses a slot again only after our last word, so that acknowledges the reply. */
 static inline bool begin_next_call(struct server_slot *slot)
 {
-	struct gyre_request *request = slot->request;
+	struct request *request = slot->request;
 
 	if (request && likely(request->state >= REQUEST_REPLYING)) {
 		if (likely(request->state != REQUEST_ENDING))
@@ -45,8 +46,7 @@ static inline struct server_slot *claim_slot(struct gyre_session *session, struc
 }
 
 /* The request that an ACK or DATA is about, or NULL if that call is over. */
-static struct gyre_request *request_of(struct gyre_session *session,
-				       const struct wire_header *header)
+static struct request *request_of(struct gyre_session *session, const struct wire_header *header)
 {
 	if (header->slot >= session->terms.slots)
 		return NULL;
@@ -59,11 +59,6 @@ static struct gyre_request *request_of(struct gyre_session *session,
 static inline const struct method *method_of(const struct shard *shard, uint16_t number)
 {
 	return likely(number < GYRE_METHODS) ? shard->server->by_number[number] : NULL;
-}
-
-static inline uint64_t time_allowed(const struct wire_header *header)
-{
-	return (uint64_t)header->time_left << WIRE_TICK_SHIFT;
 }
 
 static inline struct need need_of(const struct method *method, const struct message *message,
@@ -87,14 +82,24 @@ static inline struct need need_of(const struct method *method, const struct mess
 	return need;
 }
 
+/*
+ * Whether a request's deadline may have passed. A payload that has yet to move would have to move
+ * again if that doubt arose on its arrival, so such a request is doubted sooner.
+ */
+static inline bool may_be_late(const struct call_times *times, uint64_t now, bool payload_follows)
+{
+	return times->start_by <= now ||
+	       (payload_follows && times->start_by - now < time_between(now, times->deadline) / 2);
+}
+
 static inline void start_call(struct gyre_session *session, struct server_slot *slot,
 			      const struct message *message)
 {
 	const struct wire_header *header = message->header;
 	struct shard *shard = session->shard;
 	const struct method *method = method_of(shard, header->method);
-	uint64_t waited = request_time_waited(session, header->sent_at);
-	struct gyre_request *request = slot->request; /* if it was invited */
+	uint64_t now = session->reactor->now;
+	struct request *request = slot->request; /* if it was invited */
 
 	if (unlikely(!method ||
 		     MAX(header->payload_len, header->reply_max) > session->terms.max_payload)) {
@@ -105,9 +110,14 @@ static inline void start_call(struct gyre_session *session, struct server_slot *
 		slot_owe(slot, MSG_WAIT);
 		return;
 	}
-	if (unlikely(waited >= time_allowed(header))) {
+	client_clock_note(&session->clock, header->sent_at, slot->prompted_at, now);
+	slot->prompted_at = now;
+
+	struct call_times times = client_clock_times(&session->clock, header);
+
+	if (unlikely(may_be_late(&times, now, !message->payload && !method->own_memory))) {
 		/* Only the client's clock decides: if the call is still alive, it comes again. */
-		shard->counters.expired++;
+		shard->counters.expired += times.deadline <= now;
 		slot_owe(slot, MSG_INVITE);
 		return;
 	}
@@ -119,30 +129,31 @@ static inline void start_call(struct gyre_session *session, struct server_slot *
 		return;
 	}
 	slot->need = need;
-	slot->expires = session->reactor->now + time_allowed(header);
+	slot->expires = times.expires;
 	reactor_timer_by(session->reactor, &session->expiry, slot->expires);
 	if (likely(!request))
 		request = room_admit(slot);
 	if (unlikely(!request)) {
 		slot->method = method->number;
-		slot->arrived = session->reactor->now;
+		slot->arrived = now;
 		return;
 	}
-	request->deadline = slot->expires - waited;
+	request->deadline = times.deadline;
+	request->start_by = times.start_by;
 	request_start(request, method, message);
 }
 
 /* Whether a new call on the slot acknowledges a reply that nothing else holds on to. */
 static inline bool succeeds(const struct server_slot *slot, const struct wire_header *header)
 {
-	const struct gyre_request *request = slot->request;
+	const struct request *request = slot->request;
 
 	return request && !slot->owed && header->sequence == slot->sequence + 1 &&
 	       request->state == REQUEST_KEPT && request->hold.count == 0 && !request->done;
 }
 
 /* False unless the new method is like the old: of its class, and with replies that are kept. */
-static inline bool change_method(struct gyre_request *request, const struct wire_header *header)
+static inline bool change_method(struct request *request, const struct wire_header *header)
 {
 	const struct method *method = method_of(request->shard, header->method);
 
@@ -159,19 +170,24 @@ static inline bool change_method(struct gyre_request *request, const struct wire
 static ALWAYS_INLINE bool take_over(struct gyre_session *session, struct message message)
 {
 	const struct wire_header *header = message.header;
-	uint64_t deadline = request_time_sent(session, header->sent_at) + time_allowed(header);
 	uint64_t now = session->reactor->now;
-	uint64_t expires = now + time_allowed(header);
 	uint32_t bytes = MAX(header->payload_len, header->reply_max);
 
-	if (unlikely(header->slot >= session->terms.slots || bytes >= session->usual_below ||
-		     deadline <= now || expires < session->expiry.due))
+	if (unlikely(header->slot >= session->terms.slots || bytes >= session->usual_below))
 		return false;
 
 	struct server_slot *slot = session->slots + header->slot;
-	struct gyre_request *request = slot->request;
+	struct request *request = slot->request;
 
 	if (unlikely(!succeeds(slot, header)))
+		return false;
+	/* The requests of one frame mostly share their stamp. */
+	if (header->sent_at != session->clock.stamp)
+		client_clock_note(&session->clock, header->sent_at, request->started, now);
+
+	struct call_times times = client_clock_times(&session->clock, header);
+
+	if (unlikely(times.start_by <= now || times.expires < session->expiry.due))
 		return false;
 	if (unlikely(request->method->number != header->method) && !change_method(request, header))
 		return false;
@@ -179,8 +195,8 @@ static ALWAYS_INLINE bool take_over(struct gyre_session *session, struct message
 	if (unlikely(!room_renew(session->shard, &request->room, bytes)))
 		return false;
 	slot->sequence = header->sequence;
-	slot->expires = expires;
-	request->deadline = deadline;
+	slot->expires = times.expires;
+	request->deadline = times.deadline;
 	request_start_again(session, request, &message);
 	return true;
 }
@@ -223,7 +239,7 @@ static void take_cancel(struct gyre_session *session, struct link *link,
 	slot_cancel(slot, -ECANCELED);
 
 	/* The last word has to wait for the handler, but the caller's memory need not. */
-	struct gyre_request *request = slot->request;
+	struct request *request = slot->request;
 
 	if (request && request_is_held(request) && request->is.extended) {
 		request->is.to_let_go = true;
@@ -231,23 +247,22 @@ static void take_cancel(struct gyre_session *session, struct link *link,
 	}
 }
 
-static void take_ack(struct gyre_request *request)
+static void take_ack(struct request *request)
 {
 	if (request && (request->state == REQUEST_KEPT || request->state == REQUEST_REPLYING))
 		request_end(request, 0);
 }
 
 /* The request that a chunk is for; or NULL if its call is over, as the client may not know yet. */
-static struct gyre_request *receiver_of(struct gyre_session *session,
-					const struct wire_header *header)
+static struct request *receiver_of(struct gyre_session *session, const struct wire_header *header)
 {
-	struct gyre_request *request = request_of(session, header);
+	struct request *request = request_of(session, header);
 
 	return request && !request->is.cancelled ? request : NULL;
 }
 
 /* Whether the request has asked for its payload, and this is the next chunk of that. */
-static bool awaits_chunk(const struct gyre_request *request, const struct wire_header *header,
+static bool awaits_chunk(const struct request *request, const struct wire_header *header,
 			 const struct frame *frame)
 {
 	return request->is.wanted && header->offset == request->hold.moved &&
@@ -258,7 +273,7 @@ struct vector *server_place(struct link *link, const struct frame *frame, uint32
 {
 	struct gyre_session *session = link->owner;
 	const struct wire_header *header = bulk_header(frame);
-	struct gyre_request *request = header ? receiver_of(session, header) : NULL;
+	struct request *request = header ? receiver_of(session, header) : NULL;
 
 	session->heard = true;
 	if (!request || !awaits_chunk(request, header, frame))
@@ -271,7 +286,7 @@ struct vector *server_place(struct link *link, const struct frame *frame, uint32
 static void take_data(struct gyre_session *session, struct link *link, const struct frame *frame)
 {
 	const struct wire_header *header = bulk_header(frame);
-	struct gyre_request *request = header ? receiver_of(session, header) : NULL;
+	struct request *request = header ? receiver_of(session, header) : NULL;
 
 	if (header && !request)
 		return;
@@ -290,7 +305,7 @@ static void take_data(struct gyre_session *session, struct link *link, const str
 static void take_bye(struct gyre_session *session)
 {
 	for (uint32_t i = 0; i < session->terms.slots; i++) {
-		struct gyre_request *request = session->slots[i].request;
+		struct request *request = session->slots[i].request;
 
 		if (request && request->state == REQUEST_KEPT)
 			request_end(request, 0);
@@ -377,6 +392,8 @@ void server_receive(struct link *link, const struct frame *frame)
 	struct gyre_session *session = link->owner;
 	struct message lone;
 
+	/* The turn may have begun long ago, and a handler must not start past its deadline. */
+	session->reactor->now = clock_now();
 	session->heard = true;
 	if (likely(wire_read_lone(frame, MSG_REQUEST, &lone) && take_over(session, lone)))
 		return;

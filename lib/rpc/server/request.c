@@ -11,7 +11,7 @@
 
 #define LATENCY_SHIFT 6
 
-static inline void note_latency(const struct gyre_request *request, uint64_t took)
+static inline void note_latency(const struct request *request, uint64_t took)
 {
 	/* The bits of the time in units, without a branch for 0. */
 	size_t bucket = 63U - (unsigned)__builtin_clzll(took >> (LATENCY_SHIFT - 1) | 1);
@@ -33,7 +33,7 @@ static OUT_OF_LINE void report_slow(struct shard *shard, const struct method *me
 			method->name, method->number, (double)took / GYRE_MSEC);
 }
 
-static ALWAYS_INLINE void call_handler(struct gyre_session *session, struct gyre_request *request)
+static ALWAYS_INLINE void call_handler(struct gyre_session *session, struct request *request)
 {
 	struct shard *shard = session->shard;
 
@@ -43,7 +43,7 @@ static ALWAYS_INLINE void call_handler(struct gyre_session *session, struct gyre
 	shard->counters.held++;
 
 	/* A reply may end the request, but no other call can have its struct before we return. */
-	request->method->handler(request, shard->server->opts.arg);
+	request->method->handler(handle_of(request->handle), shard->server->opts.arg);
 	request->is.in_handler = request->is.usual = false;
 
 	uint64_t now = clock_now();
@@ -57,14 +57,14 @@ static ALWAYS_INLINE void call_handler(struct gyre_session *session, struct gyre
 		report_slow(shard, request->method, took);
 }
 
-static void run_handler(struct gyre_request *request)
+static void run_handler(struct request *request)
 {
 	request->slot->ran = request->is.in_handler = true;
 	call_handler(request->session, request);
 }
 
 /* Takes from a request what is good for one link only. */
-static void note_exposure(struct gyre_request *request, const struct message *message)
+static void note_exposure(struct request *request, const struct message *message)
 {
 	const struct wire_extension *extension = message->extension;
 
@@ -83,33 +83,36 @@ static void note_exposure(struct gyre_request *request, const struct message *me
 			sizeof(struct remote_segment));
 }
 
-static inline void take_eager_payload(struct gyre_request *request, const void *payload)
+static inline void take_eager_payload(struct request *request, const void *payload)
 {
 	struct link *link = request->session->link;
 	struct room *room = &request->room;
 
 	if (request->payload_len >= BODY_MIN && room->need.tier == TIER_SMALL &&
 	    link->transport->exchange) {
+		/* What a link receives into a buffer is covered by no mark. */
+		room->small->mark.length = 0;
 		room->small = link->transport->exchange(link, room->small);
+		room->small->mark.length = 0;
 		room->only.iov_base = room->small->data;
 	} else {
 		copy_bytes(room->iov[0].iov_base, payload, request->payload_len);
 	}
 }
 
-static ALWAYS_INLINE void describe(struct gyre_request *request, const struct message *message)
+static ALWAYS_INLINE void describe(struct request *request, const struct message *message)
 {
 	const struct wire_header *header = message->header;
 
 	request->args_len = header->args_len;
-	request->payload_len = header->payload_len;
+	request->payload_len = request->filled = header->payload_len;
 	request->reply_max = header->reply_max;
 	if (unlikely(header->args_len > 0))
 		move_bytes(request->args, message->args, header->args_len);
 }
 
 /* A request whose reply was kept becomes that of its slot's next call, which is eager. */
-ALWAYS_INLINE void request_start_again(struct gyre_session *session, struct gyre_request *request,
+ALWAYS_INLINE void request_start_again(struct gyre_session *session, struct request *request,
 				       const struct message *message)
 {
 	uint32_t length = message->header->payload_len;
@@ -125,7 +128,7 @@ ALWAYS_INLINE void request_start_again(struct gyre_session *session, struct gyre
 	call_handler(session, request);
 }
 
-void request_start(struct gyre_request *request, const struct method *method,
+void request_start(struct request *request, const struct method *method,
 		   const struct message *message)
 {
 	request_set_method(request, method);
@@ -137,17 +140,20 @@ void request_start(struct gyre_request *request, const struct method *method,
 		take_eager_payload(request, message->payload);
 	note_exposure(request, message);
 
-	if (likely(message->payload) || method->own_memory) {
+	if (likely(message->payload)) {
 		run_handler(request);
-		return;
+	} else if (method->own_memory) {
+		request->filled = 0;
+		run_handler(request);
+	} else {
+		request->state = REQUEST_RECEIVING;
+		request->started = request->session->reactor->now;
+		request_begin_transfer(request);
 	}
-	request->state = REQUEST_RECEIVING;
-	request->started = request->session->reactor->now;
-	request_begin_transfer(request);
 }
 
 /* Puts the request where its session's pump will find it. */
-static inline void queue_transfer(struct gyre_request *request)
+static inline void queue_transfer(struct request *request)
 {
 	struct gyre_session *session = request->session;
 	struct link *link = session->link;
@@ -169,7 +175,7 @@ static inline void queue_transfer(struct gyre_request *request)
 }
 
 /* Starts to move `vector`, now or when the client is back. The hold is empty. */
-void request_begin_transfer(struct gyre_request *request)
+void request_begin_transfer(struct request *request)
 {
 	request->hold.moved = 0;
 	request->is.unframed = false;
@@ -179,7 +185,7 @@ void request_begin_transfer(struct gyre_request *request)
 }
 
 /* The client has sent the request again, on a new link. */
-void request_resume(struct gyre_request *request, const struct message *message)
+void request_resume(struct request *request, const struct message *message)
 {
 	struct shard *shard = request->shard;
 
@@ -206,10 +212,11 @@ void request_resume(struct gyre_request *request, const struct message *message)
 }
 
 /* The one end of a request. */
-static inline void request_free(struct gyre_request *request)
+static inline void request_free(struct request *request)
 {
 	struct gyre_session *session = request->session;
 	struct server_slot *slot = request->slot;
+	struct gyre_reactor *reactor = session->reactor;
 	gyre_done_fn released = request->done;
 
 	if (unlikely(slot)) {
@@ -222,11 +229,22 @@ static inline void request_free(struct gyre_request *request)
 		if (session->requests == 0)
 			session_became_idle(session);
 	}
-	if (unlikely(released))
+	if (unlikely(released)) {
 		released(request->error, request->done_arg);
+		reactor->now = clock_now(); /* for the requests that follow in the same frame */
+	}
 }
 
-static void finish_fetch(struct gyre_request *request, int error)
+/* Ends a request so that its call starts over, if the client sends it again. */
+static OUT_OF_LINE void forget_request(struct request *request)
+{
+	struct server_slot *slot = request->slot;
+
+	request_end(request, 0);
+	slot->state = SLOT_OPEN;
+}
+
+static void finish_fetch(struct request *request, int error)
 {
 	gyre_done_fn done = request->done;
 
@@ -236,7 +254,7 @@ static void finish_fetch(struct gyre_request *request, int error)
 }
 
 /* No frame's check covers what READ has brought. If that is damaged, the payload moves again. */
-static bool payload_is_intact(struct gyre_request *request)
+static bool payload_is_intact(struct request *request)
 {
 	if (!request->is.unframed || !request->is.summed ||
 	    request->checksum == check_sum_vector(&request->vector, 0, request->vector.length))
@@ -249,7 +267,23 @@ static bool payload_is_intact(struct gyre_request *request)
 	return false;
 }
 
-static void payload_has_arrived(struct gyre_request *request)
+/* The payload may have taken until after the deadline. Then only the client can tell. */
+static void run_handler_unless_late(struct request *request)
+{
+	struct shard *shard = request->shard;
+	struct server_slot *slot = request->slot;
+
+	shard->reactor->now = clock_now();
+	if (shard->reactor->now < request->start_by) {
+		run_handler(request);
+		return;
+	}
+	shard->counters.expired += request->deadline <= shard->reactor->now;
+	forget_request(request);
+	slot_owe(slot, MSG_INVITE);
+}
+
+static void payload_has_arrived(struct request *request)
 {
 	request->is.resuming = request->is.wanted = false;
 	request_dequeue(request);
@@ -258,11 +292,11 @@ static void payload_has_arrived(struct gyre_request *request)
 	if (request->state == REQUEST_FETCHING)
 		finish_fetch(request, 0);
 	else
-		run_handler(request);
+		run_handler_unless_late(request);
 }
 
 /* Takes the next step that was waiting for an empty hold, if there is one. */
-void request_advance(struct gyre_request *request)
+void request_advance(struct request *request)
 {
 	if (request->hold.count > 0)
 		return;
@@ -292,11 +326,11 @@ void request_advance(struct gyre_request *request)
 
 void request_memory_is_back(struct hold *hold)
 {
-	request_advance(container_of(hold, struct gyre_request, hold));
+	request_advance(container_of(hold, struct request, hold));
 }
 
 /* With an error the slot keeps the request until it is free, and then says so. */
-static inline void mark_ending(struct gyre_request *request, int error)
+static inline void mark_ending(struct request *request, int error)
 {
 	struct server_slot *slot = request->slot;
 
@@ -314,7 +348,7 @@ static inline void mark_ending(struct gyre_request *request, int error)
 }
 
 /* For a request that no handler holds. */
-void request_end(struct gyre_request *request, int error)
+void request_end(struct request *request, int error)
 {
 	mark_ending(request, error);
 	request_dequeue(request);
@@ -323,7 +357,7 @@ void request_end(struct gyre_request *request, int error)
 }
 
 /* Sees to any but a short reply, or ends the request with `error`. */
-static OUT_OF_LINE void queue_answer(struct gyre_request *request, int error)
+static OUT_OF_LINE void queue_answer(struct request *request, int error)
 {
 	if (unlikely(error)) {
 		mark_ending(request, error);
@@ -335,15 +369,16 @@ static OUT_OF_LINE void queue_answer(struct gyre_request *request, int error)
 		request_begin_transfer(request);
 }
 
-static inline void keep(struct gyre_request *request)
+static inline void keep(struct request *request)
 {
 	request->state = REQUEST_KEPT;
 	request->shard->counters.kept++;
 }
 
 /* The handler has replied, or failed to with `error`. */
-ALWAYS_INLINE void request_answered(struct gyre_request *request, int error)
+ALWAYS_INLINE void request_answered(struct request *request, int error)
 {
+	handle_revoke(request->handle);
 	if (unlikely(request->is.cancelled))
 		error = request->error;
 	request->shard->counters.held--;
@@ -360,8 +395,7 @@ ALWAYS_INLINE void request_answered(struct gyre_request *request, int error)
  * nothing can cancel it, give it another link or make others wait for its room. So its reply, if
  * short, goes straight into the open frame. For any other this does nothing.
  */
-ALWAYS_INLINE bool request_reply_as_usual(struct gyre_request *request, int32_t status,
-					  size_t length)
+ALWAYS_INLINE bool request_reply_as_usual(struct request *request, int32_t status, size_t length)
 {
 	struct link *link = request->session->link;
 
@@ -369,6 +403,7 @@ ALWAYS_INLINE bool request_reply_as_usual(struct gyre_request *request, int32_t 
 		     length >= BODY_MIN || !link ||
 		     !link_has_room(link, wire_short_len(0, length))))
 		return false;
+	handle_revoke(request->handle);
 	request->status = status;
 	request->args_len = 0;
 	vector_init(&request->vector, &request->room.only, (uint32_t)length);
@@ -380,26 +415,17 @@ ALWAYS_INLINE bool request_reply_as_usual(struct gyre_request *request, int32_t 
 	return true;
 }
 
-/* If the client asks again, the call runs again. */
-static OUT_OF_LINE void forget_reply(struct gyre_request *request)
-{
-	struct server_slot *slot = request->slot;
-
-	request_end(request, 0);
-	slot->state = SLOT_OPEN;
-}
-
 /* The request is in no queue. */
-ALWAYS_INLINE void request_reply_sent(struct gyre_request *request)
+ALWAYS_INLINE void request_reply_sent(struct request *request)
 {
 	if (request->method->idempotent)
-		forget_reply(request);
+		forget_request(request);
 	else
 		keep(request);
 }
 
 /* The caller has stopped waiting. A handler that holds the request is told, and still answers. */
-void request_cancel(struct gyre_request *request, int error)
+void request_cancel(struct request *request, int error)
 {
 	gyre_handler_fn tell = request->on_cancel;
 
@@ -414,6 +440,8 @@ void request_cancel(struct gyre_request *request, int error)
 	request->error = error;
 	if (request->state == REQUEST_FETCHING)
 		request_advance_later(request);
-	if (tell)
-		tell(request, request->cancel_arg);
+	if (tell) {
+		tell(handle_of(request->handle), request->cancel_arg);
+		request->shard->reactor->now = clock_now(); /* as after a `released` */
+	}
 }

@@ -14,7 +14,7 @@ static_assert(sizeof(struct ledger) <= PAGE_BYTES, "the ledger fits a small buff
 static_assert(GYRE_PAYLOAD_MAX / GYRE_BUFFER_MAX * sizeof(struct iovec) <= GYRE_BUFFER_MAX,
 	      "the longest table fits a large buffer");
 
-struct ledger *room_ledger(const struct gyre_request *request)
+struct ledger *room_ledger(const struct request *request)
 {
 	return (void *)(request->room.small->data +
 			request->session->reactor->gyre->opts.eager_bytes);
@@ -41,7 +41,7 @@ static void put_buffers(struct gyre_reactor *reactor, struct room *room, uint32_
 	reactor_put(reactor, room->small);
 }
 
-static bool take_large(struct gyre_request *request)
+static bool take_large(struct request *request)
 {
 	struct gyre_reactor *reactor = request->session->reactor;
 	struct pool *pool = &reactor->gyre->pool;
@@ -65,9 +65,10 @@ static bool take_large(struct gyre_request *request)
 }
 
 /* Only for a session that holds nothing in the lane: one that does will get on without it. */
-static bool take_reserve(struct gyre_request *request, const struct session_lane *lane)
+static bool take_reserve(struct request *request, const struct session_lane *lane)
 {
 	struct room *room = &request->room;
+	struct pool *pool = &request->shard->server->gyre->pool;
 	struct reserve *reserve = &request->shard->server->reserves[room->need.class_id];
 
 	if (lane->buffers > 0 || atomic_exchange(&reserve->claimed, true))
@@ -75,12 +76,15 @@ static bool take_reserve(struct gyre_request *request, const struct session_lane
 	room->reserve = reserve;
 	room->small = reserve->small;
 	room->iov = reserve->large;
-	for (uint32_t i = 0; i < reserve->large_count; i++)
+	buffer_change_user(reserve->small);
+	for (uint32_t i = 0; i < reserve->large_count; i++) {
 		reserve->large[i].iov_len = GYRE_BUFFER_MAX;
+		buffer_change_user(pool_find(pool, reserve->large[i].iov_base));
+	}
 	return true;
 }
 
-static bool take_buffers(struct gyre_request *request, struct session_lane *lane)
+static bool take_buffers(struct request *request, struct session_lane *lane)
 {
 	struct room *room = &request->room;
 	struct need need = room->need;
@@ -103,7 +107,7 @@ static bool take_buffers(struct gyre_request *request, struct session_lane *lane
 	return true;
 }
 
-static uint64_t bytes_held(const struct gyre_request *request)
+static uint64_t bytes_held(const struct request *request)
 {
 	const struct room *room = &request->room;
 
@@ -112,10 +116,10 @@ static uint64_t bytes_held(const struct gyre_request *request)
 }
 
 /* Gives the slot a request with all that its call needs, or returns NULL. */
-static inline struct gyre_request *take_room(struct shard *shard, struct server_slot *slot)
+static inline struct request *take_room(struct shard *shard, struct server_slot *slot)
 {
 	struct shard_class *set = &shard->classes[slot->need.class_id];
-	struct gyre_request *request = set->spare;
+	struct request *request = set->spare;
 
 	if (unlikely(!request)) {
 		if (set->used == shard->server->opts.max_requests) {
@@ -123,8 +127,11 @@ static inline struct gyre_request *take_room(struct shard *shard, struct server_
 			return NULL;
 		}
 		request = set->spare = &set->requests[set->used++];
-		*request = (struct gyre_request){ .shard = shard,
-						  .hold.released = request_memory_is_back };
+		*request = (struct request){
+			.handle = handle_assign(set->handles, set->used - 1, request),
+			.shard = shard,
+			.hold.released = request_memory_is_back,
+		};
 	}
 	request->session = slot->session;
 	request->room.need = slot->need;
@@ -177,14 +184,14 @@ static bool may_go_first(struct shard *shard, const struct session_lane *lane, s
 }
 
 /* Finds room for the call that `slot->need` describes, or has it wait. */
-struct gyre_request *room_admit(struct server_slot *slot)
+struct request *room_admit(struct server_slot *slot)
 {
 	struct shard *shard = slot->session->shard;
 	struct session_lane *lane = lane_of(slot->session, slot->need);
 
 	if (likely(shard->counters.waiting == 0 ? within_share(shard, lane, slot->need)
 						: may_go_first(shard, lane, slot->need))) {
-		struct gyre_request *request = take_room(shard, slot);
+		struct request *request = take_room(shard, slot);
 
 		if (likely(request))
 			return request;
@@ -209,6 +216,26 @@ ALWAYS_INLINE bool room_renew(const struct shard *shard, struct room *room, uint
 	room->need.bytes = bytes;
 	room->only.iov_len = bytes;
 	return true;
+}
+
+/* Clears whatever another session may have left in a request's buffer, behind the payload. */
+void room_clear(const struct request *request)
+{
+	const struct room *room = &request->room;
+	struct pool *pool = &request->shard->server->gyre->pool;
+	uint32_t own = request->filled;
+
+	if (room->need.tier == TIER_INLINE) {
+		memset((uint8_t *)room->only.iov_base + own, 0, room->need.bytes - own);
+		return;
+	}
+	for (const struct iovec *piece = room->iov; piece < room->iov + room->count; piece++) {
+		uint32_t length = (uint32_t)piece->iov_len;
+
+		buffer_clear_for(pool_find(pool, piece->iov_base), request->session->mark,
+				 MIN(own, length), length);
+		own -= MIN(own, length);
+	}
 }
 
 static void leave_lane(struct server_slot *slot)
@@ -299,7 +326,7 @@ void lanes_init(struct shard *shard)
 		TAILQ_INIT(&shard->classes[i / TIERS].lanes[i % TIERS]);
 }
 
-static void release_buffers(struct shard *shard, struct gyre_request *request)
+static void release_buffers(struct shard *shard, struct request *request)
 {
 	struct gyre_reactor *reactor = shard->reactor;
 	struct room *room = &request->room;
@@ -319,7 +346,7 @@ static void release_buffers(struct shard *shard, struct gyre_request *request)
 		pool_announce(&reactor->gyre->pool, &reactor->cache, kind);
 }
 
-void room_release(struct gyre_request *request)
+void room_release(struct request *request)
 {
 	struct gyre_session *session = request->session;
 	struct shard *shard = session->shard;

@@ -53,7 +53,7 @@ static bool send_slot_words(struct gyre_session *session, struct link *link)
 }
 
 /* A kept reply is worth an acknowledgement of its own if it ties up something scarce. */
-static inline uint8_t keeping_flags(const struct gyre_request *request)
+static inline uint8_t keeping_flags(const struct request *request)
 {
 	if (request->method->idempotent)
 		return 0;
@@ -63,8 +63,8 @@ static inline uint8_t keeping_flags(const struct gyre_request *request)
 	return WIRE_KEPT;
 }
 
-static ALWAYS_INLINE void write_header(struct wire_header *header,
-				       const struct gyre_request *request, uint8_t keeping)
+static ALWAYS_INLINE void write_header(struct wire_header *header, const struct request *request,
+				       uint8_t keeping)
 {
 	uint32_t length = request->vector.length;
 
@@ -80,7 +80,7 @@ static ALWAYS_INLINE void write_header(struct wire_header *header,
 }
 
 /* The open frame has room for it. */
-ALWAYS_INLINE void reply_append_usual(const struct gyre_request *request, struct link *link)
+ALWAYS_INLINE void reply_append_usual(const struct request *request, struct link *link)
 {
 	struct wire_header *header = (struct wire_header *)link->tx;
 	uint32_t length = request->vector.length;
@@ -92,7 +92,7 @@ ALWAYS_INLINE void reply_append_usual(const struct gyre_request *request, struct
 }
 
 /* Any other short reply goes into the open frame too, if there is one, unless it lends memory. */
-ALWAYS_INLINE bool reply_send_at_once(struct gyre_request *request)
+ALWAYS_INLINE bool reply_send_at_once(struct request *request)
 {
 	struct gyre_session *session = request->session;
 	struct link *link = session->link;
@@ -114,7 +114,7 @@ ALWAYS_INLINE bool reply_send_at_once(struct gyre_request *request)
 }
 
 /* One with an eager body may leave at once too, in answer to a lone frame. */
-ALWAYS_INLINE bool reply_send_with_body(struct gyre_request *request)
+ALWAYS_INLINE bool reply_send_with_body(struct request *request)
 {
 	struct gyre_session *session = request->session;
 	struct link *link = session->link;
@@ -130,7 +130,7 @@ ALWAYS_INLINE bool reply_send_with_body(struct gyre_request *request)
 	return true;
 }
 
-static bool send_reply(struct link *link, struct gyre_request *request)
+static bool send_reply(struct link *link, struct request *request)
 {
 	uint32_t length = request->vector.length;
 	struct wire_header *header = (struct wire_header *)link_reserve(
@@ -152,7 +152,7 @@ static bool send_reply(struct link *link, struct gyre_request *request)
 }
 
 /* The client's memory from offset `at` of the payload, to the end of its segment; or length 0. */
-static struct remote_segment remote_at(const struct gyre_request *request, enum direction way,
+static struct remote_segment remote_at(const struct request *request, enum direction way,
 				       uint32_t at)
 {
 	const struct remote_segment *segment = room_ledger(request)->segments;
@@ -168,7 +168,7 @@ static struct remote_segment remote_at(const struct gyre_request *request, enum 
 }
 
 /* Starts the next chunk, and returns its length, or 0 if the link is full. */
-static uint32_t move_chunk(struct link *link, struct gyre_request *request, enum direction way)
+static uint32_t move_chunk(struct link *link, struct request *request, enum direction way)
 {
 	struct wire_header ids = header_for(request->slot, MSG_DATA);
 	uint32_t at = request->issued;
@@ -188,7 +188,7 @@ static uint32_t move_chunk(struct link *link, struct gyre_request *request, enum
 	return link->remote->move(link, way, &request->vector, at, remote, &request->hold);
 }
 
-static bool ask_for_data(struct link *link, struct gyre_request *request)
+static bool ask_for_data(struct link *link, struct request *request)
 {
 	struct wire_header header = header_for(request->slot, MSG_WANT);
 
@@ -201,7 +201,7 @@ static bool ask_for_data(struct link *link, struct gyre_request *request)
 }
 
 /* Takes the first transfer one step on, and adds what that cost. False if the link is full. */
-static bool step_transfer(struct link *link, struct gyre_request *request, uint32_t *spent)
+static bool step_transfer(struct link *link, struct request *request, uint32_t *spent)
 {
 	enum direction way = request->state == REQUEST_REPLYING ? TO_CLIENT : TO_SERVER;
 	uint32_t before = request->issued;
@@ -232,7 +232,7 @@ static bool step_transfer(struct link *link, struct gyre_request *request, uint3
 
 static void send_transfers(struct gyre_session *session, struct link *link)
 {
-	struct gyre_request *request;
+	struct request *request;
 	uint32_t spent = 0;
 
 	while ((request = TAILQ_FIRST(&session->transfers)) && link->state == LINK_OPEN) {
@@ -249,7 +249,7 @@ static void send_transfers(struct gyre_session *session, struct link *link)
 /* False if the link is full. */
 static inline bool send_replies(struct gyre_session *session, struct link *link)
 {
-	struct gyre_request *request;
+	struct request *request;
 
 	while ((request = TAILQ_FIRST(&session->replies))) {
 		if (unlikely(!send_reply(link, request)))
@@ -265,7 +265,7 @@ static void send_replies_and_transfers(struct gyre_session *session, struct link
 	    step_transfer(link, TAILQ_FIRST(&session->transfers), &(uint32_t){ 0 }))
 		session->transfers_passed_over = false;
 
-	const struct gyre_request *first = TAILQ_FIRST(&session->replies);
+	const struct request *first = TAILQ_FIRST(&session->replies);
 	bool has_room = send_replies(session, link);
 
 	session->transfers_passed_over |= first != TAILQ_FIRST(&session->replies);

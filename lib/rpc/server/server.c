@@ -13,7 +13,7 @@
 #include "env/sized.h"
 
 #define COUNT_MAX    (1U << 24)
-#define METHOD_FLAGS (GYRE_METHOD_IDEMPOTENT | GYRE_METHOD_OWN_MEMORY)
+#define METHOD_FLAGS (GYRE_METHOD_IDEMPOTENT | GYRE_METHOD_OWN_MEMORY | GYRE_METHOD_FILLS_REPLY)
 
 /* The arguments of a function that runs on the control thread. */
 struct errand {
@@ -95,6 +95,7 @@ static int add_method(struct gyre_server *server, size_t index, const struct gyr
 		.class_id = (uint8_t)given->class_id,
 		.idempotent = given->flags & GYRE_METHOD_IDEMPOTENT,
 		.own_memory = given->flags & GYRE_METHOD_OWN_MEMORY,
+		.fills_reply = given->flags & GYRE_METHOD_FILLS_REPLY,
 	};
 	snprintf(method->name, sizeof(method->name), "%s", given->name ? given->name : "unnamed");
 	server->by_number[method->number] = method;

@@ -9,7 +9,7 @@
  *   session.c   a session across links, and its timers
  *   room.c      requests and buffers for calls, and who waits for them
  *   reserve.c   the buffers that are kept back for each class
- *   lateness.c  how long a request was on its way
+ *   lateness.h  how long a request may have been on its way
  *   request.c   a request's states; receive.c and send.c have its messages
  *   handler.c   what a handler can do with it
  *   stats.c     statistics; inspect.c has what only the monitor asks
@@ -19,7 +19,9 @@
 #include <gyre/request.h>
 #include <gyre/server.h>
 
+#include "env/handle.h"
 #include "rpc/handshake.h"
+#include "rpc/server/lateness.h"
 
 #define SESSION_BUCKETS 4096U
 #define METHOD_NAME_MAX 64U
@@ -31,6 +33,7 @@ struct method {
 	uint8_t class_id;
 	bool idempotent;
 	bool own_memory;
+	bool fills_reply;
 	char name[METHOD_NAME_MAX];
 };
 
@@ -98,7 +101,7 @@ struct gyre_server {
 	void *closed_arg;
 };
 
-TAILQ_HEAD(request_queue, gyre_request);
+TAILQ_HEAD(request_queue, request);
 TAILQ_HEAD(slot_queue, server_slot);
 
 /* A session's calls in one lane. The lane serves its sessions in rotation. */
@@ -112,9 +115,10 @@ struct session_lane {
 TAILQ_HEAD(rotation, session_lane);
 
 struct shard_class {
-	struct gyre_request *requests; /* only the first `used` have ever been touched */
+	struct request *requests; /* only the first `used` have ever been touched */
 	uint32_t used;
-	struct gyre_request *spare; /* a stack */
+	struct handle_range handles; /* one for each of the requests */
+	struct request *spare;       /* a stack */
 	bool short_of_requests;
 	unsigned first_tier;
 	struct rotation lanes[TIERS];
@@ -173,12 +177,14 @@ enum slot_state {
 };
 
 struct server_slot {
-	struct gyre_request *request;
+	struct request *request;
 	uint32_t sequence;
 	uint16_t index;
 	uint8_t owed; /* MSG_WAIT, MSG_INVITE, MSG_LET_GO or MSG_FAILURE; or 0 */
 	bool ran;     /* a handler has, for this sequence number */
 	uint64_t expires;
+	/* The client cannot have sent its next request on this slot before then. */
+	uint64_t prompted_at;
 	enum slot_state state;
 	int32_t error; /* the last word, if that is not a reply */
 	struct need need;
@@ -213,11 +219,8 @@ struct gyre_session {
 	struct request_queue replies;
 	struct request_queue transfers;
 	struct timer expiry;
-	/* The client's clock against ours, by the request that came quickest. */
-	uint32_t clock_offset;
-	uint32_t last_stamp; /* a request's `sent_at` */
-	uint64_t last_sent;  /* and that time by our clock */
-	uint64_t clock_at;
+	struct client_clock clock;
+	uint64_t mark; /* a random number that names it in the marks of buffers */
 	void *user;
 	struct session_lane lanes[LANES];
 
@@ -267,8 +270,12 @@ struct ledger {
 			 sizeof(struct iovec)];
 };
 
-/* What a short call touches comes first, and fills three cache lines. */
-struct gyre_request {
+/*
+ * What a short call touches comes first. The application's struct gyre_request pointer is not a
+ * pointer to this, but a handle that is revoked by the reply.
+ */
+struct request {
+	struct handle_entry *handle;
 	struct shard *shard;
 	struct gyre_session *session;
 	struct server_slot *slot; /* NULL once the slot has moved on */
@@ -296,6 +303,7 @@ struct gyre_request {
 	enum request_state state;
 	uint32_t payload_len;
 	uint32_t reply_max;
+	uint32_t filled; /* the bytes at the start of its buffer that a reply in place may send */
 	int32_t status;
 	uint64_t started;
 	uint64_t deadline;
@@ -307,12 +315,13 @@ struct gyre_request {
 	struct hold hold; /* its `moved` is how much is known to have arrived */
 	struct room room;
 
+	uint64_t start_by;           /* while it is receiving: see struct call_times */
 	uint32_t issued;             /* of that payload */
 	uint32_t checksum;           /* of the call's payload */
 	int error;                   /* why it was cancelled, or ended */
 	struct request_queue *queue; /* that it is in, or NULL */
-	TAILQ_ENTRY(gyre_request) entry;
-	struct gyre_request *next_spare;
+	TAILQ_ENTRY(request) entry;
+	struct request *next_spare;
 	void *cancel_arg;
 	void *done_arg;
 	_Alignas(CACHE_LINE) uint8_t args[GYRE_ARGS_MAX]; /* and then the reply's */
@@ -372,50 +381,47 @@ void reserves_fini(struct gyre_server *server);
 
 /* room.c */
 void lanes_init(struct shard *shard);
-struct gyre_request *room_admit(struct server_slot *slot);
+struct request *room_admit(struct server_slot *slot);
 bool room_renew(const struct shard *shard, struct room *room, uint32_t bytes);
 void room_stop_waiting(struct server_slot *slot);
-void room_release(struct gyre_request *request);
-struct ledger *room_ledger(const struct gyre_request *request);
-
-/* lateness.c */
-uint64_t request_time_waited(struct gyre_session *session, uint32_t sent_at);
-uint64_t request_time_sent(struct gyre_session *session, uint32_t sent_at);
+void room_release(struct request *request);
+void room_clear(const struct request *request);
+struct ledger *room_ledger(const struct request *request);
 
 /* request.c */
-void request_start(struct gyre_request *request, const struct method *method,
+void request_start(struct request *request, const struct method *method,
 		   const struct message *message);
-void request_start_again(struct gyre_session *session, struct gyre_request *request,
+void request_start_again(struct gyre_session *session, struct request *request,
 			 const struct message *message);
-void request_resume(struct gyre_request *request, const struct message *message);
-void request_advance(struct gyre_request *request);
+void request_resume(struct request *request, const struct message *message);
+void request_advance(struct request *request);
 void request_memory_is_back(struct hold *hold);
-void request_begin_transfer(struct gyre_request *request);
-void request_answered(struct gyre_request *request, int error);
-bool request_reply_as_usual(struct gyre_request *request, int32_t status, size_t length);
-void request_reply_sent(struct gyre_request *request);
-void request_cancel(struct gyre_request *request, int error);
-void request_end(struct gyre_request *request, int error);
+void request_begin_transfer(struct request *request);
+void request_answered(struct request *request, int error);
+bool request_reply_as_usual(struct request *request, int32_t status, size_t length);
+void request_reply_sent(struct request *request);
+void request_cancel(struct request *request, int error);
+void request_end(struct request *request, int error);
 
-static inline bool request_is_held(const struct gyre_request *request)
+static inline bool request_is_held(const struct request *request)
 {
 	return request->state == REQUEST_RUNNING || request->state == REQUEST_FETCHING;
 }
 
-static inline void request_set_method(struct gyre_request *request, const struct method *method)
+static inline void request_set_method(struct request *request, const struct method *method)
 {
 	request->method = method;
 	request->stats = &request->shard->method_stats[method->index];
 }
 
-static inline void request_dequeue(struct gyre_request *request)
+static inline void request_dequeue(struct request *request)
 {
 	if (request->queue)
 		TAILQ_REMOVE(request->queue, request, entry);
 	request->queue = NULL;
 }
 
-static inline void request_enqueue(struct gyre_request *request, struct request_queue *queue)
+static inline void request_enqueue(struct request *request, struct request_queue *queue)
 {
 	request_dequeue(request);
 	TAILQ_INSERT_TAIL(queue, request, entry);
@@ -423,16 +429,16 @@ static inline void request_enqueue(struct gyre_request *request, struct request_
 }
 
 /* Advances it at the end of the turn: callbacks must not run inside the application's own call. */
-static inline void request_advance_later(struct gyre_request *request)
+static inline void request_advance_later(struct request *request)
 {
 	request_enqueue(request, &request->shard->ready);
 	shard_defer_chores(request->shard);
 }
 
 /* send.c, receive.c */
-void reply_append_usual(const struct gyre_request *request, struct link *link);
-bool reply_send_at_once(struct gyre_request *request);
-bool reply_send_with_body(struct gyre_request *request);
+void reply_append_usual(const struct request *request, struct link *link);
+bool reply_send_at_once(struct request *request);
+bool reply_send_with_body(struct request *request);
 void server_pump(struct link *link);
 void server_receive(struct link *link, const struct frame *frame);
 struct vector *server_place(struct link *link, const struct frame *frame, uint32_t *at);

@@ -38,6 +38,8 @@ void slot_owe(struct server_slot *slot, enum message_type type)
 	if (!slot->owed)
 		TAILQ_INSERT_TAIL(&session->owing, slot, owing);
 	slot->owed = (uint8_t)type;
+	if (type == MSG_INVITE)
+		slot->prompted_at = session->reactor->now;
 	link_schedule(session->link);
 }
 
@@ -79,7 +81,7 @@ static void let_go_of_link(struct gyre_session *session)
 		slot_owe_nothing(slot);
 		reopen(slot);
 
-		struct gyre_request *request = slot->request;
+		struct request *request = slot->request;
 
 		if (!request)
 			continue;
@@ -180,6 +182,8 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 	session->epoch = epoch;
 	session->heard = true;
 	session->owes_welcome = true;
+	for_each_server_slot(slot, session)
+		slot->prompted_at = session->reactor->now;
 	session->welcome_flags =
 		(resumed ? SESSION_RESUMED : 0) | (has_orphans(session) ? SESSION_ORPHANS : 0);
 	memcpy(session->peer, link->address.text, sizeof(session->peer));
@@ -276,7 +280,7 @@ void session_became_idle(struct gyre_session *session)
 }
 
 /* However long its deadline, a request waits for the client no longer than a session would. */
-static void check_progress(struct gyre_session *session, struct gyre_request *request)
+static void check_progress(struct gyre_session *session, struct request *request)
 {
 	if (request->state == REQUEST_RUNNING)
 		return;
@@ -342,6 +346,8 @@ struct gyre_session *session_new(uint32_t slots)
 	if (!session)
 		return NULL;
 	random_fill(&session->token, sizeof(session->token));
+	random_fill(&session->mark, sizeof(session->mark));
+	session->clock = CLIENT_CLOCK_UNKNOWN;
 	TAILQ_INIT(&session->owing);
 	TAILQ_INIT(&session->replies);
 	TAILQ_INIT(&session->transfers);

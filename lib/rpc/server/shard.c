@@ -12,8 +12,10 @@ static struct control *control_of(const struct shard *shard)
 
 static void shard_free(struct shard *shard)
 {
-	for (unsigned i = 0; i < GYRE_CLASSES; i++)
+	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
+		handles_release(shard->classes[i].handles);
 		free(shard->classes[i].requests);
+	}
 	free(shard->method_stats);
 	free(shard);
 }
@@ -89,7 +91,7 @@ static void continue_draining(struct shard *shard)
 static void do_chores(struct task *task)
 {
 	struct shard *shard = container_of(task, struct shard, chores);
-	struct gyre_request *request;
+	struct request *request;
 
 	while ((request = TAILQ_FIRST(&shard->ready))) {
 		request_dequeue(request);
@@ -156,7 +158,7 @@ static void abandon_requests(struct shard *shard)
 	for (struct shard_class *set = shard->classes; set < shard->classes + GYRE_CLASSES; set++) {
 		for (uint32_t i = 0; i < set->used; i++) {
 			if (set->requests[i].state == REQUEST_RUNNING)
-				gyre_reply(&set->requests[i], NULL);
+				gyre_reply(handle_of(set->requests[i].handle), NULL);
 		}
 	}
 }
@@ -196,6 +198,7 @@ static void run_join(struct job *job)
 static int allocate_requests(struct shard *shard)
 {
 	const struct gyre_server *server = shard->server;
+	uint32_t count = server->opts.max_requests;
 
 	shard->method_stats = calloc(server->opts.method_count + 1, sizeof(*shard->method_stats));
 	if (!shard->method_stats)
@@ -203,11 +206,12 @@ static int allocate_requests(struct shard *shard)
 	for (size_t i = 0; i < server->opts.method_count; i++) {
 		struct shard_class *set = &shard->classes[server->methods[i].class_id];
 
-		if (!set->requests)
-			set->requests = aligned_alloc(CACHE_LINE, server->opts.max_requests *
-									  sizeof(*set->requests));
-		if (!set->requests)
-			return fail_errno("cannot allocate %u requests", server->opts.max_requests);
+		if (set->requests)
+			continue;
+		set->requests = aligned_alloc(CACHE_LINE, count * sizeof(*set->requests));
+		if (!set->requests || handles_claim(&set->handles, count) != 0)
+			return fail(-ENOMEM, "cannot allocate %u requests; lower max_requests",
+				    count);
 	}
 	return 0;
 }

@@ -91,7 +91,7 @@ int gyre_shard_sessions(struct gyre_server *server, struct gyre_reactor *reactor
 	return 0;
 }
 
-static enum gyre_wait waiting_for(const struct gyre_request *request)
+static enum gyre_wait waiting_for(const struct request *request)
 {
 	const struct gyre_session *session = request->session;
 
@@ -105,7 +105,7 @@ static enum gyre_wait waiting_for(const struct gyre_request *request)
 /* Whether the slot has a call in flight. */
 static bool describe_slot(const struct server_slot *slot, uint64_t now, struct gyre_call_info *info)
 {
-	const struct gyre_request *request = slot->request;
+	const struct request *request = slot->request;
 
 	if (request ? request->state == REQUEST_KEPT : slot->state != SLOT_WAITING)
 		return false;
