@@ -31,7 +31,10 @@ struct gyre_channel_event {
 	 *   -ENXIO            the shard that the channel names is absent, or draining
 	 *   -ESHUTDOWN        it is draining, or has no shard
 	 *   -EPROTONOSUPPORT  no wire version is common to both, or only one has `checksum`
-	 * or whatever its on_open returned. The channel keeps trying after each of them.
+	 * or whatever its on_open returned; or the channel's own, for a run that it does not take:
+	 *   -ENOTUNIQ         its addresses lead to different servers, and it waits for the first
+	 *   -EINPROGRESS      the server has a successor, but calls still wait on the old link
+	 * The channel keeps trying after each of them.
 	 */
 	int error;
 	const char *cause;   /* a sentence, with the remedy where there is one */
@@ -209,8 +212,10 @@ int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *cal
  * with -ETIMEDOUT or -ESHUTDOWN if that is not known in time. Later calls do not wait for it.
  * A `timeout_ns` of 0 is the channel's. Reactor only.
  *
- * It takes it that a server which has been replaced, or whose drain has run out of time, runs no
- * more handlers. A request that such a server still holds can take effect after the fence.
+ * If the server has restarted with calls in flight, the fence waits until the old run is known to
+ * have ended: because the new one is on the same host and in the same network namespace, and sees
+ * that, or because it has called gyre_server_vouch(). If its time runs out first, its error is
+ * -ENOLINK, as that of later fences will be for as long as the doubt lasts.
  *
  * -EAGAIN and -ESHUTDOWN as for gyre_call_start(). -EINVAL: no `done`, or too long a timeout.
  */

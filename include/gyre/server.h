@@ -134,6 +134,13 @@ int gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_f
 void gyre_server_set_keys(struct gyre_server *server, const void *first, const void *second);
 
 /*
+ * States that no other run of this server can act on a request any more, as a lock on the data
+ * may prove. Clients' fences then pass after a restart, also where Gyre cannot see for itself that
+ * the old run has ended: see gyre_channel_fence(). Any thread.
+ */
+void gyre_server_vouch(struct gyre_server *server);
+
+/*
  * A session is good from on_open until on_close returns, and only on its reactor. Its user pointer
  * starts as NULL, and is the application's to free.
  */

@@ -35,6 +35,8 @@ static const struct {
 	[FIELD_IDEMPOTENT] = PLACE(idempotent),
 	[FIELD_ERROR] = PLACE(error),
 	[FIELD_TEXT] = PLACE(text),
+	[FIELD_PLACE] = PLACE(place),
+	[FIELD_SESSION_TIMEOUT] = PLACE(session_timeout_ns),
 };
 
 static_assert(sizeof(struct wire_header) + sizeof(struct handshake) +

@@ -5,7 +5,7 @@
  *
  *   connect request   which shard, and which session
  *   HELLO             the client's versions, features and limits
- *   CHALLENGE         the terms, and the server's proof of the key      a full-size frame
+ *   CHALLENGE         the terms, its run, and its proof of the key      a full-size frame
  *   PROOF             the client's proof of the key and of its session  a full-size frame
  *   WELCOME           the session
  */
@@ -19,6 +19,8 @@
 #define SECRET_BYTES  16U
 #define PROOF_BYTES   32U
 #define KEYS_MAX      2U
+
+#define SESSION_TIMEOUT_DEFAULT_NS (60 * GYRE_SEC)
 
 struct secret {
 	uint8_t bytes[SECRET_BYTES];
@@ -67,8 +69,9 @@ struct terms {
 
 enum session_flag {
 	SESSION_RESUMED = 1 << 0,
-	SESSION_ORPHANS = 1 << 1, /* handlers of this channel's earlier sessions still run */
-	SESSION_GONE = 1 << 2,    /* in a refusal: the session to resume does not exist */
+	SESSION_ORPHANS = 1 << 1,    /* handlers of this channel's earlier sessions still run */
+	SESSION_GONE = 1 << 2,       /* in a refusal: the session to resume does not exist */
+	SESSION_STRAGGLERS = 1 << 3, /* handlers still run on a shard whose drain ran out of time */
 };
 
 struct method_set {
@@ -95,6 +98,8 @@ enum field {
 	FIELD_IDEMPOTENT,
 	FIELD_ERROR,
 	FIELD_TEXT,
+	FIELD_PLACE,
+	FIELD_SESSION_TIMEOUT,
 	FIELDS,
 };
 
@@ -115,6 +120,8 @@ struct handshake {
 	struct method_set idempotent;
 	int32_t error;
 	char text[256];
+	uint64_t place; /* a server that gives it, even as 0, takes INQUIRY */
+	uint64_t session_timeout_ns;
 };
 
 /* Sets a field. */

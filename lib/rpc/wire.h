@@ -43,6 +43,15 @@ enum message_type {
 	MSG_LET_GO,   /* a cancelled call's memory will not be touched again */
 	MSG_DRAINING, /* no more requests will start */
 	MSG_SETTLED,  /* nothing of an earlier session runs any more */
+	/* Both have a struct server_run as their arguments. */
+	MSG_INQUIRY, /* from the client: has this run ended? */
+	MSG_ENDED,   /* from the server: it has. There is no other answer. */
+};
+
+/* One run of a server, from gyre_server_create() until none of its handlers is at work. */
+struct server_run {
+	uint64_t incarnation;
+	uint64_t place; /* where it can be seen to have ended, or 0: see env/presence.h */
 };
 
 enum message_flag {
@@ -289,8 +298,15 @@ static inline bool wire_send_at_once(struct link *link, const void *args, uint32
 /* Sends a message that is all header. False if the link is full. */
 bool wire_send(struct link *link, struct wire_header header);
 
-/* The same for each message type whose bit is set, which it then clears. */
-bool wire_send_words(struct link *link, uint32_t *owed);
+/*
+ * Sends a message of each type whose bit is set, and clears that. INQUIRY and ENDED name `run`.
+ * False if the link is full.
+ */
+bool wire_send_words(struct link *link, uint32_t *owed, const struct server_run *run);
+
+/* Reads the run of an INQUIRY or an ENDED. If there is none, it fails the link and returns false.
+ */
+bool wire_read_run(struct link *link, const struct message *message, struct server_run *run);
 
 /* Fails a link whose peer has broken the protocol. */
 void wire_violation(struct link *link, const char *what);

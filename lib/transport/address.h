@@ -3,6 +3,7 @@
 /* Addresses: "rdma://host:port", "tcp://host:port" and "shm://name". */
 #pragma once
 
+#include <stdatomic.h>
 #include <sys/socket.h>
 
 #include <gyre/base.h>
@@ -22,11 +23,24 @@ int address_parse(struct address *address, const char *text, size_t length);
 /* The transport with that scheme, or NULL. The simulator links a table of its own. */
 const struct transport *transport_find(const char *scheme, size_t length);
 
-/*
- * Looks the host up, on the control thread. A name with several addresses yields each in turn, as
- * `attempt` rises.
- */
-int address_resolve(const struct address *address, unsigned attempt,
+#define ENDPOINTS_MAX 16U
+
+/* Some of the IP addresses behind one name, each boiled down to a number. */
+struct endpoints {
+	unsigned count;
+	uint64_t ids[ENDPOINTS_MAX];
+};
+
+/* One lookup of a name. Where a transport looks nothing up, it stays all zeros. */
+struct lookup {
+	unsigned attempt;       /* given: a name with several addresses yields each in turn */
+	uint64_t chosen;        /* the endpoint that it has yielded */
+	struct endpoints found; /* all that the name has */
+	atomic_bool complete;   /* `found` has been written, and lacks none */
+};
+
+/* Looks the host up, on the control thread. */
+int address_resolve(const struct address *address, struct lookup *lookup,
 		    struct sockaddr_storage *resolved);
 
 /* Writes "host:port", after "scheme://" unless that is NULL, into GYRE_ADDRESS_MAX bytes. */

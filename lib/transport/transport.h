@@ -210,7 +210,7 @@ struct link {
 
 	struct address address; /* to connect to; on a server only the text, which names the peer */
 	struct gyre_link_opts opts;
-	unsigned attempt;
+	struct lookup lookup;
 	uint8_t request[CONNECT_BYTES];
 };
 

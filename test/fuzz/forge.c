@@ -68,7 +68,7 @@ void forge_message(struct input *input, enum direction direction)
 	struct wire_header *header = (void *)head;
 	uint8_t *end = head + sizeof(*header);
 
-	header->type = input_byte(input) % (MSG_SETTLED + 2);
+	header->type = input_byte(input) % (MSG_ENDED + 2);
 	header->flags = input_byte(input);
 	header->slot = input_byte(input) % 5;
 	header->sequence = input_byte(input) % 4;

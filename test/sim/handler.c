@@ -22,7 +22,7 @@ bool server_is_working_on(const struct record *record)
 	const struct work *work;
 
 	LIST_FOREACH(work, &held, entry) {
-		if (work->record == record && !guest_is_superseded(work->guest))
+		if (work->record == record)
 			return true;
 	}
 	return false;
@@ -204,8 +204,7 @@ void handle(struct gyre_request *request, void *arg)
 
 	trace("call %u runs", record->index);
 	judge_callback();
-	judge_run(record, record->method & guest->instance->idempotent_bit,
-		  guest_is_superseded(guest));
+	judge_run(record, record->method & guest->instance->idempotent_bit);
 	check_buffer(request);
 	sim.now += chance_spread(100, run.plan.latency); /* the clock moves inside a turn too */
 	*work = (struct work){

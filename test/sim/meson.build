@@ -4,7 +4,7 @@ sim_base = declare_dependency(compile_args: lib_args, dependencies: lib_deps, li
   include_directories: [public_inc, lib_inc, include_directories('.')])
 
 sim_world = static_library('sim-world', 'loan.c', 'net.c', 'net_receive.c', 'net_remote.c',
-  'net_send.c', 'process.c', 'sim.c', dependencies: sim_base)
+  'net_send.c', 'presence.c', 'process.c', 'sim.c', dependencies: sim_base)
 sim_scenario = static_library('sim-scenario', 'client.c', 'faults.c', 'handler.c', 'main.c',
   'promises.c', 'scenario.c', 'server.c', dependencies: sim_base)
 

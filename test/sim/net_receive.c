@@ -12,9 +12,10 @@
 static void trace_frame(const struct end *end, const struct frame *frame)
 {
 	static const char *const names[] = {
-		"?",       "HELLO", "CHALLENGE", "PROOF",  "WELCOME", "REFUSE",   "PING",
-		"PONG",    "DATA",  "REQUEST",   "CANCEL", "ACK",     "BYE",      "REPLY",
-		"FAILURE", "WAIT",  "INVITE",    "WANT",   "LET_GO",  "DRAINING", "SETTLED",
+		"?",      "HELLO",    "CHALLENGE", "PROOF",   "WELCOME", "REFUSE",
+		"PING",   "PONG",     "DATA",      "REQUEST", "CANCEL",  "ACK",
+		"BYE",    "REPLY",    "FAILURE",   "WAIT",    "INVITE",  "WANT",
+		"LET_GO", "DRAINING", "SETTLED",   "INQUIRY", "ENDED",
 	};
 	struct message message;
 

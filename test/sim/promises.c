@@ -44,13 +44,13 @@ void judge_start(const struct record *record, int error)
 	      "no stray error", "call %u was refused: %s", record->index, gyre_last_error());
 }
 
-void judge_run(struct record *record, bool idempotent, bool superseded)
+void judge_run(struct record *record, bool idempotent)
 {
 	check(record->runs == 0 || (idempotent && !record->ran_for_good), "at most once",
 	      "the handler of call %u ran again", record->index);
 	check(!record->never_runs, "not run means never", "call %u ran after it had completed so",
 	      record->index);
-	check(!record->fenced || superseded, "fences", "call %u ran behind a fence", record->index);
+	check(!record->fenced, "fences", "call %u ran behind a fence", record->index);
 	run.tally->reruns += record->runs > 0;
 	record->runs++;
 	record->ran_for_good = !idempotent;
@@ -135,7 +135,8 @@ void judge_result(struct record *record, const struct gyre_result *result)
 
 void judge_fence(const struct caller *caller, unsigned record_count, uint64_t deadline, int error)
 {
-	check(error == 0 || (error == -ETIMEDOUT && may_time_out(deadline)) ||
+	check(error == 0 ||
+		      ((error == -ETIMEDOUT || error == -ENOLINK) && may_time_out(deadline)) ||
 		      (error == -ESHUTDOWN && caller->closing),
 	      "fences", "a fence failed: %s", strerror(-error));
 	if (error)

@@ -172,7 +172,7 @@ const uint8_t *payload_of(const struct record *record);
 const uint8_t *reply_of(const struct record *record, unsigned nth_run);
 void judge_callback(void);
 void judge_start(const struct record *record, int error);
-void judge_run(struct record *record, bool idempotent, bool superseded);
+void judge_run(struct record *record, bool idempotent);
 void judge_result(struct record *record, const struct gyre_result *result);
 void judge_fence(const struct caller *caller, unsigned record_count, uint64_t deadline, int error);
 void judge_state(struct caller *caller, const struct gyre_channel_event *event);

@@ -47,11 +47,6 @@ static void on_close(struct gyre_session *session, int error, void *arg)
 	LIST_REMOVE(guest, entry);
 }
 
-bool guest_is_superseded(const struct guest *guest)
-{
-	return !run.plan.gentle && !guest->instance->server;
-}
-
 static void check_shard(struct worker *worker)
 {
 	const struct instance *instance = worker->process->owner;

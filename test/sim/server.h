@@ -26,8 +26,5 @@ struct guest {
 	LIST_ENTRY(guest) entry;
 };
 
-/* Whether a successor serves in this session's place, which can know nothing of its requests. */
-bool guest_is_superseded(const struct guest *guest);
-
 /* handler.c */
 void handle(struct gyre_request *request, void *arg);

@@ -87,7 +87,7 @@ void channel_report_up(struct gyre_channel *channel, bool new_session)
 		.new_session = new_session,
 		.greeting = channel->session.greeting,
 		.greeting_len = channel->session.greeting_len,
-		.incarnation = channel->session.incarnation,
+		.incarnation = channel->session.run.incarnation,
 	};
 
 	if (channel->state != GYRE_CHANNEL_CONNECTING)
@@ -117,6 +117,7 @@ static void channel_end(struct gyre_channel *channel)
 	reactor_timer(reactor, &channel->ack_timer, NEVER);
 	reactor_timer(reactor, &channel->expiry, NEVER);
 	reactor_timer(reactor, &channel->close_timer, NEVER);
+	reactor_timer(reactor, &channel->doubts.interval, NEVER);
 	reactor_undefer(reactor, &channel->chores);
 	tenant_leave(reactor, &channel->tenant, error);
 	channel_free(channel);
@@ -277,6 +278,7 @@ static void channel_init(struct gyre_channel *channel)
 	TAILQ_INIT(&channel->blocked);
 	calls_init(channel);
 	client_init(channel);
+	doubts_init(&channel->doubts);
 	rails_init(channel);
 }
 

@@ -6,6 +6,7 @@
  *   channel.c   opening and closing a channel, and telling the application of its state
  *   rails.c     which rail to try, and when
  *   dial.c      one attempt on one rail, up to the end of its handshake
+ *   identity.c  which runs of a server the channel may take
  *   gate.c      how many attempts on one address run at a time
  *   session.c   the link in use, its heartbeat, and the session's slots across links
  *   start.c     starting a call
@@ -115,6 +116,8 @@ struct rail {
 	unsigned probes; /* full-size round trips of this attempt */
 	struct transcript transcript;
 	struct terms terms;
+	uint64_t incarnation; /* of the run that has answered this attempt; 0 if it has not said */
+	struct endpoints answered; /* where the session's run has answered on this rail */
 
 	unsigned failures;
 	int last_error;
@@ -131,11 +134,31 @@ struct client_session {
 	bool leaving;   /* nor do we: only BYE is left to send */
 	bool unsettled; /* handlers of an earlier session may still run */
 	int home;       /* its shard, or -1 */
-	uint64_t incarnation;
+	bool takes_inquiries;
+	/* These two outlast the session, until the next begins. */
+	struct server_run run;
+	uint64_t timeout_ns;
 	struct secret token;
 	struct method_set idempotent;
 	uint8_t greeting[GYRE_GREETING_MAX];
 	size_t greeting_len;
+};
+
+#define DOUBTS_MAX 8U
+
+/* A run that may still act on calls of a session that was lost. */
+struct doubt {
+	struct server_run run;
+	/* The channel has been with another run since, so this one cannot find that session. */
+	bool strayed;
+};
+
+struct doubts {
+	struct doubt list[DOUBTS_MAX];
+	unsigned count;
+	uint64_t oldest_call;  /* the order of the oldest such call, while there is a doubt */
+	struct timer interval; /* until the next inquiry may be made for a fence */
+	uint64_t logged_at;
 };
 
 struct blocked_caller;
@@ -143,7 +166,7 @@ struct blocked_caller;
 struct gyre_channel {
 	struct gyre_reactor *reactor;
 	struct link *link;       /* in use, or NULL */
-	struct link *plain_link; /* the same, unless it drains */
+	struct link *plain_link; /* the same, while new calls may start on it */
 	struct terms terms;
 	size_t payload_max; /* the server's limit while there is a link, and else any server's */
 	enum gyre_channel_state state;
@@ -188,7 +211,10 @@ struct gyre_channel {
 	struct timer farewell;
 	struct rail *rail;
 	uint64_t linked_at;
+	uint64_t
+		missing_since; /* while no link answers: when the session's run was last heard of */
 	struct client_session session;
+	struct doubts doubts;
 
 	/* Rails. */
 	struct rail *rails;
@@ -259,6 +285,13 @@ void dial_connect(struct rail *rail);
 void dial_prove(struct rail *rail);
 void dial_abort(struct rail *rail);
 bool dial_has_passed_probation(const struct rail *rail);
+
+/* identity.c. `link` is the rail's attempt. */
+void identity_note_lookup(struct rail *rail);
+void identity_note_answer(struct rail *rail, const struct link *link, uint64_t incarnation);
+void identity_forget(struct gyre_channel *channel);
+/* Whether the attempt may go on with this run. If not, this fails its link. */
+bool identity_admits(struct rail *rail, uint64_t incarnation);
 
 /* gate.c: entering leaves the rail queued or cleared, unless there is no memory. */
 bool gate_enter(struct rail *rail);
@@ -338,6 +371,10 @@ static inline void call_enqueue(struct call *call, struct call_queue *queue)
 
 /* fence.c */
 void fences_review(struct gyre_channel *channel);
+void doubts_init(struct doubts *doubts);
+void doubts_note_lost_session(struct gyre_channel *channel); /* before its slots are reset */
+void doubts_note_new_session(struct gyre_channel *channel, bool stragglers);
+void doubts_note_ended(struct gyre_channel *channel, struct server_run run);
 
 /* blocking.c: starts the calls that wait for room, and ends those that cannot wait any longer. */
 void blocked_callers_review(struct gyre_channel *channel);

@@ -125,6 +125,7 @@ static void opened(struct link *link)
 {
 	struct rail *rail = link->owner;
 
+	identity_note_lookup(rail);
 	rail->state = DIAL_GREETING;
 	owe(rail, MSG_HELLO);
 	if (rail->transcript.request.checked && !link->checked)
@@ -137,7 +138,13 @@ static bool went_home(const struct rail *rail)
 	const struct client_session *session = &rail->channel->session;
 	const struct connect_request *request = &rail->transcript.request;
 
-	return request->home == session->home && request->incarnation == session->incarnation;
+	return request->home == session->home && request->incarnation == session->run.incarnation;
+}
+
+/* A server that does not name its run in the CHALLENGE is judged by its WELCOME alone. */
+static bool may_go_on(struct rail *rail)
+{
+	return rail->incarnation == 0 || identity_admits(rail, rail->incarnation);
 }
 
 void dial_prove(struct rail *rail)
@@ -150,6 +157,8 @@ void dial_prove(struct rail *rail)
 		rails_review(channel);
 		return;
 	}
+	if (!may_go_on(rail))
+		return;
 	rail->state = DIAL_PROVING;
 	channel->epoch++;
 	reactor_timer(channel->reactor, &rail->probe, NEVER);
@@ -195,12 +204,14 @@ static void take_challenge(struct rail *rail, const struct handshake *challenge,
 
 	rail->transcript.server_nonce = challenge->nonce;
 	rail->terms = challenge->terms;
+	rail->incarnation = challenge->incarnation;
 	if (!terms_honour(&offered, &rail->terms) || frame->body_len != rail->terms.eager_bytes) {
 		wire_violation(rail->link, "its terms are not those that were offered");
 	} else if (rail->channel->opts.key && !server_knows_key(rail, challenge)) {
 		link_fail(rail->link, -EACCES,
 			  "the server did not prove the key; give both sides the same one");
-	} else {
+	} else if (may_go_on(rail)) {
+		identity_note_answer(rail, rail->link, rail->incarnation);
 		rail->link->eager_bytes = rail->terms.eager_bytes;
 		rail->state = DIAL_CHALLENGED;
 		await_turn(rail);
@@ -213,7 +224,7 @@ static void take_refusal(struct rail *rail, const struct handshake *refusal)
 	char text[sizeof(refusal->text) + 1];
 
 	if (rail->state == DIAL_PROVING && (refusal->flags & SESSION_GONE) && !channel->link &&
-	    channel->session.exists)
+	    channel->session.exists && identity_admits(rail, rail->incarnation))
 		client_forget_session(channel, &channel->session.idempotent);
 	copy_printable(text, sizeof(text), refusal->text, sizeof(refusal->text));
 	link_fail(rail->link, wire_error(refusal->error), "the server refused: %s", text);
@@ -231,6 +242,8 @@ static void take_welcome(struct rail *rail, const struct handshake *welcome)
 		wire_violation(link, "it resumed a session that the channel does not have");
 		return;
 	}
+	if (!(welcome->flags & SESSION_RESUMED) && !identity_admits(rail, welcome->incarnation))
+		return;
 	gate_note_answer(rail);
 	dial_end(rail);
 	rail->last_error = 0;
@@ -286,6 +299,7 @@ static void lost(struct link *link, int error, const char *cause)
 	}
 	if (error != -ETIMEDOUT)
 		gate_note_answer(rail);
+	identity_note_lookup(rail);
 	rail->connected = has_connected(rail, link);
 	give_up(rail, error, cause);
 }
@@ -366,7 +380,7 @@ void dial_connect(struct rail *rail)
 			.slots = (uint16_t)channel->opts.depth,
 			.shard = (int16_t)channel->opts.shard,
 			.home = (int16_t)channel->session.home,
-			.incarnation = channel->session.incarnation,
+			.incarnation = channel->session.run.incarnation,
 			.channel = channel->id,
 		},
 		.client_nonce = nonce_derive(&channel->seed, ++channel->dials),
@@ -378,7 +392,7 @@ void dial_connect(struct rail *rail)
 	link->owner = rail;
 	link->address = rail->address;
 	link->opts = channel->opts.link;
-	link->attempt = rail->failures;
+	link->lookup.attempt = rail->failures;
 	memcpy(link->request, &rail->transcript.request, CONNECT_BYTES);
 
 	rail->link = link;

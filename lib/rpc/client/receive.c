@@ -199,9 +199,11 @@ struct vector *client_place(struct link *link, const struct frame *frame, uint32
 }
 
 static void take_other(struct gyre_channel *channel, struct slot *slot,
-		       const struct wire_header *header, const struct frame *frame)
+		       const struct message *message, const struct frame *frame)
 {
+	const struct wire_header *header = message->header;
 	struct call *call = unsettled_call(slot);
+	struct server_run run;
 
 	switch (header->type) {
 	case MSG_REPLY:
@@ -237,6 +239,10 @@ static void take_other(struct gyre_channel *channel, struct slot *slot,
 		channel->session.unsettled = false;
 		channel_defer_chores(channel);
 		break;
+	case MSG_ENDED:
+		if (wire_read_run(channel->link, message, &run))
+			doubts_note_ended(channel, run);
+		break;
 	default:
 		wire_violation(channel->link, "it sent a message that no server sends");
 	}
@@ -259,7 +265,7 @@ static OUT_OF_LINE const uint8_t *take_message(struct gyre_channel *channel,
 	if (likely(message.header->type == MSG_REPLY && slot))
 		take_reply(channel, slot, &message, frame);
 	else
-		take_other(channel, slot, message.header, frame);
+		take_other(channel, slot, &message, frame);
 	return frame->head + offset;
 }
 

@@ -238,7 +238,7 @@ static inline enum sent send_request(struct gyre_channel *channel, struct link *
 
 static inline bool may_start(const struct gyre_channel *channel, const struct call *call)
 {
-	return call->slot || (channel_has_free_slot(channel) && !channel->session.draining);
+	return call->slot || (channel_has_free_slot(channel) && channel->plain_link);
 }
 
 /* False if the link is full. */
@@ -311,7 +311,8 @@ void client_pump(struct link *link)
 	struct gyre_channel *channel = link->owner;
 	const uint8_t *idle = link->tx;
 
-	if (unlikely(channel->words_owed) && !wire_send_words(link, &channel->words_owed))
+	if (unlikely(channel->words_owed) &&
+	    !wire_send_words(link, &channel->words_owed, &channel->doubts.list[0].run))
 		return;
 	if (unlikely(channel->session.leaving))
 		return;

@@ -12,6 +12,8 @@
 /* Whatever was under way on the link must be done again on the next. */
 static void let_go_of_link(struct gyre_channel *channel)
 {
+	if (!channel->silent)
+		channel->missing_since = channel->reactor->now;
 	channel->link = channel->plain_link = NULL;
 	channel->words_owed = 0;
 	channel->payload_max = GYRE_PAYLOAD_MAX;
@@ -83,15 +85,14 @@ void client_forget_session(struct gyre_channel *channel, const struct method_set
 {
 	struct client_session *session = &channel->session;
 
+	doubts_note_lost_session(channel);
 	for_each_call(call, channel) {
 		if (call->slot)
 			orphan(call, successor);
 	}
-	for_each_slot(slot, channel)
-		session->unsettled |= slot->order != 0 && !session->leaving;
 	channel->terms.slots = 0;
 	reset_slots(channel);
-	session->exists = session->draining = session->leaving = false;
+	session->exists = session->draining = session->leaving = session->unsettled = false;
 	channel_defer_chores(channel);
 }
 
@@ -133,12 +134,16 @@ static void begin_session(struct gyre_channel *channel, const struct rail *rail,
 		    !method_set_has(&welcome->idempotent, call->method))
 			call_give_up(call, -ECONNRESET);
 	}
+	if (welcome->incarnation != session->run.incarnation)
+		identity_forget(channel);
 	channel->terms = rail->terms;
 	reset_slots(channel);
 	*session = (struct client_session){
 		.exists = true,
 		.home = (int)welcome->shard,
-		.incarnation = welcome->incarnation,
+		.takes_inquiries = welcome->length[FIELD_PLACE] > 0,
+		.run = { welcome->incarnation, welcome->place },
+		.timeout_ns = welcome->session_timeout_ns ?: SESSION_TIMEOUT_DEFAULT_NS,
 		.token = welcome->token,
 		.idempotent = welcome->idempotent,
 		.greeting_len = welcome->length[FIELD_GREETING],
@@ -181,6 +186,9 @@ void client_adopt(struct rail *rail, struct link *link, const struct handshake *
 		reactor_timer(channel->reactor, &channel->pulse,
 			      channel->linked_at + channel->opts.heartbeat_ns);
 
+	identity_note_answer(rail, link, channel->session.run.incarnation);
+	if (!resumed)
+		doubts_note_new_session(channel, welcome->flags & SESSION_STRAGGLERS);
 	link_schedule(link);
 	rails_review(channel);
 	channel_defer_chores(channel);
@@ -191,7 +199,10 @@ static void fall_silent(struct gyre_channel *channel)
 {
 	char cause[CAUSE_MAX];
 
+	/* New calls stay here, from where they can still go to a successor. */
+	channel->plain_link = NULL;
 	channel->silent = true;
+	channel->missing_since = channel->reactor->now;
 	rail_failed_in_use(channel->rail);
 	snprintf(cause, sizeof(cause),
 		 "the server has not answered for %lu ms; a handler is slow, or the path is cut",
@@ -205,8 +216,11 @@ void client_heard_again(struct gyre_channel *channel)
 	channel->silent = false;
 	channel->quiet_ticks = 0;
 	rails_review(channel);
-	if (!channel->session.draining)
-		channel_report_up(channel, false);
+	if (channel->session.draining)
+		return;
+	channel->plain_link = channel->link;
+	channel_schedule(channel);
+	channel_report_up(channel, false);
 }
 
 /*

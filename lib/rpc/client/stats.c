@@ -66,7 +66,7 @@ static enum gyre_wait waiting_for(const struct call *call)
 
 	if (call->state == CALL_ENDING || call->state == CALL_STRANDED)
 		return GYRE_WAIT_WIRE;
-	if (!channel->link || (channel->session.draining && call->state != CALL_SENT))
+	if (!channel->link || (!channel->plain_link && call->state != CALL_SENT))
 		return GYRE_WAIT_LINK;
 	switch (call->state) {
 	case CALL_QUEUED:

@@ -117,6 +117,8 @@ static void take_hello(struct greeter *greeter, const struct handshake *hello)
 
 	handshake_put(challenge, FIELD_TERMS, &greeter->terms, sizeof(greeter->terms));
 	handshake_put(challenge, FIELD_NONCE, &greeter->transcript.server_nonce, SECRET_BYTES);
+	handshake_put(challenge, FIELD_INCARNATION, &server->incarnation,
+		      sizeof(server->incarnation));
 	handshake_put(challenge, FIELD_KEY_PROOFS, proofs, greeter->keys.count * sizeof(proofs[0]));
 }
 

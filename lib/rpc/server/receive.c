@@ -314,8 +314,10 @@ static void take_bye(struct gyre_session *session)
 }
 
 static void take_other(struct gyre_session *session, struct link *link,
-		       const struct wire_header *header, const struct frame *frame)
+		       const struct message *message, const struct frame *frame)
 {
+	const struct wire_header *header = message->header;
+
 	switch (header->type) {
 	case MSG_ACK:
 		take_ack(request_of(session, header));
@@ -330,6 +332,10 @@ static void take_other(struct gyre_session *session, struct link *link,
 		session_owe(session, MSG_PONG);
 		break;
 	case MSG_PONG:
+		break;
+	case MSG_INQUIRY:
+		if (wire_read_run(link, message, &session->inquired))
+			session_owe(session, MSG_ENDED);
 		break;
 	case MSG_BYE:
 		take_bye(session);
@@ -352,7 +358,7 @@ static OUT_OF_LINE const uint8_t *take_message(struct gyre_session *session,
 	else if (likely(message.header->type == MSG_REQUEST))
 		take_request(session, link, &message, frame);
 	else
-		take_other(session, link, message.header, frame);
+		take_other(session, link, &message, frame);
 	return frame->head + offset;
 }
 

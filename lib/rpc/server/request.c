@@ -382,6 +382,8 @@ ALWAYS_INLINE void request_answered(struct request *request, int error)
 	if (unlikely(request->is.cancelled))
 		error = request->error;
 	request->shard->counters.held--;
+	if (unlikely(request->shard->state != SHARD_SERVING))
+		shard_defer_chores(request->shard);
 	if (unlikely(error || request->status))
 		request->stats->errors++;
 	if (!request->is.in_handler)

@@ -18,6 +18,10 @@ static bool send_welcome(struct gyre_session *session, struct link *link)
 		handshake_put(&welcome, FIELD_SHARD, &shard, sizeof(shard));
 		handshake_put(&welcome, FIELD_INCARNATION, &server->incarnation,
 			      sizeof(server->incarnation));
+		handshake_put(&welcome, FIELD_PLACE, &server->succession.presence.place,
+			      sizeof(uint64_t));
+		handshake_put(&welcome, FIELD_SESSION_TIMEOUT, &server->opts.session_timeout_ns,
+			      sizeof(uint64_t));
 		handshake_put(&welcome, FIELD_IDEMPOTENT, &server->idempotent,
 			      sizeof(server->idempotent));
 		handshake_put(&welcome, FIELD_GREETING, server->greeting,
@@ -273,13 +277,22 @@ static void send_replies_and_transfers(struct gyre_session *session, struct link
 		send_transfers(session, link);
 }
 
+/* An inquiry is judged only now, so that a frame full of them costs one look. */
+static OUT_OF_LINE bool send_words(struct gyre_session *session, struct link *link)
+{
+	if ((session->words_owed & 1U << MSG_ENDED) &&
+	    !succession_has_ended(&session->shard->server->succession, session->inquired))
+		session->words_owed &= ~(1U << MSG_ENDED);
+	return wire_send_words(link, &session->words_owed, &session->inquired);
+}
+
 void server_pump(struct link *link)
 {
 	struct gyre_session *session = link->owner;
 
 	if (unlikely(session->owes_welcome) && !send_welcome(session, link))
 		return;
-	if (unlikely(session->words_owed) && !wire_send_words(link, &session->words_owed))
+	if (unlikely(session->words_owed) && !send_words(session, link))
 		return;
 	if (unlikely(!TAILQ_EMPTY(&session->owing)) && !send_slot_words(session, link))
 		return;

@@ -44,7 +44,7 @@ void gyre_server_opts_init(struct gyre_server_opts *opts, size_t size)
 		.max_requests = 1024,
 		.max_sessions = 16384,
 		.max_handshakes = 1024,
-		.session_timeout_ns = 60 * GYRE_SEC,
+		.session_timeout_ns = SESSION_TIMEOUT_DEFAULT_NS,
 		.handshake_timeout_ns = 5 * GYRE_SEC,
 		.slow_handler_ns = 100 * GYRE_MSEC,
 	};
@@ -128,6 +128,9 @@ static void stop_listening(struct service *service)
 		free(listener);
 	}
 	LIST_INIT(&server->listeners);
+	if (!server->retiring)
+		succession_remove_worker(&server->succession);
+	server->retiring = true;
 }
 
 static void server_free(struct service *service)
@@ -135,6 +138,7 @@ static void server_free(struct service *service)
 	struct gyre_server *server = container_of(service, struct gyre_server, service);
 
 	reserves_fini(server);
+	succession_fini(&server->succession);
 	sodium_memzero(&server->keys, sizeof(server->keys));
 	free(server->methods);
 	free(server);
@@ -238,6 +242,11 @@ void gyre_server_set_keys(struct gyre_server *server, const void *first, const v
 	on_control(do_set_keys, &(struct errand){ .server = server, .keys = { first, second } });
 }
 
+void gyre_server_vouch(struct gyre_server *server)
+{
+	server->succession.vouched = true;
+}
+
 static int do_join(void *arg)
 {
 	struct errand *errand = arg;
@@ -245,7 +254,7 @@ static int do_join(void *arg)
 
 	if (errand->reactor->gyre != server->gyre)
 		return fail(-EINVAL, "the reactor belongs to another runtime");
-	if (server->closing)
+	if (server->retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
 	if (server->by_reactor[errand->reactor->index])
 		return fail(-EEXIST, "the reactor runs a shard of this server already");
@@ -300,6 +309,7 @@ static int do_start(void *arg)
 	struct gyre *gyre = server->gyre;
 	int error = do_set_keys(errand);
 
+	succession_init(&server->succession, server->incarnation);
 	server->number = gyre->servers_made++;
 	server->service = (struct service){ .quiesce = stop_listening, .destroy = server_free };
 	LIST_INSERT_HEAD(&gyre->services, &server->service, entry);
@@ -352,7 +362,7 @@ static int do_listen(void *arg)
 {
 	struct errand *errand = arg;
 
-	if (errand->server->closing)
+	if (errand->server->retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
 
 	int error = errand->listener->address.transport->listen(errand->listener);

@@ -12,6 +12,7 @@
  *   lateness.h  how long a request may have been on its way
  *   request.c   a request's states; receive.c and send.c have its messages
  *   handler.c   what a handler can do with it
+ *   succession.c  whether an earlier run has ended, for fences
  *   stats.c     statistics; inspect.c has what only the monitor asks
  */
 #pragma once
@@ -22,6 +23,7 @@
 #include "env/handle.h"
 #include "rpc/handshake.h"
 #include "rpc/server/lateness.h"
+#include "rpc/server/succession.h"
 
 #define SESSION_BUCKETS 4096U
 #define METHOD_NAME_MAX 64U
@@ -81,6 +83,7 @@ struct gyre_server {
 
 	/* Shared by the shards. */
 	struct reserve reserves[GYRE_CLASSES];
+	struct succession succession;
 	atomic_uint sessions;
 	atomic_uint handshakes;
 	_Atomic(struct shard *) by_reactor[REACTORS_MAX];
@@ -94,6 +97,7 @@ struct gyre_server {
 	LIST_HEAD(, listener) listeners;
 	struct keyring keys;
 	uint64_t damage_logged_at; /* limits the log lines about damaged connect requests */
+	bool retiring;             /* it will never listen again */
 	bool closing;
 	struct job report; /* stands in for a shard's, when there is none to wait for */
 	int close_error;
@@ -157,6 +161,8 @@ struct shard {
 	struct tenant tenant;
 	struct timer limit;
 	bool overdue;
+	bool at_work;   /* it counts among its server's workers */
+	bool abandoned; /* the runtime stopped while handlers held requests, and they may go on */
 	int error;
 	struct job join, leave, unlist, unlisted, report, free;
 
@@ -233,6 +239,7 @@ struct gyre_session {
 	struct secret token;
 	uint64_t epoch;
 	uint32_t welcome_flags;
+	struct server_run inquired; /* what the client last asked about */
 	LIST_ENTRY(gyre_session) entry;
 	LIST_ENTRY(gyre_session) bucket;
 	const struct transport *transport; /* of its latest link */

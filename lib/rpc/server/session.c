@@ -185,7 +185,8 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 	for_each_server_slot(slot, session)
 		slot->prompted_at = session->reactor->now;
 	session->welcome_flags =
-		(resumed ? SESSION_RESUMED : 0) | (has_orphans(session) ? SESSION_ORPHANS : 0);
+		(resumed ? SESSION_RESUMED : 0) | (has_orphans(session) ? SESSION_ORPHANS : 0) |
+		(session->shard->server->succession.stragglers > 0 ? SESSION_STRAGGLERS : 0);
 	memcpy(session->peer, link->address.text, sizeof(session->peer));
 	link_schedule(link);
 	if (session->shard->state != SHARD_SERVING)

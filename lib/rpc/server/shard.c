@@ -73,10 +73,36 @@ static void linger(struct shard *shard)
 		done(-ETIMEDOUT, shard->left_arg);
 }
 
+/* A draining shard admits no request, so once this is false it stays so. */
+static bool has_work_for_handlers(const struct shard *shard)
+{
+	for (const struct shard_class *set = shard->classes; set < shard->classes + GYRE_CLASSES;
+	     set++) {
+		for (uint32_t i = 0; i < set->used; i++) {
+			const struct request *request = &set->requests[i];
+
+			if (request_is_held(request) || request->state == REQUEST_RECEIVING)
+				return true;
+		}
+	}
+	return shard->abandoned;
+}
+
+static void stop_working(struct shard *shard)
+{
+	struct succession *succession = &shard->server->succession;
+
+	shard->at_work = false;
+	succession->stragglers -= shard->overdue;
+	succession_remove_worker(succession);
+}
+
 static void continue_draining(struct shard *shard)
 {
 	bool empty = LIST_EMPTY(&shard->sessions);
 
+	if (shard->at_work && !has_work_for_handlers(shard))
+		stop_working(shard);
 	if (shard->state == SHARD_DRAINING && (empty || shard->overdue)) {
 		shard->state = SHARD_UNLISTING;
 		control_post(control_of(shard), &shard->unlist);
@@ -130,6 +156,7 @@ static void time_is_up(struct timer *timer)
 			link_pump_early(session->link);
 	}
 	shard->overdue = true;
+	shard->server->succession.stragglers += shard->at_work;
 	if (shard->counters.requests > shard->counters.kept)
 		shard->error = -ETIMEDOUT;
 	LIST_FOREACH(session, &shard->sessions, entry)
@@ -157,8 +184,10 @@ static void abandon_requests(struct shard *shard)
 {
 	for (struct shard_class *set = shard->classes; set < shard->classes + GYRE_CLASSES; set++) {
 		for (uint32_t i = 0; i < set->used; i++) {
-			if (set->requests[i].state == REQUEST_RUNNING)
-				gyre_reply(handle_of(set->requests[i].handle), NULL);
+			if (set->requests[i].state != REQUEST_RUNNING)
+				continue;
+			shard->abandoned = true;
+			gyre_reply(handle_of(set->requests[i].handle), NULL);
 		}
 	}
 }
@@ -248,6 +277,8 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	}
 	server->shards[number] = shard;
 	server->shard_limit = MAX(server->shard_limit, (unsigned)number + 1);
+	shard->at_work = true;
+	succession_add_worker(&server->succession);
 	server->shards_alive++;
 	server->shards_unreported++;
 	server->by_reactor[reactor->index] = shard;

@@ -253,7 +253,7 @@ static int begin_connect(struct rdma_link *link)
 
 	link->owner.event = link_event;
 	if (!error)
-		error = address_resolve(&link->link.address, link->link.attempt, &peer);
+		error = address_resolve(&link->link.address, &link->link.lookup, &peer);
 	if (!error)
 		error = cm_create_id(service, &link->owner, &link->id);
 	if (error)

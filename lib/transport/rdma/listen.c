@@ -120,7 +120,7 @@ int cm_listen(struct listener *listener)
 	int error = rdma_service_get(listener->gyre, &self->service);
 
 	if (!error)
-		error = address_resolve(&listener->address, 0, &self->address);
+		error = address_resolve(&listener->address, &(struct lookup){ 0 }, &self->address);
 	if (!error)
 		error = open_id(self);
 	if (error) {

@@ -112,7 +112,7 @@ static int listen_on(struct listener *listener)
 {
 	struct sockaddr_storage address;
 	struct sockaddr *name = (struct sockaddr *)&address;
-	int error = address_resolve(&listener->address, 0, &address);
+	int error = address_resolve(&listener->address, &(struct lookup){ 0 }, &address);
 
 	if (error)
 		return error;
@@ -137,7 +137,7 @@ static void connect_to(struct link *base)
 {
 	struct socket_link *link = &tcp_link_of(base)->socket;
 	struct sockaddr_storage address;
-	int error = address_resolve(&base->address, base->attempt, &address);
+	int error = address_resolve(&base->address, &base->lookup, &address);
 
 	if (!error)
 		error = socket_open(link, address.ss_family);
