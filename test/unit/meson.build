@@ -20,7 +20,8 @@ conformance = executable('conformance',
   'conformance/drain.c', 'conformance/resume.c', 'conformance/rails.c', 'conformance/pressure.c',
   'conformance/replication.c', 'conformance/fairness.c', 'conformance/crashes.c',
   'conformance/statistics.c', 'conformance/guest.c', 'conformance/call_path.c',
-  'conformance/packs.c', 'conformance/gigabyte.c',
+  'conformance/packs.c', 'conformance/slips.c', 'conformance/succession.c',
+  'conformance/gigabyte.c',
   dependencies: fixture_dep, export_dynamic: true)
 
 foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}
@@ -38,7 +39,7 @@ unit_programs = {
   'eal': executable('eal', 'eal/host.c', dependencies: [fixture_dep, dependency('libdpdk')]),
   'tcp': executable('tcp',
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
-    'tcp/crowd.c',
+    'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c',
     dependencies: fixture_dep),
   'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
 }

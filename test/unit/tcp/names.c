@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* One name that leads to several servers. */
+#include "fixture.h"
+
+#include <dlfcn.h>
+#include <netdb.h>
+
+#define NAME "storage.test"
+
+/* The name has 127.0.0.N for each bit N of this. */
+static atomic_uint hosts;
+
+/* glibc's freeaddrinfo() frees a list entry by entry, so two lists can be joined. */
+int getaddrinfo(const char *restrict name, const char *restrict service,
+		const struct addrinfo *restrict req, struct addrinfo **restrict pai)
+{
+	typeof(getaddrinfo) *real = dlsym(RTLD_NEXT, __func__);
+	unsigned listed = hosts;
+	char host[16];
+
+	if (!name || strcmp(name, NAME) != 0)
+		return real(name, service, req, pai);
+	for (unsigned n = 1; n < 8; n++) {
+		snprintf(host, sizeof(host), "127.0.0.%u", n);
+		if ((listed & 1U << n) && real(host, service, req, pai) == 0)
+			pai = &(*pai)->ai_next;
+	}
+	return listed ? 0 : EAI_NONAME;
+}
+
+struct named {
+	struct server *first, *second;
+	struct client *client;
+};
+
+/* The client has been with the first server, which has left, and has turned the second down. */
+static struct named bereft_client(void)
+{
+	struct named named = { .first = server_new(NULL) };
+	uint16_t port = port_of(named.first->address);
+
+	named.second = server_start(reactor_new(), NULL, text("tcp://127.0.0.2:%u", port));
+	hosts = 1U << 1;
+	named.client = client_up(client_new(text("tcp://" NAME ":%u", port), NULL));
+	hosts = 1U << 1 | 1U << 2;
+	server_close(named.first, NEVER);
+	AWAIT(named.client->error == -ENOTUNIQ);
+	CHECK_SAYS(named.client->cause, "lead to different servers");
+	CHECK_EQ(named.second->opened, 0);
+	return named;
+}
+
+TEST(a_restart_behind_a_name_is_not_mistaken_for_its_other_server)
+{
+	struct named named = bereft_client();
+	struct server *successor = server_start(reactor_new(), NULL, named.first->address);
+
+	CHECK(round_trip(named.client, 64, 64));
+	CHECK_EQ(successor->runs, 1);
+	CHECK_EQ(named.second->opened, 0);
+}
+
+TEST(a_channel_follows_a_name_that_its_server_has_left)
+{
+	struct named named = bereft_client();
+
+	hosts = 1U << 2;
+	CHECK(round_trip(named.client, 64, 64));
+	CHECK_EQ(named.second->runs, 1);
+}
