@@ -120,7 +120,7 @@ struct rail {
 	struct endpoints answered; /* where the session's run has answered on this rail */
 
 	unsigned failures;
-	int last_error;
+	int last_error, earlier_error; /* the last two that differed */
 	uint64_t backoff;
 	uint64_t retry_at;
 	uint64_t distrust;   /* how long it must stay unused after failing in use */

@@ -246,7 +246,7 @@ static void take_welcome(struct rail *rail, const struct handshake *welcome)
 		return;
 	gate_note_answer(rail);
 	dial_end(rail);
-	rail->last_error = 0;
+	rail->last_error = rail->earlier_error = 0;
 	client_adopt(rail, link, welcome);
 }
 

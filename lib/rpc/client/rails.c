@@ -129,9 +129,12 @@ static bool all_have_failed(const struct gyre_channel *channel)
 void rail_attempt_failed(struct rail *rail, int error, const char *cause)
 {
 	struct gyre_channel *channel = rail->channel;
-	bool news = error != rail->last_error;
+	/* A name with several addresses may fail in two ways by turns. */
+	bool news = error != rail->last_error && error != rail->earlier_error;
 
 	rail->failures++;
+	if (error != rail->last_error)
+		rail->earlier_error = rail->last_error;
 	rail->last_error = error;
 	back_off(rail);
 	rails_review(channel);

@@ -8,7 +8,7 @@
 
 /*
  * The relay holds back what follows the first `passed` bytes of a call, until it has timed out. The
- * server is idle meanwhile, as it would be behind a cut cable.
+ * server then serves another client, so that its own idleness tells it nothing.
  */
 static void check_never_runs(unsigned earlier_calls, size_t write_bytes, size_t passed)
 {
@@ -33,10 +33,11 @@ static void check_never_runs(unsigned earlier_calls, size_t write_bytes, size_t 
 	AWAIT(relay->position[TO_SERVER] >= start + passed || call->completions);
 	relay->stalled = true;
 	CHECK_FAILS(call, -ETIMEDOUT, GYRE_MAY_HAVE_RUN);
+	CHECK(round_trip(client_new(server->address, NULL), 64, 64));
 	relay->most = 64 * KIB;
 	relay->stalled = false;
 	CHECK_OK(done_await(fence_start(client, NEVER)));
-	CHECK_EQ(server->runs, earlier_calls);
+	CHECK_EQ(server->runs, earlier_calls + 1);
 }
 
 TEST(a_sessions_first_request_does_not_run_late)
