@@ -74,8 +74,8 @@ reached. *bdev_gyre_delete* takes the *name*. A saved configuration includes the
 	How long an I/O may take, reconnecting included; by default 10000.
 
 *checksum*
-	True to check all traffic with CRC32C on RDMA and shared memory too, as is done on TCP anyway.
-	The default is false.
+	True to check all traffic with CRC32C on RDMA and shared memory too, as is done on TCP
+	anyway. The default is false.
 
 *unchecked_tcp*
 	True to turn that check off on TCP. The default is false.

@@ -140,8 +140,8 @@ The output is *{"runs": [...]}*. A figure that could not be measured is null. Ea
 	The number of rounds, and whether they disagree. The figures above cover all of them.
 
 *round_p50_us*, *vs_poll*
-	Each round's p50, and that over poll mode's in the same round: the *median*, and the *low* and
-	the *high* without the lowest and the highest tenth of the rounds.
+	Each round's p50, and that over poll mode's in the same round: the *median*, and the *low*
+	and the *high* without the lowest and the highest tenth of the rounds.
 
 # EXIT STATUS
 

@@ -87,7 +87,7 @@ acts as with *--once*.
 	STATE is running; held, inside one turn; unpolled, by the host that runs it; or slow, to
 	answer. BUSY is the share of time in turns that did work, so spinning idle is 0%. DELAY is how
 	long it took to answer, or has been stalled. The other tables lack what a stalled reactor runs.
-	DAMAGED counts frames that came with a wrong checksum; each ended a link, and its calls resumed.
+	DAMAGED counts frames that came with a wrong checksum; each of them ended a link.
 
 *POOL*
 	Small and large buffers. APPLICATION counts those that the program itself has taken.

@@ -46,5 +46,6 @@ foreach name : block_tests
 endforeach
 if 'plugin' in block_tests
   test('block-flipped-bits', find_program('broken-links'), env: block_env,
-    args: [meson.project_build_root(), 'flip'], depends: block_programs, suite: 'host', timeout: 300)
+    args: [meson.project_build_root(), 'flip'], depends: block_programs, suite: 'host',
+    timeout: 300)
 endif
