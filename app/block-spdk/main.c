@@ -18,6 +18,7 @@
 
 enum {
 	OPTION_READ_ONLY = 0x1000,
+	OPTION_VOUCH,
 	OPTION_INTERRUPT_MODE
 };
 
@@ -25,6 +26,7 @@ static struct {
 	const char *bdev;
 	char **addresses; /* ends in NULL */
 	bool read_only;
+	bool vouch;
 } options;
 
 static struct gyre *gyre;
@@ -237,6 +239,8 @@ static int open_target(void)
 	target_describe(&target, options.read_only, &opts);
 	if (gyre_server_create(gyre, &opts, &target.server) != 0)
 		return console_fail(EXIT_FAILURE, "%s", gyre_last_error());
+	if (options.vouch)
+		gyre_server_vouch(target.server);
 	return 0;
 }
 
@@ -253,6 +257,7 @@ static void usage(void)
 	puts("\nusage: gyre-block-spdk --json FILE [OPTION]... BDEV ADDRESS...\n"
 	     "Exports the bdev at each address. Beside SPDK's options above:\n"
 	     "     --read-only           refuse every change\n"
+	     "     --vouch               tell clients that every earlier run has exited\n"
 	     "     --interrupt-mode      sleep when idle, in SPDK's interrupt mode");
 }
 
@@ -260,7 +265,8 @@ static int parse_option(int option, char *value)
 {
 	if (option == OPTION_INTERRUPT_MODE)
 		return spdk_interrupt_mode_enable();
-	options.read_only = true;
+	options.read_only |= option == OPTION_READ_ONLY;
+	options.vouch |= option == OPTION_VOUCH;
 	return 0;
 }
 
@@ -268,6 +274,7 @@ int main(int argc, char **argv)
 {
 	static const struct option own[] = {
 		{ "read-only", no_argument, NULL, OPTION_READ_ONLY },
+		{ "vouch", no_argument, NULL, OPTION_VOUCH },
 		{ "interrupt-mode", no_argument, NULL, OPTION_INTERRUPT_MODE },
 		{ 0 },
 	};

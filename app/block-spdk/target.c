@@ -246,6 +246,7 @@ void target_describe(struct target *target, bool read_only, struct gyre_server_o
 {
 	static const struct gyre_method methods[] = {
 		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", handle_info, .class_id = 0 },
+		/* Not GYRE_METHOD_FILLS_REPLY: the null bdev's reads leave the buffer alone. */
 		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", handle_io, .class_id = 0 },
 		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", handle_io, .class_id = 0 },
 		{ BLOCK_WRITE, 0, "write", handle_io, .class_id = 0 },

@@ -12,6 +12,9 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+/* How long each fence behind a failed change waits. One that fails is followed by the next. */
+#define REFENCE_NS (10 * GYRE_SEC)
+
 /* Why the server at a mirror's address will not do, or NULL. See block_hello_check(). */
 static const char *unfitness(const struct gyre_channel_event *event, struct block_info *info)
 {
@@ -120,13 +123,19 @@ void mirror_close(struct mirror *mirror)
 	mirror->channel = NULL;
 }
 
-static void answer(struct copy *copy, int error)
+static void log_failure(struct copy *copy, int error)
 {
 	struct mirror *mirror = copy->mirror;
 
+	command_log_failure(copy->command, &mirror->quiet_until, "mirror", mirror->address, error,
+			    error == -ENOLINK ? BLOCK_DOUBT ", restart this primary"
+					      : mirror->trouble);
+}
+
+static void answer(struct copy *copy, int error)
+{
 	if (error)
-		command_log_failure(copy->command, &mirror->quiet_until, "mirror", mirror->address,
-				    error, mirror->trouble);
+		log_failure(copy, error);
 	copy->answered(error, copy->arg);
 }
 
@@ -158,8 +167,10 @@ static void settle(int error, void *arg)
 {
 	struct copy *copy = arg;
 
-	if (error == -ETIMEDOUT)
-		fence(copy, GYRE_TIMEOUT_MAX, settle);
+	if (error == -ENOLINK)
+		log_failure(copy, error);
+	if (error == -ETIMEDOUT || error == -ENOLINK)
+		fence(copy, REFENCE_NS, settle);
 	else
 		copy->settled(copy->arg);
 }
@@ -167,7 +178,7 @@ static void settle(int error, void *arg)
 static void give_up(struct copy *copy, int error)
 {
 	answer(copy, error);
-	fence(copy, GYRE_TIMEOUT_MAX, settle);
+	fence(copy, REFENCE_NS, settle);
 }
 
 /* The range is still claimed, so once the first try is out of the way a second does no harm. */

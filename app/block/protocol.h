@@ -26,7 +26,8 @@
  *
  * So after a change that ended as GYRE_MAY_HAVE_RUN, a client lets gyre_channel_fence() succeed
  * before it changes those bytes again, be it only to repeat the call. In return a target replies to
- * a change only when a later one can no longer be overtaken by it.
+ * a change only when a later one can no longer be overtaken by it. A fence that
+ * fails, also with -ENOLINK, has settled nothing.
  *
  * FLUSH makes durable what this run of the target has acknowledged, to any client. It can succeed
  * though an earlier run, of the target or of a mirror, has lost changes that it had acknowledged:
@@ -86,6 +87,9 @@ struct block_hello {
 #define BLOCK_TAKEOVER_FORMAT                                                                      \
 	"the primary at %s takes over from another; if both still run, stop one, as their "        \
 	"copies will differ"
+
+/* What a client logs when a fence fails with -ENOLINK, before what to restart. */
+#define BLOCK_DOUBT "its earlier run may still carry out a change; once that run has surely ended"
 
 /* Flags of a request. */
 #define BLOCK_FUA      (1U << 0) /* write, trim, zero: durable before the reply */

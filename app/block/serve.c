@@ -106,6 +106,13 @@ static int listen_on_all(struct service *service)
 	workers_serve(&service->target, &opts);
 	int error = gyre_server_create(service->gyre, &opts, &service->server);
 
+	/*
+	 * A writer holds the file's lock, which an earlier run keeps until its last I/O is over.
+	 * What that run has sent to a mirror is ordered there: see block_hello.primary.
+	 */
+	if (!error && !service->target.disk.read_only)
+		gyre_server_vouch(service->server);
+
 	/* A script that waits for the first line finds every address ready. */
 	setvbuf(stdout, NULL, _IOFBF, BUFSIZ);
 	for (char **address = service->options->addresses; *address; address++) {

@@ -305,7 +305,9 @@ void workers_serve(struct target *target, struct gyre_server_opts *opts)
 {
 	static const struct gyre_method methods[] = {
 		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", handle_info, .class_id = CLASS_READ },
-		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", handle_io, .class_id = CLASS_READ },
+		/* A read replies with data only once the disk has moved all of it. */
+		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT | GYRE_METHOD_FILLS_REPLY, "read", handle_io,
+		  .class_id = CLASS_READ },
 		{ BLOCK_WRITE, 0, "write", handle_io, .class_id = CLASS_CHANGE },
 		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", handle_io,
 		  .class_id = CLASS_CHANGE },

@@ -138,13 +138,15 @@ static int settle_doubts(struct client *client, uint64_t deadline)
 			break;
 		usleep(FULL_NAP_US);
 	}
-	if (error) {
-		nbdkit_error(
-			"%s has yet to finish or drop a write that failed earlier, and no other "
-			"may pass it",
-			client->address);
+	if (error == -ENOLINK)
+		nbdkit_error("%s takes no changes: " BLOCK_DOUBT ", restart nbdkit",
+			     client->address);
+	else if (error)
+		nbdkit_error("%s has yet to finish or drop a write that failed earlier, and no "
+			     "other may pass it",
+			     client->address);
+	if (error)
 		return error;
-	}
 	while (fenced < doubts && !atomic_compare_exchange_weak(&client->fenced, &fenced, doubts))
 		continue;
 	return 0;

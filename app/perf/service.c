@@ -33,13 +33,18 @@ static void on_echo(struct gyre_request *request, void *arg)
 		   &(struct gyre_reply){ .payload_len = gyre_request_payload_len(request) });
 }
 
-/* The buffer goes out as it is, like one that a disk has just filled. */
+/*
+ * The buffer goes out as it is, like one that a disk has just filled. So this is no
+ * GYRE_METHOD_FILLS_REPLY method: Gyre must clear what another client has left there.
+ */
 static void on_read(struct gyre_request *request, void *arg)
 {
 	const struct perf_read_args *args = expect_args(request, sizeof(*args));
 
-	if (args)
-		gyre_reply(request, &(struct gyre_reply){ .payload_len = le32toh(args->length) });
+	if (!args)
+		return;
+	gyre_request_buffer(request, NULL);
+	gyre_reply(request, &(struct gyre_reply){ .payload_len = le32toh(args->length) });
 }
 
 static void on_write(struct gyre_request *request, void *arg)
@@ -156,7 +161,10 @@ void service_init(struct service *service, bool follow, struct gyre_server_opts 
 		{ .number = PERF_ECHO, .name = "echo", .handler = on_echo },
 		{ .number = PERF_READ, .name = "read", .handler = on_read },
 		{ .number = PERF_WRITE, .name = "write", .handler = on_write },
-		{ .number = PERF_VERIFY, .name = "verify", .handler = on_verify },
+		{ .number = PERF_VERIFY,
+		  .name = "verify",
+		  .handler = on_verify,
+		  .flags = GYRE_METHOD_FILLS_REPLY },
 		{ .number = PERF_STATUS,
 		  .name = "status",
 		  .handler = on_status,

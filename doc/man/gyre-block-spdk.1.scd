@@ -40,12 +40,20 @@ successor at the same address.
 Start a successor on the same storage only after the old process has exited. The bdev may still hold
 a write when the 5 seconds are over, and no lock holds the successor back.
 
+A client whose change was in flight makes no further one until it knows that the old run has ended.
+A successor sees that for itself on the same boot and in the same network namespace. Anywhere else
+it needs *--vouch*.
+
 # OPTIONS
 
 It takes SPDK's options, which *--help* lists; *--cpumask* chooses the cores. And:
 
 *--read-only*
 	Refuse every change. Otherwise it claims the bdev, so that no other module can write to it.
+
+*--vouch*
+	Tell clients that every earlier run on this storage has exited. Give it only where something
+	makes sure of that, such as a service manager or *flock*(1).
 
 *--interrupt-mode*
 	Run SPDK in interrupt mode, so that idle cores sleep. A bdev module that does not support
@@ -89,8 +97,9 @@ the I/O fails all the same, and so does every other change to the bdev until the
 has been restarted. If the thread that made the write gives up its I/O channel before then, the bdev
 refuses changes for good: restart the target, and create the bdev again.
 
-This keeps an old write from landing on top of a newer one, provided that a successor of
-*gyre-block-spdk* on the same storage starts only after the old process has exited.
+This keeps an old write from landing on top of a newer one. A target that has been restarted must
+also show that its old run has ended. If it cannot, the log says so: once that run has surely ended,
+create the bdev again, or restart the target with *--vouch*.
 
 If the target's host restarts, even in good order, while the bdev has changes there that it has not
 flushed, every later flush fails until the bdev is created again.

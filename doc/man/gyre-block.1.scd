@@ -33,6 +33,10 @@ run was told of. A run that knows of such an error logs it, and ends with status
 While another *gyre-block* can still write to the file, a new one says so and waits. It ends if the
 name leads to another file after that. A device that is mounted is refused.
 
+Once it holds the file, it tells its clients that no earlier run can still carry out their changes,
+so that they can send them again. It does not with *--read-only*. Stop any other kind of program
+that writes to the file before you start it.
+
 # OPTIONS
 
 *--mirror* _address_
@@ -65,6 +69,9 @@ any copy takes it, and the log gives the limit. Until every mirror has answered 
 
 If a mirror's host restarts, even in good order, while the mirror has changes from this run that
 were not flushed, every later flush fails with EIO. Make the copies alike, and restart the primary.
+
+If a mirror restarts and cannot show that its earlier run has ended, the changes that were in flight
+fail, and so do later ones of the same bytes. Once that run has surely ended, restart the primary.
 
 A mirror serves one primary, and logs it when another takes over. It does not keep out one that
 still runs: two take it from each other, and the copies come to differ.

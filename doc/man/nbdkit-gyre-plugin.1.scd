@@ -19,7 +19,9 @@ go on across broken links and restarts of the target, until their timeout. A tar
 with another size is not used.
 
 A write that has timed out may still reach the disk. Later writes wait until it no longer can, so it
-never overwrites them.
+never overwrites them. After a restart of the target that takes proof that the old run has ended,
+which *gyre-block*(1) gives. With a target that cannot, changes fail and the log says so; once the
+old run has surely ended, restart nbdkit.
 
 A flush covers what the present run of the target has acknowledged, and can succeed though an
 earlier run has lost writes. But if the target's host restarts, even in good order, while the plugin

@@ -7,6 +7,7 @@
 
 #include "env/clock.h"
 #include "env/sized.h"
+#include "env/standard_fds.h"
 
 #define MESSAGES_MAX (1U << 24)
 
@@ -112,8 +113,10 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 	drain_init(reactor);
 	buffer_waits_init(reactor);
 
-	int error = inbox_init(&reactor->inbox);
+	int error = standard_fds_reserve();
 
+	if (!error)
+		error = inbox_init(&reactor->inbox);
 	if (!error)
 		error = sleep_init(reactor);
 	if (!error)

@@ -7,6 +7,8 @@
  * deadline. Others pass it, so nothing but its clients keeps changes in order. It also has the
  * limits of another kind of target: sectors, short transfers, no trim and no FUA.
  *
+ * SIGUSR2 closes the server at once. That frees the address, and a change that is held stays so.
+ *
  * While the file FILE.errno holds a number, it refuses changes and new sessions with that. It
  * greets with the number BOOT in place of its host's.
  */
@@ -128,6 +130,7 @@ int main(int argc, char **argv)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGTERM);
 	sigaddset(&signals, SIGUSR1);
+	sigaddset(&signals, SIGUSR2);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
 	struct gyre *gyre = runtime_start();
@@ -142,8 +145,14 @@ int main(int argc, char **argv)
 	must(gyre_server_create(gyre, &opts, &server));
 	must(gyre_server_listen(server, argv[2], bound));
 	printf("listening on %s\n", bound);
-	while (sigwait(&signals, &received) == 0 && received == SIGUSR1)
-		gyre_reactor_post_wait(gyre_reactor_at(gyre, 0), let_go, NULL);
+	while (sigwait(&signals, &received) == 0 && received != SIGTERM) {
+		if (received == SIGUSR1) {
+			gyre_reactor_post_wait(gyre_reactor_at(gyre, 0), let_go, NULL);
+		} else {
+			must(gyre_server_close(server, 0, NULL, NULL));
+			puts("closed");
+		}
+	}
 	gyre_stop(gyre, 0);
 	return EXIT_SUCCESS;
 }

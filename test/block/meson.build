@@ -16,7 +16,7 @@ block_programs = [
 races_only = get_option('b_sanitize') == 'thread'
 block_tests = ['mirrors', 'ordering']
 block_tests += races_only ? [] : ['refusals', 'serve', 'durability', 'full-disk', 'device']
-block_tests += races_only ? [] : ['flushes', 'limits', 'reboots', 'closed-fds']
+block_tests += races_only ? [] : ['flushes', 'limits', 'reboots', 'closed-fds', 'successors']
 block_env = {}
 
 if is_variable('nbdkit_plugin')

@@ -6,7 +6,8 @@
 #include <spdk/log.h>
 #include <spdk/thread.h>
 
-#define CLOSE_NS GYRE_SEC
+#define CLOSE_NS   GYRE_SEC
+#define REFENCE_NS (10 * GYRE_SEC)
 
 /* It outlives its spdk_io_channel, whose context only points to it, until its channel is closed. */
 struct path {
@@ -116,10 +117,14 @@ static void review_doubt(int error, void *arg)
 	struct path *path = arg;
 	const char *name = path->disk->bdev.name;
 
+	if (error == -ENOLINK && !atomic_exchange(&path->disk->doubt_logged, true))
+		SPDK_ERRLOG("%s: %s takes no changes: " BLOCK_DOUBT ", create the bdev again\n",
+			    name, path->disk->opts.address);
 	if (!error) {
+		path->disk->doubt_logged = false;
 		if (--path->disk->doubts == 0)
 			SPDK_NOTICELOG("%s: no failed change can take effect any more\n", name);
-	} else if (gyre_channel_fence(path->channel, GYRE_TIMEOUT_MAX, review_doubt, path) != 0) {
+	} else if (gyre_channel_fence(path->channel, REFENCE_NS, review_doubt, path) != 0) {
 		SPDK_ERRLOG("%s: a thread left while a failed change could still take effect; "
 			    "restart the target, and create the bdev again\n",
 			    name);

@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <stdio.h>
 
+#include "env/standard_fds.h"
 #include "transport/rdma/internal.h"
 
 /* The connection manager binds an address to a port, whatever kind of fabric it is on. */
@@ -43,6 +44,12 @@ static const struct ifaddrs *find(struct rdma_event_channel *channel, const stru
 
 int gyre_rdma_host(char *host, size_t size)
 {
+	/* This may run before any runtime, and librdmacm keeps the devices that it opens. */
+	int error = standard_fds_reserve();
+
+	if (error)
+		return error;
+
 	struct rdma_event_channel *channel = rdma_create_event_channel();
 	char text[GYRE_ADDRESS_MAX] = "";
 	struct ifaddrs *entries;

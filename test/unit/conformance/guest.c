@@ -154,6 +154,10 @@ ROLE(live_without_standard_descriptors)
 	close_standard_descriptors();
 	CHECK(round_trip(client_open(pair.client->reactor, pair.server->address, NULL), 64, 64));
 	check_standard_descriptors();
+
+	close_standard_descriptors();
+	reactor_new();
+	check_standard_descriptors();
 }
 
 TEST(no_descriptor_takes_the_number_of_a_closed_standard_one)
