@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Makes N echo calls of 64 bytes, for callgrind to count. One thread steps the client's and the
- * server's reactor in turn, so neither spins while it waits for the other.
+ * Makes N calls of 64 bytes, for callgrind to count. One thread steps the client's and the server's
+ * reactor in turn, so neither spins while it waits for the other.
+ *
+ * An echo is answered in its handler. A read, which is idempotent, and a write have 32 bytes of
+ * arguments, and are answered from a poller, as by a disk's completion.
  */
 #include "units.h"
 
@@ -20,13 +23,20 @@ static struct gyre_reactor *client, *server;
 static struct gyre_channel *channel;
 static uint32_t calls_left;
 
-static char sent[PAYLOAD_BYTES] = "there and back", received[PAYLOAD_BYTES];
-static const struct gyre_call call = {
-	.payload = &(struct iovec){ sent, sizeof(sent) },
-	.payload_count = 1,
-	.reply = &(struct iovec){ received, sizeof(received) },
-	.reply_count = 1,
+enum method {
+	ECHO,
+	READ,
+	WRITE,
+	METHODS
 };
+
+static const char *const method_names[METHODS] = { "echo", "read", "write" };
+
+static char sent[PAYLOAD_BYTES] = "there and back", received[PAYLOAD_BYTES];
+static const struct iovec from = { sent, sizeof(sent) }, to = { received, sizeof(received) };
+static const uint64_t args[4] = { 0, PAYLOAD_BYTES };
+static struct gyre_call call;
+static struct gyre_request *at_disk;
 
 /*
  * Stands in front of DPDK's. Callgrind, and an emulator under it, slow the calls down, so Gyre's
@@ -50,6 +60,44 @@ static void echo(struct gyre_request *request, void *arg)
 {
 	gyre_reply(request,
 		   &(struct gyre_reply){ .payload_len = gyre_request_payload_len(request) });
+}
+
+static void submit(struct gyre_request *request, void *arg)
+{
+	at_disk = request;
+}
+
+static bool complete_read(void *arg)
+{
+	if (!at_disk)
+		return false;
+	memcpy(gyre_request_buffer(at_disk, NULL)->iov_base, sent, sizeof(sent));
+	gyre_reply(at_disk, &(struct gyre_reply){ .payload_len = sizeof(sent) });
+	at_disk = NULL;
+	return true;
+}
+
+static bool complete_write(void *arg)
+{
+	if (!at_disk)
+		return false;
+	memcpy(received, gyre_request_buffer(at_disk, NULL)->iov_base, sizeof(received));
+	gyre_reply(at_disk, NULL);
+	at_disk = NULL;
+	return true;
+}
+
+static struct gyre_call describe_call(enum method method)
+{
+	return (struct gyre_call){
+		.method = method,
+		.args = args,
+		.args_len = method == ECHO ? 0 : sizeof(args),
+		.payload = &from,
+		.payload_count = method != READ,
+		.reply = &to,
+		.reply_count = method != WRITE,
+	};
 }
 
 static void on_result(const struct gyre_result *result, void *arg)
@@ -83,7 +131,12 @@ __attribute__((noinline)) static void counted_calls(uint32_t count)
 
 static struct gyre *set_up(const char *address)
 {
-	static const struct gyre_method method = { .name = "echo", .handler = echo };
+	static const struct gyre_method methods[METHODS] = {
+		{ .number = ECHO, .handler = echo },
+		{ .number = READ, .handler = submit, .flags = GYRE_METHOD_IDEMPOTENT },
+		{ .number = WRITE, .handler = submit },
+	};
+	struct gyre_poller *disk;
 	char bound[GYRE_ADDRESS_MAX];
 	struct gyre_server_opts server_opts;
 	struct gyre_server *service;
@@ -96,9 +149,14 @@ static struct gyre *set_up(const char *address)
 	must(gyre_reactor_create(gyre, NULL, &client));
 	must(gyre_reactor_create(gyre, NULL, &server));
 
+	if (call.method != ECHO)
+		must(gyre_poller_create(server,
+					call.method == READ ? complete_read : complete_write, NULL,
+					-1, &disk));
+
 	gyre_server_opts_init(&server_opts, sizeof(server_opts));
-	server_opts.methods = &method;
-	server_opts.method_count = 1;
+	server_opts.methods = methods;
+	server_opts.method_count = METHODS;
 	server_opts.manual_join = true;
 	must(gyre_server_create(gyre, &server_opts, &service));
 	must(gyre_server_join(service, server, NULL));
@@ -126,10 +184,15 @@ static void tear_down(struct gyre *gyre)
 
 int main(int argc, char **argv)
 {
+	enum method method = ECHO;
 	uint32_t count;
 
-	if (argc != 3 || !parse_count(argv[2], 1, UINT32_MAX, &count))
-		errx(2, "give an address to listen on, and the number of calls");
+	while (argc == 4 && method < METHODS && strcmp(argv[3], method_names[method]) != 0)
+		method++;
+	if (argc != 4 || method == METHODS || !parse_count(argv[2], 1, UINT32_MAX, &count))
+		errx(2,
+		     "give an address to listen on, the number of calls, and echo, read or write");
+	call = describe_call(method);
 
 	struct gyre *gyre = set_up(argv[1]);
 

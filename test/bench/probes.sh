@@ -220,7 +220,7 @@ fabric_latency() {
 	duet -B -P fi_pingpong -p verbs -e msg -d "$device" -S "$2" -I "$3" && pick "$1" 7 2
 }
 
-# count_instructions ADDRESS CALLS: both ends run on the server's host.
+# count_instructions ADDRESS CALLS KIND: both ends run on the server's host.
 count_instructions() {
 	on_server timeout $((2 * PROBE_LIMIT)) valgrind -q --tool=callgrind --fair-sched=yes \
 		--toggle-collect='counted_calls*' --compress-strings=no --compress-pos=no \
@@ -228,13 +228,13 @@ count_instructions() {
 		awk -f "$(dirname "${BASH_SOURCE[0]}")/instructions.awk"
 }
 
-# instructions NAME ADDRESS CALLS: what twice the calls cost more, for each call. A count does not
+# instructions NAME ADDRESS CALLS KIND: what twice the calls cost more, for each. A count does not
 # depend on the load, so the two run side by side; RUN in the address tells them apart.
 instructions() {
 	local job twice status=0
 	: >"$log"
-	count_instructions "${2/RUN/1}" "$3" >"$log.once" &
+	count_instructions "${2/RUN/1}" "$3" "$4" >"$log.once" &
 	job=$!
-	twice=$(count_instructions "${2/RUN/2}" $((2 * $3))) || status=$?
+	twice=$(count_instructions "${2/RUN/2}" $((2 * $3)) "$4") || status=$?
 	wait "$job" && ((status == 0)) && echo "$round $1 $(((twice - $(<"$log.once")) / $3))"
 }
