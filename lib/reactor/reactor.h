@@ -74,7 +74,7 @@ struct gyre_reactor {
 	bool has_thread;
 	struct job stop;
 	struct buffer_waits buffer_waits;
-	LIST_HEAD(, gate) gates; /* the channels': one for each address that is being dialled */
+	LIST_HEAD(, throttle) gates; /* the channels': one for each address that is being dialled */
 };
 
 static inline const void *reactor_caller(const struct gyre_reactor *reactor)

@@ -3,14 +3,31 @@
 /* The parts of writing and checking messages that are off the fast path. */
 #include "rpc/wire.h"
 
+bool wire_read(const struct frame *frame, uint32_t *offset, struct message *message)
+{
+	return wire_read_as(frame, offset, message, false);
+}
+
+bool wire_payload_in_place(const struct wire_header *header, const struct frame *frame,
+			   uint32_t eager_bytes)
+{
+	if (header->flags & WIRE_INLINE)
+		return wire_is_inline(header->payload_len) && frame->body_len == 0;
+	if (header->payload_len > eager_bytes)
+		return frame->body_len == 0;
+	return !wire_is_inline(header->payload_len) && frame->body_len == header->payload_len &&
+	       frame->body;
+}
+
 static bool send_with_args(struct link *link, struct wire_header header, const void *args)
 {
-	uint8_t *at = link_reserve(link, (uint32_t)wire_short_len(header.args_len, 0), 0);
+	struct wire_header *at = wire_begin(link, WIRE_IN_PUMP, 0, header.args_len, 0);
 
 	if (!at)
 		return false;
-	memcpy(at, &header, sizeof(header));
-	link->tx = wire_write_inline(at + sizeof(header), args, header.args_len, NULL, 0);
+	*at = header;
+	wire_end(link, WIRE_IN_PUMP, (uint8_t *)(at + 1), args, header.args_len,
+		 &(struct vector){ 0 }, NULL);
 	return true;
 }
 
@@ -20,10 +37,10 @@ bool wire_send(struct link *link, struct wire_header header)
 	return send_with_args(link, header, NULL);
 }
 
-bool wire_send_words(struct link *link, uint32_t *owed, const struct server_run *run)
+bool wire_send_pending(struct link *link, uint32_t *pending, const struct server_run *run)
 {
-	for (; *owed; *owed &= *owed - 1) {
-		struct wire_header header = { .type = (uint8_t)__builtin_ctz(*owed) };
+	for (; *pending; *pending &= *pending - 1) {
+		struct wire_header header = { .type = (uint8_t)__builtin_ctz(*pending) };
 
 		if (header.type == MSG_INQUIRY || header.type == MSG_ENDED)
 			header.args_len = sizeof(*run);

@@ -34,12 +34,12 @@ enum message_type {
 	MSG_CANCEL,
 	MSG_ACK,
 	MSG_BYE,
-	/* From the server: its last word on a call is one of the first two. */
+	/* From the server: its final message on a call is one of the first two. */
 	MSG_REPLY,
 	MSG_FAILURE,
 	MSG_WAIT,     /* there is no room for the request */
-	MSG_INVITE,   /* send it again */
-	MSG_WANT,     /* send its payload as DATA */
+	MSG_INVITE,   /* send the request again */
+	MSG_WANT,     /* send the call's payload as DATA */
 	MSG_LET_GO,   /* a cancelled call's memory will not be touched again */
 	MSG_DRAINING, /* no more requests will start */
 	MSG_SETTLED,  /* nothing of an earlier session runs any more */
@@ -59,7 +59,7 @@ enum message_flag {
 	WIRE_EXTENDED = 1 << 1, /* a struct wire_extension follows the header */
 	WIRE_RAN = 1 << 2,      /* the handler has run for this call */
 	WIRE_KEPT = 1 << 3,     /* acknowledge this reply */
-	WIRE_URGENT = 1 << 4,   /* and do so at once */
+	WIRE_URGENT = 1 << 4,   /* acknowledge it at once */
 	WIRE_SUMMED = 1 << 5,   /* `checksum` is that of a payload which moves by READ or WRITE */
 	WIRE_RECOUNT = 1 << 6,  /* what was written of the reply by WRITE must be sent again */
 };
@@ -98,14 +98,14 @@ struct wire_extension {
 };
 
 static_assert(sizeof(struct wire_header) == 32, "the header is part of the protocol");
-static_assert(sizeof(struct wire_extension) == 16, "and so is the extension");
+static_assert(sizeof(struct wire_extension) == 16, "the extension is part of the protocol");
 static_assert(sizeof(struct wire_header) + sizeof(struct wire_extension) +
 			      SEGMENTS_MAX * sizeof(struct remote_segment) + GYRE_ARGS_MAX +
 			      BODY_MIN <=
 		      HEAD_MAX,
 	      "the longest request fits a head");
 
-/* A message whose lengths have been checked against its frame. It points into that. */
+/* A message whose lengths have been checked. Its pointers lead into its frame. */
 struct message {
 	const struct wire_header *header;
 	const struct wire_extension *extension; /* or NULL */
@@ -118,124 +118,79 @@ static inline uint32_t wire_extension_len(unsigned segments)
 	return (uint32_t)(sizeof(struct wire_extension) + segments * sizeof(struct remote_segment));
 }
 
-/* Reads the message at `*offset`, and moves past it. False if it does not fit its frame. */
-static inline bool wire_read(const struct frame *frame, uint32_t *offset, struct message *message)
+/* A payload of this size travels in the head, behind the arguments. */
+static inline bool wire_is_inline(uint32_t payload_len)
 {
-	const struct wire_header *header = (const void *)(frame->head + *offset);
-	uint64_t end = (uint64_t)*offset + sizeof(*header);
-
-	if (unlikely(end > frame->head_len || header->args_len > GYRE_ARGS_MAX))
-		return false;
-	message->header = header;
-	message->extension = NULL;
-	if (unlikely(header->flags & WIRE_EXTENDED)) {
-		if (end + sizeof(*message->extension) > frame->head_len)
-			return false;
-		message->extension = (const void *)(frame->head + end);
-
-		unsigned segments = message->extension->count[0] + message->extension->count[1];
-
-		end += wire_extension_len(segments);
-		if (segments > SEGMENTS_MAX)
-			return false;
-	}
-
-	uint64_t payload_at = end + align8(header->args_len);
-	bool is_inline = header->flags & WIRE_INLINE;
-	uint64_t next = payload_at + (is_inline ? (header->payload_len + 7ULL) & ~7ULL : 0);
-
-	if (unlikely(next > frame->head_len))
-		return false;
-	/* A body belongs to the one message in its frame. */
-	if (frame->body_len > 0 && (*offset != 0 || next != frame->head_len))
-		return false;
-	message->args = frame->head + end;
-	message->payload = is_inline ? frame->head + payload_at : frame->body;
-	*offset = (uint32_t)next;
-	return true;
+	return payload_len < BODY_MIN;
 }
 
-/* A short message is a request or a reply with an inline payload and no extension, as most are. */
+/* A short message is a REQUEST or a REPLY with an inline payload and no extension, as most are. */
 static inline size_t wire_short_len(size_t args_len, size_t payload_len)
 {
 	return sizeof(struct wire_header) + RTE_ALIGN_CEIL(args_len, 8) +
 	       RTE_ALIGN_CEIL(payload_len, 8);
 }
 
-/*
- * Reads the short message that starts the `left` bytes at `at`, in a frame without a body. Returns
- * its length; or 0, which leaves the message to wire_read().
- */
-static inline size_t wire_read_short(const uint8_t *at, size_t left, enum message_type type,
-				     struct message *message)
+/* Whether the message at `offset` claims to be a short one of that type. */
+static inline bool wire_is_short(const struct frame *frame, uint32_t offset, enum message_type type)
 {
-	const struct wire_header *header = (const void *)at;
+	const struct wire_header *header = (const void *)(frame->head + offset);
 	const unsigned mask = (WIRE_INLINE | WIRE_EXTENDED) << 8 | UINT8_MAX;
 
-	if (unlikely(left < sizeof(*header) ||
-		     (header->type_and_flags & mask) != (WIRE_INLINE << 8 | type) ||
-		     header->payload_len >= BODY_MIN || header->args_len > GYRE_ARGS_MAX))
-		return 0;
-
-	size_t payload_at = wire_short_len(header->args_len, 0);
-	size_t length = payload_at + RTE_ALIGN_CEIL((size_t)header->payload_len, 8);
-
-	if (unlikely(length > left))
-		return 0;
-	*message = (struct message){ header, NULL, header + 1, at + payload_at };
-	return length;
+	return likely(frame->body_len == 0 && offset + sizeof(*header) <= frame->head_len &&
+		      (header->type_and_flags & mask) == (WIRE_INLINE << 8 | type) &&
+		      wire_is_inline(header->payload_len));
 }
 
-/* The same for a frame that is one short message and no more. */
-static inline bool wire_read_lone(const struct frame *frame, enum message_type type,
-				  struct message *message)
+/*
+ * The one parser: reads the message at `*offset`, and moves past it. False if it does not fit its
+ * frame. `is_short` is a constant, which may be true after wire_is_short() and then saves work.
+ */
+static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, uint32_t *offset,
+				       struct message *message, bool is_short)
 {
-	size_t length = wire_read_short(frame->head, frame->head_len, type, message);
+	const struct wire_header *header = (const void *)(frame->head + *offset);
+	uint64_t args_at = (uint64_t)*offset + sizeof(*header);
 
-	return likely(length > 0 && length == frame->head_len && frame->body_len == 0);
-}
-
-/* Reads a frame that is a request or a reply with an eager body. False leaves it to wire_read(). */
-static inline bool wire_read_eager(const struct link *link, const struct frame *frame,
-				   enum message_type type, struct message *message)
-{
-	const struct wire_header *header = (const void *)frame->head;
-
-	if (unlikely(frame->head_len < sizeof(*header) || header->type != type ||
-		     (header->flags & (WIRE_INLINE | WIRE_EXTENDED)) ||
-		     header->args_len > GYRE_ARGS_MAX ||
-		     frame->head_len != wire_short_len(header->args_len, 0) ||
-		     header->payload_len != frame->body_len || frame->body_len < BODY_MIN ||
-		     frame->body_len > link->eager_bytes || !frame->body))
+	if (unlikely((!is_short && args_at > frame->head_len) || header->args_len > GYRE_ARGS_MAX))
 		return false;
-	*message = (struct message){ header, NULL, header + 1, frame->body };
+	message->header = header;
+	message->extension = NULL;
+	if (!is_short && (header->flags & WIRE_EXTENDED)) {
+		if (args_at + sizeof(*message->extension) > frame->head_len)
+			return false;
+		message->extension = (const void *)(frame->head + args_at);
+
+		unsigned segments = message->extension->count[0] + message->extension->count[1];
+
+		args_at += wire_extension_len(segments);
+		if (segments > SEGMENTS_MAX)
+			return false;
+	}
+
+	bool is_inline = is_short || (header->flags & WIRE_INLINE);
+	uint64_t payload_at = args_at + align8(header->args_len);
+	uint64_t next = payload_at + (is_inline ? (header->payload_len + 7ULL) & ~7ULL : 0);
+
+	if (unlikely(next > frame->head_len))
+		return false;
+	/* A body belongs to the one message in its frame. */
+	if (!is_short && frame->body_len > 0 && (*offset != 0 || next != frame->head_len))
+		return false;
+	message->args = frame->head + args_at;
+	message->payload = is_inline ? frame->head + payload_at : frame->body;
+	*offset = (uint32_t)next;
 	return true;
 }
 
-/* Whether a request or a reply has its payload where one of its size belongs. */
-static inline bool wire_payload_in_place(const struct wire_header *header,
-					 const struct frame *frame, uint32_t eager_bytes)
-{
-	if (header->flags & WIRE_INLINE)
-		return header->payload_len < BODY_MIN && frame->body_len == 0;
-	if (header->payload_len > eager_bytes)
-		return frame->body_len == 0;
-	return header->payload_len >= BODY_MIN && frame->body_len == header->payload_len &&
-	       frame->body;
-}
+bool wire_read(const struct frame *frame, uint32_t *offset, struct message *message);
 
-/* What a request or a reply adds to the head besides its header, and to the body. */
-static inline uint32_t wire_inline_len(uint32_t args_len, uint32_t payload_len)
-{
-	return align8(args_len) + (payload_len < BODY_MIN ? align8(payload_len) : 0);
-}
+/* Whether a REQUEST or a REPLY has its payload where one of its size belongs. */
+bool wire_payload_in_place(const struct wire_header *header, const struct frame *frame,
+			   uint32_t eager_bytes);
 
-static inline uint32_t wire_body_len(uint32_t payload_len, uint32_t eager_bytes)
-{
-	return payload_len >= BODY_MIN && payload_len <= eager_bytes ? payload_len : 0;
-}
-
-/* Room for `length` bytes at `*at`, padded with zeros so that no stale byte goes to the peer. */
+/* Takes `length` bytes at `*at`, and pads them with zeros so that no stale byte goes to the peer.
+ */
 static inline uint8_t *wire_pad(uint8_t **at, uint32_t length)
 {
 	uint8_t *start = *at;
@@ -246,70 +201,72 @@ static inline uint8_t *wire_pad(uint8_t **at, uint32_t length)
 	return start;
 }
 
-/* Writes bytes, so padded. Returns their end. */
-static ALWAYS_INLINE uint8_t *wire_put(uint8_t *at, const void *bytes, uint32_t length)
+/* When a message is written. Each writer takes this as a constant. */
+enum wire_moment {
+	WIRE_AT_ONCE, /* at any time, if it is short and fits the frame that the link has open */
+	WIRE_IN_PUMP, /* in the link's pump, whatever its shape */
+};
+
+/*
+ * Starts a REQUEST or a REPLY, with an extension of up to `extension_len` bytes. Returns the place
+ * of its header, or NULL if it cannot be written now. Nothing is taken before wire_end().
+ */
+static ALWAYS_INLINE struct wire_header *wire_begin(struct link *link, enum wire_moment moment,
+						    uint32_t extension_len, uint32_t args_len,
+						    uint32_t payload_len)
 {
-	move_bytes(wire_pad(&at, length), bytes, length);
-	return at;
+	bool is_inline = wire_is_inline(payload_len);
+	size_t head_len = wire_short_len(args_len, is_inline ? payload_len : 0) + extension_len;
+
+	if (moment == WIRE_IN_PUMP)
+		return (void *)link_reserve(
+			link, (uint32_t)head_len,
+			is_inline || payload_len > link->eager_bytes ? 0 : payload_len);
+	if (unlikely(!is_inline || !link_has_room(link, head_len)))
+		return NULL;
+	if (!link->tx)
+		__builtin_unreachable();
+	return (void *)link->tx;
 }
 
-/* Writes the arguments, and `length` bytes of payload. Returns their end. */
-static ALWAYS_INLINE uint8_t *wire_write_inline(uint8_t *at, const void *args, uint32_t args_len,
-						struct vector *payload, uint32_t length)
+/* Ends a message that is written up to `at`: adds the arguments, and the payload unless it is bulk.
+ */
+static ALWAYS_INLINE void wire_end(struct link *link, enum wire_moment moment, uint8_t *at,
+				   const void *args, uint32_t args_len, struct vector *payload,
+				   struct hold *hold)
 {
+	uint32_t length = payload->length;
+	bool is_inline = moment == WIRE_AT_ONCE || wire_is_inline(length);
+
 	if (args_len > 0)
-		at = wire_put(at, args, args_len);
-	if (likely(length > 0))
+		move_bytes(wire_pad(&at, args_len), args, args_len);
+	if (is_inline && length > 0)
 		vector_read(payload, 0, wire_pad(&at, length), length);
-	return at;
-}
-
-/* Ends a request or a reply that was reserved on the link, and is written up to `at`. */
-static inline void wire_finish(struct link *link, uint8_t *at, const void *args, uint32_t args_len,
-			       struct vector *payload, struct hold *hold)
-{
-	link->tx = wire_write_inline(at, args, args_len, payload,
-				     payload->length < BODY_MIN ? payload->length : 0);
-	if (wire_body_len(payload->length, link->eager_bytes) > 0)
-		link->transport->attach(link, payload, 0, payload->length, hold);
-}
-
-/* Whether a message with this payload as its body is worth offering to wire_send_at_once(). */
-static inline bool wire_may_send_at_once(const struct link *link, uint32_t args_len,
-					 const struct vector *payload)
-{
-	return link->flush_follows && link->transport->send_at_once &&
-	       link_has_room(link, wire_short_len(args_len, 0)) &&
-	       wire_body_len(payload->length, link->eager_bytes) > 0 &&
-	       payload->iov->iov_len >= payload->length;
-}
-
-/* Its header has been written at `tx`. False if it has to wait for the pump after all. */
-static inline bool wire_send_at_once(struct link *link, const void *args, uint32_t args_len,
-				     const struct vector *payload, struct hold *hold)
-{
-	struct iovec body = { payload->iov->iov_base, payload->length };
-
-	wire_write_inline(link->tx + sizeof(struct wire_header), args, args_len, NULL, 0);
-	return link->transport->send_at_once(link, (uint32_t)wire_short_len(args_len, 0), body,
-					     hold);
+	link->tx = at;
+	if (moment == WIRE_AT_ONCE)
+		link_note_appended(link);
+	else if (!is_inline && length <= link->eager_bytes)
+		link->transport->attach(link, payload, 0, length, hold);
 }
 
 /* Sends a message that is all header. False if the link is full. */
 bool wire_send(struct link *link, struct wire_header header);
 
+/* A set of the messages that concern no one call, such as PING, which wait for the link's pump. */
+#define WIRE_PENDING(type) (1U << (type))
+
 /*
- * Sends a message of each type whose bit is set, and clears that. INQUIRY and ENDED name `run`.
- * False if the link is full.
+ * Sends those in the set, and takes them out of it. INQUIRY and ENDED name `run`. False if the link
+ * is full.
  */
-bool wire_send_words(struct link *link, uint32_t *owed, const struct server_run *run);
+bool wire_send_pending(struct link *link, uint32_t *pending, const struct server_run *run);
 
 /* Reads the run of an INQUIRY or an ENDED. If there is none, it fails the link and returns false.
  */
 bool wire_read_run(struct link *link, const struct message *message, struct server_run *run);
 
 /* Fails a link whose peer has broken the protocol. */
-void wire_violation(struct link *link, const char *what);
+void wire_violation(struct link *link, const char *what) __attribute__((cold));
 
 /* A peer's error code, or -EPROTO if it is none. */
 int wire_error(int32_t error);

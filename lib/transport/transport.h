@@ -271,20 +271,11 @@ static inline bool link_has_room(const struct link *link, size_t length)
 	return (intptr_t)link->tx_end - (intptr_t)link->tx >= (intptr_t)length;
 }
 
-/* Outside pump(): takes that room, and sees to the flush. The caller fills it before it returns. */
-static inline void link_append(struct link *link, size_t length)
+/* Outside pump(): the owner has written a message at `tx` and advanced that, so a flush is due. */
+static inline void link_note_appended(struct link *link)
 {
-	link->tx += length;
 	if (unlikely(!link->flush_follows))
 		link_schedule(link);
-}
-
-/* The same inside a turn, where the reactor is known to be awake. */
-static inline void link_append_in_turn(struct link *link, size_t length)
-{
-	link->tx += length;
-	if (unlikely(!link->flush_follows))
-		task_add(&link->reactor->tasks, &link->task);
 }
 
 /*

@@ -8,7 +8,7 @@
 #include "rpc/client/channel.h"
 
 /* It lives on the caller's stack, so the reactor must not touch it after opening the latch. */
-struct blocked_caller {
+struct blocking_call {
 	struct gyre_channel *channel;
 	struct gyre_call call;
 	uint64_t deadline;
@@ -16,22 +16,22 @@ struct blocked_caller {
 	void *reply_args;
 	char cause[CAUSE_MAX];
 	struct latch done;
-	TAILQ_ENTRY(blocked_caller) entry;
+	TAILQ_ENTRY(blocking_call) entry;
 };
 
-static void explain(struct blocked_caller *caller, int error)
+static void explain(struct blocking_call *caller, int error)
 {
 	const struct gyre_channel *channel = caller->channel;
-	bool down = channel->state == GYRE_CHANNEL_DOWN;
+	bool down = channel_public_state(channel) == GYRE_CHANNEL_DOWN;
 
 	snprintf(caller->cause, sizeof(caller->cause), "the call to %.100s failed: %s%s%.300s",
-		 channel->rail->address.text, strerror(-error),
-		 down ? "; the channel is down: " : "", down ? channel->counters.last_cause : "");
+		 channel->dialer.current->address.text, strerror(-error),
+		 down ? "; the channel is down: " : "", down ? channel->stats.last_cause : "");
 }
 
 static void completed(const struct gyre_result *result, void *arg)
 {
-	struct blocked_caller *caller = arg;
+	struct blocking_call *caller = arg;
 
 	caller->result = *result;
 	caller->result.args = caller->reply_args;
@@ -43,19 +43,20 @@ static void completed(const struct gyre_result *result, void *arg)
 	latch_open(&caller->done);
 }
 
-static void turn_away(struct blocked_caller *caller, int error)
+static void turn_away(struct blocking_call *caller, int error)
 {
 	caller->result = (struct gyre_result){ .error = error, .outcome = GYRE_NOT_RUN };
 	snprintf(caller->cause, sizeof(caller->cause), "%s", gyre_last_error());
 	latch_open(&caller->done);
 }
 
-void blocked_callers_review(struct gyre_channel *channel)
+void blocking_review(struct blocking_queue *queue)
 {
+	struct gyre_channel *channel = container_of(queue, struct gyre_channel, blocking);
 	uint64_t now = clock_now();
-	struct blocked_caller *next;
+	struct blocking_call *next;
 
-	for (struct blocked_caller *caller = TAILQ_FIRST(&channel->blocked); caller;
+	for (struct blocking_call *caller = TAILQ_FIRST(&channel->blocking); caller;
 	     caller = next) {
 		bool wanted_room = channel->wants_room;
 		int error;
@@ -70,10 +71,11 @@ void blocked_callers_review(struct gyre_channel *channel)
 		}
 		channel->wants_room = wanted_room; /* on_room is for those who saw -EAGAIN */
 		if (error == -EAGAIN) {
-			reactor_timer_by(channel->reactor, &channel->expiry, caller->deadline);
+			reactor_timer_by(channel->config.reactor, &channel->calls.expiry,
+					 caller->deadline);
 			continue;
 		}
-		TAILQ_REMOVE(&channel->blocked, caller, entry);
+		TAILQ_REMOVE(&channel->blocking, caller, entry);
 		if (error)
 			turn_away(caller, error);
 	}
@@ -81,41 +83,42 @@ void blocked_callers_review(struct gyre_channel *channel)
 
 static void arrive(void *arg)
 {
-	struct blocked_caller *caller = arg;
+	struct blocking_call *caller = arg;
 	struct gyre_channel *channel = caller->channel;
 
-	channel->visitors--;
-	TAILQ_INSERT_TAIL(&channel->blocked, caller, entry);
-	channel_defer_chores(channel);
+	channel->shared.in_transit--;
+	TAILQ_INSERT_TAIL(&channel->blocking, caller, entry);
+	channel_schedule_review(channel);
 }
 
-static void post_and_wait(struct blocked_caller *caller)
+static void post_and_wait(struct blocking_call *caller)
 {
-	static const struct iovec no_room;
+	static const struct iovec no_memory;
 
 	if (caller->call.reply_count == 0) {
 		/* A payload would have nowhere to go, so tell the server that none fits. */
-		caller->call.reply = &no_room;
+		caller->call.reply = &no_memory;
 		caller->call.reply_count = 1;
 	}
 	latch_init(&caller->done);
-	caller->channel->visitors++;
-	reactor_post_patiently(caller->channel->reactor, arrive, caller);
+	caller->channel->shared.in_transit++;
+	reactor_post_patiently(caller->channel->config.reactor, arrive, caller);
 	latch_wait(&caller->done);
 }
 
 int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *call,
 		       struct gyre_result *result, size_t result_size, void *reply_args)
 {
-	uint64_t timeout = call->timeout_ns ? call->timeout_ns : channel->opts.timeout_ns;
-	struct blocked_caller caller = {
+	uint64_t timeout = call->timeout_ns ? call->timeout_ns : channel->config.opts.timeout_ns;
+	struct blocking_call caller = {
 		.channel = channel,
 		.call = *call,
 		.deadline = time_after(clock_now(), timeout),
 		.reply_args = reply_args,
 	};
 
-	if (reactor_is_current(channel->reactor) || runtime_owns_thread(channel->reactor->gyre)) {
+	if (reactor_is_current(channel->config.reactor) ||
+	    runtime_owns_thread(channel->config.reactor->gyre)) {
 		caller.result = (struct gyre_result){ .error = -EDEADLK, .outcome = GYRE_NOT_RUN };
 		snprintf(caller.cause, sizeof(caller.cause),
 			 "a reactor must not block; use gyre_call_start()");

@@ -1,296 +1,294 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * A call's states. Its result can be settled at any time, but it completes only when its hold is
- * empty: that is how a caller's memory comes back clean.
- */
-#include "env/clock.h"
+/* The ways in which a call leaves the usual path: sent again, settled early, cancelled, expired. */
+#include <stdlib.h>
+
 #include "rpc/client/channel.h"
 
 #define ID_INDEX_BITS 12
 
-static_assert(GYRE_DEPTH_MAX <= 1U << ID_INDEX_BITS, "an id has room for any call's index");
+static_assert(GYRE_DEPTH_MAX <= 1U << ID_INDEX_BITS, "an id can hold any call's index");
+
+static size_t index_of(const struct call *call)
+{
+	return (size_t)(call - call->channel->calls.all);
+}
+
+static size_t stash_bytes(const struct gyre_reactor *reactor)
+{
+	return GYRE_ARGS_MAX + reactor->gyre->opts.eager_bytes;
+}
 
 gyre_call_id call_id(const struct call *call)
 {
-	return call->order << ID_INDEX_BITS | (uint64_t)(call - call->channel->calls);
+	return call->order << ID_INDEX_BITS | index_of(call);
 }
 
-static void memory_is_back(struct hold *hold)
-{
-	struct call *call = container_of(hold, struct call, hold);
-
-	if (call->state == CALL_STRANDED) {
-		call_requeue(call);
-	} else if (call->state == CALL_ENDING) {
-		call_enqueue(call, &call->channel->ended);
-		channel_defer_chores(call->channel);
-	}
-}
-
-/* A call that has never been touched, or NULL. */
-OUT_OF_LINE struct call *call_first_use(struct gyre_channel *channel)
-{
-	if (channel->calls_used == channel->opts.depth)
-		return NULL;
-
-	struct call *call = &channel->calls[channel->calls_used++];
-
-	*call = (struct call){ .channel = channel, .hold.released = memory_is_back };
-	return call;
-}
-
-ALWAYS_INLINE void call_free(struct gyre_channel *channel, struct call *call)
-{
-	call->state = CALL_FREE;
-	call->next_spare = channel->spare;
-	channel->spare = call;
-	channel->in_flight--;
-	if (unlikely(channel->watchful))
-		channel_defer_chores(channel);
-}
-
-/* Has the request sent again, but not while an earlier link may still touch the call's memory. */
 void call_requeue(struct call *call)
 {
 	struct gyre_channel *channel = call->channel;
 
-	call_dequeue(call);
 	if (call->hold.count > 0) {
-		call->state = CALL_STRANDED;
+		call_move(&channel->calls, call, CALL_NEEDS_MEMORY);
 		return;
 	}
-	call->state = CALL_QUEUED;
-	call_enqueue(call, call->slot ? &channel->again : &channel->fresh);
-	channel_schedule(channel);
+	call_move(&channel->calls, call, call->slot ? CALL_NEEDS_RESEND : CALL_NEEDS_SLOT);
+	channel_schedule_pump(channel);
 }
 
-/* The server has said that it is done with the call's memory. */
 void call_revoke(struct call *call)
 {
 	struct link *link = call->channel->link;
 
-	if (call->is.exposed)
+	if (call->history.exposed)
 		link->remote->revoke(link, &call->hold);
-	call->is.exposed = false;
+	call->history.exposed = false;
 }
 
-static void begin_ending(struct call *call)
+static void complete_soon(struct call *call)
 {
-	struct gyre_channel *channel = call->channel;
-
-	call_dequeue(call);
-	call->state = CALL_ENDING;
-	if (call->hold.count == 0) {
-		call->deadline = NEVER;
-		memory_is_back(&call->hold);
-	} else {
-		call->deadline = clock_now() + channel->opts.grace_ns;
-		reactor_timer_by(channel->reactor, &channel->expiry, call->deadline);
-	}
+	call_move(&call->channel->calls, call, CALL_COMPLETING);
+	channel_schedule_review(call->channel);
 }
 
-/* Settles a call without a reply. */
+static void on_memory_released(struct hold *hold)
+{
+	struct call *call = container_of(hold, struct call, hold);
+
+	if (call->state == CALL_NEEDS_MEMORY)
+		call_requeue(call);
+	else if (call->state == CALL_RELEASING)
+		complete_soon(call);
+}
+
+/* `call->result` has been set. */
+static void settle(struct call *call)
+{
+	struct call_table *table = &call->channel->calls;
+
+	if (call->hold.count == 0) {
+		complete_soon(call);
+		return;
+	}
+	call_move(table, call, CALL_RELEASING);
+	call->grace_ends = clock_now() + call->channel->config.opts.grace_ns;
+	reactor_timer_by(table->reactor, &table->expiry, call->grace_ends);
+}
+
 void call_fail(struct call *call, int error)
 {
+	bool may_have_run = call->history.ran || call->history.unanswered;
+
 	call->result = (struct gyre_result){
 		.error = error,
-		.outcome = call->is.ran || call->is.unanswered ? GYRE_MAY_HAVE_RUN : GYRE_NOT_RUN,
+		.outcome = may_have_run ? GYRE_MAY_HAVE_RUN : GYRE_NOT_RUN,
 	};
-	begin_ending(call);
+	settle(call);
 }
 
-/* The same, for a call that the server has not had its last word on. */
 void call_give_up(struct call *call, int error)
 {
-	struct gyre_channel *channel = call->channel;
-
 	if (call->state == CALL_FENCE) {
-		call->result.error = error;
-		call->deadline = NEVER;
-		channel_defer_chores(channel);
+		fence_fail(call, error);
 		return;
 	}
 	if (call->slot) {
-		call->slot->cancelled = call->slot->owes_cancel = true;
-		channel->cancels_owed++;
-		channel_schedule(channel);
+		slots_cancel(&call->channel->slots, call->slot);
+		channel_schedule_pump(call->channel);
 	}
 	call_fail(call, error);
 }
 
-/* The one end of a call. It is free before its callback runs, which can so start the next. */
-static inline void complete(struct gyre_channel *channel, struct call *call,
-			    const struct gyre_result *result)
+/* The payload stays in the frame's own buffer if the link can part with that. */
+void call_keep_reply(struct call *call, const struct gyre_result *result)
 {
-	call_free(channel, call);
-	call->on_result(result, call->arg);
-}
+	struct call_table *table = &call->channel->calls;
+	struct link *link = call->channel->link;
+	uint8_t *stash = table->stash + index_of(call) * stash_bytes(table->reactor);
+	bool has_body = result->payload && !wire_is_inline((uint32_t)result->payload_len);
+	struct buffer *spare =
+		has_body && link->transport->exchange ? reactor_get_small(table->reactor) : NULL;
 
-/* Keeps a reply's payload past its frame: in the frame's own buffer if that can be had. */
-static const void *keep_payload(struct call *call, const void *payload, size_t length)
-{
-	struct gyre_channel *channel = call->channel;
-	struct link *link = channel->link;
-	size_t index = (size_t)(call - channel->calls);
-
-	if (length >= BODY_MIN && link->transport->exchange) {
-		struct buffer *spare = reactor_get_small(channel->reactor);
-
-		if (spare) {
-			call->reply_buffer = link->transport->exchange(link, spare);
-			return payload;
-		}
-	}
-	return memcpy(channel->stash + index * channel->reactor->gyre->opts.eager_bytes, payload,
-		      length);
-}
-
-/* The reply has overtaken the word that the call's memory is back, and must wait for it. */
-static OUT_OF_LINE void keep_reply(struct call *call, const struct gyre_result *result)
-{
 	call->result = *result;
-	call->result.args = memcpy(call->args, result->args, result->args_len);
-	if (result->payload)
-		call->result.payload = keep_payload(call, result->payload, result->payload_len);
-	begin_ending(call);
+	call->result.args = memcpy(stash, result->args, result->args_len);
+	if (spare)
+		call->reply_buffer = link->transport->exchange(link, spare);
+	else if (result->payload)
+		call->result.payload =
+			memcpy(stash + GYRE_ARGS_MAX, result->payload, result->payload_len);
+	settle(call);
 }
 
-/* Puts an eager payload where the caller wants it. */
-static ALWAYS_INLINE void read_reply(struct call *call, const struct message *message,
-				     struct gyre_result *result)
-{
-	const struct wire_header *header = message->header;
-
-	*result = (struct gyre_result){
-		.outcome = GYRE_RAN,
-		.status = header->status,
-		.args = message->args,
-		.args_len = header->args_len,
-		.payload_len = header->payload_len,
-	};
-	if (!call->is.own_reply)
-		result->payload = message->payload;
-	else if (message->payload)
-		vector_write(&call->reply, 0, message->payload, header->payload_len);
-}
-
-/* For a call that is in no queue, and has an empty hold. */
-ALWAYS_INLINE void call_complete_at_once(struct gyre_channel *channel, struct call *call,
-					 const struct message *message)
-{
-	struct gyre_result result;
-
-	read_reply(call, message, &result);
-	complete(channel, call, &result);
-}
-
-void call_take_reply(struct call *call, const struct message *message)
-{
-	struct gyre_result result;
-
-	read_reply(call, message, &result);
-	call_dequeue(call);
-	if (likely(call->hold.count == 0))
-		complete(call->channel, call, &result);
-	else
-		keep_reply(call, &result);
-}
-
-void calls_complete_ended(struct gyre_channel *channel)
+void call_table_complete(struct call_table *table)
 {
 	struct call *call;
 
-	/* Bounded, because a callback may start a call and cancel it. */
-	for (uint32_t n = channel->in_flight; n > 0 && (call = TAILQ_FIRST(&channel->ended)); n--) {
+	/* The loop is bounded, because a callback may start a call and cancel it. */
+	for (uint32_t n = table->in_flight;
+	     n > 0 && (call = call_table_first(table, CALL_COMPLETING)); n--) {
+		/* The callback's next call may take over this one's struct. */
 		struct gyre_result result = call->result;
 		struct buffer *buffer = call->reply_buffer;
-		_Alignas(8) uint8_t args[GYRE_ARGS_MAX];
 
-		/* The callback's next call may take over this one's struct. */
-		if (result.args)
-			result.args = memcpy(args, result.args, result.args_len);
 		if (call->slot)
 			call->slot->call = NULL;
 		call->slot = NULL;
 		call->reply_buffer = NULL;
-		call_dequeue(call);
-		channel->counters.errors += result.error != 0;
-		complete(channel, call, &result);
+		call->channel->stats.errors += result.error != 0;
+		call_complete(table, call, &result);
 		if (buffer)
-			reactor_put(channel->reactor, buffer);
-	}
-}
-
-void calls_fail_fast(struct gyre_channel *channel)
-{
-	for_each_call(call, channel) {
-		if (call->state == CALL_QUEUED && call->is.fail_fast && !call->is.sent)
-			call_give_up(call, -ENOTCONN);
+			reactor_put(table->reactor, buffer);
 	}
 }
 
 int gyre_call_cancel(struct gyre_channel *channel, gyre_call_id id)
 {
 	uint32_t index = (uint32_t)(id & ((1U << ID_INDEX_BITS) - 1));
-	int error = reactor_check(channel->reactor);
+	int error = reactor_check(channel->config.reactor);
 
 	if (error)
 		return error;
 
-	struct call *call = index < channel->calls_used ? &channel->calls[index] : NULL;
+	struct call *call = index < channel->calls.used ? &channel->calls.all[index] : NULL;
 
-	if (!call || call_id(call) != id || call->state == CALL_FREE || call->state >= CALL_ENDING)
+	if (!call || call_id(call) != id || !call_is_under_way(call))
 		return fail(-ENOENT, "the call has completed, or is about to");
 	call_give_up(call, -ECANCELED);
 	return 0;
 }
 
 /* Only ending the link makes sure that memory comes back from a peer that does not answer. */
-static void grace_is_over(struct call *call)
+static void end_grace(struct call *call, uint64_t now)
 {
 	struct gyre_channel *channel = call->channel;
-	uint64_t now = channel->reactor->now;
-	uint64_t grace = channel->opts.grace_ns;
+	uint64_t grace = channel->config.opts.grace_ns;
 	/* Our own stall is not the peer's fault, and a young link is not the one that holds it. */
-	bool blameless = now - call->deadline - DEADLINE_LEEWAY_NS > grace ||
-			 now - channel->linked_at < grace;
+	bool blameless = now - call->grace_ends - DEADLINE_LEEWAY_NS > grace ||
+			 now - channel->dialer.linked_at < grace;
 
-	call->deadline = now + grace;
-	if (call->hold.count > 0 && channel->link && !blameless)
+	call->grace_ends = now + grace;
+	if (channel->link && !blameless)
 		link_fail(channel->link, -ETIMEDOUT,
 			  "a call's memory was still in use %lu ms after its end",
 			  (unsigned long)(grace / GYRE_MSEC));
 }
 
+/* When the expiry timer has to act on a call, or NEVER. */
+static uint64_t expires_at(const struct call *call)
+{
+	if (call_is(call, STATES(CALL_FREE, CALL_COMPLETING)))
+		return NEVER;
+	return time_after(call->state == CALL_RELEASING ? call->grace_ends : call->deadline,
+			  DEADLINE_LEEWAY_NS);
+}
+
 /* One timer serves all calls. It is only ever moved earlier, so a call that succeeds costs none. */
 static void expire(struct timer *timer)
 {
-	struct gyre_channel *channel = container_of(timer, struct gyre_channel, expiry);
+	struct gyre_channel *channel = container_of(timer, struct gyre_channel, calls.expiry);
+	uint64_t now = channel->config.reactor->now;
 	uint64_t next = NEVER;
 
-	for_each_call(call, channel) {
-		if (call->state == CALL_FREE)
-			continue;
-		if (time_after(call->deadline, DEADLINE_LEEWAY_NS) <= channel->reactor->now) {
-			if (call->state == CALL_ENDING)
-				grace_is_over(call);
-			else
-				call_give_up(call, -ETIMEDOUT);
-		}
-		next = MIN(next, time_after(call->deadline, DEADLINE_LEEWAY_NS));
+	for_each_call(call, &channel->calls) {
+		if (expires_at(call) <= now && call->state == CALL_RELEASING)
+			end_grace(call, now);
+		else if (expires_at(call) <= now)
+			call_give_up(call, -ETIMEDOUT);
+		next = MIN(next, expires_at(call));
 	}
-	reactor_timer_by(channel->reactor, timer, next);
-	if (!TAILQ_EMPTY(&channel->blocked))
-		channel_defer_chores(channel);
+	reactor_timer_by(channel->config.reactor, timer, next);
+	if (channel->has_waiters)
+		channel_schedule_review(channel);
 }
 
-void calls_init(struct gyre_channel *channel)
+void call_table_share_clock(struct call_table *table)
 {
-	TAILQ_INIT(&channel->fresh);
-	TAILQ_INIT(&channel->again);
-	TAILQ_INIT(&channel->windowless);
-	TAILQ_INIT(&channel->uploads);
-	TAILQ_INIT(&channel->ended);
-	timer_init(&channel->expiry, expire);
+	table->shared_now = clock_now();
+}
+
+/* If the callbacks took more than the leeway, their calls' deadlines count from their end. */
+void call_table_unshare_clock(struct call_table *table)
+{
+	uint64_t shared = table->shared_now;
+	uint64_t now = clock_now();
+
+	table->shared_now = 0;
+	if (likely(now <= shared + DEADLINE_LEEWAY_NS))
+		return;
+	for_each_call(call, table) {
+		if (call->started != shared)
+			continue;
+		call->started = now;
+		call->deadline = time_after(call->deadline, now - shared);
+	}
+}
+
+OUT_OF_LINE struct call *call_table_grow(struct call_table *table)
+{
+	if (table->used == table->depth)
+		return NULL;
+	table->all[table->used] = (struct call){
+		.channel = container_of(table, struct gyre_channel, calls),
+		.hold.released = on_memory_released,
+	};
+	return &table->all[table->used++];
+}
+
+/* The arrays are not cleared, so that an idle channel leaves their pages untouched. */
+int call_table_init(struct call_table *table, struct gyre_reactor *reactor, uint32_t depth)
+{
+	*table = (struct call_table){
+		.reactor = reactor,
+		.depth = depth,
+		.all = aligned_alloc(CACHE_LINE, depth * sizeof(*table->all)),
+		.stash = malloc(depth * stash_bytes(reactor)),
+	};
+	for (unsigned state = 0; state < CALL_STATES; state++)
+		TAILQ_INIT(&table->queues[state]);
+	timer_init(&table->expiry, expire);
+	if (!table->all || !table->stash)
+		return fail(-ENOMEM, "cannot allocate a channel of depth %u", depth);
+	return 0;
+}
+
+static void verify_call(const struct call *call)
+{
+	const unsigned slotless = STATES(CALL_FREE, CALL_FENCE, CALL_NEEDS_SLOT);
+	const unsigned unheld = CALL_UNSENT | STATES(CALL_FREE, CALL_FENCE, CALL_COMPLETING);
+
+	if (call->slot)
+		assert(!call_is(call, slotless) && call->slot->call == call &&
+		       call->slot->order == call->order &&
+		       slot_is_cancelled(call->slot) == call_is(call, CALL_SETTLED));
+	else
+		assert(call_is(call, slotless | CALL_SETTLED | STATES(CALL_NEEDS_MEMORY)));
+	if (call->hold.count > 0)
+		assert(!call_is(call, unheld));
+	else
+		assert(!call_is(call, STATES(CALL_NEEDS_MEMORY, CALL_RELEASING)));
+	assert(call->channel->calls.expiry.due <= expires_at(call));
+}
+
+void call_table_verify(const struct call_table *table)
+{
+	uint32_t counts[CALL_STATES] = { 0 };
+
+	for_each_call(call, table) {
+		verify_call(call);
+		counts[call->state]++;
+	}
+	assert(table->in_flight == table->used - counts[CALL_FREE]);
+	for (const struct call *call = table->free; call; call = call->next_free) {
+		assert(call->state == CALL_FREE);
+		counts[CALL_FREE]--;
+	}
+	for (unsigned state = 0; state < CALL_STATES; state++) {
+		const struct call *call;
+
+		TAILQ_FOREACH(call, &table->queues[state], entry) {
+			assert(call->state == state);
+			counts[state]--;
+		}
+		assert(counts[state] == 0 || !((CALL_QUEUED | STATES(CALL_FREE)) >> state & 1));
+	}
 }

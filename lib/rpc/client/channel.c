@@ -1,319 +1,289 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Opening and closing a channel, and telling the application of its state. */
-#include "rpc/client/channel.h"
-
+/* A channel's states, the link in use, and what the application is told of them. */
 #include <stdio.h>
-#include <stdlib.h>
 
-#include <sodium/utils.h>
-
-#include "env/clock.h"
 #include "env/log.h"
-#include "env/random.h"
-#include "env/sized.h"
+#include "rpc/client/client_send.h"
 
-void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size)
+#define LINKLESS STATES(CHANNEL_CONNECTING, CHANNEL_DOWN, CHANNEL_SWITCHING)
+#define LOSS     STATES(CHANNEL_DOWN, CHANNEL_LEAVING)
+
+static const uint16_t channel_moves[CHANNEL_STATES] = {
+	[CHANNEL_CONNECTING] = STATES(CHANNEL_UP, CHANNEL_DOWN),
+	[CHANNEL_DOWN] = STATES(CHANNEL_UP),
+	[CHANNEL_SWITCHING] = STATES(CHANNEL_UP, CHANNEL_DOWN),
+	[CHANNEL_UP] = STATES(CHANNEL_SWITCHING, CHANNEL_SILENT, CHANNEL_DRAINING) | LOSS,
+	[CHANNEL_SILENT] = STATES(CHANNEL_UP) | LOSS,
+	[CHANNEL_DRAINING] = STATES(CHANNEL_DRAINING_SILENT) | LOSS,
+	[CHANNEL_DRAINING_SILENT] = STATES(CHANNEL_DRAINING) | LOSS,
+	[CHANNEL_LEAVING] = STATES(CHANNEL_DOWN),
+};
+
+static size_t derive_payload_max(const struct gyre_channel *channel)
 {
-	struct gyre_channel_opts defaults = {
-		.depth = 64,
-		.shard = GYRE_SHARD_ANY,
-		.timeout_ns = 10 * GYRE_SEC,
-		.grace_ns = GYRE_SEC,
-		.heartbeat_ns = 100 * GYRE_MSEC,
-		.connect_timeout_ns = 3 * GYRE_SEC,
-		.backoff_max_ns = 500 * GYRE_MSEC,
-	};
-
-	link_opts_init(&defaults.link);
-	sized_init(opts, size, &defaults, sizeof(defaults));
+	return channel->link ? channel->session.terms.max_payload : GYRE_PAYLOAD_MAX;
 }
 
-static int check_opts(const struct gyre_channel_opts *opts)
+/* Whatever makes this true either schedules the review, which stores it, or sets the flag. */
+static bool derive_has_waiters(const struct gyre_channel *channel)
 {
-	const struct option_range ranges[] = {
-		OPTION_RANGE(opts, depth, 1, GYRE_DEPTH_MAX),
-		OPTION_RANGE(opts, timeout_ns, 1, GYRE_TIMEOUT_MAX),
-		OPTION_RANGE(opts, grace_ns, 1, GYRE_TIMEOUT_MAX),
-		OPTION_RANGE(opts, heartbeat_ns, 0, GYRE_TIMEOUT_MAX),
-		OPTION_RANGE(opts, connect_timeout_ns, 1, GYRE_TIMEOUT_MAX),
-		OPTION_RANGE(opts, backoff_max_ns, 1, GYRE_TIMEOUT_MAX),
-		OPTION_RANGE(opts, greeting_len, 0, opts->greeting ? GYRE_GREETING_MAX : 0),
-	};
+	return channel->wants_room || channel->fences.waiting > 0 || channel->closing.begun ||
+	       channel_is_draining(channel) || !TAILQ_EMPTY(&channel->blocking);
+}
 
-	if (opts->shard < GYRE_SHARD_ANY || opts->shard >= (int)REACTORS_MAX)
-		return fail(-EINVAL, "shard is %d; it must be below %u, or GYRE_SHARD_ANY",
-			    opts->shard, REACTORS_MAX);
-	if (opts->checksum && opts->unchecked_tcp)
-		return fail(-EINVAL,
-			    "checksum and unchecked_tcp contradict each other; set only one");
-
-	int error = options_check(ranges, RTE_DIM(ranges));
-
-	return error ? error : link_opts_check(&opts->link);
+/* `channel->link` has been set to suit the new state. */
+static void channel_move(struct gyre_channel *channel, enum channel_state to)
+{
+	STATE_MOVE(channel_state, channel, channel_moves, to);
+	channel->payload_max = derive_payload_max(channel);
+	dialer_review(&channel->dialer);
+	channel_schedule_pump(channel);
+	channel_schedule_review(channel);
 }
 
 static void notify(struct gyre_channel *channel, const struct gyre_channel_event *event)
 {
-	channel->state = event->state;
-	if (event->state == GYRE_CHANNEL_DOWN)
-		calls_fail_fast(channel);
-	if (channel->opts.on_state && !channel->closing)
-		channel->opts.on_state(channel, event, channel->opts.arg);
+	const struct gyre_channel_opts *opts = &channel->config.opts;
+
+	if (opts->on_state && !channel->shared.closing)
+		opts->on_state(channel, event, opts->arg);
 }
 
-void channel_report(struct gyre_channel *channel, struct rail *rail, int error, const char *cause)
+void channel_report_down(struct gyre_channel *channel, const struct rail *rail, int error,
+			 const char *cause)
 {
-	struct gyre_channel_stats *counters = &channel->counters;
 	struct gyre_channel_event event = {
 		.state = GYRE_CHANNEL_DOWN,
 		.error = error,
-		.cause = counters->last_cause,
+		.cause = channel->stats.last_cause,
 		.address = rail->address.text,
 		.connected = rail->connected,
 	};
 
-	counters->last_error = error;
-	snprintf(counters->last_cause, sizeof(counters->last_cause), "%s", cause);
+	if (state_in(channel->state, CHANNEL_CONNECTING, CHANNEL_SWITCHING))
+		channel_move(channel, CHANNEL_DOWN);
+	channel->stats.last_error = error;
+	snprintf(channel->stats.last_cause, sizeof(channel->stats.last_cause), "%s", cause);
+	for_each_call(call, &channel->calls) {
+		if (call_is(call, CALL_UNSENT) && (call->flags & GYRE_CALL_FAIL_FAST) &&
+		    !call->history.sent)
+			call_give_up(call, -ENOTCONN);
+	}
 	notify(channel, &event);
 }
 
-void channel_report_up(struct gyre_channel *channel, bool new_session)
+static void come_up(struct gyre_channel *channel, bool new_session)
 {
 	struct gyre_channel_event event = {
 		.state = GYRE_CHANNEL_UP,
 		.cause = "the server answers",
-		.address = channel->rail->address.text,
+		.address = channel->dialer.current->address.text,
 		.new_session = new_session,
 		.greeting = channel->session.greeting,
 		.greeting_len = channel->session.greeting_len,
 		.incarnation = channel->session.run.incarnation,
 	};
 
-	if (channel->state != GYRE_CHANNEL_CONNECTING)
+	if (channel->state != CHANNEL_CONNECTING)
 		log_line(GYRE_LOG_NOTICE, "%s: up, %s", event.address,
 			 new_session ? "with a new session" : "and the session goes on");
+	channel_move(channel, CHANNEL_UP);
 	notify(channel, &event);
 }
 
-static void channel_free(struct gyre_channel *channel)
+/* Whatever was under way on the link must be done again on the next. */
+static void detach_link(struct gyre_channel *channel, bool another_follows)
 {
-	sodium_memzero(channel->key, sizeof(channel->key));
-	free(channel->rails);
-	free(channel->slots);
-	free(channel->stash);
-	free(channel->calls);
-	free(channel);
+	if (!channel_is_silent(channel))
+		channel->dialer.missing_since = channel->config.reactor->now;
+	channel->link = NULL;
+	channel->pending = 0;
+	heartbeat_stop(&channel->heartbeat);
+	reactor_timer(channel->config.reactor, &channel->bye_timer, NEVER);
+	channel_move(channel, another_follows && channel->state == CHANNEL_UP ? CHANNEL_SWITCHING
+									      : CHANNEL_DOWN);
+	for_each_call(call, &channel->calls) {
+		call->history.exposed = false;
+		if (call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)))
+			call_requeue(call);
+	}
 }
 
-/* The one end of a channel: no call is left, and no link. */
-static void channel_end(struct gyre_channel *channel)
+static void on_link_lost(struct link *link, int error, const char *cause)
 {
-	struct gyre_reactor *reactor = channel->reactor;
-	gyre_done_fn done = channel->closed;
-	void *arg = channel->closed_arg;
-	int error = channel->close_error;
+	struct gyre_channel *channel = link->owner;
+	struct dialer *dialer = &channel->dialer;
+	bool leaving = channel->state == CHANNEL_LEAVING;
+	bool silent = channel_is_silent(channel);
+	/* A server drops the old link when it takes a new one, and we may hear of that first. */
+	bool replaced = dialer_is_proving(dialer) && !silent;
 
-	reactor_timer(reactor, &channel->ack_timer, NEVER);
-	reactor_timer(reactor, &channel->expiry, NEVER);
-	reactor_timer(reactor, &channel->close_timer, NEVER);
-	reactor_timer(reactor, &channel->doubts.interval, NEVER);
-	reactor_undefer(reactor, &channel->chores);
-	tenant_leave(reactor, &channel->tenant, error);
-	channel_free(channel);
-	if (done)
-		done(error, arg);
-}
-
-static void continue_closing(struct gyre_channel *channel)
-{
-	if (channel->in_flight > 0)
+	detach_link(channel, replaced);
+	if (leaving) {
+		/* The server has finished all that it started, so no doubt about it is left. */
+		client_session_forget(&channel->session, &channel->session.idempotent);
+		channel->session.shard = -1;
+		dialer->current->backoff = dialer->current->retry_at = dialer->next_dial_at = 0;
 		return;
-	rails_stop(channel);
+	}
+	if (replaced)
+		return;
+	if (!silent)
+		dialer_note_failed_link(dialer);
+	dialer->current->last_error = error;
+	log_line(GYRE_LOG_WARNING, "%s: the link is lost: %s", dialer->current->address.text,
+		 cause);
+	channel_report_down(channel, dialer->current, error, cause);
+}
+
+void channel_adopt_link(struct gyre_channel *channel, struct rail *rail, struct link *link,
+			const struct handshake *welcome)
+{
+	static const struct link_events events = {
+		.receive = client_receive,
+		.place = client_receive_place,
+		.pump = client_send_pump,
+		.lost = on_link_lost,
+	};
+	struct dialer *dialer = &channel->dialer;
+	bool resumed = welcome->flags & SESSION_RESUMED;
+
 	if (channel->link) {
-		uint64_t limit = channel->reactor->now + channel->opts.grace_ns;
-
-		client_leave(channel, MIN(limit, channel->close_limit));
-	} else if (channel->visitors == 0) {
-		channel_end(channel);
+		link_close(channel->link);
+		detach_link(channel, true);
 	}
+	if (resumed)
+		slots_resume(&channel->slots);
+	else
+		client_session_begin(&channel->session, &rail->terms, welcome);
+	channel->session.has_orphans = welcome->flags & SESSION_ORPHANS;
+
+	link->events = &events;
+	link->owner = channel;
+	channel->link = link;
+	channel->stats.reconnects += dialer->linked_at != 0;
+	dialer->current = rail;
+	dialer->linked_at = MAX(channel->config.reactor->now, 1);
+	heartbeat_start(&channel->heartbeat);
+	identity_note_answer(rail, link, channel->session.run.incarnation);
+	if (!resumed)
+		fences_note_new_session(&channel->fences, welcome->flags & SESSION_STRAGGLERS);
+	come_up(channel, !resumed);
 }
 
-/* All that must not happen inside a function that the application called, or inside a pump. */
-static void do_chores(struct task *task)
+void channel_on_silence(struct gyre_channel *channel, uint64_t duration)
 {
-	struct gyre_channel *channel = container_of(task, struct gyre_channel, chores);
+	struct dialer *dialer = &channel->dialer;
+	char cause[CAUSE_MAX];
 
-	calls_complete_ended(channel);
-	if (channel->fences > 0)
-		fences_review(channel);
-	if (!TAILQ_EMPTY(&channel->blocked))
-		blocked_callers_review(channel);
-	if (channel->wants_room && channel->in_flight < channel->opts.depth) {
+	channel_move(channel,
+		     channel_is_draining(channel) ? CHANNEL_DRAINING_SILENT : CHANNEL_SILENT);
+	dialer->missing_since = channel->config.reactor->now;
+	dialer_note_failed_link(dialer);
+	snprintf(cause, sizeof(cause),
+		 "the server has not answered for %lu ms; a handler is slow, or the path is cut",
+		 (unsigned long)(duration / GYRE_MSEC));
+	log_line(GYRE_LOG_WARNING, "%s: %s", dialer->current->address.text, cause);
+	channel_report_down(channel, dialer->current, -ETIMEDOUT, cause);
+}
+
+void channel_on_end_of_silence(struct gyre_channel *channel)
+{
+	channel->heartbeat.quiet_ticks = 0;
+	if (channel_is_draining(channel))
+		channel_move(channel, CHANNEL_DRAINING);
+	else
+		come_up(channel, false);
+}
+
+void channel_on_draining(struct gyre_channel *channel)
+{
+	if (channel->state != CHANNEL_UP)
+		return;
+	channel_move(channel, CHANNEL_DRAINING);
+	channel_report_down(channel, channel->dialer.current, -ESHUTDOWN,
+			    "the server is draining; calls wait for its successor");
+}
+
+void channel_leave(struct gyre_channel *channel, uint64_t limit)
+{
+	reactor_timer_by(channel->config.reactor, &channel->bye_timer, limit);
+	if (channel->state == CHANNEL_LEAVING)
+		return;
+	channel_move(channel, CHANNEL_LEAVING);
+	dialer_stop(&channel->dialer);
+	heartbeat_stop(&channel->heartbeat);
+	channel_send_later(channel, MSG_BYE);
+}
+
+static void on_bye_unanswered(struct timer *timer)
+{
+	struct gyre_channel *channel = container_of(timer, struct gyre_channel, bye_timer);
+
+	link_fail(channel->link, -ETIMEDOUT, "the server did not answer the goodbye");
+}
+
+/* Whether the server has finished, or turned back, every call that it knows of. */
+static bool server_is_done(const struct gyre_channel *channel)
+{
+	for_each_slot(slot, &channel->slots) {
+		if (slot_is_taken(slot) && !(slot->call && slot->call->state == CALL_DEFERRED))
+			return false;
+	}
+	return !channel->session.has_orphans;
+}
+
+static void review(struct task *task)
+{
+	struct gyre_channel *channel = container_of(task, struct gyre_channel, review);
+	const struct gyre_channel_opts *opts = &channel->config.opts;
+
+	call_table_complete(&channel->calls);
+	if (channel->fences.waiting > 0)
+		fences_review(&channel->fences);
+	if (!TAILQ_EMPTY(&channel->blocking))
+		blocking_review(&channel->blocking);
+	if (channel->wants_room && channel->calls.in_flight < opts->depth) {
 		channel->wants_room = false;
-		if (channel->opts.on_room && !channel->closing)
-			channel->opts.on_room(channel, channel->opts.arg);
+		if (opts->on_room && !channel->shared.closing)
+			opts->on_room(channel, opts->arg);
 	}
-	if (channel->session.draining)
-		client_leave_if_drained(channel);
-	/* Whatever sets one of these defers the chores, or sets the flag itself. */
-	channel->watchful = channel->wants_room || channel->fences > 0 || channel->winding_down ||
-			    channel->session.draining || !TAILQ_EMPTY(&channel->blocked);
-	if (channel->winding_down)
-		continue_closing(channel);
+	if (channel_is_draining(channel) && server_is_done(channel))
+		channel_leave(channel, channel->config.reactor->now + opts->grace_ns);
+	channel->has_waiters = derive_has_waiters(channel);
+	if (channel->closing.begun)
+		channel_continue_closing(channel);
 }
 
-static void cut_calls_short(struct timer *timer)
+void channel_init(struct gyre_channel *channel)
 {
-	struct gyre_channel *channel = container_of(timer, struct gyre_channel, close_timer);
+	channel->session.shard = -1;
+	channel->payload_max = derive_payload_max(channel);
+	channel->review.run = review;
+	TAILQ_INIT(&channel->blocking);
+	timer_init(&channel->bye_timer, on_bye_unanswered);
+	timer_init(&channel->ack_timer, client_send_acks_now);
+	heartbeat_init(&channel->heartbeat);
+	fences_init(&channel->fences);
+}
 
-	channel->close_limit = channel->reactor->now + channel->opts.grace_ns;
-	for_each_call(call, channel) {
-		if (call->state == CALL_FREE || call->state == CALL_ENDING)
-			continue;
-		channel->close_error = -ETIMEDOUT;
-		call_give_up(call, -ESHUTDOWN);
+void channel_verify(const struct gyre_channel *channel)
+{
+	uint32_t fences = 0;
+
+	assert((channel->link == NULL) == (LINKLESS >> channel->state & 1));
+	assert(channel->payload_max == derive_payload_max(channel));
+	assert(channel->has_waiters || channel->review.queued || !derive_has_waiters(channel));
+	assert(channel->slots.count ==
+	       (channel->session.exists ? channel->session.terms.slots : 0));
+	assert(channel->link ? channel->session.exists : channel->pending == 0);
+	for_each_call(call, &channel->calls) {
+		assert(channel->link ||
+		       !call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)));
+		fences += call->state == CALL_FENCE;
 	}
-}
-
-static void wind_down(struct tenant *tenant, uint64_t deadline)
-{
-	struct gyre_channel *channel = container_of(tenant, struct gyre_channel, tenant);
-
-	channel->closing = true;
-	channel->winding_down = true;
-	reactor_timer_by(channel->reactor, &channel->close_timer, deadline);
-	channel_defer_chores(channel);
-}
-
-static void run_close(struct job *job)
-{
-	struct gyre_channel *channel = container_of(job, struct gyre_channel, close);
-
-	channel->visitors--;
-	wind_down(&channel->tenant, channel->close_deadline);
-}
-
-int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_done_fn done,
-		       void *arg)
-{
-	if (atomic_exchange(&channel->closing, true))
-		return fail(-EALREADY, "the channel is being closed already");
-	channel->visitors++;
-	channel->closed = done;
-	channel->closed_arg = arg;
-	channel->close_deadline = time_after(clock_now(), drain_ns);
-	reactor_post(channel->reactor, &channel->close);
-	return 0;
-}
-
-static void run_start(struct job *job)
-{
-	struct gyre_channel *channel = container_of(job, struct gyre_channel, start);
-
-	tenant_enter(channel->reactor, &channel->tenant);
-	rails_review(channel);
-}
-
-static int parse_rails(struct gyre_channel *channel, const char *addresses)
-{
-	unsigned count = 1;
-
-	if (!addresses)
-		return fail(-EINVAL, "a channel needs an address");
-	for (const char *at = addresses; *at; at++)
-		count += *at == ',';
-	if (count > GYRE_RAILS_MAX)
-		return fail(-EINVAL, "%u addresses are given; a channel has at most %u", count,
-			    GYRE_RAILS_MAX);
-	channel->rails = calloc(count, sizeof(*channel->rails));
-	if (!channel->rails)
-		return fail_errno("cannot allocate a channel");
-
-	for (; channel->rail_count < count; channel->rail_count++) {
-		struct address *address = &channel->rails[channel->rail_count].address;
-		size_t length = strcspn(addresses, ",");
-		int error = address_parse(address, addresses, length);
-
-		if (error)
-			return error;
-		if (address->transport->has_ports && address->port == 0)
-			return fail(-EINVAL, "address \"%s\" has port 0; give the server's port",
-				    address->text);
-		addresses += length + 1;
-	}
-	return 0;
-}
-
-/* The large arrays are not cleared, so that an idle channel leaves their pages untouched. */
-static int allocate_calls(struct gyre_channel *channel)
-{
-	size_t depth = channel->opts.depth;
-
-	channel->calls = aligned_alloc(CACHE_LINE, depth * sizeof(*channel->calls));
-	channel->stash = malloc(depth * channel->reactor->gyre->opts.eager_bytes);
-	channel->slots = calloc(depth, sizeof(*channel->slots));
-	if (!channel->calls || !channel->stash || !channel->slots)
-		return fail(-ENOMEM, "cannot allocate a channel of depth %zu", depth);
-	return 0;
-}
-
-static void channel_init(struct gyre_channel *channel)
-{
-	struct gyre_channel_opts *opts = &channel->opts;
-
-	if (opts->key)
-		opts->key = memcpy(channel->key, opts->key, sizeof(channel->key));
-	copy_bytes(channel->greeting, opts->greeting, opts->greeting_len);
-	opts->greeting = channel->greeting;
-	random_fill(&channel->id, sizeof(channel->id));
-	random_fill(&channel->seed, sizeof(channel->seed));
-
-	channel->tenant = (struct tenant){ .stage = DRAIN_CHANNELS, .drain = wind_down };
-	channel->start.run = run_start;
-	channel->close.run = run_close;
-	channel->chores.run = do_chores;
-	channel->close_limit = NEVER;
-	timer_init(&channel->close_timer, cut_calls_short);
-	TAILQ_INIT(&channel->blocked);
-	calls_init(channel);
-	client_init(channel);
-	doubts_init(&channel->doubts);
-	rails_init(channel);
-}
-
-int gyre_channel_open(struct gyre_reactor *reactor, const char *addresses,
-		      const struct gyre_channel_opts *opts, struct gyre_channel **result)
-{
-	struct gyre_channel *channel = calloc(1, sizeof(*channel));
-
-	if (!channel)
-		return fail_errno("cannot allocate a channel");
-	channel->reactor = reactor;
-	gyre_channel_opts_init(&channel->opts, sizeof(channel->opts));
-
-	int error = sized_import(&channel->opts, sizeof(channel->opts), opts, "gyre_channel_opts");
-
-	if (!error)
-		error = check_opts(&channel->opts);
-	if (!error)
-		error = parse_rails(channel, addresses);
-	if (!error)
-		error = allocate_calls(channel);
-	if (!error) {
-		channel_init(channel);
-		error = tenant_book(reactor, &channel->tenant);
-	}
-	if (error) {
-		channel_free(channel);
-		return error;
-	}
-	*result = channel;
-	reactor_post(reactor, &channel->start);
-	return 0;
-}
-
-struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel)
-{
-	return channel->reactor;
+	assert(fences == channel->fences.waiting);
+	call_table_verify(&channel->calls);
+	slots_verify(&channel->slots);
 }

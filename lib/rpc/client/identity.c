@@ -40,14 +40,14 @@ void identity_note_answer(struct rail *rail, const struct link *link, uint64_t i
 
 	if (incarnation != channel->session.run.incarnation)
 		return;
-	channel->missing_since = channel->reactor->now;
+	channel->dialer.missing_since = channel->config.reactor->now;
 	if (answered->count < ENDPOINTS_MAX && !contains(answered, link->lookup.chosen))
 		answered->ids[answered->count++] = link->lookup.chosen;
 }
 
-void identity_forget(struct gyre_channel *channel)
+void identity_forget(struct dialer *dialer)
 {
-	for_each_rail(rail, channel)
+	for_each_rail(rail, dialer)
 		rail->answered.count = 0;
 }
 
@@ -55,7 +55,7 @@ static bool is_expected_elsewhere(const struct rail *rail)
 {
 	if (contains(&rail->answered, rail->link->lookup.chosen))
 		return false;
-	for_each_rail(other, rail->channel) {
+	for_each_rail(other, &rail->channel->dialer) {
 		if (other->answered.count > 0)
 			return true;
 	}
@@ -65,8 +65,8 @@ static bool is_expected_elsewhere(const struct rail *rail)
 /* Whether a call would fail if the channel gave its session up now. */
 static bool awaits_replies(const struct gyre_channel *channel)
 {
-	for_each_call(call, channel) {
-		if (call->slot && call->state != CALL_ENDING && call->is.unanswered &&
+	for_each_call(call, &channel->calls) {
+		if (call->slot && call_is_under_way(call) && call->history.unanswered &&
 		    !method_set_has(&channel->session.idempotent, call->method))
 			return true;
 	}
@@ -77,11 +77,11 @@ bool identity_admits(struct rail *rail, uint64_t incarnation)
 {
 	const struct gyre_channel *channel = rail->channel;
 	const struct client_session *session = &channel->session;
-	bool answers = channel->link && !channel->silent;
+	bool answers = channel->link && !channel_is_silent(channel);
 
 	if (incarnation == session->run.incarnation ||
-	    (!answers &&
-	     channel->reactor->now >= time_after(channel->missing_since, session->timeout_ns)))
+	    (!answers && channel->config.reactor->now >=
+				 time_after(channel->dialer.missing_since, session->timeout_ns)))
 		return true;
 	if (is_expected_elsewhere(rail)) {
 		link_fail(rail->link, -ENOTUNIQ,

@@ -1,37 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Starting a call: all that can refuse it, and its way to the link. */
-#include "env/clock.h"
-#include "rpc/client/channel.h"
+/* Starting a call or a fence: all that can refuse it, and its way to the link. */
+#include "rpc/client/client_send.h"
 
-ALWAYS_INLINE int call_check_start(struct gyre_channel *channel, uint64_t timeout_ns)
+static ALWAYS_INLINE int check_channel(struct gyre_channel *channel, uint64_t timeout_ns)
 {
-	int error = reactor_check(channel->reactor);
+	int error = reactor_check(channel->config.reactor);
 
 	if (unlikely(error))
 		return error;
-	if (unlikely(atomic_load_explicit(&channel->closing, memory_order_relaxed)))
+	if (unlikely(atomic_load_explicit(&channel->shared.closing, memory_order_relaxed)))
 		return fail(-ESHUTDOWN, "the channel is being closed");
 	if (unlikely(timeout_ns > GYRE_TIMEOUT_MAX))
 		return fail(-EINVAL, "a timeout may be at most an hour");
-	return 0;
-}
-
-static inline int malformed(void)
-{
-	return fail(-EINVAL,
-		    "the call has no callback, an unknown flag, or a null pointer with a length");
-}
-
-static inline int check_args(const struct gyre_call *call)
-{
-	if (unlikely(!call->args))
-		return malformed();
-	if (unlikely(call->args_len > GYRE_ARGS_MAX))
-		return fail(-EMSGSIZE,
-			    "the arguments have %zu bytes, and the limit is %u; send the "
-			    "rest as payload",
-			    call->args_len, GYRE_ARGS_MAX);
 	return 0;
 }
 
@@ -41,16 +22,18 @@ static inline int check_call(const struct gyre_channel *channel, const struct gy
 	if (unlikely(call->method >= GYRE_METHODS))
 		return fail(-EINVAL, "method %u is not below %u", call->method, GYRE_METHODS);
 	if (unlikely(!fn || (call->flags & ~GYRE_CALL_FAIL_FAST) ||
-		     (!call->payload && call->payload_count) ||
-		     (!call->reply && call->reply_count)))
-		return malformed();
-
-	int error = call->args_len > 0 ? check_args(call) : 0;
-
-	if (unlikely(!error && channel->state == GYRE_CHANNEL_DOWN) &&
-	    (call->flags & GYRE_CALL_FAIL_FAST))
-		return fail(-ENOTCONN, "the channel is down: %s", channel->counters.last_cause);
-	return error;
+		     (call->args_len && !call->args) || (call->payload_count && !call->payload) ||
+		     (call->reply_count && !call->reply)))
+		return fail(-EINVAL, "the call has no callback, an unknown flag, or a null pointer "
+				     "with a length");
+	if (unlikely(call->args_len > GYRE_ARGS_MAX))
+		return fail(-EMSGSIZE,
+			    "the arguments have %zu bytes, and the limit is %u; send the "
+			    "rest as payload",
+			    call->args_len, GYRE_ARGS_MAX);
+	if (unlikely(call->flags) && channel_public_state(channel) == GYRE_CHANNEL_DOWN)
+		return fail(-ENOTCONN, "the channel is down: %s", channel->stats.last_cause);
+	return 0;
 }
 
 static OUT_OF_LINE int too_long(const struct gyre_channel *channel, const char *what, size_t length)
@@ -61,60 +44,32 @@ static OUT_OF_LINE int too_long(const struct gyre_channel *channel, const char *
 		    what, length, channel->payload_max);
 }
 
-/* The calls that one frame's callbacks start share a reading of the clock, which is costly. */
-void calls_share_clock(struct gyre_channel *channel)
-{
-	channel->shared_now = clock_now();
-}
-
-/* If the callbacks took more than the leeway, those deadlines count from their end. */
-void calls_unshare_clock(struct gyre_channel *channel)
-{
-	uint64_t shared = channel->shared_now;
-	uint64_t now = clock_now();
-
-	channel->shared_now = 0;
-	if (likely(now <= shared + DEADLINE_LEEWAY_NS))
-		return;
-	for_each_call(call, channel) {
-		if (call->started != shared || call->state == CALL_ENDING ||
-		    call->deadline == NEVER)
-			continue;
-		call->started = now;
-		call->deadline += now - shared;
-	}
-}
-
-uint64_t gyre_channel_now(const struct gyre_channel *channel)
-{
-	return channel->shared_now ?: clock_now();
-}
-
 /* Returns NULL, and arranges for on_room, if the channel is full. */
-ALWAYS_INLINE struct call *call_new(struct gyre_channel *channel, uint64_t timeout_ns)
+static ALWAYS_INLINE struct call *take_call(struct gyre_channel *channel, uint64_t timeout_ns)
 {
-	struct call *call = likely(channel->spare) ? channel->spare : call_first_use(channel);
+	struct call *call =
+		call_table_take(&channel->calls, timeout_ns ?: channel->config.opts.timeout_ns);
 
-	if (unlikely(!call)) {
-		channel->wants_room = channel->watchful = true;
-		return NULL;
-	}
-	channel->spare = call->next_spare;
-	channel->in_flight++;
-	call->order = ++channel->last_order;
-	call->started = likely(channel->shared_now) ? channel->shared_now : clock_now();
-	call->deadline =
-		call->started + (likely(!timeout_ns) ? channel->opts.timeout_ns : timeout_ns);
-	reactor_timer_by(channel->reactor, &channel->expiry, call->deadline);
-	if (unlikely(channel->resting))
-		client_stop_resting(channel, call->started);
+	if (unlikely(!call))
+		channel->wants_room = channel->has_waiters = true;
+	else if (unlikely(channel->heartbeat.idle))
+		heartbeat_quicken(&channel->heartbeat, call->started);
 	return call;
+}
+
+/* Whether a new call may skip the queue and the pump, as far as its size and its channel go. */
+static inline bool may_send_at_once(const struct gyre_channel *channel, const struct call *call)
+{
+	/* A host's next turn may be far off, and the header must say what time is left then. */
+	return channel->state == CHANNEL_UP && channel->config.reactor->in_turn &&
+	       call->reply.length <= EAGER_MIN && slots_have_free(&channel->slots) &&
+	       !call_table_first(&channel->calls, CALL_NEEDS_SLOT);
 }
 
 int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, gyre_result_fn fn,
 		    void *arg, gyre_call_id *id)
 {
-	int error = call_check_start(channel, what->timeout_ns);
+	int error = check_channel(channel, what->timeout_ns);
 
 	if (likely(!error))
 		error = check_call(channel, what, fn);
@@ -129,24 +84,62 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	if (unlikely(reply_len > channel->payload_max))
 		return too_long(channel, "memory for a reply", reply_len);
 
-	struct call *call = call_new(channel, what->timeout_ns);
+	struct call *call = take_call(channel, what->timeout_ns);
 
 	if (unlikely(!call))
 		return -EAGAIN;
 	if (id)
 		*id = call_id(call);
-	copy_bytes(call->args, what->args, what->args_len);
-	channel->counters.calls++;
+	if (what->args_len > 0)
+		move_bytes(call->args, what->args, what->args_len);
+	channel->stats.calls++;
 	call->on_result = fn;
 	call->arg = arg;
-	call->hold.moved = 0;
-	call->is = (typeof(call->is)){ .fail_fast = what->flags & GYRE_CALL_FAIL_FAST };
-	call->is.own_reply = what->reply_count > 0;
+	call->history = (struct call_history){ 0 };
 	call->method = (uint16_t)what->method;
-	call->args_len = (uint16_t)what->args_len;
+	call->flags = (uint8_t)what->flags;
+	call->args_len = (uint32_t)what->args_len;
 	vector_init(&call->payload, what->payload, (uint32_t)payload_len);
-	vector_init(&call->reply, what->reply, (uint32_t)reply_len);
-	if (unlikely(!call_send_at_once(channel, call)))
-		call_send_or_queue(channel, call);
+	vector_init(&call->reply, what->reply_count > 0 ? what->reply : NULL, (uint32_t)reply_len);
+	if (call->state != CALL_FREE)
+		__builtin_unreachable();
+	if (unlikely(!may_send_at_once(channel, call) ||
+		     client_send_request(channel, channel->link, call, WIRE_AT_ONCE,
+					 call->started) != REQUEST_WAS_SENT)) {
+		call_requeue(call);
+	} else if (unlikely(slots_owe_acks(&channel->slots))) {
+		/* The pump does not see this request, and would go on waiting for a frame to share.
+		 */
+		channel->slots.acks_urgent = true;
+		link_schedule(channel->link);
+	}
 	return 0;
+}
+
+int gyre_channel_fence(struct gyre_channel *channel, uint64_t timeout_ns, gyre_done_fn done,
+		       void *arg)
+{
+	int error = check_channel(channel, timeout_ns);
+
+	if (error)
+		return error;
+	if (!done)
+		return fail(-EINVAL, "a fence needs a callback");
+
+	struct call *fence = take_call(channel, timeout_ns);
+
+	if (!fence)
+		return -EAGAIN;
+	call_move(&channel->calls, fence, CALL_FENCE);
+	fence->on_fenced = done;
+	fence->arg = arg;
+	fence->result.error = 0;
+	channel->fences.waiting++;
+	channel_schedule_review(channel);
+	return 0;
+}
+
+uint64_t gyre_channel_now(const struct gyre_channel *channel)
+{
+	return channel->calls.shared_now ?: clock_now();
 }

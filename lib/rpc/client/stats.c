@@ -29,24 +29,24 @@ int gyre_reactor_channels(struct gyre_reactor *reactor,
 
 int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *stats, size_t size)
 {
-	int error = reactor_check(channel->reactor);
+	int error = reactor_check(channel->config.reactor);
 
 	if (error)
 		return error;
 
-	struct gyre_channel_stats now = channel->counters;
+	struct gyre_channel_stats now = channel->stats;
 
-	now.state = channel->closing ? GYRE_CHANNEL_CLOSING : channel->state;
-	now.rail = (uint32_t)(channel->rail - channel->rails);
-	now.transport = channel->rail->address.transport->scheme;
-	now.in_flight = channel->in_flight;
+	now.state = channel->shared.closing ? GYRE_CHANNEL_CLOSING : channel_public_state(channel);
+	now.rail = (uint32_t)(channel->dialer.current - channel->dialer.rails);
+	now.transport = channel->dialer.current->address.transport->scheme;
+	now.in_flight = channel->calls.in_flight;
 	now.credits = channel->link ? channel->link->credits : 0;
-	now.slots = channel->terms.slots;
-	now.eager_bytes = channel->terms.eager_bytes;
-	now.max_payload = channel->terms.max_payload;
-	now.shard = channel->session.home;
-	now.id = link_id(&channel->id);
-	now.address = channel->rail->address.text;
+	now.slots = channel->slots.count;
+	now.eager_bytes = channel->session.terms.eager_bytes;
+	now.max_payload = channel->session.terms.max_payload;
+	now.shard = channel->session.shard;
+	now.id = link_id(&channel->config.id);
+	now.address = channel->dialer.current->address.text;
 	sized_export(stats, size, &now, sizeof(now));
 	return 0;
 }
@@ -64,32 +64,27 @@ static enum gyre_wait waiting_for(const struct call *call)
 {
 	const struct gyre_channel *channel = call->channel;
 
-	if (call->state == CALL_ENDING || call->state == CALL_STRANDED)
+	if (call_is(call, CALL_SETTLED | STATES(CALL_NEEDS_MEMORY)))
 		return GYRE_WAIT_WIRE;
-	if (!channel->link || (!channel->plain_link && call->state != CALL_SENT))
+	if (call->state == CALL_SENT)
+		return call->history.received > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
+	if (channel->state != CHANNEL_UP)
 		return GYRE_WAIT_LINK;
-	switch (call->state) {
-	case CALL_QUEUED:
-		return call->slot || channel_has_free_slot(channel) ? GYRE_WAIT_CREDIT
-								    : GYRE_WAIT_SLOT;
-	case CALL_DEFERRED:
-		return GYRE_WAIT_BUFFER;
-	case CALL_UPLOADING:
-		return GYRE_WAIT_WIRE;
-	default:
-		return call->hold.moved > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
-	}
+	if (call_is(call, CALL_UNSENT))
+		return call->slot || slots_have_free(&channel->slots) ? GYRE_WAIT_CREDIT
+								      : GYRE_WAIT_SLOT;
+	return call->state == CALL_DEFERRED ? GYRE_WAIT_BUFFER : GYRE_WAIT_WIRE;
 }
 
 int gyre_channel_calls(struct gyre_channel *channel,
 		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg)
 {
-	int error = reactor_check(channel->reactor);
+	int error = reactor_check(channel->config.reactor);
 	uint64_t now = clock_now();
 
 	if (error)
 		return error;
-	for_each_call(call, channel) {
+	for_each_call(call, &channel->calls) {
 		if (call->state == CALL_FREE || call->state == CALL_FENCE)
 			continue;
 

@@ -5,7 +5,7 @@
  * of a request that has been answered may be another client's by now.
  */
 #include "env/clock.h"
-#include "rpc/server/server.h"
+#include "rpc/server/server_send.h"
 
 static const struct gyre_reply empty_reply;
 
@@ -60,13 +60,14 @@ const struct iovec *gyre_request_buffer(const struct gyre_request *handle, size_
 	struct request *request = handle_find(handle);
 
 	if (count)
-		*count = request ? request->room.count : 1;
+		*count = request ? request->buffers.count : 1;
 	if (!request)
 		return &none;
-	if (request->filled < request->room.need.bytes && !request->method->fills_reply)
-		room_clear(request);
-	request->filled = request->room.need.bytes;
-	return request->room.iov;
+	if (request->filled < request->buffers.need.bytes && !request->method->fills_reply)
+		buffers_clear(&request->buffers, &request->session->reactor->gyre->pool,
+			      request->session->mark, request->filled);
+	request->filled = request->buffers.need.bytes;
+	return request->buffers.iov;
 }
 
 uint64_t gyre_request_time_left(const struct gyre_request *handle)
@@ -80,7 +81,7 @@ bool gyre_request_cancelled(const struct gyre_request *handle)
 {
 	const struct request *request = handle_find(handle);
 
-	return !request || request->is.cancelled || request->session->state != SESSION_ALIVE;
+	return !request || request->history.error || !session_is_alive(request->session);
 }
 
 /* `request` is what handle_find() has returned. */
@@ -96,7 +97,7 @@ static inline int check_running(const struct request *request)
 {
 	int error = check_held(request);
 
-	if (likely(!error) && unlikely(request->state == REQUEST_FETCHING))
+	if (likely(!error) && unlikely(request->state != REQUEST_RUNNING))
 		return fail(-EBUSY, "the request's payload is moving; wait for the fetch to end");
 	return error;
 }
@@ -108,7 +109,7 @@ int gyre_request_on_cancel(struct gyre_request *handle, gyre_handler_fn fn, void
 
 	if (error)
 		return error;
-	if (request->is.cancelled)
+	if (request->history.error)
 		return fail(-ECANCELED, "the request has been cancelled already");
 	request->on_cancel = fn;
 	request->cancel_arg = arg;
@@ -123,143 +124,129 @@ int gyre_request_fetch(struct gyre_request *handle, const struct iovec *iov, siz
 
 	if (error)
 		return error;
-	if (!request->method->own_memory || request->is.fetched || !done)
+	if (!request->method->own_memory || request->history.fetched || !done)
 		return fail(-EINVAL, "only a GYRE_METHOD_OWN_MEMORY method can fetch its payload, "
 				     "once, and with a callback");
 	if (iov_length(iov, count) < request->payload_len)
 		return fail(-EMSGSIZE, "the payload has %u bytes, and the memory for it only %zu",
 			    request->payload_len, iov_length(iov, count));
-	if (request->is.cancelled)
+	if (request->history.error)
 		return fail(-ECANCELED, "the request has been cancelled");
 
-	request->state = REQUEST_FETCHING;
-	request->is.fetched = true;
-	request->done = done;
-	request->done_arg = arg;
-	request->vector = vector_of(iov, request->payload_len);
+	request_move(request, REQUEST_FETCHING);
+	request->history.fetched = true;
+	request->on_fetched = done;
+	request->fetched_arg = arg;
+	request->inbound = vector_of(iov, request->payload_len);
 	if (request->payload_len > request->session->terms.eager_bytes) {
-		request_begin_transfer(request);
+		transfer_start(request);
 		return 0;
 	}
-	vector_write(&request->vector, 0, request->room.iov[0].iov_base, request->payload_len);
-	request->hold.moved = request->payload_len;
+	vector_write(&request->inbound, 0, request->buffers.iov->iov_base, request->payload_len);
+	request->transfer.hold.moved = request->payload_len;
+	request->transfer.unframed = false;
 	request_advance_later(request);
 	return 0;
 }
 
-static OUT_OF_LINE int refuse_reply(struct request *request, size_t args_len, size_t length,
-				    size_t room)
+/* Ends the application's hold on a request. `failed` is for the statistics. */
+static ALWAYS_INLINE void take_back(struct request *request, bool failed)
 {
-	request_answered(request, -EMSGSIZE);
-	return fail(
-		-EMSGSIZE,
-		"the reply has %zu bytes of arguments and %zu of payload, and there is room for "
-		"%u and %zu",
-		args_len, length, GYRE_ARGS_MAX, room);
+	handle_revoke(request->handle);
+	if (unlikely(failed))
+		request->stats->errors++;
+	if (request->shard->in_handler != request)
+		request_note_latency(request, time_between(request->started, clock_now()));
 }
 
-static OUT_OF_LINE int refuse_unfilled_reply(struct request *request, size_t length)
+/* Takes a request back without a reply. Its call fails with `error`, unless it was cancelled. */
+static OUT_OF_LINE int drop_reply(struct request *request, int error)
 {
-	request_answered(request, -ENODATA);
-	return fail(-ENODATA,
-		    "the reply has a null payload of %zu bytes, and the request's buffer holds %u; "
-		    "pass the payload, or write it into gyre_request_buffer()",
-		    length, request->filled);
+	take_back(request, true);
+	request_fail(request, request->history.error ?: error);
+	return error;
 }
 
-static inline bool lacks_args(const struct gyre_reply *reply)
+/* Sends `request->reply`: at once if that is short and copied, or else through its transfer. */
+static ALWAYS_INLINE int send_reply(struct request *request, bool lent)
 {
-	return reply->args_len > 0 && !reply->args;
+	struct link *link = request->session->link;
+
+	if (unlikely(request->history.error))
+		return drop_reply(request, 0);
+	request_move(request, REQUEST_REPLYING);
+	take_back(request, request->reply.status != 0);
+	shard_review_drain(request->shard);
+	if (unlikely(lent || !request->history.named || !link ||
+		     !server_send_reply(request, link, WIRE_AT_ONCE)))
+		transfer_start(request);
+	return 0;
 }
 
-static int refuse_null_args(void)
+/* Checks what both kinds of reply have in common, and copies the status and the arguments. */
+static ALWAYS_INLINE int take_reply(struct request *request, const struct gyre_reply *reply,
+				    size_t length, size_t length_max)
 {
-	return fail(-EINVAL, "the reply has a length of arguments, but a null pointer to them");
-}
-
-/* Each may lie where the other belongs, so the arguments wait while the payload is copied. */
-static OUT_OF_LINE void copy_reply(struct request *request, const struct gyre_reply *reply)
-{
-	_Alignas(8) uint8_t args[GYRE_ARGS_MAX];
-	size_t args_len = reply->args_len;
-
-	copy_bytes(args, reply->args, args_len);
-	vector_write(&request->vector, 0, reply->payload, request->vector.length);
-	copy_bytes(request->args, args, args_len);
-}
-
-static inline void take_status(struct request *request, const struct gyre_reply *reply)
-{
-	request->status = reply->status;
-	request->args_len = (uint16_t)reply->args_len;
-}
-
-static inline void take_args(struct request *request, const struct gyre_reply *reply)
-{
+	if (unlikely(reply->args_len > 0 && !reply->args))
+		return fail(-EINVAL,
+			    "the reply has a length of arguments, but a null pointer to them");
+	if (unlikely(reply->args_len > GYRE_ARGS_MAX || length > length_max))
+		return drop_reply(request,
+				  fail(-EMSGSIZE,
+				       "the reply has %zu bytes of arguments and %zu of payload, "
+				       "and there is room for "
+				       "%u and %zu",
+				       reply->args_len, length, GYRE_ARGS_MAX, length_max));
+	request->reply.status = reply->status;
+	request->reply.args_len = (uint32_t)reply->args_len;
 	if (reply->args_len > 0)
-		move_bytes(request->args, reply->args, reply->args_len);
+		move_bytes(request->reply_args, reply->args, reply->args_len);
+	return 0;
 }
 
-static OUT_OF_LINE int reply_any(struct request *request, const struct gyre_reply *reply)
+int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 {
+	struct request *request = handle_find(handle);
 	int error = check_running(request);
 
 	if (unlikely(error))
 		return error;
-	if (unlikely(lacks_args(reply)))
-		return refuse_null_args();
-	if (unlikely(reply->args_len > GYRE_ARGS_MAX || reply->payload_len > request->reply_max ||
-		     reply->payload_len > request->room.need.bytes))
-		return refuse_reply(request, reply->args_len, reply->payload_len,
-				    MIN(request->reply_max, request->room.need.bytes));
-	if (unlikely(!reply->payload && reply->payload_len > request->filled))
-		return refuse_unfilled_reply(request, reply->payload_len);
-	take_status(request, reply);
-	vector_init(&request->vector, request->room.iov, (uint32_t)reply->payload_len);
-	if (reply->payload && reply->payload != request->room.iov[0].iov_base)
-		copy_reply(request, reply);
-	else
-		take_args(request, reply);
-	request_answered(request, 0);
-	return 0;
-}
+	if (!reply)
+		reply = &empty_reply;
 
-/* The usual reply is a status, and perhaps what the handler has left in the request's buffer. */
-int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
-{
-	struct request *request = handle_find(handle);
-	const struct gyre_reply *usual = reply ? reply : &empty_reply;
+	size_t length = reply->payload_len;
 
-	if (unlikely(!request ||
-		     !reactor_is_owned_by(request->session->reactor, __builtin_thread_pointer()) ||
-		     usual->args_len > 0 || usual->payload ||
-		     usual->payload_len > request->reply_max ||
-		     usual->payload_len > request->filled ||
-		     !request_reply_as_usual(request, usual->status, usual->payload_len)))
-		return reply_any(request, usual);
-	return 0;
+	error = take_reply(request, reply, length,
+			   MIN(request->reply_max, request->buffers.need.bytes));
+	if (unlikely(error))
+		return error;
+	if (unlikely(!reply->payload && length > request->filled))
+		return drop_reply(request,
+				  fail(-ENODATA,
+				       "the reply has a null payload of %zu bytes, and the "
+				       "request's buffer holds %u; "
+				       "pass the payload, or write it into gyre_request_buffer()",
+				       length, request->filled));
+	vector_init(&request->reply.payload, request->buffers.iov, (uint32_t)length);
+	if (reply->payload && reply->payload != request->buffers.iov->iov_base)
+		vector_write(&request->reply.payload, 0, reply->payload, (uint32_t)length);
+	return send_reply(request, false);
 }
 
 int gyre_reply_lend(struct gyre_request *handle, const struct gyre_reply *reply,
 		    const struct iovec *iov, size_t count, gyre_done_fn released, void *arg)
 {
 	struct request *request = handle_find(handle);
-	int error = check_running(request);
 	size_t length = iov_length(iov, count);
+	int error = check_running(request);
 
+	if (!error)
+		error = take_reply(request, reply ? reply : &empty_reply, length,
+				   request->reply_max);
 	if (error)
 		return error;
-	if (!reply)
-		reply = &empty_reply;
-	if (lacks_args(reply))
-		return refuse_null_args();
-	if (reply->args_len > GYRE_ARGS_MAX || length > request->reply_max)
-		return refuse_reply(request, reply->args_len, length, request->reply_max);
-	request->vector = vector_of(iov, (uint32_t)length);
-	request->done = released;
-	request->done_arg = arg;
-	take_status(request, reply);
-	take_args(request, reply);
-	request_answered(request, 0);
-	return 0;
+	request->reply.payload = vector_of(iov, (uint32_t)length);
+	request->reply.on_released = released;
+	request->reply.released_arg = arg;
+	return send_reply(request, released != NULL);
 }

@@ -10,7 +10,7 @@ struct shard_name shard_name(const struct shard *shard)
 {
 	return (struct shard_name){
 		.server = shard->server,
-		.server_number = shard->server->number,
+		.server_number = shard->server->config.number,
 		.number = shard->number,
 		.draining = shard->state != SHARD_SERVING,
 	};
@@ -23,14 +23,14 @@ bool shard_sessions_part(struct shard *shard, unsigned part,
 
 	if (part >= SESSION_BUCKETS || LIST_EMPTY(&shard->sessions))
 		return false;
-	LIST_FOREACH(session, &shard->buckets[part], bucket)
+	LIST_FOREACH(session, &shard->buckets[part], bucket_entry)
 		fn(session, arg);
 	return true;
 }
 
 static struct gyre_server *server_of(struct service *service)
 {
-	return service->kind ? NULL : container_of(service, struct gyre_server, service);
+	return service->kind ? NULL : container_of(service, struct gyre_server, control.service);
 }
 
 void servers_describe(struct gyre *gyre, void (*fn)(const struct server_info *server, void *arg),
@@ -45,9 +45,10 @@ void servers_describe(struct gyre *gyre, void (*fn)(const struct server_info *se
 		if (!server)
 			continue;
 
-		struct server_info info = { .number = server->number, .closing = server->closing };
+		struct server_info info = { .number = server->config.number,
+					    .closing = server->control.closing };
 
-		LIST_FOREACH(listener, &server->listeners, entry) {
+		LIST_FOREACH(listener, &server->control.listeners, entry) {
 			if (info.address_count < RTE_DIM(info.addresses))
 				info.addresses[info.address_count++] = listener->address.text;
 		}
@@ -55,25 +56,13 @@ void servers_describe(struct gyre *gyre, void (*fn)(const struct server_info *se
 	}
 }
 
+/* A request's struct and its method last as long as the shard, so any that is seen is safe. */
 PEEKS static const char *running_handler(const struct shard *shard)
 {
-	const struct gyre_server *server = shard->server;
+	const struct request *request = peek(shard->in_handler);
+	const struct method *method = request ? peek(request->method) : NULL;
 
-	for (const struct shard_class *set = shard->classes; set < shard->classes + GYRE_CLASSES;
-	     set++) {
-		for (uint32_t i = 0, used = peek(set->used); i < used; i++) {
-			if (!peek(set->requests[i].is.in_handler))
-				continue;
-
-			uintptr_t method = (uintptr_t)peek(set->requests[i].method);
-			size_t index =
-				(method - (uintptr_t)server->methods) / sizeof(struct method);
-
-			if (index < server->opts.method_count)
-				return server->methods[index].name;
-		}
-	}
-	return NULL;
+	return method ? method->name : NULL;
 }
 
 /* Shards are freed on the control thread, so none goes away meanwhile. */
@@ -83,7 +72,7 @@ const char *servers_peek_handler(const struct gyre_reactor *reactor)
 
 	LIST_FOREACH(service, &reactor->gyre->services, entry) {
 		struct gyre_server *server = server_of(service);
-		struct shard *shard = server ? server->by_reactor[reactor->index] : NULL;
+		struct shard *shard = server ? server->shared.by_reactor[reactor->index] : NULL;
 		const char *name = shard ? running_handler(shard) : NULL;
 
 		if (name)

@@ -54,10 +54,14 @@ struct call_times {
 	uint64_t expires;  /* from this on it has certainly passed */
 };
 
-/* For the request that was noted last, or any other with its stamp. */
-static inline struct call_times client_clock_times(const struct client_clock *clock,
-						   const struct wire_header *header)
+/* Notes a REQUEST as client_clock_note() does. Those of one frame mostly share their stamp. */
+static inline struct call_times client_clock_judge(struct client_clock *clock,
+						   const struct wire_header *header,
+						   uint64_t prompted_at, uint64_t now)
 {
+	if (header->sent_at != clock->stamp || clock->earliest < (int64_t)prompted_at)
+		client_clock_note(clock, header->sent_at, prompted_at, now);
+
 	int64_t left = (int64_t)header->time_left << WIRE_TICK_SHIFT;
 	int64_t doubt = (left >> DRIFT_SHIFT) + ROUNDING_NS;
 

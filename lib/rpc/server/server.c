@@ -12,11 +12,12 @@
 #include "env/random.h"
 #include "env/sized.h"
 
-#define COUNT_MAX    (1U << 24)
-#define METHOD_FLAGS (GYRE_METHOD_IDEMPOTENT | GYRE_METHOD_OWN_MEMORY | GYRE_METHOD_FILLS_REPLY)
+#define DEFAULT_MAX_PAYLOAD (16U << 20)
+#define COUNT_MAX           (1U << 24)
+#define METHOD_FLAGS        (GYRE_METHOD_IDEMPOTENT | GYRE_METHOD_OWN_MEMORY | GYRE_METHOD_FILLS_REPLY)
 
 /* The arguments of a function that runs on the control thread. */
-struct errand {
+struct control_args {
 	struct gyre_server *server;
 	struct gyre_reactor *reactor;
 	struct listener *listener;
@@ -32,9 +33,9 @@ struct server_listener {
 	struct gyre_server *server;
 };
 
-static int on_control(int (*fn)(void *arg), struct errand *errand)
+static int on_control(int (*fn)(void *arg), struct control_args *args)
 {
-	return control_call(errand->server->gyre->control, fn, errand);
+	return control_call(args->server->config.gyre->control, fn, args);
 }
 
 void gyre_server_opts_init(struct gyre_server_opts *opts, size_t size)
@@ -74,14 +75,14 @@ static int check_opts(const struct gyre_server_opts *opts)
 
 static int add_method(struct gyre_server *server, size_t index, const struct gyre_method *given)
 {
-	struct method *method = &server->methods[index];
+	struct method *method = &server->config.methods[index];
 	int error = sized_check_unknown(given->reserved, sizeof(given->reserved), "gyre_method");
 
 	if (error)
 		return error;
 	if (given->number >= GYRE_METHOD_PING)
 		return fail(-EINVAL, "method %u is not below %u", given->number, GYRE_METHOD_PING);
-	if (server->by_number[given->number])
+	if (server->config.by_number[given->number])
 		return fail(-EINVAL, "method %u is in the table twice", given->number);
 	if (!given->handler || (given->flags & ~METHOD_FLAGS) || given->class_id >= GYRE_CLASSES)
 		return fail(-EINVAL,
@@ -98,8 +99,9 @@ static int add_method(struct gyre_server *server, size_t index, const struct gyr
 		.fills_reply = given->flags & GYRE_METHOD_FILLS_REPLY,
 	};
 	snprintf(method->name, sizeof(method->name), "%s", given->name ? given->name : "unnamed");
-	server->by_number[method->number] = method;
-	server->idempotent.bits[method->number / 8] |= method->idempotent << method->number % 8;
+	server->config.by_number[method->number] = method;
+	server->config.idempotent.bits[method->number / 8] |= method->idempotent
+							      << method->number % 8;
 	return 0;
 }
 
@@ -107,106 +109,143 @@ static int add_methods(struct gyre_server *server)
 {
 	int error = 0;
 
-	server->methods = calloc(server->opts.method_count + 1, sizeof(*server->methods));
-	if (!server->methods)
+	server->config.methods =
+		calloc(server->config.opts.method_count + 1, sizeof(*server->config.methods));
+	if (!server->config.methods)
 		return fail_errno("cannot allocate a server's methods");
-	for (size_t i = 0; i < server->opts.method_count && !error; i++)
-		error = add_method(server, i, &server->opts.methods[i]);
-	server->opts.methods = NULL;
+	for (size_t i = 0; i < server->config.opts.method_count && !error; i++)
+		error = add_method(server, i, &server->config.opts.methods[i]);
+	server->config.opts.methods = NULL;
 	return error;
+}
+
+/* Sets buffers aside for one largest call of each class. By default they may take half the pool. */
+static int fill_reserves(struct gyre_server *server)
+{
+	struct server_config *config = &server->config;
+	struct pool *pool = &config->gyre->pool;
+	unsigned used = 0, buffered = 0; /* a bit for each class */
+
+	for (size_t i = 0; i < config->opts.method_count; i++) {
+		used |= 1U << config->methods[i].class_id;
+		buffered |= (unsigned)!config->methods[i].own_memory << config->methods[i].class_id;
+	}
+	if (config->opts.max_payload == 0) {
+		size_t each = buffered ? (size_t)(pool_available(pool, NULL, BUFFER_LARGE) / 2 /
+						  (unsigned)__builtin_popcount(buffered)) *
+						 GYRE_BUFFER_MAX
+				       : SIZE_MAX;
+
+		config->opts.max_payload = MAX(MIN(each, DEFAULT_MAX_PAYLOAD), EAGER_MIN);
+	}
+	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
+		size_t bytes = buffered >> i & 1 ? config->opts.max_payload : 0;
+
+		if ((used >> i & 1) &&
+		    buffers_fill_reserve(&server->shared.reserves[i], pool, bytes) != 0)
+			return fail(-ENOMEM,
+				    "the pool cannot reserve %zu bytes for each class of methods; "
+				    "raise "
+				    "pool_bytes, or lower max_payload",
+				    config->opts.max_payload);
+	}
+	config->lane_limit[TIER_SMALL] = pool->classes[BUFFER_SMALL].count / 2;
+	config->lane_limit[TIER_LARGE] = pool_available(pool, NULL, BUFFER_LARGE) / 2;
+	return 0;
 }
 
 static void stop_listening(struct service *service)
 {
-	struct gyre_server *server = container_of(service, struct gyre_server, service);
+	struct gyre_server *server = container_of(service, struct gyre_server, control.service);
 	struct listener *next;
 
-	for (struct listener *listener = LIST_FIRST(&server->listeners); listener;
+	for (struct listener *listener = LIST_FIRST(&server->control.listeners); listener;
 	     listener = next) {
 		next = LIST_NEXT(listener, entry);
 		listener->address.transport->unlisten(listener);
 		free(listener);
 	}
-	LIST_INIT(&server->listeners);
-	if (!server->retiring)
-		succession_remove_worker(&server->succession);
-	server->retiring = true;
+	LIST_INIT(&server->control.listeners);
+	if (!server->control.retiring)
+		succession_remove_worker(&server->shared.succession);
+	server->control.retiring = true;
 }
 
 static void server_free(struct service *service)
 {
-	struct gyre_server *server = container_of(service, struct gyre_server, service);
+	struct gyre_server *server = container_of(service, struct gyre_server, control.service);
 
-	reserves_fini(server);
-	succession_fini(&server->succession);
-	sodium_memzero(&server->keys, sizeof(server->keys));
-	free(server->methods);
+	for (unsigned i = 0; i < GYRE_CLASSES; i++)
+		buffers_empty_reserve(&server->shared.reserves[i], &server->config.gyre->pool);
+	succession_fini(&server->shared.succession);
+	sodium_memzero(&server->control.keys, sizeof(server->control.keys));
+	free(server->config.methods);
 	free(server);
 }
 
 /* The one end of a server that was closed, as its shards report and go. */
 static void continue_closing(struct gyre_server *server)
 {
-	gyre_done_fn done = server->closed;
-	void *arg = server->closed_arg;
-	int error = server->close_error;
+	gyre_done_fn done = server->control.on_closed;
+	void *arg = server->control.closed_arg;
+	int error = server->control.close_error;
 
-	if (!server->closing || server->shards_unreported > 0)
+	if (!server->control.closing || server->control.shards_unreported > 0)
 		return;
-	server->closed = NULL;
-	if (server->shards_alive == 0) {
-		LIST_REMOVE(&server->service, entry);
-		server_free(&server->service);
+	server->control.on_closed = NULL;
+	if (server->control.shards_alive == 0) {
+		LIST_REMOVE(&server->control.service, entry);
+		server_free(&server->control.service);
 	}
 	if (done)
 		done(error, arg);
 }
 
-void server_shard_reported(struct gyre_server *server, int error, bool freed)
+void server_on_shard_reported(struct gyre_server *server, int error, bool freed)
 {
-	server->shards_unreported--;
-	server->shards_alive -= freed;
-	if (error && server->closing)
-		server->close_error = error;
+	server->control.shards_unreported--;
+	server->control.shards_alive -= freed;
+	if (error && server->control.closing)
+		server->control.close_error = error;
 	continue_closing(server);
 }
 
-void server_shard_freed(struct gyre_server *server)
+void server_on_shard_freed(struct gyre_server *server)
 {
-	server->shards_alive--;
+	server->control.shards_alive--;
 	continue_closing(server);
 }
 
 static void run_report(struct job *job)
 {
-	server_shard_reported(container_of(job, struct gyre_server, report), 0, true);
+	server_on_shard_reported(container_of(job, struct gyre_server, control.report), 0, true);
 }
 
 /* Keeps `done` out of gyre_server_close() itself. */
 static void report_later(struct gyre_server *server)
 {
-	server->shards_alive++;
-	server->shards_unreported++;
-	server->report.run = run_report;
-	control_post(server->gyre->control, &server->report);
+	server->control.shards_alive++;
+	server->control.shards_unreported++;
+	server->control.report.run = run_report;
+	control_post(server->config.gyre->control, &server->control.report);
 }
 
 static int do_close(void *arg)
 {
-	struct errand *errand = arg;
-	struct gyre_server *server = errand->server;
+	struct control_args *args = arg;
+	struct gyre_server *server = args->server;
 
-	if (server->closing)
+	if (server->control.closing)
 		return fail(-EALREADY, "the server is being closed already");
-	stop_listening(&server->service);
-	server->closing = true;
-	server->closed = errand->done;
-	server->closed_arg = errand->arg;
-	for (unsigned i = 0; i < server->shard_limit; i++) {
-		if (server->shards[i])
-			shard_ask_to_leave(server->shards[i], errand->deadline);
+	stop_listening(&server->control.service);
+	server->control.closing = true;
+	server->control.on_closed = args->done;
+	server->control.closed_arg = args->arg;
+	for (unsigned i = 0; i < server->control.shard_limit; i++) {
+		if (server->control.shards[i])
+			shard_ask_to_leave(server->control.shards[i], args->deadline);
 	}
-	if (errand->done && server->shards_unreported == 0)
+	if (args->done && server->control.shards_unreported == 0)
 		report_later(server);
 	continue_closing(server);
 	return 0;
@@ -214,84 +253,85 @@ static int do_close(void *arg)
 
 int gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg)
 {
-	struct errand errand = {
+	struct control_args args = {
 		.server = server,
 		.deadline = time_after(clock_now(), drain_ns),
 		.done = done,
 		.arg = arg,
 	};
 
-	return on_control(do_close, &errand);
+	return on_control(do_close, &args);
 }
 
 static int do_set_keys(void *arg)
 {
-	struct errand *errand = arg;
-	struct keyring *keys = &errand->server->keys;
+	struct control_args *args = arg;
+	struct keyring *keys = &args->server->control.keys;
 
 	sodium_memzero(keys, sizeof(*keys));
 	for (unsigned i = 0; i < KEYS_MAX; i++) {
-		if (errand->keys[i])
-			memcpy(keys->key[keys->count++], errand->keys[i], GYRE_KEY_BYTES);
+		if (args->keys[i])
+			memcpy(keys->key[keys->count++], args->keys[i], GYRE_KEY_BYTES);
 	}
 	return 0;
 }
 
 void gyre_server_set_keys(struct gyre_server *server, const void *first, const void *second)
 {
-	on_control(do_set_keys, &(struct errand){ .server = server, .keys = { first, second } });
+	on_control(do_set_keys,
+		   &(struct control_args){ .server = server, .keys = { first, second } });
 }
 
 void gyre_server_vouch(struct gyre_server *server)
 {
-	server->succession.vouched = true;
+	server->shared.succession.vouched = true;
 }
 
 static int do_join(void *arg)
 {
-	struct errand *errand = arg;
-	struct gyre_server *server = errand->server;
+	struct control_args *args = arg;
+	struct gyre_server *server = args->server;
 
-	if (errand->reactor->gyre != server->gyre)
+	if (args->reactor->gyre != server->config.gyre)
 		return fail(-EINVAL, "the reactor belongs to another runtime");
-	if (server->retiring)
+	if (server->control.retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
-	if (server->by_reactor[errand->reactor->index])
+	if (server->shared.by_reactor[args->reactor->index])
 		return fail(-EEXIST, "the reactor runs a shard of this server already");
-	for (errand->shard = 0; server->shards[errand->shard];)
-		errand->shard++;
-	return shard_new(server, errand->reactor, errand->shard);
+	for (args->shard = 0; server->control.shards[args->shard];)
+		args->shard++;
+	return shard_new(server, args->reactor, args->shard);
 }
 
 int gyre_server_join(struct gyre_server *server, struct gyre_reactor *reactor, int *shard)
 {
-	struct errand errand = { .server = server, .reactor = reactor };
-	int error = on_control(do_join, &errand);
+	struct control_args args = { .server = server, .reactor = reactor };
+	int error = on_control(do_join, &args);
 
 	if (!error && shard)
-		*shard = errand.shard;
+		*shard = args.shard;
 	return error;
 }
 
 static int do_leave(void *arg)
 {
-	struct errand *errand = arg;
-	struct shard *shard = errand->server->by_reactor[errand->reactor->index];
+	struct control_args *args = arg;
+	struct shard *shard = args->server->shared.by_reactor[args->reactor->index];
 
-	if (!shard || shard->reactor != errand->reactor)
+	if (!shard || shard->reactor != args->reactor)
 		return fail(-ENOENT, "the reactor runs no shard of this server");
-	if (shard->draining)
+	if (shard->shared.draining)
 		return fail(-EALREADY, "the shard is draining already");
-	shard->left = errand->done;
-	shard->left_arg = errand->arg;
-	shard_ask_to_leave(shard, errand->deadline);
+	shard->shared.on_left = args->done;
+	shard->shared.left_arg = args->arg;
+	shard_ask_to_leave(shard, args->deadline);
 	return 0;
 }
 
 int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, uint64_t drain_ns,
 		      gyre_done_fn done, void *arg)
 {
-	struct errand errand = {
+	struct control_args args = {
 		.server = server,
 		.reactor = reactor,
 		.deadline = time_after(clock_now(), drain_ns),
@@ -299,24 +339,26 @@ int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, 
 		.arg = arg,
 	};
 
-	return on_control(do_leave, &errand);
+	return on_control(do_leave, &args);
 }
 
 static int do_start(void *arg)
 {
-	struct errand *errand = arg;
-	struct gyre_server *server = errand->server;
-	struct gyre *gyre = server->gyre;
-	int error = do_set_keys(errand);
+	struct control_args *args = arg;
+	struct gyre_server *server = args->server;
+	struct gyre *gyre = server->config.gyre;
+	int error = do_set_keys(args);
 
-	succession_init(&server->succession, server->incarnation);
-	server->number = gyre->servers_made++;
-	server->service = (struct service){ .quiesce = stop_listening, .destroy = server_free };
-	LIST_INSERT_HEAD(&gyre->services, &server->service, entry);
-	for (unsigned i = 0; i < gyre->own_reactors && !server->opts.manual_join && !error; i++)
+	succession_init(&server->shared.succession, server->config.incarnation);
+	server->config.number = gyre->servers_made++;
+	server->control.service =
+		(struct service){ .quiesce = stop_listening, .destroy = server_free };
+	LIST_INSERT_HEAD(&gyre->services, &server->control.service, entry);
+	for (unsigned i = 0; i < gyre->own_reactors && !server->config.opts.manual_join && !error;
+	     i++)
 		error = shard_new(server, gyre->reactors[i], (int)i);
 	if (error)
-		do_close(errand);
+		do_close(args);
 	return error;
 }
 
@@ -327,26 +369,28 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 
 	if (!server)
 		return fail_errno("cannot allocate a server");
-	server->gyre = gyre;
-	gyre_server_opts_init(&server->opts, sizeof(server->opts));
+	server->config.gyre = gyre;
+	gyre_server_opts_init(&server->config.opts, sizeof(server->config.opts));
 
-	int error = sized_import(&server->opts, sizeof(server->opts), opts, "gyre_server_opts");
+	int error = sized_import(&server->config.opts, sizeof(server->config.opts), opts,
+				 "gyre_server_opts");
 
 	if (!error)
-		error = check_opts(&server->opts);
+		error = check_opts(&server->config.opts);
 	if (!error)
 		error = add_methods(server);
 	if (!error)
-		error = reserves_init(server);
+		error = fill_reserves(server);
 	if (error) {
-		server_free(&server->service);
+		server_free(&server->control.service);
 		return error;
 	}
-	copy_bytes(server->greeting, server->opts.greeting, server->opts.greeting_len);
-	random_fill(&server->incarnation, sizeof(server->incarnation));
+	copy_bytes(server->config.greeting, server->config.opts.greeting,
+		   server->config.opts.greeting_len);
+	random_fill(&server->config.incarnation, sizeof(server->config.incarnation));
 
-	error = on_control(do_start,
-			   &(struct errand){ .server = server, .keys = { server->opts.key } });
+	error = on_control(do_start, &(struct control_args){ .server = server,
+							     .keys = { server->config.opts.key } });
 	if (!error)
 		*result = server;
 	return error;
@@ -354,21 +398,21 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 
 static int admit(struct listener *listener, struct link *link)
 {
-	return greeter_admit(container_of(listener, struct server_listener, listener)->server,
-			     link);
+	return responder_admit(container_of(listener, struct server_listener, listener)->server,
+			       link);
 }
 
 static int do_listen(void *arg)
 {
-	struct errand *errand = arg;
+	struct control_args *args = arg;
 
-	if (errand->server->retiring)
+	if (args->server->control.retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
 
-	int error = errand->listener->address.transport->listen(errand->listener);
+	int error = args->listener->address.transport->listen(args->listener);
 
 	if (!error)
-		LIST_INSERT_HEAD(&errand->server->listeners, errand->listener, entry);
+		LIST_INSERT_HEAD(&args->server->control.listeners, args->listener, entry);
 	return error;
 }
 
@@ -383,18 +427,19 @@ int gyre_server_listen(struct gyre_server *server, const char *address, char *bo
 		return fail_errno("cannot allocate a listener");
 	owned->server = server;
 	owned->listener = (struct listener){
-		.gyre = server->gyre,
-		.opts = server->opts.link,
-		.pending_max = server->opts.max_handshakes,
-		.pending_ns = server->opts.handshake_timeout_ns,
+		.gyre = server->config.gyre,
+		.opts = server->config.opts.link,
+		.pending_max = server->config.opts.max_handshakes,
+		.pending_ns = server->config.opts.handshake_timeout_ns,
 		.admit = admit,
 	};
 
 	int error = address_parse(&owned->listener.address, address, strlen(address));
 
 	if (!error)
-		error = on_control(do_listen, &(struct errand){ .server = server,
-								.listener = &owned->listener });
+		error = on_control(
+			do_listen,
+			&(struct control_args){ .server = server, .listener = &owned->listener });
 	if (error)
 		free(owned);
 	else if (bound)

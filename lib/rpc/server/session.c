@@ -1,123 +1,85 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A session: what a server keeps of one channel across its links. */
+/* A session's states, its links and its timers. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "env/log.h"
 #include "env/random.h"
-#include "rpc/server/server.h"
+#include "rpc/server/server_send.h"
 
 /* The session timeout is counted in ticks, and a stall of this reactor, however long, is one. */
 #define TIMEOUT_TICKS 8U
 #define PING_TICKS    2U
 #define STUCK_TICKS   2U
 
-/* How long a draining shard waits for the goodbye of a client that has no requests. */
-#define FAREWELL_NS GYRE_SEC
+/* How long a draining shard waits for the BYE of a client that has no requests. */
+#define BYE_WAIT_NS GYRE_SEC
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
-#define for_each_server_slot(each, session)                                                        \
-	for (struct server_slot *each = (session)->slots;                                          \
-	     each < (session)->slots + (session)->terms.slots; each++)
-/* NOLINTEND(bugprone-macro-parentheses) */
+static const uint8_t session_moves[SESSION_STATES] = {
+	[SESSION_OPENING] = STATES(SESSION_UP, SESSION_ENDING),
+	[SESSION_UP] = STATES(SESSION_DOWN, SESSION_ENDING),
+	[SESSION_DOWN] = STATES(SESSION_UP, SESSION_ENDING),
+	[SESSION_ENDING] = STATES(SESSION_ENDED),
+};
 
-void session_owe(struct gyre_session *session, enum message_type type)
+/* `link` is NULL for any state but SESSION_UP. */
+static void session_move(struct gyre_session *session, enum session_state to, struct link *link)
 {
-	session->words_owed |= 1U << type;
-	session_schedule(session);
+	STATE_MOVE(session_state, session, session_moves, to);
+	session->link = link;
 }
 
-/* A later word replaces an earlier one. Without a link the client will have to ask again. */
-void slot_owe(struct server_slot *slot, enum message_type type)
+void session_send_later(struct gyre_session *session, enum message_type type)
 {
-	struct gyre_session *session = slot->session;
-
-	if (!session->link)
-		return;
-	if (!slot->owed)
-		TAILQ_INSERT_TAIL(&session->owing, slot, owing);
-	slot->owed = (uint8_t)type;
-	if (type == MSG_INVITE)
-		slot->prompted_at = session->reactor->now;
+	session->pending |= WIRE_PENDING(type);
 	link_schedule(session->link);
 }
 
-/* Ends the call of a slot that has no request. */
-void slot_fail(struct server_slot *slot, int error)
-{
-	room_stop_waiting(slot);
-	slot->state = SLOT_DONE;
-	slot->error = error;
-	slot_owe(slot, MSG_FAILURE);
-}
-
-void slot_cancel(struct server_slot *slot, int error)
-{
-	if (slot->request)
-		request_cancel(slot->request, error);
-	else
-		slot_fail(slot, error);
-}
-
-/* Takes back a call that has not started, and any room that was set aside for it. */
-static void reopen(struct server_slot *slot)
-{
-	if (slot->request && slot->request->state == REQUEST_INVITED)
-		request_end(slot->request, 0);
-	else if (slot->state == SLOT_WAITING)
-		room_stop_waiting(slot);
-	else
-		return;
-	slot->state = SLOT_OPEN;
-}
-
 /* Nothing more is sent about any call until the client has named it on its next link. */
-static void let_go_of_link(struct gyre_session *session)
+static void detach_link(struct gyre_session *session, enum session_state to)
 {
-	session->link = NULL;
-	session->words_owed = 0;
+	session_move(session, to, NULL);
+	session->pending = 0;
 	for_each_server_slot(slot, session) {
-		slot_owe_nothing(slot);
-		reopen(slot);
-
-		struct request *request = slot->request;
-
-		if (!request)
-			continue;
-		request->is.known = request->is.wanted = false;
-		request->is.resuming = request->is.to_let_go = false;
-		if (request->queue != &session->shard->ready)
-			request_dequeue(request);
+		server_slot_drop_pending(slot);
+		server_slot_reopen(slot);
+		if (slot->request)
+			request_detach(slot->request);
 	}
 }
 
-static void start_pulse(struct gyre_session *session)
+static void restart_heartbeat(struct gyre_session *session)
 {
-	uint64_t tick = session->shard->server->opts.session_timeout_ns / TIMEOUT_TICKS;
+	uint64_t tick = session->shard->server->config.opts.session_timeout_ns / TIMEOUT_TICKS;
 
-	reactor_timer(session->reactor, &session->pulse, session->reactor->now + tick);
+	reactor_timer(session->reactor, &session->heartbeat, session->reactor->now + tick);
+}
+
+static bool awaits_only_bye(const struct gyre_session *session)
+{
+	return session->shard->state != SHARD_SERVING && session->share.requests == 0;
 }
 
 /* A draining shard does not wait long for a client that has nothing left here. */
-static void await_farewell(struct gyre_session *session)
+static void await_bye(struct gyre_session *session)
 {
-	if (session->shard->state != SHARD_SERVING && session->requests == 0)
-		reactor_timer(session->reactor, &session->pulse,
-			      session->reactor->now + (session->link ? FAREWELL_NS : 0));
+	if (awaits_only_bye(session))
+		reactor_timer(session->reactor, &session->heartbeat,
+			      session->reactor->now + (session->link ? BYE_WAIT_NS : 0));
 }
 
-static void lost(struct link *link, int error, const char *cause)
+static void on_link_lost(struct link *link, int error, const char *cause)
 {
 	struct gyre_session *session = link->owner;
-	struct shard *shard = session->shard;
+	struct session_links *links = &session->links;
 
-	let_go_of_link(session);
-	await_farewell(session);
-	session->link_error = error;
-	snprintf(session->link_cause, sizeof(session->link_cause), "%s", cause);
-	if (log_due(&shard->lost_logged_at, session->reactor->now))
-		log_line(GYRE_LOG_NOTICE, "%s: the link is lost: %s", session->peer, cause);
+	detach_link(session, SESSION_DOWN);
+	await_bye(session);
+	links->last_error = error;
+	snprintf(links->last_cause, sizeof(links->last_cause), "%s", cause);
+	if (log_due(&session->shard->link_logged_at, session->reactor->now))
+		log_line(GYRE_LOG_NOTICE, "%s: the link is lost: %s", links->peer, cause);
 }
 
 static struct session_list *bucket_of(struct shard *shard, const struct secret *channel)
@@ -126,7 +88,7 @@ static struct session_list *bucket_of(struct shard *shard, const struct secret *
 
 	/* The incarnation is no secret, but it keeps ids from colliding on every server alike. */
 	memcpy(&hash, channel->bytes, sizeof(hash));
-	hash = (hash ^ shard->server->incarnation) * 0x9e3779b97f4a7c15U;
+	hash = (hash ^ shard->server->config.incarnation) * 0x9e3779b97f4a7c15U;
 	return &shard->buckets[(hash >> 32) % SESSION_BUCKETS];
 }
 
@@ -141,8 +103,8 @@ struct gyre_session *session_find(struct shard *shard, const struct transcript *
 	const struct secret *channel = &transcript->request.channel;
 	struct gyre_session *session;
 
-	LIST_FOREACH(session, bucket_of(shard, channel), bucket) {
-		if (session->state == SESSION_ALIVE && same_channel(session, channel) &&
+	LIST_FOREACH(session, bucket_of(shard, channel), bucket_entry) {
+		if (session_is_alive(session) && same_channel(session, channel) &&
 		    proof_holds(proof, transcript, CLAIM_SESSION, &session->token, SECRET_BYTES))
 			break;
 	}
@@ -154,85 +116,77 @@ static bool has_orphans(struct gyre_session *session)
 {
 	struct gyre_session *other;
 
-	LIST_FOREACH(other, bucket_of(session->shard, &session->channel), bucket) {
-		if (other->state != SESSION_ALIVE && same_channel(other, &session->channel))
+	LIST_FOREACH(other, bucket_of(session->shard, &session->channel), bucket_entry) {
+		if (!session_is_alive(other) && same_channel(other, &session->channel))
 			return true;
 	}
 	return false;
 }
 
-void session_attach(struct gyre_session *session, struct link *link, uint64_t epoch, bool resumed)
+void session_attach(struct gyre_session *session, struct link *link, uint64_t epoch)
 {
 	static const struct link_events events = {
 		.receive = server_receive,
-		.place = server_place,
-		.pump = server_pump,
-		.lost = lost,
+		.place = server_receive_place,
+		.pump = server_send_pump,
+		.lost = on_link_lost,
 	};
+	bool resumed = session->state != SESSION_OPENING;
+	bool stragglers = session->shard->server->shared.succession.stragglers > 0;
 
 	if (session->link) {
 		link_close(session->link);
-		let_go_of_link(session);
+		detach_link(session, SESSION_DOWN);
 	}
 	link->events = &events;
 	link->owner = session;
-	session->link = link;
-	session->transport = link->transport;
-	session->reconnects += resumed;
+	session_move(session, SESSION_UP, link);
 	session->epoch = epoch;
 	session->heard = true;
-	session->owes_welcome = true;
+	session->links.transport = link->transport;
+	session->links.reconnects += resumed;
+	memcpy(session->links.peer, link->address.text, sizeof(session->links.peer));
 	for_each_server_slot(slot, session)
 		slot->prompted_at = session->reactor->now;
-	session->welcome_flags =
-		(resumed ? SESSION_RESUMED : 0) | (has_orphans(session) ? SESSION_ORPHANS : 0) |
-		(session->shard->server->succession.stragglers > 0 ? SESSION_STRAGGLERS : 0);
-	memcpy(session->peer, link->address.text, sizeof(session->peer));
-	link_schedule(link);
+	session->welcome_flags = (resumed ? SESSION_RESUMED : 0) |
+				 (has_orphans(session) ? SESSION_ORPHANS : 0) |
+				 (stragglers ? SESSION_STRAGGLERS : 0);
+	session_send_later(session, MSG_WELCOME);
 	if (session->shard->state != SHARD_SERVING)
 		session_drain(session);
 }
 
 void session_drain(struct gyre_session *session)
 {
-	if (session->state != SESSION_ALIVE)
+	if (!session_is_alive(session))
 		return;
-	session->usual_below = 0;
 	for_each_server_slot(slot, session) {
-		bool invited = slot->owed == MSG_INVITE;
-
-		reopen(slot);
-		if (invited)
-			slot_owe(slot, MSG_WAIT);
+		server_slot_reopen(slot);
+		if (slot->pending == MSG_INVITE)
+			server_slot_send_later(slot, MSG_WAIT);
 	}
 	if (session->link)
-		session_owe(session, MSG_DRAINING);
-	await_farewell(session);
+		session_send_later(session, MSG_DRAINING);
+	await_bye(session);
 }
 
-static void tell_successors(struct shard *shard, const struct secret *channel)
-{
-	struct gyre_session *other;
-
-	LIST_FOREACH(other, bucket_of(shard, channel), bucket) {
-		if (other->link && same_channel(other, channel) && !has_orphans(other))
-			session_owe(other, MSG_SETTLED);
-	}
-}
-
-static void session_free(struct gyre_session *session)
+static void free_session(struct gyre_session *session)
 {
 	struct shard *shard = session->shard;
-	const struct gyre_server_opts *opts = &shard->server->opts;
+	const struct gyre_server_opts *opts = &shard->server->config.opts;
+	struct gyre_session *successor;
 
-	if (session->opened && opts->on_close)
+	if (session->accepted && opts->on_close)
 		opts->on_close(session, session->error, opts->arg);
 	LIST_REMOVE(session, entry);
-	LIST_REMOVE(session, bucket);
-	tell_successors(shard, &session->channel);
+	LIST_REMOVE(session, bucket_entry);
+	LIST_FOREACH(successor, bucket_of(shard, &session->channel), bucket_entry) {
+		if (successor->link && same_channel(successor, &session->channel) &&
+		    !has_orphans(successor))
+			session_send_later(successor, MSG_SETTLED);
+	}
 	reactor_undefer(session->reactor, &session->ending);
-	if (shard->state != SHARD_SERVING)
-		shard_defer_chores(shard);
+	shard_review_drain(shard);
 	free(session);
 }
 
@@ -241,83 +195,81 @@ static void continue_ending(struct task *task)
 	struct gyre_session *session = container_of(task, struct gyre_session, ending);
 
 	if (session->state == SESSION_ENDING) {
-		session->state = SESSION_ENDED;
-		let_go_of_link(session);
+		detach_link(session, SESSION_ENDED);
 		for_each_server_slot(slot, session)
-			slot_cancel(slot, -ECONNRESET);
+			server_slot_cancel(slot, -ECONNRESET);
 	}
-	if (session->requests == 0)
-		session_free(session);
+	if (session->share.requests == 0)
+		free_session(session);
 }
 
-/* The one end of a session. It calls no callback itself, so anything may call it. */
 void session_end(struct gyre_session *session, int error)
 {
 	struct shard *shard = session->shard;
 
-	if (session->state != SESSION_ALIVE)
+	if (!session_is_alive(session))
 		return;
-	session->state = SESSION_ENDING;
-	session->error = error;
-	session->usual_below = 0;
 	if (session->link)
 		link_close(session->link);
-	session->link = NULL;
-	reactor_timer(session->reactor, &session->pulse, NEVER);
+	session_move(session, SESSION_ENDING, NULL);
+	session->error = error;
+	reactor_timer(session->reactor, &session->heartbeat, NEVER);
 	reactor_timer(session->reactor, &session->expiry, NEVER);
-	shard->counters.sessions--;
-	shard->load--;
-	shard->server->sessions--;
+	shard->stats.sessions--;
+	shard->shared.load--;
+	shard->server->shared.sessions--;
 	reactor_defer(session->reactor, &session->ending);
 }
 
-/* Its last request has gone, and either it or its shard is waiting for that. */
-void session_became_idle(struct gyre_session *session)
+void session_on_request_freed(struct gyre_session *session)
 {
-	if (session->state != SESSION_ALIVE)
+	shard_review_drain(session->shard);
+	if (session_is_alive(session))
+		await_bye(session);
+	else if (session->share.requests == 0)
 		reactor_defer(session->reactor, &session->ending);
-	else
-		await_farewell(session);
 }
 
 /* However long its deadline, a request waits for the client no longer than a session would. */
 static void check_progress(struct gyre_session *session, struct request *request)
 {
+	struct request_history *history = &request->history;
+
 	if (request->state == REQUEST_RUNNING)
 		return;
-	if (request->is.stalled_ticks < UINT8_MAX)
-		request->is.stalled_ticks++;
-	if (request->is.stalled_ticks > TIMEOUT_TICKS && !request->is.cancelled)
+	if (history->stalled_ticks < UINT8_MAX)
+		history->stalled_ticks++;
+	if (history->stalled_ticks > TIMEOUT_TICKS && !history->error)
 		request_cancel(request, -ETIMEDOUT);
-	else if (request->is.cancelled && request->is.stalled_ticks > STUCK_TICKS && session->link)
+	else if (history->error && history->stalled_ticks > STUCK_TICKS && session->link)
 		link_fail(session->link, -ETIMEDOUT, "the client takes no data");
 }
 
-static void beat(struct timer *timer)
+static void on_heartbeat(struct timer *timer)
 {
-	struct gyre_session *session = container_of(timer, struct gyre_session, pulse);
-	uint64_t timeout = session->shard->server->opts.session_timeout_ns;
+	struct gyre_session *session = container_of(timer, struct gyre_session, heartbeat);
+	uint64_t timeout = session->shard->server->config.opts.session_timeout_ns;
 
 	session->quiet_ticks = session->heard ? 0 : session->quiet_ticks + 1;
 	session->heard = false;
-	if (session->shard->state != SHARD_SERVING && session->requests == 0) {
+	if (awaits_only_bye(session)) {
 		if (session->link && session->quiet_ticks == 0)
-			await_farewell(session);
+			await_bye(session);
 		else
 			session_end(session, -ESHUTDOWN);
 		return;
 	}
-	start_pulse(session);
+	restart_heartbeat(session);
 	if (session->quiet_ticks >= TIMEOUT_TICKS) {
 		log_line(GYRE_LOG_NOTICE, "%s: silent for %lu ms, so its session ends",
-			 session->peer, (unsigned long)(timeout / GYRE_MSEC));
+			 session->links.peer, (unsigned long)(timeout / GYRE_MSEC));
 		session_end(session, -ETIMEDOUT);
 		return;
 	}
 	if (session->quiet_ticks == PING_TICKS && session->link)
-		session_owe(session, MSG_PING);
+		session_send_later(session, MSG_PING);
 	for_each_server_slot(slot, session) {
-		if (slot->request && session->state == SESSION_ALIVE)
+		if (slot->request && session_is_alive(session))
 			check_progress(session, slot->request);
 	}
 }
@@ -328,12 +280,12 @@ static void expire(struct timer *timer)
 	struct gyre_session *session = container_of(timer, struct gyre_session, expiry);
 
 	for_each_server_slot(slot, session) {
-		if (session->state != SESSION_ALIVE)
+		if (!session_is_alive(session))
 			return;
-		if (slot->state != SLOT_BUSY && slot->state != SLOT_WAITING)
+		if (!state_in(slot->state, SERVER_SLOT_BUSY, SERVER_SLOT_WAITING))
 			continue;
 		if (slot->expires <= session->reactor->now)
-			slot_cancel(slot, -ETIMEDOUT);
+			server_slot_cancel(slot, -ETIMEDOUT);
 		else
 			reactor_timer_by(session->reactor, timer, slot->expires);
 	}
@@ -349,15 +301,14 @@ struct gyre_session *session_new(uint32_t slots)
 	random_fill(&session->token, sizeof(session->token));
 	random_fill(&session->mark, sizeof(session->mark));
 	session->clock = CLIENT_CLOCK_UNKNOWN;
-	TAILQ_INIT(&session->owing);
-	TAILQ_INIT(&session->replies);
-	TAILQ_INIT(&session->transfers);
-	for (unsigned i = 0; i < LANES; i++)
-		TAILQ_INIT(&session->lanes[i].waiting);
+	TAILQ_INIT(&session->pending_slots);
+	TAILQ_INIT(&session->transfers.moving);
+	TAILQ_INIT(&session->transfers.replying);
+	admission_share_init(&session->share);
 	for (uint32_t i = 0; i < slots; i++)
 		session->slots[i] =
 			(struct server_slot){ .session = session, .index = (uint16_t)i };
-	timer_init(&session->pulse, beat);
+	timer_init(&session->heartbeat, on_heartbeat);
 	timer_init(&session->expiry, expire);
 	session->ending.run = continue_ending;
 	return session;
@@ -369,13 +320,40 @@ void session_begin(struct gyre_session *session, struct shard *shard, const stru
 	session->shard = shard;
 	session->reactor = shard->reactor;
 	session->terms = *terms;
-	session->usual_below = MIN(terms->eager_bytes, terms->max_payload) + 1;
 	session->channel = *channel;
 	LIST_INSERT_HEAD(&shard->sessions, session, entry);
-	LIST_INSERT_HEAD(bucket_of(shard, channel), session, bucket);
-	shard->counters.sessions++;
-	shard->load++;
-	start_pulse(session);
+	LIST_INSERT_HEAD(bucket_of(shard, channel), session, bucket_entry);
+	shard->stats.sessions++;
+	shard->shared.load++;
+	restart_heartbeat(session);
+}
+
+uint32_t session_verify(const struct gyre_session *session)
+{
+	uint32_t waiting = 0, pending = 0, queued = 0;
+	const struct server_slot *listed;
+
+	assert((session->state == SESSION_UP) == (session->link != NULL));
+	for_each_server_slot(slot, session) {
+		const struct request *request = slot->request;
+
+		assert((slot->state == SERVER_SLOT_BUSY) == (request != NULL));
+		assert(!request || (request->slot == slot && request->session == session));
+		assert(!request || request->history.error || !session_is_alive(session) ||
+		       session->expiry.due <= slot->expires);
+		waiting += slot->state == SERVER_SLOT_WAITING;
+		pending += slot->pending != 0;
+		queued += request &&
+			  state_in(request->transfer.state, TRANSFER_MOVING, TRANSFER_REPLYING);
+	}
+	TAILQ_FOREACH(listed, &session->pending_slots, pending_entry)
+		pending--;
+
+	uint32_t in_queues = transfer_verify_queues(&session->transfers);
+	uint32_t in_lanes = admission_verify_share(&session->shard->admission, session);
+
+	assert(pending == 0 && queued == in_queues && waiting == in_lanes);
+	return waiting;
 }
 
 int gyre_session_evict(struct gyre_session *session)
@@ -409,5 +387,5 @@ int gyre_session_shard(const struct gyre_session *session)
 
 const char *gyre_session_peer(const struct gyre_session *session)
 {
-	return session->peer;
+	return session->links.peer;
 }

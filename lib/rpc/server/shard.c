@@ -3,59 +3,89 @@
 /* A server on one reactor: joining, being chosen for links, and draining. */
 #include <stdlib.h>
 
+#include "env/log.h"
 #include "rpc/server/server.h"
+
+#define HELD STATES(REQUEST_RUNNING, REQUEST_FETCHING)
+
+static const uint8_t shard_moves[SHARD_STATES] = {
+	[SHARD_SERVING] = STATES(SHARD_DRAINING),
+	[SHARD_DRAINING] = STATES(SHARD_UNLISTING),
+	[SHARD_UNLISTING] = STATES(SHARD_UNLISTED),
+	[SHARD_UNLISTED] = STATES(SHARD_LINGERING),
+};
+
+static void shard_move(struct shard *shard, enum shard_state to)
+{
+	STATE_MOVE(shard_state, shard, shard_moves, to);
+}
+
+uint32_t shard_count_requests(const struct shard *shard, unsigned states)
+{
+	uint32_t count = 0;
+
+	for_each_request(request, &shard->admission) count += states >> request->state & 1;
+	return count;
+}
+
+void shard_report_slow_handler(struct shard *shard, const struct method *method, uint64_t took)
+{
+	shard->stats.slow_handlers++;
+	if (log_due(&shard->slow_logged_at, shard->reactor->now))
+		log_line(
+			GYRE_LOG_WARNING,
+			"the handler of method \"%s\" (%u) held its reactor for %.1f ms; move slow "
+			"work off the reactor, and reply later",
+			method->name, method->number, (double)took / GYRE_MSEC);
+}
 
 static struct control *control_of(const struct shard *shard)
 {
-	return shard->server->gyre->control;
+	return shard->server->config.gyre->control;
 }
 
-static void shard_free(struct shard *shard)
+static void free_shard(struct shard *shard)
 {
-	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
-		handles_release(shard->classes[i].handles);
-		free(shard->classes[i].requests);
-	}
+	admission_fini(&shard->admission);
 	free(shard->method_stats);
 	free(shard);
 }
 
 static void run_free(struct job *job)
 {
-	struct shard *shard = container_of(job, struct shard, free);
+	struct shard *shard = container_of(job, struct shard, shared.free);
 	struct gyre_server *server = shard->server;
-	bool reported = shard->state == SHARD_REPORTED;
-	int error = shard->error;
+	bool reported = shard->state == SHARD_LINGERING;
+	int error = shard->drain.error;
 
-	shard_free(shard);
+	free_shard(shard);
 	if (reported)
-		server_shard_freed(server);
+		server_on_shard_freed(server);
 	else
-		server_shard_reported(server, error, true);
+		server_on_shard_reported(server, error, true);
 }
 
 static void run_report(struct job *job)
 {
-	struct shard *shard = container_of(job, struct shard, report);
+	struct shard *shard = container_of(job, struct shard, shared.report);
 
-	server_shard_reported(shard->server, -ETIMEDOUT, false);
+	server_on_shard_reported(shard->server, -ETIMEDOUT, false);
 }
 
 /* The one end of a shard. */
 static void retire(struct shard *shard)
 {
 	struct gyre_reactor *reactor = shard->reactor;
-	gyre_done_fn done = shard->left;
-	void *arg = shard->left_arg;
-	int error = shard->error;
+	gyre_done_fn done = shard->shared.on_left;
+	void *arg = shard->shared.left_arg;
+	int error = shard->drain.error;
 
-	shard->server->by_reactor[reactor->index] = NULL;
-	reactor_timer(reactor, &shard->limit, NEVER);
-	reactor_undefer(reactor, &shard->chores);
-	reactor_undefer(reactor, &shard->invite);
-	reactor_forget_buffers(reactor, &shard->hungry);
+	shard->server->shared.by_reactor[reactor->index] = NULL;
+	reactor_timer(reactor, &shard->drain.limit, NEVER);
+	reactor_undefer(reactor, &shard->drain.review);
+	admission_stop(&shard->admission);
 	tenant_leave(reactor, &shard->tenant, error);
-	control_post(control_of(shard), &shard->free);
+	control_post(control_of(shard), &shard->shared.free);
 	if (done)
 		done(error, arg);
 }
@@ -63,91 +93,68 @@ static void retire(struct shard *shard)
 /* The time is up, and all that is left are requests that handlers hold. */
 static void linger(struct shard *shard)
 {
-	gyre_done_fn done = shard->left;
+	gyre_done_fn done = shard->shared.on_left;
 
-	shard->state = SHARD_REPORTED;
-	shard->left = NULL;
+	shard_move(shard, SHARD_LINGERING);
+	shard->shared.on_left = NULL;
 	tenant_linger(shard->reactor, &shard->tenant);
-	control_post(control_of(shard), &shard->report);
+	control_post(control_of(shard), &shard->shared.report);
 	if (done)
-		done(-ETIMEDOUT, shard->left_arg);
+		done(-ETIMEDOUT, shard->shared.left_arg);
 }
 
-/* A draining shard admits no request, so once this is false it stays so. */
-static bool has_work_for_handlers(const struct shard *shard)
+/* A draining shard admits no request, so once no handler has work, none will. */
+static void stop_working_if_done(struct shard *shard)
 {
-	for (const struct shard_class *set = shard->classes; set < shard->classes + GYRE_CLASSES;
-	     set++) {
-		for (uint32_t i = 0; i < set->used; i++) {
-			const struct request *request = &set->requests[i];
+	struct succession *succession = &shard->server->shared.succession;
 
-			if (request_is_held(request) || request->state == REQUEST_RECEIVING)
-				return true;
-		}
-	}
-	return shard->abandoned;
-}
-
-static void stop_working(struct shard *shard)
-{
-	struct succession *succession = &shard->server->succession;
-
-	shard->at_work = false;
-	succession->stragglers -= shard->overdue;
+	if (!shard->drain.at_work || shard->drain.abandoned ||
+	    shard_count_requests(shard, HELD | STATES(REQUEST_RECEIVING)) > 0)
+		return;
+	shard->drain.at_work = false;
+	succession->stragglers -= shard->drain.overdue;
 	succession_remove_worker(succession);
 }
 
-static void continue_draining(struct shard *shard)
+static void continue_draining(struct task *task)
 {
+	struct shard *shard = container_of(task, struct shard, drain.review);
 	bool empty = LIST_EMPTY(&shard->sessions);
 
-	if (shard->at_work && !has_work_for_handlers(shard))
-		stop_working(shard);
-	if (shard->state == SHARD_DRAINING && (empty || shard->overdue)) {
-		shard->state = SHARD_UNLISTING;
-		control_post(control_of(shard), &shard->unlist);
-	} else if (shard->state >= SHARD_UNLISTED && empty && LIST_EMPTY(&shard->greeters)) {
+	stop_working_if_done(shard);
+	if (shard->state == SHARD_DRAINING && (empty || shard->drain.overdue)) {
+		shard_move(shard, SHARD_UNLISTING);
+		control_post(control_of(shard), &shard->shared.unlist);
+	} else if (state_in(shard->state, SHARD_UNLISTED, SHARD_LINGERING) && empty &&
+		   LIST_EMPTY(&shard->responders)) {
 		retire(shard);
-	} else if (shard->state == SHARD_UNLISTED && shard->counters.held > 0 &&
-		   shard->counters.held == shard->counters.requests) {
+	} else if (shard->state == SHARD_UNLISTED && shard_count_requests(shard, HELD) > 0 &&
+		   shard_count_requests(shard, ~(HELD | STATES(REQUEST_FREE))) == 0) {
 		linger(shard);
 	}
 }
 
-static void do_chores(struct task *task)
-{
-	struct shard *shard = container_of(task, struct shard, chores);
-	struct request *request;
-
-	while ((request = TAILQ_FIRST(&shard->ready))) {
-		request_dequeue(request);
-		request_advance(request);
-	}
-	if (shard->state != SHARD_SERVING)
-		continue_draining(shard);
-}
-
 static void run_unlist(struct job *job)
 {
-	struct shard *shard = container_of(job, struct shard, unlist);
+	struct shard *shard = container_of(job, struct shard, shared.unlist);
 
-	shard->server->shards[shard->number] = NULL;
-	reactor_post(shard->reactor, &shard->unlisted);
+	shard->server->control.shards[shard->number] = NULL;
+	reactor_post(shard->reactor, &shard->shared.unlisted);
 }
 
 /* Every link that was sent here has been announced by now, because jobs keep their order. */
 static void run_unlisted(struct job *job)
 {
-	struct shard *shard = container_of(job, struct shard, unlisted);
+	struct shard *shard = container_of(job, struct shard, shared.unlisted);
 
-	shard->state = SHARD_UNLISTED;
-	greeters_dismiss(shard);
-	shard_defer_chores(shard);
+	shard_move(shard, SHARD_UNLISTED);
+	responder_dismiss_all(shard);
+	shard_review_drain(shard);
 }
 
 static void time_is_up(struct timer *timer)
 {
-	struct shard *shard = container_of(timer, struct shard, limit);
+	struct shard *shard = container_of(timer, struct shard, drain.limit);
 	struct gyre_session *session;
 
 	/* A reply in an open frame counts as kept, and must not go down with its link. */
@@ -155,41 +162,54 @@ static void time_is_up(struct timer *timer)
 		if (session->link)
 			link_pump_early(session->link);
 	}
-	shard->overdue = true;
-	shard->server->succession.stragglers += shard->at_work;
-	if (shard->counters.requests > shard->counters.kept)
-		shard->error = -ETIMEDOUT;
+	shard->drain.overdue = true;
+	shard->server->shared.succession.stragglers += shard->drain.at_work;
+	if (shard_count_requests(shard, ~STATES(REQUEST_FREE, REQUEST_KEPT)) > 0)
+		shard->drain.error = -ETIMEDOUT;
 	LIST_FOREACH(session, &shard->sessions, entry)
 		session_end(session, -ESHUTDOWN);
-	shard_defer_chores(shard);
+	shard_review_drain(shard);
 }
 
 static void begin_draining(struct shard *shard, uint64_t deadline)
 {
 	struct gyre_session *session;
 
-	if (!shard->overdue)
-		reactor_timer_by(shard->reactor, &shard->limit, deadline);
+	if (!shard->drain.overdue)
+		reactor_timer_by(shard->reactor, &shard->drain.limit, deadline);
 	if (shard->state != SHARD_SERVING)
 		return;
-	shard->state = SHARD_DRAINING;
-	shard->draining = true;
+	shard_move(shard, SHARD_DRAINING);
+	shard->shared.draining = true;
 	LIST_FOREACH(session, &shard->sessions, entry)
 		session_drain(session);
-	shard_defer_chores(shard);
+	shard_review_drain(shard);
 }
 
 /* The runtime is stopping, so nobody will answer these any more. */
 static void abandon_requests(struct shard *shard)
 {
-	for (struct shard_class *set = shard->classes; set < shard->classes + GYRE_CLASSES; set++) {
-		for (uint32_t i = 0; i < set->used; i++) {
-			if (set->requests[i].state != REQUEST_RUNNING)
-				continue;
-			shard->abandoned = true;
-			gyre_reply(handle_of(set->requests[i].handle), NULL);
+	for_each_request(request, &shard->admission)
+	{
+		if (request->state == REQUEST_RUNNING) {
+			shard->drain.abandoned = true;
+			gyre_reply(handle_of(request->handle), NULL);
 		}
 	}
+}
+
+static void verify(const struct shard *shard)
+{
+	const struct gyre_session *session;
+	uint32_t alive = 0, waiting = 0;
+
+	LIST_FOREACH(session, &shard->sessions, entry) {
+		alive += session_is_alive(session);
+		waiting += session_verify(session);
+	}
+	assert(alive == shard->stats.sessions && waiting == shard->admission.waiting);
+	assert(shard->state == SHARD_SERVING || waiting == 0);
+	admission_verify(&shard->admission);
 }
 
 static void drain_with_reactor(struct tenant *tenant, uint64_t deadline)
@@ -204,45 +224,23 @@ static void drain_with_reactor(struct tenant *tenant, uint64_t deadline)
 
 static void run_leave(struct job *job)
 {
-	struct shard *shard = container_of(job, struct shard, leave);
+	struct shard *shard = container_of(job, struct shard, shared.leave);
 
-	begin_draining(shard, shard->deadline);
+	begin_draining(shard, shard->shared.deadline);
 }
 
 void shard_ask_to_leave(struct shard *shard, uint64_t deadline)
 {
-	shard->draining = true;
-	shard->deadline = MIN(shard->deadline, deadline);
-	reactor_post(shard->reactor, &shard->leave);
+	shard->shared.draining = true;
+	shard->shared.deadline = MIN(shard->shared.deadline, deadline);
+	reactor_post(shard->reactor, &shard->shared.leave);
 }
 
 static void run_join(struct job *job)
 {
-	struct shard *shard = container_of(job, struct shard, join);
+	struct shard *shard = container_of(job, struct shard, shared.join);
 
 	tenant_enter(shard->reactor, &shard->tenant);
-}
-
-/* The requests are not cleared, so that their pages stay untouched until they are needed. */
-static int allocate_requests(struct shard *shard)
-{
-	const struct gyre_server *server = shard->server;
-	uint32_t count = server->opts.max_requests;
-
-	shard->method_stats = calloc(server->opts.method_count + 1, sizeof(*shard->method_stats));
-	if (!shard->method_stats)
-		return fail_errno("cannot allocate a shard's statistics");
-	for (size_t i = 0; i < server->opts.method_count; i++) {
-		struct shard_class *set = &shard->classes[server->methods[i].class_id];
-
-		if (set->requests)
-			continue;
-		set->requests = aligned_alloc(CACHE_LINE, count * sizeof(*set->requests));
-		if (!set->requests || handles_claim(&set->handles, count) != 0)
-			return fail(-ENOMEM, "cannot allocate %u requests; lower max_requests",
-				    count);
-	}
-	return 0;
 }
 
 int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int number)
@@ -254,52 +252,55 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	shard->server = server;
 	shard->reactor = reactor;
 	shard->number = number;
-	shard->deadline = NEVER;
+	shard->shared.deadline = NEVER;
 	shard->tenant = (struct tenant){ .stage = DRAIN_SERVERS, .drain = drain_with_reactor };
-	shard->chores.run = do_chores;
-	shard->join.run = run_join;
-	shard->leave.run = run_leave;
-	shard->unlist.run = run_unlist;
-	shard->unlisted.run = run_unlisted;
-	shard->report.run = run_report;
-	shard->free.run = run_free;
-	timer_init(&shard->limit, time_is_up);
-	TAILQ_INIT(&shard->ready);
-	lanes_init(shard);
+	shard->drain.review.run = continue_draining;
+	shard->shared.join.run = run_join;
+	shard->shared.leave.run = run_leave;
+	shard->shared.unlist.run = run_unlist;
+	shard->shared.unlisted.run = run_unlisted;
+	shard->shared.report.run = run_report;
+	shard->shared.free.run = run_free;
+	timer_init(&shard->drain.limit, time_is_up);
+	shard->method_stats =
+		calloc(server->config.opts.method_count + 1, sizeof(*shard->method_stats));
 
-	int error = allocate_requests(shard);
+	int error = shard->method_stats ? admission_init(&shard->admission)
+					: fail_errno("cannot allocate a shard's statistics");
 
 	if (!error)
 		error = tenant_book(reactor, &shard->tenant);
 	if (error) {
-		shard_free(shard);
+		free_shard(shard);
 		return error;
 	}
-	server->shards[number] = shard;
-	server->shard_limit = MAX(server->shard_limit, (unsigned)number + 1);
-	shard->at_work = true;
-	succession_add_worker(&server->succession);
-	server->shards_alive++;
-	server->shards_unreported++;
-	server->by_reactor[reactor->index] = shard;
-	reactor_post(reactor, &shard->join);
+	server->control.shards[number] = shard;
+	server->control.shard_limit = MAX(server->control.shard_limit, (unsigned)number + 1);
+	shard->drain.at_work = true;
+	succession_add_worker(&server->shared.succession);
+	server->control.shards_alive++;
+	server->control.shards_unreported++;
+	server->shared.by_reactor[reactor->index] = shard;
+	reactor_post(reactor, &shard->shared.join);
 	return 0;
 }
 
 static struct shard *numbered(const struct gyre_server *server, int number)
 {
-	return number >= 0 && (unsigned)number < server->shard_limit ? server->shards[number]
-								     : NULL;
+	return number >= 0 && (unsigned)number < server->control.shard_limit
+		       ? server->control.shards[number]
+		       : NULL;
 }
 
 static struct shard *least_loaded(const struct gyre_server *server)
 {
 	struct shard *best = NULL;
 
-	for (unsigned i = 0; i < server->shard_limit; i++) {
-		struct shard *shard = server->shards[i];
+	for (unsigned i = 0; i < server->control.shard_limit; i++) {
+		struct shard *shard = server->control.shards[i];
 
-		if (shard && !shard->draining && (!best || shard->load < best->load))
+		if (shard && !shard->shared.draining &&
+		    (!best || shard->shared.load < best->shared.load))
 			best = shard;
 	}
 	return best;
@@ -309,12 +310,13 @@ int shard_choose(struct gyre_server *server, const struct connect_request *reque
 		 struct shard **shard)
 {
 	/* A session goes back to its shard even if that is draining, so as to finish there. */
-	*shard = request->incarnation == server->incarnation ? numbered(server, request->home)
-							     : NULL;
+	*shard = request->incarnation == server->config.incarnation
+			 ? numbered(server, request->home)
+			 : NULL;
 	if (*shard)
 		return 0;
 	*shard = request->shard < 0 ? least_loaded(server) : numbered(server, request->shard);
-	if (*shard && !(*shard)->draining)
+	if (*shard && !(*shard)->shared.draining)
 		return 0;
 	if (request->shard < 0)
 		return fail(-ESHUTDOWN, "no reactor serves it at present");

@@ -35,7 +35,8 @@ static int own_shard(struct gyre_server *server, struct gyre_reactor *reactor, s
 
 	if (error)
 		return error;
-	*shard = reactor->gyre == server->gyre ? server->by_reactor[reactor->index] : NULL;
+	*shard = reactor->gyre == server->config.gyre ? server->shared.by_reactor[reactor->index]
+						      : NULL;
 	return *shard ? 0 : fail(-ENOENT, "the reactor runs no shard of this server");
 }
 
@@ -45,9 +46,23 @@ int gyre_shard_stats(struct gyre_server *server, struct gyre_reactor *reactor,
 	struct shard *shard;
 	int error = own_shard(server, reactor, &shard);
 
-	if (!error)
-		sized_export(stats, size, &shard->counters, sizeof(shard->counters));
-	return error;
+	if (error)
+		return error;
+
+	struct gyre_shard_stats now = shard->stats;
+
+	now.waiting = shard->admission.waiting;
+	for_each_request(request, &shard->admission)
+	{
+		if (request->state == REQUEST_FREE)
+			continue;
+		now.requests++;
+		now.held += request_is_held(request);
+		now.kept += request->state == REQUEST_KEPT;
+		now.held_bytes += buffers_pool_bytes(&request->buffers, &reactor->gyre->pool);
+	}
+	sized_export(stats, size, &now, sizeof(now));
+	return 0;
 }
 
 int gyre_method_stats(struct gyre_server *server, struct gyre_reactor *reactor, uint32_t method,
@@ -58,9 +73,9 @@ int gyre_method_stats(struct gyre_server *server, struct gyre_reactor *reactor, 
 
 	if (error)
 		return error;
-	if (method >= GYRE_METHODS || !server->by_number[method])
+	if (method >= GYRE_METHODS || !server->config.by_number[method])
 		return fail(-ENOENT, "the server has no method %u", method);
-	sized_export(stats, size, &shard->method_stats[server->by_number[method]->index],
+	sized_export(stats, size, &shard->method_stats[server->config.by_number[method]->index],
 		     sizeof(struct gyre_method_stats));
 	return 0;
 }
@@ -68,13 +83,13 @@ int gyre_method_stats(struct gyre_server *server, struct gyre_reactor *reactor, 
 void gyre_server_methods(const struct gyre_server *server,
 			 void (*fn)(uint32_t method, const char *name, void *arg), void *arg)
 {
-	for (size_t i = 0; i < server->opts.method_count; i++)
-		fn(server->methods[i].number, server->methods[i].name, arg);
+	for (size_t i = 0; i < server->config.opts.method_count; i++)
+		fn(server->config.methods[i].number, server->config.methods[i].name, arg);
 }
 
 const char *server_method_name(const struct gyre_server *server, uint32_t method)
 {
-	return server->by_number[method] ? server->by_number[method]->name : NULL;
+	return server->config.by_number[method] ? server->config.by_number[method]->name : NULL;
 }
 
 int gyre_shard_sessions(struct gyre_server *server, struct gyre_reactor *reactor,
@@ -99,7 +114,7 @@ static enum gyre_wait waiting_for(const struct request *request)
 		return GYRE_WAIT_HANDLER;
 	if (!session->link && request->state != REQUEST_ENDING)
 		return GYRE_WAIT_LINK;
-	return request->queue == &session->replies ? GYRE_WAIT_CREDIT : GYRE_WAIT_WIRE;
+	return request->transfer.state == TRANSFER_REPLYING ? GYRE_WAIT_CREDIT : GYRE_WAIT_WIRE;
 }
 
 /* Whether the slot has a call in flight. */
@@ -107,10 +122,10 @@ static bool describe_slot(const struct server_slot *slot, uint64_t now, struct g
 {
 	const struct request *request = slot->request;
 
-	if (request ? request->state == REQUEST_KEPT : slot->state != SLOT_WAITING)
+	if (request ? request->state == REQUEST_KEPT : slot->state != SERVER_SLOT_WAITING)
 		return false;
 
-	bool started = request && request->state != REQUEST_INVITED;
+	bool started = request && request->state != REQUEST_RESERVED;
 	uint64_t since = started ? request->started : slot->arrived;
 
 	*info = (struct gyre_call_info){
@@ -125,11 +140,11 @@ static bool describe_slot(const struct server_slot *slot, uint64_t now, struct g
 /* Most sessions are idle, and their slots are long out of the cache. */
 static bool is_idle(const struct gyre_session *session)
 {
-	for (unsigned i = 0; i < LANES; i++) {
-		if (!TAILQ_EMPTY(&session->lanes[i].waiting))
+	for (unsigned i = 0; i < GYRE_CLASSES * TIERS; i++) {
+		if (!TAILQ_EMPTY(&session->share.lanes[i / TIERS][i % TIERS].waiting))
 			return false;
 	}
-	return session->requests == 0;
+	return session->share.requests == 0;
 }
 
 int gyre_session_calls(struct gyre_session *session,
@@ -162,16 +177,16 @@ int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *
 
 	if (error)
 		return error;
-	now.state = session->state != SESSION_ALIVE ? GYRE_SESSION_ENDED
-		    : session->link                 ? GYRE_SESSION_UP
-						    : GYRE_SESSION_DOWN;
+	now.state = !session_is_alive(session) ? GYRE_SESSION_ENDED
+		    : session->link            ? GYRE_SESSION_UP
+					       : GYRE_SESSION_DOWN;
 	now.slots = session->terms.slots;
 	now.id = link_id(&session->channel);
-	now.transport = session->transport ? session->transport->scheme : "";
+	now.transport = session->links.transport ? session->links.transport->scheme : "";
 	now.credits = session->link ? session->link->credits : 0;
-	now.reconnects = session->reconnects;
-	now.last_error = session->link_error;
-	memcpy(now.last_cause, session->link_cause, sizeof(now.last_cause));
+	now.reconnects = session->links.reconnects;
+	now.last_error = session->links.last_error;
+	memcpy(now.last_cause, session->links.last_cause, sizeof(now.last_cause));
 	sized_export(stats, size, &now, sizeof(now));
 	return 0;
 }

@@ -15,47 +15,47 @@ static struct terms offer(const struct gyre_channel *channel)
 	return (struct terms){
 		.version_min = WIRE_VERSION_MIN,
 		.version_max = WIRE_VERSION_MAX,
-		.features = channel->opts.key ? FEATURE_KEY : 0,
-		.slots = channel->opts.depth,
-		.eager_bytes = channel->reactor->gyre->opts.eager_bytes,
+		.features = channel->config.opts.key ? FEATURE_KEY : 0,
+		.slots = channel->config.opts.depth,
+		.eager_bytes = channel->config.reactor->gyre->opts.eager_bytes,
 		.max_payload = GYRE_PAYLOAD_MAX,
 		.segments = SEGMENTS_MAX,
 	};
 }
 
-static void dial_end(struct rail *rail)
+static void end_attempt(struct rail *rail)
 {
-	if (rail->gate)
-		gate_leave(rail);
-	rail->state = DIAL_IDLE;
+	if (rail->throttle)
+		throttle_leave(rail);
+	rail->state = RAIL_IDLE;
 	rail->link = NULL;
-	rail->owed = 0;
-	reactor_timer(rail->channel->reactor, &rail->limit, NEVER);
-	reactor_timer(rail->channel->reactor, &rail->probe, NEVER);
+	rail->pending = 0;
+	reactor_timer(rail->channel->config.reactor, &rail->limit, NEVER);
+	reactor_timer(rail->channel->config.reactor, &rail->probe, NEVER);
 }
 
-void dial_abort(struct rail *rail)
+void rail_abort(struct rail *rail)
 {
 	if (rail->link)
 		link_close(rail->link);
-	dial_end(rail);
+	end_attempt(rail);
 }
 
 static void give_up(struct rail *rail, int error, const char *cause)
 {
-	dial_end(rail);
-	rail_attempt_failed(rail, error, cause);
+	end_attempt(rail);
+	dialer_note_failed_attempt(&rail->channel->dialer, rail, error, cause);
 }
 
 static void set_limit(struct rail *rail, uint64_t from)
 {
-	reactor_timer(rail->channel->reactor, &rail->limit,
-		      from + rail->channel->opts.connect_timeout_ns);
+	reactor_timer(rail->channel->config.reactor, &rail->limit,
+		      from + rail->channel->config.opts.connect_timeout_ns);
 }
 
-static void owe(struct rail *rail, enum message_type type)
+static void send_later(struct rail *rail, enum message_type type)
 {
-	rail->owed = type;
+	rail->pending = type;
 	link_schedule(rail->link);
 }
 
@@ -64,10 +64,11 @@ static void write_proof(struct rail *rail, struct handshake *message)
 	struct gyre_channel *channel = rail->channel;
 	struct proof proof;
 
-	handshake_put(message, FIELD_EPOCH, &channel->epoch, sizeof(channel->epoch));
-	handshake_put(message, FIELD_GREETING, channel->greeting, channel->opts.greeting_len);
-	if (channel->opts.key) {
-		proof = proof_make(&rail->transcript, CLAIM_CLIENT_KEY, channel->key,
+	handshake_put(message, FIELD_EPOCH, &channel->dialer.epoch, sizeof(channel->dialer.epoch));
+	handshake_put(message, FIELD_GREETING, channel->config.greeting,
+		      channel->config.opts.greeting_len);
+	if (channel->config.opts.key) {
+		proof = proof_make(&rail->transcript, CLAIM_CLIENT_KEY, channel->config.key,
 				   GYRE_KEY_BYTES);
 		handshake_put(message, FIELD_KEY_PROOFS, &proof, sizeof(proof));
 	}
@@ -81,25 +82,25 @@ static void write_proof(struct rail *rail, struct handshake *message)
 static void pump(struct link *link)
 {
 	struct rail *rail = link->owner;
-	struct handshake message = { .type = rail->owed };
+	struct handshake message = { .type = rail->pending };
 	uint32_t filler = link->eager_bytes;
 
-	if (rail->owed == MSG_HELLO) {
+	if (rail->pending == MSG_HELLO) {
 		struct terms terms = offer(rail->channel);
 
 		handshake_put(&message, FIELD_TERMS, &terms, sizeof(terms));
 		handshake_put(&message, FIELD_NONCE, &rail->transcript.client_nonce, SECRET_BYTES);
 		filler = 0;
-	} else if (rail->owed == MSG_PROOF) {
+	} else if (rail->pending == MSG_PROOF) {
 		write_proof(rail, &message);
 	}
-	if (rail->owed && handshake_send(link, &message, filler))
-		rail->owed = 0;
+	if (rail->pending && handshake_send(link, &message, filler))
+		rail->pending = 0;
 }
 
 static bool wants_checks(const struct rail *rail)
 {
-	const struct gyre_channel_opts *opts = &rail->channel->opts;
+	const struct gyre_channel_opts *opts = &rail->channel->config.opts;
 
 	return opts->checksum ||
 	       (rail->address.transport->checked_by_default && !opts->unchecked_tcp);
@@ -108,7 +109,7 @@ static bool wants_checks(const struct rail *rail)
 /* The server has passed over the request for checks. Only `checksum` insists on them. */
 static void note_lack_of_checks(struct rail *rail)
 {
-	if (rail->channel->opts.checksum) {
+	if (rail->channel->config.opts.checksum) {
 		link_fail(
 			rail->link, -EPROTONOSUPPORT,
 			"the server runs Gyre 0.1, which cannot check frames; upgrade it, or turn "
@@ -126,19 +127,19 @@ static void opened(struct link *link)
 	struct rail *rail = link->owner;
 
 	identity_note_lookup(rail);
-	rail->state = DIAL_GREETING;
-	owe(rail, MSG_HELLO);
+	rail->state = RAIL_GREETING;
+	send_later(rail, MSG_HELLO);
 	if (rail->transcript.request.checked && !link->checked)
 		note_lack_of_checks(rail);
 }
 
 /* Whether this attempt was sent to the shard that has the session, if there is one. */
-static bool went_home(const struct rail *rail)
+static bool aimed_at_session(const struct rail *rail)
 {
 	const struct client_session *session = &rail->channel->session;
 	const struct connect_request *request = &rail->transcript.request;
 
-	return request->home == session->home && request->incarnation == session->run.incarnation;
+	return request->home == session->shard && request->incarnation == session->run.incarnation;
 }
 
 /* A server that does not name its run in the CHALLENGE is judged by its WELCOME alone. */
@@ -147,44 +148,44 @@ static bool may_go_on(struct rail *rail)
 	return rail->incarnation == 0 || identity_admits(rail, rail->incarnation);
 }
 
-void dial_prove(struct rail *rail)
+void rail_prove(struct rail *rail)
 {
 	struct gyre_channel *channel = rail->channel;
 
-	if (!went_home(rail)) {
+	if (!aimed_at_session(rail)) {
 		/* Another rail has opened or left a session since this one was dialled. */
-		dial_abort(rail);
-		rails_review(channel);
+		rail_abort(rail);
+		dialer_review(&channel->dialer);
 		return;
 	}
 	if (!may_go_on(rail))
 		return;
-	rail->state = DIAL_PROVING;
-	channel->epoch++;
-	reactor_timer(channel->reactor, &rail->probe, NEVER);
-	set_limit(rail, channel->reactor->now);
-	owe(rail, MSG_PROOF);
+	rail->state = RAIL_PROVING;
+	channel->dialer.epoch++;
+	reactor_timer(channel->config.reactor, &rail->probe, NEVER);
+	set_limit(rail, channel->config.reactor->now);
+	send_later(rail, MSG_PROOF);
 }
 
 static void send_probe(struct timer *timer)
 {
-	owe(container_of(timer, struct rail, probe), MSG_PING);
+	send_later(container_of(timer, struct rail, probe), MSG_PING);
 }
 
-bool dial_has_passed_probation(const struct rail *rail)
+bool rail_has_passed_probation(const struct rail *rail)
 {
 	return rail->probes >= PROBATION_PROBES;
 }
 
-static void await_turn(struct rail *rail)
+static void await_dialer(struct rail *rail)
 {
-	struct gyre_reactor *reactor = rail->channel->reactor;
+	struct gyre_reactor *reactor = rail->channel->config.reactor;
 
-	if (!dial_has_passed_probation(rail)) {
+	if (!rail_has_passed_probation(rail)) {
 		reactor_timer(reactor, &rail->probe, reactor->now + PROBE_INTERVAL_NS);
 		set_limit(rail, rail->probe.due);
 	}
-	rails_review(rail->channel);
+	dialer_review(&rail->channel->dialer);
 }
 
 static bool server_knows_key(const struct rail *rail, const struct handshake *challenge)
@@ -193,7 +194,7 @@ static bool server_knows_key(const struct rail *rail, const struct handshake *ch
 
 	for (unsigned i = 0; i < KEYS_MAX; i++)
 		proved |= proof_holds(&challenge->key_proofs[i], &rail->transcript,
-				      CLAIM_SERVER_KEY, rail->channel->key, GYRE_KEY_BYTES);
+				      CLAIM_SERVER_KEY, rail->channel->config.key, GYRE_KEY_BYTES);
 	return proved;
 }
 
@@ -207,14 +208,14 @@ static void take_challenge(struct rail *rail, const struct handshake *challenge,
 	rail->incarnation = challenge->incarnation;
 	if (!terms_honour(&offered, &rail->terms) || frame->body_len != rail->terms.eager_bytes) {
 		wire_violation(rail->link, "its terms are not those that were offered");
-	} else if (rail->channel->opts.key && !server_knows_key(rail, challenge)) {
+	} else if (rail->channel->config.opts.key && !server_knows_key(rail, challenge)) {
 		link_fail(rail->link, -EACCES,
 			  "the server did not prove the key; give both sides the same one");
 	} else if (may_go_on(rail)) {
 		identity_note_answer(rail, rail->link, rail->incarnation);
 		rail->link->eager_bytes = rail->terms.eager_bytes;
-		rail->state = DIAL_CHALLENGED;
-		await_turn(rail);
+		rail->state = RAIL_CHALLENGED;
+		await_dialer(rail);
 	}
 }
 
@@ -223,9 +224,11 @@ static void take_refusal(struct rail *rail, const struct handshake *refusal)
 	struct gyre_channel *channel = rail->channel;
 	char text[sizeof(refusal->text) + 1];
 
-	if (rail->state == DIAL_PROVING && (refusal->flags & SESSION_GONE) && !channel->link &&
-	    channel->session.exists && identity_admits(rail, rail->incarnation))
-		client_forget_session(channel, &channel->session.idempotent);
+	if (rail->state == RAIL_PROVING && (refusal->flags & SESSION_GONE) && !channel->link &&
+	    channel->session.exists && identity_admits(rail, rail->incarnation)) {
+		fences_note_lost_session(&channel->fences);
+		client_session_forget(&channel->session, &channel->session.idempotent);
+	}
 	copy_printable(text, sizeof(text), refusal->text, sizeof(refusal->text));
 	link_fail(rail->link, wire_error(refusal->error), "the server refused: %s", text);
 }
@@ -238,16 +241,16 @@ static void take_welcome(struct rail *rail, const struct handshake *welcome)
 	if (welcome->shard >= REACTORS_MAX ||
 	    ((welcome->flags & SESSION_RESUMED) &&
 	     (!channel->session.exists ||
-	      memcmp(&channel->terms, &rail->terms, sizeof(rail->terms)) != 0))) {
+	      memcmp(&channel->session.terms, &rail->terms, sizeof(rail->terms)) != 0))) {
 		wire_violation(link, "it resumed a session that the channel does not have");
 		return;
 	}
 	if (!(welcome->flags & SESSION_RESUMED) && !identity_admits(rail, welcome->incarnation))
 		return;
-	gate_note_answer(rail);
-	dial_end(rail);
+	throttle_note_answer(rail->throttle, link->reactor->now);
+	end_attempt(rail);
 	rail->last_error = rail->earlier_error = 0;
-	client_adopt(rail, link, welcome);
+	channel_adopt_link(channel, rail, link, welcome);
 }
 
 static void receive(struct link *link, const struct frame *frame)
@@ -261,17 +264,17 @@ static void receive(struct link *link, const struct frame *frame)
 		wire_violation(link, "a handshake message is malformed");
 	} else if (handshake.type == MSG_REFUSE) {
 		take_refusal(rail, &handshake);
-	} else if (handshake.type == MSG_CHALLENGE && rail->state == DIAL_GREETING) {
+	} else if (handshake.type == MSG_CHALLENGE && rail->state == RAIL_GREETING) {
 		take_challenge(rail, &handshake, frame);
-	} else if (handshake.type == MSG_PONG && rail->state == DIAL_CHALLENGED) {
+	} else if (handshake.type == MSG_PONG && rail->state == RAIL_CHALLENGED) {
 		rail->probes++;
-		await_turn(rail);
-	} else if (handshake.type == MSG_WELCOME && rail->state == DIAL_PROVING) {
+		await_dialer(rail);
+	} else if (handshake.type == MSG_WELCOME && rail->state == RAIL_PROVING) {
 		struct frame rest = { .head = frame->head + offset,
 				      .head_len = frame->head_len - offset };
 
 		take_welcome(rail, &handshake);
-		if (link->state == LINK_OPEN)
+		if (link->state == LINK_OPEN && rest.head_len > 0)
 			client_receive(link, &rest);
 	} else if (handshake.type != MSG_PONG) {
 		wire_violation(link, "a handshake message is out of turn");
@@ -280,7 +283,7 @@ static void receive(struct link *link, const struct frame *frame)
 
 static bool has_connected(const struct rail *rail, const struct link *link)
 {
-	return rail->state != DIAL_CONNECTING || link->reached;
+	return rail->state != RAIL_CONNECTING || link->reached;
 }
 
 static void lost(struct link *link, int error, const char *cause)
@@ -289,7 +292,7 @@ static void lost(struct link *link, int error, const char *cause)
 	char hinted[CAUSE_MAX];
 
 	/* A peer that cannot take a full-size frame has no way to say so but to end the link. */
-	if ((rail->state == DIAL_GREETING || rail->state == DIAL_CHALLENGED) &&
+	if ((rail->state == RAIL_GREETING || rail->state == RAIL_CHALLENGED) &&
 	    (error == -ECONNRESET || error == -EIO)) {
 		snprintf(hinted, sizeof(hinted),
 			 "%s, during the handshake; if that goes on, see the server's log, and "
@@ -298,36 +301,37 @@ static void lost(struct link *link, int error, const char *cause)
 		cause = hinted;
 	}
 	if (error != -ETIMEDOUT)
-		gate_note_answer(rail);
+		throttle_note_answer(rail->throttle, link->reactor->now);
 	identity_note_lookup(rail);
 	rail->connected = has_connected(rail, link);
 	give_up(rail, error, cause);
 }
 
-/* It may wait at the gate for as long as the attempts ahead of it get answers. */
-static void time_out_at_gate(struct rail *rail)
+/* It may wait in the throttle for as long as the attempts ahead of it get answers. */
+static void time_out_in_throttle(struct rail *rail)
 {
 	const struct gyre_channel *channel = rail->channel;
 	char cause[CAUSE_MAX];
 
-	if (gate_answered_at(rail) + channel->opts.connect_timeout_ns > channel->reactor->now) {
-		set_limit(rail, gate_answered_at(rail));
+	if (throttle_answered_at(rail->throttle) + channel->config.opts.connect_timeout_ns >
+	    channel->config.reactor->now) {
+		set_limit(rail, throttle_answered_at(rail->throttle));
 		return;
 	}
 	snprintf(cause, sizeof(cause),
 		 "the connects ahead of this one got no answer in %lu ms; check the address, the "
 		 "cable, the firewall, and that the server runs",
-		 (unsigned long)(channel->opts.connect_timeout_ns / GYRE_MSEC));
+		 (unsigned long)(channel->config.opts.connect_timeout_ns / GYRE_MSEC));
 	give_up(rail, -ETIMEDOUT, cause);
 }
 
 static void time_out(struct timer *timer)
 {
 	struct rail *rail = container_of(timer, struct rail, limit);
-	unsigned long ms = rail->channel->opts.connect_timeout_ns / GYRE_MSEC;
+	unsigned long ms = rail->channel->config.opts.connect_timeout_ns / GYRE_MSEC;
 
 	if (!rail->link)
-		time_out_at_gate(rail);
+		time_out_in_throttle(rail);
 	else if (!has_connected(rail, rail->link))
 		link_fail(rail->link, -ETIMEDOUT,
 			  "the connect got no answer in %lu ms; check the address, the cable, the "
@@ -342,24 +346,25 @@ static void time_out(struct timer *timer)
 			ms);
 }
 
-void dial_init(struct rail *rail)
+void rail_init(struct rail *rail, struct gyre_channel *channel)
 {
+	rail->channel = channel;
 	timer_init(&rail->limit, time_out);
 	timer_init(&rail->probe, send_probe);
 }
 
-void dial_start(struct rail *rail)
+void rail_dial(struct rail *rail)
 {
 	rail->connected = false;
-	if (!gate_enter(rail))
+	if (!throttle_enter(rail))
 		give_up(rail, -ENOMEM, "cannot allocate a link");
-	else if (rail->state == DIAL_CLEARED)
-		dial_connect(rail);
+	else if (rail->state == RAIL_CLEARED)
+		rail_connect(rail);
 	else
-		set_limit(rail, rail->channel->reactor->now);
+		set_limit(rail, rail->channel->config.reactor->now);
 }
 
-void dial_connect(struct rail *rail)
+void rail_connect(struct rail *rail)
 {
 	static const struct link_events events = {
 		.opened = opened,
@@ -377,27 +382,27 @@ void dial_connect(struct rail *rail)
 	rail->transcript = (struct transcript){
 		.request = {
 			.magic = CONNECT_MAGIC,
-			.slots = (uint16_t)channel->opts.depth,
-			.shard = (int16_t)channel->opts.shard,
-			.home = (int16_t)channel->session.home,
+			.slots = (uint16_t)channel->config.opts.depth,
+			.shard = (int16_t)channel->config.opts.shard,
+			.home = (int16_t)channel->session.shard,
 			.incarnation = channel->session.run.incarnation,
-			.channel = channel->id,
+			.channel = channel->config.id,
 		},
-		.client_nonce = nonce_derive(&channel->seed, ++channel->dials),
+		.client_nonce = nonce_derive(&channel->dialer.nonce_seed, ++channel->dialer.dials),
 	};
 	if (wants_checks(rail))
 		connect_request_ask_for_checks(&rail->transcript.request);
-	link->reactor = channel->reactor;
+	link->reactor = channel->config.reactor;
 	link->events = &events;
 	link->owner = rail;
 	link->address = rail->address;
-	link->opts = channel->opts.link;
+	link->opts = channel->config.opts.link;
 	link->lookup.attempt = rail->failures;
 	memcpy(link->request, &rail->transcript.request, CONNECT_BYTES);
 
 	rail->link = link;
-	rail->state = DIAL_CONNECTING;
+	rail->state = RAIL_CONNECTING;
 	rail->probes = 0;
-	set_limit(rail, channel->reactor->now);
+	set_limit(rail, channel->config.reactor->now);
 	link_connect(link);
 }

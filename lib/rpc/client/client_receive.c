@@ -1,0 +1,285 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a channel does with the server's messages. */
+#include "rpc/bulk.h"
+#include "rpc/client/channel.h"
+#include "transport/check.h"
+
+/* The slot's call, unless there is no such slot or the call's result has been settled. */
+static inline struct call *open_call(const struct slot *slot)
+{
+	return slot && slot->state == SLOT_TAKEN ? slot->call : NULL;
+}
+
+/* The server has sent its final message on the slot's call. */
+static ALWAYS_INLINE void release_slot(struct gyre_channel *channel, struct slot *slot,
+				       uint8_t flags)
+{
+	struct call *call = slot->call;
+
+	slots_release(&channel->slots, slot, flags);
+	if (unlikely(channel->has_waiters))
+		channel_schedule_review(channel);
+	if (unlikely(!call))
+		return;
+	call->slot = NULL;
+	if (unlikely(call->hold.count > 0))
+		call_revoke(call);
+}
+
+/*
+ * Whether all of a bulk reply's payload is in the call's memory. If not, this fails the link. Only
+ * the server's device can count what it has written by WRITE, so that part is taken on its word, or
+ * on its checksum.
+ */
+static bool bulk_reply_is_whole(struct call *call, const struct wire_header *header)
+{
+	struct call_history *history = &call->history;
+	struct link *link = call->channel->link;
+
+	if (!history->writable && history->received != header->payload_len) {
+		wire_violation(link, "a reply came without all of its payload");
+		return false;
+	}
+	if (!(header->flags & WIRE_SUMMED) ||
+	    header->checksum == check_sum_vector(&call->reply, 0, header->payload_len))
+		return true;
+	history->garbled = true;
+	history->writable = false;
+	history->received = 0;
+	return check_mismatch(link, "a reply's payload");
+}
+
+/* `is_short` is a constant, as for wire_read_as(). */
+static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct message message,
+				     bool is_short)
+{
+	const struct wire_header *header = message.header;
+	struct slot *slot = slots_find(&channel->slots, header);
+	uint32_t length = header->payload_len;
+
+	if (unlikely(!slot || slot->state != SLOT_TAKEN)) {
+		if (slot)
+			release_slot(channel, slot, header->flags);
+		return;
+	}
+
+	struct call *call = slot->call;
+	bool bulk = !is_short && !message.payload;
+
+	if (unlikely(call->state != CALL_SENT ||
+		     (call->reply.iov ? length > call->reply.length : bulk))) {
+		wire_violation(channel->link,
+			       "a reply is longer than its call allows, or too early");
+		return;
+	}
+	if (bulk && !bulk_reply_is_whole(call, header))
+		return;
+	if (call->reply.iov && !bulk)
+		vector_write(&call->reply, 0, message.payload, length);
+	release_slot(channel, slot, header->flags);
+
+	struct gyre_result result = {
+		.outcome = GYRE_RAN,
+		.status = header->status,
+		.args = message.args,
+		.args_len = header->args_len,
+		.payload = call->reply.iov ? NULL : message.payload,
+		.payload_len = length,
+	};
+
+	if (call->state != CALL_SENT)
+		__builtin_unreachable();
+	if (likely(call->hold.count == 0))
+		call_complete(&channel->calls, call, &result);
+	else
+		call_keep_reply(call, &result);
+}
+
+/* The server says that the handler is not running for this call, and whether it has. */
+static void note_answer(struct call *call, const struct wire_header *header)
+{
+	call->history.unanswered = false;
+	call->history.ran |= (header->flags & WIRE_RAN) != 0;
+}
+
+static void take_failure(struct gyre_channel *channel, struct slot *slot,
+			 const struct wire_header *header)
+{
+	struct call *call = open_call(slot);
+
+	release_slot(channel, slot, 0);
+	if (!call)
+		return;
+	note_answer(call, header);
+	call_fail(call, wire_error(header->error));
+}
+
+/* WAIT or INVITE. The server keeps nothing of the request, so the call's windows go too. */
+static void take_deferral(struct call *call, const struct wire_header *header)
+{
+	struct gyre_channel *channel = call->channel;
+
+	if (!call_is(call, STATES(CALL_SENT, CALL_DEFERRED)))
+		return;
+	note_answer(call, header);
+	call_revoke(call);
+	call_move(&channel->calls, call, CALL_DEFERRED);
+	if (header->type == MSG_INVITE)
+		call_requeue(call);
+	else if (channel_is_draining(channel))
+		channel_schedule_review(channel);
+}
+
+static void take_want(struct call *call, const struct wire_header *header)
+{
+	struct gyre_channel *channel = call->channel;
+
+	if (call->state != CALL_SENT || header->offset >= call->payload.length) {
+		wire_violation(channel->link, "it wants data that the call does not have");
+		return;
+	}
+	call->uploaded = header->offset;
+	call_move(&channel->calls, call, CALL_UPLOADING);
+	link_schedule(channel->link);
+}
+
+/*
+ * Whether a chunk leaves no hole in the reply. It may start earlier than the last one ended, if the
+ * handler has run again; and later, if the bytes between were written by WRITE on an earlier link.
+ */
+static bool continues_reply(const struct call *call, const struct wire_header *header,
+			    const struct frame *frame)
+{
+	return call->state == CALL_SENT && bulk_fits(header, frame, &call->reply) &&
+	       (header->offset <= call->history.received || call->history.writable);
+}
+
+static void take_data(struct gyre_channel *channel, struct call *call, const struct frame *frame)
+{
+	const struct wire_header *header = bulk_header(frame);
+
+	if (header && !call)
+		return;
+	if (!header || !continues_reply(call, header, frame) ||
+	    !bulk_receive(header, frame, &call->reply)) {
+		wire_violation(channel->link, "it sent data that does not continue a reply");
+		return;
+	}
+	call->history.received = header->offset + frame->body_len;
+}
+
+struct vector *client_receive_place(struct link *link, const struct frame *frame, uint32_t *at)
+{
+	struct gyre_channel *channel = link->owner;
+	const struct wire_header *header = bulk_header(frame);
+	struct call *call = header ? open_call(slots_find(&channel->slots, header)) : NULL;
+
+	channel->heartbeat.heard = true;
+	if (!call || !continues_reply(call, header, frame))
+		return NULL;
+	/* What the chunk overwrites no longer counts, should it never end or prove damaged. */
+	*at = call->history.received = header->offset;
+	return &call->reply;
+}
+
+static void take_message(struct gyre_channel *channel, const struct message *message,
+			 const struct frame *frame)
+{
+	const struct wire_header *header = message->header;
+	struct link *link = channel->link;
+	struct slot *slot = slots_find(&channel->slots, header);
+	struct call *call = open_call(slot);
+	struct server_run run;
+
+	switch (header->type) {
+	case MSG_REPLY:
+		if (wire_payload_in_place(header, frame, link->eager_bytes))
+			take_reply(channel, *message, false);
+		else
+			wire_violation(link, "a reply's payload is not where its size puts it");
+		break;
+	case MSG_FAILURE:
+		if (slot)
+			take_failure(channel, slot, header);
+		break;
+	case MSG_WAIT:
+	case MSG_INVITE:
+		if (call)
+			take_deferral(call, header);
+		break;
+	case MSG_WANT:
+		if (call)
+			take_want(call, header);
+		break;
+	case MSG_DATA:
+		take_data(channel, call, frame);
+		break;
+	case MSG_LET_GO:
+		if (slot && slot_is_cancelled(slot) && slot->call)
+			call_revoke(slot->call);
+		break;
+	case MSG_PING:
+		channel_send_later(channel, MSG_PONG);
+		break;
+	case MSG_PONG:
+		break;
+	case MSG_DRAINING:
+		channel_on_draining(channel);
+		break;
+	case MSG_SETTLED:
+		channel->session.has_orphans = false;
+		channel_schedule_review(channel);
+		break;
+	case MSG_ENDED:
+		if (wire_read_run(link, message, &run))
+			fences_note_ended(&channel->fences, run);
+		break;
+	default:
+		wire_violation(link, "it sent a message that no server sends");
+	}
+}
+
+/* Returns the offset of the next message. */
+static OUT_OF_LINE uint32_t read_any(struct gyre_channel *channel, const struct frame *frame,
+				     uint32_t offset)
+{
+	struct message message;
+
+	if (wire_read(frame, &offset, &message))
+		take_message(channel, &message, frame);
+	else
+		wire_violation(channel->link, "a message does not fit its frame");
+	return offset;
+}
+
+void client_receive(struct link *link, const struct frame *frame)
+{
+	struct gyre_channel *channel = link->owner;
+	uint32_t offset = 0;
+
+	channel->heartbeat.heard = true;
+	if (unlikely(channel->state != CHANNEL_UP) && channel_is_silent(channel))
+		channel_on_end_of_silence(channel);
+	for (;;) {
+		struct message message;
+
+		if (wire_is_short(frame, offset, MSG_REPLY) &&
+		    likely(wire_read_as(frame, &offset, &message, true))) {
+			if (unlikely(offset < frame->head_len) && !channel->calls.shared_now)
+				call_table_share_clock(&channel->calls);
+			take_reply(channel, message, true);
+		} else {
+			offset = read_any(channel, frame, offset);
+		}
+		if (likely(offset >= frame->head_len) || link->state != LINK_OPEN)
+			break;
+		link_read_ahead(link, offset);
+	}
+	if (unlikely(channel->calls.shared_now))
+		call_table_unshare_clock(&channel->calls);
+	/* Slots that the callbacks have not used again go to other calls, or are acknowledged. */
+	if (unlikely(slots_owe_acks(&channel->slots) ||
+		     call_table_first(&channel->calls, CALL_NEEDS_SLOT)))
+		link_schedule(link);
+}

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a channel sends in its link's pump. */
+#include "rpc/client/client_send.h"
+
+#include "rpc/bulk.h"
+#include "transport/check.h"
+
+/* How long a reply may go unacknowledged when no other traffic carries the ACK. */
+#define ACK_DELAY_NS (5 * GYRE_MSEC)
+
+bool client_send_plan_exposure(struct call *call, struct link *link, struct exposure *exposure)
+{
+	struct gyre_channel *channel = call->channel;
+	struct vector *vectors[DIRECTIONS] = { &call->payload, &call->reply };
+	unsigned total = 0;
+
+	for (unsigned way = 0; way < DIRECTIONS && link->remote; way++) {
+		if (vectors[way]->length > link->eager_bytes &&
+		    !(way == TO_CLIENT && call->history.garbled))
+			exposure->count[way] = (uint8_t)link->remote->segments(
+				link, vectors[way], channel->session.terms.segments - total);
+		total += exposure->count[way];
+	}
+	if (total == 0)
+		return true;
+	if (call->state != CALL_NEEDS_WINDOWS &&
+	    call_table_first(&channel->calls, CALL_NEEDS_WINDOWS))
+		return false;
+
+	int error = link->remote->prepare(link, total);
+
+	if (error == -ENOTSUP)
+		*exposure = (struct exposure){ { 0, 0 } };
+	return error != -EAGAIN;
+}
+
+uint8_t *client_send_extension(struct call *call, struct link *link, struct wire_header *header,
+			       struct exposure exposure)
+{
+	struct wire_extension *extension = (void *)(header + 1);
+	uint8_t reads = exposure.count[TO_SERVER], writes = exposure.count[TO_CLIENT];
+
+	*extension = (struct wire_extension){
+		.received = call->history.received,
+		.count = { reads, writes },
+	};
+	if (link->checked && reads > 0) {
+		header->flags |= WIRE_SUMMED;
+		header->checksum = check_sum_vector(&call->payload, 0, call->payload.length);
+	}
+	if (call->history.garbled)
+		header->flags |= WIRE_RECOUNT;
+	if (reads > 0)
+		link->remote->expose(link, &call->payload, TO_SERVER, extension->segments,
+				     &call->hold);
+	if (writes > 0)
+		link->remote->expose(link, &call->reply, TO_CLIENT, extension->segments + reads,
+				     &call->hold);
+	call->history.exposed = reads + writes > 0;
+	call->history.writable |= writes > 0;
+	return (uint8_t *)extension + wire_extension_len(reads + writes);
+}
+
+static bool may_take_slot(const struct gyre_channel *channel)
+{
+	return channel->state == CHANNEL_UP && slots_have_free(&channel->slots);
+}
+
+/* Sends the requests of the calls in that state. False if the link is full. */
+static OUT_OF_LINE bool send_queue(struct gyre_channel *channel, struct link *link,
+				   enum call_state state)
+{
+	uint64_t now = channel->config.reactor->now = clock_now();
+	struct call *call;
+
+	while ((call = call_table_first(&channel->calls, state)) &&
+	       (call->slot || may_take_slot(channel))) {
+		bool repeated = call->history.sent;
+		enum request_outcome outcome =
+			client_send_request(channel, link, call, WIRE_IN_PUMP, now);
+
+		if (likely(outcome == REQUEST_WAS_SENT)) {
+			channel->stats.resent += repeated;
+			continue;
+		}
+		if (outcome == REQUEST_LACKS_SPACE || state == CALL_NEEDS_WINDOWS)
+			return outcome != REQUEST_LACKS_SPACE;
+		/* It keeps its place by taking its slot, and small calls pass it. */
+		if (!call->slot)
+			client_send_take_slot(channel, call);
+		call_move(&channel->calls, call, CALL_NEEDS_WINDOWS);
+	}
+	return true;
+}
+
+static inline bool send_requests(struct gyre_channel *channel, struct link *link,
+				 enum call_state state)
+{
+	return !call_table_first(&channel->calls, state) || send_queue(channel, link, state);
+}
+
+static void send_uploads(struct gyre_channel *channel, struct link *link, uint32_t budget)
+{
+	struct call *call;
+
+	for (uint32_t spent = 0; (call = call_table_first(&channel->calls, CALL_UPLOADING));) {
+		uint32_t before = call->uploaded;
+
+		if (spent >= budget) {
+			link_schedule_next_turn(link);
+			return;
+		}
+		call->uploaded += bulk_send(link, call->slot->index, call->slot->sequence,
+					    &call->payload, before, &call->hold);
+		if (call->uploaded == before)
+			return;
+		channel->uploads_passed_over = false;
+		spent += call->uploaded - before;
+		if (call->uploaded == call->payload.length)
+			call_move(&channel->calls, call, CALL_SENT);
+		else if (bulk_quantum_spent(before, call->uploaded))
+			call_move(&channel->calls, call, CALL_UPLOADING);
+	}
+}
+
+/* New requests that keep a link full take turns with the uploads, a chunk at a time. */
+static bool send_new_requests(struct gyre_channel *channel, struct link *link)
+{
+	if (likely(!call_table_first(&channel->calls, CALL_UPLOADING)))
+		return send_requests(channel, link, CALL_NEEDS_SLOT);
+	if (channel->uploads_passed_over)
+		send_uploads(channel, link, 1);
+
+	const struct call *first = call_table_first(&channel->calls, CALL_NEEDS_SLOT);
+	bool has_space = send_requests(channel, link, CALL_NEEDS_SLOT);
+
+	channel->uploads_passed_over |= first != call_table_first(&channel->calls, CALL_NEEDS_SLOT);
+	return has_space;
+}
+
+void client_send_pump(struct link *link)
+{
+	struct gyre_channel *channel = link->owner;
+	struct gyre_reactor *reactor = channel->config.reactor;
+	struct slots *slots = &channel->slots;
+	const uint8_t *tx_before = link->tx;
+
+	if ((channel->pending &&
+	     !wire_send_pending(link, &channel->pending, &channel->fences.doubts[0].run)) ||
+	    channel->state == CHANNEL_LEAVING)
+		return;
+	if ((slots->cancelling > 0 && !slots_send_cancels(slots, link)) ||
+	    !send_requests(channel, link, CALL_NEEDS_WINDOWS) ||
+	    !send_requests(channel, link, CALL_NEEDS_RESEND) || !send_new_requests(channel, link))
+		return;
+
+	/* Acknowledgements ride along if a frame is going anyway, or else wait a little for one. */
+	if (!slots_owe_acks(slots))
+		slots->acks_urgent = false;
+	else if (slots->acks_urgent || (link->tx && link->tx != tx_before))
+		slots_send_acks(slots, link);
+	else
+		reactor_timer(reactor, &channel->ack_timer, reactor->now + ACK_DELAY_NS);
+	if (unlikely(call_table_first(&channel->calls, CALL_UPLOADING)))
+		send_uploads(channel, link, BULK_BUDGET);
+}
+
+void client_send_acks_now(struct timer *timer)
+{
+	struct gyre_channel *channel = container_of(timer, struct gyre_channel, ack_timer);
+
+	if (!slots_owe_acks(&channel->slots))
+		return;
+	channel->slots.acks_urgent = true;
+	channel_schedule_pump(channel);
+}

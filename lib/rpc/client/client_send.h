@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Writing a call's REQUEST: at once when it starts, or in the link's pump. */
+#pragma once
+
+#include "rpc/client/channel.h"
+
+/* The link's pump: it sends short messages first, then requests, then bulk data. */
+void client_send_pump(struct link *link);
+
+/* For the channel's `ack_timer`. */
+void client_send_acks_now(struct timer *timer);
+
+/* The segments of a bulk call's memory that are to be exposed. A direction with none uses DATA. */
+struct exposure {
+	uint8_t count[DIRECTIONS];
+};
+
+/* Plans them. False if the call has to wait for windows. */
+bool client_send_plan_exposure(struct call *call, struct link *link, struct exposure *exposure);
+
+/* Exposes them, and writes the extension behind the header. Returns its end. */
+uint8_t *client_send_extension(struct call *call, struct link *link, struct wire_header *header,
+			       struct exposure exposure);
+
+enum request_outcome {
+	REQUEST_WAS_SENT,
+	REQUEST_LACKS_SPACE,
+	REQUEST_LACKS_WINDOWS,
+};
+
+static inline void client_send_take_slot(struct gyre_channel *channel, struct call *call)
+{
+	call->slot = slots_take(&channel->slots, call, call->order);
+}
+
+/*
+ * The one writer of REQUEST. The call has a slot, or one is free. `now` was read after the message
+ * that prompted the request, on which the server relies.
+ */
+static ALWAYS_INLINE enum request_outcome client_send_request(struct gyre_channel *channel,
+							      struct link *link, struct call *call,
+							      enum wire_moment moment, uint64_t now)
+{
+	const struct terms *terms = &channel->session.terms;
+	uint32_t payload_len = call->payload.length;
+	bool bulk =
+		moment == WIRE_IN_PUMP && MAX(payload_len, call->reply.length) > link->eager_bytes;
+	struct exposure exposure = { { 0, 0 } };
+	struct wire_header *header =
+		wire_begin(link, moment, bulk ? wire_extension_len(SEGMENTS_MAX) : 0,
+			   call->args_len, payload_len);
+
+	if (unlikely(!header))
+		return REQUEST_LACKS_SPACE;
+	if (bulk && !client_send_plan_exposure(call, link, &exposure))
+		return REQUEST_LACKS_WINDOWS;
+	if (moment == WIRE_AT_ONCE || !call->slot)
+		client_send_take_slot(channel, call);
+	call_move(&channel->calls, call, CALL_SENT);
+	call->history.sent = call->history.unanswered = true;
+	*header = (struct wire_header){
+		.type = MSG_REQUEST,
+		.flags = (wire_is_inline(payload_len) ? WIRE_INLINE : 0) |
+			 (bulk ? WIRE_EXTENDED : 0),
+		.slot = call->slot->index,
+		.sequence = call->slot->sequence,
+		.method = call->method,
+		.args_len = (uint16_t)call->args_len,
+		.payload_len = payload_len,
+		.reply_max = call->reply.iov ? call->reply.length
+					     : MIN(terms->eager_bytes, terms->max_payload),
+		.time_left = (uint32_t)((call->deadline - now) >> WIRE_TICK_SHIFT) + 1,
+		.sent_at = (uint32_t)(now >> WIRE_TICK_SHIFT),
+	};
+	if (moment == WIRE_IN_PUMP && call->deadline < now)
+		header->time_left = 1;
+	wire_end(link, moment,
+		 bulk ? client_send_extension(call, link, header, exposure)
+		      : (uint8_t *)(header + 1),
+		 call->args, call->args_len, &call->payload, &call->hold);
+	return REQUEST_WAS_SENT;
+}

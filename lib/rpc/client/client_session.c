@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What becomes of a channel's calls when one session ends and another begins. */
+#include "rpc/client/channel.h"
+
+static struct gyre_channel *channel_of(struct client_session *session)
+{
+	return container_of(session, struct gyre_channel, session);
+}
+
+/* A call starts over in the next session only if that cannot make it take effect twice. */
+static void take_out_of_session(struct call *call, bool may_run_twice)
+{
+	bool ran = call->history.ran || call->history.unanswered;
+
+	call->slot = NULL;
+	if (call_is(call, CALL_SETTLED))
+		return;
+	call->history = (struct call_history){
+		.sent = call->history.sent,
+		.ran = ran,
+		.garbled = call->history.garbled,
+	};
+	if (ran && !may_run_twice)
+		call_fail(call, -ECONNRESET);
+	else
+		call_requeue(call);
+}
+
+void client_session_forget(struct client_session *session, const struct method_set *successor)
+{
+	struct gyre_channel *channel = channel_of(session);
+
+	for_each_call(call, &channel->calls) {
+		if (call->slot)
+			take_out_of_session(call,
+					    method_set_has(&session->idempotent, call->method) &&
+						    method_set_has(successor, call->method));
+	}
+	slots_reset(&channel->slots, 0);
+	session->exists = session->has_orphans = false;
+	channel_schedule_review(channel);
+}
+
+void client_session_begin(struct client_session *session, const struct terms *terms,
+			  const struct handshake *welcome)
+{
+	struct gyre_channel *channel = channel_of(session);
+
+	if (session->exists) {
+		fences_note_lost_session(&channel->fences);
+		client_session_forget(session, &welcome->idempotent);
+	}
+	/* Calls that lost their session earlier could not yet know what this server declares. */
+	for_each_call(call, &channel->calls) {
+		if (call_is_under_way(call) && call->history.ran &&
+		    !method_set_has(&welcome->idempotent, call->method))
+			call_fail(call, -ECONNRESET);
+	}
+	if (welcome->incarnation != session->run.incarnation)
+		identity_forget(&channel->dialer);
+	slots_reset(&channel->slots, terms->slots);
+	*session = (struct client_session){
+		.exists = true,
+		.shard = (int)welcome->shard,
+		.terms = *terms,
+		.run = { welcome->incarnation, welcome->place },
+		.timeout_ns = welcome->session_timeout_ns ?: SESSION_TIMEOUT_DEFAULT_NS,
+		.takes_inquiries = welcome->length[FIELD_PLACE] > 0,
+		.token = welcome->token,
+		.idempotent = welcome->idempotent,
+		.greeting_len = welcome->length[FIELD_GREETING],
+	};
+	memcpy(session->greeting, welcome->greeting, session->greeting_len);
+}

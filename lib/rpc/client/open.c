@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Opening and closing a channel. */
+#include <stdlib.h>
+
+#include <sodium/utils.h>
+
+#include "env/random.h"
+#include "env/sized.h"
+#include "rpc/client/channel.h"
+
+void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size)
+{
+	struct gyre_channel_opts defaults = {
+		.depth = 64,
+		.shard = GYRE_SHARD_ANY,
+		.timeout_ns = 10 * GYRE_SEC,
+		.grace_ns = GYRE_SEC,
+		.heartbeat_ns = 100 * GYRE_MSEC,
+		.connect_timeout_ns = 3 * GYRE_SEC,
+		.backoff_max_ns = 500 * GYRE_MSEC,
+	};
+
+	link_opts_init(&defaults.link);
+	sized_init(opts, size, &defaults, sizeof(defaults));
+}
+
+static int check_opts(const struct gyre_channel_opts *opts)
+{
+	const struct option_range ranges[] = {
+		OPTION_RANGE(opts, depth, 1, GYRE_DEPTH_MAX),
+		OPTION_RANGE(opts, timeout_ns, 1, GYRE_TIMEOUT_MAX),
+		OPTION_RANGE(opts, grace_ns, 1, GYRE_TIMEOUT_MAX),
+		OPTION_RANGE(opts, heartbeat_ns, 0, GYRE_TIMEOUT_MAX),
+		OPTION_RANGE(opts, connect_timeout_ns, 1, GYRE_TIMEOUT_MAX),
+		OPTION_RANGE(opts, backoff_max_ns, 1, GYRE_TIMEOUT_MAX),
+		OPTION_RANGE(opts, greeting_len, 0, opts->greeting ? GYRE_GREETING_MAX : 0),
+	};
+
+	if (opts->shard < GYRE_SHARD_ANY || opts->shard >= (int)REACTORS_MAX)
+		return fail(-EINVAL, "shard is %d; it must be below %u, or GYRE_SHARD_ANY",
+			    opts->shard, REACTORS_MAX);
+	if (opts->checksum && opts->unchecked_tcp)
+		return fail(-EINVAL,
+			    "checksum and unchecked_tcp contradict each other; set only one");
+
+	int error = options_check(ranges, RTE_DIM(ranges));
+
+	return error ? error : link_opts_check(&opts->link);
+}
+
+static void free_channel(struct gyre_channel *channel)
+{
+	sodium_memzero(channel->config.key, sizeof(channel->config.key));
+	free(channel->dialer.rails);
+	free(channel->slots.all);
+	free(channel->calls.stash);
+	free(channel->calls.all);
+	free(channel);
+}
+
+/* The one end of a channel: no call is left, and no link. */
+static void end(struct gyre_channel *channel)
+{
+	struct gyre_reactor *reactor = channel->config.reactor;
+	gyre_done_fn done = channel->shared.on_closed;
+	void *arg = channel->shared.closed_arg;
+	int error = channel->closing.error;
+
+	reactor_timer(reactor, &channel->ack_timer, NEVER);
+	reactor_timer(reactor, &channel->calls.expiry, NEVER);
+	reactor_timer(reactor, &channel->closing.drain, NEVER);
+	reactor_timer(reactor, &channel->fences.interval, NEVER);
+	reactor_undefer(reactor, &channel->review);
+	tenant_leave(reactor, &channel->tenant, error);
+	free_channel(channel);
+	if (done)
+		done(error, arg);
+}
+
+void channel_continue_closing(struct gyre_channel *channel)
+{
+	uint64_t limit = channel->config.reactor->now + channel->config.opts.grace_ns;
+
+	if (channel->calls.in_flight > 0)
+		return;
+	dialer_stop(&channel->dialer);
+	if (channel->link)
+		channel_leave(channel, MIN(limit, channel->closing.bye_limit));
+	else if (channel->shared.in_transit == 0)
+		end(channel);
+}
+
+static void cut_calls_short(struct timer *timer)
+{
+	struct gyre_channel *channel = container_of(timer, struct gyre_channel, closing.drain);
+
+	channel->closing.bye_limit = channel->config.reactor->now + channel->config.opts.grace_ns;
+	for_each_call(call, &channel->calls) {
+		if (!call_is_under_way(call) && call->state != CALL_FENCE)
+			continue;
+		channel->closing.error = -ETIMEDOUT;
+		call_give_up(call, -ESHUTDOWN);
+	}
+}
+
+static void begin_closing(struct tenant *tenant, uint64_t deadline)
+{
+	struct gyre_channel *channel = container_of(tenant, struct gyre_channel, tenant);
+
+	channel->shared.closing = true;
+	channel->closing.begun = true;
+	reactor_timer_by(channel->config.reactor, &channel->closing.drain, deadline);
+	channel_schedule_review(channel);
+}
+
+static void run_close(struct job *job)
+{
+	struct gyre_channel *channel = container_of(job, struct gyre_channel, shared.close);
+
+	channel->shared.in_transit--;
+	begin_closing(&channel->tenant, channel->shared.close_deadline);
+}
+
+int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_done_fn done,
+		       void *arg)
+{
+	struct channel_shared *shared = &channel->shared;
+
+	if (atomic_exchange(&shared->closing, true))
+		return fail(-EALREADY, "the channel is being closed already");
+	shared->in_transit++;
+	shared->on_closed = done;
+	shared->closed_arg = arg;
+	shared->close_deadline = time_after(clock_now(), drain_ns);
+	reactor_post(channel->config.reactor, &shared->close);
+	return 0;
+}
+
+static void run_open(struct job *job)
+{
+	struct gyre_channel *channel = container_of(job, struct gyre_channel, shared.open);
+
+	tenant_enter(channel->config.reactor, &channel->tenant);
+	dialer_review(&channel->dialer);
+}
+
+static int configure(struct channel_config *config, const struct gyre_channel_opts *given)
+{
+	struct gyre_channel_opts *opts = &config->opts;
+
+	gyre_channel_opts_init(opts, sizeof(*opts));
+
+	int error = sized_import(opts, sizeof(*opts), given, "gyre_channel_opts");
+
+	if (!error)
+		error = check_opts(opts);
+	if (error)
+		return error;
+	if (opts->key)
+		opts->key = memcpy(config->key, opts->key, sizeof(config->key));
+	copy_bytes(config->greeting, opts->greeting, opts->greeting_len);
+	opts->greeting = config->greeting;
+	random_fill(&config->id, sizeof(config->id));
+	return 0;
+}
+
+static int init_parts(struct gyre_channel *channel)
+{
+	uint32_t depth = channel->config.opts.depth;
+
+	channel->tenant = (struct tenant){ .stage = DRAIN_CHANNELS, .drain = begin_closing };
+	channel->shared.open.run = run_open;
+	channel->shared.close.run = run_close;
+	channel->closing.bye_limit = NEVER;
+	timer_init(&channel->closing.drain, cut_calls_short);
+	channel_init(channel);
+	channel->slots.all = calloc(depth, sizeof(*channel->slots.all));
+	if (!channel->slots.all)
+		return fail_errno("cannot allocate a channel's slots");
+	return call_table_init(&channel->calls, channel->config.reactor, depth);
+}
+
+int gyre_channel_open(struct gyre_reactor *reactor, const char *addresses,
+		      const struct gyre_channel_opts *opts, struct gyre_channel **result)
+{
+	struct gyre_channel *channel = calloc(1, sizeof(*channel));
+
+	if (!channel)
+		return fail_errno("cannot allocate a channel");
+	channel->config.reactor = reactor;
+
+	int error = configure(&channel->config, opts);
+
+	if (!error)
+		error = dialer_init(&channel->dialer, addresses);
+	if (!error)
+		error = init_parts(channel);
+	if (!error)
+		error = tenant_book(reactor, &channel->tenant);
+	if (error) {
+		free_channel(channel);
+		return error;
+	}
+	*result = channel;
+	reactor_post(reactor, &channel->shared.open);
+	return 0;
+}
+
+struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel)
+{
+	return channel->config.reactor;
+}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The memory of one request, which holds its payload and then its reply. */
+#pragma once
+
+#include <gyre/server.h>
+
+#include "rpc/wire.h"
+
+/* Where a request's memory comes from. Calls wait only behind others of their class and tier. */
+enum tier {
+	TIER_INLINE, /* the request's own struct */
+	TIER_SMALL,  /* one small buffer */
+	TIER_LARGE,  /* large buffers, and a small one for its struct bulk_page */
+	TIERS
+};
+
+/* What a call needs besides a request. */
+struct need {
+	uint32_t bytes;
+	union {
+		struct {
+			uint16_t count; /* of the tier's buffers */
+			uint8_t class_id;
+			uint8_t tier;
+		};
+		uint32_t kind; /* to compare the three at once */
+	};
+};
+
+/* Buffers for one largest call of a class, which any shard may claim when the pool is empty. */
+struct reserve {
+	atomic_bool claimed;
+	struct buffer *small;
+	struct iovec *large;
+	uint32_t large_count;
+};
+
+/* What a bulk request must remember. It lies in the last page of its small buffer. */
+struct bulk_page {
+	struct remote_segment segments[SEGMENTS_MAX]; /* that the client has exposed */
+	struct iovec iov[(PAGE_BYTES - SEGMENTS_MAX * sizeof(struct remote_segment)) /
+			 sizeof(struct iovec)];
+};
+
+struct buffers {
+	struct need need;
+	struct iovec *iov;
+	uint32_t count;
+	bool scarce;       /* they are large, or a reserve, so they must go back soon */
+	struct iovec only; /* what `iov` points to, unless the tier is large */
+	struct buffer *small;
+	struct buffer *table; /* holds `iov`, if that is too long for the bulk page */
+	struct reserve *reserve;
+};
+
+/* For the inline tier, whose memory the caller has. */
+static inline void buffers_init_inline(struct buffers *buffers, struct need need, void *memory)
+{
+	buffers->need = need;
+	buffers->iov = &buffers->only;
+	buffers->count = 1;
+	buffers->scarce = false;
+	buffers->only = (struct iovec){ memory, need.bytes };
+}
+
+/* For the other tiers: takes all from the pool, or else `reserve` unless that is NULL, or nothing.
+ */
+bool buffers_take(struct buffers *buffers, struct gyre_reactor *reactor, struct need need,
+		  struct reserve *reserve);
+void buffers_release(struct buffers *buffers, struct gyre_reactor *reactor);
+
+/* Gives the small buffer to a link, for the one that holds the frame which it is delivering. */
+void buffers_exchange(struct buffers *buffers, struct link *link);
+
+/* Clears whatever others than `owner` may have left behind the first `own` bytes. */
+void buffers_clear(const struct buffers *buffers, struct pool *pool, uint64_t owner, uint32_t own);
+
+struct bulk_page *buffers_bulk_page(const struct buffers *buffers, const struct gyre *gyre);
+
+/* The bytes of the pool that they take. */
+uint64_t buffers_pool_bytes(const struct buffers *buffers, const struct pool *pool);
+
+/* Any thread: sets aside a small buffer, and large ones for `bytes` unless that is 0. */
+int buffers_fill_reserve(struct reserve *reserve, struct pool *pool, size_t bytes);
+void buffers_empty_reserve(struct reserve *reserve, struct pool *pool);

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Running a request's handler. */
+#pragma once
+
+#include "env/clock.h"
+#include "rpc/server/server.h"
+
+/* `shard->reactor->now` is fresh, and has been found to lie before the call's deadline. */
+static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct request *request)
+{
+	request_move(request, REQUEST_RUNNING);
+	request->slot->ran = true;
+	request->started = shard->reactor->now;
+	request->stats->calls++;
+
+	/* A reply may free the request, but no other call can have its struct before we return. */
+	shard->in_handler = request;
+	request->method->handler(handle_of(request->handle), shard->server->config.opts.arg);
+	shard->in_handler = NULL;
+
+	uint64_t now = clock_now();
+	uint64_t took = time_between(request->started, now);
+
+	shard->reactor->now = now;
+	if (!request_is_held(request))
+		request_note_latency(request, took);
+	if (unlikely(took > shard->server->config.opts.slow_handler_ns))
+		shard_report_slow_handler(shard, request->method, took);
+}

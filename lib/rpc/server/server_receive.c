@@ -1,0 +1,394 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a session does with the client's messages. */
+#include "rpc/bulk.h"
+#include "rpc/server/dispatch.h"
+
+/* Ends the slot's call, whose final message the client has had. False if there has been none. */
+static OUT_OF_LINE bool end_last_call(struct server_slot *slot)
+{
+	struct request *request = slot->request;
+
+	if (request ? !state_in(request->state, REQUEST_REPLYING, REQUEST_KEPT, REQUEST_ENDING)
+		    : slot->state == SERVER_SLOT_WAITING)
+		return false;
+	if (request && request->state != REQUEST_ENDING)
+		request_end(request, 0);
+	else if (request)
+		request->slot = NULL;
+	slot->request = NULL;
+	slot->state = SERVER_SLOT_OPEN;
+	slot->error = 0;
+	server_slot_drop_pending(slot);
+	return true;
+}
+
+/*
+ * Moves a slot on to its next call, which acknowledges the last one's reply. If nobody else wants
+ * that one's request, it stays reserved for the next. False if the link has ended instead.
+ */
+static ALWAYS_INLINE bool advance_slot(struct gyre_session *session, struct link *link,
+				       struct server_slot *slot)
+{
+	struct request *request = slot->request;
+
+	if (request && likely(request->state == REQUEST_KEPT && request->transfer.hold.count == 0 &&
+			      !admission_wants_back(&session->shard->admission, request))) {
+		request_move(request, REQUEST_RESERVED);
+	} else if (unlikely(request || slot->state != SERVER_SLOT_OPEN || slot->pending)) {
+		if (!end_last_call(slot))
+			wire_violation(link, "a call is out of its slot's order");
+		if (link->state != LINK_OPEN)
+			return false;
+	}
+	slot->sequence++;
+	slot->ran = false;
+	return true;
+}
+
+/* The slot of a REQUEST or a CANCEL, moved on to its call if that is a new one; or NULL. */
+static ALWAYS_INLINE struct server_slot *claim_slot(struct gyre_session *session, struct link *link,
+						    const struct wire_header *header)
+{
+	if (likely(header->slot < session->terms.slots)) {
+		struct server_slot *slot = &session->slots[header->slot];
+
+		if (likely(header->sequence == slot->sequence + 1))
+			return advance_slot(session, link, slot) ? slot : NULL;
+		if (header->sequence == slot->sequence)
+			return slot;
+	}
+	wire_violation(link, "a call is out of its slot's order");
+	return NULL;
+}
+
+/* The duplicate check: only a call that has not started, or that may run again, is let through. */
+static inline bool may_start(const struct server_slot *slot)
+{
+	return slot->request ? slot->request->state == REQUEST_RESERVED
+			     : slot->state == SERVER_SLOT_OPEN;
+}
+
+static OUT_OF_LINE void take_duplicate(struct server_slot *slot, const struct message *message)
+{
+	if (slot->request) {
+		request_resume(slot->request, message);
+	} else if (slot->state == SERVER_SLOT_DONE) {
+		slot->session->shard->stats.duplicates++;
+		server_slot_fail(slot, slot->error ? slot->error : -ECONNRESET);
+	}
+}
+
+/* Answers WAIT or INVITE, and keeps nothing of the request. */
+static OUT_OF_LINE void turn_back(struct server_slot *slot, enum message_type answer)
+{
+	server_slot_reopen(slot);
+	server_slot_send_later(slot, answer);
+}
+
+/*
+ * Whether a request's deadline may have passed. A payload that has yet to move would have to move
+ * again if that doubt arose on its arrival, so such a request is doubted sooner.
+ */
+static inline bool may_be_late(const struct call_times *times, uint64_t now, bool payload_follows)
+{
+	return times->start_by <= now ||
+	       (payload_follows && times->start_by - now < time_between(now, times->deadline) / 2);
+}
+
+static inline struct need need_of(const struct method *method, uint32_t bytes, bool bulk,
+				  uint32_t eager_bytes)
+{
+	struct need need = {
+		.bytes = bytes, .count = 1, .class_id = method->class_id, .tier = TIER_SMALL
+	};
+
+	if (bulk && method->own_memory) {
+		need.bytes = eager_bytes;
+	} else if (bulk) {
+		need.tier = TIER_LARGE;
+		need.count = (uint16_t)howmany(bytes, GYRE_BUFFER_MAX);
+	} else if (wire_is_inline(bytes)) {
+		need.tier = TIER_INLINE;
+		need.count = 0;
+	}
+	return need;
+}
+
+/* Returns the slot's reserved request if that suits the call, else a new one, or NULL. */
+static ALWAYS_INLINE struct request *admit(struct shard *shard, struct server_slot *slot,
+					   struct need need)
+{
+	struct request *request = slot->request;
+
+	if (request &&
+	    likely(request->buffers.need.kind == need.kind &&
+		   (need.tier != TIER_LARGE || request->buffers.need.bytes == need.bytes))) {
+		request->buffers.need.bytes = need.bytes;
+		request->buffers.only.iov_len = need.bytes;
+		return request;
+	}
+	if (unlikely(request))
+		request_forget(request);
+	return admission_admit(&shard->admission, slot, need);
+}
+
+/* Copies a REQUEST into its request. An eager body may bring its buffer along instead. */
+static ALWAYS_INLINE void fill_request(struct request *request, struct link *link,
+				       const struct message *message, bool is_short)
+{
+	const struct wire_header *header = message->header;
+	uint32_t length = header->payload_len;
+
+	request->history = (struct request_history){
+		.named = true,
+		.bulk = message->extension != NULL,
+		.rerun = request->slot->ran,
+	};
+	request->on_cancel = NULL;
+	request->args_len = header->args_len;
+	request->payload_len = request->filled = length;
+	request->reply_max = header->reply_max;
+	if (header->args_len > 0)
+		move_bytes(request->args, message->args, header->args_len);
+	if (!is_short && !message->payload)
+		request->filled = request->method->own_memory ? 0 : length;
+	else if (!is_short && !wire_is_inline(length) && request->buffers.need.tier == TIER_SMALL &&
+		 link->transport->exchange)
+		buffers_exchange(&request->buffers, link);
+	else if (length > 0)
+		move_bytes(request->buffers.iov->iov_base, message->payload, length);
+	if (message->extension) {
+		request->transfer.summed = request->transfer.garbled = false;
+		transfer_note_exposure(request, message);
+	}
+}
+
+/* The way of every REQUEST, up to its handler. `is_short` is a constant, as for wire_read_as(). */
+static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link *link,
+				       struct message message, bool is_short)
+{
+	const struct wire_header *header = message.header;
+	uint32_t bytes = MAX(header->payload_len, header->reply_max);
+	bool bulk = message.extension != NULL;
+
+	if (unlikely(bulk != (bytes > link->eager_bytes))) {
+		wire_violation(link, "a request's extension does not suit its sizes");
+		return;
+	}
+
+	struct server_slot *slot = claim_slot(session, link, header);
+
+	if (unlikely(!slot))
+		return;
+	if (unlikely(!may_start(slot))) {
+		take_duplicate(slot, &(struct message){ header, message.extension, NULL, NULL });
+		return;
+	}
+
+	struct shard *shard = session->shard;
+	const struct method *method = likely(header->method < GYRE_METHODS)
+					      ? shard->server->config.by_number[header->method]
+					      : NULL;
+
+	if (unlikely(!method || bytes > session->terms.max_payload)) {
+		server_slot_cancel(slot, method ? -EMSGSIZE : -ENOSYS);
+		return;
+	}
+	if (unlikely(shard->state != SHARD_SERVING)) {
+		turn_back(slot, MSG_WAIT);
+		return;
+	}
+
+	uint64_t now = shard->reactor->now;
+	struct call_times times =
+		client_clock_judge(&session->clock, header, slot->prompted_at, now);
+	bool payload_follows = !is_short && !message.payload && !method->own_memory;
+
+	slot->prompted_at = now;
+	if (unlikely(may_be_late(&times, now, payload_follows))) {
+		/* Only the client's clock decides: if the call is still alive, it comes again. */
+		shard->stats.expired += times.deadline <= now;
+		turn_back(slot, MSG_INVITE);
+		return;
+	}
+	slot->expires = times.expires;
+	reactor_timer_by(shard->reactor, &session->expiry, times.expires);
+
+	struct request *request =
+		admit(shard, slot, need_of(method, bytes, bulk, link->eager_bytes));
+
+	if (unlikely(!request)) {
+		slot->method = method->number;
+		slot->arrived = now;
+		return;
+	}
+	request->deadline = times.deadline;
+	if (request->method != method) {
+		request->method = method;
+		request->stats = &shard->method_stats[method->index];
+	}
+	fill_request(request, link, &message, is_short);
+	if (payload_follows)
+		request_receive(request, times.start_by);
+	else
+		dispatch_handler(shard, request);
+}
+
+static void take_cancel(struct gyre_session *session, struct link *link,
+			const struct wire_header *header)
+{
+	struct server_slot *slot = claim_slot(session, link, header);
+
+	if (!slot)
+		return;
+	server_slot_cancel(slot, -ECANCELED);
+
+	/* The final message has to wait for the handler, but the caller's memory need not. */
+	struct request *request = slot->request;
+
+	if (request && request_is_held(request) && request->history.bulk) {
+		request->history.owes_let_go = true;
+		request_advance_later(request);
+	}
+}
+
+/* The request that an ACK or DATA is about; or NULL if its call is over, or has been cancelled. */
+static struct request *request_of(struct gyre_session *session, const struct wire_header *header)
+{
+	if (header->slot >= session->terms.slots)
+		return NULL;
+
+	struct server_slot *slot = &session->slots[header->slot];
+	struct request *request = slot->sequence == header->sequence ? slot->request : NULL;
+
+	return request && !request->history.error ? request : NULL;
+}
+
+static void take_ack(struct request *request)
+{
+	if (request && state_in(request->state, REQUEST_KEPT, REQUEST_REPLYING))
+		request_end(request, 0);
+}
+
+/* Whether the request has asked for its payload, and this is the next chunk of that. */
+static bool awaits_chunk(const struct request *request, const struct wire_header *header,
+			 const struct frame *frame)
+{
+	return request->transfer.state == TRANSFER_WANTED &&
+	       header->offset == request->transfer.hold.moved &&
+	       bulk_fits(header, frame, &request->inbound);
+}
+
+struct vector *server_receive_place(struct link *link, const struct frame *frame, uint32_t *at)
+{
+	struct gyre_session *session = link->owner;
+	const struct wire_header *header = bulk_header(frame);
+	struct request *request = header ? request_of(session, header) : NULL;
+
+	session->heard = true;
+	if (!request || !awaits_chunk(request, header, frame))
+		return NULL;
+	request->history.stalled_ticks = 0;
+	*at = header->offset;
+	return &request->inbound;
+}
+
+static void take_data(struct gyre_session *session, struct link *link, const struct frame *frame)
+{
+	const struct wire_header *header = bulk_header(frame);
+	struct request *request = header ? request_of(session, header) : NULL;
+
+	if (header && !request)
+		return;
+	if (!header || !awaits_chunk(request, header, frame) ||
+	    !bulk_receive(header, frame, &request->inbound)) {
+		wire_violation(link, "it sent data that was not asked for");
+		return;
+	}
+	request->history.stalled_ticks = 0;
+	request->transfer.hold.moved += frame->body_len;
+	request_advance(request);
+}
+
+/* BYE acknowledges every reply. */
+static void take_bye(struct gyre_session *session)
+{
+	for_each_server_slot(slot, session) {
+		if (slot->request && slot->request->state == REQUEST_KEPT)
+			request_end(slot->request, 0);
+	}
+	session_end(session, session->shard->state == SHARD_SERVING ? 0 : -ESHUTDOWN);
+}
+
+static void take_message(struct gyre_session *session, struct link *link,
+			 const struct message *message, const struct frame *frame)
+{
+	const struct wire_header *header = message->header;
+
+	switch (header->type) {
+	case MSG_REQUEST:
+		if (wire_payload_in_place(header, frame, link->eager_bytes))
+			take_request(session, link, *message, false);
+		else
+			wire_violation(link, "a request's payload is not where its size puts it");
+		break;
+	case MSG_ACK:
+		take_ack(request_of(session, header));
+		break;
+	case MSG_DATA:
+		take_data(session, link, frame);
+		break;
+	case MSG_CANCEL:
+		take_cancel(session, link, header);
+		break;
+	case MSG_PING:
+		session_send_later(session, MSG_PONG);
+		break;
+	case MSG_PONG:
+		break;
+	case MSG_INQUIRY:
+		if (wire_read_run(link, message, &session->inquired))
+			session_send_later(session, MSG_ENDED);
+		break;
+	case MSG_BYE:
+		take_bye(session);
+		break;
+	default:
+		wire_violation(link, "it sent a message that no client sends");
+	}
+}
+
+/* Returns the offset of the next message. */
+static OUT_OF_LINE uint32_t read_any(struct link *link, const struct frame *frame, uint32_t offset)
+{
+	struct message message;
+
+	if (wire_read(frame, &offset, &message))
+		take_message(link->owner, link, &message, frame);
+	else
+		wire_violation(link, "a message does not fit its frame");
+	return offset;
+}
+
+void server_receive(struct link *link, const struct frame *frame)
+{
+	struct gyre_session *session = link->owner;
+	uint32_t offset = 0;
+
+	/* The turn may have begun long ago, and a handler must not start past its deadline. */
+	session->reactor->now = clock_now();
+	session->heard = true;
+	for (;;) {
+		struct message message;
+
+		if (wire_is_short(frame, offset, MSG_REQUEST) &&
+		    likely(wire_read_as(frame, &offset, &message, true)))
+			take_request(session, link, message, true);
+		else
+			offset = read_any(link, frame, offset);
+		if (likely(offset >= frame->head_len) || link->state != LINK_OPEN)
+			return;
+		link_read_ahead(link, offset);
+	}
+}

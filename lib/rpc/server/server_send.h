@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Writing a request's REPLY: at once when it is answered, or in the link's pump. */
+#pragma once
+
+#include "rpc/server/server.h"
+#include "transport/check.h"
+
+/* The link's pump: it sends short messages first, then replies, then bulk data. */
+void server_send_pump(struct link *link);
+
+/*
+ * The one writer of REPLY, for a request in REQUEST_REPLYING whose bulk payload, if it has one, has
+ * gone ahead. The request is then kept or, if it may run again, forgotten. False if it cannot be
+ * written now.
+ */
+static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link *link,
+					    enum wire_moment moment)
+{
+	struct reply *reply = &request->reply;
+	uint32_t length = reply->payload.length;
+	bool kept = !request->method->idempotent;
+	struct wire_header *header = wire_begin(link, moment, 0, reply->args_len, length);
+
+	if (unlikely(!header))
+		return false;
+	if (moment == WIRE_IN_PUMP)
+		transfer_stop(request);
+	if (kept)
+		request_move(request, REQUEST_KEPT);
+
+	uint8_t flags = (wire_is_inline(length) ? WIRE_INLINE : 0) | (kept ? WIRE_KEPT : 0);
+
+	if (kept && unlikely(admission_wants_back(&request->shard->admission, request)))
+		flags |= WIRE_URGENT;
+	*header = (struct wire_header){
+		.type = MSG_REPLY,
+		.flags = flags,
+		.slot = request->slot->index,
+		.sequence = request->slot->sequence,
+		.args_len = (uint16_t)reply->args_len,
+		.payload_len = length,
+		.status = reply->status,
+	};
+	if (moment == WIRE_IN_PUMP && link->checked && length > link->eager_bytes &&
+	    request->transfer.unframed) {
+		header->flags |= WIRE_SUMMED;
+		header->checksum = check_sum_vector(&reply->payload, 0, length);
+	}
+	wire_end(link, moment, (uint8_t *)(header + 1), request->reply_args, reply->args_len,
+		 &reply->payload, &request->transfer.hold);
+	if (!kept)
+		request_forget(request);
+	return true;
+}

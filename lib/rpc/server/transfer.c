@@ -1,0 +1,270 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Moving a request's bulk payload in, or its reply out. */
+#include "rpc/bulk.h"
+#include "rpc/server/server_send.h"
+
+/* Any transfer can be stopped, and any that is under way is parked when its link goes. */
+#define HALTED STATES(TRANSFER_IDLE, TRANSFER_PARKED)
+
+static const uint8_t transfer_moves[TRANSFER_STATES] = {
+	[TRANSFER_IDLE] = HALTED,
+	[TRANSFER_PARKED] = STATES(TRANSFER_MOVING, TRANSFER_REPLYING) | HALTED,
+	[TRANSFER_MOVING] =
+		STATES(TRANSFER_MOVING, TRANSFER_WANTED, TRANSFER_READING, TRANSFER_REPLYING) |
+		HALTED,
+	[TRANSFER_WANTED] = HALTED,
+	[TRANSFER_READING] = HALTED,
+	[TRANSFER_REPLYING] = HALTED,
+};
+
+/* The queue that the transfer's state calls for, or NULL. */
+static struct transfer_queue *queue_of(const struct request *request)
+{
+	if (request->transfer.state == TRANSFER_MOVING)
+		return &request->session->transfers.moving;
+	return request->transfer.state == TRANSFER_REPLYING ? &request->session->transfers.replying
+							    : NULL;
+}
+
+/* Changes the state, and puts the request at the back of the new state's queue if that has one. */
+static void transfer_move(struct request *request, enum transfer_state to)
+{
+	struct transfer_queue *queue = queue_of(request);
+
+	if (queue)
+		TAILQ_REMOVE(queue, request, transfer.entry);
+	STATE_MOVE(transfer_state, &request->transfer, transfer_moves, to);
+	queue = queue_of(request);
+	if (queue)
+		TAILQ_INSERT_TAIL(queue, request, transfer.entry);
+}
+
+static enum direction direction_of(const struct request *request)
+{
+	return request->state == REQUEST_REPLYING ? TO_CLIENT : TO_SERVER;
+}
+
+static struct vector *payload_of(struct request *request)
+{
+	return direction_of(request) == TO_CLIENT ? &request->reply.payload : &request->inbound;
+}
+
+static struct remote_segment *segments_of(const struct request *request)
+{
+	return buffers_bulk_page(&request->buffers, request->session->reactor->gyre)->segments;
+}
+
+void transfer_note_exposure(struct request *request, const struct message *message)
+{
+	const struct wire_extension *extension = message->extension;
+	struct transfer *transfer = &request->transfer;
+
+	if (message->header->flags & WIRE_SUMMED) {
+		transfer->summed = true;
+		transfer->checksum = message->header->checksum;
+	}
+	memcpy(transfer->segments, extension->count, sizeof(extension->count));
+	/* It may overlap, if the frame's buffer has become the request's. */
+	memmove(segments_of(request), extension->segments,
+		(size_t)(transfer->segments[0] + transfer->segments[1]) *
+			sizeof(struct remote_segment));
+}
+
+static void rewind_payload(struct transfer *transfer)
+{
+	transfer->hold.moved = 0;
+	transfer->unframed = false;
+}
+
+void transfer_start(struct request *request)
+{
+	rewind_payload(&request->transfer);
+	request->history.stalled_ticks = 0;
+	transfer_move(request, TRANSFER_PARKED);
+	transfer_resume(request);
+}
+
+void transfer_note_progress(struct request *request, const struct message *message)
+{
+	struct transfer *transfer = &request->transfer;
+
+	if (message->header->flags & WIRE_RECOUNT)
+		rewind_payload(transfer);
+	/* What the client has of an earlier run's reply is not part of this one. */
+	if (!request->history.rerun)
+		transfer->hold.moved =
+			MAX(transfer->hold.moved,
+			    MIN(message->extension->received, request->reply.payload.length));
+}
+
+void transfer_resume(struct request *request)
+{
+	struct transfer *transfer = &request->transfer;
+	struct link *link = request->session->link;
+	enum direction way = direction_of(request);
+
+	if (transfer->state != TRANSFER_PARKED || !request->history.named || !link ||
+	    transfer->hold.count > 0)
+		return;
+	link_schedule(link);
+	if (payload_of(request)->length <= link->eager_bytes) {
+		transfer_move(request, TRANSFER_REPLYING);
+		return;
+	}
+	transfer->issued = transfer->hold.moved;
+	transfer->direct = transfer->segments[way] > 0 && link->remote &&
+			   !(way == TO_SERVER && transfer->garbled) &&
+			   link->remote->segments(link, payload_of(request), UINT_MAX) > 0;
+	transfer_move(request, TRANSFER_MOVING);
+}
+
+void transfer_park(struct request *request)
+{
+	transfer_move(request, TRANSFER_PARKED);
+}
+
+void transfer_stop(struct request *request)
+{
+	transfer_move(request, TRANSFER_IDLE);
+}
+
+bool transfer_verify_payload(struct request *request)
+{
+	struct transfer *transfer = &request->transfer;
+
+	if (!transfer->unframed || !transfer->summed ||
+	    transfer->checksum == check_sum_vector(&request->inbound, 0, request->inbound.length))
+		return true;
+	transfer->garbled = true;
+	rewind_payload(transfer);
+	transfer_park(request);
+	if (request->session->link)
+		check_mismatch(request->session->link, "a call's payload");
+	return false;
+}
+
+/* The client's memory from offset `at` of the payload, to the end of its segment; or length 0. */
+static struct remote_segment remote_at(const struct request *request, uint32_t at)
+{
+	const uint8_t *counts = request->transfer.segments;
+	const struct remote_segment *segment = segments_of(request);
+	enum direction way = direction_of(request);
+
+	if (way == TO_CLIENT)
+		segment += counts[TO_SERVER];
+	for (unsigned i = 0; i < counts[way]; at -= segment[i++].length) {
+		if (at < segment[i].length)
+			return (struct remote_segment){ segment[i].address + at, segment[i].key,
+							segment[i].length - at };
+	}
+	return (struct remote_segment){ 0 };
+}
+
+/* Starts the next chunk, and returns its length, or 0 if the link is full. */
+static uint32_t move_chunk(struct request *request, struct link *link)
+{
+	struct transfer *transfer = &request->transfer;
+	struct vector *payload = payload_of(request);
+	uint32_t at = transfer->issued;
+
+	if (!transfer->direct)
+		return bulk_send(link, request->slot->index, request->slot->sequence, payload, at,
+				 &transfer->hold);
+
+	struct remote_segment remote = remote_at(request, at);
+
+	if (remote.length == 0) {
+		wire_violation(link, "a call's memory is shorter than its payload");
+		return 0;
+	}
+	transfer->unframed = true;
+	remote.length = MIN(remote.length, MIN(payload->length - at, BULK_QUANTUM));
+	return link->remote->move(link, direction_of(request), payload, at, remote,
+				  &transfer->hold);
+}
+
+static bool send_want(struct request *request, struct link *link)
+{
+	struct wire_header header = server_slot_header(request->slot, MSG_WANT);
+
+	header.offset = request->transfer.hold.moved;
+	if (!wire_send(link, header))
+		return false;
+	transfer_move(request, TRANSFER_WANTED);
+	return true;
+}
+
+static bool send_reply(struct request *request, struct link *link)
+{
+	return server_send_reply(request, link, WIRE_IN_PUMP);
+}
+
+/* Takes a transfer one step on, and adds what that cost. False if the link is full. */
+static bool step(struct request *request, struct link *link, uint32_t *spent)
+{
+	struct transfer *transfer = &request->transfer;
+	bool inbound = direction_of(request) == TO_SERVER;
+	uint32_t length = payload_of(request)->length;
+	uint32_t before = transfer->issued;
+
+	if (inbound && !transfer->direct)
+		return send_want(request, link);
+	if (before < length) {
+		transfer->issued += move_chunk(request, link);
+		if (transfer->issued == before)
+			return false;
+	}
+	request->history.stalled_ticks = 0;
+	if (!transfer->direct)
+		*spent += transfer->issued - before;
+	if (transfer->issued < length) {
+		if (bulk_quantum_spent(before, transfer->issued))
+			transfer_move(request, TRANSFER_MOVING);
+		return true;
+	}
+	transfer_move(request, inbound ? TRANSFER_READING : TRANSFER_REPLYING);
+	/* A link keeps its order, so the reply can follow its payload without waiting for it. */
+	return inbound || send_reply(request, link);
+}
+
+/* Replies that keep a link full take turns with the transfers, a chunk at a time. */
+void transfer_pump(struct transfer_queues *queues, struct link *link)
+{
+	struct request *request = TAILQ_FIRST(&queues->moving);
+	uint32_t spent = 0;
+
+	if (request && queues->passed_over && step(request, link, &(uint32_t){ 0 }))
+		queues->passed_over = false;
+	while ((request = TAILQ_FIRST(&queues->replying))) {
+		if (!send_reply(request, link))
+			return;
+		queues->passed_over |= !TAILQ_EMPTY(&queues->moving);
+	}
+	while ((request = TAILQ_FIRST(&queues->moving)) && link->state == LINK_OPEN) {
+		if (spent >= BULK_BUDGET) {
+			link_schedule_next_turn(link);
+			return;
+		}
+		if (!step(request, link, &spent))
+			return;
+		queues->passed_over = false;
+	}
+}
+
+static uint32_t verify_queue(const struct transfer_queue *queue)
+{
+	const struct request *request;
+	uint32_t count = 0;
+
+	TAILQ_FOREACH(request, queue, transfer.entry) {
+		assert(queue_of(request) == queue && request->history.named);
+		count++;
+	}
+	return count;
+}
+
+uint32_t transfer_verify_queues(const struct transfer_queues *queues)
+{
+	return verify_queue(&queues->moving) + verify_queue(&queues->replying);
+}

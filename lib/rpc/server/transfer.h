@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Moving a request's bulk payload in, or its reply out, across however many links that takes. The
+ * request's state gives the direction.
+ */
+#pragma once
+
+#include "env/state.h"
+#include "rpc/wire.h"
+
+struct request;
+
+enum transfer_state {
+	TRANSFER_IDLE,     /* Nothing is to be moved. */
+	TRANSFER_PARKED,   /* It waits for the client to name the call, and for an empty hold. */
+	TRANSFER_MOVING,   /* It takes turns with the session's other transfers, in the pump. */
+	TRANSFER_WANTED,   /* WANT is out, and the payload comes as DATA. */
+	TRANSFER_READING,  /* All of its READs are posted, and the hold will report their end. */
+	TRANSFER_REPLYING, /* Only the REPLY is left, which waits for the pump. */
+	TRANSFER_STATES,
+};
+
+struct transfer {
+	enum transfer_state state;
+	struct hold
+		hold;    /* its `moved` counts the payload's bytes that are known to have arrived */
+	uint32_t issued; /* the bytes that have been handed to the link in use */
+	bool direct;     /* on that link it moves by READ or WRITE */
+	bool unframed; /* some of it has moved so, on any link, where no frame's check covers it */
+	bool summed;   /* the client has given `checksum`, of the call's payload */
+	bool garbled;  /* what READ brought failed that checksum, so DATA must be used */
+	uint32_t checksum;
+	uint8_t segments[DIRECTIONS]; /* that the client has exposed; the bulk page has them */
+	TAILQ_ENTRY(request) entry;
+};
+
+TAILQ_HEAD(transfer_queue, request);
+
+/* A session's transfers that wait for its pump. */
+struct transfer_queues {
+	struct transfer_queue moving;
+	struct transfer_queue replying;
+	bool passed_over; /* replies have gone out, and no chunk since */
+};
+
+/* Notes what a bulk call's REQUEST says of its memory, which is good for one link. */
+void transfer_note_exposure(struct request *request, const struct message *message);
+
+/* Starts to move a payload from its first byte, now or when the client is back. */
+void transfer_start(struct request *request);
+
+/* Takes from a repeated REQUEST how much of the reply the client has. */
+void transfer_note_progress(struct request *request, const struct message *message);
+
+/* Goes on with a parked transfer, if it can. */
+void transfer_resume(struct request *request);
+void transfer_park(struct request *request);
+void transfer_stop(struct request *request);
+
+/* Whether a payload that has arrived is as the client sent it. If not, it will move again. */
+bool transfer_verify_payload(struct request *request);
+
+/* In the pump: sends replies and chunks, until the link is full or the turn's budget spent. */
+void transfer_pump(struct transfer_queues *queues, struct link *link);
+
+/* Returns how many are in the queues. */
+uint32_t transfer_verify_queues(const struct transfer_queues *queues);
