@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: BSD-3-Clause
 #
-# Draws the points that load.awk prints, as SVG. Usage: gnuplot -c load.gnuplot POINTS
+# Draws the points that load-points prints, as SVG. Usage: gnuplot -c load.gnuplot POINTS
 
 # A background of its own keeps it readable on a dark page. The colours suit colour blindness.
 set terminal svg size 760,720 dynamic font "sans-serif,13" background "#fbfbf8"

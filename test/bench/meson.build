@@ -14,3 +14,4 @@ executable('call-path', 'call-path.c', include_directories: '../unit/support',
   dependencies: rig_dep, export_dynamic: true)
 
 test('bench-report', find_program('test-report'), suite: 'host')
+test('bench-steal', find_program('test-steal'), suite: 'host')

@@ -2,8 +2,8 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154,SC2034 # measure sets build, round and seconds, and reads failed.
 #
-# The probes. Each takes a name first, runs one program briefly, and prints samples under that name.
-# Times are round trips in us, and a MB is 1,000,000 bytes.
+# The probes. Each takes a name first, runs one program briefly, and prints a record of its output
+# under that name. Nothing is parsed here, since Python is slow to start in an emulated guest.
 
 readonly PROBE_LIMIT=90 # seconds
 
@@ -32,6 +32,13 @@ complain() {
 	tail -q -n 5 "$log" "$log.peer" "$log.gyre" 2>/dev/null | sed 's/^/    /'
 	failed=1
 } >&2
+
+# record NAME READER [ARGUMENT...]: passes standard input on, for that reader of outputs.py.
+record() {
+	echo "@record $round $*"
+	cat
+	echo
+}
 
 # on_server COMMAND...
 on_server() {
@@ -81,22 +88,8 @@ serve() {
 # gyre NAME OPTION...: the word MODE in the name stands for each run's.
 gyre() {
 	timeout $PROBE_LIMIT "$perf" "$address" --cores "$client_core" --mode poll \
-		--duration "$seconds" --json "${@:2}" >"$log.json" 2>"$log" || return
-	# jq would take seconds to start in an emulated guest.
-	awk -F '[":, ]+' -v pattern="$round $1" '{ value[$2] = $3 } /^    }/ {
-		name = pattern
-		sub(/MODE/, value["mode"], name)
-		print name ".p50", value["p50"]
-		print name ".p99", value["p99"]
-		print name ".p999", value["p999"]
-		print name ".mean", 1e6 / value["calls_per_s"]
-		print name ".rate", value["calls_per_s"]
-		print name ".bandwidth", value["bytes_per_s"] / 1e6
-		busier = value["client"] + 0 > value["server"] + 0 ? "client" : "server"
-		print name ".cpu", value[busier]
-		print name ".doorbells", value["doorbells_per_call"]
-		print name ".signalled", value["signalled_per_call"]
-	}' "$log.json"
+		--duration "$seconds" --json "${@:2}" >"$log.json" 2>"$log" &&
+		record "$1" gyre-perf <"$log.json"
 }
 
 # stormy NAME OPTION...: the same in a storm of connects.
@@ -108,7 +101,7 @@ stormy() {
 	started_job=$!
 	while_started test -s "$log.storm" && gyre "$@" || status=$?
 	kill "$started_job" && wait "$started_job" && ((status == 0)) &&
-		echo "$round $1.connects $(tail -n 1 "$log.storm")"
+		tail -n 1 "$log.storm" | record "$1.connects" number
 }
 
 # crowd NAME ADDRESS COUNT MODE: its server is a new one, which has no freed memory to use again.
@@ -116,37 +109,24 @@ crowd() {
 	local status=0
 	start_serving "$programs/crowd" serve "$2" "$server_core" "${@:3}"
 	timeout $PROBE_LIMIT "$programs/crowd" grow "$address" "$client_core" "${@:3}" 2>"$log" |
-		sed "s/^/$round $1-/" || status=$?
+		record "$1" named-numbers || status=$?
 	stop_serving
 	return "$status"
 }
 
-# call_path NAME ADDRESS CALLS: counts heap allocations, and the system calls of all of Gyre's
-# threads. A write to the verbs device is how the Soft-RoCE provider rings a doorbell.
+# call_path NAME ADDRESS CALLS: counts heap allocations, and traces system calls.
 call_path() {
 	on_server timeout $PROBE_LIMIT strace -f -y -o /dev/stderr "$programs/call-path" "$2" \
 		"$server_core,$client_core" "$3" >"$log.count" 2>"$log" || return
-	echo "$round $1.allocations $(<"$log.count")"
-	awk -v name="$round $1" -v calls="$3" '
-		NR == 1 { main = $1 }
-		/"the calls end"/ { ended = counting; exit }
-		counting && $1 != main && $2 ~ /^[a-z]/ {
-			count[$2 ~ /^write\([0-9]+<\/dev\/infiniband\/uverbs/ ? "provider" : "own"]++
-		}
-		/"the calls begin"/ { counting = 1 }
-		END {
-			if (!ended)
-				exit 1
-			print name ".syscalls", count["own"] + 0
-			print name ".provider", count["provider"] / calls
-		}' "$log"
+	record "$1.allocations" number <"$log.count"
+	record "$1" strace "$3" <"$log"
 }
 
 # floor NAME shm|tcp SIZE
 floor() {
 	local median
 	median=$("$programs/floor-$2" "$3" "$seconds" "$server_core" "$client_core" 2>"$log") &&
-		echo "$round $1 $median"
+		record "$1" number <<<"$median"
 }
 
 is_listening() {
@@ -168,10 +148,9 @@ duet() {
 	return "$status"
 }
 
-# pick NAME COLUMN FACTOR: takes the sample from the log's last line that starts with a number.
+# pick NAME COLUMN FACTOR: the sample is in that column of the table in the log.
 pick() {
-	awk -v name="$round $1" -v column="$2" -v factor="$3" '$1 ~ /^[0-9]/ { value = $column }
-		END { if (value > 0) print name, value * factor; else exit 1 }' "$log"
+	record "$1" table "$2" "$3" <"$log"
 }
 
 # ucx TEST SIZE COUNT OPTION...
@@ -220,21 +199,20 @@ fabric_latency() {
 	duet -B -P fi_pingpong -p verbs -e msg -d "$device" -S "$2" -I "$3" && pick "$1" 7 2
 }
 
-# count_instructions ADDRESS CALLS KIND: both ends run on the server's host.
-count_instructions() {
+# profile ADDRESS CALLS KIND: both ends run on the server's host.
+profile() {
 	on_server timeout $((2 * PROBE_LIMIT)) valgrind -q --tool=callgrind --fair-sched=yes \
 		--toggle-collect='counted_calls*' --compress-strings=no --compress-pos=no \
-		--callgrind-out-file=/dev/stdout "$programs/call-cost" "$@" 2>>"$log" |
-		awk -f "$(dirname "${BASH_SOURCE[0]}")/instructions.awk"
+		--callgrind-out-file=/dev/stdout "$programs/call-cost" "$@" 2>>"$log"
 }
 
 # instructions NAME ADDRESS CALLS KIND: what twice the calls cost more, for each. A count does not
 # depend on the load, so the two run side by side; RUN in the address tells them apart.
 instructions() {
-	local job twice status=0
+	local job status=0
 	: >"$log"
-	count_instructions "${2/RUN/1}" "$3" "$4" >"$log.once" &
+	profile "${2/RUN/1}" "$3" "$4" >"$log.once" &
 	job=$!
-	twice=$(count_instructions "${2/RUN/2}" $((2 * $3)) "$4") || status=$?
-	wait "$job" && ((status == 0)) && echo "$round $1 $(((twice - $(<"$log.once")) / $3))"
+	profile "${2/RUN/2}" $((2 * $3)) "$4" >"$log.twice" || status=$?
+	wait "$job" && ((status == 0)) && cat "$log".{once,twice} | record "$1" callgrind "$3"
 }
