@@ -70,13 +70,13 @@ static int class_init(struct pool *pool, enum buffer_class kind, size_t offset, 
 	return fill_mempool(set);
 }
 
-static void nudge_all(struct job *job)
+static void recall_all(struct job *job)
 {
-	struct pool *pool = container_of(job, struct pool, nudge_all);
+	struct pool *pool = container_of(job, struct pool, recall_all);
 	struct pool_cache *cache;
 
-	LIST_FOREACH(cache, &pool->caches, entry)
-		inbox_post(cache->inbox, &cache->nudge);
+	LIST_FOREACH(cache, &pool->on_control.caches, entry)
+		inbox_post(cache->inbox, &cache->recall);
 }
 
 int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts)
@@ -85,7 +85,7 @@ int pool_init(struct pool *pool, struct control *control, const struct gyre_opts
 	size_t large_count = opts->pool_bytes * (100 - opts->small_percent) / 100 / GYRE_BUFFER_MAX;
 	size_t split = large_count * GYRE_BUFFER_MAX;
 
-	*pool = (struct pool){ .control = control, .nudge_all.run = nudge_all };
+	*pool = (struct pool){ .control = control, .recall_all.run = recall_all };
 
 	int error = 0;
 
@@ -124,14 +124,14 @@ static void empty_cache(struct pool_cache *cache)
 	pool_announce(cache->pool, cache, BUFFER_SMALL);
 }
 
-static void nudged(struct job *job)
+static void on_recall(struct job *job)
 {
-	struct pool_cache *cache = container_of(job, struct pool_cache, nudge);
+	struct pool_cache *cache = container_of(job, struct pool_cache, recall);
 
 	if (!cache->joined)
 		return;
 	empty_cache(cache);
-	if (cache->hungry)
+	if (cache->awaited)
 		cache->retry(cache);
 }
 
@@ -144,7 +144,7 @@ int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *i
 		.pool = pool,
 		.small = rte_mempool_cache_create(size, SOCKET_ID_ANY),
 		.inbox = inbox,
-		.nudge.run = nudged,
+		.recall.run = on_recall,
 		.retry = retry,
 	};
 	return cache->small ? 0 : fail(-ENOMEM, "DPDK's heap has no room for a reactor's cache");
@@ -157,25 +157,25 @@ void pool_cache_fini(struct pool_cache *cache)
 
 void pool_cache_join(struct pool_cache *cache)
 {
-	LIST_INSERT_HEAD(&cache->pool->caches, cache, entry);
+	LIST_INSERT_HEAD(&cache->pool->on_control.caches, cache, entry);
 	cache->joined = true;
 }
 
 void pool_cache_leave(struct pool_cache *cache)
 {
 	LIST_REMOVE(cache, entry);
-	pool_set_hungry(cache, 0);
+	pool_set_awaited(cache, 0);
 	empty_cache(cache);
 	cache->joined = false;
 }
 
-/* The cache to go through, which is none while any reactor is hungry. */
+/* The cache to go through, which is none while any reactor waits for small buffers. */
 static struct rte_mempool_cache *usable_cache(struct pool_class *set, struct pool_cache *cache,
 					      enum buffer_class kind)
 {
 	if (!cache || kind != BUFFER_SMALL)
 		return NULL;
-	if (likely(atomic_load_explicit(&set->hungry, memory_order_relaxed) == 0))
+	if (likely(atomic_load_explicit(&set->waiting_caches, memory_order_relaxed) == 0))
 		return cache->small;
 	empty_cache(cache);
 	return NULL;
@@ -274,34 +274,35 @@ struct buffer *pool_find(struct pool *pool, const void *data)
 	return NULL;
 }
 
-void pool_set_hungry(struct pool_cache *cache, unsigned classes)
+void pool_set_awaited(struct pool_cache *cache, unsigned classes)
 {
-	unsigned onset = classes & ~cache->hungry;
-	unsigned sated = cache->hungry & ~classes;
+	unsigned begun = classes & ~cache->awaited;
+	unsigned ended = cache->awaited & ~classes;
 
 	for (unsigned kind = 0; kind < BUFFER_CLASSES; kind++) {
-		if (onset & (1U << kind))
-			atomic_fetch_add(&cache->pool->classes[kind].hungry, 1);
-		if (sated & (1U << kind))
-			atomic_fetch_sub(&cache->pool->classes[kind].hungry, 1);
+		if (begun & (1U << kind))
+			atomic_fetch_add(&cache->pool->classes[kind].waiting_caches, 1);
+		if (ended & (1U << kind))
+			atomic_fetch_sub(&cache->pool->classes[kind].waiting_caches, 1);
 	}
-	cache->hungry = classes;
+	cache->awaited = classes;
 
-	/* A buffer that was freed before its owner could see our hunger has told nobody. */
-	if (onset & (1U << BUFFER_SMALL))
+	/* A buffer that was freed before its owner could see us waiting was not announced. */
+	if (begun & (1U << BUFFER_SMALL))
 		pool_recall(cache->pool);
-	else if (onset)
-		inbox_post(cache->inbox, &cache->nudge);
+	else if (begun)
+		inbox_post(cache->inbox, &cache->recall);
 }
 
 void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
 {
-	rte_smp_mb(); /* we see the hunger, or the hungry reactor's next try sees the buffer */
+	rte_smp_mb(); /* either we see a reactor waiting, or its next try sees the buffer */
 
-	unsigned others = atomic_load_explicit(&pool->classes[kind].hungry, memory_order_relaxed);
+	unsigned others =
+		atomic_load_explicit(&pool->classes[kind].waiting_caches, memory_order_relaxed);
 
-	if (cache && (cache->hungry & (1U << kind))) {
-		inbox_post(cache->inbox, &cache->nudge);
+	if (cache && (cache->awaited & (1U << kind))) {
+		inbox_post(cache->inbox, &cache->recall);
 		others--;
 	}
 	if (others > 0)
@@ -311,5 +312,5 @@ void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_clas
 /* Through the control thread, which alone knows which reactors exist. */
 void pool_recall(struct pool *pool)
 {
-	control_post(pool->control, &pool->nudge_all);
+	control_post(pool->control, &pool->recall_all);
 }

@@ -4,8 +4,8 @@
  * The pool: one slab, cut into small and large buffers. What rte_mempool hands out are
  * descriptors, so that the buffers themselves stay aligned and waste nothing on headers.
  *
- * A reactor that finds the pool empty declares itself hungry. While any is, buffers bypass the
- * caches, and each one that is freed nudges the reactors, so that none waits beside a free buffer.
+ * A reactor that finds the pool empty says which class it waits for. While any reactor waits,
+ * buffers bypass the caches and each one that is freed is announced, so that none lies unused.
  */
 #pragma once
 
@@ -56,29 +56,36 @@ struct pool_class {
 	uint8_t *base;
 	uint32_t bytes; /* of each */
 	uint32_t count;
-	atomic_uint hungry; /* caches */
+	atomic_uint waiting_caches; /* those whose reactor waits for a buffer of this class */
 };
 
 /* One reactor's access to the pool. */
 struct pool_cache {
 	struct pool *pool;
 	struct rte_mempool_cache *small;
-	atomic_uint cached; /* how many that holds, for the statistics */
-	unsigned hungry;    /* a bit for each class */
+	atomic_uint cached; /* a copy of how many buffers `small` holds, for the statistics */
+	unsigned awaited;   /* a bit for each class that the reactor waits for */
 	struct inbox *inbox;
-	struct job nudge;
-	void (*retry)(struct pool_cache *cache); /* buffers may have come back */
+	struct job recall; /* empties the cache, and calls `retry` if the reactor waits */
+	void (*retry)(struct pool_cache *cache);
 	LIST_ENTRY(pool_cache) entry;
-	bool joined;
+	bool joined; /* it is in the pool's list of caches */
 };
 
+/* The part of the pool that belongs to the control thread. */
+struct pool_on_control {
+	LIST_HEAD(, pool_cache) caches;
+	uint32_t set_aside; /* unused small buffers that devices keep for their next links */
+};
+
+/* Every member but the last is set by pool_init(), and then any thread may use it. */
 struct pool {
 	struct pool_class classes[BUFFER_CLASSES];
 	struct slab slab;
 	struct control *control;
-	struct job nudge_all;
-	LIST_HEAD(, pool_cache) caches; /* the control thread's */
-	uint32_t set_aside;             /* likewise: unused small buffers that wait for a link */
+	struct job recall_all; /* posts every cache's `recall` */
+
+	struct pool_on_control on_control;
 };
 
 int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts);
@@ -112,9 +119,9 @@ uint32_t pool_available(struct pool *pool, struct pool_cache *cache, enum buffer
 struct buffer *pool_find(struct pool *pool, const void *data);
 
 /* Sets the classes that a reactor is waiting for. */
-void pool_set_hungry(struct pool_cache *cache, unsigned classes);
+void pool_set_awaited(struct pool_cache *cache, unsigned classes);
 
-/* Has the hungry reactors try again, because memory of class `kind` has come free. */
+/* Has the waiting reactors try again, because memory of class `kind` has come free. */
 void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
 
 /* Has every reactor empty its cache. */

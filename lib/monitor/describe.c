@@ -64,7 +64,7 @@ void describe_runtime(FILE *out, struct gyre *gyre)
 static void begin_on(FILE *out, const char *type, const struct gyre_reactor *reactor)
 {
 	record_begin(out, type);
-	record_number(out, "reactor", reactor->index);
+	record_number(out, "reactor", reactor->fixed.index);
 }
 
 static void describe_shard(FILE *out, const struct shard_note *shard)
@@ -193,7 +193,7 @@ static void begin_reactor(FILE *out, const struct gyre_reactor *reactor, const c
 			  uint64_t delay_ns)
 {
 	begin_on(out, "reactor", reactor);
-	record_member(out, reactor, core);
+	record_member(out, &reactor->fixed, core);
 	record_text(out, "mode", gyre_mode_name(gyre_reactor_mode(reactor)));
 	record_text(out, "state", state);
 	record_number(out, "delay_ns", (int64_t)delay_ns);
@@ -231,7 +231,7 @@ void describe_stall(FILE *out, const struct gyre_reactor *reactor, uint64_t dela
 {
 	uint64_t moved_at;
 	bool held = peek_turn(reactor, &moved_at);
-	bool unpolled = !held && reactor->core < 0;
+	bool unpolled = !held && reactor->fixed.core < 0;
 	uint64_t now = clock_now();
 
 	/* Otherwise its own thread has been woken, and gets no processor. */

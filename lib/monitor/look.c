@@ -155,12 +155,12 @@ int look_begin(struct reader *reader)
 	for (unsigned i = 0; i < REACTORS_MAX && !error; i++) {
 		uint64_t delay;
 
-		if (!gyre->reactors[i])
+		if (!gyre->on_control.reactors[i])
 			continue;
-		if (is_known_stalled(reader, gyre->reactors[i], &delay))
-			describe_stall(reader->out, gyre->reactors[i], delay);
+		if (is_known_stalled(reader, gyre->on_control.reactors[i], &delay))
+			describe_stall(reader->out, gyre->on_control.reactors[i], delay);
 		else
-			error = probe_start(reader, gyre->reactors[i]);
+			error = probe_start(reader, gyre->on_control.reactors[i]);
 	}
 	return error;
 }

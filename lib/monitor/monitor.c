@@ -15,8 +15,6 @@
 #define BACKLOG  64
 #define PAUSE_NS (100 * GYRE_MSEC)
 
-static const char kind[] = "monitor";
-
 /* An abstract socket has no permissions, so the kernel is asked who has connected. */
 static bool may_look(int socket)
 {
@@ -108,13 +106,13 @@ static void destroy(struct service *service)
 
 static int monitor_start(void *arg)
 {
+	static const struct service_type type = { .destroy = destroy, .forget_reactor = forget };
 	static atomic_uint started;
 	struct monitor *monitor = malloc(sizeof(*monitor));
 
 	if (!monitor)
 		return fail_errno("cannot allocate a monitor");
 	*monitor = (struct monitor){
-		.service = { .kind = kind, .destroy = destroy, .forget = forget },
 		.gyre = arg,
 		.number = started++,
 		.watch.ready = accept_one,
@@ -127,7 +125,7 @@ static int monitor_start(void *arg)
 	if (error)
 		destroy(&monitor->service);
 	else
-		LIST_INSERT_HEAD(&monitor->gyre->services, &monitor->service, entry);
+		service_add(monitor->gyre, &monitor->service, &type);
 	return error;
 }
 

@@ -102,7 +102,7 @@ static void switch_mode(struct gyre_reactor *reactor, void *mode)
 {
 	gyre_reactor_set_mode(reactor, *(enum gyre_mode *)mode);
 	log_line(GYRE_LOG_NOTICE, "reactor %u is switched to %s mode, through the monitor",
-		 reactor->index, gyre_mode_name(*(enum gyre_mode *)mode));
+		 reactor->fixed.index, gyre_mode_name(*(enum gyre_mode *)mode));
 }
 
 static int switch_modes(struct gyre *gyre, const char *which, const char *name)
@@ -116,8 +116,8 @@ static int switch_modes(struct gyre *gyre, const char *which, const char *name)
 		return fail(-EINVAL, "there is no mode \"%s\"", name);
 	if (strcmp(which, "all") == 0)
 		gyre_reactors(gyre, switch_mode, &mode);
-	else if (parse_number(which, REACTORS_MAX - 1, &index) && gyre->reactors[index])
-		switch_mode(gyre->reactors[index], &mode);
+	else if (parse_number(which, REACTORS_MAX - 1, &index) && gyre->on_control.reactors[index])
+		switch_mode(gyre->on_control.reactors[index], &mode);
 	else
 		return fail(-ENOENT, "there is no reactor %s", which);
 	return 0;

@@ -11,9 +11,13 @@ static_assert(SLICE_BYTES + sizeof(struct link_note) + GYRE_DEPTH_MAX * sizeof(s
 
 void survey_init(struct survey *survey, struct gyre_reactor *reactor)
 {
+	static const struct component_type bookmark_type = {
+		.stage = DRAIN_NOT
+	}; /* never drained */
+
 	memset(survey, 0, offsetof(struct survey, notes));
 	survey->reactor = reactor;
-	survey->bookmark.stage = DRAIN_NOT; /* which no drain waits for, or calls */
+	survey->bookmark = (struct component){ .type = &bookmark_type, .stage = DRAIN_NOT };
 }
 
 static void *add_note(struct survey *survey, enum note_kind kind, uint32_t bytes)
@@ -113,10 +117,10 @@ static bool survey_shard(struct survey *survey, struct shard *shard)
 	return false;
 }
 
-static bool survey_tenant(struct survey *survey, struct tenant *tenant)
+static bool survey_component(struct survey *survey, struct component *component)
 {
-	struct gyre_channel *channel = tenant_channel(tenant);
-	struct shard *shard = tenant_shard(tenant);
+	struct gyre_channel *channel = component_channel(component);
+	struct shard *shard = component_shard(component);
 
 	if (channel)
 		note_channel(channel, survey);
@@ -137,13 +141,13 @@ static void remove_bookmark(struct survey *survey)
 void survey_continue(struct survey *survey)
 {
 	struct gyre_reactor *reactor = survey->reactor;
-	struct tenant *next = survey->has_bookmark ? LIST_NEXT(&survey->bookmark, entry)
-						   : LIST_FIRST(&reactor->drain.residents);
+	struct component *next = survey->has_bookmark ? LIST_NEXT(&survey->bookmark, entry)
+						      : LIST_FIRST(&reactor->components);
 
 	remove_bookmark(survey);
 	survey->used = 0;
 	gyre_reactor_stats(reactor, &survey->stats, sizeof(survey->stats));
-	while (next && survey->used < SLICE_BYTES && survey_tenant(survey, next))
+	while (next && survey->used < SLICE_BYTES && survey_component(survey, next))
 		next = LIST_NEXT(next, entry);
 	if (next)
 		LIST_INSERT_BEFORE(next, &survey->bookmark, entry);

@@ -63,8 +63,8 @@ struct survey {
 	bool overflowed; /* some notes had no room */
 	struct gyre_reactor_stats stats;
 
-	/* Stands among the reactor's tenants, before the next to be seen. */
-	struct tenant bookmark;
+	/* Stands among the reactor's components, before the next to be seen. */
+	struct component bookmark;
 	bool has_bookmark;
 	/* How far it has got, if that is a shard: through the method numbers, then the sessions. */
 	uint32_t server;

@@ -34,8 +34,8 @@ static int take_census(void *arg)
 	census->stats.hugepages = census->pool->slab.hugepages;
 	census->stats.small = count_class(census->pool, BUFFER_SMALL);
 	census->stats.large = count_class(census->pool, BUFFER_LARGE);
-	census->stats.small.free += census->pool->set_aside;
-	LIST_FOREACH(cache, &census->pool->caches, entry)
+	census->stats.small.free += census->pool->on_control.set_aside;
+	LIST_FOREACH(cache, &census->pool->on_control.caches, entry)
 		census->stats.small.free += cache->cached;
 	return 0;
 }

@@ -1,93 +1,93 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Winding a reactor down, stage by stage, without knowing what runs on it. */
+/* Draining: shutting down what runs on a reactor, stage by stage. */
 #include "reactor/drain.h"
 
 #include "env/clock.h"
 #include "reactor/reactor.h"
 
-static struct gyre_reactor *reactor_of(struct drain *drain)
-{
-	return container_of(drain, struct gyre_reactor, drain);
-}
-
 bool drain_reached(struct gyre_reactor *reactor, enum drain_stage stage)
 {
 	for (enum drain_stage earlier = DRAIN_SERVERS; earlier <= stage; earlier++) {
-		if (reactor->drain.tenants[earlier] > 0)
+		if (reactor->shared.drain.components[earlier] > 0)
 			return false;
 	}
-	return stage < DRAIN_CHANNELS || reactor->drain.links == 0;
+	return stage < DRAIN_CHANNELS || reactor->shared.drain.links == 0;
 }
 
-static void begin_stage(struct drain *drain, enum drain_stage stage)
+static void begin_stage(struct gyre_reactor *reactor, enum drain_stage stage)
 {
-	struct tenant *tenant;
+	struct component *component;
 
-	drain->stage = stage;
-	LIST_FOREACH(tenant, &drain->residents, entry) {
-		if (tenant->stage == stage)
-			tenant->drain(tenant, drain->deadline);
+	reactor->shared.drain.stage = stage;
+	LIST_FOREACH(component, &reactor->components, entry) {
+		if (component->stage == stage && stage == DRAIN_ABANDON)
+			component->type->abandon(component);
+		else if (component->stage == stage)
+			component->type->drain(component, reactor->drain.deadline);
 	}
 	if (stage == DRAIN_CHANNELS)
-		buffer_waits_end(reactor_of(drain));
+		buffer_waits_end(reactor);
 	if (stage == DRAIN_MESSAGES)
-		messages_end(reactor_of(drain));
-	reactor_defer(reactor_of(drain), &drain->check);
+		messages_end(reactor);
+	reactor_defer(reactor, &reactor->drain.check);
 }
 
 static void check_stage(struct task *task)
 {
-	struct drain *drain = container_of(task, struct drain, check);
+	struct gyre_reactor *reactor = container_of(task, struct gyre_reactor, drain.check);
+	enum drain_stage stage = reactor->shared.drain.stage;
+	struct drain *drain = &reactor->drain;
 	gyre_done_fn done = drain->done;
 
-	if (drain->stage == DRAIN_NOT || !drain_reached(reactor_of(drain), drain->stage))
+	if (stage == DRAIN_NOT || !drain_reached(reactor, stage))
 		return;
-	if (drain->stage < drain->last) {
-		begin_stage(drain, drain->stage + 1);
+	if (stage < drain->last) {
+		begin_stage(reactor, stage + 1);
 	} else if (done) {
 		drain->done = NULL;
 		done(drain->error, drain->arg);
 	}
 }
 
-static void open_latch(int error, void *arg)
+static void finish_order(int error, void *arg)
 {
-	struct drain *drain = arg;
+	struct drain_order *order = arg;
 
-	drain->reported = error;
-	latch_open(&drain->finished);
+	order->error = error;
+	latch_open(&order->finished);
 }
 
-static void obey_order(struct job *job)
+static void run_order(struct job *job)
 {
-	struct drain *drain = container_of(job, struct drain, order);
+	struct gyre_reactor *reactor = container_of(job, struct gyre_reactor, runtime.drain.job);
+	struct drain_order *order = &reactor->runtime.drain;
 
-	drain->last = drain->ordered;
-	drain->deadline = drain->ordered_deadline;
-	drain->done = open_latch;
-	drain->arg = drain;
-	begin_stage(drain, drain->ordered);
+	reactor->drain.last = order->stage;
+	reactor->drain.deadline = order->deadline;
+	reactor->drain.done = finish_order;
+	reactor->drain.arg = order;
+	begin_stage(reactor, order->stage);
+}
+
+void drain_order(struct gyre_reactor *reactor, enum drain_stage stage, uint64_t deadline)
+{
+	struct drain_order *order = &reactor->runtime.drain;
+
+	*order = (struct drain_order){ .job.run = run_order, .stage = stage, .deadline = deadline };
+	latch_init(&order->finished);
+	reactor_post(reactor, &order->job);
+}
+
+int drain_await(struct gyre_reactor *reactor)
+{
+	latch_wait(&reactor->runtime.drain.finished);
+	return reactor->runtime.drain.error;
 }
 
 void drain_init(struct gyre_reactor *reactor)
 {
 	reactor->drain.check.run = check_stage;
-	reactor->drain.order.run = obey_order;
-}
-
-void drain_order(struct gyre_reactor *reactor, enum drain_stage stage, uint64_t deadline)
-{
-	reactor->drain.ordered = stage;
-	reactor->drain.ordered_deadline = deadline;
-	latch_init(&reactor->drain.finished);
-	reactor_post(reactor, &reactor->drain.order);
-}
-
-int drain_await(struct gyre_reactor *reactor)
-{
-	latch_wait(&reactor->drain.finished);
-	return reactor->drain.reported;
 }
 
 int gyre_reactor_drain(struct gyre_reactor *reactor, uint64_t drain_ns, gyre_done_fn done,
@@ -98,62 +98,64 @@ int gyre_reactor_drain(struct gyre_reactor *reactor, uint64_t drain_ns, gyre_don
 
 	if (error)
 		return error;
-	if (drain->stage != DRAIN_NOT)
+	if (reactor->shared.drain.stage != DRAIN_NOT)
 		return fail(-EALREADY, "the reactor is being drained already");
 	drain->last = DRAIN_CHANNELS;
 	drain->deadline = time_after(clock_now(), drain_ns);
 	drain->done = done;
 	drain->arg = arg;
-	begin_stage(drain, DRAIN_SERVERS);
+	begin_stage(reactor, DRAIN_SERVERS);
 	return 0;
 }
 
-int tenant_book(struct gyre_reactor *reactor, struct tenant *tenant)
+int component_reserve(struct gyre_reactor *reactor, struct component *component,
+		      const struct component_type *type)
 {
-	if (reactor->drain.stage >= tenant->stage)
+	if (reactor->shared.drain.stage >= type->stage)
 		return fail(-ESHUTDOWN, "the reactor is being drained");
-	reactor->drain.tenants[tenant->stage]++;
+	*component = (struct component){ .type = type, .stage = type->stage };
+	reactor->shared.drain.components[component->stage]++;
 	return 0;
 }
 
-void tenant_enter(struct gyre_reactor *reactor, struct tenant *tenant)
+void component_add(struct gyre_reactor *reactor, struct component *component)
 {
-	LIST_INSERT_HEAD(&reactor->drain.residents, tenant, entry);
-	if (reactor->drain.stage >= tenant->stage)
-		tenant->drain(tenant, reactor->drain.deadline);
+	LIST_INSERT_HEAD(&reactor->components, component, entry);
+	if (reactor->shared.drain.stage >= component->stage)
+		component->type->drain(component, reactor->drain.deadline);
 }
 
-static void note_departure(struct gyre_reactor *reactor, int error)
+static void recheck_drain(struct gyre_reactor *reactor, int error)
 {
-	if (reactor->drain.stage == DRAIN_NOT)
+	if (reactor->shared.drain.stage == DRAIN_NOT)
 		return;
 	if (error)
 		reactor->drain.error = error;
 	reactor_defer(reactor, &reactor->drain.check);
 }
 
-void tenant_linger(struct gyre_reactor *reactor, struct tenant *tenant)
+void component_linger(struct gyre_reactor *reactor, struct component *component)
 {
-	reactor->drain.tenants[tenant->stage]--;
-	tenant->stage = DRAIN_ABANDON;
-	reactor->drain.tenants[tenant->stage]++;
-	note_departure(reactor, -ETIMEDOUT);
+	reactor->shared.drain.components[component->stage]--;
+	component->stage = DRAIN_ABANDON;
+	reactor->shared.drain.components[component->stage]++;
+	recheck_drain(reactor, -ETIMEDOUT);
 }
 
-void tenant_leave(struct gyre_reactor *reactor, struct tenant *tenant, int error)
+void component_remove(struct gyre_reactor *reactor, struct component *component, int error)
 {
-	LIST_REMOVE(tenant, entry);
-	reactor->drain.tenants[tenant->stage]--;
-	note_departure(reactor, error);
+	LIST_REMOVE(component, entry);
+	reactor->shared.drain.components[component->stage]--;
+	recheck_drain(reactor, error);
 }
 
 void drain_add_link(struct gyre_reactor *reactor)
 {
-	reactor->drain.links++;
+	reactor->shared.drain.links++;
 }
 
 void drain_remove_link(struct gyre_reactor *reactor)
 {
-	reactor->drain.links--;
-	note_departure(reactor, 0);
+	reactor->shared.drain.links--;
+	recheck_drain(reactor, 0);
 }

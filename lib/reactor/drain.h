@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Winding a reactor down, stage by stage, without knowing what runs on it. */
+/*
+ * Draining: shutting down what runs on a reactor, stage by stage. The reactor knows these objects
+ * only as components, and a stage ends when the last of its components has been removed.
+ */
 #pragma once
 
 #include <gyre/base.h>
@@ -9,61 +12,88 @@
 #include "env/thread.h"
 #include "reactor/task.h"
 
-/* Servers go first, because their handlers may still need the channels. */
+struct gyre_reactor;
+struct component;
+
+/* An order: a reactor passes through the stages as they are listed, so they may be compared. */
 enum drain_stage {
-	DRAIN_NOT,
-	DRAIN_SERVERS,
-	DRAIN_CHANNELS,
-	DRAIN_ABANDON,  /* requests that handlers have kept past the time limit */
-	DRAIN_MESSAGES, /* last, since all the others may still need them */
+	DRAIN_NOT,      /* no drain has begun */
+	DRAIN_SERVERS,  /* shards go first, because their handlers may still need channels */
+	DRAIN_CHANNELS, /* channels close, and all links end */
+	DRAIN_ABANDON,  /* requests that handlers have kept past the time limit are dropped */
+	DRAIN_MESSAGES, /* messages are refused; last, since every other stage may need them */
 	DRAIN_STAGES,
 };
 
-/* Something that lives on a reactor: a shard or a channel. */
-struct tenant {
-	enum drain_stage stage; /* which waits for it to leave */
-	/* Its stage has come. It must not leave, or change its stage, inside this call. */
-	void (*drain)(struct tenant *tenant, uint64_t deadline);
-	LIST_ENTRY(tenant) entry;
+/* One constant for each type of component. Its address is how to tell a component's type. */
+struct component_type {
+	enum drain_stage stage; /* the stage that drains such a component, and waits for it */
+	/* Starts to shut down. It must not call component_remove() or component_linger() itself. */
+	void (*drain)(struct component *component, uint64_t deadline);
+	/* The same at DRAIN_ABANDON. Needed only by a type that calls component_linger(). */
+	void (*abandon)(struct component *component);
+	/* Optional: asserts the component's invariants, for reactor_verify(). */
+	void (*verify)(struct component *component);
 };
 
-struct drain {
+/* Embedded in an object that lives on a reactor, such as a shard or a channel. */
+struct component {
+	const struct component_type *type;
+	enum drain_stage stage; /* the type's, or DRAIN_ABANDON after component_linger() */
+	LIST_ENTRY(component) entry;
+};
+
+/* The part of a drain that any thread may use. */
+struct drain_shared {
 	_Atomic enum drain_stage stage;
-	enum drain_stage last; /* the stage after which to report */
+	atomic_uint components[DRAIN_STAGES]; /* reserved and not yet removed, by their stage */
+	atomic_uint links;                    /* counted apart, since they outlive their owners */
+};
+
+/* The part that belongs to the reactor's thread. */
+struct drain {
+	enum drain_stage last; /* `done` is called when this stage has ended */
 	uint64_t deadline;
-	int error;
+	int error; /* the latest that a component reported */
 	gyre_done_fn done;
 	void *arg;
-	atomic_uint tenants[DRAIN_STAGES];
-	atomic_uint links;
-	atomic_uint senders; /* threads in the middle of posting a message */
-	LIST_HEAD(, tenant) residents;
-	struct task check;
-	/* For gyre_stop(), from another thread. */
-	struct job order;
-	enum drain_stage ordered;
-	uint64_t ordered_deadline;
+	struct task check; /* begins the next stage if the present one has ended */
+};
+
+/* A request from gyre_stop() to run one stage. The reactor has it until the latch opens. */
+struct drain_order {
+	struct job job;
+	enum drain_stage stage;
+	uint64_t deadline;
 	struct latch finished;
-	int reported;
+	int error;
 };
 
 void drain_init(struct gyre_reactor *reactor);
 
-/* Any thread: books a place, unless the tenant's stage has begun (-ESHUTDOWN). */
-int tenant_book(struct gyre_reactor *reactor, struct tenant *tenant);
+/*
+ * Any thread: initialises a component, and makes the drain wait for it. component_add() must
+ * follow. Returns -ESHUTDOWN if the type's stage has begun.
+ */
+int component_reserve(struct gyre_reactor *reactor, struct component *component,
+		      const struct component_type *type);
 
-/* On the reactor. `error` says whether the tenant had to cut work short. */
-void tenant_enter(struct gyre_reactor *reactor, struct tenant *tenant);
-void tenant_linger(struct gyre_reactor *reactor, struct tenant *tenant); /* until DRAIN_ABANDON */
-void tenant_leave(struct gyre_reactor *reactor, struct tenant *tenant, int error);
+/* Lists a reserved component on its reactor, and drains it at once if its stage has begun. */
+void component_add(struct gyre_reactor *reactor, struct component *component);
 
-/* Links outlive their owners, so they are counted apart. Any thread may add one. */
+/* The component has missed its deadline: the drain goes on without it until DRAIN_ABANDON. */
+void component_linger(struct gyre_reactor *reactor, struct component *component);
+
+/* `error` is not 0 if the component had to cut work short, and becomes the drain's result. */
+void component_remove(struct gyre_reactor *reactor, struct component *component, int error);
+
+/* DRAIN_CHANNELS also waits for every link. Any thread may add one; the reactor removes it. */
 void drain_add_link(struct gyre_reactor *reactor);
 void drain_remove_link(struct gyre_reactor *reactor);
 
-/* Whether everything up to `stage` has left. */
+/* Whether nothing is left of `stage` and of the stages before it. */
 bool drain_reached(struct gyre_reactor *reactor, enum drain_stage stage);
 
-/* From another thread: starts a stage, and then waits for its end. */
+/* From another thread: the first starts one stage, and the second waits for its result. */
 void drain_order(struct gyre_reactor *reactor, enum drain_stage stage, uint64_t deadline);
 int drain_await(struct gyre_reactor *reactor);

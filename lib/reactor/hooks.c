@@ -110,7 +110,7 @@ int gyre_poller_create(struct gyre_reactor *reactor, gyre_poller_fn fn, void *ar
 	}
 	*poller = (struct gyre_poller){ .reactor = reactor, .fn = fn, .arg = arg, .fd = fd };
 	TAILQ_INSERT_TAIL(&reactor->pollers, poller, entry);
-	reactor_stir(reactor);
+	reactor_keep_awake(reactor);
 	*result = poller;
 	return 0;
 }

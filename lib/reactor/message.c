@@ -42,8 +42,8 @@ static struct rte_ring *ring_new(uint32_t capacity)
 int messages_init(struct gyre_reactor *reactor, uint32_t capacity)
 {
 	for (unsigned sender = 0; sender < SENDERS; sender++) {
-		reactor->rings[sender] = ring_new(capacity);
-		if (!reactor->rings[sender])
+		reactor->fixed.rings[sender] = ring_new(capacity);
+		if (!reactor->fixed.rings[sender])
 			return fail_errno("cannot allocate a ring of %u messages", capacity);
 	}
 	return 0;
@@ -52,7 +52,7 @@ int messages_init(struct gyre_reactor *reactor, uint32_t capacity)
 void messages_fini(struct gyre_reactor *reactor)
 {
 	for (unsigned sender = 0; sender < SENDERS; sender++)
-		free(reactor->rings[sender]);
+		free(reactor->fixed.rings[sender]);
 }
 
 /* rte_ring_empty(), with the loads that other threads' stores call for. */
@@ -63,13 +63,13 @@ static bool ring_empty(const struct rte_ring *ring)
 
 static bool rings_empty(const struct gyre_reactor *reactor)
 {
-	return ring_empty(reactor->rings[SENDER_REACTOR]) &&
-	       ring_empty(reactor->rings[SENDER_OTHER]);
+	return ring_empty(reactor->fixed.rings[SENDER_REACTOR]) &&
+	       ring_empty(reactor->fixed.rings[SENDER_OTHER]);
 }
 
-static bool mail_is_waiting(struct gyre_reactor *reactor)
+static bool any_is_waiting(struct gyre_reactor *reactor)
 {
-	return !inbox_empty(&reactor->inbox) || !rings_empty(reactor);
+	return !inbox_empty(&reactor->shared.inbox) || !rings_empty(reactor);
 }
 
 /* DPDK orders its rings with barriers that ThreadSanitizer does not follow. */
@@ -94,11 +94,11 @@ RING_ACCESS static bool ring_add(struct rte_ring *ring, const struct message *me
 	return rte_ring_mp_rts_enqueue_bulk_elem(ring, message, sizeof(*message), 1, NULL) == 1;
 }
 
-static void messages_run(struct gyre_reactor *reactor)
+static void run_rings(struct gyre_reactor *reactor)
 {
 	for (unsigned sender = 0; sender < SENDERS; sender++) {
 		struct message messages[BUDGET];
-		unsigned count = ring_take(reactor->rings[sender], messages);
+		unsigned count = ring_take(reactor->fixed.rings[sender], messages);
 
 		reactor->counters.messages += count;
 		for (unsigned i = 0; i < count; i++)
@@ -106,35 +106,35 @@ static void messages_run(struct gyre_reactor *reactor)
 	}
 }
 
-OUT_OF_LINE bool mail_run(struct gyre_reactor *reactor)
+OUT_OF_LINE bool messages_run(struct gyre_reactor *reactor)
 {
-	inbox_set_flag(&reactor->inbox, false);
-	if (!mail_is_waiting(reactor))
+	inbox_set_flag(&reactor->shared.inbox, false);
+	if (!any_is_waiting(reactor))
 		return false;
-	inbox_run(&reactor->inbox, JOB_BUDGET);
-	messages_run(reactor);
-	if (mail_is_waiting(reactor))
-		inbox_set_flag(&reactor->inbox, true);
+	inbox_run(&reactor->shared.inbox, JOB_BUDGET);
+	run_rings(reactor);
+	if (any_is_waiting(reactor))
+		inbox_set_flag(&reactor->shared.inbox, true);
 	return true;
 }
 
 void messages_end(struct gyre_reactor *reactor)
 {
 	/* With post(): a sender sees the stage, or we see the sender and wait for its message. */
-	assert(reactor->drain.stage == DRAIN_MESSAGES);
-	while (reactor->drain.senders > 0)
+	assert(reactor->shared.drain.stage == DRAIN_MESSAGES);
+	while (reactor->shared.senders > 0)
 		usleep(PATIENCE_US);
 	while (!rings_empty(reactor))
-		messages_run(reactor);
+		run_rings(reactor);
 }
 
 static int try_post(struct gyre_reactor *to, enum sender sender, struct message message)
 {
-	if (to->drain.stage == DRAIN_MESSAGES)
+	if (to->shared.drain.stage == DRAIN_MESSAGES)
 		return fail(-ESHUTDOWN, "the reactor is being stopped or destroyed");
-	if (!ring_add(to->rings[sender], &message))
+	if (!ring_add(to->fixed.rings[sender], &message))
 		return -EAGAIN;
-	inbox_wake(&to->inbox);
+	inbox_wake(&to->shared.inbox);
 	return 0;
 }
 
@@ -142,10 +142,10 @@ static int post(struct gyre_reactor *to, enum sender sender, struct message mess
 {
 	int error;
 
-	to->drain.senders++;
+	to->shared.senders++;
 	while ((error = try_post(to, sender, message)) == -EAGAIN && patient)
 		usleep(PATIENCE_US);
-	to->drain.senders--;
+	to->shared.senders--;
 	return error;
 }
 
@@ -161,7 +161,7 @@ int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_f
 }
 
 /* It is never refused: the caller holds a channel, and that keeps the reactor from its end. */
-void reactor_post_patiently(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
+void message_post_blocking(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
 {
 	post(reactor, SENDER_OTHER, (struct message){ fn, arg }, true);
 }

@@ -49,31 +49,31 @@ int reactor_check_opts(const struct gyre_reactor_opts *opts)
 
 int reactor_check_host(const struct gyre_reactor *reactor)
 {
-	if (unlikely(reactor->core >= 0))
+	if (unlikely(reactor->fixed.core >= 0))
 		return fail(-EPERM, "the runtime runs this reactor, not the host");
 	return reactor_check(reactor);
 }
 
-static int enrol(void *arg)
+static int register_reactor(void *arg)
 {
 	struct gyre_reactor *reactor = arg;
 	struct gyre *gyre = reactor->gyre;
 
-	while (gyre->reactors[reactor->index]) {
-		if (++reactor->index == REACTORS_MAX)
+	while (gyre->on_control.reactors[reactor->fixed.index]) {
+		if (++reactor->fixed.index == REACTORS_MAX)
 			return fail(-ENOSPC, "a runtime can have %u reactors", REACTORS_MAX);
 	}
 	pool_cache_join(&reactor->cache);
-	gyre->reactors[reactor->index] = reactor;
-	regions_add_reader(&gyre->regions, reactor->index);
+	gyre->on_control.reactors[reactor->fixed.index] = reactor;
+	regions_add_reader(&gyre->regions, reactor->fixed.index);
 	return 0;
 }
 
-static int withdraw(void *arg)
+static int unregister_reactor(void *arg)
 {
 	struct gyre_reactor *reactor = arg;
 
-	regions_remove_reader(&reactor->gyre->regions, reactor->index);
+	regions_remove_reader(&reactor->gyre->regions, reactor->fixed.index);
 	pool_cache_leave(&reactor->cache);
 	runtime_remove_reactor(reactor);
 	return 0;
@@ -82,9 +82,10 @@ static int withdraw(void *arg)
 static void release(struct gyre_reactor *reactor)
 {
 	hooks_free(reactor);
+	attachment_free_all(&reactor->attachments);
 	messages_fini(reactor);
 	sleep_fini(reactor);
-	inbox_fini(&reactor->inbox);
+	inbox_fini(&reactor->shared.inbox);
 	pool_cache_fini(&reactor->cache);
 	free(reactor);
 }
@@ -93,20 +94,18 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 		struct gyre_reactor **result)
 {
 	struct gyre_reactor *reactor = aligned_alloc(CACHE_LINE, sizeof(*reactor));
+	const struct gyre_reactor initial = {
+		.gyre = gyre,
+		.sleep = { .epoll = -1, .alarm = -1 },
+		.fixed = { .identity = opts->identity, .spin_ns = opts->spin_ns, .core = -1 },
+		.shared.mode = opts->mode,
+	};
 
 	if (!reactor)
 		return fail_errno("cannot allocate a reactor");
-	*reactor = (struct gyre_reactor){
-		.gyre = gyre,
-		.sleep = { .epoll = -1, .alarm = -1 },
-		.identity = opts->identity,
-		.mode = opts->mode,
-		.spin_ns = opts->spin_ns,
-		.core = -1,
-	};
-	reactor->now = reactor->born_at = clock_now();
+	memcpy(reactor, &initial, sizeof(initial));
+	reactor->now = reactor->fixed.created_at = clock_now();
 	TAILQ_INIT(&reactor->tasks);
-	TAILQ_INIT(&reactor->hungry);
 	TAILQ_INIT(&reactor->pollers);
 	TAILQ_INIT(&reactor->sources.hot);
 	timer_heap_init(&reactor->timers);
@@ -116,16 +115,16 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 	int error = standard_fds_reserve();
 
 	if (!error)
-		error = inbox_init(&reactor->inbox);
+		error = inbox_init(&reactor->shared.inbox);
 	if (!error)
 		error = sleep_init(reactor);
 	if (!error)
 		error = messages_init(reactor, opts->messages);
 	if (!error)
-		error = pool_cache_init(&reactor->cache, &gyre->pool, &reactor->inbox,
-					buffers_came_back);
+		error = pool_cache_init(&reactor->cache, &gyre->pool, &reactor->shared.inbox,
+					buffer_waits_retry);
 	if (!error)
-		error = control_call(gyre->control, enrol, reactor);
+		error = control_call(gyre->control, register_reactor, reactor);
 	if (error)
 		release(reactor);
 	else
@@ -136,7 +135,7 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 void reactor_free(struct gyre_reactor *reactor)
 {
 	/* This also waits out whatever the control thread was still doing for the reactor. */
-	control_call(reactor->gyre->control, withdraw, reactor);
+	control_call(reactor->gyre->control, unregister_reactor, reactor);
 	release(reactor);
 }
 
@@ -161,9 +160,9 @@ int gyre_reactor_create(struct gyre *gyre, const struct gyre_reactor_opts *given
 
 int gyre_reactor_adopt(struct gyre_reactor *reactor)
 {
-	if (reactor->core >= 0)
+	if (reactor->fixed.core >= 0)
 		return reactor_check_host(reactor);
-	reactor->owner = reactor_caller(reactor);
+	reactor->shared.owner = reactor_caller(reactor);
 	return 0;
 }
 
@@ -178,9 +177,9 @@ int gyre_reactor_destroy(struct gyre_reactor *reactor)
 	if (!drain_reached(reactor, DRAIN_ABANDON))
 		return fail(-EBUSY, "the reactor still has servers, channels or links; drain it, "
 				    "and answer the requests that its handlers hold");
-	/* The last messages run as in a turn, and can bring no new tenant at this stage. */
+	/* The last messages run as in a turn, and can bring no new component at this stage. */
 	reactor->in_turn = true;
-	reactor->drain.stage = DRAIN_MESSAGES;
+	reactor->shared.drain.stage = DRAIN_MESSAGES;
 	messages_end(reactor);
 	reactor_free(reactor);
 	return 0;
@@ -192,14 +191,14 @@ int gyre_reactor_set_mode(struct gyre_reactor *reactor, enum gyre_mode mode)
 
 	if (error)
 		return error;
-	reactor->mode = mode;
-	inbox_wake(&reactor->inbox);
+	reactor->shared.mode = mode;
+	inbox_wake(&reactor->shared.inbox);
 	return 0;
 }
 
 enum gyre_mode gyre_reactor_mode(const struct gyre_reactor *reactor)
 {
-	return atomic_load_explicit(&reactor->mode, memory_order_relaxed);
+	return atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed);
 }
 
 struct gyre *gyre_reactor_runtime(const struct gyre_reactor *reactor)
@@ -227,9 +226,9 @@ int gyre_reactor_stats(struct gyre_reactor *reactor, struct gyre_reactor_stats *
 	struct gyre_reactor_stats now = reactor->counters;
 
 	now.mode = gyre_reactor_mode(reactor);
-	now.core = reactor->core;
-	now.age_ns = clock_now() - reactor->born_at;
-	now.links = reactor->drain.links;
+	now.core = reactor->fixed.core;
+	now.age_ns = clock_now() - reactor->fixed.created_at;
+	now.links = reactor->shared.drain.links;
 	sized_export(stats, size, &now, sizeof(now));
 	return 0;
 }

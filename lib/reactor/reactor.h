@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A reactor, as the layers above it see it. Unless it says otherwise, all is for its own thread. */
+/*
+ * A reactor, as the layers above it see it. A function here is for the reactor's own thread,
+ * unless its comment says otherwise.
+ */
 #pragma once
 
 #include <gyre/memory.h>
@@ -22,9 +25,14 @@ enum sender {
 	SENDERS
 };
 
-/* The application's gyre_buffer_wait() requests, in a ring. */
+/* Those who wait on one reactor for the pool to have buffers again. */
 struct buffer_waits {
-	struct task retry;
+	struct task_list tasks;
+	unsigned task_count;
+	unsigned classes; /* a bit for each class that a task has asked for since the last retry */
+
+	/* The application's gyre_buffer_wait() calls, in a ring. One task serves them in order. */
+	struct task serve;
 	unsigned first;
 	unsigned count;
 	struct {
@@ -34,63 +42,80 @@ struct buffer_waits {
 	} ring[BUFFER_WAITS_MAX];
 };
 
+/* Set before the reactor's first turn. Any thread may read it. */
+struct reactor_fixed {
+	const void *(*identity)(void); /* gyre_reactor_opts.identity */
+	uint64_t spin_ns;
+	uint64_t created_at;
+	struct rte_ring *rings[SENDERS]; /* the application's messages */
+	unsigned index;                  /* in the runtime's table of reactors */
+	int core;                        /* that its thread is bound to; -1 if the host runs it */
+};
+
+/* Any thread may use this, atomically. What is written often has a cache line of its own. */
+struct reactor_shared {
+	_Atomic(const void *) owner; /* reactor_caller() of the thread that runs the reactor */
+	_Atomic enum gyre_mode mode;
+	_Alignas(CACHE_LINE) struct inbox inbox;
+	_Alignas(CACHE_LINE) struct drain_shared drain;
+	atomic_uint senders; /* threads that are in the middle of posting a message */
+};
+
+/* Belongs to the thread that starts or stops the runtime. Unused if the host runs the reactor. */
+struct reactor_runtime {
+	pthread_t thread;
+	bool has_thread;
+	struct job stop;
+	struct drain_order drain;
+};
+
+/* Every member but `gyre` and the last three belongs to the reactor's own thread. */
 struct gyre_reactor {
-	uint64_t now; /* when this turn began, or the last handler ended */
-	struct gyre *gyre;
-	uint64_t began;     /* this turn */
-	uint64_t worked_at; /* when the last turn that did work ended */
+	uint64_t now; /* the clock when this turn began, or when the last handler ended */
+	struct gyre *const gyre;
+	uint64_t began;     /* the clock when this turn began */
+	uint64_t worked_at; /* the clock when the last turn that did work ended */
 	struct task_list tasks;
 	struct timer_heap timers;
 	struct source_set sources;
 	struct sleep sleep;
 	bool in_turn;
-	bool stopping;
+	bool stopping; /* the reactor's thread exits after this turn */
 	struct gyre_reactor_stats counters;
 	TAILQ_HEAD(, gyre_poller) pollers;
-	struct gyre_poller *next_poller;
+	struct gyre_poller *next_poller; /* the one to run after the poller that is running */
 	LIST_HEAD(, gyre_timer) application_timers;
-
 	struct pool_cache cache;
-	struct task_list hungry; /* tasks to run when buffers come back */
-	unsigned hungry_count;
-	unsigned wanted; /* the classes that those need */
-
-	/* Other threads read these. */
-	_Alignas(CACHE_LINE) _Atomic(const void *) owner;
-	const void *(*identity)(void);
-	_Atomic enum gyre_mode mode;
-	uint64_t spin_ns;
-	struct rte_ring *rings[SENDERS];
-	unsigned index; /* in the runtime's table */
-	int core;       /* or -1 if the host runs it */
-
-	/* And they write these. */
-	_Alignas(CACHE_LINE) struct inbox inbox;
-	_Alignas(CACHE_LINE) struct drain drain;
-
-	uint64_t born_at;
-	uint64_t damage_logged_at; /* limits the log lines about damaged frames */
-	pthread_t thread;
-	bool has_thread;
-	struct job stop;
+	LIST_HEAD(, component) components;
+	struct attachment_list attachments; /* upper layers' state, freed with the reactor */
+	struct drain drain;
 	struct buffer_waits buffer_waits;
-	LIST_HEAD(, gate) gates; /* the channels': one for each address that is being dialled */
+
+	_Alignas(CACHE_LINE) struct reactor_fixed fixed;
+	struct reactor_shared shared;
+	struct reactor_runtime runtime;
 };
+
+/*
+ * Asserts that every derived field and counter has its recomputed value, in the reactor and in each
+ * of its components. Call it between turns. A debug build does so after each turn.
+ */
+void reactor_verify(struct gyre_reactor *reactor);
 
 static inline const void *reactor_caller(const struct gyre_reactor *reactor)
 {
-	return reactor->identity ? reactor->identity() : __builtin_thread_pointer();
+	return reactor->fixed.identity ? reactor->fixed.identity() : __builtin_thread_pointer();
 }
 
 static inline bool reactor_is_owned_by(const struct gyre_reactor *reactor, const void *thread)
 {
-	return atomic_load_explicit(&reactor->owner, memory_order_relaxed) == thread;
+	return atomic_load_explicit(&reactor->shared.owner, memory_order_relaxed) == thread;
 }
 
 static inline bool reactor_is_current(const struct gyre_reactor *reactor)
 {
 	return likely(reactor_is_owned_by(reactor, __builtin_thread_pointer())) ||
-	       (reactor->identity && reactor_is_owned_by(reactor, reactor->identity()));
+	       (reactor->fixed.identity && reactor_is_owned_by(reactor, reactor->fixed.identity()));
 }
 
 /* The check at the top of every function that is "reactor only". */
@@ -103,7 +128,7 @@ static inline int reactor_check(const struct gyre_reactor *reactor)
 }
 
 /* A host can call in while its reactor sleeps, and must then be told to poll. */
-static inline void reactor_stir(struct gyre_reactor *reactor)
+static inline void reactor_keep_awake(struct gyre_reactor *reactor)
 {
 	if (unlikely(reactor->sleep.asleep))
 		sleep_stay_awake(reactor);
@@ -112,7 +137,7 @@ static inline void reactor_stir(struct gyre_reactor *reactor)
 static inline void reactor_defer(struct gyre_reactor *reactor, struct task *task)
 {
 	task_add(&reactor->tasks, task);
-	reactor_stir(reactor);
+	reactor_keep_awake(reactor);
 }
 
 static inline void reactor_undefer(struct gyre_reactor *reactor, struct task *task)
@@ -124,7 +149,7 @@ static inline void reactor_undefer(struct gyre_reactor *reactor, struct task *ta
 static inline void reactor_timer(struct gyre_reactor *reactor, struct timer *timer, uint64_t due)
 {
 	timer_heap_set(&reactor->timers, timer, due);
-	reactor_stir(reactor);
+	reactor_keep_awake(reactor);
 }
 
 /* Makes sure that a timer fires by `due`. */
@@ -137,7 +162,7 @@ static inline void reactor_timer_by(struct gyre_reactor *reactor, struct timer *
 /* Any thread. */
 static inline void reactor_post(struct gyre_reactor *reactor, struct job *job)
 {
-	inbox_post(&reactor->inbox, job);
+	inbox_post(&reactor->shared.inbox, job);
 }
 
 static inline struct buffer *reactor_get_small(struct gyre_reactor *reactor)
@@ -150,10 +175,10 @@ static inline void reactor_put(struct gyre_reactor *reactor, struct buffer *buff
 	pool_put(&reactor->gyre->pool, &reactor->cache, buffer);
 }
 
-/* buffers.c: runs `task` once, when buffers of one of `classes` may have come back. */
-void reactor_await_buffers(struct gyre_reactor *reactor, struct task *task, unsigned classes);
-void reactor_forget_buffers(struct gyre_reactor *reactor, struct task *task);
-void buffers_came_back(struct pool_cache *cache);
+/* buffer_wait.c: runs `task` once, when buffers of one of `classes` may have come back. */
+void buffer_wait_start(struct gyre_reactor *reactor, struct task *task, unsigned classes);
+void buffer_wait_cancel(struct gyre_reactor *reactor, struct task *task);
+void buffer_waits_retry(struct pool_cache *cache);
 void buffer_waits_init(struct gyre_reactor *reactor);
 void buffer_waits_end(struct gyre_reactor *reactor);
 
@@ -174,13 +199,13 @@ void messages_fini(struct gyre_reactor *reactor);
 /* At DRAIN_MESSAGES, when no more are accepted: runs all the messages that were. */
 void messages_end(struct gyre_reactor *reactor);
 /* Runs some jobs and messages, and says whether there were any. */
-bool mail_run(struct gyre_reactor *reactor);
+bool messages_run(struct gyre_reactor *reactor);
 /* From a thread that may block: posts a message, waiting for room in the ring. */
-void reactor_post_patiently(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
+void message_post_blocking(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
 
-static inline bool reactor_has_mail(struct gyre_reactor *reactor)
+static inline bool reactor_has_messages(struct gyre_reactor *reactor)
 {
-	return inbox_flag_is_up(&reactor->inbox);
+	return inbox_flag_is_up(&reactor->shared.inbox);
 }
 
 /* hooks.c */

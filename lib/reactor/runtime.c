@@ -58,9 +58,9 @@ static int destroy_services(void *arg)
 	struct gyre *gyre = arg;
 	struct service *service;
 
-	while ((service = LIST_FIRST(&gyre->services))) {
+	while ((service = LIST_FIRST(&gyre->on_control.services))) {
 		LIST_REMOVE(service, entry);
-		service->destroy(service);
+		service->type->destroy(service);
 	}
 	return 0;
 }
@@ -68,14 +68,15 @@ static int destroy_services(void *arg)
 /* Frees a runtime that is idle, however far its start got. */
 static void runtime_free(struct gyre *gyre)
 {
-	for (unsigned i = 0; i < gyre->own_reactors; i++)
-		reactor_stop_thread(gyre->reactors[i]);
-	for (unsigned i = 0; i < gyre->own_reactors; i++)
-		reactor_free(gyre->reactors[i]);
+	for (unsigned i = 0; i < gyre->own_reactor_count; i++)
+		reactor_stop_thread(gyre->own_reactors[i]);
+	for (unsigned i = 0; i < gyre->own_reactor_count; i++)
+		reactor_free(gyre->own_reactors[i]);
 	if (gyre->control) {
 		control_call(gyre->control, destroy_services, gyre);
 		control_stop(gyre->control);
 	}
+	attachment_free_all(&gyre->on_control.attachments);
 	regions_fini(&gyre->regions);
 	pool_fini(&gyre->pool);
 	free(gyre);
@@ -102,7 +103,7 @@ static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 		error = reactor_new(gyre, &gyre->opts.reactor, &reactor);
 		if (error)
 			break;
-		gyre->own_reactors++;
+		gyre->own_reactors[gyre->own_reactor_count++] = reactor;
 		error = reactor_start_thread(reactor, cores->core[i]);
 	}
 	return error;
@@ -147,13 +148,13 @@ static int quiesce_services(void *arg)
 	struct gyre *gyre = arg;
 	struct service *service;
 
-	for (unsigned i = gyre->own_reactors; i < REACTORS_MAX; i++) {
-		if (gyre->reactors[i])
+	for (unsigned i = gyre->own_reactor_count; i < REACTORS_MAX; i++) {
+		if (gyre->on_control.reactors[i])
 			return fail(-EBUSY, "a reactor of the host's exists; drain and destroy it");
 	}
-	LIST_FOREACH(service, &gyre->services, entry) {
-		if (service->quiesce)
-			service->quiesce(service);
+	LIST_FOREACH(service, &gyre->on_control.services, entry) {
+		if (service->type->quiesce)
+			service->type->quiesce(service);
 	}
 	return 0;
 }
@@ -163,10 +164,10 @@ static int drain_stage(struct gyre *gyre, enum drain_stage stage, uint64_t deadl
 {
 	int error = 0;
 
-	for (unsigned i = 0; i < gyre->own_reactors; i++)
-		drain_order(gyre->reactors[i], stage, deadline);
-	for (unsigned i = 0; i < gyre->own_reactors; i++) {
-		if (drain_await(gyre->reactors[i]) != 0)
+	for (unsigned i = 0; i < gyre->own_reactor_count; i++)
+		drain_order(gyre->own_reactors[i], stage, deadline);
+	for (unsigned i = 0; i < gyre->own_reactor_count; i++) {
+		if (drain_await(gyre->own_reactors[i]) != 0)
 			error = -ETIMEDOUT;
 	}
 	return error;
@@ -193,12 +194,12 @@ int gyre_stop(struct gyre *gyre, uint64_t drain_ns)
 
 unsigned gyre_reactor_count(const struct gyre *gyre)
 {
-	return gyre->own_reactors;
+	return gyre->own_reactor_count;
 }
 
 struct gyre_reactor *gyre_reactor_at(const struct gyre *gyre, unsigned index)
 {
-	return index < gyre->own_reactors ? gyre->reactors[index] : NULL;
+	return index < gyre->own_reactor_count ? gyre->own_reactors[index] : NULL;
 }
 
 struct roll_call {
@@ -212,8 +213,8 @@ static int call_the_roll(void *arg)
 	const struct roll_call *roll = arg;
 
 	for (unsigned i = 0; i < REACTORS_MAX; i++) {
-		if (roll->gyre->reactors[i])
-			roll->fn(roll->gyre->reactors[i], roll->arg);
+		if (roll->gyre->on_control.reactors[i])
+			roll->fn(roll->gyre->on_control.reactors[i], roll->arg);
 	}
 	return 0;
 }
@@ -224,12 +225,12 @@ void gyre_reactors(struct gyre *gyre, void (*fn)(struct gyre_reactor *reactor, v
 	control_call(gyre->control, call_the_roll, &(struct roll_call){ gyre, fn, arg });
 }
 
-struct service *runtime_find_service(struct gyre *gyre, const void *kind)
+struct service *service_find(struct gyre *gyre, const struct service_type *type)
 {
 	struct service *service;
 
-	LIST_FOREACH(service, &gyre->services, entry) {
-		if (service->kind == kind)
+	LIST_FOREACH(service, &gyre->on_control.services, entry) {
+		if (service->type == type)
 			break;
 	}
 	return service;
@@ -239,17 +240,17 @@ void runtime_remove_reactor(struct gyre_reactor *reactor)
 {
 	struct service *service;
 
-	LIST_FOREACH(service, &reactor->gyre->services, entry) {
-		if (service->forget)
-			service->forget(service, reactor);
+	LIST_FOREACH(service, &reactor->gyre->on_control.services, entry) {
+		if (service->type->forget_reactor)
+			service->type->forget_reactor(service, reactor);
 	}
-	reactor->gyre->reactors[reactor->index] = NULL;
+	reactor->gyre->on_control.reactors[reactor->fixed.index] = NULL;
 }
 
 bool runtime_owns_thread(const struct gyre *gyre)
 {
-	for (unsigned i = 0; i < gyre->own_reactors; i++) {
-		if (reactor_is_current(gyre->reactors[i]))
+	for (unsigned i = 0; i < gyre->own_reactor_count; i++) {
+		if (reactor_is_current(gyre->own_reactors[i]))
 			return true;
 	}
 	return control_is_current(gyre->control);

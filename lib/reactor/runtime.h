@@ -5,6 +5,7 @@
 
 #include <gyre/runtime.h>
 
+#include "env/attachment.h"
 #include "env/control.h"
 #include "mem/pool.h"
 #include "mem/regions.h"
@@ -13,33 +14,57 @@
 #define EAGER_MIN    4096U
 #define EAGER_MAX    (64U << 10)
 
-/* What an upper layer keeps on the control thread until the runtime stops. */
+struct service;
+
+/* One constant for each type of service. Its address is how to tell a service's type. */
+struct service_type {
+	/* Optional: gyre_stop() is about to drain the reactors, so take on no new work. */
+	void (*quiesce)(struct service *service);
+	/* The runtime's reactors are gone, and the service has been unlisted: free it. */
+	void (*destroy)(struct service *service);
+	/* Optional: a reactor has run its last turn, and will not run the jobs that it still has.
+	 */
+	void (*forget_reactor)(struct service *service, struct gyre_reactor *reactor);
+};
+
+/* Embedded in an upper layer's object that lives on the control thread, such as a server. */
 struct service {
-	const void *kind;                      /* by which to find it; NULL for a server */
-	void (*quiesce)(struct service *self); /* before the reactors drain; may be NULL */
-	void (*destroy)(struct service *self); /* after they are gone */
-	/* A reactor has run its last turn, and drops the jobs that it still has. May be NULL. */
-	void (*forget)(struct service *self, struct gyre_reactor *reactor);
+	const struct service_type *type;
 	LIST_ENTRY(service) entry;
 };
 
+/* The part of a runtime that belongs to its control thread. */
+struct gyre_on_control {
+	struct gyre_reactor *reactors[REACTORS_MAX]; /* the host's too, by index; NULL in gaps */
+	LIST_HEAD(, service) services;
+	struct attachment_list attachments; /* upper layers' state, freed with the runtime */
+};
+
+/* Every member but the last is set by gyre_start(), and then any thread may use it. */
 struct gyre {
 	struct gyre_opts opts;
 	struct control *control;
 	struct pool pool;
 	struct regions regions;
-	unsigned own_reactors; /* the first of the table; they stay until the runtime stops */
-	/* The control thread's. */
-	struct gyre_reactor *reactors[REACTORS_MAX];
-	LIST_HEAD(, service) services;
-	uint32_t servers_made;
+	unsigned own_reactor_count; /* those that run on the runtime's threads */
+	struct gyre_reactor *own_reactors[REACTORS_MAX];
+
+	struct gyre_on_control on_control;
 };
+
+/* On the control thread. LIST_REMOVE() takes a service off again. */
+static inline void service_add(struct gyre *gyre, struct service *service,
+			       const struct service_type *type)
+{
+	service->type = type;
+	LIST_INSERT_HEAD(&gyre->on_control.services, service, entry);
+}
 
 /* gyre_start() without the monitor, which lies in a higher layer. */
 int runtime_start(const struct gyre_opts *opts, struct gyre **gyre);
 
 /* On the control thread. */
-struct service *runtime_find_service(struct gyre *gyre, const void *kind);
+struct service *service_find(struct gyre *gyre, const struct service_type *type);
 void runtime_remove_reactor(struct gyre_reactor *reactor);
 
 /* Whether the calling thread is the control thread or that of one of the runtime's own reactors. */

@@ -38,7 +38,8 @@ int sleep_init(struct gyre_reactor *reactor)
 	int error = sleep_watch(reactor, sleep->alarm, &sleep->alarm_rang, 0, EPOLLIN);
 
 	return error ? error
-		     : sleep_watch(reactor, reactor->inbox.bell, &sleep->bell_rang, 0, EPOLLIN);
+		     : sleep_watch(reactor, reactor->shared.inbox.bell, &sleep->bell_rang, 0,
+				   EPOLLIN);
 }
 
 void sleep_fini(struct gyre_reactor *reactor)
@@ -87,7 +88,7 @@ static void set_alarm(struct sleep *sleep, uint64_t due, uint64_t now)
 OUT_OF_LINE bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked)
 {
 	struct sleep *sleep = &reactor->sleep;
-	uint64_t spin_ns = reactor->spin_ns;
+	uint64_t spin_ns = reactor->fixed.spin_ns;
 
 	if (!worked)
 		return time_between(reactor->worked_at, reactor->now) >=
@@ -103,7 +104,7 @@ OUT_OF_LINE bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked
 static bool work_is_waiting(struct gyre_reactor *reactor)
 {
 	return !TAILQ_EMPTY(&reactor->tasks) || reactor->timers.due <= reactor->now ||
-	       reactor_has_mail(reactor) || gyre_reactor_mode(reactor) == GYRE_MODE_POLL;
+	       reactor_has_messages(reactor) || gyre_reactor_mode(reactor) == GYRE_MODE_POLL;
 }
 
 /* A source's last look may run handlers and callbacks, as a turn does. */
@@ -124,12 +125,12 @@ OUT_OF_LINE bool sleep_begin(struct gyre_reactor *reactor)
 	if (work_is_waiting(reactor) || !arm_sources(reactor))
 		return false;
 	if (sleep->bell_rang) {
-		inbox_silence(&reactor->inbox);
+		inbox_silence(&reactor->shared.inbox);
 		sleep->bell_rang = false;
 	}
-	inbox_arm(&reactor->inbox);
+	inbox_arm(&reactor->shared.inbox);
 	if (work_is_waiting(reactor)) {
-		inbox_disarm(&reactor->inbox);
+		inbox_disarm(&reactor->shared.inbox);
 		return false;
 	}
 	set_alarm(sleep, reactor->timers.due, reactor->now);
@@ -141,7 +142,7 @@ OUT_OF_LINE bool sleep_begin(struct gyre_reactor *reactor)
 OUT_OF_LINE void sleep_end(struct gyre_reactor *reactor, int timeout_ms)
 {
 	sleep_check(reactor, timeout_ms);
-	inbox_disarm(&reactor->inbox);
+	inbox_disarm(&reactor->shared.inbox);
 	reactor->sleep.asleep = false;
 	reactor->sleep.woke_for = reactor->counters.turns;
 }
@@ -150,6 +151,6 @@ OUT_OF_LINE void sleep_stay_awake(struct gyre_reactor *reactor)
 {
 	if (reactor->sleep.bell_rang)
 		return;
-	inbox_ring(&reactor->inbox);
+	inbox_ring(&reactor->shared.inbox);
 	reactor->sleep.bell_rang = true;
 }

@@ -197,7 +197,7 @@ static inline bool linger(struct gyre_reactor *reactor, struct source *source)
 	for (unsigned polls = 1; polls <= LINGER_POLLS; polls++) {
 		if (poll(source))
 			return source->worked = true;
-		if (polls % LINGER_GLANCE == 0 && reactor_has_mail(reactor))
+		if (polls % LINGER_GLANCE == 0 && reactor_has_messages(reactor))
 			break;
 	}
 	return false;

@@ -31,8 +31,8 @@ static OUT_OF_LINE bool run_backlog(struct gyre_reactor *reactor, bool hosted)
 	bool worked = hosted && !TAILQ_EMPTY(&reactor->tasks) &&
 		      reactor->timers.due > reactor->began && run_tasks(reactor);
 
-	if (reactor_has_mail(reactor))
-		worked |= mail_run(reactor);
+	if (reactor_has_messages(reactor))
+		worked |= messages_run(reactor);
 	reactor->now = clock_now();
 	return worked;
 }
@@ -44,7 +44,7 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 	reactor->now = reactor->began = clock_now();
 	reactor->in_turn = true;
 
-	if (unlikely(reactor_has_mail(reactor) || (hosted && !TAILQ_EMPTY(&reactor->tasks))))
+	if (unlikely(reactor_has_messages(reactor) || (hosted && !TAILQ_EMPTY(&reactor->tasks))))
 		worked = run_backlog(reactor, hosted);
 	if (sources_poll(reactor, spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
 					  TAILQ_EMPTY(&reactor->pollers)))
@@ -58,6 +58,8 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 
 	reactor->in_turn = false;
 	reactor->counters.turns++;
+	if (VERIFY_EACH_TURN)
+		reactor_verify(reactor);
 	if (worked) {
 		uint64_t now = clock_now();
 
@@ -69,7 +71,7 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 
 static inline bool wants_sleep(struct gyre_reactor *reactor, bool worked)
 {
-	enum gyre_mode mode = atomic_load_explicit(&reactor->mode, memory_order_relaxed);
+	enum gyre_mode mode = atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed);
 
 	if (likely(mode == GYRE_MODE_POLL))
 		return false;
@@ -106,11 +108,11 @@ static void *reactor_main(void *arg)
 {
 	struct gyre_reactor *reactor = arg;
 
-	reactor->owner = reactor_caller(reactor);
+	reactor->shared.owner = reactor_caller(reactor);
 	for (;;) {
 		bool worked = turn(reactor,
-				   atomic_load_explicit(&reactor->mode, memory_order_relaxed) !=
-					   GYRE_MODE_EVENT,
+				   atomic_load_explicit(&reactor->shared.mode,
+							memory_order_relaxed) != GYRE_MODE_EVENT,
 				   false);
 
 		if (unlikely(reactor->stopping))
@@ -118,13 +120,13 @@ static void *reactor_main(void *arg)
 		if (wants_sleep(reactor, worked) && sleep_begin(reactor))
 			sleep_end(reactor, -1);
 	}
-	reactor->owner = NULL;
+	reactor->shared.owner = NULL;
 	return NULL;
 }
 
 static void stop(struct job *job)
 {
-	container_of(job, struct gyre_reactor, stop)->stopping = true;
+	container_of(job, struct gyre_reactor, runtime.stop)->stopping = true;
 }
 
 int reactor_start_thread(struct gyre_reactor *reactor, unsigned core)
@@ -135,19 +137,19 @@ int reactor_start_thread(struct gyre_reactor *reactor, unsigned core)
 	CPU_ZERO(&cores);
 	CPU_SET(core, &cores);
 	snprintf(name, sizeof(name), "gyre-%u", core);
-	reactor->core = (int)core;
-	reactor->stop.run = stop;
+	reactor->fixed.core = (int)core;
+	reactor->runtime.stop.run = stop;
 
-	int error = thread_start(&reactor->thread, name, &cores, reactor_main, reactor);
+	int error = thread_start(&reactor->runtime.thread, name, &cores, reactor_main, reactor);
 
-	reactor->has_thread = error == 0;
+	reactor->runtime.has_thread = error == 0;
 	return error;
 }
 
 void reactor_stop_thread(struct gyre_reactor *reactor)
 {
-	if (!reactor->has_thread)
+	if (!reactor->runtime.has_thread)
 		return;
-	reactor_post(reactor, &reactor->stop);
-	pthread_join(reactor->thread, NULL);
+	reactor_post(reactor, &reactor->runtime.stop);
+	pthread_join(reactor->runtime.thread, NULL);
 }

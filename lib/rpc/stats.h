@@ -41,9 +41,9 @@ static inline uint64_t link_id(const struct secret *channel)
 	return id;
 }
 
-/* On the reactor. A tenant is a channel, a shard, or neither. */
-struct gyre_channel *tenant_channel(struct tenant *tenant);
-struct shard *tenant_shard(struct tenant *tenant);
+/* On the reactor. A component is a channel, a shard, or neither. */
+struct gyre_channel *component_channel(struct component *component);
+struct shard *component_shard(struct component *component);
 struct shard_name shard_name(const struct shard *shard);
 
 /* Walks a few of the sessions. Each stays in one part for life. False: there are no more parts. */

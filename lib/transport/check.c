@@ -73,7 +73,9 @@ bool check_contents(struct link *link, const struct frame_check *check, const st
 
 bool check_mismatch(struct link *link, const char *what)
 {
+	static const struct attachment_key logged_at_key = { sizeof(uint64_t) };
 	struct gyre_reactor *reactor = link->reactor;
+	uint64_t *logged_at = attachment_get(&reactor->attachments, &logged_at_key);
 
 	if (link->state > LINK_OPEN)
 		return false;
@@ -81,7 +83,7 @@ bool check_mismatch(struct link *link, const char *what)
 	link_fail(link, -EBADMSG,
 		  "%s failed its checksum: it changed on its way, or while it was being sent",
 		  what);
-	if (log_due(&reactor->damage_logged_at, reactor->now))
+	if (logged_at && log_due(logged_at, reactor->now))
 		log_line(GYRE_LOG_WARNING, "%s: %s", link->address.text, link->cause);
 	return false;
 }

@@ -96,7 +96,7 @@ static void return_runtime(struct gyre *gyre)
 	check(pool.small.free == pool.small.total && pool.large.free == pool.large.total,
 	      "all comes back", "%u of %u small buffers and %u of %u large ones are free",
 	      pool.small.free, pool.small.total, pool.large.free, pool.large.total);
-	check(LIST_EMPTY(&gyre->services), "all comes back", "a server was never freed");
+	check(LIST_EMPTY(&gyre->on_control.services), "all comes back", "a server was never freed");
 	for (unsigned i = 0; i < IDLE_MAX; i++) {
 		if (!idle[i]) {
 			idle[i] = gyre;
@@ -236,7 +236,7 @@ static uint64_t worker_due(const struct worker *worker)
 	struct gyre_reactor *reactor = worker->reactor;
 	uint64_t due = reactor->timers.due;
 
-	if (!inbox_empty(&reactor->inbox) || !TAILQ_EMPTY(&reactor->tasks))
+	if (!inbox_empty(&reactor->shared.inbox) || !TAILQ_EMPTY(&reactor->tasks))
 		return 0;
 	return due == NEVER ? NEVER : due - MIN(due, worker->process->skew);
 }

@@ -100,7 +100,7 @@ static void post_and_wait(struct blocked_caller *caller)
 	}
 	latch_init(&caller->done);
 	caller->channel->visitors++;
-	reactor_post_patiently(caller->channel->reactor, arrive, caller);
+	message_post_blocking(caller->channel->reactor, arrive, caller);
 	latch_wait(&caller->done);
 }
 

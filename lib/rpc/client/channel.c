@@ -119,7 +119,7 @@ static void channel_end(struct gyre_channel *channel)
 	reactor_timer(reactor, &channel->close_timer, NEVER);
 	reactor_timer(reactor, &channel->doubts.interval, NEVER);
 	reactor_undefer(reactor, &channel->chores);
-	tenant_leave(reactor, &channel->tenant, error);
+	component_remove(reactor, &channel->component, error);
 	channel_free(channel);
 	if (done)
 		done(error, arg);
@@ -176,9 +176,9 @@ static void cut_calls_short(struct timer *timer)
 	}
 }
 
-static void wind_down(struct tenant *tenant, uint64_t deadline)
+static void wind_down(struct component *component, uint64_t deadline)
 {
-	struct gyre_channel *channel = container_of(tenant, struct gyre_channel, tenant);
+	struct gyre_channel *channel = container_of(component, struct gyre_channel, component);
 
 	channel->closing = true;
 	channel->winding_down = true;
@@ -186,12 +186,14 @@ static void wind_down(struct tenant *tenant, uint64_t deadline)
 	channel_defer_chores(channel);
 }
 
+const struct component_type channel_type = { .stage = DRAIN_CHANNELS, .drain = wind_down };
+
 static void run_close(struct job *job)
 {
 	struct gyre_channel *channel = container_of(job, struct gyre_channel, close);
 
 	channel->visitors--;
-	wind_down(&channel->tenant, channel->close_deadline);
+	wind_down(&channel->component, channel->close_deadline);
 }
 
 int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_done_fn done,
@@ -211,7 +213,7 @@ static void run_start(struct job *job)
 {
 	struct gyre_channel *channel = container_of(job, struct gyre_channel, start);
 
-	tenant_enter(channel->reactor, &channel->tenant);
+	component_add(channel->reactor, &channel->component);
 	rails_review(channel);
 }
 
@@ -269,7 +271,6 @@ static void channel_init(struct gyre_channel *channel)
 	random_fill(&channel->id, sizeof(channel->id));
 	random_fill(&channel->seed, sizeof(channel->seed));
 
-	channel->tenant = (struct tenant){ .stage = DRAIN_CHANNELS, .drain = wind_down };
 	channel->start.run = run_start;
 	channel->close.run = run_close;
 	channel->chores.run = do_chores;
@@ -302,7 +303,7 @@ int gyre_channel_open(struct gyre_reactor *reactor, const char *addresses,
 		error = allocate_calls(channel);
 	if (!error) {
 		channel_init(channel);
-		error = tenant_book(reactor, &channel->tenant);
+		error = component_reserve(reactor, &channel->component, &channel_type);
 	}
 	if (error) {
 		channel_free(channel);

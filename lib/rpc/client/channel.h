@@ -234,7 +234,7 @@ struct gyre_channel {
 	TAILQ_HEAD(, blocked_caller) blocked;
 	atomic_uint visitors; /* messages on their way here from other threads */
 
-	struct tenant tenant;
+	struct component component;
 	struct job start;
 	struct job close;
 	struct timer close_timer;
@@ -378,3 +378,5 @@ void doubts_note_ended(struct gyre_channel *channel, struct server_run run);
 
 /* blocking.c: starts the calls that wait for room, and ends those that cannot wait any longer. */
 void blocked_callers_review(struct gyre_channel *channel);
+
+extern const struct component_type channel_type;

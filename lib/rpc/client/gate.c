@@ -24,11 +24,17 @@ struct gate {
 	char address[GYRE_ADDRESS_MAX];
 };
 
+LIST_HEAD(gate_list, gate);
+
 static struct gate *gate_of(struct gyre_reactor *reactor, const char *address)
 {
+	static const struct attachment_key key = { sizeof(struct gate_list) };
+	struct gate_list *gates = attachment_get(&reactor->attachments, &key);
 	struct gate *gate;
 
-	LIST_FOREACH(gate, &reactor->gates, entry) {
+	if (!gates)
+		return NULL;
+	LIST_FOREACH(gate, gates, entry) {
 		if (strcmp(gate->address, address) == 0)
 			return gate;
 	}
@@ -39,7 +45,7 @@ static struct gate *gate_of(struct gyre_reactor *reactor, const char *address)
 	gate->width = WIDTH_MIN;
 	gate->adjusted_at = reactor->now;
 	TAILQ_INIT(&gate->queue);
-	LIST_INSERT_HEAD(&reactor->gates, gate, entry);
+	LIST_INSERT_HEAD(gates, gate, entry);
 	return gate;
 }
 

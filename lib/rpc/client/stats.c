@@ -6,23 +6,24 @@
 #include "env/sized.h"
 #include "rpc/client/channel.h"
 
-struct gyre_channel *tenant_channel(struct tenant *tenant)
+struct gyre_channel *component_channel(struct component *component)
 {
-	return tenant->stage == DRAIN_CHANNELS ? container_of(tenant, struct gyre_channel, tenant)
-					       : NULL;
+	return component->type == &channel_type
+		       ? container_of(component, struct gyre_channel, component)
+		       : NULL;
 }
 
 int gyre_reactor_channels(struct gyre_reactor *reactor,
 			  void (*fn)(struct gyre_channel *channel, void *arg), void *arg)
 {
 	int error = reactor_check(reactor);
-	struct tenant *tenant;
+	struct component *component;
 
 	if (error)
 		return error;
-	LIST_FOREACH(tenant, &reactor->drain.residents, entry) {
-		if (tenant_channel(tenant))
-			fn(tenant_channel(tenant), arg);
+	LIST_FOREACH(component, &reactor->components, entry) {
+		if (component_channel(component))
+			fn(component_channel(component), arg);
 	}
 	return 0;
 }

@@ -30,7 +30,8 @@ bool shard_sessions_part(struct shard *shard, unsigned part,
 
 static struct gyre_server *server_of(struct service *service)
 {
-	return service->kind ? NULL : container_of(service, struct gyre_server, service);
+	return service->type != &server_type ? NULL
+					     : container_of(service, struct gyre_server, service);
 }
 
 void servers_describe(struct gyre *gyre, void (*fn)(const struct server_info *server, void *arg),
@@ -38,7 +39,7 @@ void servers_describe(struct gyre *gyre, void (*fn)(const struct server_info *se
 {
 	struct service *service;
 
-	LIST_FOREACH(service, &gyre->services, entry) {
+	LIST_FOREACH(service, &gyre->on_control.services, entry) {
 		const struct gyre_server *server = server_of(service);
 		const struct listener *listener;
 
@@ -81,9 +82,9 @@ const char *servers_peek_handler(const struct gyre_reactor *reactor)
 {
 	struct service *service;
 
-	LIST_FOREACH(service, &reactor->gyre->services, entry) {
+	LIST_FOREACH(service, &reactor->gyre->on_control.services, entry) {
 		struct gyre_server *server = server_of(service);
-		struct shard *shard = server ? server->by_reactor[reactor->index] : NULL;
+		struct shard *shard = server ? server->by_reactor[reactor->fixed.index] : NULL;
 		const char *name = shard ? running_handler(shard) : NULL;
 
 		if (name)

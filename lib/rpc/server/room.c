@@ -305,7 +305,7 @@ static void invite_all(struct shard *shard)
 		lacking |= invite_class(shard, &shard->classes[i]);
 	reactor_undefer(shard->reactor, &shard->invite);
 	if (lacking)
-		reactor_await_buffers(shard->reactor, &shard->hungry, lacking);
+		buffer_wait_start(shard->reactor, &shard->buffer_wait, lacking);
 }
 
 static void run_invite(struct task *task)
@@ -313,15 +313,15 @@ static void run_invite(struct task *task)
 	invite_all(container_of(task, struct shard, invite));
 }
 
-static void run_hungry(struct task *task)
+static void on_buffers_freed(struct task *task)
 {
-	invite_all(container_of(task, struct shard, hungry));
+	invite_all(container_of(task, struct shard, buffer_wait));
 }
 
 void lanes_init(struct shard *shard)
 {
 	shard->invite.run = run_invite;
-	shard->hungry.run = run_hungry;
+	shard->buffer_wait.run = on_buffers_freed;
 	for (unsigned i = 0; i < LANES; i++)
 		TAILQ_INIT(&shard->classes[i / TIERS].lanes[i % TIERS]);
 }

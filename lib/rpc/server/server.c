@@ -144,6 +144,8 @@ static void server_free(struct service *service)
 	free(server);
 }
 
+const struct service_type server_type = { .quiesce = stop_listening, .destroy = server_free };
+
 /* The one end of a server that was closed, as its shards report and go. */
 static void continue_closing(struct gyre_server *server)
 {
@@ -256,7 +258,7 @@ static int do_join(void *arg)
 		return fail(-EINVAL, "the reactor belongs to another runtime");
 	if (server->retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
-	if (server->by_reactor[errand->reactor->index])
+	if (server->by_reactor[errand->reactor->fixed.index])
 		return fail(-EEXIST, "the reactor runs a shard of this server already");
 	for (errand->shard = 0; server->shards[errand->shard];)
 		errand->shard++;
@@ -276,7 +278,7 @@ int gyre_server_join(struct gyre_server *server, struct gyre_reactor *reactor, i
 static int do_leave(void *arg)
 {
 	struct errand *errand = arg;
-	struct shard *shard = errand->server->by_reactor[errand->reactor->index];
+	struct shard *shard = errand->server->by_reactor[errand->reactor->fixed.index];
 
 	if (!shard || shard->reactor != errand->reactor)
 		return fail(-ENOENT, "the reactor runs no shard of this server");
@@ -307,14 +309,19 @@ static int do_start(void *arg)
 	struct errand *errand = arg;
 	struct gyre_server *server = errand->server;
 	struct gyre *gyre = server->gyre;
+	static const struct attachment_key made_key = { sizeof(uint32_t) };
+	uint32_t *made = attachment_get(&gyre->on_control.attachments, &made_key);
 	int error = do_set_keys(errand);
 
 	succession_init(&server->succession, server->incarnation);
-	server->number = gyre->servers_made++;
-	server->service = (struct service){ .quiesce = stop_listening, .destroy = server_free };
-	LIST_INSERT_HEAD(&gyre->services, &server->service, entry);
-	for (unsigned i = 0; i < gyre->own_reactors && !server->opts.manual_join && !error; i++)
-		error = shard_new(server, gyre->reactors[i], (int)i);
+	if (made)
+		server->number = (*made)++;
+	else
+		error = fail(-ENOMEM, "cannot allocate a server");
+	service_add(gyre, &server->service, &server_type);
+	for (unsigned i = 0; i < gyre->own_reactor_count && !server->opts.manual_join && !error;
+	     i++)
+		error = shard_new(server, gyre->own_reactors[i], (int)i);
 	if (error)
 		do_close(errand);
 	return error;

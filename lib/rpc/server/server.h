@@ -150,7 +150,7 @@ struct shard {
 	struct request_queue ready; /* to be advanced at the end of the turn */
 	struct task chores;
 	struct task invite;
-	struct task hungry;
+	struct task buffer_wait;
 	uint64_t slow_logged_at;
 	uint64_t lost_logged_at;
 
@@ -158,7 +158,7 @@ struct shard {
 	struct session_list sessions; /* those that have ended too, while they have requests */
 	struct session_list buckets[SESSION_BUCKETS];
 
-	struct tenant tenant;
+	struct component component;
 	struct timer limit;
 	bool overdue;
 	bool at_work;   /* it counts among its server's workers */
@@ -449,3 +449,6 @@ bool reply_send_with_body(struct request *request);
 void server_pump(struct link *link);
 void server_receive(struct link *link, const struct frame *frame);
 struct vector *server_place(struct link *link, const struct frame *frame, uint32_t *at);
+
+extern const struct component_type shard_type;
+extern const struct service_type server_type;

@@ -49,12 +49,12 @@ static void retire(struct shard *shard)
 	void *arg = shard->left_arg;
 	int error = shard->error;
 
-	shard->server->by_reactor[reactor->index] = NULL;
+	shard->server->by_reactor[reactor->fixed.index] = NULL;
 	reactor_timer(reactor, &shard->limit, NEVER);
 	reactor_undefer(reactor, &shard->chores);
 	reactor_undefer(reactor, &shard->invite);
-	reactor_forget_buffers(reactor, &shard->hungry);
-	tenant_leave(reactor, &shard->tenant, error);
+	buffer_wait_cancel(reactor, &shard->buffer_wait);
+	component_remove(reactor, &shard->component, error);
 	control_post(control_of(shard), &shard->free);
 	if (done)
 		done(error, arg);
@@ -67,7 +67,7 @@ static void linger(struct shard *shard)
 
 	shard->state = SHARD_REPORTED;
 	shard->left = NULL;
-	tenant_linger(shard->reactor, &shard->tenant);
+	component_linger(shard->reactor, &shard->component);
 	control_post(control_of(shard), &shard->report);
 	if (done)
 		done(-ETIMEDOUT, shard->left_arg);
@@ -192,15 +192,21 @@ static void abandon_requests(struct shard *shard)
 	}
 }
 
-static void drain_with_reactor(struct tenant *tenant, uint64_t deadline)
+static void drain_with_reactor(struct component *component, uint64_t deadline)
 {
-	struct shard *shard = container_of(tenant, struct shard, tenant);
-
-	if (tenant->stage == DRAIN_ABANDON)
-		abandon_requests(shard);
-	else
-		begin_draining(shard, deadline);
+	begin_draining(container_of(component, struct shard, component), deadline);
 }
+
+static void abandon_with_reactor(struct component *component)
+{
+	abandon_requests(container_of(component, struct shard, component));
+}
+
+const struct component_type shard_type = {
+	.stage = DRAIN_SERVERS,
+	.drain = drain_with_reactor,
+	.abandon = abandon_with_reactor,
+};
 
 static void run_leave(struct job *job)
 {
@@ -220,7 +226,7 @@ static void run_join(struct job *job)
 {
 	struct shard *shard = container_of(job, struct shard, join);
 
-	tenant_enter(shard->reactor, &shard->tenant);
+	component_add(shard->reactor, &shard->component);
 }
 
 /* The requests are not cleared, so that their pages stay untouched until they are needed. */
@@ -255,7 +261,6 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	shard->reactor = reactor;
 	shard->number = number;
 	shard->deadline = NEVER;
-	shard->tenant = (struct tenant){ .stage = DRAIN_SERVERS, .drain = drain_with_reactor };
 	shard->chores.run = do_chores;
 	shard->join.run = run_join;
 	shard->leave.run = run_leave;
@@ -270,7 +275,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	int error = allocate_requests(shard);
 
 	if (!error)
-		error = tenant_book(reactor, &shard->tenant);
+		error = component_reserve(reactor, &shard->component, &shard_type);
 	if (error) {
 		shard_free(shard);
 		return error;
@@ -281,7 +286,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	succession_add_worker(&server->succession);
 	server->shards_alive++;
 	server->shards_unreported++;
-	server->by_reactor[reactor->index] = shard;
+	server->by_reactor[reactor->fixed.index] = shard;
 	reactor_post(reactor, &shard->join);
 	return 0;
 }

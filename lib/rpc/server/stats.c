@@ -7,24 +7,23 @@
 #include "env/sized.h"
 #include "rpc/server/server.h"
 
-struct shard *tenant_shard(struct tenant *tenant)
+struct shard *component_shard(struct component *component)
 {
-	return tenant->stage == DRAIN_SERVERS || tenant->stage == DRAIN_ABANDON
-		       ? container_of(tenant, struct shard, tenant)
-		       : NULL;
+	return component->type == &shard_type ? container_of(component, struct shard, component)
+					      : NULL;
 }
 
 int gyre_reactor_servers(struct gyre_reactor *reactor,
 			 void (*fn)(struct gyre_server *server, void *arg), void *arg)
 {
 	int error = reactor_check(reactor);
-	struct tenant *tenant;
+	struct component *component;
 
 	if (error)
 		return error;
-	LIST_FOREACH(tenant, &reactor->drain.residents, entry) {
-		if (tenant_shard(tenant))
-			fn(tenant_shard(tenant)->server, arg);
+	LIST_FOREACH(component, &reactor->components, entry) {
+		if (component_shard(component))
+			fn(component_shard(component)->server, arg);
 	}
 	return 0;
 }
@@ -35,7 +34,7 @@ static int own_shard(struct gyre_server *server, struct gyre_reactor *reactor, s
 
 	if (error)
 		return error;
-	*shard = reactor->gyre == server->gyre ? server->by_reactor[reactor->index] : NULL;
+	*shard = reactor->gyre == server->gyre ? server->by_reactor[reactor->fixed.index] : NULL;
 	return *shard ? 0 : fail(-ENOENT, "the reactor runs no shard of this server");
 }
 

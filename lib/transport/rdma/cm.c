@@ -21,8 +21,6 @@
 #define REJECT_NO_LISTENER 8
 #define REJECT_BAD_MTU     26
 
-static const char service_kind;
-
 /* The event is acknowledged first, because its handler may destroy the id. */
 static void read_events(struct watch *watch)
 {
@@ -75,9 +73,11 @@ static void prepare_for_fork(void)
 			"RDMAV_FORK_SAFE=1 and RDMAV_HUGEPAGES_SAFE=1");
 }
 
+static const struct service_type service_type = { .destroy = service_destroy };
+
 int rdma_service_get(struct gyre *gyre, struct rdma_service **result)
 {
-	struct service *found = runtime_find_service(gyre, &service_kind);
+	struct service *found = service_find(gyre, &service_type);
 
 	if (found) {
 		*result = container_of(found, struct rdma_service, service);
@@ -99,7 +99,6 @@ int rdma_service_get(struct gyre *gyre, struct rdma_service **result)
 		return fail(-ENOMEM, "cannot allocate the RDMA transport");
 	}
 	*service = (struct rdma_service){
-		.service = { .kind = &service_kind, .destroy = service_destroy },
 		.gyre = gyre,
 		.channel = channel,
 		.watch = { .fd = channel->fd, .ready = read_events },
@@ -113,7 +112,7 @@ int rdma_service_get(struct gyre *gyre, struct rdma_service **result)
 		service_destroy(&service->service);
 		return error;
 	}
-	LIST_INSERT_HEAD(&gyre->services, &service->service, entry);
+	service_add(gyre, &service->service, &service_type);
 	*result = service;
 	return 0;
 }
@@ -139,7 +138,7 @@ void cm_set_options(struct rdma_cm_id *id, const struct gyre_link_opts *opts)
 
 static struct rdma_service *service_of(const struct rdma_link *link)
 {
-	return container_of(runtime_find_service(link->link.reactor->gyre, &service_kind),
+	return container_of(service_find(link->link.reactor->gyre, &service_type),
 			    struct rdma_service, service);
 }
 

@@ -129,12 +129,12 @@ static int watch_events(struct rdma_device *device)
 static void put_spare(struct rdma_device *device, struct buffer *buffer)
 {
 	device->spare[device->spare_count++] = buffer;
-	device->service->gyre->pool.set_aside++;
+	device->service->gyre->pool.on_control.set_aside++;
 }
 
 static struct buffer *take_spare(struct rdma_device *device)
 {
-	device->service->gyre->pool.set_aside--;
+	device->service->gyre->pool.on_control.set_aside--;
 	return device->spare[--device->spare_count];
 }
 

@@ -231,7 +231,8 @@ static inline struct ibv_mr *region_of(struct rdma_link *link, struct iovec *pie
 {
 	struct gyre_reactor *reactor = link->link.reactor;
 
-	return regions_find(&reactor->gyre->regions, reactor->index, &link->device->memory, piece);
+	return regions_find(&reactor->gyre->regions, reactor->fixed.index, &link->device->memory,
+			    piece);
 }
 
 /* cm.c */

@@ -3,33 +3,35 @@
 /* The pool as the application uses it, and waiting for buffers on a reactor. */
 #include "reactor/reactor.h"
 
-void reactor_await_buffers(struct gyre_reactor *reactor, struct task *task, unsigned classes)
+void buffer_wait_start(struct gyre_reactor *reactor, struct task *task, unsigned classes)
 {
-	reactor->hungry_count += !task->queued;
-	task_add(&reactor->hungry, task);
-	reactor->wanted |= classes;
-	pool_set_hungry(&reactor->cache, reactor->cache.hungry | classes);
+	struct buffer_waits *waits = &reactor->buffer_waits;
+
+	waits->task_count += !task->queued;
+	task_add(&waits->tasks, task);
+	waits->classes |= classes;
+	pool_set_awaited(&reactor->cache, reactor->cache.awaited | classes);
 }
 
-void reactor_forget_buffers(struct gyre_reactor *reactor, struct task *task)
+void buffer_wait_cancel(struct gyre_reactor *reactor, struct task *task)
 {
-	reactor->hungry_count -= task->queued;
-	task_remove(&reactor->hungry, task);
+	reactor->buffer_waits.task_count -= task->queued;
+	task_remove(&reactor->buffer_waits.tasks, task);
 }
 
-void buffers_came_back(struct pool_cache *cache)
+void buffer_waits_retry(struct pool_cache *cache)
 {
 	struct gyre_reactor *reactor = container_of(cache, struct gyre_reactor, cache);
+	struct buffer_waits *waits = &reactor->buffer_waits;
 	struct task *task;
 
-	/* Each task gets one try; those that fail ask again, and so say what is still wanted. */
-	reactor->wanted = 0;
-	for (unsigned n = reactor->hungry_count; n > 0 && (task = TAILQ_FIRST(&reactor->hungry));
-	     n--) {
-		reactor_forget_buffers(reactor, task);
+	/* Each task gets one try. Those that fail start to wait again, which refills `classes`. */
+	waits->classes = 0;
+	for (unsigned n = waits->task_count; n > 0 && (task = TAILQ_FIRST(&waits->tasks)); n--) {
+		buffer_wait_cancel(reactor, task);
 		task->run(task);
 	}
-	pool_set_hungry(cache, reactor->wanted);
+	pool_set_awaited(cache, waits->classes);
 }
 
 static int class_for(struct gyre *gyre, size_t size, enum buffer_class *kind)
@@ -101,7 +103,7 @@ static void serve_first_wait(struct buffer_waits *waits, void *buffer)
 
 static void serve_waits(struct task *task)
 {
-	struct gyre_reactor *reactor = container_of(task, struct gyre_reactor, buffer_waits.retry);
+	struct gyre_reactor *reactor = container_of(task, struct gyre_reactor, buffer_waits.serve);
 	struct buffer_waits *waits = &reactor->buffer_waits;
 
 	for (unsigned n = waits->count; n > 0; n--) {
@@ -109,7 +111,7 @@ static void serve_waits(struct task *task)
 		void *buffer = lend(reactor->gyre, reactor, kind);
 
 		if (!buffer) {
-			reactor_await_buffers(reactor, task, 1U << kind);
+			buffer_wait_start(reactor, task, 1U << kind);
 			return;
 		}
 		serve_first_wait(waits, buffer);
@@ -128,7 +130,7 @@ int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn f
 		return error;
 	if (!fn)
 		return fail(-EINVAL, "waiting for a buffer needs a function");
-	if (reactor->drain.stage >= DRAIN_CHANNELS)
+	if (reactor->shared.drain.stage >= DRAIN_CHANNELS)
 		return fail(-ESHUTDOWN, "the reactor is being drained");
 	if (waits->count == BUFFER_WAITS_MAX)
 		return -EAGAIN;
@@ -138,14 +140,15 @@ int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn f
 	waits->ring[last].kind = kind;
 	waits->ring[last].fn = fn;
 	waits->ring[last].arg = arg;
-	reactor_await_buffers(reactor, &waits->retry, 1U << kind);
-	reactor_post(reactor, &reactor->cache.nudge);
+	buffer_wait_start(reactor, &waits->serve, 1U << kind);
+	reactor_post(reactor, &reactor->cache.recall);
 	return 0;
 }
 
 void buffer_waits_init(struct gyre_reactor *reactor)
 {
-	reactor->buffer_waits.retry.run = serve_waits;
+	TAILQ_INIT(&reactor->buffer_waits.tasks);
+	reactor->buffer_waits.serve.run = serve_waits;
 }
 
 void buffer_waits_end(struct gyre_reactor *reactor)
