@@ -1,7 +1,7 @@
 # The RDMA transport's own tests. They need a device, so the cases of test/lab run them.
 
 verbs_shim = shared_library('verbs-shim', 'shim/cm.c', 'shim/device.c', 'shim/events.c',
-  'shim/profiles.c', 'shim/queues.c', 'shim/windows.c',
+  'shim/late.c', 'shim/profiles.c', 'shim/queues.c', 'shim/windows.c',
   dependencies: [verbs_deps, threads_dep, cc.find_library('dl', required: false)])
 
 # The shim comes ahead of Gyre and verbs in the search order, and so gets their calls.

@@ -205,6 +205,21 @@ TEST(a_link_gets_all_the_inline_bytes_that_a_frame_can_use)
 	CHECK_EQ(inline_bytes_on("x722"), 48);
 }
 
+/* Each call has a frame of its own, which is written while the device has yet to read the last. */
+TEST(a_device_that_ignores_inline_sends_each_frame_as_it_was_posted)
+{
+	struct rig rig = rig_new("mana");
+	struct call *calls[32];
+
+	for (unsigned i = 0; i < COUNT_OF(calls); i++) {
+		calls[i] = ask(rig.client, WORK, 8, 8);
+		step();
+	}
+	CHECK(all_succeed(calls, COUNT_OF(calls)));
+	CHECK_EQ(rig.server->runs, COUNT_OF(calls));
+	CHECK(works_after_reconnects(rig.client, 0));
+}
+
 TEST(iwarp_too_says_that_no_server_listens)
 {
 	struct rig rig = rig_serve("siw", NULL);

@@ -5,39 +5,54 @@
 
 #include "transport/rdma/internal.h"
 
-#define INLINE_WANTED 256U
-#define INLINE_STEP   16U
+#define INLINE_ABSURD 65536U
+#define INLINE_WANTED 256
+#define INLINE_STEP   16
 #define TICK_NS       (250 * GYRE_MSEC)
 #define STUCK_MIN_NS  (2 * GYRE_SEC)
 #define BYTE_MAX_NS   (4 * GYRE_USEC) /* a link may have a small share of a crowded path */
 
-/* No attribute gives the inline limit, and asking for too much fails, so try less and less. */
+static bool try_qp(struct rdma_link *link, uint32_t inline_max)
+{
+	struct ibv_qp_init_attr attributes = {
+		.send_cq = link->queue->cq,
+		.recv_cq = link->queue->cq,
+		.qp_type = IBV_QPT_RC,
+		.cap = {
+			.max_send_wr = link->send_depth,
+			.max_recv_wr = link->window_max,
+			.max_send_sge = link->sge_max,
+			.max_recv_sge = 1,
+			.max_inline_data = inline_max,
+		},
+	};
+
+	if (rdma_create_qp(link->id, link->device->pd, &attributes) != 0)
+		return false;
+	link->qp = link->id->qp;
+	link->inline_max = attributes.cap.max_inline_data;
+	return true;
+}
+
+/*
+ * No attribute gives the inline limit, and asking for too much fails, so try less and less.
+ *
+ * A driver that grants more than any work request can hold has not looked at the number. Such a
+ * one (MANA) ignores IBV_SEND_INLINE too, and reads the buffer after the post has returned.
+ */
 static int create_qp(struct rdma_link *link)
 {
-	for (uint32_t inline_max = INLINE_WANTED;; inline_max -= INLINE_STEP) {
-		struct ibv_qp_init_attr attributes = {
-			.send_cq = link->queue->cq,
-			.recv_cq = link->queue->cq,
-			.qp_type = IBV_QPT_RC,
-			.cap = {
-				.max_send_wr = link->send_depth,
-				.max_recv_wr = link->window_max,
-				.max_send_sge = link->sge_max,
-				.max_recv_sge = 1,
-				.max_inline_data = inline_max,
-			},
-		};
-
-		if (rdma_create_qp(link->id, link->device->pd, &attributes) == 0) {
-			link->qp = link->id->qp;
-			link->inline_max = attributes.cap.max_inline_data;
-			return 0;
-		}
-		if (inline_max == 0)
-			return errno == ENOMEM ? explain_registration(link->device->name, 0)
-					       : fail_errno("cannot create a queue pair on %s",
-							    link->device->name);
+	if (try_qp(link, INLINE_ABSURD)) {
+		if (link->inline_max >= INLINE_ABSURD)
+			link->inline_max = 0;
+		return 0;
 	}
+	for (int inline_max = INLINE_WANTED; inline_max >= 0; inline_max -= INLINE_STEP) {
+		if (try_qp(link, (uint32_t)inline_max))
+			return 0;
+	}
+	return errno == ENOMEM ? explain_registration(link->device->name, 0)
+			       : fail_errno("cannot create a queue pair on %s", link->device->name);
 }
 
 /* Each work request can leave an entry in the completion queue, if the queue pair fails. */

@@ -23,6 +23,7 @@ enum quirk {
 	REFUSES_IN_ERROR = 1 << 5,     /* work for a queue pair that has failed */
 	ARMS_IN_POLL = 1 << 6,
 	IWARP = 1 << 7,
+	SENDS_LATE = 1 << 8, /* see late.c; it grants any inline size, and uses none */
 };
 
 struct profile {
@@ -45,6 +46,10 @@ bool shim_lock(void);
 void shim_unlock(const bool *locked);
 void *real_function(const char *name);
 __attribute__((format(printf, 1, 2), noreturn)) void breach(const char *format, ...);
+
+/* late.c, under the lock. */
+void late_post(struct ibv_qp *qp, const struct ibv_send_wr *list);
+void late_forget(const struct ibv_qp *qp);
 
 /* profiles.c */
 const struct profile *profile_named(const char *name);

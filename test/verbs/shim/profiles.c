@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The devices that the shim can play. Real ones are as their providers in rdma-core 44 have it. */
+/* The devices that the shim can play. Real ones are as their providers in rdma-core have it. */
 #include <limits.h>
 
 #include "internal.h"
@@ -17,6 +17,7 @@ static const struct profile profiles[] = {
 	  CLAIMS_WINDOWS | DISCARDS_COMPLETIONS | REFUSES_IN_ERROR | ARMS_IN_POLL },
 	{ "cxgb4", 280, 4, 1, ANY, ANY, GRANTS_ALL_INLINE | REFUSES_IN_ERROR | IWARP },
 	{ "siw", 80, 6, 1, ANY, ANY, REFUSES_IN_ERROR | IWARP },
+	{ "mana", ANY, ANY, ANY, ANY, ANY, SENDS_LATE },
 	/* The least of everything, yet with windows, so that READ and WRITE meet the limits too. */
 	{ "meagre", 0, 3, 1, 31, 1, WINDOWS },
 	{ "small-cq", ANY, ANY, ANY, 511, ANY, WINDOWS },

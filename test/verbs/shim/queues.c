@@ -84,6 +84,8 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
 	}
 	if (profile->quirks & GRANTS_ALL_INLINE)
 		qp_init_attr->cap.max_inline_data = cap.max_inline_data = profile->inline_max;
+	if (profile->quirks & SENDS_LATE)
+		qp_init_attr->cap.max_inline_data = 0;
 	if (REAL(rdma_create_qp)(id, pd, qp_init_attr) != 0)
 		return -1;
 
@@ -113,6 +115,9 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
 	LOCKED;
 	struct record *record = record_of(qp->context, qp->qp_num);
+
+	late_forget(qp);
+
 	int error = REAL(ibv_destroy_qp)(qp);
 
 	if (error)
@@ -192,7 +197,10 @@ int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **
 		replied = wrote && wr->opcode == IBV_WR_SEND;
 	}
 	counts.writes_with_reply += replied;
-	return provider.post_send(qp, list, bad);
+	if (!(profile->quirks & SENDS_LATE))
+		return provider.post_send(qp, list, bad);
+	late_post(qp, list);
+	return 0;
 }
 
 int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
