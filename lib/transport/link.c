@@ -8,6 +8,10 @@
 #include "env/sized.h"
 #include "transport/check.h"
 
+/* Lingering is counted in ticks, and a stall of the reactor, however long, is one. */
+#define LINGER_TICKS   1000U
+#define LINGER_TICK_NS GYRE_MSEC
+
 static struct control *control_of(const struct link *link)
 {
 	return link->reactor->gyre->control;
@@ -16,6 +20,7 @@ static struct control *control_of(const struct link *link)
 static void stop(struct link *link)
 {
 	link->state = LINK_STOPPED;
+	reactor_timer(link->reactor, &link->linger, NEVER);
 	if (link->started)
 		link->transport->stop(link);
 	control_post(control_of(link), &link->destroy);
@@ -32,8 +37,20 @@ OUT_OF_LINE void link_pump_early(struct link *link)
 {
 	if (unlikely(link->state != LINK_OPEN))
 		return;
+	link->linger_ticks = LINGER_TICKS;
 	reactor_undefer(link->reactor, &link->task);
 	pump(link);
+}
+
+/* To stop a link is to discard what its device or its socket has yet to send. */
+static void stop_when_finished(struct timer *timer)
+{
+	struct link *link = container_of(timer, struct link, linger);
+
+	if (link->linger_ticks-- > 0 && link->transport->finish && !link->transport->finish(link))
+		reactor_timer(link->reactor, timer, link->reactor->now + LINGER_TICK_NS);
+	else
+		stop(link);
 }
 
 static void run_task(struct task *task)
@@ -46,7 +63,7 @@ static void run_task(struct task *task)
 		stop(link);
 		link->events->lost(link, link->error, link->cause);
 	} else if (link->state == LINK_CLOSING) {
-		stop(link);
+		stop_when_finished(&link->linger);
 	}
 }
 
@@ -140,6 +157,7 @@ struct link *link_new(const struct transport *transport)
 	link->transport = transport;
 	link->eager_bytes = EAGER_MIN;
 	link->task.run = run_task;
+	timer_init(&link->linger, stop_when_finished);
 	link->connect.run = run_connect;
 	link->ready.run = run_ready;
 	link->broken.run = run_broken;
@@ -173,6 +191,7 @@ void link_fail(struct link *link, int error, const char *format, ...)
 {
 	va_list args;
 
+	link->linger_ticks = 0;
 	if (link->state > LINK_OPEN)
 		return;
 	va_start(args, format);

@@ -147,6 +147,12 @@ struct transport {
 	struct buffer *(*exchange)(struct link *link, struct buffer *buffer);
 
 	/*
+	 * Optional, on the reactor, for a closed link that lingers: helps what has been flushed on
+	 * its way. It is called again and again, until it says that the peer's host has all of it.
+	 */
+	bool (*finish)(struct link *link);
+
+	/*
 	 * The end of a link, in this order: stop() on the reactor if start() has succeeded,
 	 * destroy() on the control thread, reclaim() on the reactor to drop the holds, and
 	 * release() on the control thread. The last two are optional.
@@ -200,6 +206,8 @@ struct link {
 	/* Where the frame after the one being delivered lies, if another core writes it; else 0. */
 	uintptr_t next_frame;
 	struct task task;
+	uint32_t linger_ticks; /* once it is closed, how many more times finish() may be asked */
+	struct timer linger;
 
 	/* The way between the reactor and the control thread. */
 	struct job connect, ready, broken, again, destroy, reclaim, release;
@@ -222,7 +230,10 @@ struct link *link_new(const struct transport *transport);
 /* Connects a new link whose reactor, events, owner, address, opts and request are set. */
 void link_connect(struct link *link);
 
-/* Gives a link up. Its holds are dropped later, once nothing touches their memory. */
+/*
+ * Gives a link up, and with it the frames that are under way, unless link_pump_early() has seen to
+ * them. Its holds are dropped later, once nothing touches their memory.
+ */
 void link_close(struct link *link);
 
 /* The same, but lost() follows. The transport uses it too. */
@@ -237,7 +248,10 @@ static inline void link_schedule(struct link *link)
 
 void link_schedule_next_turn(struct link *link);
 
-/* Does at once what was scheduled for the end of the turn, unless the link has ended. */
+/*
+ * Does at once what was scheduled for the end of the turn, unless the link has ended. All that has
+ * been sent then gets about 1 s to reach the peer, even if link_close() follows.
+ */
 void link_pump_early(struct link *link);
 
 /*

@@ -220,6 +220,30 @@ TEST(a_device_that_ignores_inline_sends_each_frame_as_it_was_posted)
 	CHECK(works_after_reconnects(rig.client, 0));
 }
 
+TEST(a_reply_that_the_device_has_yet_to_send_outlasts_the_end_of_a_drain)
+{
+	struct rig rig = rig_new("mana");
+	struct call *call = ask(rig.client, HOLD, 64, 64);
+
+	AWAIT(rig.server->held_count == 1);
+	server_release(rig.server);
+	server_close(rig.server, 0);
+	CHECK(call_succeeds(call));
+}
+
+/* The server hears nothing of its sends, as if the client's host had gone. */
+TEST(a_drain_waits_only_so_long_for_its_last_sends)
+{
+	struct rig rig = rig_new("plain");
+
+	shim_lose_completions(shim_queue_pair(SERVER));
+	reactor_pause(rig.client->reactor);
+	server_close(rig.server, 0);
+	AWAIT(shim_counts().completions_lost > 0);
+	AWAIT(!shim_queue_pair(SERVER));
+	reactor_resume(rig.client->reactor);
+}
+
 TEST(iwarp_too_says_that_no_server_listens)
 {
 	struct rig rig = rig_serve("siw", NULL);

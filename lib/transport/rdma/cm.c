@@ -199,6 +199,15 @@ static int explain_rejection(struct rdma_link *link, const struct rdma_cm_event 
 		    event->status);
 }
 
+/* On the reactor, ahead of the link's failure: delivers what the peer sent before it closed. */
+static void catch_up(struct job *job)
+{
+	struct rdma_link *link = container_of(job, struct rdma_link, catch_up);
+
+	if (link->link.state == LINK_OPEN)
+		queue_catch_up(link->queue);
+}
+
 /* Returns the link's failure, if the event is one. */
 static int follow_event(struct rdma_link *link, const struct rdma_cm_event *event)
 {
@@ -226,6 +235,8 @@ static int follow_event(struct rdma_link *link, const struct rdma_cm_event *even
 			    "that address, and the same MTU",
 			    strerror(abs(event->status)));
 	case RDMA_CM_EVENT_DISCONNECTED:
+		link->catch_up.run = catch_up;
+		reactor_post(link->link.reactor, &link->catch_up);
 		return fail(-ECONNRESET, "the peer closed the link");
 	case RDMA_CM_EVENT_ADDR_CHANGE:
 		return fail(-ENETRESET, "the interface's hardware address changed");

@@ -207,7 +207,7 @@ struct rdma_link {
 	bool connected;
 	uint8_t port;
 	uint8_t reads_max; /* that we may have under way */
-	struct job accept, explain;
+	struct job accept, explain, catch_up;
 	struct ibv_wc failure;
 	struct port_counters counters;
 	LIST_ENTRY(rdma_link) entry;
@@ -262,6 +262,7 @@ void rdma_link_watch(struct rdma_link *link); /* on the reactor: makes sure that
 int queue_promise(struct rdma_link *link, unsigned entries);
 void queue_release(struct rdma_queue *queue, unsigned entries);
 int queue_start_link(struct rdma_link *link);
+void queue_catch_up(struct rdma_queue *queue); /* takes all the completions that it holds now */
 void queue_forget_link(struct rdma_link *link);
 
 /* send.c */

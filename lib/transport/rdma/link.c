@@ -170,6 +170,28 @@ static int start(struct link *base)
 	return error;
 }
 
+/*
+ * A completion proves that the peer has acknowledged its work request and all before it. Sends that
+ * asked for none are followed by an empty WRITE that does: it needs neither a credit nor a key.
+ */
+static bool finish(struct link *base)
+{
+	struct rdma_link *link = rdma_link_of(base);
+	struct ibv_send_wr *bad;
+	struct ibv_send_wr marker = {
+		.wr_id = (uintptr_t)link | WR_SEND,
+		.opcode = IBV_WR_RDMA_WRITE,
+		.send_flags = IBV_SEND_SIGNALED,
+	};
+
+	/* Until those that are due have come, the send queue may be full. */
+	if (link->signalled == 0 && link->unsignalled + link->bare > 0) {
+		link->unsignalled = link->bare = 0;
+		link->signalled = ibv_post_send(link->qp, &marker, &bad) == 0;
+	}
+	return link->signalled == 0;
+}
+
 /* The one slow call that a reactor makes: from here on the peer reaches nothing. */
 static void stop(struct link *base)
 {
@@ -242,6 +264,7 @@ const struct transport rdma_transport = {
 	.flush = send_flush,
 	.send_at_once = send_at_once,
 	.exchange = receive_exchange,
+	.finish = finish,
 	.stop = stop,
 	.destroy = destroy,
 	.reclaim = reclaim,

@@ -11,12 +11,17 @@
 #define ACK_BATCH      256U /* acknowledging events takes a mutex */
 
 /*
- * A link that has ended gets everything back when it is reclaimed. One that has yet to start would
- * lose count of its receives, but the client speaks first, so it is owed no frame.
+ * A link that has ended gets everything back when it is reclaimed, so one that lingers only counts
+ * its completions. One that has yet to start would lose count of its receives, but the client
+ * speaks first, so it is owed no frame.
  */
 static void discard(struct rdma_link *link, const struct ibv_wc *completion)
 {
-	if (link->link.state == LINK_CONNECTING && completion->status == IBV_WC_SUCCESS)
+	if (completion->status != IBV_WC_SUCCESS)
+		link->link.linger_ticks = 0;
+	else if (completion->wr_id & WR_SEND)
+		link->signalled--;
+	else if (link->link.state == LINK_CONNECTING)
 		link_fail(&link->link, -EPROTO,
 			  "what listens there is not a Gyre server; check the address");
 }
@@ -118,13 +123,18 @@ int queue_start_link(struct rdma_link *link)
 	return error;
 }
 
+void queue_catch_up(struct rdma_queue *queue)
+{
+	for (int left = queue->cq->cqe; left > 0 && poll_queue(&queue->source);)
+		left -= POLL_BATCH;
+}
+
 /* Some drivers keep the completions of a queue pair that is gone, and those point to its link. */
 void queue_forget_link(struct rdma_link *link)
 {
 	struct rdma_queue *queue = link->queue;
 
-	for (int left = queue->cq->cqe; left > 0 && poll_queue(&queue->source);)
-		left -= POLL_BATCH;
+	queue_catch_up(queue);
 	if (!link->link.started)
 		return;
 	LIST_REMOVE(link, on_queue);

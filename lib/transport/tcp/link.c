@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Setting up, polling and ending a TCP link. */
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "transport/tcp/internal.h"
@@ -155,6 +157,30 @@ static int start(struct link *link)
 	return source_add(link->reactor, &tcp_link_of(link)->source);
 }
 
+/*
+ * Input that meets a closed socket resets the connection, and the kernel then drops its unsent
+ * output. So the socket stays open, and discards its input, until the peer has acknowledged all.
+ */
+static bool finish(struct link *base)
+{
+	struct tcp_link *link = tcp_link_of(base);
+	int fd = link->source.fd;
+	int unacknowledged = 0;
+	ssize_t got = recv(fd, link->in.buffer, BUFFER_BYTES, 0);
+
+	if (got == 0 || (got < 0 && errno != EAGAIN))
+		return true;
+	if (link->out.queued > 0)
+		output_write(link);
+	if (link->out.queued > 0)
+		return false;
+	/* The FIN has the peer close, which is quicker than its delayed ACK. It counts as a byte.
+	 */
+	shutdown(fd, SHUT_WR);
+	ioctl(fd, SIOCOUTQ, &unacknowledged);
+	return unacknowledged <= 1;
+}
+
 static void stop(struct link *link)
 {
 	source_remove(link->reactor, &tcp_link_of(link)->source);
@@ -180,6 +206,7 @@ const struct transport tcp_transport = {
 	.open = output_open,
 	.attach = output_attach,
 	.flush = output_flush,
+	.finish = finish,
 	.stop = stop,
 	.destroy = socket_close,
 	.reclaim = output_abandon,

@@ -131,9 +131,10 @@ bool output_write(struct tcp_link *link)
 						      out->queued, MSG_NOSIGNAL)
 					       : sendmsg(link->source.fd, &message, MSG_NOSIGNAL);
 
+	/* If the peer has gone, the reader fails the link, after it has taken what came before. */
 	if (likely(sent > 0))
 		advance(out, (size_t)sent);
-	else
+	else if (errno != EPIPE && errno != ECONNRESET)
 		tcp_check_failure(link, sent);
 
 	link->source.wants_output = out->queued > 0;

@@ -119,6 +119,22 @@ TEST(a_reply_that_is_given_as_a_drain_runs_out_still_arrives)
 	CHECK(call_succeeds(call));
 }
 
+/* The client's reactor hears of the link's end before it has looked for frames. */
+TEST(a_client_that_stalls_through_the_end_of_a_drain_still_gets_its_reply)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *call = ask(pair.client, HOLD, 64, 64);
+
+	AWAIT(pair.server->held_count == 1);
+	reactor_pause(pair.client->reactor);
+	server_release(pair.server);
+	server_close(pair.server, 0);
+	done_await(pair.server->finished);
+	linger(20 * GYRE_MSEC * slowdown());
+	reactor_resume(pair.client->reactor);
+	CHECK(call_succeeds(call));
+}
+
 TEST(a_closing_server_refuses_a_second_close_a_shard_and_an_address)
 {
 	struct pair pair = pair_new(NULL, NULL);
