@@ -63,10 +63,10 @@ says() {
 	done
 }
 
-# gives FILTER VALUE: jq makes that value of out.
+# gives FILTER VALUE: jq makes that value of out. Adding 0 has jq 1.7 print 1.0 as 1, like jq 1.6.
 gives() {
 	local value
-	value=$(jq -r "$1" "$scratch/out")
+	value=$(jq -r "walk(if type == \"number\" then . + 0 else . end) | $1" "$scratch/out")
 	[ "$value" = "$2" ] || fail "$1 is '$value', not '$2'"
 }
 
