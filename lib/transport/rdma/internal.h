@@ -75,7 +75,8 @@ struct rdma_device {
 	uint32_t pool_key;
 	bool iwarp;
 	bool has_windows;
-	bool binds_fail; /* so new links do without windows */
+	bool binds_fail;    /* so new links do without windows */
+	bool checks_inline; /* it has refused an absurd inline size, so what it grants is real */
 	bool registered;
 	bool gone;
 	uint32_t counters_absent;

@@ -42,12 +42,15 @@ static bool try_qp(struct rdma_link *link, uint32_t inline_max)
  */
 static int create_qp(struct rdma_link *link)
 {
-	if (try_qp(link, INLINE_ABSURD)) {
+	if (!link->device->checks_inline && try_qp(link, INLINE_ABSURD)) {
 		if (link->inline_max >= INLINE_ABSURD)
 			link->inline_max = 0;
 		return 0;
 	}
-	for (int inline_max = INLINE_WANTED; inline_max >= 0; inline_max -= INLINE_STEP) {
+	/* A failure for want of memory says nothing about the driver, so it earns no trust. */
+	link->device->checks_inline |= errno != ENOMEM;
+	for (int inline_max = link->device->checks_inline ? INLINE_WANTED : 0; inline_max >= 0;
+	     inline_max -= INLINE_STEP) {
 		if (try_qp(link, (uint32_t)inline_max))
 			return 0;
 	}
