@@ -3,13 +3,19 @@
 unit_deps = [gyre_dep, threads_dep, dependency('cunit'),
   dependency('librdmacm').partial_dependency(compile_args: true, includes: true)]
 
+# For the few files that know the library's inner structs. They call none of its inner functions.
+internals_dep = declare_dependency(include_directories: [public_inc, lib_inc],
+  dependencies: dpdk_dep.partial_dependency(compile_args: true, includes: true))
+
+poison = static_library('poison', 'support/poison.c', dependencies: internals_dep)
+
 # The fixture stands in front of library functions, so it is linked whole and exported.
 fixture_dep = declare_dependency(
-  link_whole: static_library('fixture',
+  link_whole: [poison, static_library('fixture',
     'support/call.c', 'support/client.c', 'support/cut.c', 'support/helpers.c', 'support/load.c',
     'support/log.c', 'support/pattern.c', 'support/process.c', 'support/runner.c',
-    'support/server.c', 'support/world.c',
-    dependencies: unit_deps),
+    'support/seeds.c', 'support/server.c', 'support/world.c',
+    dependencies: unit_deps)],
   include_directories: 'support',
   dependencies: unit_deps)
 

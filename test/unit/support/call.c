@@ -59,7 +59,11 @@ struct call *call_like(const struct call *model)
 static void note_result(const struct gyre_result *result, void *arg)
 {
 	struct call *call = arg;
+	struct iovec flat = { (void *)result->payload, result->payload_len };
 
+	if (!result->error)
+		call->poisoned |= has_run_of(POISON_BYTE, result->payload ? &flat : call->reply,
+					     result->payload_len);
 	call->completions++;
 	call->premature |= call->client->submitting;
 	call->result = *result;
@@ -73,6 +77,7 @@ static void note_result(const struct gyre_result *result, void *arg)
 int call_try(struct client *client, struct call *call)
 {
 	call->client = client;
+	call->reply = call->spec.reply;
 	client->submitting = true;
 
 	int error = gyre_call_start(client->channel, &call->spec, note_result, call, &call->id);

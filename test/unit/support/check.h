@@ -83,6 +83,9 @@ void check_order(const char *file, unsigned line, const char *what, int64_t valu
 void check_says(const char *file, unsigned line, const char *text, const char *words);
 void note_skipped(const char *reason);
 
+/* Outside a test a failed check exits with 1; or, if this is set, aborts, as a fuzzer needs. */
+extern bool failures_abort;
+
 /* GYRE_TEST_SLOWDOWN: how many times slower than usual this machine is. */
 unsigned slowdown(void);
 

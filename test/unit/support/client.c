@@ -60,6 +60,7 @@ static void client_end(void *arg)
 	for (const struct call *call = client->calls; call; call = call->next) {
 		CHECK_EQ(call->completions, 1);
 		CHECK(!call->premature);
+		CHECK(!call->poisoned);
 	}
 }
 

@@ -59,16 +59,18 @@ struct pair {
 
 struct pair pair_new(const struct gyre_server_opts *server, const struct gyre_channel_opts *client);
 
-/* When the test ends, each call that was accepted must have completed once. */
+/* When the test ends, each call that was accepted must have completed once, without poison. */
 struct call {
 	struct gyre_call spec;
 	struct order order;
 	gyre_call_id id;
 	struct client *client;
 	struct call *next;
+	const struct iovec *reply; /* of `spec` at the start, which a test may then overwrite */
 
 	unsigned completions;
 	bool premature;            /* it completed inside the function that started it */
+	bool poisoned;             /* its reply's payload had bytes of a free buffer */
 	struct gyre_result result; /* with copies of the reply */
 	uint8_t args[GYRE_ARGS_MAX];
 };

@@ -20,6 +20,7 @@
 #include "load.h"
 #include "log.h"
 #include "pattern.h"
+#include "poison.h"
 #include "process.h"
 #include "server.h"
 #include "world.h"

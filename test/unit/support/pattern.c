@@ -22,8 +22,11 @@ __attribute__((constructor)) static void make_noise(void)
 {
 	uint64_t state = 1;
 
-	for (size_t i = 0; i < sizeof(noise); i++)
-		noise[i] = (uint8_t)(random_next(&state) >> 24);
+	for (size_t i = 0; i < sizeof(noise); i++) {
+		do
+			noise[i] = (uint8_t)(random_next(&state) >> 24);
+		while (noise[i] == POISON_BYTE || noise[i] == GUARD_BYTE);
+	}
 }
 
 static const uint8_t *pattern_at(size_t offset, uint64_t seed)
@@ -72,6 +75,24 @@ void pattern_fill_flat(void *memory, size_t length, uint64_t seed)
 bool pattern_holds_flat(const void *memory, size_t length, uint64_t seed)
 {
 	return pattern_holds(&(struct iovec){ (void *)memory, length }, 1, length, seed);
+}
+
+bool has_run_of(uint8_t byte, const struct iovec *iov, size_t length)
+{
+	uint8_t run[8];
+
+	memset(run, byte, sizeof(run));
+	for (size_t i = 0; length > 0; i++) {
+		const uint8_t *start = iov[i].iov_base;
+		size_t size = MIN(iov[i].iov_len, length);
+		const uint8_t *first =
+			size ? memchr(start, byte, size) : NULL; /* the quicker search */
+
+		if (first && memmem(first, size - (size_t)(first - start), run, sizeof(run)))
+			return true;
+		length -= size;
+	}
+	return false;
 }
 
 struct iovec *segment_new(size_t length)

@@ -5,6 +5,10 @@
 
 #include <gyre/gyre.h>
 
+/* No pattern has either byte, so one of them in a payload's place never passes for right. */
+#define POISON_BYTE 0xdb /* fills the pool's free buffers */
+#define GUARD_BYTE  0xdc /* fills memory that nothing has been written to yet */
+
 /* Both work on the first `length` bytes of the segments. */
 void pattern_fill(const struct iovec *iov, size_t count, size_t length, uint64_t seed);
 bool pattern_holds(const struct iovec *iov, size_t count, size_t length, uint64_t seed);
@@ -12,6 +16,9 @@ bool pattern_holds(const struct iovec *iov, size_t count, size_t length, uint64_
 /* The same for memory in one piece. */
 void pattern_fill_flat(void *memory, size_t length, uint64_t seed);
 bool pattern_holds_flat(const void *memory, size_t length, uint64_t seed);
+
+/* Whether the first `length` bytes of the segments have `byte` 8 times in a row, in one segment. */
+bool has_run_of(uint8_t byte, const struct iovec *iov, size_t length);
 
 /* One segment of scratch memory. */
 struct iovec *segment_new(size_t length);

@@ -11,6 +11,7 @@
 #define EXIT_SKIPPED 77
 
 const char *test_address;
+bool failures_abort;
 
 static struct entry *entries;
 static const char *skip_reason;
@@ -58,6 +59,8 @@ void check_failed(const char *file, unsigned line, const char *format, ...)
 		world_abandon();
 		CU_assertImplementation(CU_FALSE, line, message, file, "", CU_TRUE);
 	}
+	if (failures_abort)
+		abort();
 	_exit(EXIT_FAILURE);
 }
 

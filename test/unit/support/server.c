@@ -185,6 +185,17 @@ struct gyre_server_opts server_opts(void)
 	return opts;
 }
 
+void use_methods_by_flags(struct gyre_server_opts *opts, gyre_handler_fn handler)
+{
+	struct gyre_method *methods = scratch(FLAG_METHODS * sizeof(*methods));
+
+	for (uint32_t flags = 0; flags < FLAG_METHODS; flags++)
+		methods[flags] = (struct gyre_method){ flags, flags, text("flags-%u", flags),
+						       handler, .class_id = 0 };
+	opts->methods = methods;
+	opts->method_count = FLAG_METHODS;
+}
+
 void server_close(struct server *server, uint64_t drain_ns)
 {
 	CHECK_OK(gyre_server_close(server->handle, drain_ns, note_done, server->finished));

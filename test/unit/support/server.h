@@ -82,6 +82,10 @@ uint16_t port_of(const char *address);
 
 struct gyre_server_opts server_opts(void);
 
+/* Replaces the methods with one for each mix of GYRE_METHOD_* flags, which are also its number. */
+#define FLAG_METHODS 8U
+void use_methods_by_flags(struct gyre_server_opts *opts, gyre_handler_fn handler);
+
 /* A server with `reactor` as shard 0. NULL stands for server_opts(), and for a fresh address. */
 struct server *server_start(struct gyre_reactor *reactor, const struct gyre_server_opts *opts,
 			    const char *address);
