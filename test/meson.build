@@ -10,6 +10,7 @@ if is_variable('gyre_perf')
 endif
 subdir('unit')
 subdir('sim')
+subdir('property')
 subdir('fuzz')
 subdir('verbs')
 subdir('abi')
