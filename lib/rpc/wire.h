@@ -124,14 +124,23 @@ static inline bool wire_is_inline(uint32_t payload_len)
 	return payload_len < BODY_MIN;
 }
 
-/* A short message is a REQUEST or a REPLY with an inline payload and no extension, as most are. */
-static inline size_t wire_short_len(size_t args_len, size_t payload_len)
+/* How much of a payload travels as the frame's body: all of it, or none if it is inline or bulk. */
+static inline uint32_t wire_body_len(uint32_t payload_len, uint32_t eager_bytes)
 {
-	return sizeof(struct wire_header) + RTE_ALIGN_CEIL(args_len, 8) +
-	       RTE_ALIGN_CEIL(payload_len, 8);
+	return wire_is_inline(payload_len) || payload_len > eager_bytes ? 0 : payload_len;
 }
 
-/* Whether the message at `offset` claims to be a short one of that type. */
+/* The length of a head that has no extension, with the payload if that is inline. */
+static inline size_t wire_head_len(size_t args_len, uint32_t payload_len)
+{
+	return sizeof(struct wire_header) + RTE_ALIGN_CEIL(args_len, 8) +
+	       (wire_is_inline(payload_len) ? align8(payload_len) : 0);
+}
+
+/*
+ * A short message is a REQUEST or a REPLY with an inline payload and no extension, as most are.
+ * This says whether the one at `offset` claims to be a short one of that type.
+ */
 static inline bool wire_is_short(const struct frame *frame, uint32_t offset, enum message_type type)
 {
 	const struct wire_header *header = (const void *)(frame->head + offset);
@@ -189,8 +198,7 @@ bool wire_read(const struct frame *frame, uint32_t *offset, struct message *mess
 bool wire_payload_in_place(const struct wire_header *header, const struct frame *frame,
 			   uint32_t eager_bytes);
 
-/* Takes `length` bytes at `*at`, and pads them with zeros so that no stale byte goes to the peer.
- */
+/* Takes `length` bytes at `*at`, padded with zeros so that no stale byte goes to the peer. */
 static inline uint8_t *wire_pad(uint8_t **at, uint32_t length)
 {
 	uint8_t *start = *at;
@@ -215,22 +223,19 @@ static ALWAYS_INLINE struct wire_header *wire_begin(struct link *link, enum wire
 						    uint32_t extension_len, uint32_t args_len,
 						    uint32_t payload_len)
 {
-	bool is_inline = wire_is_inline(payload_len);
-	size_t head_len = wire_short_len(args_len, is_inline ? payload_len : 0) + extension_len;
+	size_t head_len = wire_head_len(args_len, payload_len) + extension_len;
 
 	if (moment == WIRE_IN_PUMP)
-		return (void *)link_reserve(
-			link, (uint32_t)head_len,
-			is_inline || payload_len > link->eager_bytes ? 0 : payload_len);
-	if (unlikely(!is_inline || !link_has_room(link, head_len)))
+		return (void *)link_reserve(link, (uint32_t)head_len,
+					    wire_body_len(payload_len, link->eager_bytes));
+	if (unlikely(!wire_is_inline(payload_len) || !link_has_room(link, head_len)))
 		return NULL;
 	if (!link->tx)
 		__builtin_unreachable();
 	return (void *)link->tx;
 }
 
-/* Ends a message that is written up to `at`: adds the arguments, and the payload unless it is bulk.
- */
+/* Ends a message that is written up to `at`, with its arguments and any payload but a bulk one. */
 static ALWAYS_INLINE void wire_end(struct link *link, enum wire_moment moment, uint8_t *at,
 				   const void *args, uint32_t args_len, struct vector *payload,
 				   struct hold *hold)
@@ -245,7 +250,7 @@ static ALWAYS_INLINE void wire_end(struct link *link, enum wire_moment moment, u
 	link->tx = at;
 	if (moment == WIRE_AT_ONCE)
 		link_note_appended(link);
-	else if (!is_inline && length <= link->eager_bytes)
+	else if (wire_body_len(length, link->eager_bytes) > 0)
 		link->transport->attach(link, payload, 0, length, hold);
 }
 
@@ -261,8 +266,7 @@ bool wire_send(struct link *link, struct wire_header header);
  */
 bool wire_send_pending(struct link *link, uint32_t *pending, const struct server_run *run);
 
-/* Reads the run of an INQUIRY or an ENDED. If there is none, it fails the link and returns false.
- */
+/* Reads the run of an INQUIRY or an ENDED. Without one, it fails the link and returns false. */
 bool wire_read_run(struct link *link, const struct message *message, struct server_run *run);
 
 /* Fails a link whose peer has broken the protocol. */

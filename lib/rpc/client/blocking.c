@@ -102,7 +102,7 @@ static void post_and_wait(struct blocking_call *caller)
 	}
 	latch_init(&caller->done);
 	caller->channel->shared.in_transit++;
-	reactor_post_patiently(caller->channel->config.reactor, arrive, caller);
+	message_post_blocking(caller->channel->config.reactor, arrive, caller);
 	latch_wait(&caller->done);
 }
 

@@ -268,8 +268,10 @@ void channel_init(struct gyre_channel *channel)
 	fences_init(&channel->fences);
 }
 
-void channel_verify(const struct gyre_channel *channel)
+void channel_verify(struct component *component)
 {
+	const struct gyre_channel *channel =
+		container_of(component, struct gyre_channel, component);
 	uint32_t fences = 0;
 
 	assert((channel->link == NULL) == (LINKLESS >> channel->state & 1));

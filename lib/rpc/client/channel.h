@@ -90,7 +90,7 @@ struct gyre_channel {
 	struct dialer dialer;
 	struct blocking_queue blocking;
 	struct channel_closing closing;
-	struct tenant tenant;
+	struct component component;
 	struct channel_shared shared;
 };
 
@@ -130,8 +130,10 @@ static inline void channel_send_later(struct gyre_channel *channel, enum message
 	link_schedule(channel->link);
 }
 
+extern const struct component_type channel_type;
+
 void channel_init(struct gyre_channel *channel);
-void channel_verify(const struct gyre_channel *channel);
+void channel_verify(struct component *component);
 
 /* Takes the link of an attempt that has had its WELCOME, in place of any other. */
 void channel_adopt_link(struct gyre_channel *channel, struct rail *rail, struct link *link,

@@ -10,8 +10,8 @@ struct dialer {
 	unsigned rail_count;
 	struct rail *current; /* of the link in use, or of the last one */
 	uint64_t linked_at;   /* when that link came up; 0 before the first */
-	uint64_t
-		missing_since; /* while no link answers: when the session's run was last heard of */
+	/* While no link answers: when the session's run was last heard of. */
+	uint64_t missing_since;
 	uint64_t next_dial_at;
 	uint64_t dials;
 	uint64_t epoch; /* of the latest PROOF */

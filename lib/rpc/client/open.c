@@ -72,7 +72,7 @@ static void end(struct gyre_channel *channel)
 	reactor_timer(reactor, &channel->closing.drain, NEVER);
 	reactor_timer(reactor, &channel->fences.interval, NEVER);
 	reactor_undefer(reactor, &channel->review);
-	tenant_leave(reactor, &channel->tenant, error);
+	component_remove(reactor, &channel->component, error);
 	free_channel(channel);
 	if (done)
 		done(error, arg);
@@ -104,9 +104,9 @@ static void cut_calls_short(struct timer *timer)
 	}
 }
 
-static void begin_closing(struct tenant *tenant, uint64_t deadline)
+static void begin_closing(struct component *component, uint64_t deadline)
 {
-	struct gyre_channel *channel = container_of(tenant, struct gyre_channel, tenant);
+	struct gyre_channel *channel = container_of(component, struct gyre_channel, component);
 
 	channel->shared.closing = true;
 	channel->closing.begun = true;
@@ -114,12 +114,18 @@ static void begin_closing(struct tenant *tenant, uint64_t deadline)
 	channel_schedule_review(channel);
 }
 
+const struct component_type channel_type = {
+	.stage = DRAIN_CHANNELS,
+	.drain = begin_closing,
+	.verify = channel_verify,
+};
+
 static void run_close(struct job *job)
 {
 	struct gyre_channel *channel = container_of(job, struct gyre_channel, shared.close);
 
 	channel->shared.in_transit--;
-	begin_closing(&channel->tenant, channel->shared.close_deadline);
+	begin_closing(&channel->component, channel->shared.close_deadline);
 }
 
 int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_done_fn done,
@@ -141,7 +147,7 @@ static void run_open(struct job *job)
 {
 	struct gyre_channel *channel = container_of(job, struct gyre_channel, shared.open);
 
-	tenant_enter(channel->config.reactor, &channel->tenant);
+	component_add(channel->config.reactor, &channel->component);
 	dialer_review(&channel->dialer);
 }
 
@@ -169,7 +175,6 @@ static int init_parts(struct gyre_channel *channel)
 {
 	uint32_t depth = channel->config.opts.depth;
 
-	channel->tenant = (struct tenant){ .stage = DRAIN_CHANNELS, .drain = begin_closing };
 	channel->shared.open.run = run_open;
 	channel->shared.close.run = run_close;
 	channel->closing.bye_limit = NEVER;
@@ -197,7 +202,7 @@ int gyre_channel_open(struct gyre_reactor *reactor, const char *addresses,
 	if (!error)
 		error = init_parts(channel);
 	if (!error)
-		error = tenant_book(reactor, &channel->tenant);
+		error = component_reserve(reactor, &channel->component, &channel_type);
 	if (error) {
 		free_channel(channel);
 		return error;

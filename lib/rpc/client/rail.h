@@ -11,8 +11,7 @@ enum rail_state {
 	RAIL_CLEARED,    /* The throttle has let it through, and it is yet to get a link. */
 	RAIL_CONNECTING, /* The transport is connecting. */
 	RAIL_GREETING,   /* HELLO is out. */
-	RAIL_CHALLENGED, /* CHALLENGE has come. It probes the path until the dialer wants the link.
-			  */
+	RAIL_CHALLENGED, /* CHALLENGE has come. It probes the path until it is wanted. */
 	RAIL_PROVING,    /* PROOF is out. */
 };
 

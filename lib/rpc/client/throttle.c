@@ -24,11 +24,17 @@ struct throttle {
 	char address[GYRE_ADDRESS_MAX];
 };
 
+LIST_HEAD(throttle_list, throttle);
+
 static struct throttle *find_throttle(struct gyre_reactor *reactor, const char *address)
 {
+	static const struct attachment_key key = { sizeof(struct throttle_list) };
+	struct throttle_list *throttles = attachment_get(&reactor->attachments, &key);
 	struct throttle *throttle;
 
-	LIST_FOREACH(throttle, &reactor->gates, entry) {
+	if (!throttles)
+		return NULL;
+	LIST_FOREACH(throttle, throttles, entry) {
 		if (strcmp(throttle->address, address) == 0)
 			return throttle;
 	}
@@ -39,7 +45,7 @@ static struct throttle *find_throttle(struct gyre_reactor *reactor, const char *
 	throttle->width = WIDTH_MIN;
 	throttle->adjusted_at = reactor->now;
 	TAILQ_INIT(&throttle->queue);
-	LIST_INSERT_HEAD(&reactor->gates, throttle, entry);
+	LIST_INSERT_HEAD(throttles, throttle, entry);
 	return throttle;
 }
 

@@ -217,7 +217,7 @@ static void invite_all(struct admission *admission)
 		lacking |= invite_class(admission, &admission->classes[i]);
 	reactor_undefer(reactor, &admission->invite);
 	if (lacking)
-		reactor_await_buffers(reactor, &admission->await_buffers, lacking);
+		buffer_wait_start(reactor, &admission->await_buffers, lacking);
 }
 
 static void run_invite(struct task *task)
@@ -256,7 +256,7 @@ int admission_init(struct admission *admission)
 void admission_stop(struct admission *admission)
 {
 	reactor_undefer(shard_of(admission)->reactor, &admission->invite);
-	reactor_forget_buffers(shard_of(admission)->reactor, &admission->await_buffers);
+	buffer_wait_cancel(shard_of(admission)->reactor, &admission->await_buffers);
 }
 
 void admission_fini(struct admission *admission)
@@ -279,8 +279,7 @@ uint32_t admission_verify_share(const struct admission *admission,
 	uint32_t buffers[GYRE_CLASSES][TIERS] = { 0 };
 	uint32_t requests = 0, waiting = 0;
 
-	for_each_request(request, admission)
-	{
+	for_each_request(request, admission) {
 		struct need need = request->buffers.need;
 
 		if (request->state != REQUEST_FREE && request->session == session) {
@@ -307,8 +306,7 @@ void admission_verify(const struct admission *admission)
 {
 	uint32_t unused = 0;
 
-	for_each_request(request, admission)
-	{
+	for_each_request(request, admission) {
 		if (request->state == REQUEST_FREE)
 			unused++;
 		else

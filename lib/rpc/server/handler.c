@@ -194,8 +194,7 @@ static ALWAYS_INLINE int take_reply(struct request *request, const struct gyre_r
 		return drop_reply(request,
 				  fail(-EMSGSIZE,
 				       "the reply has %zu bytes of arguments and %zu of payload, "
-				       "and there is room for "
-				       "%u and %zu",
+				       "and the limits are %u and %zu",
 				       reply->args_len, length, GYRE_ARGS_MAX, length_max));
 	request->reply.status = reply->status;
 	request->reply.args_len = (uint32_t)reply->args_len;
@@ -224,8 +223,8 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 		return drop_reply(request,
 				  fail(-ENODATA,
 				       "the reply has a null payload of %zu bytes, and the "
-				       "request's buffer holds %u; "
-				       "pass the payload, or write it into gyre_request_buffer()",
+				       "request's buffer holds %u; pass the payload, or write it "
+				       "into gyre_request_buffer()",
 				       length, request->filled));
 	vector_init(&request->reply.payload, request->buffers.iov, (uint32_t)length);
 	if (reply->payload && reply->payload != request->buffers.iov->iov_base)

@@ -167,12 +167,12 @@ void request_advance(struct request *request)
 
 	bool inbound = state_in(request->state, REQUEST_RECEIVING, REQUEST_FETCHING);
 
+	/* A session that is ending has yet to cancel the request, so nothing starts in it. */
 	if (inbound && request->history.error)
 		finish_fetch(request, -ECANCELED);
 	else if (!inbound || request->transfer.hold.moved < request->inbound.length)
 		transfer_resume(request);
-	else if (session_is_alive(
-			 request->session)) /* one that ends has yet to cancel the request */
+	else if (session_is_alive(request->session))
 		on_payload_arrived(request);
 }
 

@@ -18,12 +18,10 @@
 
 enum request_state {
 	REQUEST_FREE,      /* The struct is unused. */
-	REQUEST_RESERVED,  /* Its buffers are set aside for a call whose REQUEST is yet to start it.
-			    */
+	REQUEST_RESERVED,  /* Its buffers are set aside for a call that has not started. */
 	REQUEST_RECEIVING, /* Its bulk payload is moving in, ahead of the handler. */
 	REQUEST_RUNNING,   /* The application holds it, and owes it a reply. */
-	REQUEST_FETCHING,  /* The application holds it, and its payload is moving to that's memory.
-			    */
+	REQUEST_FETCHING,  /* The application holds it, and has asked for its payload. */
 	REQUEST_REPLYING,  /* It has been answered, and the reply is yet to be sent. */
 	REQUEST_KEPT,      /* The reply has been sent, and is kept until it is acknowledged. */
 	REQUEST_ENDING,    /* It is over, and is freed as soon as its hold is empty. */
@@ -148,8 +146,7 @@ void request_advance(struct request *request);
 /* Has that done at the end of the turn, since no callback may run inside the application's call. */
 void request_advance_later(struct request *request);
 
-/* The caller has stopped waiting. An application that holds the request is told, and still answers.
- */
+/* The caller has stopped waiting. An application that holds the request must still answer. */
 void request_cancel(struct request *request, int error);
 
 /* Ends a request that the application does not hold. With an error, the client is told. */

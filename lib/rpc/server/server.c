@@ -183,6 +183,8 @@ static void server_free(struct service *service)
 	free(server);
 }
 
+const struct service_type server_type = { .quiesce = stop_listening, .destroy = server_free };
+
 /* The one end of a server that was closed, as its shards report and go. */
 static void continue_closing(struct gyre_server *server)
 {
@@ -296,7 +298,7 @@ static int do_join(void *arg)
 		return fail(-EINVAL, "the reactor belongs to another runtime");
 	if (server->control.retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
-	if (server->shared.by_reactor[args->reactor->index])
+	if (server->shared.by_reactor[args->reactor->fixed.index])
 		return fail(-EEXIST, "the reactor runs a shard of this server already");
 	for (args->shard = 0; server->control.shards[args->shard];)
 		args->shard++;
@@ -316,7 +318,7 @@ int gyre_server_join(struct gyre_server *server, struct gyre_reactor *reactor, i
 static int do_leave(void *arg)
 {
 	struct control_args *args = arg;
-	struct shard *shard = args->server->shared.by_reactor[args->reactor->index];
+	struct shard *shard = args->server->shared.by_reactor[args->reactor->fixed.index];
 
 	if (!shard || shard->reactor != args->reactor)
 		return fail(-ENOENT, "the reactor runs no shard of this server");
@@ -347,16 +349,16 @@ static int do_start(void *arg)
 	struct control_args *args = arg;
 	struct gyre_server *server = args->server;
 	struct gyre *gyre = server->config.gyre;
-	int error = do_set_keys(args);
+	static const struct attachment_key made_key = { sizeof(uint32_t) };
+	uint32_t *made = attachment_get(&gyre->on_control.attachments, &made_key);
+	int error = made ? do_set_keys(args) : fail(-ENOMEM, "cannot allocate a server");
 
 	succession_init(&server->shared.succession, server->config.incarnation);
-	server->config.number = gyre->servers_made++;
-	server->control.service =
-		(struct service){ .quiesce = stop_listening, .destroy = server_free };
-	LIST_INSERT_HEAD(&gyre->services, &server->control.service, entry);
-	for (unsigned i = 0; i < gyre->own_reactors && !server->config.opts.manual_join && !error;
-	     i++)
-		error = shard_new(server, gyre->reactors[i], (int)i);
+	server->config.number = made ? (*made)++ : 0;
+	service_add(gyre, &server->control.service, &server_type);
+	for (unsigned i = 0;
+	     i < gyre->own_reactor_count && !server->config.opts.manual_join && !error; i++)
+		error = shard_new(server, gyre->own_reactors[i], (int)i);
 	if (error)
 		do_close(args);
 	return error;

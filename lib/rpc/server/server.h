@@ -74,6 +74,8 @@ struct gyre_server {
 	struct server_control control;
 };
 
+extern const struct service_type server_type;
+
 /* On the control thread: a shard's drain is over; and one that had lingered has been freed. */
 void server_on_shard_reported(struct gyre_server *server, int error, bool freed);
 void server_on_shard_freed(struct gyre_server *server);

@@ -24,7 +24,8 @@ uint32_t shard_count_requests(const struct shard *shard, unsigned states)
 {
 	uint32_t count = 0;
 
-	for_each_request(request, &shard->admission) count += states >> request->state & 1;
+	for_each_request(request, &shard->admission)
+		count += states >> request->state & 1;
 	return count;
 }
 
@@ -80,11 +81,11 @@ static void retire(struct shard *shard)
 	void *arg = shard->shared.left_arg;
 	int error = shard->drain.error;
 
-	shard->server->shared.by_reactor[reactor->index] = NULL;
+	shard->server->shared.by_reactor[reactor->fixed.index] = NULL;
 	reactor_timer(reactor, &shard->drain.limit, NEVER);
 	reactor_undefer(reactor, &shard->drain.review);
 	admission_stop(&shard->admission);
-	tenant_leave(reactor, &shard->tenant, error);
+	component_remove(reactor, &shard->component, error);
 	control_post(control_of(shard), &shard->shared.free);
 	if (done)
 		done(error, arg);
@@ -97,7 +98,7 @@ static void linger(struct shard *shard)
 
 	shard_move(shard, SHARD_LINGERING);
 	shard->shared.on_left = NULL;
-	tenant_linger(shard->reactor, &shard->tenant);
+	component_linger(shard->reactor, &shard->component);
 	control_post(control_of(shard), &shard->shared.report);
 	if (done)
 		done(-ETIMEDOUT, shard->shared.left_arg);
@@ -187,10 +188,11 @@ static void begin_draining(struct shard *shard, uint64_t deadline)
 }
 
 /* The runtime is stopping, so nobody will answer these any more. */
-static void abandon_requests(struct shard *shard)
+static void abandon_requests(struct component *component)
 {
-	for_each_request(request, &shard->admission)
-	{
+	struct shard *shard = container_of(component, struct shard, component);
+
+	for_each_request(request, &shard->admission) {
 		if (request->state == REQUEST_RUNNING) {
 			shard->drain.abandoned = true;
 			gyre_reply(handle_of(request->handle), NULL);
@@ -198,8 +200,9 @@ static void abandon_requests(struct shard *shard)
 	}
 }
 
-static void verify(const struct shard *shard)
+static void verify(struct component *component)
 {
+	const struct shard *shard = container_of(component, struct shard, component);
 	const struct gyre_session *session;
 	uint32_t alive = 0, waiting = 0;
 
@@ -212,15 +215,17 @@ static void verify(const struct shard *shard)
 	admission_verify(&shard->admission);
 }
 
-static void drain_with_reactor(struct tenant *tenant, uint64_t deadline)
+static void drain_with_reactor(struct component *component, uint64_t deadline)
 {
-	struct shard *shard = container_of(tenant, struct shard, tenant);
-
-	if (tenant->stage == DRAIN_ABANDON)
-		abandon_requests(shard);
-	else
-		begin_draining(shard, deadline);
+	begin_draining(container_of(component, struct shard, component), deadline);
 }
+
+const struct component_type shard_type = {
+	.stage = DRAIN_SERVERS,
+	.drain = drain_with_reactor,
+	.abandon = abandon_requests,
+	.verify = verify,
+};
 
 static void run_leave(struct job *job)
 {
@@ -240,7 +245,7 @@ static void run_join(struct job *job)
 {
 	struct shard *shard = container_of(job, struct shard, shared.join);
 
-	tenant_enter(shard->reactor, &shard->tenant);
+	component_add(shard->reactor, &shard->component);
 }
 
 int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int number)
@@ -253,7 +258,6 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	shard->reactor = reactor;
 	shard->number = number;
 	shard->shared.deadline = NEVER;
-	shard->tenant = (struct tenant){ .stage = DRAIN_SERVERS, .drain = drain_with_reactor };
 	shard->drain.review.run = continue_draining;
 	shard->shared.join.run = run_join;
 	shard->shared.leave.run = run_leave;
@@ -269,7 +273,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 					: fail_errno("cannot allocate a shard's statistics");
 
 	if (!error)
-		error = tenant_book(reactor, &shard->tenant);
+		error = component_reserve(reactor, &shard->component, &shard_type);
 	if (error) {
 		free_shard(shard);
 		return error;
@@ -280,7 +284,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	succession_add_worker(&server->shared.succession);
 	server->control.shards_alive++;
 	server->control.shards_unreported++;
-	server->shared.by_reactor[reactor->index] = shard;
+	server->shared.by_reactor[reactor->fixed.index] = shard;
 	reactor_post(reactor, &shard->shared.join);
 	return 0;
 }

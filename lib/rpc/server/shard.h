@@ -8,13 +8,11 @@
 #define SESSION_BUCKETS 4096U
 
 enum shard_state {
-	SHARD_SERVING,  /* It admits requests. */
-	SHARD_DRAINING, /* It admits none, and waits for its sessions to end or its time to run out.
-			 */
+	SHARD_SERVING,   /* It admits requests. */
+	SHARD_DRAINING,  /* It admits none, and waits until its sessions end or its time is up. */
 	SHARD_UNLISTING, /* It has asked the control thread to send it no more links. */
 	SHARD_UNLISTED,  /* No more links will come, and it goes with its last session. */
-	SHARD_LINGERING, /* It has reported its time as run out, and handlers still hold requests.
-			  */
+	SHARD_LINGERING, /* It has reported that its time is up, and handlers hold requests. */
 	SHARD_STATES,
 };
 
@@ -51,12 +49,14 @@ struct shard {
 	uint64_t slow_logged_at;
 	uint64_t link_logged_at;
 	struct shard_drain drain;
-	struct tenant tenant;
+	struct component component;
 	struct shard_shared shared;
 	LIST_HEAD(, responder) responders;
 	struct session_list sessions; /* those that have ended too, while they have requests */
 	struct session_list buckets[SESSION_BUCKETS];
 };
+
+extern const struct component_type shard_type;
 
 /* These three are for the control thread. */
 int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int number);

@@ -75,7 +75,8 @@ struct rdma_device {
 	uint32_t pool_key;
 	bool iwarp;
 	bool has_windows;
-	bool binds_fail; /* so new links do without windows */
+	bool binds_fail;    /* so new links do without windows */
+	bool checks_inline; /* it has refused an absurd inline size, so what it grants is real */
 	bool registered;
 	bool gone;
 	uint32_t counters_absent;
@@ -207,7 +208,7 @@ struct rdma_link {
 	bool connected;
 	uint8_t port;
 	uint8_t reads_max; /* that we may have under way */
-	struct job accept, explain;
+	struct job accept, explain, catch_up;
 	struct ibv_wc failure;
 	struct port_counters counters;
 	LIST_ENTRY(rdma_link) entry;
@@ -231,7 +232,8 @@ static inline struct ibv_mr *region_of(struct rdma_link *link, struct iovec *pie
 {
 	struct gyre_reactor *reactor = link->link.reactor;
 
-	return regions_find(&reactor->gyre->regions, reactor->index, &link->device->memory, piece);
+	return regions_find(&reactor->gyre->regions, reactor->fixed.index, &link->device->memory,
+			    piece);
 }
 
 /* cm.c */
@@ -262,6 +264,7 @@ void rdma_link_watch(struct rdma_link *link); /* on the reactor: makes sure that
 int queue_promise(struct rdma_link *link, unsigned entries);
 void queue_release(struct rdma_queue *queue, unsigned entries);
 int queue_start_link(struct rdma_link *link);
+void queue_catch_up(struct rdma_queue *queue); /* takes all the completions that it holds now */
 void queue_forget_link(struct rdma_link *link);
 
 /* send.c */

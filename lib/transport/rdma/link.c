@@ -5,39 +5,57 @@
 
 #include "transport/rdma/internal.h"
 
-#define INLINE_WANTED 256U
-#define INLINE_STEP   16U
+#define INLINE_ABSURD 65536U
+#define INLINE_WANTED 256
+#define INLINE_STEP   16
 #define TICK_NS       (250 * GYRE_MSEC)
 #define STUCK_MIN_NS  (2 * GYRE_SEC)
 #define BYTE_MAX_NS   (4 * GYRE_USEC) /* a link may have a small share of a crowded path */
 
-/* No attribute gives the inline limit, and asking for too much fails, so try less and less. */
+static bool try_qp(struct rdma_link *link, uint32_t inline_max)
+{
+	struct ibv_qp_init_attr attributes = {
+		.send_cq = link->queue->cq,
+		.recv_cq = link->queue->cq,
+		.qp_type = IBV_QPT_RC,
+		.cap = {
+			.max_send_wr = link->send_depth,
+			.max_recv_wr = link->window_max,
+			.max_send_sge = link->sge_max,
+			.max_recv_sge = 1,
+			.max_inline_data = inline_max,
+		},
+	};
+
+	if (rdma_create_qp(link->id, link->device->pd, &attributes) != 0)
+		return false;
+	link->qp = link->id->qp;
+	link->inline_max = attributes.cap.max_inline_data;
+	return true;
+}
+
+/*
+ * No attribute gives the inline limit, and asking for too much fails, so try less and less.
+ *
+ * A driver that grants more than any work request can hold has not looked at the number. Such a
+ * one (MANA) ignores IBV_SEND_INLINE too, and reads the buffer after the post has returned.
+ */
 static int create_qp(struct rdma_link *link)
 {
-	for (uint32_t inline_max = INLINE_WANTED;; inline_max -= INLINE_STEP) {
-		struct ibv_qp_init_attr attributes = {
-			.send_cq = link->queue->cq,
-			.recv_cq = link->queue->cq,
-			.qp_type = IBV_QPT_RC,
-			.cap = {
-				.max_send_wr = link->send_depth,
-				.max_recv_wr = link->window_max,
-				.max_send_sge = link->sge_max,
-				.max_recv_sge = 1,
-				.max_inline_data = inline_max,
-			},
-		};
-
-		if (rdma_create_qp(link->id, link->device->pd, &attributes) == 0) {
-			link->qp = link->id->qp;
-			link->inline_max = attributes.cap.max_inline_data;
-			return 0;
-		}
-		if (inline_max == 0)
-			return errno == ENOMEM ? explain_registration(link->device->name, 0)
-					       : fail_errno("cannot create a queue pair on %s",
-							    link->device->name);
+	if (!link->device->checks_inline && try_qp(link, INLINE_ABSURD)) {
+		if (link->inline_max >= INLINE_ABSURD)
+			link->inline_max = 0;
+		return 0;
 	}
+	/* A failure for want of memory says nothing about the driver, so it earns no trust. */
+	link->device->checks_inline |= errno != ENOMEM;
+	for (int inline_max = link->device->checks_inline ? INLINE_WANTED : 0; inline_max >= 0;
+	     inline_max -= INLINE_STEP) {
+		if (try_qp(link, (uint32_t)inline_max))
+			return 0;
+	}
+	return errno == ENOMEM ? explain_registration(link->device->name, 0)
+			       : fail_errno("cannot create a queue pair on %s", link->device->name);
 }
 
 /* Each work request can leave an entry in the completion queue, if the queue pair fails. */
@@ -155,6 +173,28 @@ static int start(struct link *base)
 	return error;
 }
 
+/*
+ * A completion proves that the peer has acknowledged its work request and all before it. Sends that
+ * asked for none are followed by an empty WRITE that does: it needs neither a credit nor a key.
+ */
+static bool finish(struct link *base)
+{
+	struct rdma_link *link = rdma_link_of(base);
+	struct ibv_send_wr *bad;
+	struct ibv_send_wr marker = {
+		.wr_id = (uintptr_t)link | WR_SEND,
+		.opcode = IBV_WR_RDMA_WRITE,
+		.send_flags = IBV_SEND_SIGNALED,
+	};
+
+	/* Until those that are due have come, the send queue may be full. */
+	if (link->signalled == 0 && link->unsignalled + link->bare > 0) {
+		link->unsignalled = link->bare = 0;
+		link->signalled = ibv_post_send(link->qp, &marker, &bad) == 0;
+	}
+	return link->signalled == 0;
+}
+
 /* The one slow call that a reactor makes: from here on the peer reaches nothing. */
 static void stop(struct link *base)
 {
@@ -227,6 +267,7 @@ const struct transport rdma_transport = {
 	.flush = send_flush,
 	.send_at_once = send_at_once,
 	.exchange = receive_exchange,
+	.finish = finish,
 	.stop = stop,
 	.destroy = destroy,
 	.reclaim = reclaim,
