@@ -63,11 +63,15 @@ says() {
 	done
 }
 
-# gives FILTER VALUE: jq makes that value of out.
-gives() {
-	local value
-	value=$(jq -r "$1" "$scratch/out")
-	[ "$value" = "$2" ] || fail "$1 is '$value', not '$2'"
+# passes CHECK [ARGUMENT...]: whether the JSON in out passes that check of the program $checks,
+# which the test sets. What the check objects to is left in $scratch/verdict.
+passes() {
+	"${checks:?}" "$@" <"$scratch/out" 2>"$scratch/verdict"
+}
+
+# judge CHECK [ARGUMENT...]: it must pass.
+judge() {
+	passes "$@" || fail "$*: $(<"$scratch/verdict")"
 }
 
 # listen COMMAND...: starts a server that prints "listening on ADDRESS", for all of its addresses

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: BSD-3-Clause
-"""Assertions that show what they found, and the command line of a folder's `checks` program.
+"""Assertions that show what they found, and the command line of a folder's checks.py.
 
 A shell test starts the processes, and then names a check: a function that takes their JSON.
 """

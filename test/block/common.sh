@@ -10,6 +10,7 @@ source "${BASH_SOURCE[0]%/*}/../common.sh"
 build=$(realpath "$1")
 block=$build/app/block/gyre-block
 tools=$build/test/block
+checks=$root/test/block/checks.py
 cd "$scratch" || exit
 
 name=shm://block-test-${scratch##*.}
@@ -140,5 +141,5 @@ verify_writes() {
 	expect 0 nbd_fio --rw=randwrite --bssplit=512/10:4k/60:64k/27:256k/3 --iodepth=16 --size="$1" \
 		--fsync=64 --verify=crc32c --verify_fatal=1 --output-format=json
 	sed -i '/^fio: /d' out
-	gives ".jobs[0] | .error == 0 and .write.io_bytes >= $1 and .read.io_bytes >= $1" true
+	judge fio_wrote_and_read "$1"
 }

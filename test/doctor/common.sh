@@ -6,6 +6,7 @@
 source "${BASH_SOURCE[0]%/*}/../common.sh"
 
 doctor=$(realpath "$1")
+checks=$root/test/doctor/checks.py
 wrapper=()
 
 # run STATUS ARGUMENT...: runs gyre-doctor, which must exit with that status.

@@ -8,6 +8,7 @@ source "${BASH_SOURCE[0]%/*}/../common.sh"
 
 build=$1
 perf=$build/app/perf/gyre-perf
+checks=$root/test/perf/checks.py
 name=shm://perf-test-${scratch##*.}
 # A short run that leaves the cores to others and bears with a slow machine.
 brief=(--mode event --size 64 --duration 0.02 --timeout 60)
@@ -18,12 +19,6 @@ refuses() {
 	expect "$1" "$perf" "${@:3}"
 	[[ ! -s $scratch/out && $(wc -l <"$scratch/err") == 1 ]] || fail "not just one line from: ${*:3}"
 	shows err "$2"
-}
-
-# runs_are FILTER: the output is one JSON object, and the jq filter holds for its runs.
-runs_are() {
-	jq -es "length == 1 and (.[0] | keys == [\"runs\"] and (.runs | length > 0 and ($1)))" \
-		"$scratch/out" >/dev/null || fail "the runs are not: $1"
 }
 
 sleeps_of() {

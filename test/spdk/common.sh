@@ -9,6 +9,7 @@ source "${BASH_SOURCE[0]%/*}/../package/common.sh"
 
 build=$(realpath "${1:?name the build folder}")
 target=$build/app/block-spdk/gyre-block-spdk
+checks=$root/test/spdk/checks.py
 bdevperf=${SPDK_DIR-}/build/examples/bdevperf
 [ -x "$bdevperf" ] || skip "SPDK_DIR does not name an SPDK with a built bdevperf"
 [ -x "$target" ] || skip "$build was configured without SPDK"
@@ -81,9 +82,14 @@ rpc() {
 		>"$scratch/out"
 }
 
-# rpc_holds NAME METHOD FILTER: the jq filter holds for the result.
-rpc_holds() {
-	rpc "$1" "$2" && jq -e ".result | $3" "$scratch/out" >/dev/null 2>&1
+# rpc_passes NAME METHOD CHECK [ARGUMENT...]
+rpc_passes() {
+	rpc "$1" "$2" && passes "${@:3}"
+}
+
+# await_reads: the load does 200 more reads.
+await_reads() {
+	"$root/test/spdk/await-reads" "$scratch/client.sock" 200 || fail "the load makes no progress"
 }
 
 # is_clean FILE: SPDK and Gyre logged no error in it.
@@ -104,11 +110,11 @@ start_load() {
 	load=$!
 }
 
-# end_load: it has done some I/O, and none failed.
+# end_load: it has done some I/O, and none failed. Sets `load_total` to its IOPS and mean latency.
 end_load() {
 	expect_end 0 "$load"
 	is_clean "$scratch/load"
-	tr -d '\r' <"$scratch/load" | awk '$1 == "Total" { ok = $3 > 0 && $5 == 0 } END { exit !ok }' ||
+	load_total=$("$root/test/spdk/load-total" <"$scratch/load") ||
 		fail "bdevperf did no I/O, or some failed"
 }
 

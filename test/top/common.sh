@@ -18,6 +18,7 @@ source "${BASH_SOURCE[0]%/*}/../common.sh"
 export LC_ALL=C.UTF-8
 top=$(realpath "$1")
 patient=$(realpath "$2")
+checks=$root/test/top/checks.py
 
 # So that a busy machine does not pass for a stalled reactor.
 patiently=(--timeout 60)
@@ -34,14 +35,14 @@ look() {
 	expect 0 "$top" --json --interval 0 "${patiently[@]}" "$@" "$pid"
 }
 
-# sees FILTER [OPTION...]: whether jq finds that true of a new look.
+# sees CHECK [OPTION...]: whether a new look passes it.
 sees() {
 	look "${@:2}"
-	jq -e "$1" "$scratch/out" >/dev/null
+	passes "$1"
 }
 
 await_channel_down() {
-	await sees 'any(.links[]; .state == "down")'
+	await sees link_is_down
 }
 
 # export_metrics ARGUMENT...: starts an exporter, and sets `exporter` and `url`.

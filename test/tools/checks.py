@@ -1,0 +1,38 @@
+#!/usr/bin/python3 -BS
+# SPDX-License-Identifier: BSD-3-Clause
+"""What the test of damaged frames expects of gyre-perf --json and gyre-top --json."""
+
+import sys
+
+sys.path.append(f"{sys.path[0]}/..")
+from judge import Json, above, check, column, contains, equal, has, main
+
+
+@check
+def damage_got_through(output: Json) -> None:
+    has("the run", output["runs"][0], checked=False, errors=0, wrong_bytes=1)
+
+
+@check
+def damage_was_caught(output: Json) -> None:
+    has("the run", output["runs"][0], checked=True, errors=0, wrong_bytes=0)
+    above("reconnects", output["runs"][0]["reconnects"], 1)
+
+
+@check
+def warns_of_damage(view: Json) -> None:
+    """Prints the number of damaged frames."""
+    count = view["reactors"][0]["damaged_frames"]
+    above("damaged_frames", count, 1)
+    contains("the warnings", column(view["warnings"], "code"), "damaged-frames")
+    print(count)
+
+
+@check
+def counts_without_warning(view: Json, count: int) -> None:
+    has("reactor 0", view["reactors"][0], damaged_frames=count)
+    equal("the warnings of damage",
+          [warning for warning in view["warnings"] if warning["code"] == "damaged-frames"], [])
+
+
+main()

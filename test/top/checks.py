@@ -1,0 +1,135 @@
+#!/usr/bin/python3 -BS
+# SPDX-License-Identifier: BSD-3-Clause
+"""What the tests expect of gyre-top --json. patient.c makes the state that it shows."""
+
+import sys
+from collections import Counter
+
+sys.path.append(f"{sys.path[0]}/..")
+from judge import (Json, above, ascending, at_least, at_most, below, check, column, contains, equal,
+                   has, main, matches, rows)
+
+
+@check
+def shows_process(view: Json, pid: int) -> None:
+    has("the process", view, pid=pid)
+
+
+@check
+def lists_processes(listing: Json, *pids: int) -> None:
+    equal("the processes", sorted(column(listing["processes"], "pid")), sorted(pids))
+
+
+@check
+def listens_on(view: Json, address: str) -> None:
+    equal("the servers' addresses", sum(column(view["servers"], "addresses"), []), [address])
+
+
+@check
+def modes_are(view: Json, *modes: str) -> None:
+    equal("the reactors' modes", column(view["reactors"], "mode"), list(modes))
+
+
+@check
+def link_is_down(view: Json) -> None:
+    contains("the links' states", column(view["links"], "state"), "down")
+
+
+def expect_reactors(reactors: Json) -> None:
+    equal("the reactors", rows(reactors, "reactor", "mode", "state"),
+          [[0, "event", "running"], [1, "event", "running"]])
+    for reactor in reactors:
+        above("sleeps", reactor["sleeps"], 0)
+        above("busy_share", reactor["busy_share"], 0)
+        below("busy_share", reactor["busy_share"], 1)
+
+
+def expect_methods(methods: Json, totals: Json) -> None:
+    equal("the methods' calls and errors", rows(totals, "method", "calls", "errors"),
+          [[1, 5, 0], [2, 3, 0], [4, 1, 1], [3, 0, 0]])
+    equal("the calls in the histogram", sum(methods[0]["latency"]), 5)
+    above("latency_sum_ns", methods[0]["latency_sum_ns"], 0)
+    at_most("p50_ns", totals[0]["p50_ns"], totals[0]["p99_ns"])
+    below("mean_ns", totals[0]["mean_ns"], totals[0]["p99_ns"])
+    equal("the awkward name", methods[3]["name"], '"%s\\\n\x1b[2J\x9b\u200f\ufffd \u8aad')
+
+
+def expect_links(links: Json) -> None:
+    equal("the links", sorted(rows(links, "side", "transport", "state", "in_flight")),
+          [["client", "shm", "down", 1], ["client", "tcp", "up", 3], ["server", "tcp", "up", 3]])
+    down, one_end, other_end = links
+    has("the link that is down", down, last_error=-111)
+    matches("its last_cause", down["last_cause"], "refused")
+    equal("the id at the other end of a link", other_end["link"], one_end["link"])
+    equal("the number of link ids", len(set(column(links, "link"))), 2)
+
+
+def expect_calls(calls: Json) -> None:
+    waits = Counter(f"{call['side']} for {call['waiting_for']}" for call in calls)
+    equal("what the calls wait for", waits,
+          {"client for handler": 3, "client for link": 1, "server for handler": 3})
+    ascending("the calls' ages, last to first", column(reversed(calls), "age_ns"))
+    equal("the calls' names", sorted({call.get("name") for call in calls} - {None}), ["keep"])
+
+
+@check
+def whole_patient(view: Json, pid: int, address: str) -> None:
+    has("the process", view, pid=pid, name="patient")
+    equal("the number of runtimes", len(view["runtimes"]), 1)
+    expect_reactors(view["reactors"])
+    equal("the pools' bytes", sum(pool["total"] * pool["buffer_bytes"] for pool in view["pools"]),
+          4 << 20)
+    equal("the servers", rows(view["servers"], "addresses", "sessions", "held"),
+          [[[address], 1, 3]])
+    expect_methods(view["methods"], view["method_totals"])
+    expect_links(view["links"])
+    expect_calls(view["calls"])
+    equal("the warnings", column(view["warnings"], "code"), ["link-down"])
+
+
+@check
+def no_recent_calls(view: Json) -> None:
+    method = view["method_totals"][0]
+    has("the first method", method, calls=5, calls_per_s=0)
+    equal("its p50_ns", method.get("p50_ns"), None)
+
+
+@check
+def handler_is_stuck(view: Json) -> None:
+    has("reactor 0", view["reactors"][0], handler="stick")
+    has("reactor 1", view["reactors"][1], state="running")
+
+
+@check
+def reactor_is_held(view: Json) -> None:
+    has("reactor 0", view["reactors"][0], state="held", complete=False)
+    at_least("its delay_ns", view["reactors"][0]["delay_ns"], 1e8)
+    matches("the warning", view["warnings"][0]["message"], 'Reactor 0 has been held for .*"stick"')
+    equal("the links' sides", sorted(set(column(view["links"], "side"))), ["client"])
+
+
+@check
+def slow_handler_has_returned(view: Json) -> None:
+    has("the server", view["servers"][0], slow_handlers=1)
+    has("reactor 0", view["reactors"][0], state="running")
+
+
+@check
+def two_runtimes(view: Json) -> None:
+    equal("the runtimes and reactors", rows(view["reactors"], "runtime", "reactor"),
+          [[0, 0], [0, 1], [1, 0], [1, 1]])
+
+
+@check
+def both_ends_of_rdma_link(view: Json, host: str) -> None:
+    links = [link for link in view["links"] if link["transport"] == "rdma"]
+    equal("the number of RDMA links", len(links), 2)
+    for link in links:
+        has("a link", link, state="up", in_flight=3)
+        above("credits", link["credits"], 0)
+        equal("the peer without its port", link["peer"].rpartition(":")[0], f"rdma://{host}")
+    for reactor in view["reactors"]:
+        above("doorbells", reactor["doorbells"], 0)
+
+
+main()
