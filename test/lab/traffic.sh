@@ -107,8 +107,7 @@ start_calls() {
 	await_traffic "$2"
 }
 
-# end_calls NAME [CONDITION]: the client must have seen no wrong byte and no handler run twice, and
-# its results must meet the jq condition, by default that no call failed.
+# end_calls NAME [CHECK ARGUMENT...]: ends the client, and judges it.
 end_calls() {
 	local status=0
 	kill "${clients[$1]}"
@@ -124,14 +123,12 @@ kill_calls() {
 	unset "clients[$1]"
 }
 
-# judge NAME [CONDITION]
+# judge NAME [CHECK ARGUMENT...]: the client must have seen no wrong byte and no handler run twice,
+# and must pass that check of checks.py, by default no_errors.
 judge() {
-	jq -er --arg name "$1" ".runs[] |
-		\"\(\$name), \(.size) B: \(.calls) calls, \(.errors) failed, \(.wrong_bytes) wrong bytes, \" +
-		\"\(.repeats) run twice, \(.reconnects) reconnects, slowest \(.latency_us.max / 1000 | round) ms\",
-		if .calls > 0 and .wrong_bytes == 0 and .repeats == 0 and (${2:-.errors == 0})
-		then empty else error(\"not as expected\") end" "$CASE/$1.json" ||
-		fail "$1: expected ${2:-no failed call}, and nothing wrong or run twice"
+	echo "$1:"
+	"${BASH_SOURCE[0]%/*}/checks.py" "${2:-no_errors}" "${@:3}" <"$CASE/$1.json" ||
+		fail "$1: expected ${2:-no_errors}, and nothing wrong or run twice"
 }
 
 # short_calls NAME ADDRESS [OPTION...]: a run that nothing disturbs.
