@@ -1,5 +1,6 @@
 dpdk_dep = dependency('libdpdk', version: '>= 21.11', include_type: 'system')
 sodium_dep = dependency('libsodium')
+jansson_dep = dependency('jansson', version: '>= 2.11')
 isal_dep = dependency('libisal')
 # Both as of rdma-core 35.
 verbs_deps = [dependency('libibverbs', version: '>= 1.13.35'),
@@ -9,7 +10,7 @@ if not cc.has_header_symbol('pthread.h', 'pthread_attr_setsigmask_np', args: '-D
 endif
 
 lib_inc = include_directories('.')
-lib_deps = [dpdk_dep, sodium_dep, isal_dep, verbs_deps, threads_dep]
+lib_deps = [dpdk_dep, sodium_dep, isal_dep, jansson_dep, verbs_deps, threads_dep]
 lib_args = ['-DGYRE_VERSION="@0@"'.format(meson.project_version()),
   '-DVERIFY_EACH_TURN=@0@'.format((get_option('buildtype') == 'debug').to_int()),
   cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt',
@@ -28,10 +29,12 @@ subdir('reactor')
 subdir('transport')
 subdir('rpc')
 subdir('monitor')
+subdir('runtime')
 
 # Each layer uses only those after it.
 layers = []
 foreach name, sources : {
+  'runtime': runtime_sources,
   'monitor': monitor_sources,
   'rpc': rpc_sources,
   'transport': transport_sources + transport_real_sources,
@@ -69,7 +72,7 @@ meson.override_dependency('gyre', gyre_dep)
 # Written by hand, because whatever it required would pass its compiler flags on to every user. It
 # leaves DPDK to the host, which must link one copy of it, and knows which.
 pc.generate(name: 'gyre', libraries: ['-L${libdir}', '-lgyre'],
-  libraries_private: ['-lsodium', '-lisal', '-lrdmacm', '-libverbs', '-pthread'],
+  libraries_private: ['-lsodium', '-lisal', '-ljansson', '-lrdmacm', '-libverbs', '-pthread'],
   description: 'Polled-mode RPC over RDMA, TCP and shared memory')
 
 version_script = meson.current_source_dir() / 'gyre-spdk.map'

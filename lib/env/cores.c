@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "env/eal.h"
 #include "env/error.h"
 
 static cpu_set_t at_load;
@@ -90,12 +89,12 @@ static bool read_range(const char **text, unsigned long *first, unsigned long *l
 	return read_number(text, last) && *last >= *first;
 }
 
-static void list_default(struct core_list *list)
+static void list_default(bool pinned_by_eal, struct core_list *list)
 {
 	cpu_set_t cores;
 
-	/* A program that narrowed its own set meant it; one that an EAL has pinned did not. */
-	if (eal_is_the_hosts())
+	/* Respect an affinity that the program chose, but not one that its EAL imposed. */
+	if (pinned_by_eal)
 		cores_allowed(&cores);
 	else
 		cores_now(&cores);
@@ -105,11 +104,11 @@ static void list_default(struct core_list *list)
 	}
 }
 
-int cores_parse(const char *text, struct core_list *list)
+int cores_parse(const char *text, bool pinned_by_eal, struct core_list *list)
 {
 	list->count = 0;
 	if (!text) {
-		list_default(list);
+		list_default(pinned_by_eal, list);
 		return 0;
 	}
 	for (const char *at = text; *at;) {

@@ -18,8 +18,11 @@ struct core_list {
  */
 void cores_allowed(cpu_set_t *allowed);
 
-/* Reads a list such as "0,2-3", and checks it. NULL stands for all the allowed cores. */
-int cores_parse(const char *text, struct core_list *list);
+/*
+ * Reads a list such as "0,2-3", and checks that each core is allowed. NULL stands for the cores
+ * that the process has now, or for all the allowed ones if the host's EAL has pinned it.
+ */
+int cores_parse(const char *text, bool pinned_by_eal, struct core_list *list);
 
-/* Where threads that are not reactors run: beside the reactors if there is a core left. */
+/* The cores for other threads: those without a reactor, or all if fewer than two are left. */
 void cores_spare(const struct core_list *reactors, cpu_set_t *spare);

@@ -199,6 +199,16 @@ struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer
 	return buffer;
 }
 
+void *pool_lend(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
+{
+	struct buffer *buffer = pool_get(pool, cache, kind);
+
+	if (!buffer)
+		return NULL;
+	atomic_store_explicit(&buffer->lent, true, memory_order_relaxed);
+	return buffer->data;
+}
+
 void buffer_clear_for(struct buffer *buffer, uint64_t owner, uint32_t own, uint32_t length)
 {
 	uint32_t clean = MAX(own, buffer->mark.owner == owner ? buffer->mark.length : 0);
@@ -313,4 +323,45 @@ void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_clas
 void pool_recall(struct pool *pool)
 {
 	control_post(pool->control, &pool->recall_all);
+}
+
+static struct gyre_pool_class_stats count_class(struct pool *pool, enum buffer_class kind)
+{
+	const struct pool_class *set = &pool->classes[kind];
+	struct gyre_pool_class_stats stats = {
+		.buffer_bytes = set->bytes,
+		.total = set->count,
+		.free = pool_available(pool, NULL, kind),
+	};
+
+	for (uint32_t i = 0; i < set->count; i++)
+		stats.application +=
+			atomic_load_explicit(&set->buffers[i].lent, memory_order_relaxed);
+	return stats;
+}
+
+struct pool_count {
+	struct pool *pool;
+	struct gyre_pool_stats stats;
+};
+
+static int count_buffers(void *arg)
+{
+	struct pool_count *count = arg;
+	struct pool_cache *cache;
+
+	count->stats.small = count_class(count->pool, BUFFER_SMALL);
+	count->stats.large = count_class(count->pool, BUFFER_LARGE);
+	count->stats.small.free += count->pool->on_control.set_aside;
+	LIST_FOREACH(cache, &count->pool->on_control.caches, entry)
+		count->stats.small.free += cache->cached;
+	return 0;
+}
+
+struct gyre_pool_stats pool_stats(struct pool *pool)
+{
+	struct pool_count count = { .pool = pool, .stats.hugepages = pool->slab.hugepages };
+
+	control_call(pool->control, count_buffers, &count);
+	return count.stats;
 }

@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include <gyre/stats.h>
+
 #include "env/control.h"
 #include "mem/slab.h"
 
@@ -107,6 +109,9 @@ void pool_cache_leave(struct pool_cache *cache);
 struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
 void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer);
 
+/* pool_get() for the application: marks the buffer as lent, and returns its data. */
+void *pool_lend(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
+
 /* Takes all of `count` large buffers, or none. */
 bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *iov, uint32_t count);
 void pool_put_large(struct pool *pool, struct pool_cache *cache, const struct iovec *iov,
@@ -126,3 +131,6 @@ void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_clas
 
 /* Has every reactor empty its cache. */
 void pool_recall(struct pool *pool);
+
+/* Any thread. It waits for the control thread, which has the list of caches. */
+struct gyre_pool_stats pool_stats(struct pool *pool);

@@ -6,12 +6,11 @@
 
 #include "env/clock.h"
 #include "monitor/monitor.h"
-#include "monitor/record.h"
 
-/* A member of a struct, under its own name. */
-#define record_member(out, stats, member) record_number(out, #member, (int64_t)(stats)->member)
+/* Records a struct's member, with the member's name as the key. */
+#define record_member(out, stats, member) record_number(out, #member, (stats)->member)
 
-void describe_greeting(FILE *out, const struct monitor *monitor)
+void describe_greeting(struct record_stream *out, const struct monitor *monitor)
 {
 	record_begin(out, "hello");
 	record_number(out, "protocol", PROTOCOL);
@@ -21,7 +20,7 @@ void describe_greeting(FILE *out, const struct monitor *monitor)
 	record_end(out);
 }
 
-void describe_error(FILE *out, int error, const char *cause)
+void describe_error(struct record_stream *out, int error, const char *cause)
 {
 	record_begin(out, "error");
 	record_number(out, "error", error);
@@ -29,8 +28,8 @@ void describe_error(FILE *out, int error, const char *cause)
 	record_end(out);
 }
 
-static void describe_pool(FILE *out, const char *size, const struct gyre_pool_class_stats *stats,
-			  bool hugepages)
+static void describe_pool(struct record_stream *out, const char *size,
+			  const struct gyre_pool_class_stats *stats, bool hugepages)
 {
 	record_begin(out, "pool");
 	record_text(out, "size", size);
@@ -42,32 +41,38 @@ static void describe_pool(FILE *out, const char *size, const struct gyre_pool_cl
 	record_end(out);
 }
 
-static void describe_server(const struct server_info *server, void *out)
+static void describe_server(const struct server_info *server, void *arg)
 {
+	struct record_stream *out = arg;
+	json_t *addresses = json_array();
+
+	for (unsigned i = 0; i < server->address_count; i++)
+		out->failed |=
+			json_array_append_new(addresses, record_string(server->addresses[i])) != 0;
 	record_begin(out, "server");
 	record_number(out, "server", server->number);
 	record_flag(out, "closing", server->closing);
-	record_texts(out, "addresses", server->addresses, server->address_count);
+	record_set(out, "addresses", addresses);
 	record_end(out);
 }
 
-void describe_runtime(FILE *out, struct gyre *gyre)
+void describe_runtime(struct record_stream *out, struct gyre *gyre)
 {
-	struct gyre_pool_stats pool;
+	struct gyre_pool_stats pool = pool_stats(&gyre->pool);
 
-	gyre_pool_stats(gyre, &pool, sizeof(pool));
 	describe_pool(out, "small", &pool.small, pool.hugepages);
 	describe_pool(out, "large", &pool.large, pool.hugepages);
 	servers_describe(gyre, describe_server, out);
 }
 
-static void begin_on(FILE *out, const char *type, const struct gyre_reactor *reactor)
+static void begin_on(struct record_stream *out, const char *type,
+		     const struct gyre_reactor *reactor)
 {
 	record_begin(out, type);
 	record_number(out, "reactor", reactor->fixed.index);
 }
 
-static void describe_shard(FILE *out, const struct shard_note *shard)
+static void describe_shard(struct record_stream *out, const struct shard_note *shard)
 {
 	record_number(out, "server", shard->name.server_number);
 	record_number(out, "shard", shard->name.number);
@@ -84,19 +89,25 @@ static void describe_shard(FILE *out, const struct shard_note *shard)
 	record_member(out, &shard->stats, slow_handlers);
 }
 
-static void describe_method(FILE *out, const struct method_note *method)
+static void describe_method(struct record_stream *out, const struct method_note *method)
 {
+	json_t *latency = json_array();
+
+	for (unsigned i = 0; i < GYRE_LATENCY_BUCKETS; i++)
+		out->failed |=
+			json_array_append_new(
+				latency, json_integer((json_int_t)method->stats.latency[i])) != 0;
 	record_member(out, method, server);
 	record_member(out, method, method);
 	record_text(out, "name", method->name);
 	record_member(out, &method->stats, calls);
 	record_member(out, &method->stats, errors);
 	record_member(out, &method->stats, latency_sum_ns);
-	record_numbers(out, "latency", method->stats.latency, GYRE_LATENCY_BUCKETS);
+	record_set(out, "latency", latency);
 }
 
 /* The keys that a link and its calls share. */
-static void name_link(FILE *out, const struct link_note *link)
+static void name_link(struct record_stream *out, const struct link_note *link)
 {
 	char id[17];
 
@@ -122,9 +133,12 @@ static void name_link(FILE *out, const struct link_note *link)
 		record_text(out, "last_cause", (stats)->last_cause);                               \
 	} while (0)
 
-static void describe_channel(FILE *out, const struct gyre_channel_stats *stats)
+static void describe_channel(struct record_stream *out, const struct gyre_channel_stats *stats)
 {
-	static const char *const states[] = { "connecting", "up", "down", "closing" };
+	static const char *const states[] = { [GYRE_CHANNEL_CONNECTING] = "connecting",
+					      [GYRE_CHANNEL_UP] = "up",
+					      [GYRE_CHANNEL_DOWN] = "down",
+					      [GYRE_CHANNEL_CLOSING] = "closing" };
 
 	describe_either_side(out, stats, states);
 	record_member(out, stats, rail);
@@ -134,14 +148,16 @@ static void describe_channel(FILE *out, const struct gyre_channel_stats *stats)
 	record_member(out, stats, resent);
 }
 
-static void describe_session(FILE *out, const struct gyre_session_stats *stats)
+static void describe_session(struct record_stream *out, const struct gyre_session_stats *stats)
 {
-	static const char *const states[] = { "up", "down", "ended" };
+	static const char *const states[] = { [GYRE_SESSION_UP] = "up",
+					      [GYRE_SESSION_DOWN] = "down",
+					      [GYRE_SESSION_ENDED] = "ended" };
 
 	describe_either_side(out, stats, states);
 }
 
-static void describe_link(FILE *out, const struct link_note *link)
+static void describe_link(struct record_stream *out, const struct link_note *link)
 {
 	name_link(out, link);
 	if (link->at_server)
@@ -150,7 +166,8 @@ static void describe_link(FILE *out, const struct link_note *link)
 		describe_channel(out, &link->channel);
 }
 
-static void describe_call(FILE *out, const struct link_note *link, const struct call_note *call)
+static void describe_call(struct record_stream *out, const struct link_note *link,
+			  const struct call_note *call)
 {
 	assert(link);
 	name_link(out, link);
@@ -159,16 +176,19 @@ static void describe_call(FILE *out, const struct link_note *link, const struct 
 	record_member(out, call, age_ns);
 }
 
-void describe_notes(FILE *out, const struct survey *survey)
+void describe_notes(struct record_stream *out, const struct snapshot *snapshot)
 {
-	static const char *const types[] = { "shard", "method", "link", "call" };
+	static const char *const types[] = { [NOTE_SHARD] = "shard",
+					     [NOTE_METHOD] = "method",
+					     [NOTE_LINK] = "link",
+					     [NOTE_CALL] = "call" };
 	const struct link_note *link = NULL;
 
-	for (size_t at = 0; at < survey->used;) {
-		const void *note = survey->notes + at;
+	for (size_t at = 0; at < snapshot->used;) {
+		const void *note = snapshot->notes + at;
 		const struct note *head = note;
 
-		begin_on(out, types[head->kind], survey->reactor);
+		begin_on(out, types[head->kind], snapshot->reactor);
 		switch (head->kind) {
 		case NOTE_SHARD:
 			describe_shard(out, note);
@@ -189,22 +209,22 @@ void describe_notes(FILE *out, const struct survey *survey)
 	}
 }
 
-static void begin_reactor(FILE *out, const struct gyre_reactor *reactor, const char *state,
-			  uint64_t delay_ns)
+static void begin_reactor(struct record_stream *out, const struct gyre_reactor *reactor,
+			  const char *state, uint64_t delay_ns)
 {
 	begin_on(out, "reactor", reactor);
 	record_member(out, &reactor->fixed, core);
 	record_text(out, "mode", gyre_mode_name(gyre_reactor_mode(reactor)));
 	record_text(out, "state", state);
-	record_number(out, "delay_ns", (int64_t)delay_ns);
+	record_number(out, "delay_ns", delay_ns);
 }
 
-void describe_reactor(FILE *out, const struct survey *survey, uint64_t delay_ns)
+void describe_reactor(struct record_stream *out, const struct snapshot *snapshot, uint64_t delay_ns)
 {
-	const struct gyre_reactor_stats *stats = &survey->stats;
+	const struct gyre_reactor_stats *stats = &snapshot->stats;
 
-	begin_reactor(out, survey->reactor, survey->finished ? "running" : "slow", delay_ns);
-	record_flag(out, "complete", survey->finished && !survey->overflowed);
+	begin_reactor(out, snapshot->reactor, snapshot->finished ? "running" : "slow", delay_ns);
+	record_flag(out, "complete", snapshot->finished && !snapshot->overflowed);
 	record_member(out, stats, age_ns);
 	record_member(out, stats, busy_ns);
 	record_member(out, stats, turns);
@@ -227,14 +247,15 @@ PEEKS static bool peek_turn(const struct gyre_reactor *reactor, uint64_t *moved_
 	return peek(reactor->in_turn);
 }
 
-void describe_stall(FILE *out, const struct gyre_reactor *reactor, uint64_t delay_ns)
+void describe_stall(struct record_stream *out, const struct gyre_reactor *reactor,
+		    uint64_t delay_ns)
 {
 	uint64_t moved_at;
 	bool held = peek_turn(reactor, &moved_at);
 	bool unpolled = !held && reactor->fixed.core < 0;
 	uint64_t now = clock_now();
 
-	/* Otherwise its own thread has been woken, and gets no processor. */
+	/* In the remaining case its thread is runnable but not running, and `now` is stale. */
 	if (held || unpolled)
 		delay_ns = MAX(delay_ns, now - MIN(moved_at, now));
 	begin_reactor(out, reactor, held ? "held" : unpolled ? "unpolled" : "slow", delay_ns);

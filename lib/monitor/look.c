@@ -1,31 +1,31 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A look sends a probe to every reactor. A probe comes back with one slice, and leaves again only
- * when the reader has taken the text before it. One that is late is given up: its reactor is
- * described as stalled, and the probe strays until the reactor runs again or is destroyed.
+ * The command "look" posts a probe to every reactor. A probe returns with one slice of a snapshot,
+ * and is posted again only when the client has taken all earlier text. If it times out, its reactor
+ * is described as stalled, and the probe is abandoned until the reactor runs again or is destroyed.
  */
 #include <stdlib.h>
 
 #include "env/clock.h"
 #include "monitor/monitor.h"
 
-/* How many times the reader's patience all of one reactor's slices may take together. */
-#define PATIENCE_IN_ALL 4U
+/* All of one reactor's slices together may take this many times the look's timeout. */
+#define TIMEOUTS_IN_ALL 4U
 
 struct probe {
 	struct monitor *monitor;
-	struct reader *reader; /* NULL while it strays */
+	struct look *look; /* NULL once it is abandoned */
 	struct gyre_reactor *reactor;
 	LIST_ENTRY(probe) entry;
-	struct job leave, come_back;
-	struct timer patience;
-	bool away;
-	bool recalled; /* it has left only to fetch its bookmark */
-	uint64_t left_at;
-	uint64_t waited;
-	uint64_t longest;
-	struct survey survey; /* the reactor's, while the probe is away */
+	struct job to_reactor, to_control;
+	struct timer timeout;
+	bool on_reactor; /* posted and not yet returned: the reactor owns `snapshot` meanwhile */
+	bool cancelling; /* posted only to take the snapshot's bookmark off the reactor */
+	uint64_t posted_at;
+	uint64_t waited;  /* the time that all of its trips have taken */
+	uint64_t longest; /* the time that its slowest trip took */
+	struct snapshot snapshot;
 };
 
 static struct control *control_of(const struct probe *probe)
@@ -35,30 +35,30 @@ static struct control *control_of(const struct probe *probe)
 
 static void probe_free(struct probe *probe)
 {
-	control_timer(control_of(probe), &probe->patience, NEVER);
+	control_timer(control_of(probe), &probe->timeout, NEVER);
 	LIST_REMOVE(probe, entry);
 	free(probe);
 }
 
-static void send_off(struct probe *probe)
+static void post_to_reactor(struct probe *probe)
 {
-	probe->away = true;
-	probe->recalled = !probe->reader;
-	probe->left_at = clock_now();
-	if (probe->reader)
-		control_timer(control_of(probe), &probe->patience, probe->reader->patience_ns);
-	reactor_post(probe->reactor, &probe->leave);
+	probe->on_reactor = true;
+	probe->cancelling = !probe->look;
+	probe->posted_at = clock_now();
+	if (probe->look)
+		control_timer(control_of(probe), &probe->timeout, probe->look->timeout_ns);
+	reactor_post(probe->reactor, &probe->to_reactor);
 }
 
 static void run_on_reactor(struct job *job)
 {
-	struct probe *probe = container_of(job, struct probe, leave);
+	struct probe *probe = container_of(job, struct probe, to_reactor);
 
-	if (probe->recalled)
-		survey_finish(&probe->survey);
+	if (probe->cancelling)
+		snapshot_finish(&probe->snapshot);
 	else
-		survey_continue(&probe->survey);
-	control_post(control_of(probe), &probe->come_back);
+		snapshot_continue(&probe->snapshot);
+	control_post(control_of(probe), &probe->to_control);
 }
 
 static void move_to(struct probe *probe, struct probe_list *list)
@@ -67,154 +67,138 @@ static void move_to(struct probe *probe, struct probe_list *list)
 	LIST_INSERT_HEAD(list, probe, entry);
 }
 
-static void give_up(struct probe *probe)
+static void abandon(struct probe *probe)
 {
-	probe->reader = NULL;
-	control_timer(control_of(probe), &probe->patience, NEVER);
-	move_to(probe, &probe->monitor->strays);
-	if (probe->away)
+	probe->look = NULL;
+	control_timer(control_of(probe), &probe->timeout, NEVER);
+	move_to(probe, &probe->monitor->abandoned);
+	if (probe->on_reactor)
 		return;
-	if (probe->survey.finished)
+	if (probe->snapshot.finished)
 		probe_free(probe);
 	else
-		send_off(probe);
+		post_to_reactor(probe);
 }
 
-static void came_back(struct job *job)
+static void run_on_control(struct job *job)
 {
-	struct probe *probe = container_of(job, struct probe, come_back);
-	uint64_t took = clock_now() - probe->left_at;
+	struct probe *probe = container_of(job, struct probe, to_control);
+	uint64_t took = clock_now() - probe->posted_at;
 
-	probe->away = false;
-	if (!probe->reader) {
-		give_up(probe);
+	probe->on_reactor = false;
+	if (!probe->look) {
+		abandon(probe);
 		return;
 	}
 	probe->waited += took;
 	probe->longest = MAX(probe->longest, took);
-	control_timer(control_of(probe), &probe->patience, NEVER);
-	move_to(probe, &probe->reader->probes);
-	reader_advance(probe->reader);
+	control_timer(control_of(probe), &probe->timeout, NEVER);
+	move_to(probe, &probe->look->probes);
+	probe->look->on_progress(probe->look);
 }
 
-static void is_late(struct timer *timer)
+static void on_timeout(struct timer *timer)
 {
-	struct probe *probe = container_of(timer, struct probe, patience);
-	struct reader *reader = probe->reader;
+	struct probe *probe = container_of(timer, struct probe, timeout);
+	struct look *look = probe->look;
 
-	/* If it was this thread that was held up, the probe is back and has yet to be heard. */
-	if (probe->come_back.posted)
+	/* The probe has been sent back, and it is the control thread that was slow. */
+	if (probe->to_control.posted)
 		return;
-	describe_stall(reader->out, probe->reactor, clock_now() - probe->left_at);
-	give_up(probe);
-	reader_advance(reader);
+	describe_stall(look->out, probe->reactor, clock_now() - probe->posted_at);
+	abandon(probe);
+	look->on_progress(look);
 }
 
-/* Whether the strays show that a reactor is stalled. Asking it again would only add to them. */
-static bool is_known_stalled(const struct reader *reader, const struct gyre_reactor *reactor,
+/* Whether abandoned probes show that a reactor is stalled. Another would only pile up there. */
+static bool is_known_stalled(const struct look *look, const struct gyre_reactor *reactor,
 			     uint64_t *delay)
 {
-	const struct probe *stray;
+	const struct probe *probe;
 	unsigned count = 0;
 
 	*delay = 0;
-	LIST_FOREACH(stray, &reader->monitor->strays, entry) {
-		if (stray->reactor != reactor)
+	LIST_FOREACH(probe, &look->monitor->abandoned, entry) {
+		if (probe->reactor != reactor)
 			continue;
-		*delay = MAX(*delay, clock_now() - stray->left_at);
+		*delay = MAX(*delay, clock_now() - probe->posted_at);
 		count++;
 	}
-	return *delay >= reader->patience_ns || count >= READERS_MAX;
+	return *delay >= look->timeout_ns || count >= READERS_MAX;
 }
 
-static int probe_start(struct reader *reader, struct gyre_reactor *reactor)
+static int probe_start(struct look *look, struct gyre_reactor *reactor)
 {
 	struct probe *probe = malloc(sizeof(*probe));
 
 	if (!probe)
 		return fail_errno("cannot allocate a probe");
-	memset(probe, 0, offsetof(struct probe, survey));
-	probe->monitor = reader->monitor;
-	probe->reader = reader;
+	memset(probe, 0, offsetof(struct probe, snapshot));
+	probe->monitor = look->monitor;
+	probe->look = look;
 	probe->reactor = reactor;
-	probe->leave.run = run_on_reactor;
-	probe->come_back.run = came_back;
-	timer_init(&probe->patience, is_late);
-	survey_init(&probe->survey, reactor);
-	LIST_INSERT_HEAD(&reader->probes, probe, entry);
-	send_off(probe);
+	probe->to_reactor.run = run_on_reactor;
+	probe->to_control.run = run_on_control;
+	timer_init(&probe->timeout, on_timeout);
+	snapshot_init(&probe->snapshot, reactor);
+	LIST_INSERT_HEAD(&look->probes, probe, entry);
+	post_to_reactor(probe);
 	return 0;
 }
 
-int look_begin(struct reader *reader)
+int look_begin(struct look *look)
 {
-	struct gyre *gyre = reader->monitor->gyre;
+	struct gyre *gyre = look->monitor->gyre;
 	int error = 0;
 
-	describe_runtime(reader->out, gyre);
+	describe_runtime(look->out, gyre);
 	for (unsigned i = 0; i < REACTORS_MAX && !error; i++) {
 		uint64_t delay;
 
 		if (!gyre->on_control.reactors[i])
 			continue;
-		if (is_known_stalled(reader, gyre->on_control.reactors[i], &delay))
-			describe_stall(reader->out, gyre->on_control.reactors[i], delay);
+		if (is_known_stalled(look, gyre->on_control.reactors[i], &delay))
+			describe_stall(look->out, gyre->on_control.reactors[i], delay);
 		else
-			error = probe_start(reader, gyre->on_control.reactors[i]);
+			error = probe_start(look, gyre->on_control.reactors[i]);
 	}
 	return error;
 }
 
-bool look_continue(struct reader *reader)
+bool look_continue(struct look *look)
 {
 	struct probe *probe;
 
-	LIST_FOREACH(probe, &reader->probes, entry) {
-		if (!probe->away)
+	LIST_FOREACH(probe, &look->probes, entry) {
+		if (!probe->on_reactor)
 			break;
 	}
 	if (!probe)
 		return false;
-	describe_notes(reader->out, &probe->survey);
-	if (!probe->survey.finished && probe->waited < PATIENCE_IN_ALL * reader->patience_ns) {
-		send_off(probe);
+	describe_notes(look->out, &probe->snapshot);
+	if (!probe->snapshot.finished && probe->waited < TIMEOUTS_IN_ALL * look->timeout_ns) {
+		post_to_reactor(probe);
 		return true;
 	}
-	describe_reactor(reader->out, &probe->survey, probe->longest);
-	give_up(probe);
+	describe_reactor(look->out, &probe->snapshot, probe->longest);
+	abandon(probe);
 	return true;
 }
 
-void look_abandon(struct reader *reader)
+void look_abandon(struct look *look)
 {
-	for (struct probe *next, *probe = LIST_FIRST(&reader->probes); probe; probe = next) {
+	for (struct probe *next, *probe = LIST_FIRST(&look->probes); probe; probe = next) {
 		next = LIST_NEXT(probe, entry);
-		give_up(probe);
+		abandon(probe);
 	}
 }
 
-static void forget_probes(struct probe_list *list, const struct gyre_reactor *reactor)
+/* Jobs run in order, so every probe that the reactor sent back has arrived by now. */
+void look_free_probes(struct probe_list *list, const struct gyre_reactor *reactor)
 {
 	for (struct probe *next, *probe = LIST_FIRST(list); probe; probe = next) {
 		next = LIST_NEXT(probe, entry);
 		if (probe->reactor == reactor)
 			probe_free(probe);
 	}
-}
-
-/* Jobs keep their order, so whatever the reactor sent back has been heard by now. */
-void looks_forget(struct monitor *monitor, struct gyre_reactor *reactor)
-{
-	struct reader *readers[READERS_MAX];
-	struct reader *reader;
-	unsigned count = 0;
-
-	/* Advancing a reader frees it, or moves it in the list. */
-	TAILQ_FOREACH(reader, &monitor->readers, entry)
-		readers[count++] = reader;
-	for (unsigned i = 0; i < count; i++) {
-		forget_probes(&readers[i]->probes, reactor);
-		reader_advance(readers[i]);
-	}
-	forget_probes(&monitor->strays, reactor);
 }

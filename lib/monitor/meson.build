@@ -1,1 +1,1 @@
-monitor_sources = files('describe.c', 'look.c', 'monitor.c', 'reader.c', 'record.c', 'survey.c')
+monitor_sources = files('describe.c', 'look.c', 'monitor.c', 'reader.c', 'record.c', 'snapshot.c')

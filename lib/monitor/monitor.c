@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Starting a runtime with its monitor; the monitor's socket, and who may use it. */
+/* The monitor's socket, and who may use it. */
 #include "monitor/monitor.h"
 
 #include <inttypes.h>
@@ -43,13 +43,10 @@ static void accept_one(struct watch *watch)
 	}
 	if (socket < 0)
 		return;
-	if (!may_look(socket)) {
+	if (may_look(socket))
+		reader_start(monitor, socket);
+	else
 		close(socket);
-		return;
-	}
-	if (monitor->reader_count == READERS_MAX)
-		reader_end(TAILQ_FIRST(&monitor->readers));
-	reader_start(monitor, socket);
 }
 
 static void resume_accepting(struct timer *timer)
@@ -67,12 +64,12 @@ static void resume_accepting(struct timer *timer)
 static int open_socket(struct monitor *monitor)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	uint64_t chance;
+	uint64_t nonce;
 
-	random_fill(&chance, sizeof(chance));
+	random_fill(&nonce, sizeof(nonce));
 
 	int length = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1,
-			      "gyre-monitor/%d/%u/%016" PRIx64, getpid(), monitor->number, chance);
+			      "gyre-monitor/%d/%u/%016" PRIx64, getpid(), monitor->number, nonce);
 	socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + (socklen_t)length;
 	int fd = monitor->watch.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
@@ -83,18 +80,15 @@ static int open_socket(struct monitor *monitor)
 
 static void forget(struct service *service, struct gyre_reactor *reactor)
 {
-	looks_forget(container_of(service, struct monitor, service), reactor);
+	readers_forget_reactor(container_of(service, struct monitor, service), reactor);
 }
 
-/* The reactors are gone by now, and their probes with them. So a drain can still be watched. */
+/* The monitor has no `quiesce`, so that a drain can be watched. By now no probe is left. */
 static void destroy(struct service *service)
 {
 	struct monitor *monitor = container_of(service, struct monitor, service);
 
-	for (struct reader *next, *reader = TAILQ_FIRST(&monitor->readers); reader; reader = next) {
-		next = TAILQ_NEXT(reader, entry);
-		reader_end(reader);
-	}
+	readers_end(monitor);
 	control_timer(monitor->gyre->control, &monitor->pause, NEVER);
 	if (monitor->watch.fd >= 0) {
 		control_watch(monitor->gyre->control, &monitor->watch, 0);
@@ -104,7 +98,7 @@ static void destroy(struct service *service)
 	free(monitor);
 }
 
-static int monitor_start(void *arg)
+static int start_on_control(void *arg)
 {
 	static const struct service_type type = { .destroy = destroy, .forget_reactor = forget };
 	static atomic_uint started;
@@ -129,14 +123,9 @@ static int monitor_start(void *arg)
 	return error;
 }
 
-/* A runtime can do without its monitor, as it must in a sandbox that forbids Unix sockets. */
-int gyre_start(const struct gyre_opts *opts, struct gyre **gyre)
+void monitor_start(struct gyre *gyre)
 {
-	int error = runtime_start(opts, gyre);
-
-	if (!error && (*gyre)->opts.monitor &&
-	    control_call((*gyre)->control, monitor_start, *gyre) != 0)
+	if (control_call(gyre->control, start_on_control, gyre) != 0)
 		log_line(GYRE_LOG_WARNING, "gyre-top will not see this process: %s",
 			 gyre_last_error());
-	return error;
 }

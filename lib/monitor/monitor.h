@@ -2,78 +2,71 @@
 
 /*
  * The monitor answers gyre-top. It lives on the control thread, and never waits there: not for a
- * reactor, and not for a reader. doc/monitoring.md has the protocol.
+ * reactor, and not for a client. doc/monitoring.md has the protocol. Each file uses those below it:
  *
  *   monitor.c    the socket, and who may use it
- *   reader.c     one connection: its command, and the text that it is yet to take
- *   look.c       sending probes to the reactors, and giving up on them
- *   survey.c     what a probe does on its reactor
- *   describe.c   the records; record.c has their syntax
+ *   reader.c     one client's connection: reading its command, and sending the answer
+ *   look.c       the command "look": collecting a snapshot of each reactor, with a timeout
+ *   snapshot.c   copying a reactor's figures, on that reactor
+ *   describe.c   turning figures into records
+ *   record.c     turning records into JSON
  */
 #pragma once
 
-#include <stdio.h>
-
-#include "monitor/survey.h"
+#include "monitor/record.h"
+#include "monitor/snapshot.h"
 
 #define PROTOCOL    1
 #define READERS_MAX 16U
-#define COMMAND_MAX 128U
+
+struct reader;
 
 LIST_HEAD(probe_list, probe);
 
 struct monitor {
 	struct service service;
 	struct gyre *gyre;
-	unsigned number; /* among the process's runtimes */
-	struct watch watch;
-	struct timer pause;
+	unsigned number;              /* of its runtime, among those that the process has started */
+	struct watch watch;           /* the listening socket */
+	struct timer pause;           /* resumes accepting, after accept() has failed */
 	TAILQ_HEAD(, reader) readers; /* the one that has been idle longest comes first */
 	unsigned reader_count;
-	struct probe_list strays; /* given up, and still in a reactor's hands */
+	struct probe_list abandoned; /* probes of no look any more, which a reactor still holds */
 };
 
-enum reader_state {
-	READER_ASKING,
-	READER_LOOKING,
-	READER_ANSWERED,
-};
-
-struct reader {
+/* One "look" command. It has a probe for each reactor that is not yet fully described. */
+struct look {
 	struct monitor *monitor;
-	enum reader_state state;
-	struct watch watch;
-	TAILQ_ENTRY(reader) entry;
-
-	char command[COMMAND_MAX];
-	size_t command_len;
-
-	/* A stream into `text`. No slice is added while some of that is unsent, which bounds it. */
-	FILE *out;
-	char *text;
-	size_t text_len;
-	size_t sent;
-
-	uint64_t patience_ns;
-	struct probe_list probes; /* those that are back come first */
+	struct record_stream *out;
+	uint64_t timeout_ns; /* for a reactor to return one slice */
+	struct probe_list probes;
+	/* A probe has returned or timed out, so there is more to send. It may free the look. */
+	void (*on_progress)(struct look *look);
 };
 
-/* reader.c. Each may free the reader. */
+/* Any thread. A failure is only logged: a sandbox may forbid Unix sockets, and RPC still works. */
+void monitor_start(struct gyre *gyre);
+
+/* reader.c. Starting one takes the socket over, and ends the idlest if there are READERS_MAX. */
 void reader_start(struct monitor *monitor, int socket);
-void reader_advance(struct reader *reader);
-void reader_end(struct reader *reader);
+void readers_forget_reactor(struct monitor *monitor, const struct gyre_reactor *reactor);
+void readers_end(struct monitor *monitor);
 
 /* look.c */
-int look_begin(struct reader *reader);
-bool look_continue(struct reader *reader); /* describes one slice; false if none is back */
-void look_abandon(struct reader *reader);
-void looks_forget(struct monitor *monitor, struct gyre_reactor *reactor);
+int look_begin(struct look *look);
+/* Describes one slice, and asks for the next. Returns false if no probe has returned with one. */
+bool look_continue(struct look *look);
+void look_abandon(struct look *look);
+/* Frees those of the probes that are for a reactor which has run its last turn. */
+void look_free_probes(struct probe_list *probes, const struct gyre_reactor *reactor);
 
 /* describe.c */
-void describe_greeting(FILE *out, const struct monitor *monitor);
-void describe_error(FILE *out, int error, const char *cause);
-void describe_runtime(FILE *out, struct gyre *gyre);
-void describe_notes(FILE *out, const struct survey *survey);
-/* A reactor that has answered, and one that has not. */
-void describe_reactor(FILE *out, const struct survey *survey, uint64_t delay_ns);
-void describe_stall(FILE *out, const struct gyre_reactor *reactor, uint64_t delay_ns);
+void describe_greeting(struct record_stream *out, const struct monitor *monitor);
+void describe_error(struct record_stream *out, int error, const char *cause);
+void describe_runtime(struct record_stream *out, struct gyre *gyre);
+void describe_notes(struct record_stream *out, const struct snapshot *snapshot);
+/* The first is for a reactor that has answered, and the second for one that has not. */
+void describe_reactor(struct record_stream *out, const struct snapshot *snapshot,
+		      uint64_t delay_ns);
+void describe_stall(struct record_stream *out, const struct gyre_reactor *reactor,
+		    uint64_t delay_ns);

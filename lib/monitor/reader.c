@@ -7,27 +7,45 @@
 
 #include "env/log.h"
 #include "monitor/monitor.h"
-#include "monitor/record.h"
 
-#define PATIENCE_MS     500U
-#define PATIENCE_MAX_MS 3600000U
-#define WORDS_MAX       4U
+#define TIMEOUT_MS     500U
+#define TIMEOUT_MAX_MS 3600000U
+#define COMMAND_MAX    128U
+#define WORDS_MAX      4U
+
+enum reader_state {
+	READER_ASKING,   /* its command has not all arrived */
+	READER_LOOKING,  /* a look is adding records to the answer */
+	READER_ANSWERED, /* the answer is whole, and the connection ends once it is sent */
+};
+
+struct reader {
+	struct monitor *monitor;
+	enum reader_state state;
+	struct watch watch;
+	TAILQ_ENTRY(reader) entry;
+	char command[COMMAND_MAX];
+	size_t command_len;
+	struct record_stream out; /* it is bounded: no slice is added while any of it is unsent */
+	size_t sent;              /* bytes of `out` */
+	struct look look;
+};
 
 static struct control *control_of(const struct reader *reader)
 {
 	return reader->monitor->gyre->control;
 }
 
-void reader_end(struct reader *reader)
+static void reader_end(struct reader *reader)
 {
-	look_abandon(reader);
+	look_abandon(&reader->look);
 	control_watch(control_of(reader), &reader->watch, 0);
 	shutdown(reader->watch.fd, SHUT_RDWR); /* a forked child may have the socket too */
 	close(reader->watch.fd);
 	TAILQ_REMOVE(&reader->monitor->readers, reader, entry);
 	reader->monitor->reader_count--;
-	fclose(reader->out);
-	free(reader->text);
+	fclose(reader->out.file);
+	free(reader->out.text);
 	free(reader);
 }
 
@@ -35,22 +53,22 @@ static void finish_answer(struct reader *reader, int error)
 {
 	reader->state = READER_ANSWERED;
 	if (error) {
-		look_abandon(reader);
-		describe_error(reader->out, error, gyre_last_error());
+		look_abandon(&reader->look);
+		describe_error(&reader->out, error, gyre_last_error());
 	} else {
-		record_begin(reader->out, "end");
-		record_end(reader->out);
+		record_begin(&reader->out, "end");
+		record_end(&reader->out);
 	}
 }
 
 /* Returns 0 once all is sent, -EAGAIN if the socket is full, or an error. */
 static int send_text(struct reader *reader)
 {
-	if (fflush(reader->out) != 0 || ferror(reader->out))
+	if (reader->out.failed || fflush(reader->out.file) != 0)
 		return -ENOMEM;
-	while (reader->sent < reader->text_len) {
-		ssize_t sent = send(reader->watch.fd, reader->text + reader->sent,
-				    reader->text_len - reader->sent, MSG_NOSIGNAL);
+	while (reader->sent < reader->out.length) {
+		ssize_t sent = send(reader->watch.fd, reader->out.text + reader->sent,
+				    reader->out.length - reader->sent, MSG_NOSIGNAL);
 
 		if (sent < 0)
 			return -errno;
@@ -59,18 +77,19 @@ static int send_text(struct reader *reader)
 		TAILQ_INSERT_TAIL(&reader->monitor->readers, reader, entry);
 	}
 	reader->sent = 0;
-	rewind(reader->out);
+	rewind(reader->out.file);
 	return 0;
 }
 
-void reader_advance(struct reader *reader)
+/* Sends what it can, and refills the answer. It may free the reader. */
+static void reader_advance(struct reader *reader)
 {
 	int error;
 
 	while ((error = send_text(reader)) == 0 && reader->state == READER_LOOKING) {
-		if (LIST_EMPTY(&reader->probes))
+		if (LIST_EMPTY(&reader->look.probes))
 			finish_answer(reader, 0);
-		else if (!look_continue(reader))
+		else if (!look_continue(&reader->look))
 			break;
 	}
 
@@ -87,43 +106,42 @@ static bool parse_number(const char *word, unsigned long max, unsigned long *num
 	return word[strspn(word, "0123456789")] == '\0' && *number <= max;
 }
 
-static int begin_look(struct reader *reader, const char *patience)
+static int begin_look(struct reader *reader, const char *timeout)
 {
-	unsigned long ms = PATIENCE_MS;
+	unsigned long ms = TIMEOUT_MS;
 
-	if (patience && (!parse_number(patience, PATIENCE_MAX_MS, &ms) || ms == 0))
-		return fail(-EINVAL, "look takes from 1 to %u milliseconds", PATIENCE_MAX_MS);
-	reader->patience_ns = ms * GYRE_MSEC;
+	if (timeout && (!parse_number(timeout, TIMEOUT_MAX_MS, &ms) || ms == 0))
+		return fail(-EINVAL, "look takes from 1 to %u milliseconds", TIMEOUT_MAX_MS);
+	reader->look.timeout_ns = ms * GYRE_MSEC;
 	reader->state = READER_LOOKING;
-	return look_begin(reader);
-}
-
-static void switch_mode(struct gyre_reactor *reactor, void *mode)
-{
-	gyre_reactor_set_mode(reactor, *(enum gyre_mode *)mode);
-	log_line(GYRE_LOG_NOTICE, "reactor %u is switched to %s mode, through the monitor",
-		 reactor->fixed.index, gyre_mode_name(*(enum gyre_mode *)mode));
+	return look_begin(&reader->look);
 }
 
 static int switch_modes(struct gyre *gyre, const char *which, const char *name)
 {
-	enum gyre_mode mode = GYRE_MODE_POLL;
-	unsigned long index;
+	enum gyre_mode mode = 0;
+	unsigned long first = 0, last = REACTORS_MAX - 1;
 
 	while (gyre_mode_name(mode) && strcmp(gyre_mode_name(mode), name) != 0)
 		mode++;
 	if (!gyre_mode_name(mode))
 		return fail(-EINVAL, "there is no mode \"%s\"", name);
-	if (strcmp(which, "all") == 0)
-		gyre_reactors(gyre, switch_mode, &mode);
-	else if (parse_number(which, REACTORS_MAX - 1, &index) && gyre->on_control.reactors[index])
-		switch_mode(gyre->on_control.reactors[index], &mode);
-	else
-		return fail(-ENOENT, "there is no reactor %s", which);
+	if (strcmp(which, "all") != 0) {
+		if (!parse_number(which, last, &first) || !gyre->on_control.reactors[first])
+			return fail(-ENOENT, "there is no reactor %s", which);
+		last = first;
+	}
+	for (unsigned long i = first; i <= last; i++) {
+		if (!gyre->on_control.reactors[i])
+			continue;
+		gyre_reactor_set_mode(gyre->on_control.reactors[i], mode);
+		log_line(GYRE_LOG_NOTICE, "reactor %lu is switched to %s mode, through the monitor",
+			 i, name);
+	}
 	return 0;
 }
 
-static int obey(struct reader *reader)
+static int run_command(struct reader *reader)
 {
 	char *words[WORDS_MAX] = { NULL };
 	char *rest = reader->command;
@@ -153,7 +171,7 @@ static bool take_command(struct reader *reader)
 	if (end) {
 		*end = '\0';
 
-		int error = obey(reader);
+		int error = run_command(reader);
 
 		if (error || reader->state != READER_LOOKING)
 			finish_answer(reader, error);
@@ -174,21 +192,53 @@ static void socket_is_ready(struct watch *watch)
 		reader_end(reader);
 }
 
+static void on_look_progress(struct look *look)
+{
+	reader_advance(container_of(look, struct reader, look));
+}
+
 void reader_start(struct monitor *monitor, int socket)
 {
 	struct reader *reader = calloc(1, sizeof(*reader));
 
 	if (reader)
-		reader->out = open_memstream(&reader->text, &reader->text_len);
-	if (!reader || !reader->out) {
+		reader->out.file = open_memstream(&reader->out.text, &reader->out.length);
+	if (!reader || !reader->out.file) {
 		free(reader);
 		close(socket);
 		return;
 	}
+	if (monitor->reader_count == READERS_MAX)
+		reader_end(TAILQ_FIRST(&monitor->readers));
 	reader->monitor = monitor;
+	reader->look = (struct look){ monitor, &reader->out, .on_progress = on_look_progress };
 	reader->watch = (struct watch){ .fd = socket, .ready = socket_is_ready };
 	TAILQ_INSERT_TAIL(&monitor->readers, reader, entry);
 	monitor->reader_count++;
-	describe_greeting(reader->out, monitor);
+	describe_greeting(&reader->out, monitor);
 	reader_advance(reader);
+}
+
+void readers_forget_reactor(struct monitor *monitor, const struct gyre_reactor *reactor)
+{
+	struct reader *readers[READERS_MAX];
+	struct reader *reader;
+	unsigned count = 0;
+
+	/* Advancing a reader frees it, or moves it in the list. */
+	TAILQ_FOREACH(reader, &monitor->readers, entry)
+		readers[count++] = reader;
+	for (unsigned i = 0; i < count; i++) {
+		look_free_probes(&readers[i]->look.probes, reactor);
+		reader_advance(readers[i]);
+	}
+	look_free_probes(&monitor->abandoned, reactor);
+}
+
+void readers_end(struct monitor *monitor)
+{
+	for (struct reader *next, *reader = TAILQ_FIRST(&monitor->readers); reader; reader = next) {
+		next = TAILQ_NEXT(reader, entry);
+		reader_end(reader);
+	}
 }

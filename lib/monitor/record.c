@@ -1,94 +1,49 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Writing a record of the monitor's protocol: one JSON object on one line. */
+/* Writing the monitor's protocol, in which a record is one JSON object on one line. */
 #include "monitor/record.h"
 
-#include <inttypes.h>
+#include <string.h>
 
-/* Decodes the UTF-8 character at `text`, and returns its length, or 0 if it is not valid. */
-static unsigned decode(const uint8_t *text, uint32_t *code)
+#define CHARACTER_BYTES_MAX 4
+
+json_t *record_string(const char *text)
 {
-	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	unsigned length = *text >= 0xf0 ? 4 : *text >= 0xe0 ? 3 : 2;
+	json_t *string = text ? json_string(text) : json_null();
 
-	*code = *text;
-	if (*text < 0x80)
-		return 1;
-	if (*text < 0xc0 || *text >= 0xf8)
-		return 0;
-	*code &= 0x7fU >> length;
-	for (unsigned i = 1; i < length; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		*code = *code << 6 | (text[i] & 0x3f);
+	if (string)
+		return string;
+
+	/* jansson refuses all of a text for one bad byte, so offer it one character at a time. */
+	for (string = json_string(""); string && *text;) {
+		json_t *character = NULL, *before = string;
+		size_t length = 0;
+
+		while (!character && length < strnlen(text, CHARACTER_BYTES_MAX))
+			character = json_stringn(text, ++length);
+		string = json_sprintf("%s%s", json_string_value(before),
+				      character ? json_string_value(character) : "\uFFFD");
+		text += character ? length : 1;
+		json_decref(character);
+		json_decref(before);
 	}
-
-	bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-
-	return *code < least[length] || *code > 0x10ffff || surrogate ? 0 : length;
+	return string;
 }
 
-static void put_string(FILE *out, const char *text)
+void record_set(struct record_stream *out, const char *key, json_t *value)
 {
-	fputc('"', out);
-	while (*text) {
-		uint32_t code;
-		unsigned length = decode((const uint8_t *)text, &code);
-
-		if (length == 0)
-			fputs("\\ufffd", out);
-		else if (code < ' ' || code == '"' || code == '\\' || (code >= 0x7f && code < 0xa0))
-			fprintf(out, "\\u%04x", code);
-		else
-			fwrite_unlocked(text, 1, length, out);
-		text += length ? length : 1;
-	}
-	fputc('"', out);
+	out->failed |= json_object_set_new_nocheck(out->record, key, value) != 0;
 }
 
-void record_begin(FILE *out, const char *type)
+void record_begin(struct record_stream *out, const char *type)
 {
-	fprintf(out, "{\"type\":\"%s\"", type);
+	out->record = json_object();
+	record_text(out, "type", type);
 }
 
-void record_end(FILE *out)
+void record_end(struct record_stream *out)
 {
-	fputs("}\n", out);
-}
-
-void record_number(FILE *out, const char *key, int64_t value)
-{
-	fprintf(out, ",\"%s\":%" PRId64, key, value);
-}
-
-void record_numbers(FILE *out, const char *key, const uint64_t *values, size_t count)
-{
-	fprintf(out, ",\"%s\":[", key);
-	for (size_t i = 0; i < count; i++)
-		fprintf(out, "%s%" PRId64, i ? "," : "", (int64_t)values[i]);
-	fputc(']', out);
-}
-
-void record_flag(FILE *out, const char *key, bool value)
-{
-	fprintf(out, ",\"%s\":%s", key, value ? "true" : "false");
-}
-
-void record_text(FILE *out, const char *key, const char *text)
-{
-	fprintf(out, ",\"%s\":", key);
-	if (text)
-		put_string(out, text);
-	else
-		fputs("null", out);
-}
-
-void record_texts(FILE *out, const char *key, const char *const *texts, size_t count)
-{
-	fprintf(out, ",\"%s\":[", key);
-	for (size_t i = 0; i < count; i++) {
-		fputs(i ? "," : "", out);
-		put_string(out, texts[i]);
-	}
-	fputc(']', out);
+	out->failed |= json_dumpf(out->record, out->file, JSON_COMPACT | JSON_ENSURE_ASCII) != 0 ||
+		       fputc('\n', out->file) == EOF;
+	json_decref(out->record);
 }

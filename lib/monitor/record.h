@@ -1,20 +1,30 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Writing a record of the monitor's protocol: one JSON object on one line. */
+/* Writing the monitor's protocol, in which a record is one JSON object on one line. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 
-void record_begin(FILE *out, const char *type);
-void record_end(FILE *out);
+/* Records that wait to be sent. */
+struct record_stream {
+	FILE *file; /* from open_memstream(): it writes to `text` and `length` */
+	char *text;
+	size_t length;
+	json_t *record; /* the one between record_begin() and record_end() */
+	bool failed;    /* memory ran out, so the text is incomplete */
+};
 
-/* The members between those two. */
-void record_number(FILE *out, const char *key, int64_t value);
-void record_numbers(FILE *out, const char *key, const uint64_t *values, size_t count);
-void record_flag(FILE *out, const char *key, bool value);
+void record_begin(struct record_stream *out, const char *type);
+void record_end(struct record_stream *out);
 
-/* NULL becomes null, and a byte that is not part of valid UTF-8 becomes U+FFFD. */
-void record_text(FILE *out, const char *key, const char *text);
-void record_texts(FILE *out, const char *key, const char *const *texts, size_t count);
+/* Adds a member, and takes `value` over. NULL stands for an allocation that failed. */
+void record_set(struct record_stream *out, const char *key, json_t *value);
+
+#define record_number(out, key, value) record_set(out, key, json_integer((json_int_t)(value)))
+#define record_flag(out, key, value)   record_set(out, key, json_boolean(value))
+#define record_text(out, key, text)    record_set(out, key, record_string(text))
+
+/* json_string(), but NULL becomes null, and a byte that is not valid UTF-8 becomes U+FFFD. */
+json_t *record_string(const char *text);

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Draining: shutting down what runs on a reactor, stage by stage. */
-#include "reactor/drain.h"
-
 #include "env/clock.h"
 #include "reactor/reactor.h"
 
@@ -108,45 +106,13 @@ int gyre_reactor_drain(struct gyre_reactor *reactor, uint64_t drain_ns, gyre_don
 	return 0;
 }
 
-int component_reserve(struct gyre_reactor *reactor, struct component *component,
-		      const struct component_type *type)
-{
-	if (reactor->shared.drain.stage >= type->stage)
-		return fail(-ESHUTDOWN, "the reactor is being drained");
-	*component = (struct component){ .type = type, .stage = type->stage };
-	reactor->shared.drain.components[component->stage]++;
-	return 0;
-}
-
-void component_add(struct gyre_reactor *reactor, struct component *component)
-{
-	LIST_INSERT_HEAD(&reactor->components, component, entry);
-	if (reactor->shared.drain.stage >= component->stage)
-		component->type->drain(component, reactor->drain.deadline);
-}
-
-static void recheck_drain(struct gyre_reactor *reactor, int error)
+void drain_recheck(struct gyre_reactor *reactor, int error)
 {
 	if (reactor->shared.drain.stage == DRAIN_NOT)
 		return;
 	if (error)
 		reactor->drain.error = error;
 	reactor_defer(reactor, &reactor->drain.check);
-}
-
-void component_linger(struct gyre_reactor *reactor, struct component *component)
-{
-	reactor->shared.drain.components[component->stage]--;
-	component->stage = DRAIN_ABANDON;
-	reactor->shared.drain.components[component->stage]++;
-	recheck_drain(reactor, -ETIMEDOUT);
-}
-
-void component_remove(struct gyre_reactor *reactor, struct component *component, int error)
-{
-	LIST_REMOVE(component, entry);
-	reactor->shared.drain.components[component->stage]--;
-	recheck_drain(reactor, error);
 }
 
 void drain_add_link(struct gyre_reactor *reactor)
@@ -157,5 +123,5 @@ void drain_add_link(struct gyre_reactor *reactor)
 void drain_remove_link(struct gyre_reactor *reactor)
 {
 	reactor->shared.drain.links--;
-	recheck_drain(reactor, 0);
+	drain_recheck(reactor, 0);
 }

@@ -13,7 +13,6 @@
 #include "reactor/task.h"
 
 struct gyre_reactor;
-struct component;
 
 /* An order: a reactor passes through the stages as they are listed, so they may be compared. */
 enum drain_stage {
@@ -23,24 +22,6 @@ enum drain_stage {
 	DRAIN_ABANDON,  /* requests that handlers have kept past the time limit are dropped */
 	DRAIN_MESSAGES, /* messages are refused; last, since every other stage may need them */
 	DRAIN_STAGES,
-};
-
-/* One constant for each type of component. Its address is how to tell a component's type. */
-struct component_type {
-	enum drain_stage stage; /* the stage that drains such a component, and waits for it */
-	/* Starts to shut down. It must not call component_remove() or component_linger() itself. */
-	void (*drain)(struct component *component, uint64_t deadline);
-	/* The same at DRAIN_ABANDON. Needed only by a type that calls component_linger(). */
-	void (*abandon)(struct component *component);
-	/* Optional: asserts the component's invariants, for reactor_verify(). */
-	void (*verify)(struct component *component);
-};
-
-/* Embedded in an object that lives on a reactor, such as a shard or a channel. */
-struct component {
-	const struct component_type *type;
-	enum drain_stage stage; /* the type's, or DRAIN_ABANDON after component_linger() */
-	LIST_ENTRY(component) entry;
 };
 
 /* The part of a drain that any thread may use. */
@@ -71,21 +52,8 @@ struct drain_order {
 
 void drain_init(struct gyre_reactor *reactor);
 
-/*
- * Any thread: initialises a component, and makes the drain wait for it. component_add() must
- * follow. Returns -ESHUTDOWN if the type's stage has begun.
- */
-int component_reserve(struct gyre_reactor *reactor, struct component *component,
-		      const struct component_type *type);
-
-/* Lists a reserved component on its reactor, and drains it at once if its stage has begun. */
-void component_add(struct gyre_reactor *reactor, struct component *component);
-
-/* The component has missed its deadline: the drain goes on without it until DRAIN_ABANDON. */
-void component_linger(struct gyre_reactor *reactor, struct component *component);
-
-/* `error` is not 0 if the component had to cut work short, and becomes the drain's result. */
-void component_remove(struct gyre_reactor *reactor, struct component *component, int error);
+/* Has the drain, if there is one, see whether its stage has ended. It reports `error` if not 0. */
+void drain_recheck(struct gyre_reactor *reactor, int error);
 
 /* DRAIN_CHANNELS also waits for every link. Any thread may add one; the reactor removes it. */
 void drain_add_link(struct gyre_reactor *reactor);

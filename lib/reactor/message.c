@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A reactor's mail: the application's messages, on rte_ring, and Gyre's own jobs. */
+/* What other threads send to a reactor: the application's messages, and Gyre's own jobs. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,9 +8,9 @@
 
 #include "reactor/reactor.h"
 
-#define BUDGET      32U
-#define JOB_BUDGET  16U
-#define PATIENCE_US 50U
+#define BUDGET     32U
+#define JOB_BUDGET 16U
+#define RETRY_US   50U
 
 struct message {
 	gyre_fn fn;
@@ -55,7 +55,7 @@ void messages_fini(struct gyre_reactor *reactor)
 		free(reactor->fixed.rings[sender]);
 }
 
-/* rte_ring_empty(), with the loads that other threads' stores call for. */
+/* rte_ring_empty(), but with an atomic load of the tail, which other threads write. */
 static bool ring_empty(const struct rte_ring *ring)
 {
 	return __atomic_load_n(&ring->prod.tail, __ATOMIC_RELAXED) == ring->cons.tail;
@@ -120,10 +120,10 @@ OUT_OF_LINE bool messages_run(struct gyre_reactor *reactor)
 
 void messages_end(struct gyre_reactor *reactor)
 {
-	/* With post(): a sender sees the stage, or we see the sender and wait for its message. */
+	/* Either a sender in post() sees the stage, or we see that sender and wait for it. */
 	assert(reactor->shared.drain.stage == DRAIN_MESSAGES);
 	while (reactor->shared.senders > 0)
-		usleep(PATIENCE_US);
+		usleep(RETRY_US);
 	while (!rings_empty(reactor))
 		run_rings(reactor);
 }
@@ -138,13 +138,13 @@ static int try_post(struct gyre_reactor *to, enum sender sender, struct message 
 	return 0;
 }
 
-static int post(struct gyre_reactor *to, enum sender sender, struct message message, bool patient)
+static int post(struct gyre_reactor *to, enum sender sender, struct message message, bool blocking)
 {
 	int error;
 
 	to->shared.senders++;
-	while ((error = try_post(to, sender, message)) == -EAGAIN && patient)
-		usleep(PATIENCE_US);
+	while ((error = try_post(to, sender, message)) == -EAGAIN && blocking)
+		usleep(RETRY_US);
 	to->shared.senders--;
 	return error;
 }
@@ -160,7 +160,6 @@ int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_f
 	return post(to, from ? SENDER_REACTOR : SENDER_OTHER, (struct message){ fn, arg }, false);
 }
 
-/* It is never refused: the caller holds a channel, and that keeps the reactor from its end. */
 void message_post_blocking(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
 {
 	post(reactor, SENDER_OTHER, (struct message){ fn, arg }, true);

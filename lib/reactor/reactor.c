@@ -24,7 +24,11 @@ void gyre_reactor_opts_init(struct gyre_reactor_opts *opts, size_t size)
 
 const char *gyre_mode_name(enum gyre_mode mode)
 {
-	static const char *const names[] = { "poll", "event", "adaptive" };
+	static const char *const names[] = {
+		[GYRE_MODE_POLL] = "poll",
+		[GYRE_MODE_EVENT] = "event",
+		[GYRE_MODE_ADAPTIVE] = "adaptive",
+	};
 
 	return (unsigned)mode < RTE_DIM(names) ? names[mode] : NULL;
 }
@@ -47,13 +51,6 @@ int reactor_check_opts(const struct gyre_reactor_opts *opts)
 					   "gyre_reactor_opts");
 }
 
-int reactor_check_host(const struct gyre_reactor *reactor)
-{
-	if (unlikely(reactor->fixed.core >= 0))
-		return fail(-EPERM, "the runtime runs this reactor, not the host");
-	return reactor_check(reactor);
-}
-
 static int register_reactor(void *arg)
 {
 	struct gyre_reactor *reactor = arg;
@@ -72,16 +69,22 @@ static int register_reactor(void *arg)
 static int unregister_reactor(void *arg)
 {
 	struct gyre_reactor *reactor = arg;
+	struct service *service;
 
 	regions_remove_reader(&reactor->gyre->regions, reactor->fixed.index);
 	pool_cache_leave(&reactor->cache);
-	runtime_remove_reactor(reactor);
+	LIST_FOREACH(service, &reactor->gyre->on_control.services, entry) {
+		if (service->type->forget_reactor)
+			service->type->forget_reactor(service, reactor);
+	}
+	reactor->gyre->on_control.reactors[reactor->fixed.index] = NULL;
 	return 0;
 }
 
 static void release(struct gyre_reactor *reactor)
 {
-	hooks_free(reactor);
+	pollers_free(reactor);
+	timers_free(reactor);
 	attachment_free_all(&reactor->attachments);
 	messages_fini(reactor);
 	sleep_fini(reactor);
@@ -134,7 +137,7 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 
 void reactor_free(struct gyre_reactor *reactor)
 {
-	/* This also waits out whatever the control thread was still doing for the reactor. */
+	/* Jobs run in order, so this also waits for those that the reactor posted earlier. */
 	control_call(reactor->gyre->control, unregister_reactor, reactor);
 	release(reactor);
 }
@@ -177,7 +180,7 @@ int gyre_reactor_destroy(struct gyre_reactor *reactor)
 	if (!drain_reached(reactor, DRAIN_ABANDON))
 		return fail(-EBUSY, "the reactor still has servers, channels or links; drain it, "
 				    "and answer the requests that its handlers hold");
-	/* The last messages run as in a turn, and can bring no new component at this stage. */
+	/* The last messages run as if in a turn. At this stage they cannot add a component. */
 	reactor->in_turn = true;
 	reactor->shared.drain.stage = DRAIN_MESSAGES;
 	messages_end(reactor);

@@ -10,8 +10,8 @@
 #include <gyre/stats.h>
 
 #include "env/error.h"
-#include "reactor/drain.h"
-#include "reactor/runtime.h"
+#include "reactor/component.h"
+#include "reactor/shared.h"
 #include "reactor/sleep.h"
 
 #define BUFFER_WAITS_MAX 256U
@@ -102,6 +102,7 @@ struct gyre_reactor {
  */
 void reactor_verify(struct gyre_reactor *reactor);
 
+/* Any thread: what identifies the calling thread, in the host's sense if it gave `identity`. */
 static inline const void *reactor_caller(const struct gyre_reactor *reactor)
 {
 	return reactor->fixed.identity ? reactor->fixed.identity() : __builtin_thread_pointer();
@@ -112,6 +113,7 @@ static inline bool reactor_is_owned_by(const struct gyre_reactor *reactor, const
 	return atomic_load_explicit(&reactor->shared.owner, memory_order_relaxed) == thread;
 }
 
+/* Any thread: whether it is the one that runs the reactor. */
 static inline bool reactor_is_current(const struct gyre_reactor *reactor)
 {
 	return likely(reactor_is_owned_by(reactor, __builtin_thread_pointer())) ||
@@ -127,13 +129,35 @@ static inline int reactor_check(const struct gyre_reactor *reactor)
 			    "use gyre_reactor_post() to get there");
 }
 
-/* A host can call in while its reactor sleeps, and must then be told to poll. */
+/* The same for a function that is only for the reactors that the host runs. */
+static inline int reactor_check_host(const struct gyre_reactor *reactor)
+{
+	if (unlikely(reactor->fixed.core >= 0))
+		return fail(-EPERM, "the runtime runs this reactor, not the host");
+	return reactor_check(reactor);
+}
+
+/* Any thread: whether it is the control thread, or runs one of the runtime's own reactors. */
+static inline bool runtime_owns_thread(const struct gyre *gyre)
+{
+	for (unsigned i = 0; i < gyre->own_reactor_count; i++) {
+		if (reactor_is_current(gyre->own_reactors[i]))
+			return true;
+	}
+	return control_is_current(gyre->control);
+}
+
+/*
+ * Call this after giving the reactor work. A host may call Gyre between turns, while the reactor
+ * is asleep; the reactor's descriptor must then become readable, so that the host polls again.
+ */
 static inline void reactor_keep_awake(struct gyre_reactor *reactor)
 {
 	if (unlikely(reactor->sleep.asleep))
 		sleep_stay_awake(reactor);
 }
 
+/* Has a task run at the end of this turn, unless it is queued already. */
 static inline void reactor_defer(struct gyre_reactor *reactor, struct task *task)
 {
 	task_add(&reactor->tasks, task);
@@ -159,12 +183,13 @@ static inline void reactor_timer_by(struct gyre_reactor *reactor, struct timer *
 		reactor_timer(reactor, timer, due);
 }
 
-/* Any thread. */
+/* Any thread: has the reactor run a job at the start of a turn. */
 static inline void reactor_post(struct gyre_reactor *reactor, struct job *job)
 {
 	inbox_post(&reactor->shared.inbox, job);
 }
 
+/* Take a small buffer, or NULL, and give any buffer back, through the reactor's cache. */
 static inline struct buffer *reactor_get_small(struct gyre_reactor *reactor)
 {
 	return pool_get(&reactor->gyre->pool, &reactor->cache, BUFFER_SMALL);
@@ -175,39 +200,49 @@ static inline void reactor_put(struct gyre_reactor *reactor, struct buffer *buff
 	pool_put(&reactor->gyre->pool, &reactor->cache, buffer);
 }
 
-/* buffer_wait.c: runs `task` once, when buffers of one of `classes` may have come back. */
-void buffer_wait_start(struct gyre_reactor *reactor, struct task *task, unsigned classes);
-void buffer_wait_cancel(struct gyre_reactor *reactor, struct task *task);
-void buffer_waits_retry(struct pool_cache *cache);
-void buffer_waits_init(struct gyre_reactor *reactor);
-void buffer_waits_end(struct gyre_reactor *reactor);
-
-/* reactor.c: any thread. */
-int reactor_check_opts(const struct gyre_reactor_opts *opts);
-int reactor_check_host(const struct gyre_reactor *reactor);
-int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
-		struct gyre_reactor **reactor);
-void reactor_free(struct gyre_reactor *reactor);
-
-/* turn.c: any thread. */
-int reactor_start_thread(struct gyre_reactor *reactor, unsigned core);
-void reactor_stop_thread(struct gyre_reactor *reactor);
-
-/* message.c */
-int messages_init(struct gyre_reactor *reactor, uint32_t capacity);
-void messages_fini(struct gyre_reactor *reactor);
-/* At DRAIN_MESSAGES, when no more are accepted: runs all the messages that were. */
-void messages_end(struct gyre_reactor *reactor);
-/* Runs some jobs and messages, and says whether there were any. */
-bool messages_run(struct gyre_reactor *reactor);
-/* From a thread that may block: posts a message, waiting for room in the ring. */
-void message_post_blocking(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
-
+/* Whether a job or a message may be waiting. It costs one load. */
 static inline bool reactor_has_messages(struct gyre_reactor *reactor)
 {
 	return inbox_flag_is_up(&reactor->shared.inbox);
 }
 
-/* hooks.c */
+/* reactor.c: any thread. The last two wait for the control thread. */
+int reactor_check_opts(const struct gyre_reactor_opts *opts);
+int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
+		struct gyre_reactor **reactor);
+void reactor_free(struct gyre_reactor *reactor);
+
+/* turn.c: any thread. A thread that is bound to `core` runs the reactor's turns until stopped. */
+int turn_start_thread(struct gyre_reactor *reactor, unsigned core);
+void turn_stop_thread(struct gyre_reactor *reactor);
+
+/* buffer_wait.c */
+void buffer_waits_init(struct gyre_reactor *reactor);
+/* Runs `task` once, when the pool may have a buffer of one of `classes`, a bit for each. */
+void buffer_wait_start(struct gyre_reactor *reactor, struct task *task, unsigned classes);
+void buffer_wait_cancel(struct gyre_reactor *reactor, struct task *task);
+/* gyre_buffer_wait(), after its arguments have been checked. */
+int buffer_wait_for_application(struct gyre_reactor *reactor, enum buffer_class kind,
+				gyre_buffer_fn fn, void *arg);
+/* The `retry` of the reactor's cache: runs each waiting task. */
+void buffer_waits_retry(struct pool_cache *cache);
+/* At DRAIN_CHANNELS: answers each of the application's waits with NULL. */
+void buffer_waits_end(struct gyre_reactor *reactor);
+
+/* message.c */
+int messages_init(struct gyre_reactor *reactor, uint32_t capacity);
+void messages_fini(struct gyre_reactor *reactor);
+/* At DRAIN_MESSAGES, when new messages are refused: runs all that were accepted before. */
+void messages_end(struct gyre_reactor *reactor);
+/* Runs a bounded number of jobs and messages, and says whether there were any. */
+bool messages_run(struct gyre_reactor *reactor);
+/*
+ * From a thread that may block: posts a message, waiting for space in the ring. The caller must
+ * hold a component of the reactor, since that keeps it from DRAIN_MESSAGES, which would refuse.
+ */
+void message_post_blocking(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
+
+/* poller.c and timer.c: the application's. Running the pollers says whether any did work. */
 bool pollers_run(struct gyre_reactor *reactor);
-void hooks_free(struct gyre_reactor *reactor);
+void pollers_free(struct gyre_reactor *reactor);
+void timers_free(struct gyre_reactor *reactor);

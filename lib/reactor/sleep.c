@@ -1,27 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * How a reactor sleeps: on one epoll descriptor, which holds its bell, its alarm and its sources.
- */
-#include "reactor/sleep.h"
-
+/* Putting a reactor to sleep, and waking it. */
 #include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "env/epoll.h"
 #include "reactor/reactor.h"
 
-#define EVENTS_MAX 64
-
-/* Work after a pause of so many spins is most likely alone, until a streak of turns says not. */
+/*
+ * Work that follows a pause of PAUSE_SPINS times `spin_ns` is probably isolated. So the reactor
+ * then spins for only `spin_ns` / LONE_SHARE, until STREAK_TURNS more turns have had work.
+ */
 #define PAUSE_SPINS  16U
 #define STREAK_TURNS 3U
-#define LONE_SHARE   4U /* of the spin */
-
-int sleep_watch(struct gyre_reactor *reactor, int fd, void *tag, uint32_t before, uint32_t events)
-{
-	return epoll_change(reactor->sleep.epoll, fd, tag, before, events);
-}
+#define LONE_SHARE   4U
 
 int sleep_init(struct gyre_reactor *reactor)
 {
@@ -35,11 +27,11 @@ int sleep_init(struct gyre_reactor *reactor)
 	if (sleep->alarm < 0)
 		return fail_errno("cannot create a timerfd");
 
-	int error = sleep_watch(reactor, sleep->alarm, &sleep->alarm_rang, 0, EPOLLIN);
+	int error = epoll_change(sleep->epoll, sleep->alarm, &sleep->alarm_rang, 0, EPOLLIN);
 
 	return error ? error
-		     : sleep_watch(reactor, reactor->shared.inbox.bell, &sleep->bell_rang, 0,
-				   EPOLLIN);
+		     : epoll_change(sleep->epoll, reactor->shared.inbox.bell, &sleep->bell_rang, 0,
+				    EPOLLIN);
 }
 
 void sleep_fini(struct gyre_reactor *reactor)
@@ -50,26 +42,7 @@ void sleep_fini(struct gyre_reactor *reactor)
 		close(reactor->sleep.epoll);
 }
 
-OUT_OF_LINE void sleep_check(struct gyre_reactor *reactor, int timeout_ms)
-{
-	struct sleep *sleep = &reactor->sleep;
-	struct epoll_event events[EVENTS_MAX];
-	int count = epoll_wait(sleep->epoll, events, EVENTS_MAX, timeout_ms);
-
-	reactor->sources.checked_at = reactor->now;
-	for (int i = 0; i < count; i++) {
-		void *tag = events[i].data.ptr;
-
-		if (tag == &sleep->alarm_rang || tag == &sleep->bell_rang) {
-			*(bool *)tag = true;
-		} else if (tag) {
-			((struct source *)tag)->signalled = true;
-			source_heat(reactor, tag);
-		}
-	}
-}
-
-/* An alarm that is too early is left: one needless turn costs less than a system call per call. */
+/* An alarm that is too early stays: a needless turn is cheaper than a system call for each RPC. */
 static void set_alarm(struct sleep *sleep, uint64_t due, uint64_t now)
 {
 	struct itimerspec setting = { 0 };
@@ -104,10 +77,11 @@ OUT_OF_LINE bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked
 static bool work_is_waiting(struct gyre_reactor *reactor)
 {
 	return !TAILQ_EMPTY(&reactor->tasks) || reactor->timers.due <= reactor->now ||
-	       reactor_has_messages(reactor) || gyre_reactor_mode(reactor) == GYRE_MODE_POLL;
+	       reactor_has_messages(reactor) ||
+	       atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed) == GYRE_MODE_POLL;
 }
 
-/* A source's last look may run handlers and callbacks, as a turn does. */
+/* Arming a source polls it once more, which may run handlers, so this counts as a turn. */
 static bool arm_sources(struct gyre_reactor *reactor)
 {
 	reactor->in_turn = true;
@@ -141,10 +115,10 @@ OUT_OF_LINE bool sleep_begin(struct gyre_reactor *reactor)
 
 OUT_OF_LINE void sleep_end(struct gyre_reactor *reactor, int timeout_ms)
 {
-	sleep_check(reactor, timeout_ms);
+	sources_check(reactor, timeout_ms);
 	inbox_disarm(&reactor->shared.inbox);
 	reactor->sleep.asleep = false;
-	reactor->sleep.woke_for = reactor->counters.turns;
+	reactor->sources.just_checked = true;
 }
 
 OUT_OF_LINE void sleep_stay_awake(struct gyre_reactor *reactor)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * How a reactor sleeps: on one epoll descriptor, which holds its bell, its alarm and its sources.
+ * How a reactor sleeps. It waits on one epoll descriptor, which watches the inbox's eventfd (the
+ * bell), a timerfd for the next timer (the alarm), its sources and its pollers' descriptors.
  */
 #pragma once
 
@@ -9,36 +10,29 @@
 
 struct sleep {
 	int epoll;
-	int alarm; /* a timerfd */
-	uint64_t alarm_at;
-	/* In adaptive mode: when it last worked, and in how many turns since its last pause. */
-	uint64_t busy_until;
-	unsigned streak;
-	bool alarm_rang;
-	bool bell_rang;
-	bool asleep;
-	uint64_t woke_for; /* the turn that followed the last sleep, and so a look at the
-			      descriptors */
+	int alarm;
+	uint64_t alarm_at;   /* what the alarm is set to, or NEVER */
+	uint64_t busy_until; /* adaptive mode: when the last turn that did work ended */
+	unsigned streak;     /* adaptive mode: turns with work since the last long pause, up to 3 */
+	bool alarm_rang;     /* the alarm is readable, and stays so until it is set again */
+	bool bell_rang;      /* the bell is readable, and stays so until it is silenced */
+	bool asleep;         /* between sleep_begin() and sleep_end() */
 };
 
 int sleep_init(struct gyre_reactor *reactor);
 void sleep_fini(struct gyre_reactor *reactor);
 
-/*
- * Changes, from `before` to `events`, the epoll events of `fd` that wake the reactor. They also
- * heat `tag`, if that is a source and not NULL.
- */
-int sleep_watch(struct gyre_reactor *reactor, int fd, void *tag, uint32_t before, uint32_t events);
-
-/* Heats the sources whose descriptors are ready, waiting up to `timeout_ms` for one. */
-void sleep_check(struct gyre_reactor *reactor, int timeout_ms);
-
-/* In adaptive mode, after each turn. */
+/* In adaptive mode, after each turn: whether the reactor has been idle long enough to sleep. */
 bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked);
 
-/* Arms everything, and looks once more. True: any new work will make the descriptor readable. */
+/*
+ * Arms every source of work, and looks for work once more. Returns true if there is none: the
+ * reactor is then asleep, and any new work will make the epoll descriptor readable.
+ */
 bool sleep_begin(struct gyre_reactor *reactor);
+
+/* Waits up to `timeout_ms` for work, or without a limit if that is -1, and wakes the reactor. */
 void sleep_end(struct gyre_reactor *reactor, int timeout_ms);
 
-/* Keeps the descriptor readable, so that a host goes on polling. */
+/* Keeps the epoll descriptor readable, so that a host goes on polling. */
 void sleep_stay_awake(struct gyre_reactor *reactor);

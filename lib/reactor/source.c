@@ -1,27 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Polling the hot sources, and deciding which are hot. */
-#include "reactor/source.h"
-
-#include <sys/epoll.h>
-
+/* Deciding which sources are hot. */
+#include "env/epoll.h"
 #include "reactor/reactor.h"
 
-/* So few sources are cheaper to poll than to watch. A reactor with no more makes no system call. */
-#define ALWAYS_HOT        8U
-#define ALWAYS_HOT_COSTLY 2U
-
-/*
- * The rest of an idle turn costs as much as ten cheap polls, and a frame would wait for it. So a
- * lone source is polled many times over, with a glance at the mail between, unless a timer is near.
- */
-#define LINGER_POLLS    192U
-#define LINGER_GLANCE   16U
-#define LINGER_CLEAR_NS (10 * GYRE_USEC)
+/* Up to this many sources stay hot when idle, since polling them is cheaper than epoll_wait(). */
+#define ALWAYS_HOT 8U
+#define EVENTS_MAX 64
 
 #define SWEEP_NS GYRE_MSEC
 /*
- * The cold ones are checked in every turn once the reactor is idle. While it is busy a check delays
+ * Cold sources are checked in every turn once the reactor is idle. While it is busy a check delays
  * a call, so each one that finds nothing doubles the time to the next.
  */
 #define CHECK_IDLE_NS    (20 * GYRE_USEC)
@@ -52,7 +41,7 @@ static uint32_t wanted_events(const struct source *source)
 
 static int watch(struct gyre_reactor *reactor, struct source *source, uint32_t events)
 {
-	int error = sleep_watch(reactor, source->fd, source, source->events, events);
+	int error = epoll_change(reactor->sleep.epoll, source->fd, source, source->events, events);
 
 	if (!error)
 		source->events = events;
@@ -107,8 +96,8 @@ bool sources_cool(struct gyre_reactor *reactor)
 }
 
 /*
- * Cools the sources that have been idle since the last sweep, if they are in the others' way. A
- * socket that has been hot for all of that time leaves epoll, which costs each packet a callback.
+ * Cools the sources that have been idle since the last sweep, if polling them delays others. A
+ * socket that stayed hot is taken out of epoll, because the kernel pays for that on every packet.
  */
 static void sweep(struct gyre_reactor *reactor)
 {
@@ -128,89 +117,65 @@ static void sweep(struct gyre_reactor *reactor)
 	}
 }
 
-static bool cold_ones_due(const struct gyre_reactor *reactor)
+OUT_OF_LINE void sources_check(struct gyre_reactor *reactor, int timeout_ms)
+{
+	struct sleep *sleep = &reactor->sleep;
+	struct epoll_event events[EVENTS_MAX];
+	int count = epoll_wait(sleep->epoll, events, EVENTS_MAX, timeout_ms);
+
+	reactor->sources.checked_at = reactor->now;
+	for (int i = 0; i < count; i++) {
+		void *tag = events[i].data.ptr;
+
+		if (tag == &sleep->alarm_rang || tag == &sleep->bell_rang) {
+			*(bool *)tag = true;
+		} else if (tag) {
+			((struct source *)tag)->signalled = true;
+			source_heat(reactor, tag);
+		}
+	}
+}
+
+static bool cold_check_is_due(const struct gyre_reactor *reactor)
 {
 	const struct source_set *set = &reactor->sources;
 
-	if (reactor->sleep.woke_for == reactor->counters.turns)
-		return false;
 	return reactor->now >= reactor->worked_at + CHECK_IDLE_NS ||
 	       reactor->now >= set->checked_at + set->check_gap ||
-	       reactor->now < set->crowded_until;
+	       reactor->now < set->check_always_until;
 }
 
-static void check_cold_ones(struct gyre_reactor *reactor)
+static void check_cold_sources(struct gyre_reactor *reactor)
 {
 	struct source_set *set = &reactor->sources;
 	unsigned cold_count = set->cold_count;
 
-	sleep_check(reactor, 0);
+	sources_check(reactor, 0);
 	if (set->cold_count < cold_count || set->check_gap == 0)
 		set->check_gap = CHECK_GAP_MIN_NS;
 	else
 		set->check_gap = MIN(set->check_gap * 2, CHECK_GAP_MAX_NS);
 }
 
-static OUT_OF_LINE void review(struct gyre_reactor *reactor)
+OUT_OF_LINE void sources_review(struct gyre_reactor *reactor)
 {
 	struct source_set *set = &reactor->sources;
 
 	if (reactor->now >= set->sweep_at)
 		sweep(reactor);
-	if (set->cold_count > 0 && cold_ones_due(reactor))
-		check_cold_ones(reactor);
+	if (set->cold_count > 0 && !set->just_checked && cold_check_is_due(reactor))
+		check_cold_sources(reactor);
+	set->just_checked = false;
 	set->review_at = set->cold_count > 0 ? 0 : set->sweep_at;
 }
 
-/* One epoll_wait() in each turn beats a system call for each idle socket. Returns the next one. */
-static OUT_OF_LINE struct source *thin_crowd(struct gyre_reactor *reactor, struct source *idle)
+OUT_OF_LINE struct source *source_cool_if_costly(struct gyre_reactor *reactor, struct source *idle)
 {
 	struct source *next = TAILQ_NEXT(idle, entry);
 
 	if (idle->ops->costly) {
 		cool(reactor, idle);
-		reactor->sources.crowded_until = reactor->now + SWEEP_NS;
+		reactor->sources.check_always_until = reactor->now + SWEEP_NS;
 	}
 	return next;
-}
-
-static inline bool poll_hot(struct gyre_reactor *reactor)
-{
-	bool worked = false;
-
-	for (struct source *source = TAILQ_FIRST(&reactor->sources.hot); source;) {
-		if (source->ops->poll(source)) {
-			source->worked = worked = true;
-		} else if (unlikely(reactor->sources.hot_costly > ALWAYS_HOT_COSTLY)) {
-			source = thin_crowd(reactor, source);
-			continue;
-		}
-		source = TAILQ_NEXT(source, entry);
-	}
-	return worked;
-}
-
-static inline bool linger(struct gyre_reactor *reactor, struct source *source)
-{
-	bool (*poll)(struct source * source) = source->ops->poll;
-
-	for (unsigned polls = 1; polls <= LINGER_POLLS; polls++) {
-		if (poll(source))
-			return source->worked = true;
-		if (polls % LINGER_GLANCE == 0 && reactor_has_messages(reactor))
-			break;
-	}
-	return false;
-}
-
-ALWAYS_INLINE bool sources_poll(struct gyre_reactor *reactor, bool may_linger)
-{
-	struct source_set *set = &reactor->sources;
-
-	if (unlikely(reactor->now >= set->review_at))
-		review(reactor);
-	if (may_linger && set->hot_count == 1 && set->hot_costly == 0 &&
-	    reactor->timers.due > reactor->now + LINGER_CLEAR_NS)
-		return linger(reactor, TAILQ_FIRST(&set->hot));
-	return poll_hot(reactor);
 }

@@ -9,13 +9,66 @@
 #define TIMER_BUDGET 64U
 #define TASK_BUDGET  256U
 
+/* With more hot sockets than this, an idle one is cooled at once. */
+#define HOT_COSTLY_MAX 2U
+
+/*
+ * The rest of an idle turn costs as much as ten cheap polls, and a frame would wait for it. So an
+ * only source is polled many times over, with checks for messages between, unless a timer is near.
+ */
+#define LINGER_POLLS       192U
+#define LINGER_CHECK_EVERY 16U
+#define LINGER_CLEAR_NS    (10 * GYRE_USEC)
+
+static inline bool poll_hot(struct gyre_reactor *reactor)
+{
+	bool worked = false;
+
+	for (struct source *source = TAILQ_FIRST(&reactor->sources.hot); source;) {
+		if (source->ops->poll(source)) {
+			source->worked = worked = true;
+		} else if (unlikely(reactor->sources.hot_costly > HOT_COSTLY_MAX)) {
+			source = source_cool_if_costly(reactor, source);
+			continue;
+		}
+		source = TAILQ_NEXT(source, entry);
+	}
+	return worked;
+}
+
+static inline bool linger(struct gyre_reactor *reactor, struct source *source)
+{
+	bool (*poll)(struct source * source) = source->ops->poll;
+
+	for (unsigned polls = 1; polls <= LINGER_POLLS; polls++) {
+		if (poll(source))
+			return source->worked = true;
+		if (polls % LINGER_CHECK_EVERY == 0 && reactor_has_messages(reactor))
+			break;
+	}
+	return false;
+}
+
+/* `may_linger`: the reactor has nothing else to do, and may poll one source many times over. */
+static ALWAYS_INLINE bool poll_sources(struct gyre_reactor *reactor, bool may_linger)
+{
+	struct source_set *set = &reactor->sources;
+
+	if (unlikely(reactor->now >= set->review_at))
+		sources_review(reactor);
+	if (may_linger && set->hot_count == 1 && set->hot_costly == 0 &&
+	    reactor->timers.due > reactor->now + LINGER_CLEAR_NS)
+		return linger(reactor, TAILQ_FIRST(&set->hot));
+	return poll_hot(reactor);
+}
+
 static OUT_OF_LINE bool run_timers(struct gyre_reactor *reactor)
 {
 	reactor->now = clock_now();
 	return timer_heap_run(&reactor->timers, reactor->began, TIMER_BUDGET);
 }
 
-/* Among them is one flush for each link. */
+/* The tasks include the flush of each link that has something to send. */
 static OUT_OF_LINE bool run_tasks(struct gyre_reactor *reactor)
 {
 	tasks_run(&reactor->tasks, TASK_BUDGET);
@@ -23,8 +76,9 @@ static OUT_OF_LINE bool run_tasks(struct gyre_reactor *reactor)
 }
 
 /*
- * What a host has queued between turns leaves first, so that the peer works while we read. But not
- * if a timer is due, which may be the deadline of such a call.
+ * Runs what has gathered since the last turn. Calls that a host started meanwhile are sent first,
+ * so that the peer works while we poll; but not if a timer is due, which may be such a call's
+ * deadline.
  */
 static OUT_OF_LINE bool run_backlog(struct gyre_reactor *reactor, bool hosted)
 {
@@ -46,7 +100,7 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 
 	if (unlikely(reactor_has_messages(reactor) || (hosted && !TAILQ_EMPTY(&reactor->tasks))))
 		worked = run_backlog(reactor, hosted);
-	if (sources_poll(reactor, spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
+	if (poll_sources(reactor, spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
 					  TAILQ_EMPTY(&reactor->pollers)))
 		worked = true;
 	if (unlikely(reactor->timers.due <= reactor->began))
@@ -77,7 +131,7 @@ static inline bool wants_sleep(struct gyre_reactor *reactor, bool worked)
 		return false;
 	if (mode == GYRE_MODE_ADAPTIVE)
 		return sleep_has_spun_enough(reactor, worked);
-	/* Sources can tell that they are empty when armed; pollers only by running. */
+	/* Arming shows whether a source has more work. A poller must run again to show that. */
 	return !worked || TAILQ_EMPTY(&reactor->pollers);
 }
 
@@ -90,7 +144,7 @@ static OUT_OF_LINE int refuse_poll(const struct gyre_reactor *reactor)
 
 int gyre_reactor_poll(struct gyre_reactor *reactor)
 {
-	/* On the runtime's own threads the application only ever runs inside a turn. */
+	/* This refuses the runtime's own reactors too: there the caller is always in a turn. */
 	if (unlikely(!reactor_is_current(reactor) || reactor->in_turn))
 		return refuse_poll(reactor);
 	if (unlikely(reactor->sleep.asleep))
@@ -129,7 +183,7 @@ static void stop(struct job *job)
 	container_of(job, struct gyre_reactor, runtime.stop)->stopping = true;
 }
 
-int reactor_start_thread(struct gyre_reactor *reactor, unsigned core)
+int turn_start_thread(struct gyre_reactor *reactor, unsigned core)
 {
 	cpu_set_t cores;
 	char name[16];
@@ -146,7 +200,7 @@ int reactor_start_thread(struct gyre_reactor *reactor, unsigned core)
 	return error;
 }
 
-void reactor_stop_thread(struct gyre_reactor *reactor)
+void turn_stop_thread(struct gyre_reactor *reactor)
 {
 	if (!reactor->runtime.has_thread)
 		return;

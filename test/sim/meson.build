@@ -1,5 +1,6 @@
 # What the simulator defines itself, the linker does not take from the library's layers: the clock,
-# the control thread, the random bytes and the transports. A mutant's file wins in the same way.
+# the control thread, the random bytes, the transports and the monitor. A mutant's file wins in the
+# same way.
 sim_base = declare_dependency(compile_args: lib_args, dependencies: lib_deps, link_with: layers,
   include_directories: [public_inc, lib_inc, include_directories('.')])
 

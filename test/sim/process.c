@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+#include "monitor/monitor.h"
 #include "net.h"
 
 #define CONTROL_DELAY_MAX_NS (20 * GYRE_MSEC)
@@ -84,8 +85,13 @@ static struct gyre *take_runtime(size_t pool_bytes, uint32_t eager_bytes)
 	opts.hugepages = GYRE_HUGEPAGES_NEVER;
 	opts.pool_bytes = pool_bytes;
 	opts.eager_bytes = eager_bytes;
-	must(runtime_start(&opts, &gyre));
+	must(gyre_start(&opts, &gyre));
 	return gyre;
+}
+
+/* The real monitor needs sockets, which the simulated control thread cannot watch. */
+void monitor_start(struct gyre *gyre)
+{
 }
 
 static void return_runtime(struct gyre *gyre)

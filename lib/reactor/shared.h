@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The runtime: what its reactors share. */
+/*
+ * `struct gyre`: what the reactors of one runtime share. lib/runtime builds and frees it, and the
+ * layers between reach it through their reactor.
+ */
 #pragma once
 
 #include <gyre/runtime.h>
@@ -11,7 +14,7 @@
 #include "mem/regions.h"
 
 #define REACTORS_MAX REGION_READERS
-#define EAGER_MIN    4096U
+#define EAGER_MIN    4096U /* the bounds of gyre_opts.eager_bytes */
 #define EAGER_MAX    (64U << 10)
 
 struct service;
@@ -60,12 +63,12 @@ static inline void service_add(struct gyre *gyre, struct service *service,
 	LIST_INSERT_HEAD(&gyre->on_control.services, service, entry);
 }
 
-/* gyre_start() without the monitor, which lies in a higher layer. */
-int runtime_start(const struct gyre_opts *opts, struct gyre **gyre);
+/* On the control thread: the newest service of a type, or NULL. */
+static inline struct service *service_find(struct gyre *gyre, const struct service_type *type)
+{
+	struct service *service = LIST_FIRST(&gyre->on_control.services);
 
-/* On the control thread. */
-struct service *service_find(struct gyre *gyre, const struct service_type *type);
-void runtime_remove_reactor(struct gyre_reactor *reactor);
-
-/* Whether the calling thread is the control thread or that of one of the runtime's own reactors. */
-bool runtime_owns_thread(const struct gyre *gyre);
+	while (service && service->type != type)
+		service = LIST_NEXT(service, entry);
+	return service;
+}

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Starting and stopping a runtime. */
-#include "reactor/runtime.h"
-
 #include <stdlib.h>
 
 #include "env/clock.h"
@@ -10,7 +8,7 @@
 #include "env/eal.h"
 #include "env/sized.h"
 #include "env/standard_fds.h"
-#include "reactor/reactor.h"
+#include "monitor/monitor.h"
 
 #define POOL_MIN ((size_t)2 << 20)
 #define POOL_MAX ((size_t)1 << 40)
@@ -45,7 +43,8 @@ static int check_opts(const struct gyre_opts *opts)
 		return fail(-EINVAL,
 			    "eager_bytes is %u; it must be a multiple of 4 KiB up to 64 KiB",
 			    opts->eager_bytes);
-	if ((unsigned)opts->hugepages > GYRE_HUGEPAGES_NEVER)
+	if (opts->hugepages != GYRE_HUGEPAGES_AUTO && opts->hugepages != GYRE_HUGEPAGES_REQUIRED &&
+	    opts->hugepages != GYRE_HUGEPAGES_NEVER)
 		return fail(-EINVAL, "hugepages is %d, which is no gyre_hugepages",
 			    opts->hugepages);
 	if (opts->reactor.identity)
@@ -69,7 +68,7 @@ static int destroy_services(void *arg)
 static void runtime_free(struct gyre *gyre)
 {
 	for (unsigned i = 0; i < gyre->own_reactor_count; i++)
-		reactor_stop_thread(gyre->own_reactors[i]);
+		turn_stop_thread(gyre->own_reactors[i]);
 	for (unsigned i = 0; i < gyre->own_reactor_count; i++)
 		reactor_free(gyre->own_reactors[i]);
 	if (gyre->control) {
@@ -104,12 +103,14 @@ static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 		if (error)
 			break;
 		gyre->own_reactors[gyre->own_reactor_count++] = reactor;
-		error = reactor_start_thread(reactor, cores->core[i]);
+		error = turn_start_thread(reactor, cores->core[i]);
 	}
+	if (!error && gyre->opts.monitor)
+		monitor_start(gyre);
 	return error;
 }
 
-int runtime_start(const struct gyre_opts *given, struct gyre **result)
+int gyre_start(const struct gyre_opts *given, struct gyre **result)
 {
 	struct gyre_opts opts;
 	struct core_list cores;
@@ -121,7 +122,7 @@ int runtime_start(const struct gyre_opts *given, struct gyre **result)
 	if (!error)
 		error = check_opts(&opts);
 	if (!error)
-		error = cores_parse(opts.cores, &cores);
+		error = cores_parse(opts.cores, eal_is_the_hosts(), &cores);
 	if (!error)
 		error = standard_fds_reserve();
 	if (!error)
@@ -159,7 +160,7 @@ static int quiesce_services(void *arg)
 	return 0;
 }
 
-/* Takes every reactor through one stage: the next may need all of them to have finished it. */
+/* Takes every reactor through one stage. None starts the next until all have finished this. */
 static int drain_stage(struct gyre *gyre, enum drain_stage stage, uint64_t deadline)
 {
 	int error = 0;
@@ -202,19 +203,19 @@ struct gyre_reactor *gyre_reactor_at(const struct gyre *gyre, unsigned index)
 	return index < gyre->own_reactor_count ? gyre->own_reactors[index] : NULL;
 }
 
-struct roll_call {
+struct reactor_walk {
 	struct gyre *gyre;
 	void (*fn)(struct gyre_reactor *reactor, void *arg);
 	void *arg;
 };
 
-static int call_the_roll(void *arg)
+static int walk_reactors(void *arg)
 {
-	const struct roll_call *roll = arg;
+	const struct reactor_walk *walk = arg;
 
 	for (unsigned i = 0; i < REACTORS_MAX; i++) {
-		if (roll->gyre->on_control.reactors[i])
-			roll->fn(roll->gyre->on_control.reactors[i], roll->arg);
+		if (walk->gyre->on_control.reactors[i])
+			walk->fn(walk->gyre->on_control.reactors[i], walk->arg);
 	}
 	return 0;
 }
@@ -222,36 +223,5 @@ static int call_the_roll(void *arg)
 void gyre_reactors(struct gyre *gyre, void (*fn)(struct gyre_reactor *reactor, void *arg),
 		   void *arg)
 {
-	control_call(gyre->control, call_the_roll, &(struct roll_call){ gyre, fn, arg });
-}
-
-struct service *service_find(struct gyre *gyre, const struct service_type *type)
-{
-	struct service *service;
-
-	LIST_FOREACH(service, &gyre->on_control.services, entry) {
-		if (service->type == type)
-			break;
-	}
-	return service;
-}
-
-void runtime_remove_reactor(struct gyre_reactor *reactor)
-{
-	struct service *service;
-
-	LIST_FOREACH(service, &reactor->gyre->on_control.services, entry) {
-		if (service->type->forget_reactor)
-			service->type->forget_reactor(service, reactor);
-	}
-	reactor->gyre->on_control.reactors[reactor->fixed.index] = NULL;
-}
-
-bool runtime_owns_thread(const struct gyre *gyre)
-{
-	for (unsigned i = 0; i < gyre->own_reactor_count; i++) {
-		if (reactor_is_current(gyre->own_reactors[i]))
-			return true;
-	}
-	return control_is_current(gyre->control);
+	control_call(gyre->control, walk_reactors, &(struct reactor_walk){ gyre, fn, arg });
 }

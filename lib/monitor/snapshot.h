@@ -1,14 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A walk over all that lives on a reactor, a slice in each turn. The reactor only copies figures
- * into notes; putting them into words is the control thread's work.
+ * A snapshot of a reactor's shards, methods, links and calls, taken one slice in a turn so that the
+ * reactor never stalls. The reactor only copies figures into fixed structs, called notes, in memory
+ * that it is given. The control thread turns them into JSON.
  */
 #pragma once
 
 #include "rpc/stats.h"
 
-/* A slice ends once its notes pass the first size. The rest is for one link with all its calls. */
+/* A slice ends once its notes pass SLICE_BYTES. The buffer has space for one more whole link. */
 #define SLICE_BYTES (48U << 10)
 #define NOTES_BYTES (256U << 10)
 
@@ -21,7 +22,7 @@ enum note_kind {
 
 struct note {
 	enum note_kind kind;
-	uint32_t bytes; /* to the next note */
+	uint32_t bytes; /* the size of the struct that starts with this header */
 };
 
 struct shard_note {
@@ -57,26 +58,27 @@ struct call_note {
 	uint64_t age_ns;
 };
 
-struct survey {
+struct snapshot {
 	struct gyre_reactor *reactor;
 	bool finished;
-	bool overflowed; /* some notes had no room */
+	bool overflowed; /* some notes did not fit, and were dropped */
 	struct gyre_reactor_stats stats;
 
-	/* Stands among the reactor's components, before the next to be seen. */
+	/* Between slices this sits in the reactor's list of components, before the next to visit.
+	 */
 	struct component bookmark;
 	bool has_bookmark;
-	/* How far it has got, if that is a shard: through the method numbers, then the sessions. */
-	uint32_t server;
-	unsigned step;
+	uint32_t server; /* the number of the server whose shard is being visited */
+	unsigned
+		step; /* progress in that shard: method numbers first, then parts of its sessions */
 
-	size_t used;
+	size_t used; /* bytes of `notes` */
 	_Alignas(8) uint8_t notes[NOTES_BYTES];
 };
 
 /* Any thread. The notes stay untouched, and so cost no memory until they are needed. */
-void survey_init(struct survey *survey, struct gyre_reactor *reactor);
+void snapshot_init(struct snapshot *snapshot, struct gyre_reactor *reactor);
 
 /* On the reactor: replaces the notes with the next slice's, or finishes early. */
-void survey_continue(struct survey *survey);
-void survey_finish(struct survey *survey);
+void snapshot_continue(struct snapshot *snapshot);
+void snapshot_finish(struct snapshot *snapshot);

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Copying a reactor's figures, one slice in a turn. */
+#include "monitor/snapshot.h"
+
+#include <stdio.h>
+
+static_assert(SLICE_BYTES + sizeof(struct link_note) + GYRE_DEPTH_MAX * sizeof(struct call_note) <=
+		      NOTES_BYTES,
+	      "a link that starts within the slice fits");
+
+void snapshot_init(struct snapshot *snapshot, struct gyre_reactor *reactor)
+{
+	static const struct component_type bookmark_type = {
+		.stage = DRAIN_NOT
+	}; /* never drained */
+
+	memset(snapshot, 0, offsetof(struct snapshot, notes));
+	snapshot->reactor = reactor;
+	snapshot->bookmark = (struct component){ .type = &bookmark_type, .stage = DRAIN_NOT };
+}
+
+static void *add_note(struct snapshot *snapshot, enum note_kind kind, uint32_t bytes)
+{
+	struct note *note = (struct note *)(snapshot->notes + snapshot->used);
+
+	if (snapshot->used + bytes > sizeof(snapshot->notes)) {
+		snapshot->overflowed = true;
+		return NULL;
+	}
+	*note = (struct note){ .kind = kind, .bytes = bytes };
+	snapshot->used += bytes;
+	return note;
+}
+
+static void note_call(const struct gyre_call_info *call, void *snapshot)
+{
+	struct call_note *note = add_note(snapshot, NOTE_CALL, sizeof(*note));
+
+	if (!note)
+		return;
+	note->method = call->method;
+	note->waiting_for = call->waiting_for;
+	note->age_ns = call->age_ns;
+}
+
+static void note_channel(struct gyre_channel *channel, struct snapshot *snapshot)
+{
+	struct link_note *note = add_note(snapshot, NOTE_LINK, sizeof(*note));
+
+	if (!note)
+		return;
+	note->at_server = false;
+	gyre_channel_stats(channel, &note->channel, sizeof(note->channel));
+	snprintf(note->peer, sizeof(note->peer), "%s", note->channel.address);
+	if (note->channel.in_flight > 0)
+		gyre_channel_calls(channel, note_call, snapshot);
+}
+
+static void note_session(struct gyre_session *session, void *arg)
+{
+	struct snapshot *snapshot = arg;
+	struct link_note *note = add_note(snapshot, NOTE_LINK, sizeof(*note));
+
+	if (!note)
+		return;
+	note->at_server = true;
+	note->server = snapshot->server;
+	gyre_session_stats(session, &note->session, sizeof(note->session));
+	snprintf(note->peer, sizeof(note->peer), "%s", gyre_session_peer(session));
+	if (note->session.in_flight > 0)
+		gyre_session_calls(session, note_call, snapshot);
+}
+
+static void note_shard(struct snapshot *snapshot, struct shard_name name)
+{
+	struct shard_note *note = add_note(snapshot, NOTE_SHARD, sizeof(*note));
+
+	if (!note)
+		return;
+	note->name = name;
+	gyre_shard_stats(name.server, snapshot->reactor, &note->stats, sizeof(note->stats));
+}
+
+static void note_method(struct snapshot *snapshot, struct gyre_server *server, uint32_t method)
+{
+	const char *name = server_method_name(server, method);
+	struct method_note *note = name ? add_note(snapshot, NOTE_METHOD, sizeof(*note)) : NULL;
+
+	if (!note)
+		return;
+	note->server = snapshot->server;
+	note->method = method;
+	gyre_method_stats(server, snapshot->reactor, method, &note->stats, sizeof(note->stats));
+	snprintf(note->name, sizeof(note->name), "%s", name);
+}
+
+/* Returns whether it got to the shard's end. */
+static bool snapshot_shard(struct snapshot *snapshot, struct shard *shard)
+{
+	struct shard_name name = shard_name(shard);
+
+	/* The shard of the last slice may have left since. */
+	if (snapshot->step == 0 || snapshot->server != name.server_number) {
+		snapshot->server = name.server_number;
+		snapshot->step = 0;
+		note_shard(snapshot, name);
+	}
+	do {
+		unsigned step = snapshot->step++;
+
+		if (step < GYRE_METHODS)
+			note_method(snapshot, name.server, step);
+		else if (!shard_sessions_part(shard, step - GYRE_METHODS, note_session, snapshot))
+			return true;
+	} while (snapshot->used < SLICE_BYTES);
+	return false;
+}
+
+static bool snapshot_component(struct snapshot *snapshot, struct component *component)
+{
+	struct gyre_channel *channel = component_channel(component);
+	struct shard *shard = component_shard(component);
+
+	if (channel)
+		note_channel(channel, snapshot);
+	if (shard && !snapshot_shard(snapshot, shard))
+		return false;
+	if (shard)
+		snapshot->step = 0;
+	return true;
+}
+
+static void remove_bookmark(struct snapshot *snapshot)
+{
+	if (snapshot->has_bookmark)
+		LIST_REMOVE(&snapshot->bookmark, entry);
+	snapshot->has_bookmark = false;
+}
+
+void snapshot_continue(struct snapshot *snapshot)
+{
+	struct gyre_reactor *reactor = snapshot->reactor;
+	struct component *next = snapshot->has_bookmark ? LIST_NEXT(&snapshot->bookmark, entry)
+							: LIST_FIRST(&reactor->components);
+
+	remove_bookmark(snapshot);
+	snapshot->used = 0;
+	gyre_reactor_stats(reactor, &snapshot->stats, sizeof(snapshot->stats));
+	while (next && snapshot->used < SLICE_BYTES && snapshot_component(snapshot, next))
+		next = LIST_NEXT(next, entry);
+	if (next)
+		LIST_INSERT_BEFORE(next, &snapshot->bookmark, entry);
+	snapshot->has_bookmark = next != NULL;
+	snapshot->finished = next == NULL;
+}
+
+void snapshot_finish(struct snapshot *snapshot)
+{
+	remove_bookmark(snapshot);
+	snapshot->finished = true;
+}

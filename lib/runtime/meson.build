@@ -1,0 +1,1 @@
+runtime_sources = files('memory.c', 'runtime.c')
