@@ -6,7 +6,7 @@
 
 #include "boot.h"
 #include "command.h"
-#include "wait.h"
+#include "waiter.h"
 
 #include <gyre/channel.h>
 #include <gyre/reactor.h>

@@ -93,7 +93,7 @@ bool console_is_live(void)
 void console_progress(const char *line)
 {
 	pthread_mutex_lock(&console.lock);
-	/* A line that wrapped in a narrow window could not be erased. */
+	/* A line that wrapped in a narrow terminal could not be erased. */
 	if (line)
 		fprintf(stderr, ERASE_LINE WRAP_OFF "%s" WRAP_ON, line);
 	else if (console.progress_shown)

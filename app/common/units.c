@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Numbers and sizes as people type and read them. */
+/* Numbers, sizes and ports as people type and read them. */
 #include "units.h"
 
 #include <ctype.h>
@@ -9,6 +9,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #define UNIT_COUNT 4U
@@ -66,6 +67,20 @@ bool parse_size(const char *text, uint64_t min, uint64_t max, uint64_t *bytes)
 		return false;
 	*bytes <<= unit * UNIT_BITS;
 	return *bytes >= min;
+}
+
+bool parse_host_and_port(const char *text, char *host, size_t size, uint32_t *port)
+{
+	const char *colon = strrchr(text, ':');
+
+	if (!colon || !parse_count(colon + 1, 0, UINT16_MAX, port))
+		return false;
+
+	bool bracketed = *text == '[' && colon[-1] == ']';
+	int length = (int)(colon - text) - 2 * bracketed;
+
+	return (size_t)snprintf(host, size, "%.*s", length, text + bracketed) < size &&
+	       (bracketed || !strpbrk(host, ":[]"));
 }
 
 struct label label_printf(const char *format, ...)

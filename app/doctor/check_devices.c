@@ -10,7 +10,7 @@
 
 #define RDMA_CM       "/dev/infiniband/rdma_cm"
 #define BEST_MTU      4096
-#define BEST_LINK_MTU 4200 /* that, with room for RoCE's headers */
+#define BEST_LINK_MTU 4200 /* the largest RDMA MTU, plus RoCE's headers */
 
 static bool has_address(const struct port *port)
 {

@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
+/* An order, from best to worst. */
 enum status {
 	STATUS_HEALTHY,
 	STATUS_FAULTY,

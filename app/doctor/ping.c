@@ -6,10 +6,11 @@
 #include <err.h>
 #include <errno.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <string.h>
 
 #include <gyre/gyre.h>
+
+#include "waiter.h"
 
 #define POOL_BYTES (2U << 20) /* the least, so that ping works under a low memlock limit */
 
@@ -17,46 +18,14 @@ struct session {
 	const struct target *target;
 	const struct ping_opts *opts;
 	struct gyre_channel *channel;
-	/* The channel's first event. The reactor fills these in, then posts `settled`. */
-	sem_t settled;
+	/* The channel's first event. The reactor fills these in, then wakes `settled`. */
+	struct waiter settled;
 	enum gyre_channel_state state;
 	bool connected;
 	int error;
 	char *cause;
 	struct gyre_channel_stats stats;
 };
-
-G_GNUC_PRINTF(3, 0)
-static void print_step(const char *step, const char *verdict, const char *detail, va_list args)
-{
-	printf("  %-11s %-7s ", step, verdict);
-	vprintf(detail, args);
-	putchar('\n');
-}
-
-bool step_passed(const char *step, const char *detail, ...)
-{
-	va_list args;
-
-	va_start(args, detail);
-	print_step(step, "ok", detail, args);
-	va_end(args);
-	return true;
-}
-
-bool step_failed(const char *step, const char *causes, const char *detail, ...)
-{
-	g_auto(GStrv) lines = g_strsplit(causes, "\n", -1);
-	va_list args;
-
-	va_start(args, detail);
-	print_step(step, "FAILED", detail, args);
-	va_end(args);
-	puts("Likely causes:");
-	for (char **line = lines; *line; line++)
-		printf("  - %s\n", *line);
-	return false;
-}
 
 static const char *connect_causes(const struct session *session)
 {
@@ -110,7 +79,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	session->error = event->error;
 	session->cause = g_strdup(event->cause);
 	gyre_channel_stats(channel, &session->stats, sizeof(session->stats));
-	sem_post(&session->settled);
+	waiter_done(0, &session->settled);
 }
 
 static bool report_link(const struct session *session)
@@ -140,8 +109,7 @@ static enum status converse(struct gyre *gyre, struct session *session, const vo
 		warnx("%s", gyre_last_error());
 		return STATUS_UNUSABLE;
 	}
-	while (sem_wait(&session->settled) < 0)
-		continue;
+	waiter_wait(&session->settled);
 
 	bool passed = report_link(session) &&
 		      ping_calls(session->target, session->opts, session->channel, &session->stats);
@@ -169,12 +137,11 @@ static enum status ping_target(const struct target *target, const struct ping_op
 			    gyre_last_error());
 		return STATUS_FAULTY;
 	}
-	sem_init(&session.settled, 0, 0);
+	waiter_init(&session.settled);
 
 	enum status status = converse(gyre, &session, key);
 
 	gyre_stop(gyre, ping->timeout_ns);
-	sem_destroy(&session.settled);
 	g_free(session.cause);
 	return status;
 }

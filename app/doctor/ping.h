@@ -20,7 +20,7 @@ struct target {
 	const char *address;
 	enum transport transport;
 	char host[GYRE_ADDRESS_MAX];
-	const char *service;
+	uint32_t port;
 };
 
 /* `target` then points into `address`. If that is malformed, it says so and returns false. */

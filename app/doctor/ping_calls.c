@@ -2,10 +2,10 @@
 
 /* The steps of gyre-doctor ping on a channel that is up: a small call, a large one, and a burst. */
 #include <errno.h>
-#include <semaphore.h>
 #include <string.h>
 
 #include "ping.h"
+#include "waiter.h"
 
 #define BURST_CALLS 256U
 #define BURST_DEPTH 64U /* a channel's default */
@@ -16,14 +16,14 @@ struct caller {
 	const struct gyre_channel_stats *terms;
 };
 
-/* The reactor's, until it posts `over`. */
+/* The reactor's, until it wakes `over`. */
 struct burst {
 	struct gyre_channel *channel;
 	struct iovec payload;
 	unsigned started;
 	unsigned in_flight;
 	int error;
-	sem_t over;
+	struct waiter over;
 };
 
 static const char *large_frame_causes(const struct caller *caller)
@@ -45,10 +45,11 @@ static bool call(const struct caller *caller, const char *step, uint32_t method,
 {
 	struct gyre *gyre = gyre_reactor_runtime(gyre_channel_reactor(caller->channel));
 	bool bulk = bytes > caller->terms->eager_bytes;
-	size_t room = MAX(bytes, MIN(caller->terms->eager_bytes, caller->terms->max_payload));
-	g_autofree char *memory = g_try_malloc0(bytes + room);
+	size_t reply_bytes =
+		MAX(bytes, MIN(caller->terms->eager_bytes, caller->terms->max_payload));
+	g_autofree char *memory = g_try_malloc0(bytes + reply_bytes);
 
-	if (!memory || (bulk && gyre_memory_register(gyre, memory, bytes + room) != 0))
+	if (!memory || (bulk && gyre_memory_register(gyre, memory, bytes + reply_bytes) != 0))
 		return step_failed(step,
 				   "the limit on memory, or on locked memory: run gyre-doctor",
 				   "%s", memory ? gyre_last_error() : strerror(ENOMEM));
@@ -57,7 +58,7 @@ static bool call(const struct caller *caller, const char *step, uint32_t method,
 		.method = method,
 		.payload = &(struct iovec){ memory, bytes },
 		.payload_count = 1,
-		.reply = &(struct iovec){ memory + bytes, room },
+		.reply = &(struct iovec){ memory + bytes, reply_bytes },
 		.reply_count = 1,
 	};
 	uint64_t start = gyre_now();
@@ -105,7 +106,7 @@ static void keep_bursting(void *arg)
 		burst->in_flight += burst->error == 0;
 	}
 	if (burst->in_flight == 0)
-		sem_post(&burst->over);
+		waiter_done(burst->error, &burst->over);
 }
 
 static bool send_burst(const struct caller *caller, size_t bytes)
@@ -114,12 +115,9 @@ static bool send_burst(const struct caller *caller, size_t bytes)
 	struct burst burst = { .channel = caller->channel, .payload = { zeros, bytes } };
 	uint64_t start = gyre_now();
 
-	sem_init(&burst.over, 0, 0);
+	waiter_init(&burst.over);
 	gyre_reactor_post_wait(gyre_channel_reactor(caller->channel), keep_bursting, &burst);
-	while (sem_wait(&burst.over) < 0)
-		continue;
-	sem_destroy(&burst.over);
-	if (burst.error)
+	if (waiter_wait(&burst.over))
 		return step_failed(
 			"burst",
 			"packets are lost under load: run gyre-doctor on both hosts\n"

@@ -9,20 +9,12 @@
 
 #include "ping.h"
 #include "survey.h"
+#include "units.h"
 
 static bool split_host(struct target *target, const char *rest)
 {
-	const char *colon = strrchr(rest, ':');
-
-	if (!colon || !g_ascii_string_to_unsigned(colon + 1, 10, 1, UINT16_MAX, NULL, NULL))
-		return false;
-
-	size_t length = (size_t)(colon - rest);
-	bool bracketed = length > 2 && *rest == '[' && colon[-1] == ']';
-
-	target->service = colon + 1;
-	memcpy(target->host, rest + bracketed, bracketed ? length - 2 : length);
-	return length > 0 && (bracketed || !strpbrk(target->host, ":[]"));
+	return parse_host_and_port(rest, target->host, sizeof(target->host), &target->port) &&
+	       *target->host && target->port != 0;
 }
 
 bool target_parse(struct target *target, const char *address)
@@ -136,7 +128,8 @@ bool ping_path(const struct target *target)
 		return step_passed("resolve", "shared memory has no host to look up") &&
 		       step_passed("route", "within this host");
 
-	int error = getaddrinfo(target->host, target->service, &hints, &peers);
+	int error =
+		getaddrinfo(target->host, label_printf("%u", target->port).text, &hints, &peers);
 
 	if (error)
 		return step_failed("resolve",

@@ -3,7 +3,7 @@
 /* Blocking calls to a block target, and the fence that keeps a failed write behind later ones. */
 #include "client.h"
 
-#include "wait.h"
+#include "waiter.h"
 
 #include <inttypes.h>
 #include <nbdkit-plugin.h>

@@ -163,31 +163,31 @@ void channels_close(struct channels *channels)
 	free(channels->connections);
 }
 
-struct survey {
+struct tally {
 	const struct channels *channels;
 	struct gyre_reactor *reactor;
 	struct channels_stats stats;
 };
 
-static void survey_reactor(void *arg)
+static void add_reactor_stats(void *arg)
 {
-	struct survey *survey = arg;
+	struct tally *tally = arg;
 	struct gyre_reactor_stats reactor;
 	struct gyre_channel_stats stats;
 
-	gyre_reactor_stats(survey->reactor, &reactor, sizeof(reactor));
-	survey->stats.doorbells += reactor.doorbells;
-	survey->stats.signalled += reactor.signalled;
-	for (unsigned i = 0; i < survey->channels->count; i++) {
-		struct gyre_channel *channel = survey->channels->connections[i].channel;
+	gyre_reactor_stats(tally->reactor, &reactor, sizeof(reactor));
+	tally->stats.doorbells += reactor.doorbells;
+	tally->stats.signalled += reactor.signalled;
+	for (unsigned i = 0; i < tally->channels->count; i++) {
+		struct gyre_channel *channel = tally->channels->connections[i].channel;
 
-		if (gyre_channel_reactor(channel) != survey->reactor)
+		if (gyre_channel_reactor(channel) != tally->reactor)
 			continue;
 		gyre_channel_stats(channel, &stats, sizeof(stats));
-		survey->stats.reconnects += stats.reconnects;
+		tally->stats.reconnects += stats.reconnects;
 		if (i == 0) {
-			survey->stats.transport = stats.transport;
-			survey->stats.max_payload = stats.max_payload;
+			tally->stats.transport = stats.transport;
+			tally->stats.max_payload = stats.max_payload;
 		}
 	}
 }
@@ -195,10 +195,9 @@ static void survey_reactor(void *arg)
 struct channels_stats channels_stats(const struct channels *channels)
 {
 	struct gyre_reactor *first = gyre_channel_reactor(channels->connections[0].channel);
-	struct survey survey = { .channels = channels };
+	struct tally tally = { .channels = channels };
 
-	for (unsigned i = 0; (survey.reactor = gyre_reactor_at(gyre_reactor_runtime(first), i));
-	     i++)
-		gyre_reactor_post_wait(survey.reactor, survey_reactor, &survey);
-	return survey.stats;
+	for (unsigned i = 0; (tally.reactor = gyre_reactor_at(gyre_reactor_runtime(first), i)); i++)
+		gyre_reactor_post_wait(tally.reactor, add_reactor_stats, &tally);
+	return tally.stats;
 }

@@ -29,7 +29,7 @@ static int region_create(struct gyre *gyre, struct iovec *region, size_t bytes, 
 			      0);
 	if (memory == MAP_FAILED)
 		return console_fail(EXIT_FAILURE,
-				    "no room for %zu MiB of payloads; lower --size, --depth or "
+				    "no space for %zu MiB of payloads; lower --size, --depth or "
 				    "--connections",
 				    total >> 20);
 	/* Untouched, it would all be one page of zeros that never leaves the cache. */

@@ -72,23 +72,19 @@ static enum MHD_Result handle(void *process, struct MHD_Connection *connection, 
 /* "PORT" is on the loopback address, and ":PORT" on every one. */
 static struct addrinfo *resolve(const char *address)
 {
-	const char *colon = strrchr(address, ':');
-	const char *port = colon ? colon + 1 : address;
-	size_t bracket = colon && colon > address && *address == '[' && colon[-1] == ']';
-	g_autofree char *host =
-		colon ? g_strndup(address + bracket, (size_t)(colon - address) - 2 * bracket)
-		      : g_strdup("127.0.0.1");
+	char host[NI_MAXHOST] = "127.0.0.1";
+	uint32_t port;
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE };
 	struct addrinfo *found = NULL;
 
-	if (!parse_count(port, 0, UINT16_MAX, &(uint32_t){ 0 }) ||
-	    (!bracket && strchr(host, ':'))) {
+	if (!parse_count(address, 0, UINT16_MAX, &port) &&
+	    !parse_host_and_port(address, host, sizeof(host), &port)) {
 		console_say("--prometheus takes PORT, HOST:PORT or [IPV6]:PORT, not \"%s\"",
 			    address);
 		return NULL;
 	}
 
-	int error = getaddrinfo(*host ? host : NULL, port, &hints, &found);
+	int error = getaddrinfo(*host ? host : NULL, label_printf("%u", port).text, &hints, &found);
 
 	if (error)
 		console_say("cannot resolve \"%s\": %s", host, gai_strerror(error));

@@ -35,22 +35,22 @@ struct gyre_request;
 #define GYRE_KEY_BYTES    32U               /* a pre-shared key */
 #define GYRE_TIMEOUT_MAX  (3600 * GYRE_SEC) /* of one call */
 
-/* No server may have this method, so -ENOSYS for it proves the path and does no harm. */
+/* No server may have this method. Calling it is harmless, and -ENOSYS shows that a path works. */
 #define GYRE_METHOD_PING (GYRE_METHODS - 1)
 
-/* Says that some work is over: 0, or a negative errno. */
+/* Reports that an operation has finished. `error` is 0, or a negative errno. */
 typedef void (*gyre_done_fn)(int error, void *arg);
 
 /* Settings of the network path, for channels and servers alike. */
 struct gyre_link_opts {
 	/*
-	 * The IP traffic class byte (DSCP << 2 | ECN) on RDMA and TCP. On RoCE the channel's serves
-	 * both directions. Default -1: the system's.
+	 * The IP traffic class byte (DSCP << 2 | ECN) on RDMA and TCP. On RoCE the channel's value
+	 * applies in both directions. Default -1: the system's setting.
 	 */
 	int traffic_class;
-	/* RDMA resends after 4.096 us * 2^ack_timeout, six times over. 1 to 31; default 15. */
+	/* RDMA resends after 4.096 us * 2^ack_timeout, up to six times. 1 to 31; default 15. */
 	int ack_timeout;
-	uint64_t reserved[4]; /* zero; this struct lies inside others, so it grows into these */
+	uint64_t reserved[4]; /* zero; space for later members, since the size cannot change */
 };
 
 /* The library's version, as "major.minor.patch", in a static string. */
@@ -62,6 +62,7 @@ uint64_t gyre_now(void);
 /* Why the calling thread's latest Gyre function failed. The next failure overwrites the text. */
 const char *gyre_last_error(void);
 
+/* In order, from the most severe to the most verbose. */
 enum gyre_log_level {
 	GYRE_LOG_ERROR,
 	GYRE_LOG_WARNING,

@@ -14,12 +14,12 @@ extern "C" {
 
 enum gyre_channel_state {
 	GYRE_CHANNEL_CONNECTING, /* the first round of attempts has not ended */
-	GYRE_CHANNEL_UP,         /* a full-size frame went there and back, and the peer answers */
+	GYRE_CHANNEL_UP,         /* a full-size frame has passed each way; the peer answers */
 	GYRE_CHANNEL_DOWN,       /* no link works; it keeps trying */
 	GYRE_CHANNEL_CLOSING,    /* only in the statistics: on_state never reports it */
 };
 
-/* It, and all that it points to, is good until on_state returns. */
+/* The event, and all that it points to, is valid until on_state returns. */
 struct gyre_channel_event {
 	enum gyre_channel_state state;
 	/*
@@ -31,15 +31,15 @@ struct gyre_channel_event {
 	 *   -ENXIO            the shard that the channel names is absent, or draining
 	 *   -ESHUTDOWN        it is draining, or has no shard
 	 *   -EPROTONOSUPPORT  no wire version is common to both, or only one has `checksum`
-	 * or whatever its on_open returned; or the channel's own, for a run that it does not take:
-	 *   -ENOTUNIQ         its addresses lead to different servers, and it waits for the first
-	 *   -EINPROGRESS      the server has a successor, but calls still wait on the old link
-	 * The channel keeps trying after each of them.
+	 * or whatever its on_open returned; or the channel's own, if it refuses the run that
+	 * answers: -ENOTUNIQ         its addresses lead to different servers; it waits for the
+	 * first one -EINPROGRESS      the server has a successor, but calls still wait on the old
+	 * link The channel keeps trying after each of them.
 	 */
 	int error;
 	const char *cause;   /* a sentence, with the remedy where there is one */
 	const char *address; /* of the rail concerned */
-	bool new_session;    /* up, on a session that the server has just opened */
+	bool new_session;    /* when up: the session is new, and not one that was resumed */
 	/* When up: the server's handshake bytes, and a number that differs for each run of it. */
 	const void *greeting;
 	size_t greeting_len;
@@ -52,7 +52,10 @@ struct gyre_channel_opts {
 	uint32_t depth;      /* calls and fences that may be unfinished; default 64 */
 	int shard;           /* the server's reactor to use; default GYRE_SHARD_ANY */
 	uint64_t timeout_ns; /* for calls that give none; default 10 s */
-	/* How long a call that ended early waits for its memory before the link is dropped; 1 s. */
+	/*
+	 * A call that times out or is cancelled completes only when the server can no longer reach
+	 * its memory. If that takes longer than this, the link is dropped. Default 1 s.
+	 */
 	uint64_t grace_ns;
 	/*
 	 * With calls in flight, a link that has been quiet for this interval is pinged, once for
@@ -61,7 +64,7 @@ struct gyre_channel_opts {
 	 */
 	uint64_t heartbeat_ns;
 	uint64_t connect_timeout_ns; /* of one attempt, handshake included; default 3 s */
-	uint64_t backoff_max_ns;     /* between attempts; default 500 ms */
+	uint64_t backoff_max_ns;     /* the longest pause between attempts; default 500 ms */
 	/*
 	 * Checks all traffic with CRC32C on RDMA and shared memory too, as is done on TCP anyway. A
 	 * mismatch ends the link, and the calls resume on the next.
@@ -73,12 +76,11 @@ struct gyre_channel_opts {
 	/* The state or the rail has changed, or the cause of being down has. */
 	void (*on_state)(struct gyre_channel *channel, const struct gyre_channel_event *event,
 			 void *arg);
-	/* There is room again, after an -EAGAIN. */
+	/* The channel can take a call again, after one was refused with -EAGAIN. */
 	void (*on_room)(struct gyre_channel *channel, void *arg);
 	void *arg;
 	struct gyre_link_opts link;
-	/* Turns the checks off on TCP, for a path that protects data itself. Not with `checksum`.
-	 */
+	/* Turns CRC32C off on TCP, for a path that protects data itself. Not with `checksum`. */
 	bool unchecked_tcp;
 };
 
@@ -91,7 +93,7 @@ void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size);
  * it is closed, or its reactor drained.
  *
  * -EINVAL: a bad address or option. -ENOMEM. -ESHUTDOWN: the reactor is being drained, and its
- * servers have left.
+ * shards have finished.
  */
 int gyre_channel_open(struct gyre_reactor *reactor, const char *addresses,
 		      const struct gyre_channel_opts *opts, struct gyre_channel **channel);
@@ -99,7 +101,7 @@ int gyre_channel_open(struct gyre_reactor *reactor, const char *addresses,
 /*
  * Refuses new calls, gives those in flight `drain_ns`, ends the rest with -ESHUTDOWN, and frees
  * the channel. `done`, which may be NULL, runs on the reactor after every call has completed; its
- * error is -ETIMEDOUT if calls were cut short. Any thread, once. -EALREADY.
+ * error is -ETIMEDOUT if calls were cut short. Any thread, once. -EALREADY: it is closing.
  */
 int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_done_fn done,
 		       void *arg);
@@ -110,7 +112,7 @@ struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel);
 enum gyre_outcome {
 	GYRE_RAN,          /* the handler replied */
 	GYRE_NOT_RUN,      /* it never ran, and never will */
-	GYRE_MAY_HAVE_RUN, /* or it still may: see gyre_channel_fence() */
+	GYRE_MAY_HAVE_RUN, /* it may have run, or may yet: see gyre_channel_fence() */
 };
 
 struct gyre_result {
@@ -128,8 +130,8 @@ struct gyre_result {
 	 */
 	int error;
 	enum gyre_outcome outcome;
-	int32_t status; /* the handler's */
-	/* The reply. Both pointers are good until the callback returns. */
+	int32_t status; /* gyre_reply.status, as the handler gave it */
+	/* The reply. Both pointers are valid until the callback returns. */
 	const void *args;
 	size_t args_len;
 	const void *payload; /* NULL if it went into the call's `reply` memory */
@@ -172,9 +174,9 @@ typedef uint64_t gyre_call_id;
  * Starts a call. If that returns 0, `fn` runs exactly once, and from then on nothing touches the
  * call's memory. `id` may be NULL. Reactor only.
  *
- * A call times out 50 us after its time is up. One that is started from a callback of the same
- * channel may count its time from the end of the callbacks whose replies arrived together, though
- * its handler is told the time that is left from their beginning.
+ * A call times out 50 us after its time is up. Replies that arrive together have their callbacks
+ * run as a batch. For a call that such a callback starts on the same channel, the timeout may count
+ * from the end of the batch, while gyre_request_time_left() counts from its beginning.
  *
  * -EAGAIN: `depth` calls are unfinished; on_room follows. -EMSGSIZE: the arguments or a payload
  * are over the limit. -ENOTCONN: see GYRE_CALL_FAIL_FAST. -ESHUTDOWN: closing. -EINVAL.
@@ -183,8 +185,8 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *call, 
 		    void *arg, gyre_call_id *id);
 
 /*
- * Has a call complete with -ECANCELED, as soon as its memory is safe, and tells the server. The
- * request may have left even in the turn that started it, so look at the result's outcome.
+ * Has a call complete with -ECANCELED, as soon as nothing can touch its memory, and tells the
+ * server. The request may have been sent even in the turn that started it, so check the outcome.
  * Reactor only. -ENOENT: it has completed, or its result is already settled.
  */
 int gyre_call_cancel(struct gyre_channel *channel, gyre_call_id id);
@@ -197,9 +199,10 @@ int gyre_call_cancel(struct gyre_channel *channel, gyre_call_id id);
 uint64_t gyre_channel_now(const struct gyre_channel *channel);
 
 /*
- * Makes a call from a thread that is not a reactor, and blocks until it completes; it waits for
- * room too. The reply's payload needs `reply` memory. Its arguments go to `reply_args`, which has
- * GYRE_ARGS_MAX bytes or is NULL. `result_size` is sizeof(*result), since that struct may grow.
+ * Makes a call from a thread that is not a reactor, and blocks until it completes; if the
+ * channel has no room, it waits for that too. The reply's payload needs `reply` memory, and its
+ * arguments go to `reply_args`, which has GYRE_ARGS_MAX bytes or is NULL. `result_size` is
+ * sizeof(*result), since that struct may grow.
  *
  * Returns `result->error`, which may also be an error of gyre_call_start(), or -EDEADLK on a thread
  * of the runtime or on the channel's reactor.
@@ -213,9 +216,9 @@ int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *cal
  * A `timeout_ns` of 0 is the channel's. Reactor only.
  *
  * If the server has restarted with calls in flight, the fence waits until the old run is known to
- * have ended: because the new one is on the same host and in the same network namespace, and sees
- * that, or because it has called gyre_server_vouch(). If its time runs out first, its error is
- * -ENOLINK, as that of later fences will be for as long as the doubt lasts.
+ * have ended. A successor on the same host and in the same network namespace finds that out by
+ * itself; any other must call gyre_server_vouch(). If the fence times out first, its error is
+ * -ENOLINK. Later fences fail in the same way, until the old run is known to have ended.
  *
  * -EAGAIN and -ESHUTDOWN as for gyre_call_start(). -EINVAL: no `done`, or too long a timeout.
  */

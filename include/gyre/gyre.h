@@ -3,6 +3,22 @@
 /*
  * Gyre: polled-mode RPC over RDMA, TCP and shared memory. This header includes the whole API.
  *
+ * Terms that the other headers use:
+ *
+ * - A runtime (struct gyre) has a pool of buffers, a control thread for slow work, and reactors.
+ * - A reactor is a single-threaded event loop, and a turn is one pass through it. It runs on a
+ *   thread of the runtime, or on one of the host: the application that embeds Gyre.
+ * - A channel is one reactor's handle to one server, and a call is one RPC on it. Each address of
+ *   the server is a rail, one connection on a rail is a link, and a link carries frames.
+ * - A shard is the part of a server that one reactor runs. A session is what a shard keeps of one
+ *   channel, across its links. It has a slot for each call that may be in flight. A request is a
+ *   call as its handler sees it.
+ * - A run is one server from its creation to its end. A restart makes a new run, the successor.
+ * - A payload of up to gyre_opts.eager_bytes is eager: it travels with the call's arguments. A
+ *   larger one is bulk, and moves separately.
+ * - Room is a channel's or a server's capacity for one more call.
+ * - To drain something is to refuse new work, and give the work in progress some time to finish.
+ *
  * Conventions that hold everywhere:
  *
  * - Errors. A function that can fail returns 0 or a negative errno, and leaves a sentence with the

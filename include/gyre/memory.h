@@ -27,8 +27,11 @@ extern "C" {
 int gyre_buffer_alloc(struct gyre *gyre, struct gyre_reactor *reactor, size_t size, void **buffer);
 
 /*
- * Returns a buffer. Any thread, with `reactor` as above; it need not be the one that took it.
- * -EINVAL: it is not one that the application holds, or `reactor` is another runtime's. -EPERM.
+ * Returns a buffer. Any thread, with `reactor` as for gyre_buffer_alloc(), though it need not be
+ * the reactor that took the buffer.
+ *
+ * -EINVAL: the application does not hold this buffer, or `reactor` is another runtime's.
+ * -EPERM: the caller does not run `reactor`.
  */
 int gyre_buffer_free(struct gyre *gyre, struct gyre_reactor *reactor, void *buffer);
 
@@ -36,9 +39,10 @@ int gyre_buffer_free(struct gyre *gyre, struct gyre_reactor *reactor, void *buff
 typedef void (*gyre_buffer_fn)(void *buffer, void *arg);
 
 /*
- * Asks for a buffer as soon as one is free; requests are served in order. Reactor only.
- * -EAGAIN: 256 requests wait on this reactor. -EMSGSIZE. -ESHUTDOWN: it is being drained, and its
- * servers have left. -EINVAL: no `fn`.
+ * Has `fn` run with a buffer as soon as one is free. Waiters are served in order. Reactor only.
+ *
+ * -EAGAIN: this reactor has 256 waiters. -EMSGSIZE: more than GYRE_BUFFER_MAX. -EINVAL: no `fn`.
+ * -ESHUTDOWN: the reactor is being drained, and its shards have finished.
  */
 int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn fn, void *arg);
 
@@ -47,12 +51,14 @@ int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn f
  * No peer can reach it except through a call that names it. It must stay mapped until it is
  * unregistered, or the runtime stops. Any thread, while calls run; it blocks.
  *
- * -EEXIST: it overlaps a registered region. -ENOMEM: the locked-memory limit. -EINVAL.
+ * -EEXIST: it overlaps a registered region. -ENOMEM: the locked-memory limit is too low.
+ * -EINVAL: `address` is NULL, or `length` is 0 or wraps around.
  */
 int gyre_memory_register(struct gyre *gyre, void *address, size_t length);
 
 /*
- * Undoes that, once no call or reply uses the region. Any thread; it blocks.
+ * Undoes gyre_memory_register(). No call or reply may still use the region. Any thread; it blocks.
+ *
  * -ENOENT: no region starts at `address`. -EBUSY: a device still exposes it for a call. -ENOMEM.
  */
 int gyre_memory_unregister(struct gyre *gyre, void *address);

@@ -27,16 +27,18 @@ struct gyre_reactor_opts {
 	enum gyre_mode mode; /* default: poll */
 	uint32_t messages;   /* the capacity of each message ring; default 4096 */
 	/*
-	 * Default 25 us. After a pause of 16 times as long it spins for only a quarter of that,
-	 * until it has had work in three more turns.
+	 * How long an idle reactor in adaptive mode spins before it sleeps; default 25 us. Work
+	 * after a pause of 16 times as long is probably isolated, so the reactor then spins for
+	 * only a quarter of this, until three more turns have had work.
 	 */
 	uint64_t spin_ns;
 	/*
-	 * Names the calling thread, in the host's own sense of the word. Default NULL: the
+	 * For a host with threads of its own kind, such as spdk_thread: returns a pointer that
+	 * identifies the calling one, which "reactor only" functions then check. Default NULL: the
 	 * operating system's thread. Only for gyre_reactor_create(); gyre_start() refuses it.
 	 */
 	const void *(*identity)(void);
-	uint64_t reserved[4]; /* zero; this struct lies inside another, so it grows into these */
+	uint64_t reserved[4]; /* zero; space for later members, since the size cannot change */
 };
 
 void gyre_reactor_opts_init(struct gyre_reactor_opts *opts, size_t size);
@@ -54,8 +56,8 @@ bool gyre_reactor_is_current(const struct gyre_reactor *reactor);
 
 /*
  * Has `to` run fn(arg). Any thread: `from` is the caller's own reactor, or NULL if it has none.
- * Reactors use a ring apart, so a preempted ordinary thread never delays them. Messages from one
- * sender arrive in order.
+ * Reactors post to a separate ring, so a preempted ordinary thread never delays them. Messages
+ * from one sender arrive in order.
  *
  * A message that was accepted runs, at the latest inside gyre_reactor_destroy() or as the last step
  * of gyre_stop(). The reactor's channels and shards are gone by then.
@@ -66,8 +68,8 @@ bool gyre_reactor_is_current(const struct gyre_reactor *reactor);
 int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_fn fn, void *arg);
 
 /*
- * Has `reactor` run fn(arg), and blocks until it has; it waits for room too. On the reactor's own
- * thread it just calls `fn`.
+ * Has `reactor` run fn(arg), and blocks until it has. If the ring is full, it waits for space. On
+ * the reactor's own thread it just calls `fn`.
  *
  * -EDEADLK: called on another of the runtime's own threads, the control thread included. A host's
  * other reactors must not call it either, which goes unchecked. -EINVAL and -ESHUTDOWN as above.
@@ -76,8 +78,8 @@ int gyre_reactor_post_wait(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
 
 /*
  * Timers. Reactor only. Creating one allocates; starting and stopping do not. Starting a running
- * timer moves it. A `period_ns` of 0 fires once. A timer may destroy itself, and those that are
- * left go with the reactor. -ENOMEM. -EINVAL: no `fn`.
+ * timer moves it. A `period_ns` of 0 fires once. A timer may destroy itself. Those that are
+ * left are freed with the reactor. -ENOMEM. -EINVAL: no `fn`.
  */
 int gyre_timer_create(struct gyre_reactor *reactor, gyre_fn fn, void *arg,
 		      struct gyre_timer **timer);
@@ -91,7 +93,7 @@ typedef bool (*gyre_poller_fn)(void *arg);
 /*
  * Pollers. Reactor only. A reactor that may sleep does so when no poller has work, and wakes while
  * `fd` is readable; pass -1 for none. The descriptor stays the caller's, and must outlive the
- * poller. A poller may destroy itself, and those that are left go with the reactor.
+ * poller. A poller may destroy itself. Those that are left are freed with the reactor.
  * -ENOMEM. -EINVAL: no `fn`. An error of epoll_ctl().
  */
 int gyre_poller_create(struct gyre_reactor *reactor, gyre_poller_fn fn, void *arg, int fd,
@@ -120,15 +122,15 @@ int gyre_reactor_poll(struct gyre_reactor *reactor);
 int gyre_reactor_fd(const struct gyre_reactor *reactor);
 
 /*
- * Makes the calling thread the owner of a host's reactor. The host sees to it that the former
- * owner has let go. -EPERM: not the host's reactor.
+ * Makes the calling thread the owner of a host's reactor. The host must make sure that the former
+ * owner no longer uses it. -EPERM: not the host's reactor.
  */
 int gyre_reactor_adopt(struct gyre_reactor *reactor);
 
 /*
- * Starts to wind a host's reactor down: it leaves its servers, then closes its channels, giving
- * them `drain_ns` in all. Keep polling until `done` has run; its error is -ETIMEDOUT if work was
- * cut short. Reactor only. -EALREADY. -EPERM: not the host's reactor.
+ * Starts to drain a host's reactor: it leaves its servers, then closes its channels, giving them
+ * `drain_ns` in all. Keep polling until `done` has run; its error is -ETIMEDOUT if work was cut
+ * short. Reactor only. -EALREADY: a drain has begun. -EPERM: not the host's reactor.
  */
 int gyre_reactor_drain(struct gyre_reactor *reactor, uint64_t drain_ns, gyre_done_fn done,
 		       void *arg);

@@ -6,7 +6,7 @@
  * that can fail returns -EINVAL for it, and the others show a cancelled request that has no
  * session, no reactor and no bytes. A handle is not an address, and uses all the bits of a pointer.
  *
- * Everything here is reactor only, though what cannot fail does not check that.
+ * Everything here is reactor only, but only the functions that return an error check the thread.
  */
 #ifndef GYRE_REQUEST_H
 #define GYRE_REQUEST_H
@@ -29,19 +29,21 @@ size_t gyre_request_payload_len(const struct gyre_request *request);
 size_t gyre_request_reply_max(const struct gyre_request *request);
 
 /*
- * The request's buffer, which starts with the payload, and is as long as the larger of the two
- * sizes above, so that the reply can be built in it. From 512 bytes on it is pool memory in
- * segments that are each 4 KiB-aligned. There is at least one, and all but the last have
- * GYRE_BUFFER_MAX bytes. What follows the payload is zeros, or earlier bytes of the same session;
- * for a GYRE_METHOD_FILLS_REPLY method it may be anybody's.
+ * The request's buffer, which starts with the payload, and is as long as the larger of
+ * gyre_request_payload_len() and gyre_request_reply_max(), so that the reply can be built in it.
+ * There is at least one segment, and all but the last have GYRE_BUFFER_MAX bytes. A buffer of 512
+ * bytes or more is pool memory, and each segment is 4 KiB-aligned.
+ *
+ * What follows the payload is zeros, or earlier bytes of the same session. For a
+ * GYRE_METHOD_FILLS_REPLY method it may be any client's data.
  *
  * For a GYRE_METHOD_OWN_MEMORY method it ends at the eager size, and holds no bulk payload.
  */
 const struct iovec *gyre_request_buffer(const struct gyre_request *request, size_t *count);
 
 /*
- * Nanoseconds until the caller's deadline, or 0. Check for that before you pass it on as a call's
- * timeout, where 0 stands for the channel's.
+ * Nanoseconds until the caller's deadline, or 0 if that has passed. Check for 0 before you use it
+ * as another call's timeout, where 0 stands for the channel's default.
  */
 uint64_t gyre_request_time_left(const struct gyre_request *request);
 
@@ -49,8 +51,8 @@ uint64_t gyre_request_time_left(const struct gyre_request *request);
 bool gyre_request_cancelled(const struct gyre_request *request);
 
 /*
- * Has fn(request, arg) run if that happens before the reply. The request must still be answered.
- * -ECANCELED: it has happened already.
+ * Has fn(request, arg) run if the caller stops waiting before the reply. The request must still be
+ * answered. -ECANCELED: the caller has stopped waiting already.
  */
 int gyre_request_on_cancel(struct gyre_request *request, gyre_handler_fn fn, void *arg);
 
@@ -60,7 +62,8 @@ int gyre_request_on_cancel(struct gyre_request *request, gyre_handler_fn fn, voi
  * error is 0, or -ECANCELED, in which case the memory holds nothing of use.
  *
  * -EMSGSIZE: the memory is shorter than the payload. -EBUSY: a fetch is under way. -EINVAL: another
- * kind of method, no `done`, or the payload has been fetched. -ECANCELED.
+ * kind of method, no `done`, or the payload has been fetched. -ECANCELED: the caller has
+ * stopped waiting.
  */
 int gyre_request_fetch(struct gyre_request *request, const struct iovec *iov, size_t count,
 		       gyre_done_fn done, void *arg);
@@ -81,8 +84,8 @@ struct gyre_reply {
 
 /*
  * Answers a request, and ends the handler's hold on it. NULL is an empty reply with status 0. It
- * never lacks room, and is safe whatever has become of the caller. The struct and the arguments
- * are copied.
+ * never returns -EAGAIN, and is safe even if the caller has gone. The struct and the arguments are
+ * copied.
  *
  * -EMSGSIZE: too large. -ENODATA: a NULL payload is longer than the call's, and the handler never
  * asked for the buffer. After either the request is over, and the call fails with that error.
@@ -92,7 +95,7 @@ struct gyre_reply {
 int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply);
 
 /*
- * The same, with the payload in memory of the handler's in place of `reply->payload`. The array
+ * Like gyre_reply(), but sends the payload from `iov` and not from `reply->payload`. The array
  * and the memory are lent until `released` runs, which it does once if this returns 0: when the
  * client has acknowledged the reply (0) or can no longer ask for it (a negative errno). An
  * idempotent method's memory is released as soon as it has been sent. The errors are those of

@@ -11,7 +11,7 @@ extern "C" {
 #endif
 
 enum gyre_hugepages {
-	GYRE_HUGEPAGES_AUTO, /* when there are enough; else ordinary pages and one notice */
+	GYRE_HUGEPAGES_AUTO, /* if enough are free; else ordinary pages, and a line in the log */
 	GYRE_HUGEPAGES_REQUIRED,
 	GYRE_HUGEPAGES_NEVER,
 };
@@ -24,9 +24,9 @@ struct gyre_opts {
 	 * brings its own threads.
 	 */
 	const char *cores;
-	/* Of those reactors. */
+	/* The options of the reactors that `cores` asks for. */
 	struct gyre_reactor_opts reactor;
-	/* At least 2 MiB; default 64 MiB. RDMA locks all of it. */
+	/* The size of the pool. At least 2 MiB; default 64 MiB. RDMA locks all of it. */
 	size_t pool_bytes;
 	/* The share of the pool that is cut into small buffers. 5 to 95; default 25. */
 	unsigned small_percent;
@@ -67,12 +67,12 @@ int gyre_start(const struct gyre_opts *opts, struct gyre **gyre);
 
 /*
  * Drains and closes the servers, then the channels, giving them `drain_ns` in all, and frees the
- * runtime. Every handle is void afterwards, requests that were never answered included. With a
+ * runtime. Every handle is invalid afterwards, even that of an unanswered request. With a
  * peer that does not answer it takes up to a channel's `grace_ns` longer. Any thread that is not
  * a reactor; it blocks.
  *
- * The pool goes too. So if handlers give their buffers to a disk or another device, first call
- * gyre_server_close(), and wait for that device.
+ * The pool is freed too. So if handlers give their buffers to a disk or another device, first
+ * call gyre_server_close(), and wait for that device.
  *
  * -ETIMEDOUT: it has stopped, but work was cut short. -EBUSY: a reactor that the host created
  * still exists, and nothing was done. -EDEADLK: called on one of the runtime's own threads.

@@ -10,13 +10,13 @@
 extern "C" {
 #endif
 
-/* Runs inline on the session's reactor. It must see to one reply, at once or later. */
+/* Runs inline on the session's reactor. It must reply exactly once, at once or later. */
 typedef void (*gyre_handler_fn)(struct gyre_request *request, void *arg);
 
 /* Running it twice is harmless: no reply is kept, and its calls survive a server's restart. */
 #define GYRE_METHOD_IDEMPOTENT (1U << 0)
 /*
- * The handler runs before a bulk payload has moved, and brings the memory for it and for a bulk
+ * The handler runs before a bulk payload has moved, and provides the memory for it and for a bulk
  * reply: see gyre_request_fetch() and gyre_reply_lend().
  */
 #define GYRE_METHOD_OWN_MEMORY (1U << 1)
@@ -32,12 +32,12 @@ struct gyre_method {
 	const char *name; /* for the log and the statistics; cut at 63 bytes */
 	gyre_handler_fn handler;
 	/*
-	 * Below GYRE_CLASSES. Each class has its own requests, and a reserve of buffers for one
-	 * largest call. Servers that call each other cannot deadlock if a handler only ever waits
-	 * for methods of a higher class.
+	 * Below GYRE_CLASSES. Each class has its own max_requests, and a reserve: buffers that are
+	 * kept back for one call of max_payload. So servers that call each other cannot deadlock,
+	 * if a handler only ever waits for methods of a higher class.
 	 */
 	uint32_t class_id;
-	uint32_t reserved[5]; /* zero; this struct lies in arrays, so it grows into these */
+	uint32_t reserved[5]; /* zero; space for later members, since the size cannot change */
 };
 
 struct gyre_server_opts {
@@ -47,7 +47,7 @@ struct gyre_server_opts {
 	void *arg; /* for the handlers and the callbacks below */
 	/*
 	 * The largest payload, each way, up to GYRE_PAYLOAD_MAX. Default 0: 16 MiB, or less if the
-	 * reserves would take more than half of the pool's free large buffers.
+	 * classes' reserves would take more than half of the pool's free large buffers.
 	 */
 	size_t max_payload;
 	uint32_t depth;          /* calls in flight in one session; default 256 */
@@ -58,11 +58,11 @@ struct gyre_server_opts {
 	uint64_t session_timeout_ns;
 	uint64_t handshake_timeout_ns; /* default 5 s */
 	uint64_t slow_handler_ns;      /* log handlers that run longer; default 100 ms */
-	bool manual_join;              /* start with no shards, not with the runtime's reactors */
+	bool manual_join;              /* start with no shards: see gyre_server_join() */
 	const void *key;               /* GYRE_KEY_BYTES that clients must prove, or NULL */
 	const void *greeting;          /* shown to each channel's on_state */
 	size_t greeting_len;
-	/* Whether to let in a link from `peer`, an address. It runs on the control thread. */
+	/* Whether to accept a link from the address `peer`. It runs on the control thread. */
 	bool (*admit)(const char *peer, void *arg);
 	/* A new session, before its first request. A negative errno refuses it. */
 	int (*on_open)(struct gyre_session *session, const void *greeting, size_t greeting_len,
@@ -100,15 +100,17 @@ int gyre_server_listen(struct gyre_server *server, const char *address, char *bo
  * Adds a reactor as the lowest free shard, whose number goes to `shard` unless that is NULL. Any
  * thread; it blocks briefly.
  *
- * -EEXIST. -ENOMEM. -EINVAL: another runtime's reactor. -ESHUTDOWN: it is being drained, or the
- * server closed.
+ * -EEXIST: it is a shard already. -ENOMEM. -EINVAL: another runtime's reactor. -ESHUTDOWN: the
+ * reactor is being drained, or the server closed.
  */
 int gyre_server_join(struct gyre_server *server, struct gyre_reactor *reactor, int *shard);
 
 /*
  * Drains one shard as gyre_server_close() does. Its clients move to the others, but a channel that
  * named it stays down until a shard has that number again. `done`, which may be NULL, runs on that
- * reactor. Any thread; it blocks briefly. -ENOENT. -EALREADY.
+ * reactor. Any thread; it blocks briefly.
+ *
+ * -ENOENT: the reactor is no shard of this server. -EALREADY: it is leaving already.
  */
 int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, uint64_t drain_ns,
 		      gyre_done_fn done, void *arg);
@@ -122,8 +124,8 @@ int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, 
  * ran out. Requests that handlers still hold are then cancelled, and must still be answered;
  * their sessions' on_close follows that.
  *
- * The handle is void from when `done` starts, which can be before another thread has returned from
- * here; without `done`, at once. -EALREADY: it is being closed, and the first call's terms stand.
+ * The handle is invalid once `done` starts, which can be before this call has returned. Without
+ * `done` it is invalid at once. -EALREADY: it is being closed, and this call has changed nothing.
  */
 int gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg);
 
@@ -134,14 +136,14 @@ int gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_f
 void gyre_server_set_keys(struct gyre_server *server, const void *first, const void *second);
 
 /*
- * States that no other run of this server can act on a request any more, as a lock on the data
- * may prove. Clients' fences then pass after a restart, also where Gyre cannot see for itself that
- * the old run has ended: see gyre_channel_fence(). Any thread.
+ * States that no other run of this server can act on a request any more, for example because
+ * this run holds a lock on the data. Clients' fences then pass after a restart, even where Gyre
+ * cannot see for itself that the old run has ended: see gyre_channel_fence(). Any thread.
  */
 void gyre_server_vouch(struct gyre_server *server);
 
 /*
- * A session is good from on_open until on_close returns, and only on its reactor. Its user pointer
+ * A session is valid from on_open until on_close returns, and only on its reactor. Its user pointer
  * starts as NULL, and is the application's to free.
  */
 void gyre_session_set_user(struct gyre_session *session, void *user);

@@ -2,7 +2,8 @@
 
 /*
  * Gyre in an SPDK application: one runtime for the process, and one reactor for each spdk_thread
- * that wants one. Both are counted, so that an application and its modules can share them.
+ * that wants one. Both are reference-counted, so that an application and its modules can share
+ * them. A reference is called a hold.
  *
  * These functions are in libgyre-spdk, and are called on an spdk_thread. They write the cause of a
  * failure to SPDK's log. A `done` may be NULL, and runs later, on the thread that passed it.
@@ -17,9 +18,9 @@ extern "C" {
 #endif
 
 /*
- * Takes a hold on the runtime. The first starts it on SPDK's EAL, and only its `opts` count; there
- * the default for `cores` is none, and for `pool_memory` SPDK's DMA memory. So a bdev can use any
- * buffer of Gyre's in place, and RDMA any memory of SPDK's. Gyre's log goes to SPDK's. It blocks.
+ * Takes a hold on the runtime. The first call starts it on SPDK's EAL; later ones ignore `opts`.
+ * Here `cores` defaults to none, and `pool_memory` to SPDK's DMA memory. So a bdev can use Gyre's
+ * buffers without a copy, and RDMA can use SPDK's. Gyre's log goes to SPDK's log. It blocks.
  *
  * -EPERM: not on an spdk_thread. -ESHUTDOWN: the runtime is stopping. The errors of gyre_start().
  */

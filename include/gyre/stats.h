@@ -4,8 +4,8 @@
  * Counters. A reactor keeps its own in plain memory, so read them on it; gyre_reactor_post_wait()
  * gets there from elsewhere. Pass the size of the struct, which may grow.
  *
- * A walk shows each of some things to `fn`, in no set order, before it returns. `fn` only looks:
- * it opens, closes, starts and answers nothing. The reactor does no other work meanwhile.
+ * A function that walks a set calls `fn` for each member, in no set order, before it returns. `fn`
+ * must not open, close, start or answer anything. The reactor does no other work meanwhile.
  */
 #ifndef GYRE_STATS_H
 #define GYRE_STATS_H
@@ -21,9 +21,9 @@ extern "C" {
 struct gyre_pool_class_stats {
 	uint32_t buffer_bytes;
 	uint32_t total;
-	uint32_t free;        /* those in reactors' caches or kept for RDMA links included */
+	uint32_t free;        /* including those in reactors' caches or kept for RDMA links */
 	uint32_t application; /* taken by gyre_buffer_alloc() or gyre_buffer_wait() */
-	uint64_t reserved[4]; /* zero; this struct lies inside another, so it grows into these */
+	uint64_t reserved[4]; /* zero; space for later members, since the size cannot change */
 };
 
 struct gyre_pool_stats {
@@ -33,15 +33,15 @@ struct gyre_pool_stats {
 };
 
 /*
- * Any thread; it blocks briefly. The figures are exact only while nothing moves. Servers' reserves,
- * RDMA links, and a few buffers that each open RDMA device keeps back, are not free.
+ * Any thread; it blocks briefly. The figures are exact only while the pool is idle. Servers'
+ * reserves, RDMA links, and a few buffers that each open RDMA device keeps back, are not free.
  */
 void gyre_pool_stats(struct gyre *gyre, struct gyre_pool_stats *stats, size_t size);
 
 /*
  * Walks the runtime's reactors, the host's included. Any thread; it blocks briefly. `fn` runs on
- * the control thread, which keeps the reactor in being, and must not wait for it: use
- * gyre_reactor_post().
+ * the control thread, so the reactor cannot be freed meanwhile. `fn` must not wait for the
+ * reactor: use gyre_reactor_post().
  */
 void gyre_reactors(struct gyre *gyre, void (*fn)(struct gyre_reactor *reactor, void *arg),
 		   void *arg);
@@ -90,11 +90,11 @@ struct gyre_channel_stats {
 	uint32_t slots;
 	uint32_t eager_bytes;
 	uint32_t max_payload;
-	int shard; /* but this is -1 before a session */
+	int shard; /* -1, not 0, before the first session */
 	int last_error;
 	char last_cause[512];
 	uint64_t id;         /* 48 random bits; its session at the server has the same */
-	const char *address; /* of the rail; good until the channel is freed */
+	const char *address; /* of the rail; valid until the channel is freed */
 };
 
 /* Reactor only. */
@@ -104,9 +104,9 @@ int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *
 enum gyre_wait {
 	GYRE_WAIT_LINK,    /* a link that is up */
 	GYRE_WAIT_SLOT,    /* a slot of the session */
-	GYRE_WAIT_CREDIT,  /* room on the link */
+	GYRE_WAIT_CREDIT,  /* a credit, or space in the link's send queue */
 	GYRE_WAIT_BUFFER,  /* room at the server */
-	GYRE_WAIT_WIRE,    /* its payload to move, or its memory to come back */
+	GYRE_WAIT_WIRE,    /* its payload to move, or its memory to be released */
 	GYRE_WAIT_HANDLER, /* the reply */
 };
 
@@ -129,13 +129,13 @@ int gyre_channel_calls(struct gyre_channel *channel,
 struct gyre_shard_stats {
 	uint32_t sessions;
 	uint32_t requests;   /* in any state */
-	uint32_t held;       /* of those, the ones that a handler has not answered */
-	uint32_t kept;       /* and the replies that were sent, and wait to be acknowledged */
+	uint32_t held;       /* requests that a handler has not answered */
+	uint32_t kept;       /* requests whose reply was sent, and waits to be acknowledged */
 	uint32_t waiting;    /* calls that wait for room */
 	uint64_t held_bytes; /* of pool buffers, in all requests */
 	uint64_t duplicates; /* requests that came again and were not run again */
 	uint64_t deferred;   /* requests that were told to wait for room */
-	uint64_t expired;    /* requests whose time ran out before their handler */
+	uint64_t expired;    /* requests whose time ran out before their handler started */
 	uint64_t slow_handlers;
 };
 
@@ -143,7 +143,7 @@ struct gyre_shard_stats {
 int gyre_shard_stats(struct gyre_server *server, struct gyre_reactor *reactor,
 		     struct gyre_shard_stats *stats, size_t size);
 
-/* Walks that part's sessions, some of which on_open may not have seen. As gyre_shard_stats(). */
+/* Walks a shard's sessions, even before their on_open. Otherwise as gyre_shard_stats(). */
 int gyre_shard_sessions(struct gyre_server *server, struct gyre_reactor *reactor,
 			void (*fn)(struct gyre_session *session, void *arg), void *arg);
 
@@ -161,7 +161,7 @@ struct gyre_session_stats {
 	uint32_t in_flight;    /* calls whose reply has not been sent */
 	uint32_t credits;      /* frames that an RDMA link may send now */
 	uint64_t reconnects;   /* links that came up after the first */
-	int last_error;        /* with which it last lost a link, or 0 */
+	int last_error;        /* why it last lost a link, or 0 */
 	char last_cause[512];
 };
 
@@ -172,7 +172,7 @@ int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *
 int gyre_session_calls(struct gyre_session *session,
 		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg);
 
-/* Walks the server's methods. `name` is good until the server is freed. Any thread. */
+/* Walks the server's methods. `name` is valid until the server is freed. Any thread. */
 void gyre_server_methods(const struct gyre_server *server,
 			 void (*fn)(uint32_t method, const char *name, void *arg), void *arg);
 
@@ -182,8 +182,8 @@ struct gyre_method_stats {
 	uint64_t calls;
 	uint64_t errors; /* answers with a status other than 0, or that came too late */
 	/*
-	 * From handler to reply. Bucket i counts times below 2^(i + 6) ns that no lower one does,
-	 * and the last has all the rest.
+	 * A histogram of the time from the handler's start to its reply. Bucket 0 counts times
+	 * below 64 ns, bucket i those from 2^(i + 5) up to 2^(i + 6) ns, and the last all the rest.
 	 */
 	uint64_t latency[GYRE_LATENCY_BUCKETS];
 	uint64_t latency_sum_ns;

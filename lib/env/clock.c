@@ -14,7 +14,7 @@ void clock_calibrate(void)
 	ns_per_cycle = (GYRE_SEC << 32) / rte_get_tsc_hz();
 }
 
-/* The same as DPDK's, in one instruction less. */
+/* rte_rdtsc(), but one instruction shorter on x86-64. */
 static inline uint64_t cycles(void)
 {
 #ifdef __x86_64__

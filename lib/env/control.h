@@ -16,13 +16,13 @@ struct control;
 /* A descriptor that the control thread waits on. */
 struct watch {
 	int fd;
-	uint32_t events; /* of epoll; 0 while it is not watched */
+	uint32_t events; /* the epoll events being watched for; 0 while there is no watch */
 	void (*ready)(struct watch *watch);
 };
 
 int control_start(const cpu_set_t *cores, struct control **control);
 
-/* Runs the jobs that are left, and frees it. */
+/* Runs the jobs that are left, joins the thread, and frees `control`. */
 void control_stop(struct control *control);
 
 /* Any thread. */
@@ -30,10 +30,11 @@ bool control_is_current(const struct control *control);
 void control_post(struct control *control, struct job *job);
 
 /*
- * Any thread: runs fn(arg) there, after the jobs posted earlier, and returns its error and cause.
+ * Any thread: runs fn(arg) on the control thread, after the jobs posted earlier, and waits for it.
+ * Returns its error, and copies its gyre_last_error() to the calling thread.
  */
 int control_call(struct control *control, int (*fn)(void *arg), void *arg);
 
-/* On the control thread. Watching for no events ends the watch, and a delay of NEVER the timer. */
+/* On the control thread. An `events` of 0 ends a watch. A `delay` of NEVER stops a timer. */
 int control_watch(struct control *control, struct watch *watch, uint32_t events);
 void control_timer(struct control *control, struct timer *timer, uint64_t delay);

@@ -40,7 +40,7 @@ static ssize_t forward_log(void *cookie, const char *text, size_t length)
 	return (ssize_t)length;
 }
 
-/* What a descriptor refers to. Its number does not say, since any thread may close it. */
+/* The identity of an open file. A descriptor's number is none, since numbers are reused. */
 struct file {
 	bool open;
 	dev_t device;
@@ -80,7 +80,7 @@ static void note_alarm(void *latch)
 	latch_open(latch);
 }
 
-/* DPDK's interrupt thread opens one more when it first runs, which is before any alarm rings. */
+/* DPDK's interrupt thread opens a descriptor as it starts. An alarm shows that it has done so. */
 static void await_interrupt_thread(void)
 {
 	static struct latch rang;
@@ -95,29 +95,29 @@ static void await_interrupt_thread(void)
 static void *init_eal(void *unused)
 {
 	/* Static, because DPDK may keep and reorder its arguments. */
-	static char words[][24] = { "gyre",
-				    "--lcores",
-				    "0@0",
-				    "--no-huge",
-				    "-m",
-				    "128",
-				    "--no-shconf",
-				    "--no-pci",
-				    "--no-telemetry",
-				    "--iova-mode=va",
-				    "--log-level=*:error" };
-	static char *argv[RTE_DIM(words) + 1];
+	static char arguments[][24] = { "gyre",
+					"--lcores",
+					"0@0",
+					"--no-huge",
+					"-m",
+					"128",
+					"--no-shconf",
+					"--no-pci",
+					"--no-telemetry",
+					"--iova-mode=va",
+					"--log-level=*:error" };
+	static char *argv[RTE_DIM(arguments) + 1];
 	FILE *stream = fopencookie(NULL, "w", (cookie_io_functions_t){ .write = forward_log });
 	struct file before[FD_SETSIZE];
 
-	snprintf(words[2], sizeof(words[2]), "0@%d", MAX(sched_getcpu(), 0));
-	for (size_t i = 0; i < RTE_DIM(words); i++)
-		argv[i] = words[i];
+	snprintf(arguments[2], sizeof(arguments[2]), "0@%d", MAX(sched_getcpu(), 0));
+	for (size_t i = 0; i < RTE_DIM(arguments); i++)
+		argv[i] = arguments[i];
 	if (stream)
 		rte_openlog_stream(stream);
 
 	note_inheritable(before);
-	if (rte_eal_init(RTE_DIM(words), argv) < 0) {
+	if (rte_eal_init(RTE_DIM(arguments), argv) < 0) {
 		start_error = -(rte_errno > 0 && rte_errno < RTE_MIN_ERRNO ? rte_errno : EIO);
 		snprintf(start_cause, sizeof(start_cause),
 			 "the DPDK EAL did not start: %s; the debug log has DPDK's own words",

@@ -8,5 +8,5 @@
 /* Starts the EAL unless it runs. It then stays until the process ends: DPDK cannot restart it. */
 int eal_start(void);
 
-/* Whether the host started it. */
+/* Whether the EAL is running, and it was the host application that started it. */
 bool eal_is_the_hosts(void);

@@ -7,7 +7,7 @@
 
 #include "env/error.h"
 
-/* No events stands for no entry. */
+/* Changes the events that `fd` is watched for from `before` to `events`. 0 means no entry. */
 static inline int epoll_change(int epoll, int fd, void *tag, uint32_t before, uint32_t events)
 {
 	struct epoll_event event = { .events = events, .data.ptr = tag };

@@ -19,7 +19,7 @@ const char *gyre_last_error(void)
 
 void error_set(const char *format, ...)
 {
-	char text[CAUSE_MAX]; /* apart, because an argument may be the last error itself */
+	char text[CAUSE_MAX]; /* a copy, because an argument may be the last error itself */
 	va_list args;
 
 	va_start(args, format);

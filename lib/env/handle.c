@@ -55,7 +55,7 @@ int handles_claim(struct handle_range *range, uint32_t count)
 		*range = wanted;
 	}
 	pthread_mutex_unlock(&lock);
-	return found ? 0 : fail(-ENOMEM, "the process has no room for %u more handles", count);
+	return found ? 0 : fail(-ENOMEM, "the process has no space for %u more handles", count);
 }
 
 void handles_release(struct handle_range range)

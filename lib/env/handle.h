@@ -17,7 +17,7 @@
 #define HANDLE_PAGES        65536U
 
 struct handle_entry {
-	_Atomic uintptr_t handle; /* the one that is valid; only the object's owner changes it */
+	_Atomic uintptr_t handle; /* valid at present; only the object's owner changes it */
 	void *object;
 };
 
@@ -27,7 +27,7 @@ struct handle_entry {
 
 extern __attribute__((visibility("hidden"))) struct handle_entry *handle_pages[HANDLE_PAGES];
 
-/* Consecutive entries. */
+/* Consecutive pages of the table, which belong to whoever has claimed them. */
 struct handle_range {
 	uint32_t first_page;
 	uint32_t pages;
@@ -40,6 +40,7 @@ void handles_release(struct handle_range range);
 /* Gives the range's nth entry to an object. */
 struct handle_entry *handle_assign(struct handle_range range, uint32_t n, void *object);
 
+/* The handle that is valid for an entry at present. */
 static inline void *handle_of(const struct handle_entry *entry)
 {
 	return (void *)atomic_load_explicit(&entry->handle, memory_order_relaxed);

@@ -43,7 +43,7 @@ void inbox_post(struct inbox *inbox, struct job *job)
 
 void inbox_wake(struct inbox *inbox)
 {
-	/* With the barrier in inbox_arm(): we see it asleep, or it sees the flag and the work. */
+	/* Pairs with inbox_arm(): either we see the owner asleep, or it sees the flag. */
 	inbox_set_flag(inbox, true);
 	if (atomic_load(&inbox->sleeping) && atomic_exchange(&inbox->sleeping, false))
 		inbox_ring(inbox);
@@ -72,7 +72,7 @@ void inbox_run(struct inbox *inbox, unsigned budget)
 		struct job *job = inbox->taken;
 
 		inbox->taken = job->next;
-		/* An exchange, so as to see all that a poster did whose post was merged. */
+		/* An exchange, to see the writes of a thread that found it posted already. */
 		atomic_exchange(&job->posted, false);
 		job->run(job);
 	}

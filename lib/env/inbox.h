@@ -13,22 +13,22 @@
 struct job {
 	struct job *next;
 	void (*run)(struct job *job);
-	atomic_bool posted;
+	atomic_bool posted; /* it is in an inbox, and has not started to run */
 };
 
+/* The jobs for one thread, which is called the owner. */
 struct inbox {
-	_Atomic(struct job *) newest;
+	_Atomic(struct job *) newest; /* the top of the stack of jobs that have been posted */
 	atomic_bool flag;     /* raised for work of any kind, so that the owner polls one word */
-	atomic_bool sleeping; /* the owner wants the bell rung */
+	atomic_bool sleeping; /* the owner may be asleep, so a poster must ring the bell */
 	atomic_uint posters;  /* threads that are inside inbox_post() */
-	int bell;             /* an eventfd */
-	struct job *taken;    /* the owner's: jobs to run next, oldest first */
+	int bell;             /* an eventfd, on which the owner sleeps */
+	struct job *taken;    /* jobs that the owner has taken off the stack, oldest first */
 };
 
 int inbox_init(struct inbox *inbox);
 
-/* A job can run, and lead here, before its poster has woken the owner. So this waits for posters.
- */
+/* Waits for posters first: a job can run, and lead here, while its poster is in inbox_post(). */
 void inbox_fini(struct inbox *inbox);
 
 /* Any thread. Jobs run in the order posted; posting one that has not yet started does nothing. */
@@ -37,7 +37,7 @@ void inbox_post(struct inbox *inbox, struct job *job);
 /* Any thread, after it has made work visible: raises the flag, and wakes an owner that sleeps. */
 void inbox_wake(struct inbox *inbox);
 
-/* The rest is the owner's. */
+/* The rest is for the owner alone. */
 
 static inline bool inbox_empty(struct inbox *inbox)
 {
@@ -49,17 +49,19 @@ static inline bool inbox_flag_is_up(struct inbox *inbox)
 	return atomic_load_explicit(&inbox->flag, memory_order_relaxed);
 }
 
-/* Lower it before looking for the work, and raise it again for any that is left. */
+/* Lower the flag before looking for work, and raise it again if any is left afterwards. */
 static inline void inbox_set_flag(struct inbox *inbox, bool up)
 {
 	atomic_exchange(&inbox->flag, up);
 }
 
+/* Runs up to `budget` jobs. */
 void inbox_run(struct inbox *inbox, unsigned budget);
 
-/* Asks to be woken. The owner then looks for work once more, before it sleeps. */
+/* Arming asks posters to ring the bell. The owner must then look for work before it sleeps. */
 void inbox_arm(struct inbox *inbox);
 void inbox_disarm(struct inbox *inbox);
 
+/* Ringing makes the bell readable, and silencing undoes that. */
 void inbox_ring(struct inbox *inbox);
 void inbox_silence(struct inbox *inbox);

@@ -21,7 +21,10 @@ void gyre_log_set(gyre_log_fn fn, void *arg, enum gyre_log_level level)
 
 void gyre_log_stderr(enum gyre_log_level level, const char *line, void *arg)
 {
-	static const char *const names[] = { "error", "warning", "notice", "debug" };
+	static const char *const names[] = { [GYRE_LOG_ERROR] = "error",
+					     [GYRE_LOG_WARNING] = "warning",
+					     [GYRE_LOG_NOTICE] = "notice",
+					     [GYRE_LOG_DEBUG] = "debug" };
 	const char *prefix = arg ? arg : "gyre";
 
 	fprintf(stderr, "%s: %s: %s\n", prefix, names[level], line);

@@ -8,7 +8,7 @@
 void log_line(enum gyre_log_level level, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));
 
-/* Whether a line that a peer can cause at will is due: at most one a second for each `last`. */
+/* Limits a line that a peer can provoke to one a second. `last` is when it was last logged. */
 static inline bool log_due(uint64_t *last, uint64_t now)
 {
 	if (*last != 0 && now - *last < GYRE_SEC)

@@ -16,7 +16,7 @@
 
 /*
  * Mixes the boot's random id with the namespace's inode number; 0 if either cannot be read. A
- * number is reused only after its namespace has gone, and a sign keeps its namespace in being.
+ * number is reused only after its namespace has gone, and a sign keeps its namespace alive.
  */
 static uint64_t read_place(void)
 {

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Showing other processes that a run of a server is still at work.
+ * Lets a restarted server find out whether its previous run has ended. A run is a server from its
+ * creation to its end, and is named by its random incarnation number.
  *
- * The sign is a name in the kernel, which goes when it is withdrawn or its process dies. Its
- * absence proves something only where it could have been seen: in the same network namespace,
- * during the same boot. That is called its place. The simulator links signs of its own.
+ * Each run holds a name in the kernel, called its sign, which disappears when it is withdrawn or
+ * the process dies. A missing sign proves something only in the network namespace, and during the
+ * boot, in which it was made; a hash of those two is its place. The simulator replaces this module.
  */
 #pragma once
 
@@ -17,14 +18,13 @@ struct presence {
 	int probe;      /* a socket for looking at other names */
 };
 
-/* Puts up the sign of a run. If it cannot, it logs why, and the place is 0. */
+/* Makes the sign of a run. If it cannot, it logs why, and the place is 0. */
 void presence_init(struct presence *presence, uint64_t run);
 
-/* Any thread, once. A sign that is never withdrawn stays until the process ends. */
+/* Removes the sign. Any thread, once. A sign otherwise stays until the process ends. */
 void presence_withdraw(struct presence *presence);
 
 void presence_fini(struct presence *presence);
 
-/* Whether a run that put its sign up at `place` is known to have ended. Any thread; never blocks.
- */
+/* Whether a run that made its sign at `place` is known to have ended. Any thread; never blocks. */
 bool presence_has_ended(const struct presence *presence, uint64_t run, uint64_t place);

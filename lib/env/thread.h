@@ -18,4 +18,4 @@ struct latch {
 
 void latch_init(struct latch *latch);
 void latch_open(struct latch *latch);
-void latch_wait(struct latch *latch); /* once; the latch is then spent */
+void latch_wait(struct latch *latch); /* only once after each latch_init() */

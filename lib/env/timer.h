@@ -10,12 +10,12 @@ struct timer {
 	void (*fire)(struct timer *timer);
 	struct timer *child;
 	struct timer *next;
-	struct timer *previous; /* the parent, for a first child */
+	struct timer *previous; /* the sibling before it, or the parent of a first child */
 };
 
 struct timer_heap {
 	struct timer *root;
-	uint64_t due; /* the root's, or NEVER */
+	uint64_t due; /* of the earliest timer, which is the root; NEVER if there is none */
 };
 
 static inline void timer_init(struct timer *timer, void (*fire)(struct timer *timer))

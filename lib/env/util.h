@@ -18,8 +18,8 @@
 #define NEVER UINT64_MAX
 
 /*
- * For the call path. A rare case is kept out of line, so that the usual one saves no registers for
- * it; a step that the path shares with such a case is inlined all the same.
+ * For the fast path of a call. OUT_OF_LINE keeps a rare case from making the fast path save
+ * registers. ALWAYS_INLINE is for a step that has several callers, of which the fast path is one.
  */
 #define OUT_OF_LINE   __attribute__((noinline))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
@@ -27,7 +27,7 @@
 #define PAGE_BYTES 4096U
 #define CACHE_LINE 64U
 
-/* Tells ThreadSanitizer of an ordering that a library it cannot see provides. */
+/* Show ThreadSanitizer a release and an acquire that happen inside DPDK, where it cannot see. */
 #if defined(__has_feature)
 #if __has_feature(thread_sanitizer)
 #define __SANITIZE_THREAD__ 1
@@ -53,7 +53,7 @@ static inline uint64_t time_after(uint64_t start, uint64_t span)
 	return span > NEVER - start ? NEVER : start + span;
 }
 
-/* The clocks of two cores may differ a little, and a host can move a reactor between them. */
+/* `end - start`, or 0 if that is negative: a reactor can move to a core whose clock is behind. */
 static inline uint64_t time_between(uint64_t start, uint64_t end)
 {
 	return likely(end >= start) ? end - start : 0;

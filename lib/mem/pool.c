@@ -55,7 +55,7 @@ static int class_init(struct pool *pool, enum buffer_class kind, size_t offset, 
 	struct pool_class *set = &pool->classes[kind];
 
 	if (count == 0)
-		return fail(-EINVAL, "the pool has no room for %s buffers; raise pool_bytes",
+		return fail(-EINVAL, "the pool has no space for %s buffers; raise pool_bytes",
 			    kind == BUFFER_SMALL ? "small" : "large");
 	set->base = pool->slab.base + offset;
 	set->bytes = bytes;
@@ -147,7 +147,7 @@ int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *i
 		.recall.run = on_recall,
 		.retry = retry,
 	};
-	return cache->small ? 0 : fail(-ENOMEM, "DPDK's heap has no room for a reactor's cache");
+	return cache->small ? 0 : fail(-ENOMEM, "DPDK's heap has no space for a reactor's cache");
 }
 
 void pool_cache_fini(struct pool_cache *cache)
@@ -169,7 +169,7 @@ void pool_cache_leave(struct pool_cache *cache)
 	cache->joined = false;
 }
 
-/* The cache to go through, which is none while any reactor waits for small buffers. */
+/* The mempool cache to use. It is NULL while any reactor waits for small buffers. */
 static struct rte_mempool_cache *usable_cache(struct pool_class *set, struct pool_cache *cache,
 					      enum buffer_class kind)
 {
@@ -218,7 +218,8 @@ void buffer_clear_for(struct buffer *buffer, uint64_t owner, uint32_t own, uint3
 	buffer->mark = (struct buffer_mark){ owner, MAX(clean, length), true };
 }
 
-static void put_quietly(struct pool *pool, struct buffer *buffer, struct rte_mempool_cache *through)
+static void put_unannounced(struct pool *pool, struct buffer *buffer,
+			    struct rte_mempool_cache *through)
 {
 	struct pool_class *set = &pool->classes[buffer->kind];
 
@@ -231,7 +232,7 @@ void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer
 	enum buffer_class kind = buffer->kind;
 	struct rte_mempool_cache *through = usable_cache(&pool->classes[kind], cache, kind);
 
-	put_quietly(pool, buffer, through);
+	put_unannounced(pool, buffer, through);
 	if (through)
 		note_cached(cache);
 	else
@@ -240,7 +241,7 @@ void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer
 
 bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *iov, uint32_t count)
 {
-	/* Looking first keeps a failed try from announcing buffers, and so causing the next one. */
+	/* Count first: giving back a partial take would wake this reactor for another failure. */
 	if (pool_available(pool, cache, BUFFER_LARGE) < count)
 		return false;
 	for (uint32_t i = 0; i < count; i++) {
@@ -258,9 +259,9 @@ bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *i
 void pool_put_large(struct pool *pool, struct pool_cache *cache, const struct iovec *iov,
 		    uint32_t count)
 {
-	/* Backwards, so that they come out again in order, and often as one run of memory. */
+	/* The mempool is a stack, so the next taker gets them in order, and often contiguous. */
 	for (uint32_t i = count; i > 0; i--)
-		put_quietly(pool, pool_find(pool, iov[i - 1].iov_base), NULL);
+		put_unannounced(pool, pool_find(pool, iov[i - 1].iov_base), NULL);
 	if (count > 0)
 		pool_announce(pool, cache, BUFFER_LARGE);
 }

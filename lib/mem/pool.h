@@ -23,18 +23,21 @@ enum buffer_class {
 	BUFFER_CLASSES
 };
 
-/* Says that a buffer starts with `length` bytes that are all `owner`'s, or zeros. */
+/*
+ * Records that the first `length` bytes of a buffer hold only zeros and data of `owner`, which is a
+ * session. They need no clearing if the same owner gets the buffer again.
+ */
 struct buffer_mark {
 	uint64_t owner;
 	uint32_t length;
-	bool renewed; /* by the buffer's present user; if not, the mark ends with that use */
+	bool renewed; /* the present user has kept the mark true; if not, the next user voids it */
 };
 
 struct buffer {
 	uint8_t *data;
-	void *object; /* that stands for it in the mempool */
+	void *object; /* the mempool object that points to this descriptor */
 	enum buffer_class kind;
-	atomic_bool lent; /* to the application */
+	atomic_bool lent; /* the application holds it */
 	struct buffer_mark mark;
 };
 
@@ -47,16 +50,17 @@ static inline void buffer_change_user(struct buffer *buffer)
 }
 
 /*
- * Makes the first `length` bytes fit for `owner` to see, of which the first `own` are its already.
- * It clears only what the mark does not vouch for, and then renews the mark.
+ * Zeroes whatever in the first `length` bytes may be another owner's data, and renews the mark. It
+ * skips the first `own` bytes, which `owner` has just written, and those that the mark covers.
  */
 void buffer_clear_for(struct buffer *buffer, uint64_t owner, uint32_t own, uint32_t length);
 
+/* The buffers of one size. */
 struct pool_class {
 	struct rte_mempool *mempool;
 	struct buffer *buffers;
 	uint8_t *base;
-	uint32_t bytes; /* of each */
+	uint32_t bytes; /* the size of each buffer */
 	uint32_t count;
 	atomic_uint waiting_caches; /* those whose reactor waits for a buffer of this class */
 };
@@ -123,13 +127,13 @@ uint32_t pool_available(struct pool *pool, struct pool_cache *cache, enum buffer
 /* The buffer that starts at `data`, or NULL. */
 struct buffer *pool_find(struct pool *pool, const void *data);
 
-/* Sets the classes that a reactor is waiting for. */
+/* Sets the classes that a reactor waits for, as a bit for each. 0 ends its wait. */
 void pool_set_awaited(struct pool_cache *cache, unsigned classes);
 
 /* Has the waiting reactors try again, because memory of class `kind` has come free. */
 void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
 
-/* Has every reactor empty its cache. */
+/* Has every reactor empty its cache, and try again if it waits for buffers. */
 void pool_recall(struct pool *pool);
 
 /* Any thread. It waits for the control thread, which has the list of caches. */

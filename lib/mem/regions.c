@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The memory that devices know: the pool, and what the application has registered. */
+/* The memory that is registered with devices: the pool, and what the application has registered. */
 #include "mem/regions.h"
 
 #include <stdlib.h>
@@ -116,7 +116,7 @@ static int attach_everywhere(struct regions *regions, struct region *region)
 	return error;
 }
 
-/* If a device will not have it back, its links copy that memory. */
+/* Undoes a partial detach. If a device refuses, its links fall back to copying that memory. */
 static void attach_again(struct regions *regions, struct region *region)
 {
 	for (unsigned i = 0; i < REGION_DEVICES; i++) {
@@ -208,7 +208,7 @@ int regions_add_device(struct regions *regions, struct region_device *device)
 static void forget(struct region *region, struct region_device *device)
 {
 	detach(region, device);
-	region->key[device->index] = NULL; /* a device that has gone may fail even that */
+	region->key[device->index] = NULL; /* detach() can fail on a device that was removed */
 }
 
 void regions_remove_device(struct regions *regions, struct region_device *device)

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The memory that devices know: the pool, and what the application has registered. The control
- * thread changes it. Reactors look addresses up without a lock, in a table that is replaced whole.
+ * The memory that is registered with devices: the pool, and what the application has registered.
+ * The control thread changes it. Reactors look addresses up without a lock, in a table that is
+ * replaced whole.
  */
 #pragma once
 
@@ -16,11 +17,11 @@
 struct rte_rcu_qsbr;
 struct region_table;
 
-/* A device that must be told of every region. A key is whatever it needs to reach one. */
+/* A device with which every region is registered. A key is its handle for one, such as an MR. */
 struct region_device {
 	int (*attach)(struct region_device *device, void *address, size_t length, void **key);
 	int (*detach)(struct region_device *device, void *key); /* -EBUSY while a peer can use it */
-	unsigned index;
+	unsigned index; /* in `regions.devices`, and in each region's `key` */
 };
 
 struct region {
@@ -39,7 +40,7 @@ struct regions {
 int regions_init(struct regions *regions, const struct slab *slab);
 void regions_fini(struct regions *regions);
 
-/* On the control thread. */
+/* On the control thread. A reader is a reactor, by its index. */
 int regions_add(struct regions *regions, void *address, size_t length);
 int regions_remove(struct regions *regions, void *address);
 int regions_add_device(struct regions *regions, struct region_device *device);

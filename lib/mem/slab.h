@@ -9,7 +9,7 @@ struct slab {
 	uint8_t *base;
 	size_t length;
 	bool hugepages;
-	bool lent; /* by the host, who unmaps it */
+	bool lent; /* it is gyre_opts.pool_memory, which the host unmaps */
 };
 
 /* Maps at least `length` bytes. */

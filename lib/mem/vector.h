@@ -12,7 +12,7 @@ struct vector {
 	/* The segment last used and its offset, which make a walk in either direction linear. */
 	uint32_t index;
 	uint32_t start;
-	uint32_t length;
+	uint32_t length; /* of the whole payload */
 };
 
 static inline void vector_init(struct vector *vector, const struct iovec *iov, uint32_t length)
@@ -87,7 +87,8 @@ static inline void vector_write(struct vector *vector, uint32_t at, const void *
 }
 
 /*
- * Describes up to `*length` bytes in up to `max` segments. Sets the bytes, and returns the count.
+ * Fills `iov` with up to `max` segments for up to `*length` bytes from offset `at`. Returns the
+ * number of segments, and sets `*length` to the bytes that they cover.
  */
 static inline unsigned vector_slice(struct vector *vector, uint32_t at, uint32_t *length,
 				    struct iovec *iov, unsigned max)

@@ -6,14 +6,14 @@
 
 #include "internal.h"
 
-struct survey {
+struct answer {
 	struct spdk_jsonrpc_request *request;
 	struct spdk_json_write_ctx *json;
 };
 
 static void describe_thread(void *arg)
 {
-	struct spdk_json_write_ctx *json = ((struct survey *)arg)->json;
+	struct spdk_json_write_ctx *json = ((struct answer *)arg)->json;
 	struct gyre_reactor *reactor = gyre_spdk_reactor();
 	struct gyre_reactor_stats stats;
 
@@ -36,11 +36,11 @@ static void describe_thread(void *arg)
 
 static void finish(void *arg)
 {
-	struct survey *survey = arg;
+	struct answer *answer = arg;
 
-	spdk_json_write_array_end(survey->json);
-	spdk_jsonrpc_end_result(survey->request, survey->json);
-	free(survey);
+	spdk_json_write_array_end(answer->json);
+	spdk_jsonrpc_end_result(answer->request, answer->json);
+	free(answer);
 }
 
 static void get_reactors(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
@@ -50,14 +50,14 @@ static void get_reactors(struct spdk_jsonrpc_request *request, const struct spdk
 		return;
 	}
 
-	struct survey *survey = malloc(sizeof(*survey));
+	struct answer *answer = malloc(sizeof(*answer));
 
-	if (!survey) {
+	if (!answer) {
 		spdk_jsonrpc_send_error_response(request, -ENOMEM, "out of memory");
 		return;
 	}
-	*survey = (struct survey){ request, spdk_jsonrpc_begin_result(request) };
-	spdk_json_write_array_begin(survey->json);
-	spdk_for_each_thread(describe_thread, survey, finish);
+	*answer = (struct answer){ request, spdk_jsonrpc_begin_result(request) };
+	spdk_json_write_array_begin(answer->json);
+	spdk_for_each_thread(describe_thread, answer, finish);
 }
 SPDK_RPC_REGISTER("gyre_get_reactors", get_reactors, SPDK_RPC_RUNTIME)

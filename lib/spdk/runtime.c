@@ -17,7 +17,7 @@ static void *own_pool;
 static struct gyre_reactor_opts reactor_opts;
 static unsigned holds;
 static unsigned reactors;
-static struct notice *stopping; /* from the last hold's end until the last reactor's */
+static struct notice *stopping; /* set by the last gyre_spdk_stop(), until it stops */
 
 static void forward_log(enum gyre_log_level level, const char *line, void *unused)
 {
@@ -43,7 +43,7 @@ static int stop(void)
 
 	int error = memory.gyre ? gyre_stop(memory.gyre, 0) : 0;
 
-	/* The host has made a reactor behind our back, and the runtime lives on in its pool. */
+	/* The host has made a reactor of its own, so the runtime still runs and needs its pool. */
 	if (error == -EBUSY)
 		SPDK_ERRLOG("gyre: %s\n", gyre_last_error());
 	else
@@ -84,7 +84,7 @@ static int start(const struct gyre_opts *given)
 		opts.pool_memory = own_pool =
 			spdk_dma_malloc(opts.pool_bytes, POOL_ALIGNMENT, NULL);
 	if (!opts.pool_memory)
-		return refuse(-ENOMEM, "SPDK's memory has no room for a pool of %zu bytes",
+		return refuse(-ENOMEM, "SPDK's memory has no space for a pool of %zu bytes",
 			      opts.pool_bytes);
 	reactor_opts = opts.reactor;
 	memory.pool = (struct iovec){ opts.pool_memory, opts.pool_bytes };

@@ -10,12 +10,13 @@ struct attachment {
 	struct gyre_reactor *reactor;
 	struct spdk_poller *poller;
 	struct spdk_interrupt *interrupt;
-	int fd; /* a copy of the reactor's, since SPDK lets go of it only after the reactor's end */
+	int fd; /* a dup() of the reactor's, since SPDK still watches it after the reactor is freed
+		 */
 	unsigned holds;
 	struct notice *detached;
 	bool drained;
 	int drain_error;
-	LIST_ENTRY(attachment) entry; /* while it has holds */
+	LIST_ENTRY(attachment) entry; /* listed while its thread has a hold on it */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

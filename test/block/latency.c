@@ -8,7 +8,7 @@
 #include "support.h"
 
 #include "histogram.h"
-#include "wait.h"
+#include "waiter.h"
 
 #define SMALL_BYTES (4U << 10)
 #define LARGE_BYTES (1U << 20)

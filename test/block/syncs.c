@@ -7,7 +7,7 @@
  */
 #include "ring.h"
 #include "support.h"
-#include "wait.h"
+#include "waiter.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

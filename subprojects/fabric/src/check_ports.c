@@ -3,7 +3,7 @@
 /* Finds ports that cannot carry traffic: link-down, no-subnet-manager and no-address. */
 #include "findings.h"
 
-struct survey {
+struct port_check {
 	struct fabric *fabric;
 	struct table *index;
 	GPtrArray *spares;
@@ -16,36 +16,36 @@ static bool is_up(const struct port *port)
 	       (port->state == STATE_UNKNOWN && port->link);
 }
 
-static void **working_port(struct survey *survey, const struct host *host)
+static void **working_port(struct port_check *check, const struct host *host)
 {
-	return table_cell(survey->index, "working %p", (void *)host);
+	return table_cell(check->index, "working %p", (void *)host);
 }
 
-static void **stalled_port(struct survey *survey, const struct host *host)
+static void **stalled_port(struct port_check *check, const struct host *host)
 {
-	return table_cell(survey->index, "stalled %p", (void *)host);
+	return table_cell(check->index, "stalled %p", (void *)host);
 }
 
-static void **working_twin(struct survey *survey, const struct port *port)
+static void **working_twin(struct port_check *check, const struct port *port)
 {
-	return table_cell(survey->index, "twin %u %s", port->number, port->node->name);
+	return table_cell(check->index, "twin %u %s", port->number, port->node->name);
 }
 
 /* Many adapters have a port to spare. Returns the reason to think that this is not one. */
-static const char *sign_of_use(struct survey *survey, const struct port *port)
+static const char *sign_of_use(struct port_check *check, const struct port *port)
 {
-	const struct port *twin = *working_twin(survey, port);
+	const struct port *twin = *working_twin(check, port);
 
 	if (port->addressed == YES)
 		return "it carries an address";
-	if (!*working_port(survey, port->node->host))
+	if (!*working_port(check, port->node->host))
 		return "the host has no other port that is up";
 	if (port->addressed == NO)
 		return NULL;
 	if (port->lid)
 		return "it still has a LID from when it was up";
 	if (twin)
-		return arena_format(&survey->fabric->arena, "the same port is up on %s",
+		return arena_format(&check->fabric->arena, "the same port is up on %s",
 				    twin->node->host->name);
 	return NULL;
 }
@@ -66,13 +66,13 @@ static void advise_enabling(struct fabric *fabric, struct finding *finding,
 		       netdev->name);
 }
 
-static void check_down(struct survey *survey, struct port *port)
+static void check_down(struct port_check *check, struct port *port)
 {
-	struct fabric *fabric = survey->fabric;
-	const char *sign = sign_of_use(survey, port);
+	struct fabric *fabric = check->fabric;
+	const char *sign = sign_of_use(check, port);
 
 	if (!sign) {
-		g_ptr_array_add(port->addressed == NO ? survey->spares : survey->doubtful, port);
+		g_ptr_array_add(port->addressed == NO ? check->spares : check->doubtful, port);
 		return;
 	}
 
@@ -115,19 +115,19 @@ static void report_stopped(struct fabric *fabric, const struct netdev *netdev)
 }
 
 /* For what the port's own state does not explain, and where the port is not known. */
-static void check_netdev(struct survey *survey, const struct netdev *netdev)
+static void check_netdev(struct port_check *check, const struct netdev *netdev)
 {
 	const struct port *port = netdev->port;
 	bool explained = port ? port->state == STATE_DOWN || port->state == STATE_INIT
-			      : *stalled_port(survey, netdev->host) != NULL;
+			      : *stalled_port(check, netdev->host) != NULL;
 
 	if (!netdev->checked || explained)
 		return;
 	if (netdev->addresses->len && netdev->running == NO)
-		report_stopped(survey->fabric, netdev);
+		report_stopped(check->fabric, netdev);
 	else if (!port && netdev->infiniband && netdev->running == YES && !netdev->addressed &&
 		 netdev->addresses_listed && !netdev->parent && netdev->enslaved != YES)
-		report_no_address(survey->fabric, netdev, describe_netdev(survey->fabric, netdev));
+		report_no_address(check->fabric, netdev, describe_netdev(check->fabric, netdev));
 }
 
 static void report_unmanaged(struct fabric *fabric, GPtrArray *ports)
@@ -168,15 +168,15 @@ static void check_managers(struct fabric *fabric)
 
 void check_ports(struct fabric *fabric)
 {
-	struct survey survey = { fabric, arena_table(&fabric->arena), arena_list(&fabric->arena),
-				 arena_list(&fabric->arena) };
+	struct port_check check = { fabric, arena_table(&fabric->arena), arena_list(&fabric->arena),
+				    arena_list(&fabric->arena) };
 	const struct netdev *netdev;
 	struct port *port;
 
 	list_for_each(port, fabric->ports)
 	{
 		if (port->node->host && is_up(port))
-			*working_port(&survey, port->node->host) = *working_twin(&survey, port) =
+			*working_port(&check, port->node->host) = *working_twin(&check, port) =
 				port;
 	}
 	list_for_each(port, fabric->ports)
@@ -184,17 +184,17 @@ void check_ports(struct fabric *fabric)
 		if (!port->node->host)
 			continue;
 		if (port->state == STATE_DOWN)
-			check_down(&survey, port);
+			check_down(&check, port);
 		else if (port->addressed == NO && (is_up(port) || port->state == STATE_UNKNOWN))
 			report_no_address(fabric, port->netdevs->pdata[0],
 					  describe_cabled(fabric, port));
 		if (port->state == STATE_INIT || (port->state == STATE_DOWN && port->faulty))
-			*stalled_port(&survey, port->node->host) = port;
+			*stalled_port(&check, port->node->host) = port;
 	}
 	check_managers(fabric);
-	list_for_each(netdev, fabric->netdevs) check_netdev(&survey, netdev);
+	list_for_each(netdev, fabric->netdevs) check_netdev(&check, netdev);
 	note_items(fabric, "Took these ports, which are down and have no address, for spares",
-		   survey.spares, describe_port);
+		   check.spares, describe_port);
 	note_items(fabric, "These ports are down, but nothing shows that they should be up",
-		   survey.doubtful, describe_port);
+		   check.doubtful, describe_port);
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* How a thread that is not a reactor waits for a callback. */
-#ifndef BLOCK_WAIT_H
-#define BLOCK_WAIT_H
+#ifndef APP_WAITER_H
+#define APP_WAITER_H
 
 #include <semaphore.h>
 
