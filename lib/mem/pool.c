@@ -55,7 +55,7 @@ static int class_init(struct pool *pool, enum buffer_class kind, size_t offset, 
 	struct pool_class *set = &pool->classes[kind];
 
 	if (count == 0)
-		return fail(-EINVAL, "the pool has no room for %s buffers; raise pool_bytes",
+		return fail(-EINVAL, "the pool has no space for %s buffers; raise pool_bytes",
 			    kind == BUFFER_SMALL ? "small" : "large");
 	set->base = pool->slab.base + offset;
 	set->bytes = bytes;
@@ -147,7 +147,7 @@ int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *i
 		.recall.run = on_recall,
 		.retry = retry,
 	};
-	return cache->small ? 0 : fail(-ENOMEM, "DPDK's heap has no room for a reactor's cache");
+	return cache->small ? 0 : fail(-ENOMEM, "DPDK's heap has no space for a reactor's cache");
 }
 
 void pool_cache_fini(struct pool_cache *cache)
@@ -169,7 +169,7 @@ void pool_cache_leave(struct pool_cache *cache)
 	cache->joined = false;
 }
 
-/* The cache to go through, which is none while any reactor waits for small buffers. */
+/* The mempool cache to use. It is NULL while any reactor waits for small buffers. */
 static struct rte_mempool_cache *usable_cache(struct pool_class *set, struct pool_cache *cache,
 					      enum buffer_class kind)
 {
@@ -199,6 +199,16 @@ struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer
 	return buffer;
 }
 
+void *pool_lend(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
+{
+	struct buffer *buffer = pool_get(pool, cache, kind);
+
+	if (!buffer)
+		return NULL;
+	atomic_store_explicit(&buffer->lent, true, memory_order_relaxed);
+	return buffer->data;
+}
+
 void buffer_clear_for(struct buffer *buffer, uint64_t owner, uint32_t own, uint32_t length)
 {
 	uint32_t clean = MAX(own, buffer->mark.owner == owner ? buffer->mark.length : 0);
@@ -208,7 +218,8 @@ void buffer_clear_for(struct buffer *buffer, uint64_t owner, uint32_t own, uint3
 	buffer->mark = (struct buffer_mark){ owner, MAX(clean, length), true };
 }
 
-static void put_quietly(struct pool *pool, struct buffer *buffer, struct rte_mempool_cache *through)
+static void put_unannounced(struct pool *pool, struct buffer *buffer,
+			    struct rte_mempool_cache *through)
 {
 	struct pool_class *set = &pool->classes[buffer->kind];
 
@@ -221,7 +232,7 @@ void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer
 	enum buffer_class kind = buffer->kind;
 	struct rte_mempool_cache *through = usable_cache(&pool->classes[kind], cache, kind);
 
-	put_quietly(pool, buffer, through);
+	put_unannounced(pool, buffer, through);
 	if (through)
 		note_cached(cache);
 	else
@@ -230,7 +241,7 @@ void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer
 
 bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *iov, uint32_t count)
 {
-	/* Looking first keeps a failed try from announcing buffers, and so causing the next one. */
+	/* Count first: giving back a partial take would wake this reactor for another failure. */
 	if (pool_available(pool, cache, BUFFER_LARGE) < count)
 		return false;
 	for (uint32_t i = 0; i < count; i++) {
@@ -248,9 +259,9 @@ bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *i
 void pool_put_large(struct pool *pool, struct pool_cache *cache, const struct iovec *iov,
 		    uint32_t count)
 {
-	/* Backwards, so that they come out again in order, and often as one run of memory. */
+	/* The mempool is a stack, so the next taker gets them in order, and often contiguous. */
 	for (uint32_t i = count; i > 0; i--)
-		put_quietly(pool, pool_find(pool, iov[i - 1].iov_base), NULL);
+		put_unannounced(pool, pool_find(pool, iov[i - 1].iov_base), NULL);
 	if (count > 0)
 		pool_announce(pool, cache, BUFFER_LARGE);
 }
@@ -313,4 +324,45 @@ void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_clas
 void pool_recall(struct pool *pool)
 {
 	control_post(pool->control, &pool->recall_all);
+}
+
+static struct gyre_pool_class_stats count_class(struct pool *pool, enum buffer_class kind)
+{
+	const struct pool_class *set = &pool->classes[kind];
+	struct gyre_pool_class_stats stats = {
+		.buffer_bytes = set->bytes,
+		.total = set->count,
+		.free = pool_available(pool, NULL, kind),
+	};
+
+	for (uint32_t i = 0; i < set->count; i++)
+		stats.application +=
+			atomic_load_explicit(&set->buffers[i].lent, memory_order_relaxed);
+	return stats;
+}
+
+struct pool_count {
+	struct pool *pool;
+	struct gyre_pool_stats stats;
+};
+
+static int count_buffers(void *arg)
+{
+	struct pool_count *count = arg;
+	struct pool_cache *cache;
+
+	count->stats.small = count_class(count->pool, BUFFER_SMALL);
+	count->stats.large = count_class(count->pool, BUFFER_LARGE);
+	count->stats.small.free += count->pool->on_control.set_aside;
+	LIST_FOREACH(cache, &count->pool->on_control.caches, entry)
+		count->stats.small.free += cache->cached;
+	return 0;
+}
+
+struct gyre_pool_stats pool_stats(struct pool *pool)
+{
+	struct pool_count count = { .pool = pool, .stats.hugepages = pool->slab.hugepages };
+
+	control_call(pool->control, count_buffers, &count);
+	return count.stats;
 }
