@@ -16,14 +16,15 @@
 
 #define LAST_OF_HANDSHAKE 5U
 #define FULL_HEAD_BYTES   2048U
-#define TAG_TEXT          13U
+#define SOME_PLACE        0x0706050403020100U
 
 const char *message_name(struct frame message)
 {
 	static const char *const names[] = {
-		"none",    "HELLO", "CHALLENGE", "PROOF",  "WELCOME", "REFUSE",   "PING",
-		"PONG",    "DATA",  "REQUEST",   "CANCEL", "ACK",     "BYE",      "REPLY",
-		"FAILURE", "WAIT",  "INVITE",    "WANT",   "LET_GO",  "DRAINING", "SETTLED",
+		"none",   "HELLO",    "CHALLENGE", "PROOF",   "WELCOME", "REFUSE",
+		"PING",   "PONG",     "DATA",      "REQUEST", "CANCEL",  "ACK",
+		"BYE",    "REPLY",    "FAILURE",   "WAIT",    "INVITE",  "WANT",
+		"LET_GO", "DRAINING", "SETTLED",   "INQUIRY", "ENDED",
 	};
 
 	return names[message.head.data[0] < COUNT_OF(names) ? message.head.data[0] : 0];
@@ -50,27 +51,7 @@ struct frame message_take(struct frame *frame)
 	return message;
 }
 
-static bool is_request(struct frame message)
-{
-	return strcmp(message_name(message), "REQUEST") == 0;
-}
-
-/* The time left is rounded down to units of 17 s. */
-void message_settle(struct frame message)
-{
-	if (!is_request(message))
-		return;
-	put(message.head.data + TIME_LEFT_AT, 3, 0);
-	put(message.head.data + CLOCK_AT, 4, 0);
-}
-
-static bool same(struct bytes a, struct bytes b)
-{
-	return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
-}
-
-/* A field's value, whose data is NULL if it is absent. */
-static struct bytes field_of(struct bytes head, unsigned tag)
+struct bytes field_of(struct bytes head, unsigned tag)
 {
 	uint64_t end = HEADER_BYTES + get(head.data + PAYLOAD_LEN_AT, 4);
 
@@ -85,10 +66,35 @@ static struct bytes field_of(struct bytes head, unsigned tag)
 	return (struct bytes){ 0 };
 }
 
+static bool is_request(struct frame message)
+{
+	return strcmp(message_name(message), "REQUEST") == 0;
+}
+
+/* A server's place differs with each boot. The time left is rounded down to units of 17 s. */
+void message_settle(struct frame message)
+{
+	if (strcmp(message_name(message), "WELCOME") == 0) {
+		struct bytes place = field_of(message.head, TAG_PLACE);
+
+		if (place.length == 8)
+			put(place.data, 8, SOME_PLACE);
+	}
+	if (!is_request(message))
+		return;
+	put(message.head.data + TIME_LEFT_AT, 3, 0);
+	put(message.head.data + CLOCK_AT, 4, 0);
+}
+
+static bool same(struct bytes a, struct bytes b)
+{
+	return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
+}
+
 /* A later library may add fields, and word a refusal otherwise. */
 static bool has_fields_of(struct bytes recorded, struct bytes head)
 {
-	for (unsigned tag = 1; tag <= TAG_TEXT; tag++) {
+	for (unsigned tag = 1; tag <= TAG_LAST; tag++) {
 		struct bytes wanted = field_of(recorded, tag);
 		struct bytes found = field_of(head, tag);
 

@@ -12,11 +12,21 @@
 #define OFFSET_AT 20U /* in the header of DATA */
 #define COUNTS_AT (HEADER_BYTES + 8)
 
+/* The tags of a handshake message's fields. */
+#define TAG_TERMS 1U
+#define TAG_ERROR 12U
+#define TAG_TEXT  13U
+#define TAG_PLACE 14U
+#define TAG_LAST  15U
+
 /* The name of a message's type, as in doc/protocol.md. */
 const char *message_name(struct frame message);
 
 /* Takes the first message off a frame. */
 struct frame message_take(struct frame *frame);
+
+/* A field's value, within the head of a handshake message. Its data is NULL if it is absent. */
+struct bytes field_of(struct bytes head, unsigned tag);
 
 /* Takes out what differs from run to run, but leaves a message that a server can take. */
 void message_settle(struct frame message);

@@ -31,6 +31,8 @@ struct frame {
 struct peer {
 	const struct framing *framing;
 	enum direction outward;
+	bool checked;       /* its frames carry sums.h */
+	uint32_t frames[2]; /* that a checked link has carried, in each direction */
 };
 
 struct framing {

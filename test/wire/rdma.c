@@ -7,6 +7,8 @@
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
 
+#include "sums.h"
+
 #define BODY_MAX      4096U /* the eager size of all scenes */
 #define TRAILER_BYTES 8U
 #define BUFFER_BYTES  (BODY_MAX + HEAD_BYTES)
@@ -156,13 +158,19 @@ static void take_request(struct peer *peer, uint8_t *request)
 static void answer(struct peer *peer, const uint8_t *verdict)
 {
 	struct rdma_peer *self = rdma_peer_of(peer);
+	struct rdma_conn_param param = { .initiator_depth = 1 };
 
 	if (get(verdict, 4) != 0) {
 		CHECK_OK(rdma_reject(self->id, verdict, VERDICT_BYTES));
 		return;
 	}
+	/* A server that checks no frames may accept without a verdict. */
+	if (peer->checked) {
+		param.private_data = verdict;
+		param.private_data_len = VERDICT_BYTES;
+	}
 	make_queue_pair(self);
-	CHECK_OK(rdma_accept(self->id, &(struct rdma_conn_param){ .initiator_depth = 1 }));
+	CHECK_OK(rdma_accept(self->id, &param));
 	CHECK_EQ(take_event(self, NULL, 0), RDMA_CM_EVENT_ESTABLISHED);
 }
 
@@ -211,20 +219,30 @@ static void perform(struct rdma_peer *self, struct ibv_send_wr wr, struct ibv_sg
 	await_completion(self->id->send_cq);
 }
 
+/* A frame as its check sees it: the trailer, which follows the head in memory, is part of that. */
+static struct frame with_trailer(uint8_t *start, uint32_t head_len, uint32_t body_len)
+{
+	return (struct frame){ { start + ALIGNED(body_len, 8), head_len + TRAILER_BYTES },
+			       { start, body_len } };
+}
+
 static void spend_credit(struct rdma_peer *self, struct frame frame)
 {
 	uint8_t *start = memset(self->buffers[CREDITS], 0, BUFFER_BYTES);
 	uint8_t *trailer = start + ALIGNED(frame.body.length, 8) + frame.head.length;
+	uint8_t *check = trailer + TRAILER_BYTES;
 
 	memcpy(start, frame.body.data, frame.body.length);
 	memcpy(trailer - frame.head.length, frame.head.data, frame.head.length);
 	put(trailer, 4, frame.body.length);
 	trailer[GRANT] = (uint8_t)self->ungranted;
 	trailer[STARVED] = self->starved;
+	frame_seal(&self->peer, with_trailer(start, frame.head.length, frame.body.length), check);
 	self->credits--;
 	self->ungranted = self->starved = 0;
 	perform(self, (struct ibv_send_wr){ .opcode = IBV_WR_SEND },
-		(struct ibv_sge){ (uintptr_t)start, (uint32_t)(trailer - start) + TRAILER_BYTES,
+		(struct ibv_sge){ (uintptr_t)start,
+				  (uint32_t)(check - start) + check_bytes_of(&self->peer),
 				  self->regions[0]->lkey });
 }
 
@@ -240,11 +258,12 @@ static struct frame receive_any(struct rdma_peer *self)
 		send_empty_frame(self);
 
 	struct ibv_wc completion = await_completion(self->id->recv_cq);
-	const uint8_t *start = self->buffers[completion.wr_id];
+	uint8_t *start = self->buffers[completion.wr_id];
+	uint32_t tail = TRAILER_BYTES + check_bytes_of(&self->peer);
 
-	CHECK(completion.byte_len >= TRAILER_BYTES && completion.byte_len % 8 == 0);
+	CHECK(completion.byte_len >= tail && completion.byte_len % 8 == 0);
 
-	const uint8_t *trailer = start + completion.byte_len - TRAILER_BYTES;
+	const uint8_t *trailer = start + completion.byte_len - tail;
 	uint32_t body_len = (uint32_t)get(trailer, 4);
 	const uint8_t *head = start + ALIGNED(body_len, 8);
 
@@ -256,6 +275,8 @@ static struct frame receive_any(struct rdma_peer *self)
 	struct frame frame = { bytes_copy(head, (uint32_t)(trailer - head)),
 			       bytes_copy(start, body_len) };
 
+	frame_verify(&self->peer, with_trailer(start, frame.head.length, body_len),
+		     trailer + TRAILER_BYTES);
 	post_receive(self, completion.wr_id);
 	return frame;
 }

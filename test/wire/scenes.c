@@ -3,11 +3,13 @@
 /* The conversations on the tapes. Between them they have every message of version 1. */
 #include "scenes.h"
 
+#include "tape.h"
+
 static void play(const char *name, void (*scene)(const char *name, enum cast cast))
 {
 	const void *mark = clean_up_mark();
 
-	if (getenv("GYRE_WIRE_RECORD")) {
+	if (getenv("GYRE_WIRE_RECORD") && !tape_exists(name)) {
 		scene(name, RECORDING);
 		clean_up_to(mark);
 	}
@@ -103,9 +105,8 @@ struct stage *bulk_stage(enum cast cast)
 	return welcomed("bulk", cast, NULL);
 }
 
-SCENE(bulk)
+void makes_bulk_call(struct stage *stage)
 {
-	struct stage *stage = bulk_stage(cast);
 	struct exchange *exchange = calls(exchange_new(stage, HOLD, BULK_BYTES, BULK_BYTES));
 
 	passes(stage, TO_SERVER, "REQUEST");
@@ -117,6 +118,25 @@ SCENE(bulk)
 	passes(stage, TO_CLIENT, "REPLY");
 	succeeds(exchange);
 	passes(stage, TO_SERVER, "ACK");
+}
+
+SCENE(bulk)
+{
+	makes_bulk_call(bulk_stage(cast));
+}
+
+SCENE(checked)
+{
+	struct setting setting = setting_new();
+
+	setting.channel.unchecked_tcp = false;
+	setting.channel.checksum = true;
+
+	struct stage *stage = welcomed(name, cast, &setting);
+
+	finishes(held(stage, HOLD, 1, 0));
+	finishes(held(stage, HOLD, 513, 4096));
+	makes_bulk_call(stage);
 }
 
 SCENE(cancel)
@@ -217,6 +237,36 @@ SCENE(orphan)
 	CHECK(!fence || fence->count == 0);
 	replies(exchange);
 	passes(stage, TO_CLIENT, "SETTLED");
+	if (fence)
+		CHECK_OK(done_await(fence));
+}
+
+SCENE(inquiry)
+{
+	struct setting setting = setting_new();
+	struct stage *stage = welcomed(name, cast, &setting);
+	struct exchange *exchange = held(stage, HOLD, 1, 1);
+
+	hangs_up(stage);
+	replies(exchange);
+	if (stage->server) {
+		first_random_byte = FIRST_RANDOM_BYTE + 0x20;
+		stage->server = server_new(&setting.server);
+		first_random_byte = FIRST_RANDOM_BYTE;
+	}
+	shakes_hands(stage, "WELCOME");
+	fails(exchange, -ECONNRESET, GYRE_MAY_HAVE_RUN);
+	/* The new run cannot tell whether the old one has ended, so the next reply comes first. */
+	passes(stage, TO_SERVER, "INQUIRY");
+	finishes(held(stage, HOLD, 2, 2));
+	if (stage->server)
+		gyre_server_vouch(stage->server->handle);
+
+	struct done *fence = stage->client ? fence_start(stage->client, NEVER) : NULL;
+
+	passes(stage, TO_SERVER, "INQUIRY");
+	CHECK(!fence || fence->count == 0);
+	passes(stage, TO_CLIENT, "ENDED");
 	if (fence)
 		CHECK_OK(done_await(fence));
 }

@@ -7,6 +7,7 @@
 #include <sys/un.h>
 
 #include "socket.h"
+#include "sums.h"
 
 #define BODY_MAX     (64U << 10)
 #define RING_BYTES   (512U << 10)
@@ -160,7 +161,8 @@ static void publish(struct peer *peer, uint32_t head_len, uint32_t body_len, uin
 
 static void send_frame(struct peer *peer, struct frame frame)
 {
-	uint32_t length = record_len(frame.head.length, frame.body.length);
+	uint32_t head_len = frame.head.length + check_bytes_of(peer);
+	uint32_t length = record_len(head_len, frame.body.length);
 	uint32_t left = bytes_to_end(shm_peer_of(peer), peer->outward);
 
 	if (length > left)
@@ -169,8 +171,9 @@ static void send_frame(struct peer *peer, struct frame frame)
 	uint8_t *record = await_room(peer, length);
 
 	memcpy(record + RECORD_BYTES, frame.head.data, frame.head.length);
-	memcpy(record + body_offset(frame.head.length), frame.body.data, frame.body.length);
-	publish(peer, frame.head.length, frame.body.length, length);
+	frame_seal(peer, frame, record + RECORD_BYTES + frame.head.length);
+	memcpy(record + body_offset(head_len), frame.body.data, frame.body.length);
+	publish(peer, head_len, frame.body.length, length);
 }
 
 /* It sleeps as a reactor would, so the library has to wake it. */
@@ -208,13 +211,14 @@ static struct frame receive_frame(struct peer *peer)
 	uint32_t head_len = (uint32_t)get(record + 8, 4);
 	uint32_t body_len = (uint32_t)get(record + 12, 4);
 
-	CHECK_LE(head_len, HEAD_BYTES);
+	CHECK_LE(head_len - check_bytes_of(peer), HEAD_BYTES);
 	CHECK_LE(body_len, BODY_MAX);
 	CHECK_LE(record_len(head_len, body_len), bytes_to_end(shm_peer_of(peer), !peer->outward));
 
-	struct frame frame = { bytes_copy(record + RECORD_BYTES, head_len),
+	struct frame frame = { bytes_copy(record + RECORD_BYTES, head_len - check_bytes_of(peer)),
 			       bytes_copy(record + body_offset(head_len), body_len) };
 
+	frame_verify(peer, frame, record + RECORD_BYTES + frame.head.length);
 	consume(peer, record_len(head_len, body_len));
 	return frame;
 }

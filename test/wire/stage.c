@@ -4,6 +4,7 @@
 #include "stage.h"
 
 #include "message.h"
+#include "sums.h"
 #include "tape.h"
 
 struct setting setting_new(void)
@@ -12,6 +13,7 @@ struct setting setting_new(void)
 
 	setting.server.depth = 8;
 	setting.server.max_payload = MIB;
+	setting.server.session_timeout_ns = NEVER;
 	setting.channel.depth = 16;
 	setting.channel.unchecked_tcp = true;
 	setting.channel.grace_ns = patience();
@@ -25,7 +27,7 @@ static struct peer *peer_new(enum direction outward)
 							 : &rdma_framing;
 	struct peer *peer = scratch(framing->peer_size);
 
-	*peer = (struct peer){ framing, outward };
+	*peer = (struct peer){ .framing = framing, .outward = outward };
 	return peer;
 }
 
@@ -83,6 +85,14 @@ static struct bytes note_bytes(struct stage *stage, enum direction way, const ch
 	return recorded;
 }
 
+static void begin_link(struct peer *peer, bool checked)
+{
+	if (!peer)
+		return;
+	peer->checked = checked;
+	peer->frames[TO_SERVER] = peer->frames[TO_CLIENT] = 0;
+}
+
 void connects(struct stage *stage)
 {
 	struct peer *as_server = stage->from[TO_SERVER].peer;
@@ -93,9 +103,15 @@ void connects(struct stage *stage)
 	if (as_server)
 		as_server->framing->take_request(as_server, request.data);
 	request = note_bytes(stage, TO_SERVER, "request", request, REQUEST_BYTES);
+
+	bool checked = request_is_checked(request.data);
+
+	begin_link(as_server, checked);
+	begin_link(as_client, checked);
 	if (as_client) {
 		as_client->framing->ask(as_client, stage->server->address, request.data);
 		as_client->framing->take_answer(as_client, verdict.data);
+		CHECK_EQ(verdict_is_checked(verdict.data), checked);
 	}
 	verdict = note_bytes(stage, TO_CLIENT, "answer", verdict, sizeof(int32_t));
 	if (as_server)
@@ -201,11 +217,16 @@ void passes_data(struct stage *stage, enum direction way, uint32_t length)
 	}
 }
 
-void shakes_hands(struct stage *stage, const char *end)
+void greets(struct stage *stage, const char *end)
 {
-	connects(stage);
 	passes(stage, TO_SERVER, "HELLO");
 	passes(stage, TO_CLIENT, "CHALLENGE");
 	passes(stage, TO_SERVER, "PROOF");
 	passes(stage, TO_CLIENT, end);
+}
+
+void shakes_hands(struct stage *stage, const char *end)
+{
+	connects(stage);
+	greets(stage, end);
 }

@@ -39,7 +39,10 @@ struct stage *stage_new(const char *scene, enum cast cast, const struct setting 
 /* The connect request and its answer. */
 void connects(struct stage *stage);
 
-/* Those, and the handshake, which ends in a WELCOME or a REFUSE. */
+/* The handshake, which ends in a WELCOME or a REFUSE. */
+void greets(struct stage *stage, const char *end);
+
+/* Both of those. */
 void shakes_hands(struct stage *stage, const char *end);
 
 /* The next message in that direction has this name. */

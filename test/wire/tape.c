@@ -13,9 +13,19 @@ static void close_tape(void *tape)
 	CHECK_OK(fclose(tape));
 }
 
+static const char *path_of(const char *scene)
+{
+	return text("%s/%s.tape", TAPES, scene);
+}
+
+bool tape_exists(const char *scene)
+{
+	return access(path_of(scene), F_OK) == 0;
+}
+
 FILE *tape_open(const char *scene, bool recording)
 {
-	FILE *tape = fopen(text("%s/%s.tape", TAPES, scene), recording ? "we" : "re");
+	FILE *tape = fopen(path_of(scene), recording ? "we" : "re");
 
 	if (!tape)
 		FAIL("cannot open the tape of %s: %s", scene, strerror(errno));

@@ -8,6 +8,8 @@
 
 #include "peer.h"
 
+bool tape_exists(const char *scene);
+
 /* Opens that scene's tape until the test ends. */
 FILE *tape_open(const char *scene, bool recording);
 

@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 
 #include "socket.h"
+#include "sums.h"
 
 #define BODY_MAX (1U << 20)
 
@@ -41,11 +42,13 @@ static void take_answer(struct peer *peer, uint8_t *verdict)
 
 static void send_frame(struct peer *peer, struct frame frame)
 {
-	struct bytes whole = bytes_new(8 + frame.head.length + ALIGNED(frame.body.length, 8));
+	uint32_t head_at = 8 + check_bytes_of(peer);
+	struct bytes whole = bytes_new(head_at + frame.head.length + ALIGNED(frame.body.length, 8));
 
 	put(whole.data, 4, frame.head.length);
 	put(whole.data + 4, 4, frame.body.length);
-	memcpy(mempcpy(whole.data + 8, frame.head.data, frame.head.length), frame.body.data,
+	frame_seal(peer, frame, whole.data + 8);
+	memcpy(mempcpy(whole.data + head_at, frame.head.data, frame.head.length), frame.body.data,
 	       frame.body.length);
 	socket_write(peer, whole.data, whole.length);
 }
@@ -53,9 +56,11 @@ static void send_frame(struct peer *peer, struct frame frame)
 static struct frame receive_frame(struct peer *peer)
 {
 	uint32_t lengths[2];
+	uint8_t check[CHECK_BYTES];
 	uint8_t padding[8];
 
 	socket_read(peer, lengths, sizeof(lengths));
+	socket_read(peer, check, check_bytes_of(peer));
 	CHECK_LE(lengths[0], HEAD_BYTES);
 	CHECK_LE(lengths[1], BODY_MAX);
 
@@ -64,6 +69,7 @@ static struct frame receive_frame(struct peer *peer)
 	socket_read(peer, frame.head.data, frame.head.length);
 	socket_read(peer, frame.body.data, frame.body.length);
 	socket_read(peer, padding, -frame.body.length % 8);
+	frame_verify(peer, frame, check);
 	return frame;
 }
 
