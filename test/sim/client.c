@@ -8,12 +8,6 @@
 
 #define CLIENT_POOL_BYTES ((size_t)2 << 20)
 
-struct fence {
-	struct caller *caller;
-	unsigned record_count;
-	uint64_t deadline;
-};
-
 static struct caller *callers[CALLERS_MAX];
 static unsigned generation;
 
@@ -52,7 +46,10 @@ static void describe(struct record *record, struct caller *caller)
 	record->reply_args_len = one_in(2) ? 0 : (uint32_t)chance_spread(1, GYRE_ARGS_MAX);
 	record->fail_fast = one_in(16);
 	record->timeout = pick_timeout();
-	record->deadline = sim.now + record->timeout;
+	record->deadline = caller_now(caller) + record->timeout;
+	record->blind = !(record->method & METHOD_OWN_MEMORY) && one_in(4);
+	record->unfilled =
+		!(record->method & (METHOD_OWN_MEMORY | METHOD_UPPER_CLASS)) && one_in(3);
 
 	record->payload_len = pick_size();
 	record->payload = loan_new(record->payload_len);
@@ -150,18 +147,26 @@ static void fenced(int error, void *arg)
 
 	trace("the fence before call %u completes: error %d", fence->record_count, error);
 	note_end(fence->caller);
-	judge_fence(fence->caller, fence->record_count, fence->deadline, error);
+	judge_fence(fence, error);
 	if (one_in(4))
 		act(fence->caller);
+}
+
+/* A doubt may last for good if the run in question lives on, or if nobody can tell its end. */
+static uint64_t pick_fence_timeout(void)
+{
+	if (run.plan.succession != SUCCESSION_BLIND && !run.plan.faults[FAULT_RIVAL])
+		return pick_timeout();
+	return one_in(2) ? some_time() : chance_spread(run.plan.latency, 2 * GYRE_SEC);
 }
 
 static void start_fence(struct caller *caller)
 {
 	struct fence *fence = sim_alloc(sizeof(*fence));
-	uint64_t timeout = pick_timeout();
+	uint64_t timeout = pick_fence_timeout();
 	int error = submit(gyre_channel_fence(caller->channel, timeout, fenced, fence));
 
-	*fence = (struct fence){ caller, run.record_count, sim.now + timeout };
+	*fence = (struct fence){ caller, run.record_count, timeout, caller_now(caller) + timeout };
 	if (error == -EAGAIN) {
 		note_no_room(caller);
 		return;
@@ -255,6 +260,7 @@ static struct caller *caller_start(void)
 	struct gyre_channel_opts opts = run.plan.channel;
 	char name[16];
 
+	caller->brand = generation % BRANDS;
 	snprintf(name, sizeof(name), "client%u", generation++);
 	caller->process =
 		process_start(name, 1, CLIENT_POOL_BYTES, run.plan.eager_bytes[TO_SERVER]);
@@ -310,6 +316,14 @@ void client_restart(bool crash)
 		net_crash((*caller)->process);
 	caller_end(*caller, crash ? 0 : some_time());
 	*caller = caller_start();
+}
+
+void clients_note_name(unsigned path)
+{
+	for (unsigned i = 0; i < run.plan.callers; i++) {
+		if (net.paths[path].named_since[callers[i]->site] == NEVER)
+			callers[i]->homes &= ~(1U << path);
+	}
 }
 
 void clients_close(void)

@@ -65,6 +65,19 @@ static void cut(void)
 	net_break_path(path, 3);
 }
 
+/* The channels must resume, and one gives its first attempt up while the PROOF of that is on its
+ * way. */
+static void hold_proof(void)
+{
+	struct spell *spell = cast(NULL);
+	uint64_t limit = run.plan.channel.connect_timeout_ns;
+
+	sim_after(&spell->timer, chance_between(limit, 3 * limit));
+	net.proof_held_until = spell->timer.due;
+	for (unsigned i = 0; i < net.path_count; i++)
+		net_break_path(&net.paths[i], 1);
+}
+
 static void stall(void)
 {
 	struct process *process = process_pick();
@@ -73,6 +86,34 @@ static void stall(void)
 
 	worker->stalled_until = MAX(worker->stalled_until, until);
 	trace("%s stalls until %.6f", worker->name, (double)until / GYRE_SEC);
+}
+
+static void pause_draining_server(void)
+{
+	struct process *process = server_restart(2 * PATIENT_NS, false);
+
+	if (!process)
+		return;
+	sim_pass(some_time(), chance_spread(1, 64));
+	process->paused_until = cast(NULL)->timer.due;
+	trace("%s pauses until %.6f", process->name, (double)process->paused_until / GYRE_SEC);
+}
+
+/* The name gets either site, or both. A channel looks it up again only when its link ends. */
+static void change_name(void)
+{
+	unsigned index = chance_below(net.path_count);
+	struct path *path = &net.paths[index];
+	uint64_t sites = chance_between(1, (1U << SITES) - 1);
+
+	if (path->fabric == FABRIC_SHM)
+		return;
+	trace("%s names the sites %#" PRIx64, path->address, sites);
+	for (enum site site = 0; site < SITES; site++)
+		path->named_since[site] =
+			sites & 1U << site ? MIN(path->named_since[site], sim.now) : NEVER;
+	clients_note_name(index);
+	net_break_path(path, 2);
 }
 
 static void feed(struct spell *spell)
@@ -120,6 +161,9 @@ static void strike(enum fault fault)
 	case FAULT_DELAY:
 		damage_path("slow")->slow = true;
 		break;
+	case FAULT_LATE_PROOF:
+		hold_proof();
+		break;
 	case FAULT_STALL:
 		stall();
 		break;
@@ -132,6 +176,12 @@ static void strike(enum fault fault)
 	case FAULT_DRAIN:
 		server_restart(2 * PATIENT_NS, false);
 		break;
+	case FAULT_PAUSED_DRAIN:
+		pause_draining_server();
+		break;
+	case FAULT_RIVAL:
+		change_name();
+		break;
 	case FAULT_CLIENT_CRASH:
 	case FAULT_CLIENT_CLOSE:
 		client_restart(fault == FAULT_CLIENT_CRASH);
@@ -140,7 +190,10 @@ static void strike(enum fault fault)
 		server_evict_one();
 		break;
 	case FAULT_SHARD_LEAVES:
-		server_cycle_shard();
+		server_cycle_shard(2 * PATIENT_NS);
+		break;
+	case FAULT_HASTY_LEAVE:
+		server_cycle_shard(some_time());
 		break;
 	case FAULT_STARVE:
 		starve();
@@ -175,7 +228,7 @@ void storm(void)
 
 	net.break_odds = plan->faults[FAULT_BREAK] ? (unsigned)chance_spread(8, 200) : 0;
 	net.lag_odds = plan->faults[FAULT_DELAY] ? (unsigned)chance_spread(8, 200) : 0;
-	net.corrupt_odds = plan->faults[FAULT_CORRUPT] ? (unsigned)chance_spread(10, 100) : 0;
+	net.corrupt_odds = plan->faults[FAULT_CORRUPT] ? (unsigned)chance_spread(4, 64) : 0;
 	for (uint64_t i = 0; i < strikes; i++) {
 		sim_pass(chance_between(0, plan->storm_ns / strikes), UINT64_MAX);
 		/* Counting steps finds the moments at which much is going on. */

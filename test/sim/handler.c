@@ -64,6 +64,12 @@ static int send_reply(struct work *work)
 		.payload = reply_of(record, work->nth_run),
 		.payload_len = record->reply_len,
 	};
+
+	if (record->unfilled)
+		reply.payload = NULL;
+	if (record->unfilled || record->blind)
+		return submit(gyre_reply(work->request, &reply));
+
 	size_t count;
 	const struct iovec *buffer = gyre_request_buffer(work->request, &count);
 	bool fits = reply.payload_len <= iov_length(buffer, count);
@@ -83,19 +89,35 @@ static void check_payload(const struct record *record, const struct iovec *iov)
 	      "the handler of call %u has a wrong payload", record->index);
 }
 
+/* The request's struct may be another call's by now, which would then get a wrong reply. */
+static void reply_again(const struct guest *guest)
+{
+	struct gyre_request *request = guest->instance->answered[guest->worker];
+
+	if (!request || !one_in(4))
+		return;
+
+	int error = one_in(2) ? submit(gyre_reply(request, NULL))
+			      : submit(gyre_reply_lend(request, NULL, NULL, 0, NULL, NULL));
+
+	check(error == -EINVAL, "one reply", "a second reply gave %d", error);
+}
+
 static void answer(struct work *work)
 {
 	struct record *record = work->record;
 	struct guest *guest = work->guest;
 
 	trace("call %u is answered", record->index);
-	if (!(record->method & METHOD_OWN_MEMORY))
+	if (!(record->method & METHOD_OWN_MEMORY) && !record->blind)
 		check_payload(record, gyre_request_buffer(work->request, NULL));
 
 	int error = send_reply(work);
 
-	check(error == (record->reply_len > record->reply_max ? -EMSGSIZE : 0), "bounded",
-	      "replying to call %u gave %d", record->index, error);
+	check(error == reply_error_of(record), "bounded", "replying to call %u gave %d",
+	      record->index, error);
+	guest->instance->answered[guest->worker] = work->request;
+	reply_again(guest);
 	work->request = NULL;
 	guest->requests--;
 	guest->instance->held[guest->worker]--;
@@ -205,7 +227,9 @@ void handle(struct gyre_request *request, void *arg)
 	trace("call %u runs", record->index);
 	judge_callback();
 	judge_run(record, record->method & guest->instance->idempotent_bit);
-	check_buffer(request);
+	if (!record->blind)
+		check_buffer(request);
+	reply_again(guest);
 	sim.now += chance_spread(100, run.plan.latency); /* the clock moves inside a turn too */
 	*work = (struct work){
 		.request = request,

@@ -8,6 +8,7 @@
 #include "net.h"
 
 #define PATTERN_KEYS 65521U
+#define BRAND_BITS   7U /* of a byte: its brand, plus 1 */
 #define RETURNED     0xa5
 
 static struct loan *returned;
@@ -15,14 +16,28 @@ static unsigned outstanding;
 
 const uint8_t *pattern(uint32_t key)
 {
-	static uint8_t noise[PAYLOAD_LIMIT + PATTERN_KEYS];
-	static uint32_t state;
+	static uint8_t noises[BRANDS][PAYLOAD_LIMIT + PATTERN_KEYS];
+	uint8_t *noise = noises[key % BRANDS];
+	uint32_t state = key % BRANDS;
 
-	for (size_t i = state ? sizeof(noise) : 0; i < sizeof(noise); i++) {
+	for (size_t i = noise[0] ? sizeof(noises[0]) : 0; i < sizeof(noises[0]); i++) {
 		state = state * 1664525U + 1013904223U;
-		noise[i] = (uint8_t)(state >> 24);
+		noise[i] = (uint8_t)((state >> 24 & ~BRAND_BITS) | (key % BRANDS + 1));
 	}
-	return noise + key % PATTERN_KEYS;
+	return noise + key / BRANDS % PATTERN_KEYS;
+}
+
+bool iov_has_only(const struct iovec *iov, unsigned brand, size_t length)
+{
+	for (size_t at = 0; at < length; at += iov++->iov_len) {
+		const uint8_t *bytes = iov->iov_base;
+
+		for (size_t i = 0; i < MIN(iov->iov_len, length - at); i++) {
+			if (bytes[i] != 0 && (bytes[i] & BRAND_BITS) != brand + 1)
+				return false;
+		}
+	}
+	return true;
 }
 
 void iov_fill(const struct iovec *iov, const uint8_t *bytes, size_t length)

@@ -15,8 +15,13 @@ struct loan {
 	struct loan *next;
 };
 
-/* Up to PAYLOAD_LIMIT bytes that differ with `key`. */
+#define BRANDS 7U
+
+/* Up to PAYLOAD_LIMIT bytes that differ with `key`. Each of them shows `key % BRANDS`. */
 const uint8_t *pattern(uint32_t key);
+
+/* Whether the start of an array's memory has only zeros, and bytes of patterns with that brand. */
+bool iov_has_only(const struct iovec *iov, unsigned brand, size_t length);
 
 /* Copies bytes into the start of an array's memory, or compares them with it. */
 void iov_fill(const struct iovec *iov, const uint8_t *bytes, size_t length);

@@ -53,6 +53,9 @@ static void report(const struct tally *tally, uint64_t seeds, uint64_t failures)
 	printf("%" PRIu64 " calls: %" PRIu64 " replies, %" PRIu64 " not run, %" PRIu64
 	       " may have run; %" PRIu64 " reruns of idempotent methods\n",
 	       tally->calls, tally->replies, tally->not_run, tally->may_have_run, tally->reruns);
+	printf("%" PRIu64 " bits flipped, %" PRIu64 " fences failed for a doubt, %" PRIu64
+	       " moves to another live server\n",
+	       tally->flips, tally->doubts, tally->site_changes);
 }
 
 int main(int argc, char **argv)

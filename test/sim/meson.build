@@ -3,8 +3,8 @@
 sim_base = declare_dependency(compile_args: lib_args, dependencies: lib_deps, link_with: layers,
   include_directories: [public_inc, lib_inc, include_directories('.')])
 
-sim_world = static_library('sim-world', 'loan.c', 'net.c', 'net_receive.c', 'net_remote.c',
-  'net_send.c', 'presence.c', 'process.c', 'sim.c', dependencies: sim_base)
+sim_world = static_library('sim-world', 'clock.c', 'loan.c', 'net.c', 'net_receive.c',
+  'net_remote.c', 'net_send.c', 'presence.c', 'process.c', 'sim.c', dependencies: sim_base)
 sim_scenario = static_library('sim-scenario', 'client.c', 'faults.c', 'handler.c', 'main.c',
   'promises.c', 'scenario.c', 'server.c', dependencies: sim_base)
 
@@ -22,6 +22,18 @@ mutants = {
   'revocation': ['client/call.c',
     'if (call->hold.count == 0) {', 'if (call->hold.count == 0 || call->is.exposed) {',
     'buffers come back clean'],
+  'epoch-check': ['server/greeter.c',
+    'proof->epoch <= session->epoch', 'false', 'the newest link wins'],
+  'requeue-wait': ['client/call.c',
+    'if (call->hold.count > 0) {', 'if (false) {', 'one link at a time'],
+  'lateness-check': ['server/receive.c',
+    'return times->start_by <= now ||', 'return times->deadline <= now ||', 'no late start'],
+  'doubt': ['client/fence.c',
+    'if (oldest == NEVER || channel->session.leaving)', 'if (true)', 'fences'],
+  'identity-check': ['client/identity.c',
+    'if (other->answered.count > 0)', 'if (false)', 'one server'],
+  'clearing': ['server/handler.c',
+    'room_clear(request);', '(void)0;', 'no leak'],
 }
 foreach name, mutant : mutants
   source = custom_target(input: meson.project_source_root() / 'lib/rpc' / mutant[0],

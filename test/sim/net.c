@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "net_internal.h"
+#include "rpc/handshake.h"
 
 #define SLOWDOWN     100U
 #define LEARN_MAX_NS GYRE_SEC
@@ -31,19 +32,23 @@ static struct path *path_at(const struct address *address)
 	return &net.paths[address->host[0] - '0'];
 }
 
+/* A listener's address has two digits: the path's, and the site's. */
+static struct listener **listener_at(const struct address *address)
+{
+	return &path_at(address)->listeners[address->host[1] - '0'];
+}
+
 static int start_listening(struct listener *listener)
 {
-	struct path *path = path_at(&listener->address);
-
-	if (path->listener)
-		return fail(-EADDRINUSE, "%s is in use", path->address);
-	path->listener = listener;
+	if (*listener_at(&listener->address))
+		return fail(-EADDRINUSE, "%s is in use", listener->address.text);
+	*listener_at(&listener->address) = listener;
 	return 0;
 }
 
 static void stop_listening(struct listener *listener)
 {
-	path_at(&listener->address)->listener = NULL;
+	*listener_at(&listener->address) = NULL;
 }
 
 static void end_adopt(struct end *end, struct link *base)
@@ -59,12 +64,33 @@ static void end_adopt(struct end *end, struct link *base)
 		base->remote = &sim_remote_ops;
 }
 
+/* Shared memory looks nothing up, and its name has one site for good. */
+static enum site look_up(const struct path *path, struct lookup *lookup)
+{
+	struct endpoints found = { 0 };
+
+	for (enum site site = 0; site < SITES; site++) {
+		if (path->named_since[site] != NEVER)
+			found.ids[found.count++] = site;
+	}
+
+	uint64_t chosen = found.ids[found.count > 1 ? lookup->attempt % found.count : 0];
+
+	if (path->fabric != FABRIC_SHM) {
+		lookup->chosen = chosen;
+		lookup->found = found;
+		lookup->complete = true;
+	}
+	return (enum site)chosen;
+}
+
 static void start_connecting(struct link *link)
 {
 	struct connection *connection = sim_alloc(sizeof(*connection));
 	struct path *path = path_at(&link->address);
 
 	connection->number = ++connection_count;
+	connection->site = look_up(path, &link->lookup);
 	connection->dialled_at = sim.now;
 	connection->due = sim.now + path_delay(path);
 	for (unsigned side = 0; side < DIRECTIONS; side++) {
@@ -80,12 +106,13 @@ static void start_connecting(struct link *link)
 	end_adopt(&connection->ends[TO_SERVER], link);
 	connection->broken_at = worker_of(link->reactor)->process->crashed ? 0 : NEVER;
 	TAILQ_INSERT_HEAD(&connections, connection, entry);
-	trace("link %u dials %s", connection->number, path->address);
+	trace("link %u dials %s at site %u", connection->number, path->address, connection->site);
 }
 
 static struct verdict admit(struct end *end, const struct link *client)
 {
-	struct listener *listener = end->path->listener;
+	struct listener *listener = end->path->listeners[end->connection->site];
+	struct connect_request request;
 
 	if (!listener)
 		return verdict_make(NULL, fail(-ECONNREFUSED, "nothing listens there"));
@@ -95,7 +122,9 @@ static struct verdict admit(struct end *end, const struct link *client)
 	process_enter(process_of(listener->gyre));
 	snprintf(link->address.text, sizeof(link->address.text), "link %u",
 		 end->connection->number);
-	memcpy(link->request, client->request, CONNECT_BYTES);
+	memcpy(&request, client->request, CONNECT_BYTES);
+	end->connection->damaged = maybe_corrupt(request.checked, &request, CONNECT_BYTES);
+	memcpy(link->request, &request, CONNECT_BYTES);
 
 	struct verdict verdict = verdict_make(link, link_admit(link, listener));
 
@@ -119,6 +148,7 @@ static void continue_connecting(void *arg)
 		*verdict = admit(client->peer, &client->link->link);
 		if (verdict->error)
 			trace("link %u is refused: %s", connection->number, verdict->text);
+		connection->damaged |= maybe_corrupt(verdict->checked, verdict, sizeof(*verdict));
 		connection->due = sim.now + path_delay(client->path);
 		connection_tempt(connection);
 		return;
@@ -127,6 +157,8 @@ static void continue_connecting(void *arg)
 
 	int error = verdict_read(&client->link->link, verdict);
 
+	check(connection->damaged == (error == -EBADMSG), "damage is noticed",
+	      "the connect of link %u gave %d", connection->number, error);
 	if (error)
 		link_break(&client->link->link, error);
 	else
@@ -180,19 +212,19 @@ static void reclaim(struct link *base)
 	}
 }
 
-#define TRANSPORT(name, exchange_fn)                                                               \
+#define TRANSPORT(name, ...)                                                                       \
 	{                                                                                          \
 		.scheme = (name), .link_size = sizeof(struct sim_link), .listen = start_listening, \
 		.unlisten = stop_listening, .connect = start_connecting, .start = start,           \
 		.open = send_open, .attach = send_attach, .flush = send_flush,                     \
-		.send_at_once = send_at_once, .exchange = (exchange_fn), .stop = stop,             \
-		.destroy = destroy, .reclaim = reclaim,                                            \
+		.send_at_once = send_at_once, .stop = stop, .destroy = destroy,                    \
+		.reclaim = reclaim, __VA_ARGS__                                                    \
 	}
 
 static const struct transport transports[FABRICS] = {
-	[FABRIC_RDMA] = TRANSPORT("rdma", receive_exchange),
-	[FABRIC_TCP] = TRANSPORT("tcp", NULL),
-	[FABRIC_SHM] = TRANSPORT("shm", NULL),
+	[FABRIC_RDMA] = TRANSPORT("rdma", .exchange = receive_exchange),
+	[FABRIC_TCP] = TRANSPORT("tcp", .checked_by_default = true),
+	[FABRIC_SHM] = TRANSPORT("shm", .checked_by_default = false),
 };
 
 const struct transport *transport_find(const char *scheme, size_t length)
@@ -233,6 +265,20 @@ uint64_t end_learns_at(const struct end *end)
 	if (end->path->fabric != FABRIC_RDMA && !STAILQ_EMPTY(&end->arriving))
 		return NEVER;
 	return if_it_passes(end, end->learns_at);
+}
+
+/* A server has given the link to a session, and has closed the one which that had. */
+void end_note_claim(struct end *end, const struct packet *proof)
+{
+	end->claimed = proof->posted;
+	for_each_end(other)
+	{
+		if (other->link && other->link->link.state == LINK_CLOSING &&
+		    other->link->link.owner == end->link->link.owner)
+			check(other->claimed <= end->claimed || net.forged, "the newest link wins",
+			      "link %u took a session from link %u, which had asked for it later",
+			      end->connection->number, other->connection->number);
+	}
 }
 
 static void break_from_control(void *arg)
@@ -291,6 +337,7 @@ void net_add_path(enum fabric fabric, uint64_t latency)
 	struct path *path = &net.paths[net.path_count];
 
 	*path = (struct path){ .fabric = fabric, .latency = latency, .cut_at = NEVER };
+	path->named_since[SITE_RIVAL] = NEVER;
 	path->credits = (unsigned)chance_spread(1, 64);
 	path->queue_depth = (unsigned)chance_spread(2, 128);
 	if (fabric == FABRIC_RDMA) {
@@ -304,10 +351,19 @@ void net_add_path(enum fabric fabric, uint64_t latency)
 	      path->queue_depth, path->windows);
 }
 
+void net_listen_at(struct gyre_server *server, enum site site)
+{
+	char address[GYRE_ADDRESS_MAX];
+
+	for (unsigned i = 0; i < net.path_count; i++) {
+		snprintf(address, sizeof(address), "%s%u", net.paths[i].address, site);
+		must(gyre_server_listen(server, address, NULL));
+	}
+}
+
 void net_listen(struct gyre_server *server)
 {
-	for (unsigned i = 0; i < net.path_count; i++)
-		must(gyre_server_listen(server, net.paths[i].address, NULL));
+	net_listen_at(server, SITE_MAIN);
 }
 
 const char *net_addresses(void)
@@ -403,6 +459,7 @@ struct link_history net_history(const void *owner)
 			continue;
 		return (struct link_history){
 			.path = (unsigned)(end->path - net.paths),
+			.site = end->connection->site,
 			.dialled_at = end->connection->dialled_at,
 			.round_trips = MIN(end->full_frames, end->peer->full_frames),
 		};

@@ -12,6 +12,13 @@
 #define PATHS_MAX  3U
 #define LAG_MAX_NS (2 * GYRE_SEC)
 
+/* Each path leads to two endpoints, and its name to one of them or to both. */
+enum site {
+	SITE_MAIN,
+	SITE_RIVAL,
+	SITES
+};
+
 enum fabric {
 	FABRIC_RDMA, /* holds memory until a completion, exchanges buffers, and has windows */
 	FABRIC_TCP,  /* holds long bodies while the peer reads nothing, and places them in parts */
@@ -27,7 +34,8 @@ struct path {
 	unsigned queue_depth;        /* operations that have not completed */
 	unsigned windows;            /* of one link */
 	bool has_remote[DIRECTIONS]; /* at the end that sends that way */
-	struct listener *listener;
+	struct listener *listeners[SITES];
+	uint64_t named_since[SITES]; /* NEVER while its name lacks that site */
 
 	/* Faults. */
 	uint64_t cut_at; /* or NEVER */
@@ -39,10 +47,11 @@ struct net {
 	struct path paths[PATHS_MAX];
 	unsigned path_count;
 	unsigned break_odds;   /* of a link, at each frame or transfer */
-	unsigned corrupt_odds; /* of one byte, in each body or transfer */
+	unsigned corrupt_odds; /* of one bit, in whatever a checked link carries */
 	unsigned lag_odds;     /* that a frame, and those behind it, arrive up to LAG_MAX_NS late */
 	bool silent_breaks;    /* an end may never learn of one */
 	bool forged;           /* frames were injected, so a wrong key is not the library's fault */
+	uint64_t proof_held_until; /* the next PROOF of any handshake arrives no sooner */
 	unsigned breaks;
 	unsigned corruptions;
 };
@@ -52,6 +61,7 @@ extern struct net net;
 /* What has happened on the connection behind a link. */
 struct link_history {
 	unsigned path;
+	enum site site;
 	uint64_t dialled_at;
 	unsigned round_trips; /* of full-size frames */
 };
@@ -64,8 +74,11 @@ bool net_is_empty(void);
 /* The other settings are left to chance. */
 void net_add_path(enum fabric fabric, uint64_t latency);
 
-/* Has a server listen on every path, and gives a channel's list of them. */
+/* Has a server listen on every path: at the main site, or at either. */
 void net_listen(struct gyre_server *server);
+void net_listen_at(struct gyre_server *server, enum site site);
+
+/* A channel's list of the paths. */
 const char *net_addresses(void);
 
 /* Breaks each link of a path with the given odds, or every link of a process. */

@@ -18,13 +18,21 @@
 
 struct packet {
 	STAILQ_ENTRY(packet) entry;
+	uint64_t posted; /* at which step */
 	uint64_t arrives;
 	uint32_t head_len;
 	uint32_t body_len;
 	uint32_t taken;  /* of a long body */
 	uint32_t placed; /* of those bytes */
-	struct frame_check check;
+	uint32_t sum;    /* of those bytes, as they lie where they went */
+	/* What a checked link sends ahead of the head, and may damage. */
+	struct {
+		uint32_t head_len;
+		uint32_t body_len;
+		struct frame_check check;
+	} preamble;
 	bool forged; /* so it has no check */
+	bool damaged;
 	bool has_credit;
 	_Alignas(8) uint8_t bytes[]; /* the head, and then the body */
 };
@@ -85,6 +93,7 @@ struct end {
 	unsigned credits;
 	unsigned full_frames; /* received */
 	uint64_t learns_at;   /* that the connection is over */
+	uint64_t claimed;     /* when the frame was posted that gave a server's link its session */
 };
 
 enum connection_state {
@@ -97,6 +106,8 @@ struct connection {
 	TAILQ_ENTRY(connection) entry;
 	unsigned number;
 	enum connection_state state;
+	enum site site;
+	bool damaged; /* its request or its answer */
 	uint64_t dialled_at;
 	uint64_t due;       /* the request's arrival, and then the answer's */
 	uint64_t broken_at; /* or NEVER */
@@ -120,12 +131,14 @@ uint64_t path_delay(const struct path *path);
 void connection_break(struct connection *connection);
 void connection_tempt(struct connection *connection);
 uint64_t end_learns_at(const struct end *end);
+void end_note_claim(struct end *end, const struct packet *proof);
 
 /* net_send.c */
 struct packet *packet_new(const void *head, uint32_t head_len, uint32_t body_len);
 struct op *op_post(struct sim_link *link, enum op_kind kind, struct hold *hold);
 void op_gather(const struct op *op, uint8_t *to);
-void maybe_corrupt(uint8_t *bytes, size_t length);
+void hold_take(struct hold *hold, struct sim_link *link);
+bool maybe_corrupt(bool checked, void *bytes, size_t length);
 bool send_has_room(struct sim_link *link);
 bool send_open(struct link *base, uint32_t head_len, uint32_t body_len);
 uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint32_t length,

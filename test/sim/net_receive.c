@@ -46,10 +46,14 @@ static bool place_part(struct link *link, struct packet *packet, const struct fr
 	uint32_t length = one_in(3) ? left : (uint32_t)chance_between(1, left);
 	uint32_t at;
 	struct vector *place = link->events->place ? link->events->place(link, frame, &at) : NULL;
+	uint8_t *part = packet->bytes + packet->head_len + packet->taken;
 
-	if (place)
-		vector_write(place, at + packet->taken,
-			     packet->bytes + packet->head_len + packet->taken, length);
+	/* It is read back, so that the sum is that of what the owner has. */
+	if (place) {
+		vector_write(place, at + packet->taken, part, length);
+		vector_read(place, at + packet->taken, part, length);
+	}
+	packet->sum = check_sum(packet->sum, part, length);
 	packet->taken += length;
 	packet->placed += place ? length : 0;
 	return length == left;
@@ -65,10 +69,32 @@ static void land(struct sim_link *link, struct frame *frame)
 	frame->head = memcpy(data + align8(frame->body_len), frame->head, frame->head_len);
 }
 
+static bool start_is_intact(struct link *link, const struct packet *packet)
+{
+	const struct frame claimed = {
+		.head = packet->bytes,
+		.head_len = packet->preamble.head_len,
+		.body_len = packet->preamble.body_len,
+	};
+
+	return check_lengths(link, &packet->preamble.check, &claimed) &&
+	       check_head(link, &packet->preamble.check, &claimed);
+}
+
+static bool body_is_intact(struct link *link, const struct packet *packet)
+{
+	uint32_t sum = packet->body_len > EAGER_MAX
+			       ? packet->sum
+			       : check_sum(0, packet->bytes + packet->head_len, packet->body_len);
+
+	return check_body(link, &packet->preamble.check, sum);
+}
+
 static void deliver(struct end *end)
 {
 	struct sim_link *link = end->link;
 	struct packet *packet = STAILQ_FIRST(&end->arriving);
+	const void *owner = link->link.owner;
 	bool checked = link->link.checked && !packet->forged;
 	struct frame frame = {
 		.head = packet->bytes,
@@ -76,18 +102,17 @@ static void deliver(struct end *end)
 		.body_len = packet->body_len,
 	};
 
-	if (checked && !(check_lengths(&link->link, &packet->check, &frame) &&
-			 check_head(&link->link, &packet->check, &frame)))
+	if (checked && !start_is_intact(&link->link, packet))
 		return;
 	if (packet->body_len > EAGER_MAX && !place_part(&link->link, packet, &frame)) {
 		packet->arrives = sim.now + path_delay(end->path);
 		connection_tempt(end->connection);
 		return;
 	}
-	if (checked &&
-	    !check_body(&link->link, &packet->check,
-			check_sum(0, packet->bytes + packet->head_len, packet->body_len)))
+	if (checked && !body_is_intact(&link->link, packet))
 		return;
+	check(!packet->damaged, "damage is noticed", "a frame of link %u passed its check",
+	      end->connection->number);
 	frame.placed = packet->placed;
 	if (packet->body_len > 0 && packet->body_len <= EAGER_MAX)
 		frame.body = packet->bytes + packet->head_len;
@@ -103,6 +128,8 @@ static void deliver(struct end *end)
 		send_flush(&link->link);
 	else if (one_in(2))
 		link_pump_early(&link->link);
+	if (link->link.owner != owner && end == &end->connection->ends[TO_CLIENT])
+		end_note_claim(end, packet);
 
 	memset(link->landing ? link->landing->data : packet->bytes, STALE_BYTE,
 	       frame.head_len + (frame.body ? frame.body_len : 0));

@@ -51,7 +51,7 @@ static void expose(struct link *base, struct vector *vector, enum direction dire
 			.direction = direction,
 			.open = true,
 		};
-		hold->count++;
+		hold_take(hold, link);
 		/* Addresses count from each window's start, so no frame depends on malloc(). */
 		*segments =
 			(struct remote_segment){ 0, window->key, (uint32_t)window->memory.iov_len };
@@ -135,11 +135,14 @@ bool remote_transfer(struct end *end, const struct op *op)
 		return false;
 	if (op->kind == OP_WRITE) {
 		op_gather(op, memory);
-		maybe_corrupt(memory, op->remote.length);
+		maybe_corrupt(end->link->link.checked, memory, op->remote.length);
 		return true;
 	}
 	for (unsigned i = 0; i < op->piece_count; memory += op->pieces[i++].iov_len)
 		memcpy(op->pieces[i].iov_base, memory, op->pieces[i].iov_len);
-	maybe_corrupt(op->pieces[0].iov_base, op->pieces[0].iov_len);
+
+	const struct iovec *piece = &op->pieces[chance_below(op->piece_count)];
+
+	maybe_corrupt(end->link->link.checked, piece->iov_base, piece->iov_len);
 	return true;
 }

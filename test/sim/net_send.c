@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "net_internal.h"
+#include "rpc/wire.h"
 
 #define NARROW_BYTES 1500U
 
@@ -14,9 +15,19 @@ struct packet *packet_new(const void *head, uint32_t head_len, uint32_t body_len
 	struct packet *packet = malloc(sizeof(*packet) + head_len + body_len);
 
 	check(packet, "no stray error", "cannot allocate a frame");
-	*packet = (struct packet){ .head_len = head_len, .body_len = body_len };
+	*packet =
+		(struct packet){ .posted = sim.steps, .head_len = head_len, .body_len = body_len };
 	memcpy(packet->bytes, head, head_len);
 	return packet;
+}
+
+/* `windows` is the transport's to use. Here it names the link that has the hold. */
+void hold_take(struct hold *hold, struct sim_link *link)
+{
+	check(hold->count++ == 0 || hold->windows == link, "one link at a time",
+	      "link %u is given memory that another can still touch",
+	      link->end->connection->number);
+	hold->windows = link;
 }
 
 struct op *op_post(struct sim_link *link, enum op_kind kind, struct hold *hold)
@@ -28,7 +39,7 @@ struct op *op_post(struct sim_link *link, enum op_kind kind, struct hold *hold)
 			   .due = sim.now + path_delay(link->end->path),
 			   .hold = hold };
 	if (hold)
-		hold->count++;
+		hold_take(hold, link);
 	link->op_count++;
 	STAILQ_INSERT_TAIL(&link->posted, op, entry);
 	return op;
@@ -40,13 +51,36 @@ void op_gather(const struct op *op, uint8_t *to)
 		to = mempcpy(to, op->pieces[i].iov_base, op->pieces[i].iov_len);
 }
 
-void maybe_corrupt(uint8_t *bytes, size_t length)
+/* Says whether it has flipped a bit. An unchecked link promises nothing about damage. */
+bool maybe_corrupt(bool checked, void *bytes, size_t length)
 {
-	if (length == 0 || !one_in(net.corrupt_odds))
-		return;
-	trace("a byte is corrupted");
+	if (!checked || length == 0 || !one_in(net.corrupt_odds))
+		return false;
+
+	uint64_t bit = chance_between(0, 8 * length - 1);
+
+	trace("bit %" PRIu64 " of %zu bytes flips", bit, length);
 	net.corruptions++;
-	bytes[chance_between(0, length - 1)] ^= 0x10;
+	((uint8_t *)bytes)[bit / 8] ^= (uint8_t)(1U << bit % 8);
+	return true;
+}
+
+/* Adds the check, and then perhaps damages any one part of the frame. */
+static void seal(struct link *link, struct packet *packet)
+{
+	uint8_t *body = packet->bytes + packet->head_len;
+	struct frame frame = { packet->bytes, body, packet->head_len, packet->body_len, 0 };
+	const struct iovec parts[] = {
+		{ &packet->preamble, sizeof(packet->preamble) },
+		{ packet->bytes, packet->head_len },
+		{ body, packet->body_len },
+	};
+	const struct iovec *part = &parts[chance_below(RTE_DIM(parts))];
+
+	packet->preamble.head_len = packet->head_len;
+	packet->preamble.body_len = packet->body_len;
+	packet->preamble.check = check_make(link, &frame, check_sum(0, body, packet->body_len));
+	packet->damaged = maybe_corrupt(true, part->iov_base, part->iov_len);
 }
 
 static struct op *close_frame(struct sim_link *link, uint32_t body_len, struct hold *hold)
@@ -178,18 +212,16 @@ static void transmit(struct end *end, struct op *op)
 		free(packet);
 		return;
 	}
-
-	struct frame frame = { packet->bytes, packet->bytes + packet->head_len, packet->head_len,
-			       packet->body_len, 0 };
-
 	op_gather(op, packet->bytes + packet->head_len);
 	if (end->link->link.checked)
-		packet->check = check_make(&end->link->link, &frame,
-					   check_sum(0, frame.body, frame.body_len));
-	maybe_corrupt(packet->bytes, packet->head_len + packet->body_len);
+		seal(&end->link->link, packet);
 	packet->arrives = sim.now + path_delay(end->path);
 	if (one_in(net.lag_odds))
 		packet->arrives += chance_spread(GYRE_MSEC, LAG_MAX_NS);
+	if (packet->bytes[0] == MSG_PROOF) {
+		packet->arrives = MAX(packet->arrives, net.proof_held_until);
+		net.proof_held_until = 0;
+	}
 	STAILQ_INSERT_TAIL(&end->peer->arriving, packet, entry);
 }
 

@@ -3,7 +3,7 @@
 /* The signs by which a run of a server can tell that another has ended. */
 #include "env/presence.h"
 
-#include "sim.h"
+#include "process.h"
 
 #define SIGNS_MAX 256
 
@@ -11,7 +11,7 @@ static uint64_t signs[SIGNS_MAX];
 
 void presence_init(struct presence *presence, uint64_t run)
 {
-	*presence = (struct presence){ .place = 1 };
+	*presence = (struct presence){ .place = sim.process->place };
 	while (signs[presence->sign] != 0)
 		check(++presence->sign < SIGNS_MAX, "all comes back", "signs are never withdrawn");
 	signs[presence->sign] = run;
@@ -32,5 +32,5 @@ bool presence_has_ended(const struct presence *presence, uint64_t run, uint64_t 
 		if (signs[i] == run)
 			return false;
 	}
-	return place == presence->place;
+	return place != 0 && place == presence->place;
 }

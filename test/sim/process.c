@@ -109,7 +109,7 @@ static void return_runtime(struct gyre *gyre)
 void process_enter(struct process *process)
 {
 	current = NULL;
-	sim.skew = process->skew;
+	sim.process = process;
 	sim.actor = process->name;
 }
 
@@ -167,7 +167,8 @@ struct process *process_start(const char *name, unsigned workers, size_t pool_by
 
 	snprintf(process->name, sizeof(process->name), "%s", name);
 	process->gyre = take_runtime(pool_bytes, eager_bytes);
-	process->skew = chance_spread(GYRE_SEC, 1000000 * GYRE_SEC);
+	process->clock = sim_clock_new();
+	process->place = 1;
 	process->turn_gap = one_in(2) ? 0 : chance_spread(latency / 4, 4 * latency);
 	process->control_delay = chance_spread(latency / 4, (one_in(4) ? 128 : 8) * latency);
 	process->control_delay = MIN(process->control_delay, CONTROL_DELAY_MAX_NS);
@@ -228,17 +229,17 @@ static void worker_step(void *arg)
 
 void worker_offer(struct worker *worker, uint64_t due)
 {
-	sim_offer(MAX(due, worker->stalled_until), worker_step, worker);
+	due = MAX(due, worker->stalled_until);
+	sim_offer(MAX(due, worker->process->paused_until), worker_step, worker);
 }
 
 static uint64_t worker_due(const struct worker *worker)
 {
 	struct gyre_reactor *reactor = worker->reactor;
-	uint64_t due = reactor->timers.due;
 
 	if (!inbox_empty(&reactor->inbox) || !TAILQ_EMPTY(&reactor->tasks))
 		return 0;
-	return due == NEVER ? NEVER : due - MIN(due, worker->process->skew);
+	return sim_clock_reaches(&worker->process->clock, reactor->timers.due);
 }
 
 void processes_offer(void)
@@ -248,7 +249,7 @@ void processes_offer(void)
 	TAILQ_FOREACH(process, &processes, entry) {
 		if (process->control_due == NEVER && !inbox_empty(&process->gyre->control->inbox))
 			process->control_due = sim.now + chance_spread(100, process->control_delay);
-		sim_offer(process->control_due, control_step, process);
+		sim_offer(MAX(process->control_due, process->paused_until), control_step, process);
 		for (unsigned i = 0; i < process->worker_count; i++) {
 			if (process->workers[i].reactor)
 				worker_offer(&process->workers[i],

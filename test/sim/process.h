@@ -3,8 +3,8 @@
 /* A simulated process: a runtime with a clock of its own, and reactors that the simulator polls. */
 #pragma once
 
+#include "clock.h"
 #include "reactor/reactor.h"
-#include "sim.h"
 
 #define WORKERS_MAX 3U
 
@@ -19,10 +19,12 @@ struct worker {
 
 struct process {
 	struct gyre *gyre; /* NULL once the process has ended */
-	uint64_t skew;
+	struct sim_clock clock;
+	uint64_t place;    /* where its servers put up their signs; 0 if its host allows none */
 	uint64_t turn_gap; /* the most between two turns, in which work gathers for the second */
 	uint64_t control_delay; /* the most before each job */
 	uint64_t control_due;
+	uint64_t paused_until; /* neither its workers nor its control thread run before */
 	struct worker workers[WORKERS_MAX];
 	unsigned worker_count;
 	unsigned users; /* of its runtime: the workers, and whoever else has retained it */

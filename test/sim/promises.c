@@ -10,20 +10,34 @@
 #define DIAL_DELAY_NS    (100 * GYRE_MSEC)
 #define PATTERNS_OF_CALL 64U
 
+static const uint8_t *pattern_of(const struct record *record, unsigned nth)
+{
+	return pattern((record->index * PATTERNS_OF_CALL + nth) * BRANDS + record->caller->brand);
+}
+
 const uint8_t *args_of(const struct record *record)
 {
-	return pattern(record->index * PATTERNS_OF_CALL);
+	return pattern_of(record, 0);
 }
 
 const uint8_t *payload_of(const struct record *record)
 {
-	return pattern(record->index * PATTERNS_OF_CALL + 1);
+	return pattern_of(record, 1);
 }
 
 /* Each run of an idempotent method replies differently, so that a mix of two shows. */
 const uint8_t *reply_of(const struct record *record, unsigned nth_run)
 {
-	return pattern(record->index * PATTERNS_OF_CALL + 2 * nth_run);
+	return pattern_of(record, 2 * nth_run);
+}
+
+int reply_error_of(const struct record *record)
+{
+	if (record->reply_len > record->reply_max)
+		return -EMSGSIZE;
+	return record->blind && record->unfilled && record->reply_len > record->payload_len
+		       ? -ENODATA
+		       : 0;
 }
 
 void judge_callback(void)
@@ -51,6 +65,9 @@ void judge_run(struct record *record, bool idempotent)
 	check(!record->never_runs, "not run means never", "call %u ran after it had completed so",
 	      record->index);
 	check(!record->fenced, "fences", "call %u ran behind a fence", record->index);
+	check(caller_now(record->caller) <= record->deadline, "no late start",
+	      "call %u ran %" PRIu64 " ns after its deadline", record->index,
+	      caller_now(record->caller) - record->deadline);
 	run.tally->reruns += record->runs > 0;
 	record->runs++;
 	record->ran_for_good = !idempotent;
@@ -66,18 +83,42 @@ static void judge_reply(const struct record *record, const struct gyre_result *r
 	const uint8_t *bytes = reply_of(record, (unsigned)result->status);
 	struct iovec args = { (void *)result->args, result->args_len };
 	struct iovec eager = { (void *)result->payload, result->payload_len };
+	const struct iovec *payload = record->reply ? record->reply->iov : &eager;
 
 	check(result->args_len == record->reply_args_len &&
 		      iov_equals(&args, bytes + 1, args.iov_len) &&
 		      result->payload_len == record->reply_len &&
-		      iov_equals(record->reply ? record->reply->iov : &eager, bytes, eager.iov_len),
+		      (record->unfilled || iov_equals(payload, bytes, eager.iov_len)),
 	      "right bytes", "call %u has a wrong reply", record->index);
+	check(!record->unfilled || iov_has_only(payload, record->caller->brand, eager.iov_len),
+	      "no leak", "the reply to call %u has bytes of another session", record->index);
+}
+
+/* What one clock takes for `span`, another may take for as little as this. */
+static uint64_t least_by_other_clock(uint64_t span)
+{
+	return span - span / 64;
 }
 
 /* A deadline that the storm could not have used up is no excuse. */
-static bool may_time_out(uint64_t deadline)
+static bool may_time_out(const struct caller *caller, uint64_t timeout, uint64_t deadline)
 {
-	return sim.now >= deadline && deadline < PATIENT_NS;
+	return caller_now(caller) >= deadline && timeout < PATIENT_NS;
+}
+
+/* A server lets a request wait for its client no longer than it would a session. */
+static bool may_have_stalled(const struct record *record)
+{
+	uint64_t age = caller_now(record->caller) - (record->deadline - record->timeout);
+
+	return run.plan.short_sessions &&
+	       age >= least_by_other_clock(run.plan.server.session_timeout_ns);
+}
+
+static bool may_have_lost_session(const struct caller *caller)
+{
+	return caller->may_lose_session || run.sessions_lost || run.plan.short_sessions ||
+	       run.plan.faults[FAULT_RIVAL];
 }
 
 static bool has_excuse(const struct record *record, int error)
@@ -86,31 +127,41 @@ static bool has_excuse(const struct record *record, int error)
 
 	switch (error) {
 	case -ETIMEDOUT:
-		/* A server lets a request wait for its client no longer than it would a session. */
-		return may_time_out(record->deadline) || run.plan.short_sessions;
+		return may_time_out(caller, record->timeout, record->deadline) ||
+		       may_have_stalled(record);
 	case -ECANCELED:
 		return record->cancelled;
 	case -ENOTCONN:
 		return record->fail_fast;
 	case -ECONNRESET:
 		return (!(record->method & METHOD_IDEMPOTENT) || run.plan.methods_change) &&
-		       (caller->may_lose_session || run.sessions_lost || run.plan.short_sessions);
+		       may_have_lost_session(caller);
 	case -ESHUTDOWN:
 		return caller->closing;
 	case -ENOSYS:
 		return record->method == METHOD_UNKNOWN;
 	case -EMSGSIZE:
-		return is_too_large(record) || record->reply_len > record->reply_max;
+		return is_too_large(record) || reply_error_of(record) == error;
+	case -ENODATA:
+		return reply_error_of(record) == error;
 	default:
 		return false;
 	}
 }
 
+static const char *promise_against(int error)
+{
+	if (error == -ETIMEDOUT)
+		return "no early timeout";
+	return run.plan.gentle ? "a clean drain fails no call"
+			       : "a broken link is not a failed call";
+}
+
 void judge_result(struct record *record, const struct gyre_result *result)
 {
 	/* Memory can take a grace time on the link that holds it, and one more on a young link. */
-	uint64_t latest =
-		time_after(MAX(record->deadline, run.calm_at), 3 * run.plan.channel.grace_ns);
+	uint64_t deadline = sim_clock_reaches(&record->caller->process->clock, record->deadline);
+	uint64_t latest = time_after(MAX(deadline, run.calm_at), 3 * run.plan.channel.grace_ns);
 
 	check(!record->completed, "one completion", "call %u completed twice", record->index);
 	check(sim.now <= latest, "one completion", "call %u outlived its deadline", record->index);
@@ -123,26 +174,35 @@ void judge_result(struct record *record, const struct gyre_result *result)
 		judge_reply(record, result);
 	else
 		check(has_excuse(record, result->error) && result->outcome != GYRE_RAN,
-		      run.plan.gentle ? "a clean drain fails no call"
-				      : "a broken link is not a failed call",
-		      "call %u failed: %s", record->index, strerror(-result->error));
+		      promise_against(result->error), "call %u failed: %s", record->index,
+		      strerror(-result->error));
 
+	if (result->error == 0)
+		record->caller->heard_at =
+			MAX(record->caller->heard_at, record->deadline - record->timeout);
 	run.tally->calls++;
 	run.tally->replies += result->outcome == GYRE_RAN;
 	run.tally->not_run += result->outcome == GYRE_NOT_RUN;
 	run.tally->may_have_run += result->outcome == GYRE_MAY_HAVE_RUN;
 }
 
-void judge_fence(const struct caller *caller, unsigned record_count, uint64_t deadline, int error)
+void judge_fence(const struct fence *fence, int error)
 {
-	check(error == 0 ||
-		      ((error == -ETIMEDOUT || error == -ENOLINK) && may_time_out(deadline)) ||
+	const struct caller *caller = fence->caller;
+	/* A channel leaves a server that pauses, if no call would fail for that. */
+	bool may_doubt = may_have_lost_session(caller) || run.plan.faults[FAULT_PAUSED_DRAIN];
+	bool expired = may_time_out(caller, fence->timeout, fence->deadline);
+
+	run.tally->doubts += error == -ENOLINK;
+	check(error == 0 || (error == -ETIMEDOUT && expired) ||
+		      (error == -ENOLINK && expired && may_doubt) ||
 		      (error == -ESHUTDOWN && caller->closing),
 	      "fences", "a fence failed: %s", strerror(-error));
 	if (error)
 		return;
 	run.tally->fences++;
-	for (struct record *record = run.records; record < run.records + record_count; record++) {
+	for (struct record *record = run.records; record < run.records + fence->record_count;
+	     record++) {
 		if (record->caller != caller)
 			continue;
 		check(!server_is_working_on(record), "fences",
@@ -156,9 +216,30 @@ static void judge_move(const struct caller *caller, struct link_history link)
 {
 	check(link.path < caller->path && link.round_trips >= PROBATION_TRIPS &&
 		      (caller->failed_at[link.path] == 0 ||
-		       sim.now - caller->failed_at[link.path] >= DISTRUST_NS),
+		       sim.now - caller->failed_at[link.path] >= least_by_other_clock(DISTRUST_NS)),
 	      "no flapping", "the channel moved from rail %u to rail %u after %u round trips",
 	      caller->path, link.path, link.round_trips);
+}
+
+/*
+ * A channel takes a server at another site only once the endpoints where the last one answered
+ * have left their names, or once that one has been missing for as long as it keeps a session.
+ */
+static void judge_identity(struct caller *caller, struct link_history link, uint64_t incarnation)
+{
+	if (caller->incarnation != 0 && link.site != caller->site) {
+		check(caller->homes == 0 || caller_now(caller) - caller->heard_at >=
+						    run.plan.server.session_timeout_ns,
+		      "one server", "the channel left a server that its names still lead to");
+		run.tally->site_changes++;
+	}
+	if (incarnation != caller->incarnation)
+		caller->homes = 0;
+	if (net.paths[link.path].named_since[link.site] <= link.dialled_at)
+		caller->homes |= 1U << link.path;
+	caller->site = link.site;
+	caller->incarnation = incarnation;
+	caller->heard_at = caller_now(caller);
 }
 
 void judge_state(struct caller *caller, const struct gyre_channel_event *event)
@@ -166,6 +247,11 @@ void judge_state(struct caller *caller, const struct gyre_channel_event *event)
 	if (event->state != GYRE_CHANNEL_UP) {
 		if (caller->up && event->error != -ESHUTDOWN)
 			caller->failed_at[caller->path] = sim.now;
+		/* To get memory back the channel drops its link, and a draining server takes no new
+		 * one. */
+		if (run.plan.faults[FAULT_PAUSED_DRAIN] &&
+		    strstr(event->cause, "memory was still in use"))
+			caller->may_lose_session = true;
 		caller->up = false;
 		return;
 	}
@@ -174,6 +260,7 @@ void judge_state(struct caller *caller, const struct gyre_channel_event *event)
 
 	check(link.round_trips > 0, "healthy means a round trip",
 	      "the channel is up on a link that has carried no full-size frame each way");
+	judge_identity(caller, link, event->incarnation);
 	if (caller->up && link.dialled_at > caller->up_at + DIAL_DELAY_NS)
 		judge_move(caller, link);
 	/* One link to mend the damage, one for a successor, and one for each better rail. */

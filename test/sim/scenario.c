@@ -20,13 +20,17 @@ static void plan_faults(struct plan *plan)
 	plan->gentle = one_in(4);
 	for (enum fault fault = plan->gentle ? FIRST_GENTLE_FAULT : 0; fault < FAULTS; fault++)
 		plan->faults[fault] = one_in(plan->gentle || fault == FAULT_BREAK ? 2 : 4);
-	plan->short_sessions = !plan->gentle && one_in(6);
+	plan->faults[FAULT_RIVAL] &= one_in(2); /* it makes for long runs */
+	plan->short_sessions = !plan->gentle && one_in(plan->faults[FAULT_RIVAL] ? 2 : 6);
 	plan->latency = chance_spread(2 * GYRE_USEC, 2 * GYRE_MSEC);
 	plan->storm_ns = plan->latency * chance_spread(50, 2000);
 	/* Long enough for a channel to go back to a rail with calls in flight. */
 	if (one_in(4))
 		plan->storm_ns = chance_between(GYRE_SEC, STORM_MAX_NS);
 	plan->methods_change = !plan->gentle && one_in(4);
+	plan->succession = chance_below(SUCCESSION_KINDS);
+	if (plan->faults[FAULT_RIVAL] && plan->succession == SUCCESSION_VOUCHED)
+		plan->succession = SUCCESSION_SEEN;
 }
 
 static void plan_sizes(struct plan *plan)
@@ -51,7 +55,8 @@ static void plan_channel(struct plan *plan)
 	uint64_t brisk = MAX(50 * plan->latency, 10 * GYRE_MSEC);
 
 	gyre_channel_opts_init(opts, sizeof(*opts));
-	opts->checksum = plan->faults[FAULT_CORRUPT] || one_in(8);
+	opts->checksum = plan->faults[FAULT_CORRUPT] ? !one_in(4) : one_in(8);
+	opts->unchecked_tcp = !opts->checksum && one_in(4);
 	opts->key = plan->keyed ? shared_key : NULL;
 	if (one_in(2))
 		opts->backoff_max_ns = brisk;
@@ -61,7 +66,7 @@ static void plan_channel(struct plan *plan)
 		opts->heartbeat_ns = one_in(8) ? 0 : brisk;
 	if (one_in(2))
 		opts->grace_ns = brisk;
-	if (one_in(2))
+	if (one_in(2) || plan->faults[FAULT_LATE_PROOF])
 		opts->connect_timeout_ns = 4 * brisk;
 }
 
@@ -98,6 +103,10 @@ static void make_plan(struct plan *plan)
 
 	for (unsigned paths = 1 + chance_below(PATHS_MAX); paths > 0; paths--)
 		net_add_path(one_in(3) ? FABRIC_RDMA : chance_below(FABRICS), plan->latency);
+	for (unsigned i = 0; i < net.path_count && plan->faults[FAULT_RIVAL]; i++) {
+		net.paths[i].named_since[SITE_RIVAL] = 0;
+		net.paths[i].named_since[chance_below(SITES)] = NEVER;
+	}
 	net.silent_breaks = plan->channel.heartbeat_ns > 0;
 }
 
@@ -108,7 +117,7 @@ static void await_acknowledgements(void)
 
 	sim_until(!server_has_requests());
 	check(sim.now < limit || run.plan.faults[FAULT_CLIENT_CRASH] ||
-		      run.plan.faults[FAULT_CLIENT_CLOSE],
+		      run.plan.faults[FAULT_CLIENT_CLOSE] || run.plan.faults[FAULT_RIVAL],
 	      "all comes back", "the server kept a request long after its call had completed");
 }
 
@@ -135,4 +144,5 @@ void scenario_run(uint64_t seed, struct tally *tally)
 	loans_settle();
 	tally->steps += sim.steps;
 	tally->breaks += net.breaks;
+	tally->flips += net.corruptions;
 }

@@ -6,10 +6,12 @@
 #include <stdio.h>
 
 #define CLASSES_USED 2U
+#define PLACES       3U /* of which 0 allows no sign */
 
 const uint8_t *const shared_key = (const uint8_t *)"the key that both sides are given";
 
 static struct instance *latest;
+static struct instance *rival; /* or NULL; it has one life */
 static unsigned generation;
 static struct timer successor;
 static LIST_HEAD(, guest) guests;
@@ -74,20 +76,44 @@ static void exit_process(struct timer *timer)
 	process_end(container_of(timer, struct instance, exit)->process, 0);
 }
 
-static void begin_life(struct timer *unused)
+/* As an application would that waits for a lock which each life holds until it exits. */
+static void vouch_if_alone(struct timer *timer)
 {
+	struct instance *instance = container_of(timer, struct instance, lock);
+	const struct instance *earlier = instance->predecessor;
+
+	if (!instance->server)
+		return;
+	while (earlier && !earlier->process->gyre)
+		earlier = earlier->predecessor;
+	if (earlier) {
+		sim_after(timer, some_time() + sim.now / 8);
+		return;
+	}
+	trace("%s vouches", instance->process->name);
+	gyre_server_vouch(instance->server);
+}
+
+static uint32_t flags_of(uint32_t method, uint32_t idempotent_bit)
+{
+	return (method & idempotent_bit ? GYRE_METHOD_IDEMPOTENT : 0) |
+	       (method & METHOD_OWN_MEMORY ? GYRE_METHOD_OWN_MEMORY : 0) |
+	       (method & METHOD_UPPER_CLASS ? GYRE_METHOD_FILLS_REPLY : 0);
+}
+
+static struct instance *instance_start(enum site site)
+{
+	struct instance *instance = sim_alloc(sizeof(*instance));
 	struct gyre_server_opts opts = run.plan.server;
 	struct gyre_method methods[METHOD_UNKNOWN];
 	char name[16];
 
-	latest = sim_alloc(sizeof(*latest));
-	latest->idempotent_bit = run.plan.methods_change && one_in(2) ? 0 : METHOD_IDEMPOTENT;
-	timer_init(&latest->exit, exit_process);
+	instance->idempotent_bit = run.plan.methods_change && one_in(2) ? 0 : METHOD_IDEMPOTENT;
+	timer_init(&instance->exit, exit_process);
 	for (uint32_t number = 0; number < METHOD_UNKNOWN; number++)
 		methods[number] = (struct gyre_method){
 			.number = number,
-			.flags = (number & latest->idempotent_bit ? GYRE_METHOD_IDEMPOTENT : 0) |
-				 (number & METHOD_OWN_MEMORY ? GYRE_METHOD_OWN_MEMORY : 0),
+			.flags = flags_of(number, instance->idempotent_bit),
 			.handler = handle,
 			.class_id = number & METHOD_UPPER_CLASS ? 1 : 0,
 		};
@@ -95,25 +121,42 @@ static void begin_life(struct timer *unused)
 	opts.method_count = RTE_DIM(methods);
 	opts.on_open = on_open;
 	opts.on_close = on_close;
-	opts.arg = latest;
+	opts.arg = instance;
 
 	snprintf(name, sizeof(name), "server%u", generation++);
-	latest->process = process_start(name, run.plan.shards, run.plan.pool_bytes,
-					run.plan.eager_bytes[TO_CLIENT]);
-	latest->process->owner = latest;
-	latest->process->after_turn = check_shard;
-	trace("the server starts");
-	must(gyre_server_create(latest->process->gyre, &opts, &latest->server));
+	instance->process = process_start(name, run.plan.shards, run.plan.pool_bytes,
+					  run.plan.eager_bytes[TO_CLIENT]);
+	instance->process->owner = instance;
+	instance->process->after_turn = check_shard;
+	if (run.plan.succession != SUCCESSION_SEEN)
+		instance->process->place = chance_below(PLACES);
+	trace("the server starts at site %u and place %" PRIu64, site, instance->process->place);
+	must(gyre_server_create(instance->process->gyre, &opts, &instance->server));
 	for (unsigned i = 0; i < run.plan.shards; i++)
-		must(gyre_server_join(latest->server, latest->process->workers[i].reactor, NULL));
-	net_listen(latest->server);
+		must(gyre_server_join(instance->server, instance->process->workers[i].reactor,
+				      NULL));
+	net_listen_at(instance->server, site);
+	return instance;
+}
+
+static void begin_life(struct timer *unused)
+{
+	struct instance *predecessor = latest;
+
+	latest = instance_start(SITE_MAIN);
+	latest->predecessor = predecessor;
+	timer_init(&latest->lock, vouch_if_alone);
+	if (run.plan.succession == SUCCESSION_VOUCHED)
+		vouch_if_alone(&latest->lock);
 }
 
 void server_start(void)
 {
 	generation = 0;
 	timer_init(&successor, begin_life);
+	latest = NULL;
 	begin_life(NULL);
+	rival = run.plan.faults[FAULT_RIVAL] ? instance_start(SITE_RIVAL) : NULL;
 }
 
 static void closed(int error, void *arg)
@@ -126,39 +169,43 @@ static void closed(int error, void *arg)
 		sim_after(&instance->exit, 0);
 }
 
-static void end_life(uint64_t drain_ns)
+static void end_life(struct instance *instance, uint64_t drain_ns)
 {
-	struct gyre_server *server = latest->server;
+	struct gyre_server *server = instance->server;
 
 	trace("the server closes within %.6f s", (double)drain_ns / GYRE_SEC);
-	latest->server = NULL;
+	instance->server = NULL;
 	/* Draining the reactors drains their shards too. */
-	latest->exiting = one_in(3);
-	if (latest->exiting)
-		process_end(latest->process, drain_ns);
-	process_enter(latest->process);
-	must(gyre_server_close(server, drain_ns, closed, latest));
+	instance->exiting = one_in(3);
+	if (instance->exiting)
+		process_end(instance->process, drain_ns);
+	process_enter(instance->process);
+	must(gyre_server_close(server, drain_ns, closed, instance));
 }
 
-void server_restart(uint64_t drain_ns, bool crash)
+struct process *server_restart(uint64_t drain_ns, bool crash)
 {
 	if (!latest->server)
-		return;
+		return NULL;
 	if (crash)
 		net_crash(latest->process);
 	run.sessions_lost |= !run.plan.gentle;
-	end_life(drain_ns);
+	end_life(latest, drain_ns);
 	sim_after(&successor, one_in(2) ? 0 : some_time());
+	return latest->process;
 }
 
 void server_stop(void)
 {
-	end_life(PATIENT_NS);
+	end_life(latest, PATIENT_NS);
+	if (rival)
+		end_life(rival, PATIENT_NS);
 }
 
 struct absence {
 	struct instance *instance;
 	unsigned worker;
+	bool hasty;
 	struct timer over;
 };
 
@@ -170,9 +217,17 @@ static void rejoin(struct timer *timer)
 	if (!instance->server)
 		return;
 	process_enter(instance->process);
-	trace("worker %u joins", absence->worker);
-	must(gyre_server_join(instance->server, instance->process->workers[absence->worker].reactor,
-			      NULL));
+
+	int error = gyre_server_join(instance->server,
+				     instance->process->workers[absence->worker].reactor, NULL);
+
+	trace("worker %u joins: error %d", absence->worker, error);
+	/* A shard whose time ran out stays until its handlers have answered. */
+	if (error == -EEXIST && absence->hasty) {
+		sim_after(timer, some_time());
+		return;
+	}
+	must(error);
 	instance->leaving[absence->worker] = false;
 }
 
@@ -181,11 +236,12 @@ static void left(int error, void *arg)
 	struct absence *absence = arg;
 
 	judge_callback();
-	check(error == 0 || !absence->instance->server, "progress", "a shard ran out of time");
+	check(error == 0 || absence->hasty || !absence->instance->server, "progress",
+	      "a shard ran out of time");
 	sim_after(&absence->over, some_time());
 }
 
-void server_cycle_shard(void)
+void server_cycle_shard(uint64_t drain_ns)
 {
 	unsigned worker = chance_below(run.plan.shards);
 
@@ -194,14 +250,16 @@ void server_cycle_shard(void)
 
 	struct absence *absence = sim_alloc(sizeof(*absence));
 
-	*absence = (struct absence){ .instance = latest, .worker = worker };
+	*absence = (struct absence){ .instance = latest,
+				     .worker = worker,
+				     .hasty = drain_ns < PATIENT_NS };
 	timer_init(&absence->over, rejoin);
 	latest->leaving[worker] = true;
 	run.sessions_lost |= !run.plan.gentle;
 	process_enter(latest->process);
-	trace("worker %u leaves", worker);
-	must(gyre_server_leave(latest->server, latest->process->workers[worker].reactor,
-			       2 * PATIENT_NS, left, absence));
+	trace("worker %u leaves within %.6f s", worker, (double)drain_ns / GYRE_SEC);
+	must(gyre_server_leave(latest->server, latest->process->workers[worker].reactor, drain_ns,
+			       left, absence));
 }
 
 void server_evict_one(void)

@@ -11,9 +11,12 @@ struct instance {
 	struct gyre_server *server; /* NULL once it is being closed */
 	uint32_t idempotent_bit;    /* METHOD_IDEMPOTENT, or 0 if it declares no method so */
 	unsigned held[WORKERS_MAX]; /* requests, by worker */
+	struct gyre_request *answered[WORKERS_MAX]; /* the latest, by worker */
 	bool leaving[WORKERS_MAX];
 	bool exiting;
 	struct timer exit;
+	struct instance *predecessor; /* or NULL */
+	struct timer lock;            /* until it tries again whether it may vouch */
 };
 
 /* A session's user data. */

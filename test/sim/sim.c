@@ -9,7 +9,6 @@
 
 #include <sanitizer/asan_interface.h>
 
-#include "env/clock.h"
 #include "env/random.h"
 #include "net.h"
 
@@ -62,15 +61,6 @@ void random_fill(void *bytes, size_t length)
 {
 	for (size_t i = 0; i < length; i++)
 		((uint8_t *)bytes)[i] = (uint8_t)draw();
-}
-
-void clock_calibrate(void)
-{
-}
-
-uint64_t clock_now(void)
-{
-	return sim.now + sim.skew;
 }
 
 void *sim_alloc_raw(size_t size)

@@ -6,6 +6,8 @@
  *
  *   sim.c       chance, time, the trace, and the step that picks who acts next
  *   process.c   runtimes, their reactors, and their control threads
+ *   clock.c     each process's clock
+ *   presence.c  the signs by which one run of a server sees that another has ended
  *   net*.c      the transports
  *   loan.c      memory that is lent to the library
  *
@@ -22,7 +24,7 @@
 struct sim {
 	uint64_t seed;
 	uint64_t now;
-	uint64_t skew; /* of the clock of the process that is acting */
+	struct process *process; /* that is acting */
 	const char *actor;
 	uint64_t steps;
 	bool tracing;
