@@ -34,14 +34,6 @@ meet() {
 	AWAIT_SECONDS=$CASE_TIMEOUT await test -e "$CASE/$1.$PEER"
 }
 
-# plug INTERFACE on|off: as a hand would. Unlike `ip link set down`, it leaves the routes in place.
-plug() {
-	local carrier=0
-	[ "$2" = off ] || carrier=1
-	echo "$1 $2" >>"$LAB/$GUEST.plugs"
-	await says "/sys/class/net/$1/carrier" $carrier
-}
-
 # says FILE PATTERN...: some line of the file matches all of these extended expressions.
 says() {
 	local file=$1 line pattern

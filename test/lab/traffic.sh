@@ -31,21 +31,40 @@ in_guest() {
 	if [ "$1" = a ]; then in_a "${@:2}"; else "${@:2}"; fi
 }
 
-# lose INTERFACE PERCENT: drops that share of what this guest sends. 100 is a cut cable.
-lose() {
-	tc qdisc replace dev "$1" root netem limit 100000 loss "$2%"
+# An interface refuses packets while it has no carrier, and while a qdisc is added or deleted.
+# Soft-RoCE in Linux 6.12 then fails the sender's queue pair, and if that is the one for connect
+# requests, it never connects again. So the qdiscs are there from the start, and all faults drop
+# packets in a way that tells the sender nothing.
+add_qdiscs() {
+	printf 'qdisc add dev %s\n' {eth0,eth1}' '{clsact,'root netem limit 100000'} | tc -batch -
 }
 
-mend() {
-	tc qdisc delete dev "$1" root
+# lose INTERFACE PERCENT: drops that share of what this guest sends. 100 is a cut cable.
+lose() {
+	tc qdisc change dev "$1" root netem limit 100000 loss "$2%"
 }
 
 # lose_roce INTERFACE: drops the RDMA packets that this guest sends, and no others.
 lose_roce() {
-	tc qdisc add dev "$1" root handle 1: prio
-	tc qdisc add dev "$1" parent 1:3 netem loss 100%
-	tc filter add dev "$1" parent 1: protocol ip u32 match ip protocol 17 0xff \
-		match ip dport 4791 0xffff flowid 1:3
+	tc filter add dev "$1" egress protocol ip u32 match ip protocol 17 0xff \
+		match ip dport 4791 0xffff action trap
+}
+
+mend() {
+	printf '%s\n' "qdisc change dev $1 root netem limit 100000" "filter delete dev $1 egress" |
+		tc -batch -
+}
+
+# plug INTERFACE on|off: as a hand would. Unlike `ip link set down`, it leaves the routes in place.
+plug() {
+	local state=up
+	if [ "$2" = off ]; then
+		state=down
+		tc filter add dev "$1" egress u32 match u32 0 0 action trap
+	fi
+	echo "$1 $2" >>"$LAB/$GUEST.plugs"
+	await says "/sys/class/net/$1/operstate" $state
+	[ "$2" = off ] || mend "$1"
 }
 
 # serve ARGUMENT...
@@ -163,6 +182,7 @@ conclude() {
 	fi
 }
 
+add_qdiscs
 [ "$GUEST" = b ] || obey
 trap conclude EXIT
 trap 'fail "out of time in: ${FUNCNAME[*]-}, from lines ${BASH_LINENO[*]}"' TERM
