@@ -31,21 +31,40 @@ in_guest() {
 	if [ "$1" = a ]; then in_a "${@:2}"; else "${@:2}"; fi
 }
 
-# lose INTERFACE PERCENT: drops that share of what this guest sends. 100 is a cut cable.
-lose() {
-	tc qdisc replace dev "$1" root netem limit 100000 loss "$2%"
+# An interface refuses packets while it has no carrier, and while a qdisc is added or deleted.
+# Soft-RoCE in Linux 6.12 then fails the sender's queue pair, and if that is the one for connect
+# requests, it never connects again. So the qdiscs are there from the start, and all faults drop
+# packets in a way that tells the sender nothing.
+add_qdiscs() {
+	printf 'qdisc add dev %s\n' {eth0,eth1}' '{clsact,'root netem limit 100000'} | tc -batch -
 }
 
-mend() {
-	tc qdisc delete dev "$1" root
+# lose INTERFACE PERCENT: drops that share of what this guest sends. 100 is a cut cable.
+lose() {
+	tc qdisc change dev "$1" root netem limit 100000 loss "$2%"
 }
 
 # lose_roce INTERFACE: drops the RDMA packets that this guest sends, and no others.
 lose_roce() {
-	tc qdisc add dev "$1" root handle 1: prio
-	tc qdisc add dev "$1" parent 1:3 netem loss 100%
-	tc filter add dev "$1" parent 1: protocol ip u32 match ip protocol 17 0xff \
-		match ip dport 4791 0xffff flowid 1:3
+	tc filter add dev "$1" egress protocol ip u32 match ip protocol 17 0xff \
+		match ip dport 4791 0xffff action trap
+}
+
+mend() {
+	printf '%s\n' "qdisc change dev $1 root netem limit 100000" "filter delete dev $1 egress" |
+		tc -batch -
+}
+
+# plug INTERFACE on|off: as a hand would. Unlike `ip link set down`, it leaves the routes in place.
+plug() {
+	local state=up
+	if [ "$2" = off ]; then
+		state=down
+		tc filter add dev "$1" egress u32 match u32 0 0 action trap
+	fi
+	echo "$1 $2" >>"$LAB/$GUEST.plugs"
+	await says "/sys/class/net/$1/operstate" $state
+	[ "$2" = off ] || mend "$1"
 }
 
 # serve ARGUMENT...
@@ -107,8 +126,7 @@ start_calls() {
 	await_traffic "$2"
 }
 
-# end_calls NAME [CONDITION]: the client must have seen no wrong byte and no handler run twice, and
-# its results must meet the jq condition, by default that no call failed.
+# end_calls NAME [CHECK ARGUMENT...]: ends the client, and judges it.
 end_calls() {
 	local status=0
 	kill "${clients[$1]}"
@@ -124,14 +142,12 @@ kill_calls() {
 	unset "clients[$1]"
 }
 
-# judge NAME [CONDITION]
+# judge NAME [CHECK ARGUMENT...]: the client must have seen no wrong byte and no handler run twice,
+# and must pass that check of checks.py, by default no_errors.
 judge() {
-	jq -er --arg name "$1" ".runs[] |
-		\"\(\$name), \(.size) B: \(.calls) calls, \(.errors) failed, \(.wrong_bytes) wrong bytes, \" +
-		\"\(.repeats) run twice, \(.reconnects) reconnects, slowest \(.latency_us.max / 1000 | round) ms\",
-		if .calls > 0 and .wrong_bytes == 0 and .repeats == 0 and (${2:-.errors == 0})
-		then empty else error(\"not as expected\") end" "$CASE/$1.json" ||
-		fail "$1: expected ${2:-no failed call}, and nothing wrong or run twice"
+	echo "$1:"
+	"${BASH_SOURCE[0]%/*}/checks.py" "${2:-no_errors}" "${@:3}" <"$CASE/$1.json" ||
+		fail "$1: expected ${2:-no_errors}, and nothing wrong or run twice"
 }
 
 # short_calls NAME ADDRESS [OPTION...]: a run that nothing disturbs.
@@ -163,6 +179,7 @@ conclude() {
 	fi
 }
 
+add_qdiscs
 [ "$GUEST" = b ] || obey
 trap conclude EXIT
 trap 'fail "out of time in: ${FUNCNAME[*]-}, from lines ${BASH_LINENO[*]}"' TERM
