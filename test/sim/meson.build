@@ -17,24 +17,24 @@ test('sim-replays', find_program('replays'), args: sim, suite: 'host', timeout: 
 
 # Each takes one safeguard out of a copy of one file, and names the promise that must then break.
 mutants = {
-  'duplicate-check': ['server/receive.c',
-    'if (likely(slot->state == SLOT_OPEN) ||', 'if (slot->state != SLOT_WAITING ||',
+  'duplicate-check': ['server/server_receive.c',
+    ': slot->state == SERVER_SLOT_OPEN;', ': slot->state != SERVER_SLOT_WAITING;',
     'at most once'],
   'revocation': ['client/call.c',
-    'if (call->hold.count == 0) {', 'if (call->hold.count == 0 || call->is.exposed) {',
+    'if (call->hold.count == 0) {', 'if (call->hold.count == 0 || call->history.exposed) {',
     'buffers come back clean'],
-  'epoch-check': ['server/greeter.c',
+  'epoch-check': ['server/responder.c',
     'proof->epoch <= session->epoch', 'false', 'the newest link wins'],
   'requeue-wait': ['client/call.c',
     'if (call->hold.count > 0) {', 'if (false) {', 'one link at a time'],
-  'lateness-check': ['server/receive.c',
+  'lateness-check': ['server/server_receive.c',
     'return times->start_by <= now ||', 'return times->deadline <= now ||', 'no late start'],
-  'doubt': ['client/fence.c',
-    'if (oldest == NEVER || channel->session.leaving)', 'if (true)', 'fences'],
+  'doubt': ['client/fences.c',
+    'if (oldest == NEVER)', 'if (true)', 'fences'],
   'identity-check': ['client/identity.c',
     'if (other->answered.count > 0)', 'if (false)', 'one server'],
   'clearing': ['server/handler.c',
-    'room_clear(request);', '(void)0;', 'no leak'],
+    '&& !request->method->fills_reply)', '&& false)', 'no leak'],
 }
 foreach name, mutant : mutants
   source = custom_target(input: meson.project_source_root() / 'lib/rpc' / mutant[0],

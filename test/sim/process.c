@@ -223,6 +223,7 @@ static void worker_step(void *arg)
 
 	worker_enter(worker);
 	must(gyre_reactor_poll(worker->reactor) < 0);
+	reactor_verify(worker->reactor);
 	worker->stalled_until = sim.now + chance_between(0, worker->process->turn_gap);
 	if (worker->process->after_turn)
 		worker->process->after_turn(worker);
