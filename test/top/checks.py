@@ -35,6 +35,11 @@ def link_is_down(view: Json) -> None:
     contains("the links' states", column(view["links"], "state"), "down")
 
 
+@check
+def link_has_errors(view: Json, least: int) -> None:
+    at_least("the first link's errors", view["links"][0]["errors"], least)
+
+
 def expect_reactors(reactors: Json) -> None:
     equal("the reactors", rows(reactors, "reactor", "mode", "state"),
           [[0, "event", "running"], [1, "event", "running"]])
