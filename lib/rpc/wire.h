@@ -228,7 +228,7 @@ static ALWAYS_INLINE struct wire_header *wire_begin(struct link *link, enum wire
 	if (moment == WIRE_IN_PUMP)
 		return (void *)link_reserve(link, (uint32_t)head_len,
 					    wire_body_len(payload_len, link->eager_bytes));
-	if (unlikely(!wire_is_inline(payload_len) || !link_has_room(link, head_len)))
+	if (unlikely(!wire_is_inline(payload_len) || !link_has_space(link, head_len)))
 		return NULL;
 	if (!link->tx)
 		__builtin_unreachable();

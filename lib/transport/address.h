@@ -25,7 +25,7 @@ const struct transport *transport_find(const char *scheme, size_t length);
 
 #define ENDPOINTS_MAX 16U
 
-/* Some of the IP addresses behind one name, each boiled down to a number. */
+/* Some of the IP addresses behind one name, each hashed to a number. */
 struct endpoints {
 	unsigned count;
 	uint64_t ids[ENDPOINTS_MAX];
@@ -33,9 +33,9 @@ struct endpoints {
 
 /* One lookup of a name. Where a transport looks nothing up, it stays all zeros. */
 struct lookup {
-	unsigned attempt;       /* given: a name with several addresses yields each in turn */
-	uint64_t chosen;        /* the endpoint that it has yielded */
-	struct endpoints found; /* all that the name has */
+	unsigned attempt;       /* input: picks one of the name's addresses, in rotation */
+	uint64_t chosen;        /* the id of the address that was picked */
+	struct endpoints found; /* the name's addresses, up to ENDPOINTS_MAX */
 	atomic_bool complete;   /* `found` has been written, and lacks none */
 };
 

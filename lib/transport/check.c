@@ -40,7 +40,7 @@ static uint32_t sum_head(const struct frame_check *check, const struct frame *fr
 
 struct frame_check check_make(struct link *link, const struct frame *frame, uint32_t body_sum)
 {
-	struct frame_check check = { .serial = link->frames_sent++, .body = body_sum };
+	struct frame_check check = { .serial = link->sent_serial++, .body = body_sum };
 
 	check.lengths = sum_lengths(frame, check.serial);
 	check.head = sum_head(&check, frame);
@@ -49,7 +49,7 @@ struct frame_check check_make(struct link *link, const struct frame *frame, uint
 
 bool check_lengths(struct link *link, const struct frame_check *check, const struct frame *frame)
 {
-	return (check->serial == link->frames_received &&
+	return (check->serial == link->received_serial &&
 		check->lengths == sum_lengths(frame, check->serial)) ||
 	       check_mismatch(link, "the start of a frame");
 }
@@ -61,7 +61,7 @@ bool check_head(struct link *link, const struct frame_check *check, const struct
 
 bool check_body(struct link *link, const struct frame_check *check, uint32_t body_sum)
 {
-	link->frames_received++;
+	link->received_serial++;
 	return check->body == body_sum || check_mismatch(link, "the body of a frame");
 }
 
@@ -77,7 +77,7 @@ bool check_mismatch(struct link *link, const char *what)
 	struct gyre_reactor *reactor = link->reactor;
 	uint64_t *logged_at = attachment_get(&reactor->attachments, &logged_at_key);
 
-	if (link->state > LINK_OPEN)
+	if (link_has_ended(link))
 		return false;
 	reactor->counters.damaged_frames++;
 	link_fail(link, -EBADMSG,

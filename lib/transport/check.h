@@ -35,7 +35,7 @@ uint32_t check_sum_vector(struct vector *vector, uint32_t at, uint32_t length);
 /* The check of the next frame that the link sends. It does not read `frame->body`. */
 struct frame_check check_make(struct link *link, const struct frame *frame, uint32_t body_sum);
 
-/* For a frame that arrives, in this order. Only the last step may not be repeated. */
+/* Verify a frame that arrives, in this order. The first two may be repeated; the last may not. */
 bool check_lengths(struct link *link, const struct frame_check *check, const struct frame *frame);
 bool check_head(struct link *link, const struct frame_check *check, const struct frame *frame);
 bool check_body(struct link *link, const struct frame_check *check, uint32_t body_sum);

@@ -12,37 +12,45 @@
 #define LINGER_TICKS   1000U
 #define LINGER_TICK_NS GYRE_MSEC
 
-static struct control *control_of(const struct link *link)
-{
-	return link->reactor->gyre->control;
-}
+static const uint8_t link_moves[LINK_STATES] = {
+	[LINK_CONNECTING] = STATES(LINK_OPEN, LINK_FAILED, LINK_CLOSING),
+	[LINK_OPEN] = STATES(LINK_FAILED, LINK_CLOSING),
+	[LINK_FAILED] = STATES(LINK_CLOSING, LINK_STOPPED),
+	[LINK_CLOSING] = STATES(LINK_STOPPED),
+};
 
-static void stop(struct link *link)
+static void link_move(struct link *link, enum link_state to)
 {
-	link->state = LINK_STOPPED;
-	reactor_timer(link->reactor, &link->linger, NEVER);
-	if (link->started)
-		link->transport->stop(link);
-	control_post(control_of(link), &link->destroy);
+	STATE_MOVE(link_state, link, link_moves, to);
+	if (state_in(to, LINK_FAILED, LINK_CLOSING)) {
+		/* It takes no more messages, and its task will stop it. */
+		link->tx_end = link->tx;
+		link_schedule(link);
+	} else if (to == LINK_STOPPED) {
+		reactor_timer(link->reactor, &link->linger, NEVER);
+		if (link->started)
+			link->transport->stop(link);
+		control_post(link_control(link), &link->jobs.destroy);
+	}
 }
 
 static inline void pump(struct link *link)
 {
 	link->events->pump(link);
-	if (likely(link->state == LINK_OPEN))
+	if (link_is_open(link))
 		link->transport->flush(link);
 }
 
 OUT_OF_LINE void link_pump_early(struct link *link)
 {
-	if (unlikely(link->state != LINK_OPEN))
+	if (!link_is_open(link))
 		return;
 	link->linger_ticks = LINGER_TICKS;
 	reactor_undefer(link->reactor, &link->task);
 	pump(link);
 }
 
-/* To stop a link is to discard what its device or its socket has yet to send. */
+/* Stopping discards what the device or the socket has yet to send, so a closed link lingers. */
 static void stop_when_finished(struct timer *timer)
 {
 	struct link *link = container_of(timer, struct link, linger);
@@ -50,17 +58,17 @@ static void stop_when_finished(struct timer *timer)
 	if (link->linger_ticks-- > 0 && link->transport->finish && !link->transport->finish(link))
 		reactor_timer(link->reactor, timer, link->reactor->now + LINGER_TICK_NS);
 	else
-		stop(link);
+		link_move(link, LINK_STOPPED);
 }
 
 static void run_task(struct task *task)
 {
 	struct link *link = container_of(task, struct link, task);
 
-	if (likely(link->state == LINK_OPEN)) {
+	if (link_is_open(link)) {
 		pump(link);
 	} else if (link->state == LINK_FAILED) {
-		stop(link);
+		link_move(link, LINK_STOPPED);
 		link->events->lost(link, link->error, link->cause);
 	} else if (link->state == LINK_CLOSING) {
 		stop_when_finished(&link->linger);
@@ -69,13 +77,16 @@ static void run_task(struct task *task)
 
 static void run_connect(struct job *job)
 {
-	struct link *link = container_of(job, struct link, connect);
+	struct link *link = container_of(job, struct link, jobs.connect);
+	int error = link->transport->connect(link);
 
-	link->transport->connect(link);
+	if (error)
+		link_break(link, error);
 }
 
 /*
- * For jobs. An owner may count on having heard of every link whose job was posted before its own.
+ * A job reports a failure at once, and not at the end of the turn. So when a job of the owner's
+ * runs, the owner has heard of every link whose job was posted before it.
  */
 static void fail_at_once(struct link *link, int error, const char *cause)
 {
@@ -83,9 +94,9 @@ static void fail_at_once(struct link *link, int error, const char *cause)
 	run_task(&link->task);
 }
 
-static void run_ready(struct job *job)
+static void run_start(struct job *job)
 {
-	struct link *link = container_of(job, struct link, ready);
+	struct link *link = container_of(job, struct link, jobs.start);
 
 	if (link->state != LINK_CONNECTING)
 		return;
@@ -97,51 +108,54 @@ static void run_ready(struct job *job)
 		return;
 	}
 	link->started = true;
-	link->state = LINK_OPEN;
+	link_move(link, LINK_OPEN);
 	link->events->opened(link);
 }
 
-static void run_broken(struct job *job)
+static void run_fail(struct job *job)
 {
-	struct link *link = container_of(job, struct link, broken);
+	struct link *link = container_of(job, struct link, jobs.fail);
 
-	if (link->control_error == -EBADMSG)
+	if (link->on_control.error == -EBADMSG)
 		check_mismatch(link, "the connect request or its answer");
-	fail_at_once(link, link->control_error, link->control_cause);
+	fail_at_once(link, link->on_control.error, link->on_control.cause);
 }
 
-static void run_again(struct job *job)
+static void run_pump(struct job *job)
 {
-	link_schedule(container_of(job, struct link, again));
+	link_schedule(container_of(job, struct link, jobs.pump));
 }
 
 static void run_destroy(struct job *job)
 {
-	struct link *link = container_of(job, struct link, destroy);
+	struct link *link = container_of(job, struct link, jobs.destroy);
 
-	/* The reactor must get no job after the next. It may be reading an earlier error. */
-	if (!link->control_error)
-		link->control_error = -ESHUTDOWN;
+	/*
+	 * An error keeps link_break() from posting a job behind `reclaim`. An earlier one stays,
+	 * because the reactor may be reading it.
+	 */
+	if (!link->on_control.error)
+		link->on_control.error = -ESHUTDOWN;
 	link->transport->destroy(link);
-	reactor_post(link->reactor, &link->reclaim);
+	reactor_post(link->reactor, &link->jobs.reclaim);
 }
 
 /* Jobs keep their order, so this is the last that the reactor gets for the link. */
 static void run_reclaim(struct job *job)
 {
-	struct link *link = container_of(job, struct link, reclaim);
+	struct link *link = container_of(job, struct link, jobs.reclaim);
 	struct gyre_reactor *reactor = link->reactor;
 
 	if (link->transport->reclaim)
 		link->transport->reclaim(link);
 	reactor_undefer(reactor, &link->task);
-	control_post(control_of(link), &link->release);
+	control_post(link_control(link), &link->jobs.release);
 	drain_remove_link(reactor);
 }
 
 static void run_release(struct job *job)
 {
-	struct link *link = container_of(job, struct link, release);
+	struct link *link = container_of(job, struct link, jobs.release);
 
 	if (link->transport->release)
 		link->transport->release(link);
@@ -158,33 +172,26 @@ struct link *link_new(const struct transport *transport)
 	link->eager_bytes = EAGER_MIN;
 	link->task.run = run_task;
 	timer_init(&link->linger, stop_when_finished);
-	link->connect.run = run_connect;
-	link->ready.run = run_ready;
-	link->broken.run = run_broken;
-	link->again.run = run_again;
-	link->destroy.run = run_destroy;
-	link->reclaim.run = run_reclaim;
-	link->release.run = run_release;
+	link->jobs.connect.run = run_connect;
+	link->jobs.start.run = run_start;
+	link->jobs.fail.run = run_fail;
+	link->jobs.pump.run = run_pump;
+	link->jobs.destroy.run = run_destroy;
+	link->jobs.reclaim.run = run_reclaim;
+	link->jobs.release.run = run_release;
 	return link;
 }
 
 void link_connect(struct link *link)
 {
 	drain_add_link(link->reactor);
-	control_post(control_of(link), &link->connect);
-}
-
-static void leave_service(struct link *link, enum link_state state)
-{
-	link->state = state;
-	link->tx_end = link->tx;
-	link_schedule(link);
+	control_post(link_control(link), &link->jobs.connect);
 }
 
 void link_close(struct link *link)
 {
-	if (link->state < LINK_CLOSING)
-		leave_service(link, LINK_CLOSING);
+	if (!state_in(link->state, LINK_CLOSING, LINK_STOPPED))
+		link_move(link, LINK_CLOSING);
 }
 
 void link_fail(struct link *link, int error, const char *format, ...)
@@ -192,43 +199,66 @@ void link_fail(struct link *link, int error, const char *format, ...)
 	va_list args;
 
 	link->linger_ticks = 0;
-	if (link->state > LINK_OPEN)
+	if (link_has_ended(link))
 		return;
 	va_start(args, format);
 	vsnprintf(link->cause, sizeof(link->cause), format, args);
 	va_end(args);
 	link->error = error;
-	leave_service(link, LINK_FAILED);
+	link_move(link, LINK_FAILED);
 }
 
 void link_schedule_next_turn(struct link *link)
 {
-	if (link->state == LINK_OPEN)
-		reactor_post(link->reactor, &link->again);
+	if (link_is_open(link))
+		reactor_post(link->reactor, &link->jobs.pump);
 }
 
-int link_admit(struct link *link, struct listener *listener)
+void link_verify(const struct link *link)
 {
+	assert(!link->flush_follows);
+	assert(link->linger.due == NEVER || link->state == LINK_CLOSING);
+	assert(link->linger_ticks <= LINGER_TICKS || link->state == LINK_STOPPED);
+	assert(link_is_open(link) || !link_has_space(link, 1));
+	assert(link_has_ended(link) || (link->error == 0 && link->started == link_is_open(link)));
+	assert(link->state != LINK_FAILED || (link->error < 0 && link->task.queued));
+	if (!link_is_open(link))
+		return;
+	assert(!link->tx == !link->tx_end && link_has_space(link, 0));
+	assert(!link_has_space(link, PACK_MAX + 1));
+	assert(link->eager_bytes >= EAGER_MIN && link->eager_bytes <= EAGER_MAX);
+	assert(link->checked || (link->sent_serial == 0 && link->received_serial == 0));
+	if (link->transport->verify)
+		link->transport->verify(link);
+}
+
+int link_admit(struct link *link, struct listener *listener, const void *request)
+{
+	memcpy(link->request, request, CONNECT_BYTES);
+	link->opts = listener->opts;
+
 	int error = listener->admit(listener, link);
 
-	link->opts = listener->opts;
 	if (!error)
 		drain_add_link(link->reactor);
 	return error;
 }
 
-void link_ready(struct link *link)
+void link_connected(struct link *link, int error)
 {
-	reactor_post(link->reactor, &link->ready);
+	if (error)
+		link_break(link, error);
+	else
+		reactor_post(link->reactor, &link->jobs.start);
 }
 
 void link_break(struct link *link, int error)
 {
-	if (link->control_error)
+	if (link->on_control.error)
 		return;
-	link->control_error = error;
-	snprintf(link->control_cause, sizeof(link->control_cause), "%s", gyre_last_error());
-	reactor_post(link->reactor, &link->broken);
+	link->on_control.error = error;
+	snprintf(link->on_control.cause, sizeof(link->on_control.cause), "%s", gyre_last_error());
+	reactor_post(link->reactor, &link->jobs.fail);
 }
 
 void link_opts_init(struct gyre_link_opts *opts)

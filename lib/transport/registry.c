@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* The transports that Gyre has. */
-#include "transport/rdma/rdma.h"
-#include "transport/shm/shm.h"
-#include "transport/tcp/tcp.h"
+#include "transport/transport.h"
 
 const struct transport *transport_find(const char *scheme, size_t length)
 {

@@ -4,34 +4,38 @@
  * What a transport offers: links, each a reliable, ordered stream of frames in both directions.
  *
  * A frame has a head, which holds messages, and may have a body, which holds one message's
- * payload. Credits, keys and layout are the transport's own business. The owner of a link calls
- * link_schedule(), and sends when its pump() is called, at the end of the turn. One flush follows,
- * and so one doorbell. Only if that flush leaves a frame open may the owner add to it at any time.
+ * payload. A frame without a body is a *pack*. Credits, keys and layout are private to a transport.
+ *
+ * The *owner* of a link, a channel or a session, writes messages into the link's *open frame*. To
+ * send, it calls link_schedule(). At the end of the reactor's turn the link is *pumped*: the
+ * owner's pump() writes all that fits, and one flush follows, and so one doorbell. A flush may
+ * leave an empty frame open, and the owner may then append short messages to that at any time.
  */
 #pragma once
 
+#include "env/state.h"
 #include "mem/vector.h"
 #include "reactor/reactor.h"
 #include "transport/address.h"
 
-#define HEAD_MAX 2048U /* of a frame with a body; no one message is longer */
-#define PACK_MAX 4096U /* of a frame without */
+#define HEAD_MAX 2048U /* bytes in the head of a frame with a body, and in any one message */
+#define PACK_MAX 4096U /* bytes in the head of a frame without a body */
 
-/* A connect request, which the transport carries without looking. verdict.h has the answer. */
+/* The size of a connect request, which is opaque to a transport. verdict.h has the answer. */
 #define CONNECT_BYTES 48U
 
 struct link;
 struct listener;
 
 /*
- * Counts the operations that may still touch some memory, so that its owner knows when that is
- * over. All of them are on one link. A link that ends lets go of everything.
+ * Counts the operations that may still touch some memory, so that the memory's owner knows when it
+ * may reuse it. All of them are on one link. A link that ends drops every hold that it has.
  */
 struct hold {
 	uint32_t count;
-	uint32_t moved; /* move() adds the bytes that have arrived */
-	void (*released)(struct hold *hold);
-	void *windows; /* the transport's: what expose() has bound */
+	uint32_t moved;                      /* the bytes of move() that have completed */
+	void (*released)(struct hold *hold); /* called when `count` falls to 0 */
+	void *windows;                       /* private to the transport: what expose() has bound */
 };
 
 static inline void hold_drop(struct hold *hold)
@@ -41,15 +45,29 @@ static inline void hold_drop(struct hold *hold)
 }
 
 /*
- * Good until the callback returns. The head is aligned to 8 bytes, and the peer cannot change it.
+ * A frame that has arrived, valid until the callback that gets it returns. The head is aligned to 8
+ * bytes, and the peer cannot change it.
  */
 struct frame {
 	const uint8_t *head;
 	const void *body; /* NULL if there is none, or if it was offered to place() */
 	uint32_t head_len;
 	uint32_t body_len;
-	uint32_t placed; /* the bytes of such a body that went where place() said */
+	uint32_t placed; /* of a body offered to place(), the bytes that went there */
+	uintptr_t next;  /* the address of the next frame, if that is worth prefetching; or 0 */
 };
+
+/*
+ * Call this for each message of a pack, with its offset: prefetches a short message's worth of the
+ * next frame. A core can wait for only about ten cache lines, so a whole frame would stall it.
+ */
+static inline void frame_prefetch_next(const struct frame *frame, size_t offset)
+{
+	if (frame->next == 0)
+		return;
+	__builtin_prefetch((const void *)(frame->next + offset), 0, 2);
+	__builtin_prefetch((const void *)(frame->next + offset + CACHE_LINE), 0, 2);
+}
 
 /* A piece of the peer's memory, as it goes on the wire. */
 struct remote_segment {
@@ -68,20 +86,20 @@ enum direction {
 
 /* A link's callbacks, on its reactor. None comes after link_close() or lost(). */
 struct link_events {
-	void (*opened)(struct link *link);
+	void (*opened)(struct link *link); /* it has become LINK_OPEN */
 	void (*receive)(struct link *link, const struct frame *frame);
 	/*
-	 * Where a body of more than EAGER_MAX bytes belongs: a vector with room for it from `*at`
-	 * on, or NULL to drop it. It is asked anew for each part that arrives. On a checked link
-	 * the head has been verified by then, but the body only by receive(). May be NULL.
+	 * Where a body of more than EAGER_MAX bytes belongs: a vector with space for it from `*at`
+	 * on, or NULL to drop it. It is called again for each part that arrives. On a checked link
+	 * the head has been verified by then, but the body is only before receive(). Optional.
 	 */
 	struct vector *(*place)(struct link *link, const struct frame *frame, uint32_t *at);
-	void (*pump)(struct link *link);
-	/* It failed, or never opened, and now frees itself. */
+	void (*pump)(struct link *link); /* writes the messages that wait, as far as they fit */
+	/* The link has failed, perhaps before it opened. It frees itself. */
 	void (*lost)(struct link *link, int error, const char *cause);
 };
 
-/* Reading and writing the peer's memory. */
+/* One-sided access to memory. The client exposes it, and the server moves the bytes. */
 struct remote_ops {
 	/*
 	 * How many segments a vector makes, or 0 if the device cannot reach it or they exceed
@@ -93,7 +111,7 @@ struct remote_ops {
 	 * have changed), or -ENOTSUP.
 	 */
 	int (*prepare)(struct link *link, unsigned count);
-	/* After those two: opens a vector to the peer, ahead of the open frame. */
+	/* After segments() and prepare(): opens a vector to the peer, ahead of the open frame. */
 	void (*expose)(struct link *link, struct vector *vector, enum direction direction,
 		       struct remote_segment *segments, struct hold *hold);
 	/* Closes all that was exposed under `hold`. It may be called outside pump(). */
@@ -109,19 +127,19 @@ struct remote_ops {
 struct transport {
 	const char *scheme;
 	bool has_ports;
-	bool checked_by_default; /* what it runs on protects data too weakly */
+	bool checked_by_default; /* its fabric's own checksums are too weak to rely on */
 	size_t link_size;        /* of its struct, which starts with a struct link */
 
-	/* On the control thread. connect() ends in link_ready() or link_break(). */
+	/* On the control thread. Unless connect() returns an error, link_connected() follows it. */
 	int (*listen)(struct listener *listener);
 	void (*unlisten)(struct listener *listener);
-	void (*connect)(struct link *link);
+	int (*connect)(struct link *link);
 
-	/* On the reactor: after link_ready(). */
+	/* On the reactor, as are those down to finish(): the link has connected, so poll it. */
 	int (*start)(struct link *link);
 	/*
-	 * Ends the open frame, and opens one with room for a head of `head_len` bytes, between `tx`
-	 * and `tx_end`, and for a body. False if the link is full, in which case it is pumped
+	 * Ends the open frame, and opens one with space for a head of `head_len` bytes, between
+	 * `tx` and `tx_end`, and for a body. False if the link is full, in which case it is pumped
 	 * later.
 	 */
 	bool (*open)(struct link *link, uint32_t head_len, uint32_t body_len);
@@ -135,20 +153,17 @@ struct transport {
 	/* Sends what has been written. Unless the link is full, it may open an empty frame. */
 	void (*flush)(struct link *link);
 	/*
-	 * Optional, inside link_deliver(): sends a frame of the `head_len` bytes written at `tx`,
-	 * and an eager body, which it holds. False if it cannot, and has done nothing.
-	 */
-	bool (*send_at_once)(struct link *link, uint32_t head_len, struct iovec body,
-			     struct hold *hold);
-	/*
 	 * Optional, inside receive(): takes a small buffer, and gives in return the one that holds
-	 * the frame, whose body starts it.
+	 * the frame, so that the body need not be copied. The body is at the buffer's start.
 	 */
 	struct buffer *(*exchange)(struct link *link, struct buffer *buffer);
-
+	/* Optional, for statistics: how many frames flow control lets an open link send now. */
+	uint32_t (*credits)(const struct link *link);
+	/* Optional, for link_verify(): asserts the transport's own invariants of an open link. */
+	void (*verify)(const struct link *link);
 	/*
-	 * Optional, on the reactor, for a closed link that lingers: helps what has been flushed on
-	 * its way. It is called again and again, until it says that the peer's host has all of it.
+	 * Optional, in LINK_CLOSING: goes on sending what has been flushed. It is called on each
+	 * tick, until it returns true, which says that the peer's host has all of that.
 	 */
 	bool (*finish)(struct link *link);
 
@@ -163,11 +178,13 @@ struct transport {
 	void (*release)(struct link *link);
 };
 
+extern const struct transport rdma_transport, shm_transport, tcp_transport;
+
 struct listener {
 	struct gyre *gyre;
 	struct address address; /* listen() rewrites the text and the port as they are bound */
 	struct gyre_link_opts opts;
-	/* For connections that have not yet sent their request. */
+	/* How many connections may be waiting to send their connect request, and for how long. */
 	uint32_t pending_max;
 	uint64_t pending_ns;
 	/*
@@ -175,52 +192,81 @@ struct listener {
 	 * cause for the peer. Either way it says whether the link is checked.
 	 */
 	int (*admit)(struct listener *listener, struct link *link);
-	void *state; /* the transport's */
+	void *state; /* private to the transport */
 	LIST_ENTRY(listener) entry;
 };
 
 enum link_state {
-	LINK_CONNECTING,
-	LINK_OPEN,
-	LINK_FAILED,  /* the owner has yet to hear of it */
-	LINK_CLOSING, /* it has no owner any more */
-	LINK_STOPPED,
+	LINK_CONNECTING, /* The control thread is connecting it, or the reactor has yet to start it.
+			  */
+	LINK_OPEN,       /* It carries frames. */
+	LINK_FAILED,     /* It has an error, which its task will report to the owner by lost(). */
+	LINK_CLOSING,    /* The owner has given it up. It may linger, to send what was flushed. */
+	LINK_STOPPED, /* It has no owner and is not polled. The jobs that free it are under way. */
+	LINK_STATES
 };
 
+/* The members belong to the link's reactor, except where a group says otherwise. */
 struct link {
-	uint8_t *tx; /* the free part of the open frame's head; NULL if there is none */
-	uint8_t *tx_end;
-	const struct transport *transport;
-	const struct remote_ops *remote; /* NULL unless this link can do that */
+	/* The free part of the open frame's head. Both are NULL if no frame is open. */
+	uint8_t *tx, *tx_end;
+	enum link_state state;
+	bool flush_follows;   /* link_deliver() is running, and its caller will flush */
+	bool started;         /* the transport's start() has succeeded */
+	uint32_t eager_bytes; /* the longest body that a frame always takes whole; set by the owner
+			       */
 	const struct link_events *events;
 	void *owner;
-	struct gyre_reactor *reactor;
-	enum link_state state;
-	bool flush_follows; /* inside link_deliver() */
-	bool started;
-	bool checked; /* its frames carry a check.h; a client learns that from the verdict */
-	_Atomic bool reached; /* the peer's kernel has accepted it, whatever the server will say */
-	uint32_t eager_bytes; /* the owner raises it once the peer has agreed */
-	uint32_t credits;     /* for the statistics, where the transport has any */
-	uint32_t frames_sent, frames_received; /* counted only if it is checked */
-	/* Where the frame after the one being delivered lies, if another core writes it; else 0. */
-	uintptr_t next_frame;
-	struct task task;
-	uint32_t linger_ticks; /* once it is closed, how many more times finish() may be asked */
+	struct task task;                      /* pumps the link, or goes on with its end */
+	uint32_t sent_serial, received_serial; /* of the next frame_check in each direction */
+	uint32_t linger_ticks; /* how many more times finish() may be called in LINK_CLOSING */
 	struct timer linger;
 
-	/* The way between the reactor and the control thread. */
-	struct job connect, ready, broken, again, destroy, reclaim, release;
-	int error;
-	int control_error;
-	char cause[CAUSE_MAX];
-	char control_cause[CAUSE_MAX];
-
+	/* Fixed before link_connected(). Any thread may read them after it. */
+	bool checked; /* its frames carry a frame_check; a client learns that from the verdict */
+	const struct transport *transport;
+	const struct remote_ops *remote; /* NULL if the link has no one-sided access */
+	struct gyre_reactor *reactor;
 	struct address address; /* to connect to; on a server only the text, which names the peer */
 	struct gyre_link_opts opts;
 	struct lookup lookup;
 	uint8_t request[CONNECT_BYTES];
+
+	/* Any thread: the peer's kernel has taken the connection, whatever its server will say. */
+	_Atomic bool reached;
+
+	/* The reactor's: why the link has failed. `error` is 0 until then. */
+	int error;
+	char cause[CAUSE_MAX];
+
+	/* The steps of link.c that cross between the reactor and the control thread. */
+	struct {
+		struct job connect, start, fail, pump, destroy, reclaim, release;
+	} jobs;
+
+	/* The first failure that the control thread has seen. `jobs.fail` reads it on the reactor.
+	 */
+	struct {
+		int error;
+		char cause[CAUSE_MAX];
+	} on_control;
 };
+
+static inline bool link_is_open(const struct link *link)
+{
+	return likely(link->state == LINK_OPEN);
+}
+
+/* Whether it has failed or been closed. */
+static inline bool link_has_ended(const struct link *link)
+{
+	return !state_in(link->state, LINK_CONNECTING, LINK_OPEN);
+}
+
+static inline struct control *link_control(const struct link *link)
+{
+	return link->reactor->gyre->control;
+}
 
 /* For a link's owner, on its reactor. */
 
@@ -231,14 +277,27 @@ struct link *link_new(const struct transport *transport);
 void link_connect(struct link *link);
 
 /*
- * Gives a link up, and with it the frames that are under way, unless link_pump_early() has seen to
- * them. Its holds are dropped later, once nothing touches their memory.
+ * Gives a link up. Frames that are under way are lost, unless link_pump_early() came before. Its
+ * holds are dropped later, once nothing touches their memory.
  */
 void link_close(struct link *link);
 
-/* The same, but lost() follows. The transport uses it too. */
+/* Ends a link with an error, which lost() will report. For the transport too. */
 void link_fail(struct link *link, int error, const char *format, ...)
 	__attribute__((cold, format(printf, 3, 4)));
+
+/* link_fail() with gyre_last_error() as the cause. */
+#define link_fail_with(link, error) link_fail(link, error, "%s", gyre_last_error())
+
+/* Between turns: recomputes every derived field and counter of a link, and asserts it. */
+void link_verify(const struct link *link);
+
+/* For statistics: the frames that flow control lets it send now. 0 if it has none, or is NULL. */
+static inline uint32_t link_credits(const struct link *link)
+{
+	return link && link->started && link->transport->credits ? link->transport->credits(link)
+								 : 0;
+}
 
 /* Has pump() called at the end of this turn, or in the next one. */
 static inline void link_schedule(struct link *link)
@@ -246,6 +305,7 @@ static inline void link_schedule(struct link *link)
 	reactor_defer(link->reactor, &link->task);
 }
 
+/* The same, but never in this turn, so that other links get their share first. */
 void link_schedule_next_turn(struct link *link);
 
 /*
@@ -255,8 +315,9 @@ void link_schedule_next_turn(struct link *link);
 void link_pump_early(struct link *link);
 
 /*
- * For a transport that need not wait for the end of the turn: hands a frame to the owner. True if
- * the link is not scheduled, in which case the transport must flush or schedule it.
+ * For a transport that can flush before the end of the turn: hands a frame to the owner, who may
+ * append its answer without scheduling the link. If this returns true the link is not scheduled,
+ * and the transport must flush or schedule it.
  */
 static inline bool link_deliver(struct link *link, const struct frame *frame)
 {
@@ -266,22 +327,11 @@ static inline bool link_deliver(struct link *link, const struct frame *frame)
 	return likely(!link->task.queued);
 }
 
-/*
- * For each message of a pack: fetches as much of the next frame as a short message takes. A core
- * can wait for only about ten lines at once, so a whole frame asked for at one go would stall it.
- */
-static inline void link_read_ahead(const struct link *link, size_t offset)
+/* Whether the open frame has space for a message of `length` bytes, a multiple of 8, at `tx`. */
+static inline bool link_has_space(const struct link *link, size_t length)
 {
-	if (link->next_frame == 0)
-		return;
-	__builtin_prefetch((const void *)(link->next_frame + offset), 0, 2);
-	__builtin_prefetch((const void *)(link->next_frame + offset + CACHE_LINE), 0, 2);
-}
-
-/* Whether the open frame has room for a message of `length` bytes, a multiple of 8, at `tx`. */
-static inline bool link_has_room(const struct link *link, size_t length)
-{
-	/* Signed, because a link that fails takes its room away even from under a message. */
+	/* Signed, because `tx` passes `tx_end` if the link fails while a message is being written.
+	 */
 	return (intptr_t)link->tx_end - (intptr_t)link->tx >= (intptr_t)length;
 }
 
@@ -293,14 +343,14 @@ static inline void link_note_appended(struct link *link)
 }
 
 /*
- * Inside pump(): room for a message of `head_len` bytes, a multiple of 8, or NULL. One with a body
+ * Inside pump(): space for a message of `head_len` bytes, a multiple of 8, or NULL. One with a body
  * starts a frame. The caller advances `tx` past what it writes, and then attaches the body.
  */
 static inline uint8_t *link_reserve(struct link *link, uint32_t head_len, uint32_t body_len)
 {
-	if (body_len == 0 && link_has_room(link, head_len))
+	if (body_len == 0 && link_has_space(link, head_len))
 		return link->tx;
-	if (unlikely(link->state != LINK_OPEN) || !link->transport->open(link, head_len, body_len))
+	if (!link_is_open(link) || !link->transport->open(link, head_len, body_len))
 		return NULL;
 	return link->tx;
 }
@@ -308,13 +358,14 @@ static inline uint8_t *link_reserve(struct link *link, uint32_t head_len, uint32
 /* For a transport, on the control thread. */
 
 /*
- * Puts a new link, with its peer and request set, before the listener. If it is let in,
- * link_ready() or link_break() must follow before any other callback of the control thread. If not,
+ * Has the listener judge a new link, whose peer's address is set, by its connect request. If it is
+ * admitted, link_connected() must follow before any other callback of the control thread. If not,
  * the transport frees it.
  */
-int link_admit(struct link *link, struct listener *listener);
+int link_admit(struct link *link, struct listener *listener, const void *request);
 
-void link_ready(struct link *link);
+/* Ends the connecting: has the reactor start the link, or with an error does link_break(). */
+void link_connected(struct link *link, int error);
 
 /* Fails the link with gyre_last_error() as the cause. Only the first failure counts. */
 void link_break(struct link *link, int error);

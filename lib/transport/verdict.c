@@ -29,7 +29,7 @@ int verdict_read(struct link *link, const struct verdict *verdict)
 	char text[sizeof(verdict->text) + 1];
 	bool plausible = verdict->error <= 0 && verdict->error >= -ERRNO_MAX;
 
-	/* A stranger's bytes have neither a plausible error nor the mark. */
+	/* Bytes with neither a plausible error nor `checked` of 0xff are another protocol's. */
 	if (verdict->checked && (plausible || verdict->checked == UINT8_MAX) &&
 	    verdict->sum != sum_of(*verdict))
 		return fail(-EBADMSG, "the answer to the connect request failed its checksum");

@@ -10,7 +10,7 @@ struct verdict {
 	char text[132];
 	uint32_t sum; /* if `checked`: the CRC32C of the verdict, taken while this is 0 */
 	uint8_t unused[3];
-	uint8_t checked; /* the link's frames are checked; all bits are set, to outlast a flip */
+	uint8_t checked; /* 0xff if the link is checked, so that a flipped bit cannot clear it */
 };
 
 static_assert(sizeof(struct verdict) == 144, "the verdict is part of the protocol");

@@ -84,7 +84,7 @@ static enum site look_up(const struct path *path, struct lookup *lookup)
 	return (enum site)chosen;
 }
 
-static void start_connecting(struct link *link)
+static int start_connecting(struct link *link)
 {
 	struct connection *connection = sim_alloc(sizeof(*connection));
 	struct path *path = path_at(&link->address);
@@ -107,6 +107,7 @@ static void start_connecting(struct link *link)
 	connection->broken_at = worker_of(link->reactor)->process->crashed ? 0 : NEVER;
 	TAILQ_INSERT_HEAD(&connections, connection, entry);
 	trace("link %u dials %s at site %u", connection->number, path->address, connection->site);
+	return 0;
 }
 
 static struct verdict admit(struct end *end, const struct link *client)
@@ -124,16 +125,15 @@ static struct verdict admit(struct end *end, const struct link *client)
 		 end->connection->number);
 	memcpy(&request, client->request, CONNECT_BYTES);
 	end->connection->damaged = maybe_corrupt(request.checked, &request, CONNECT_BYTES);
-	memcpy(link->request, &request, CONNECT_BYTES);
 
-	struct verdict verdict = verdict_make(link, link_admit(link, listener));
+	struct verdict verdict = verdict_make(link, link_admit(link, listener, &request));
 
 	if (verdict.error) {
 		free(link);
 		return verdict;
 	}
 	end_adopt(end, link);
-	link_ready(link);
+	link_connected(link, 0);
 	return verdict;
 }
 
@@ -159,10 +159,7 @@ static void continue_connecting(void *arg)
 
 	check(connection->damaged == (error == -EBADMSG), "damage is noticed",
 	      "the connect of link %u gave %d", connection->number, error);
-	if (error)
-		link_break(&client->link->link, error);
-	else
-		link_ready(&client->link->link);
+	link_connected(&client->link->link, error);
 }
 
 static int start(struct link *base)
@@ -216,9 +213,8 @@ static void reclaim(struct link *base)
 	{                                                                                          \
 		.scheme = (name), .link_size = sizeof(struct sim_link), .listen = start_listening, \
 		.unlisten = stop_listening, .connect = start_connecting, .start = start,           \
-		.open = send_open, .attach = send_attach, .flush = send_flush,                     \
-		.send_at_once = send_at_once, .stop = stop, .destroy = destroy,                    \
-		.reclaim = reclaim, __VA_ARGS__                                                    \
+		.open = send_open, .attach = send_attach, .flush = send_flush, .stop = stop,       \
+		.destroy = destroy, .reclaim = reclaim, __VA_ARGS__                                \
 	}
 
 static const struct transport transports[FABRICS] = {

@@ -143,7 +143,6 @@ bool send_has_room(struct sim_link *link);
 bool send_open(struct link *base, uint32_t head_len, uint32_t body_len);
 uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint32_t length,
 		     struct hold *hold);
-bool send_at_once(struct link *base, uint32_t head_len, struct iovec body, struct hold *hold);
 void send_flush(struct link *base);
 void send_offer(struct sim_link *link);
 uint64_t send_completion_due(const struct sim_link *link);

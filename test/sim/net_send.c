@@ -69,7 +69,7 @@ bool maybe_corrupt(bool checked, void *bytes, size_t length)
 static void seal(struct link *link, struct packet *packet)
 {
 	uint8_t *body = packet->bytes + packet->head_len;
-	struct frame frame = { packet->bytes, body, packet->head_len, packet->body_len, 0 };
+	struct frame frame = { packet->bytes, body, packet->head_len, packet->body_len, 0, 0 };
 	const struct iovec parts[] = {
 		{ &packet->preamble, sizeof(packet->preamble) },
 		{ packet->bytes, packet->head_len },
@@ -154,19 +154,6 @@ uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint
 		vector_read(vector, at, op->packet->bytes + op->packet->head_len, taken);
 	}
 	return taken;
-}
-
-bool send_at_once(struct link *base, uint32_t head_len, struct iovec body, struct hold *hold)
-{
-	struct vector vector = vector_of(&body, (uint32_t)body.iov_len);
-
-	check(base->flush_follows && body.iov_len <= base->eager_bytes, "the transport's contract",
-	      "a body of %zu bytes cannot be sent at once", body.iov_len);
-	if (base->tx != sim_link_of(base)->head || one_in(4))
-		return false;
-	base->tx += head_len;
-	send_attach(base, &vector, 0, vector.length, hold);
-	return true;
 }
 
 /* When the link's next operation can take effect. */

@@ -274,7 +274,7 @@ void client_receive(struct link *link, const struct frame *frame)
 		}
 		if (likely(offset >= frame->head_len) || link->state != LINK_OPEN)
 			break;
-		link_read_ahead(link, offset);
+		frame_prefetch_next(frame, offset);
 	}
 	if (unlikely(channel->calls.shared_now))
 		call_table_unshare_clock(&channel->calls);

@@ -41,7 +41,7 @@ int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *
 	now.rail = (uint32_t)(channel->dialer.current - channel->dialer.rails);
 	now.transport = channel->dialer.current->address.transport->scheme;
 	now.in_flight = channel->calls.in_flight;
-	now.credits = channel->link ? channel->link->credits : 0;
+	now.credits = link_credits(channel->link);
 	now.slots = channel->slots.count;
 	now.eager_bytes = channel->session.terms.eager_bytes;
 	now.max_payload = channel->session.terms.max_payload;

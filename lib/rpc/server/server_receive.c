@@ -389,6 +389,6 @@ void server_receive(struct link *link, const struct frame *frame)
 			offset = read_any(link, frame, offset);
 		if (likely(offset >= frame->head_len) || link->state != LINK_OPEN)
 			return;
-		link_read_ahead(link, offset);
+		frame_prefetch_next(frame, offset);
 	}
 }

@@ -182,7 +182,7 @@ int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *
 	now.slots = session->terms.slots;
 	now.id = link_id(&session->channel);
 	now.transport = session->links.transport ? session->links.transport->scheme : "";
-	now.credits = session->link ? session->link->credits : 0;
+	now.credits = link_credits(session->link);
 	now.reconnects = session->links.reconnects;
 	now.last_error = session->links.last_error;
 	memcpy(now.last_cause, session->links.last_cause, sizeof(now.last_cause));

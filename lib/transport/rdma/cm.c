@@ -7,7 +7,7 @@
 
 #include "env/eal.h"
 #include "env/log.h"
-#include "transport/rdma/internal.h"
+#include "transport/rdma/link.h"
 #include "transport/verdict.h"
 
 /* Soft-RoCE takes 7 to mean for ever, and would never report a dead peer. */
@@ -21,16 +21,35 @@
 #define REJECT_NO_LISTENER 8
 #define REJECT_BAD_MTU     26
 
+static const uint8_t cm_moves[CM_STATES] = {
+	[CM_NEW] = STATES(CM_RESOLVING_ADDRESS, CM_ADMITTED, CM_CLOSED),
+	[CM_RESOLVING_ADDRESS] = STATES(CM_RESOLVING_ROUTE, CM_CLOSED),
+	[CM_RESOLVING_ROUTE] = STATES(CM_REQUESTED, CM_CLOSED),
+	[CM_REQUESTED] = STATES(CM_CONNECTED, CM_CLOSED),
+	[CM_ADMITTED] = STATES(CM_CONNECTED, CM_CLOSED),
+	[CM_CONNECTED] = STATES(CM_CLOSED),
+};
+
+static void cm_move(struct cm_connection *cm, enum cm_state to)
+{
+	STATE_MOVE(rdma_cm_state, cm, cm_moves, to);
+}
+
+static struct rdma_link *link_of(struct cm_connection *cm)
+{
+	return container_of(cm, struct rdma_link, on_control.cm);
+}
+
 /* The event is acknowledged first, because its handler may destroy the id. */
 static void read_events(struct watch *watch)
 {
-	struct rdma_service *service = container_of(watch, struct rdma_service, watch);
+	struct cm_service *service = container_of(watch, struct cm_service, watch);
 	struct rdma_cm_event *taken;
 
 	for (int n = 0; n < EVENT_BUDGET && rdma_get_cm_event(service->channel, &taken) == 0; n++) {
 		uint8_t private_data[UINT8_MAX + 1] = { 0 };
 		struct rdma_cm_event event = *taken;
-		struct cm_owner *owner = event.id->context;
+		struct cm_handler *handler = event.id->context;
 
 		if (event.param.conn.private_data)
 			memcpy(private_data, event.param.conn.private_data,
@@ -40,20 +59,17 @@ static void read_events(struct watch *watch)
 
 		if (event.event == RDMA_CM_EVENT_DEVICE_REMOVAL)
 			device_note_removal(service, event.id->verbs);
-		if (owner)
-			owner->event(owner, &event);
+		if (handler)
+			handler->event(handler, &event);
 	}
 }
 
 static void service_destroy(struct service *base)
 {
-	struct rdma_service *service = container_of(base, struct rdma_service, service);
-	struct rdma_device *next;
+	struct cm_service *service = container_of(base, struct cm_service, service);
 
-	for (struct rdma_device *device = LIST_FIRST(&service->devices); device; device = next) {
-		next = LIST_NEXT(device, entry);
-		device_close(device);
-	}
+	while (!LIST_EMPTY(&service->devices))
+		device_close(LIST_FIRST(&service->devices));
 	control_watch(service->gyre->control, &service->watch, 0);
 	rdma_destroy_event_channel(service->channel);
 	free(service);
@@ -67,20 +83,19 @@ static void prepare_for_fork(void)
 {
 	if (ibv_is_fork_initialized() == IBV_FORK_DISABLED &&
 	    (eal_is_the_hosts() || ibv_fork_init() != 0))
-		log_line(
-			GYRE_LOG_NOTICE,
-			"on this kernel a fork can corrupt RDMA traffic; if the process forks, set "
-			"RDMAV_FORK_SAFE=1 and RDMAV_HUGEPAGES_SAFE=1");
+		log_line(GYRE_LOG_NOTICE,
+			 "on this kernel a fork can corrupt RDMA traffic; if the process "
+			 "forks, set RDMAV_FORK_SAFE=1 and RDMAV_HUGEPAGES_SAFE=1");
 }
 
 static const struct service_type service_type = { .destroy = service_destroy };
 
-int rdma_service_get(struct gyre *gyre, struct rdma_service **result)
+int cm_service_get(struct gyre *gyre, struct cm_service **result)
 {
 	struct service *found = service_find(gyre, &service_type);
 
 	if (found) {
-		*result = container_of(found, struct rdma_service, service);
+		*result = container_of(found, struct cm_service, service);
 		return 0;
 	}
 
@@ -92,13 +107,13 @@ int rdma_service_get(struct gyre *gyre, struct rdma_service **result)
 	if (!channel)
 		return fail_errno("cannot open the RDMA connection manager");
 
-	struct rdma_service *service = malloc(sizeof(*service));
+	struct cm_service *service = malloc(sizeof(*service));
 
 	if (!service) {
 		rdma_destroy_event_channel(channel);
 		return fail(-ENOMEM, "cannot allocate the RDMA transport");
 	}
-	*service = (struct rdma_service){
+	*service = (struct cm_service){
 		.gyre = gyre,
 		.channel = channel,
 		.watch = { .fd = channel->fd, .ready = read_events },
@@ -117,14 +132,14 @@ int rdma_service_get(struct gyre *gyre, struct rdma_service **result)
 	return 0;
 }
 
-int cm_create_id(struct rdma_service *service, struct cm_owner *owner, struct rdma_cm_id **id)
+int cm_create_id(struct cm_service *service, struct cm_handler *handler, struct rdma_cm_id **id)
 {
-	if (rdma_create_id(service->channel, id, owner, RDMA_PS_TCP) != 0)
+	if (rdma_create_id(service->channel, id, handler, RDMA_PS_TCP) != 0)
 		return fail_errno("cannot create an RDMA connection id");
 	return 0;
 }
 
-/* A transport that lacks one of these, as iWARP lacks the timeout, just goes without. */
+/* Failures are ignored: a fabric may lack an option, as iWARP lacks the ACK timeout. */
 void cm_set_options(struct rdma_cm_id *id, const struct gyre_link_opts *opts)
 {
 	uint8_t timeout = (uint8_t)opts->ack_timeout;
@@ -136,16 +151,18 @@ void cm_set_options(struct rdma_cm_id *id, const struct gyre_link_opts *opts)
 				sizeof(traffic_class));
 }
 
-static struct rdma_service *service_of(const struct rdma_link *link)
+static int build_link(struct cm_connection *cm)
 {
-	return container_of(service_find(link->link.reactor->gyre, &service_type),
-			    struct rdma_service, service);
+	struct service *service = service_find(link_of(cm)->link.reactor->gyre, &service_type);
+
+	return rdma_link_build(link_of(cm), container_of(service, struct cm_service, service));
 }
 
-/* Only the server reads, so only the client has reads to answer. */
-static int send_request(struct rdma_link *link)
+/* Only the server issues READs, so only the client needs resources to answer them. */
+static int send_request(struct cm_connection *cm)
 {
-	int error = rdma_link_build(link, service_of(link));
+	struct rdma_link *link = link_of(cm);
+	int error = build_link(cm);
 
 	if (error)
 		return error;
@@ -158,69 +175,58 @@ static int send_request(struct rdma_link *link)
 		.rnr_retry_count = RNR_RETRY_COUNT,
 	};
 
-	return rdma_connect(link->id, &param) ? fail_errno("cannot send the connect request") : 0;
+	cm_move(cm, CM_REQUESTED);
+	return rdma_connect(cm->id, &param) ? fail_errno("cannot send the connect request") : 0;
 }
 
-static struct verdict verdict_in(const struct rdma_cm_event *event)
+static int explain_rejection(struct link *link, int reason, const struct verdict *verdict)
 {
-	struct verdict verdict;
-
-	memcpy(&verdict, event->param.conn.private_data, sizeof(verdict));
-	return verdict;
-}
-
-static int take_acceptance(struct rdma_link *link, const struct rdma_cm_event *event)
-{
-	struct verdict verdict = verdict_in(event);
-	int error = verdict_read(&link->link, &verdict);
-
-	if (!error)
-		link_ready(&link->link);
-	return error;
-}
-
-static int explain_rejection(struct rdma_link *link, const struct rdma_cm_event *event)
-{
-	struct verdict verdict = verdict_in(event);
-
-	if (event->status == REJECT_BAD_MTU)
+	if (reason == REJECT_BAD_MTU)
 		return fail(-EMSGSIZE, "the peer cannot use this path's MTU; give both sides' "
 				       "interfaces the same MTU");
-	if (event->status != REJECT_NO_LISTENER && verdict.error != 0)
-		return verdict_read(&link->link, &verdict);
+	if (reason != REJECT_NO_LISTENER && verdict->error != 0)
+		return verdict_read(link, verdict);
 	/* iWARP has errno values in place of reasons. */
-	if (event->status == REJECT_NO_LISTENER || event->status == -ECONNREFUSED ||
-	    event->status == -ECONNRESET) {
+	if (reason == REJECT_NO_LISTENER || reason == -ECONNREFUSED || reason == -ECONNRESET) {
 		errno = ECONNREFUSED;
 		return fail_errno("cannot connect");
 	}
 	return fail(-ECONNREFUSED, "the peer rejected the connection with reason %d; see its log",
-		    event->status);
+		    reason);
 }
 
 /* On the reactor, ahead of the link's failure: delivers what the peer sent before it closed. */
-static void catch_up(struct job *job)
+static void deliver_last_frames(struct job *job)
 {
-	struct rdma_link *link = container_of(job, struct rdma_link, catch_up);
+	struct rdma_link *link = container_of(job, struct rdma_link, on_control.cm.poll_all);
 
-	if (link->link.state == LINK_OPEN)
-		queue_catch_up(link->queue);
+	if (link_is_open(&link->link))
+		poll_all(link->cq);
 }
 
 /* Returns the link's failure, if the event is one. */
-static int follow_event(struct rdma_link *link, const struct rdma_cm_event *event)
+static int follow_event(struct cm_connection *cm, const struct rdma_cm_event *event)
 {
+	struct link *link = &link_of(cm)->link;
+	struct verdict verdict;
+
+	memcpy(&verdict, event->param.conn.private_data, sizeof(verdict));
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		return rdma_resolve_route(link->id, RESOLVE_MS) ? fail_errno("cannot find a route")
-								: 0;
+		cm_move(cm, CM_RESOLVING_ROUTE);
+		return rdma_resolve_route(cm->id, RESOLVE_MS) ? fail_errno("cannot find a route")
+							      : 0;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		return send_request(link);
+		return send_request(cm);
 	case RDMA_CM_EVENT_ESTABLISHED:
-		link->connected = true;
-		return link->passive ? 0 : take_acceptance(link, event);
+		/* A server's end has been connected since it accepted. */
+		if (cm->state == CM_REQUESTED) {
+			cm_move(cm, CM_CONNECTED);
+			link_connected(link, verdict_read(link, &verdict));
+		}
+		return 0;
 	case RDMA_CM_EVENT_REJECTED:
-		return explain_rejection(link, event);
+		return explain_rejection(link, event->status, &verdict);
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		return fail(-EHOSTUNREACH,
@@ -234,8 +240,8 @@ static int follow_event(struct rdma_link *link, const struct rdma_cm_event *even
 			    "that address, and the same MTU",
 			    strerror(abs(event->status)));
 	case RDMA_CM_EVENT_DISCONNECTED:
-		link->catch_up.run = catch_up;
-		reactor_post(link->link.reactor, &link->catch_up);
+		cm->poll_all.run = deliver_last_frames;
+		reactor_post(link->reactor, &cm->poll_all);
 		return fail(-ECONNRESET, "the peer closed the link");
 	case RDMA_CM_EVENT_ADDR_CHANGE:
 		return fail(-ENETRESET, "the interface's hardware address changed");
@@ -246,61 +252,57 @@ static int follow_event(struct rdma_link *link, const struct rdma_cm_event *even
 	}
 }
 
-static void link_event(struct cm_owner *owner, const struct rdma_cm_event *event)
+static void take_event(struct cm_handler *handler, const struct rdma_cm_event *event)
 {
-	struct rdma_link *link = container_of(owner, struct rdma_link, owner);
-	int error = link->link.control_error ? 0 : follow_event(link, event);
-
-	if (error)
-		link_break(&link->link, error);
-}
-
-static int begin_connect(struct rdma_link *link)
-{
-	struct rdma_service *service;
-	struct sockaddr_storage peer;
-	int error = rdma_service_get(link->link.reactor->gyre, &service);
-
-	link->owner.event = link_event;
-	if (!error)
-		error = address_resolve(&link->link.address, &link->link.lookup, &peer);
-	if (!error)
-		error = cm_create_id(service, &link->owner, &link->id);
-	if (error)
-		return error;
-	cm_set_options(link->id, &link->link.opts);
-	/* The route picks the device, the source address and so the GID. */
-	if (rdma_resolve_addr(link->id, NULL, (struct sockaddr *)&peer, RESOLVE_MS) != 0)
-		return fail_errno("no RDMA port reaches the peer");
-	return 0;
-}
-
-void cm_connect(struct link *link)
-{
-	int error = begin_connect(rdma_link_of(link));
+	struct cm_connection *cm = container_of(handler, struct cm_connection, handler);
+	struct link *link = &link_of(cm)->link;
+	int error = link->on_control.error ? 0 : follow_event(cm, event);
 
 	if (error)
 		link_break(link, error);
 }
 
-/* Once the reactor has started the link: a frame can arrive as soon as we accept. */
-static void accept_link(struct job *job)
+int cm_connect(struct link *link)
 {
-	struct rdma_link *link = container_of(job, struct rdma_link, accept);
-	struct verdict verdict = verdict_make(&link->link, 0);
+	struct cm_connection *cm = &rdma_link_of(link)->on_control.cm;
+	struct cm_service *service;
+	struct sockaddr_storage peer;
+	int error = cm_service_get(link->reactor->gyre, &service);
+
+	cm->handler.event = take_event;
+	if (!error)
+		error = address_resolve(&link->address, &link->lookup, &peer);
+	if (!error)
+		error = cm_create_id(service, &cm->handler, &cm->id);
+	if (error)
+		return error;
+	cm_set_options(cm->id, &link->opts);
+	cm_move(cm, CM_RESOLVING_ADDRESS);
+	/* The route picks the device, the source address and so the GID. */
+	if (rdma_resolve_addr(cm->id, NULL, (struct sockaddr *)&peer, RESOLVE_MS) != 0)
+		return fail_errno("no RDMA port reaches the peer");
+	return 0;
+}
+
+/* This waits until the reactor has started the link, because a frame can arrive at once. */
+static void accept_request(struct job *job)
+{
+	struct cm_connection *cm = container_of(job, struct cm_connection, accept);
+	struct link *link = &link_of(cm)->link;
+	struct verdict verdict = verdict_make(link, 0);
 	struct rdma_conn_param param = {
 		.private_data = &verdict,
 		.private_data_len = sizeof(verdict),
-		.initiator_depth = link->reads_max,
+		.initiator_depth = cm->reads_max,
 		.rnr_retry_count = RNR_RETRY_COUNT,
 	};
 
-	if (link->link.control_error)
+	if (link->on_control.error)
 		return;
-	if (rdma_accept(link->id, &param) != 0)
-		link_break(&link->link, fail_errno("cannot accept; the client may have given up"));
+	if (rdma_accept(cm->id, &param) != 0)
+		link_break(link, fail_errno("cannot accept; the client may have given up"));
 	else
-		link->connected = true;
+		cm_move(cm, CM_CONNECTED);
 }
 
 static void reject(struct rdma_cm_id *id, const struct link *link, int error)
@@ -312,36 +314,40 @@ static void reject(struct rdma_cm_id *id, const struct link *link, int error)
 
 void cm_take_request(struct listener *listener, const struct rdma_cm_event *event)
 {
-	struct link *base = link_new(&rdma_transport);
-	int error = base ? 0 : fail(-ENOMEM, "it has no memory for a link");
+	struct link *link = link_new(&rdma_transport);
+	int error = link ? 0 : fail(-ENOMEM, "it has no memory for a link");
 
-	if (base) {
-		memcpy(base->request, event->param.conn.private_data, CONNECT_BYTES);
-		address_format(base->address.text, "rdma", rdma_get_peer_addr(event->id));
-		error = link_admit(base, listener);
+	if (link) {
+		address_format(link->address.text, "rdma", rdma_get_peer_addr(event->id));
+		error = link_admit(link, listener, event->param.conn.private_data);
 	}
 	if (error) {
-		reject(event->id, base, error);
+		reject(event->id, link, error);
 		rdma_destroy_id(event->id);
-		free(base);
+		free(link);
 		return;
 	}
 
-	struct rdma_link *link = rdma_link_of(base);
+	struct cm_connection *cm = &rdma_link_of(link)->on_control.cm;
 
-	link->passive = true;
-	link->owner.event = link_event;
-	link->accept.run = accept_link;
-	link->id = event->id;
-	link->id->context = &link->owner;
-	link->reads_max = MIN(READS_MAX, event->param.conn.initiator_depth);
-	cm_set_options(link->id, &listener->opts);
+	rdma_link_of(link)->passive = true;
+	cm->handler.event = take_event;
+	cm->accept.run = accept_request;
+	cm->id = event->id;
+	cm->id->context = &cm->handler;
+	cm->reads_max = MIN(READS_MAX, event->param.conn.initiator_depth);
+	cm_set_options(cm->id, &listener->opts);
+	cm_move(cm, CM_ADMITTED);
 
-	error = rdma_link_build(link, service_of(link));
-	if (error) {
-		reject(link->id, base, error);
-		link_break(base, error);
-	} else {
-		link_ready(base);
-	}
+	error = build_link(cm);
+	if (error)
+		reject(cm->id, link, error);
+	link_connected(link, error);
+}
+
+void cm_close(struct cm_connection *cm)
+{
+	if (cm->state == CM_CONNECTED)
+		rdma_disconnect(cm->id);
+	cm_move(cm, CM_CLOSED);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A device, as one runtime uses it: its protection domain, memory keys and events. */
+/* Opening and closing RDMA devices, and following their asynchronous events. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 
 #include "env/eal.h"
 #include "env/log.h"
-#include "transport/rdma/internal.h"
+#include "transport/rdma/link.h"
 
 /* No region has remote rights of its own. A peer gets in only through a window. */
 static int attach(struct region_device *memory, void *address, size_t length, void **key)
@@ -16,20 +16,23 @@ static int attach(struct region_device *memory, void *address, size_t length, vo
 	struct rdma_device *device = container_of(memory, struct rdma_device, memory);
 	unsigned access = IBV_ACCESS_LOCAL_WRITE | (device->has_windows ? IBV_ACCESS_MW_BIND : 0);
 
-	if (device->gone)
+	if (device->on_control.removed)
 		return 0;
 	*key = ibv_reg_mr(device->pd, address, length, access);
-	return *key ? 0 : explain_registration(device->name, length);
+	return *key ? 0 : explain_registration(device, length);
 }
 
-/* The drivers cannot be asked: under a bound window mlx5 deregisters, and Soft-RoCE says EINVAL. */
+/*
+ * A region with a bound window is busy. ibv_dereg_mr() cannot be left to say so: mlx5 deregisters
+ * it anyway, and Soft-RoCE says EINVAL.
+ */
 static int detach(struct region_device *memory, void *key)
 {
 	const struct rdma_device *device = container_of(memory, struct rdma_device, memory);
 	const struct rdma_link *link;
 
-	LIST_FOREACH(link, &device->links, entry) {
-		if (windows_expose(link, key))
+	LIST_FOREACH(link, &device->on_control.links, on_control.entry) {
+		if (remote_exposes(&link->remote, key))
 			return -EBUSY;
 	}
 	ibv_dereg_mr(key);
@@ -37,8 +40,8 @@ static int detach(struct region_device *memory, void *key)
 }
 
 /*
- * Neither the claim nor the trial is enough. bnxt_re claims windows that it lacks, and irdma, which
- * makes no claim, allocates them but binds them as type 1.
+ * Whether the device has type 2 memory windows. It must both claim them and allocate one: bnxt_re
+ * claims windows that it lacks, and irdma, which makes no claim, binds its own as type 1.
  */
 static bool try_window(const struct rdma_device *device)
 {
@@ -55,10 +58,10 @@ static bool try_window(const struct rdma_device *device)
 	return mw != NULL;
 }
 
-static bool ends_queue(const struct ibv_async_event *event, const struct rdma_queue *queue)
+static bool ends_cq(const struct ibv_async_event *event, const struct completion_queue *cq)
 {
 	return event->event_type == IBV_EVENT_DEVICE_FATAL ||
-	       (event->event_type == IBV_EVENT_CQ_ERR && event->element.cq == queue->cq);
+	       (event->event_type == IBV_EVENT_CQ_ERR && event->element.cq == cq->verbs);
 }
 
 static bool concerns(const struct ibv_async_event *event, const struct rdma_link *link)
@@ -72,22 +75,22 @@ static bool concerns(const struct ibv_async_event *event, const struct rdma_link
 	case IBV_EVENT_PORT_ERR:
 		return event->element.port_num == link->port;
 	default:
-		return ends_queue(event, link->queue);
+		return ends_cq(event, link->cq);
 	}
 }
 
 static void follow_event(struct rdma_device *device, const struct ibv_async_event *event)
 {
-	struct rdma_queue *queue;
+	struct completion_queue *cq;
 	struct rdma_link *link;
 
-	LIST_FOREACH(queue, &device->queues, entry)
-		queue->broken |= ends_queue(event, queue);
-	LIST_FOREACH(link, &device->links, entry) {
+	LIST_FOREACH(cq, &device->on_control.cqs, on_control.entry)
+		cq->on_control.broken |= ends_cq(event, cq);
+	LIST_FOREACH(link, &device->on_control.links, on_control.entry) {
 		if (!link->qp || !concerns(event, link))
 			continue;
 		if (event->event_type == IBV_EVENT_COMM_EST)
-			rdma_notify(link->id, event->event_type);
+			rdma_notify(link->on_control.cm.id, event->event_type);
 		else if (event->event_type == IBV_EVENT_PORT_ERR)
 			link_break(&link->link, fail(-ENETDOWN,
 						     "%s port %u went down; check its cable "
@@ -102,7 +105,7 @@ static void follow_event(struct rdma_device *device, const struct ibv_async_even
 
 static void read_events(struct watch *watch)
 {
-	struct rdma_device *device = container_of(watch, struct rdma_device, events);
+	struct rdma_device *device = container_of(watch, struct rdma_device, on_control.events);
 	struct ibv_async_event event;
 
 	if (ibv_get_async_event(device->context, &event) == 0) {
@@ -119,33 +122,35 @@ static void read_events(struct watch *watch)
  */
 static int watch_events(struct rdma_device *device)
 {
-	device->events = (struct watch){ .fd = device->context->async_fd, .ready = read_events };
+	int fd = device->context->async_fd;
+
+	device->on_control.events = (struct watch){ .fd = fd, .ready = read_events };
 	if (eal_is_the_hosts())
 		return 0;
-	fcntl(device->events.fd, F_SETFL, O_NONBLOCK);
-	return control_watch(device->service->gyre->control, &device->events, EPOLLIN);
+	fcntl(fd, F_SETFL, O_NONBLOCK);
+	return control_watch(device->service->gyre->control, &device->on_control.events, EPOLLIN);
 }
 
 static void put_spare(struct rdma_device *device, struct buffer *buffer)
 {
-	device->spare[device->spare_count++] = buffer;
+	device->on_control.spare[device->on_control.spare_count++] = buffer;
 	device->service->gyre->pool.on_control.set_aside++;
 }
 
 static struct buffer *take_spare(struct rdma_device *device)
 {
 	device->service->gyre->pool.on_control.set_aside--;
-	return device->spare[--device->spare_count];
+	return device->on_control.spare[--device->on_control.spare_count];
 }
 
 static void gather_spares(struct rdma_device *device)
 {
 	struct pool *pool = &device->service->gyre->pool;
+	unsigned share = MAX(pool->classes[BUFFER_SMALL].count / 16, LINK_BUFFERS);
 	struct buffer *buffer;
 
-	device->spares_wanted = MIN(RTE_DIM(device->spare),
-				    MAX(pool->classes[BUFFER_SMALL].count / 16, LINK_BUFFERS));
-	while (device->spare_count < device->spares_wanted &&
+	device->on_control.spares_wanted = MIN(share, RTE_DIM(device->on_control.spare));
+	while (device->on_control.spare_count < device->on_control.spares_wanted &&
 	       (buffer = pool_get(pool, NULL, BUFFER_SMALL)))
 		put_spare(device, buffer);
 }
@@ -158,18 +163,18 @@ struct buffer *device_take_buffer(struct rdma_device *device)
 	if (buffer)
 		return buffer;
 	pool_recall(pool);
-	return device->spare_count > 0 ? take_spare(device) : NULL;
+	return device->on_control.spare_count > 0 ? take_spare(device) : NULL;
 }
 
 void device_return_buffer(struct rdma_device *device, struct buffer *buffer)
 {
-	if (device->spare_count < device->spares_wanted)
+	if (device->on_control.spare_count < device->on_control.spares_wanted)
 		put_spare(device, buffer);
 	else
 		pool_put(&device->service->gyre->pool, NULL, buffer);
 }
 
-static int device_open(struct rdma_device *device)
+static int open_device(struct rdma_device *device)
 {
 	struct regions *regions = &device->service->gyre->regions;
 
@@ -189,40 +194,39 @@ static int device_open(struct rdma_device *device)
 
 	if (error)
 		return error;
-	device->registered = true;
+	device->on_control.registered = true;
 	device->pool_key = ((struct ibv_mr *)regions->pool.key[device->memory.index])->lkey;
 	gather_spares(device);
 	return watch_events(device);
 }
 
-static struct rdma_device *find(struct rdma_service *service, const struct ibv_context *context)
+static struct rdma_device *find(struct cm_service *service, const struct ibv_context *context)
 {
 	struct rdma_device *device;
 
-	LIST_FOREACH(device, &service->devices, entry) {
-		if (device->context == context && !device->gone)
+	LIST_FOREACH(device, &service->devices, on_control.entry) {
+		if (device->context == context && !device->on_control.removed)
 			break;
 	}
 	return device;
 }
 
-static int find_or_open(struct rdma_service *service, struct ibv_context *context,
+static int find_or_open(struct cm_service *service, struct ibv_context *context,
 			struct rdma_device **result)
 {
-	struct rdma_device *device = find(service, context);
-
-	if (device) {
-		*result = device;
+	*result = find(service, context);
+	if (*result)
 		return 0;
-	}
-	device = calloc(1, sizeof(*device));
+
+	struct rdma_device *device = calloc(1, sizeof(*device));
+
 	if (!device)
 		return fail(-ENOMEM, "cannot allocate an RDMA device");
 	device->service = service;
 	device->context = context;
-	LIST_INSERT_HEAD(&service->devices, device, entry);
+	LIST_INSERT_HEAD(&service->devices, device, on_control.entry);
 
-	int error = device_open(device);
+	int error = open_device(device);
 
 	if (error)
 		device_close(device);
@@ -241,23 +245,21 @@ static void bind_anchor(struct rdma_device *device, const struct rdma_cm_id *bes
 		return;
 	((struct sockaddr_in *)&address)->sin_port = 0;
 	if (rdma_bind_addr(id, (struct sockaddr *)&address) == 0 && id->verbs == device->context)
-		device->anchor = id;
+		device->on_control.anchor = id;
 	else
 		rdma_destroy_id(id);
 }
 
-/* The device that `id` is bound to. Add a link to it, or call device_close_if_unused(). */
-int device_get(struct rdma_service *service, struct rdma_cm_id *id, struct rdma_device **device)
+int device_get(struct cm_service *service, struct rdma_cm_id *id, struct rdma_device **device)
 {
 	int error = find_or_open(service, id->verbs, device);
 
-	if (!error && !(*device)->anchor)
+	if (!error && !(*device)->on_control.anchor)
 		bind_anchor(*device, id);
 	return error;
 }
 
-/* Finds out whether the pool can be registered, when it is not yet known with which device. */
-int device_try_any(struct rdma_service *service)
+int device_try_any(struct cm_service *service)
 {
 	struct ibv_context **contexts = rdma_get_devices(NULL);
 	struct rdma_device *device = NULL;
@@ -273,44 +275,39 @@ int device_try_any(struct rdma_service *service)
 	return error;
 }
 
-/*
- * librdmacm closes a removed device's context only once it has listed the devices again. Until
- * then the removal of a software device does not finish, and its name cannot be used anew.
- */
-static void refresh_device_list(void)
-{
-	struct ibv_context **contexts = rdma_get_devices(NULL);
-
-	if (contexts)
-		rdma_free_devices(contexts);
-}
-
 void device_close(struct rdma_device *device)
 {
 	struct gyre *gyre = device->service->gyre;
 
-	control_watch(gyre->control, &device->events, 0);
-	if (device->registered)
+	control_watch(gyre->control, &device->on_control.events, 0);
+	if (device->on_control.registered)
 		regions_remove_device(&gyre->regions, &device->memory);
-	while (device->spare_count > 0)
+	while (device->on_control.spare_count > 0)
 		pool_put(&gyre->pool, NULL, take_spare(device));
 	if (device->pd)
 		ibv_dealloc_pd(device->pd);
-	if (device->anchor)
-		rdma_destroy_id(device->anchor);
-	if (device->gone)
-		refresh_device_list();
-	LIST_REMOVE(device, entry);
+	if (device->on_control.anchor)
+		rdma_destroy_id(device->on_control.anchor);
+	/*
+	 * librdmacm closes a removed device's context only once it has listed the devices again.
+	 * Until then the removal of a software device does not finish, and its name stays taken.
+	 */
+	struct ibv_context **contexts = device->on_control.removed ? rdma_get_devices(NULL) : NULL;
+
+	if (contexts)
+		rdma_free_devices(contexts);
+	LIST_REMOVE(device, on_control.entry);
 	free(device);
 }
 
 void device_close_if_unused(struct rdma_device *device)
 {
-	if ((device->gone || !device->anchor) && LIST_EMPTY(&device->links))
+	if ((device->on_control.removed || !device->on_control.anchor) &&
+	    LIST_EMPTY(&device->on_control.links))
 		device_close(device);
 }
 
-void device_note_removal(struct rdma_service *service, struct ibv_context *context)
+void device_note_removal(struct cm_service *service, struct ibv_context *context)
 {
 	struct rdma_device *device = find(service, context);
 	struct rdma_link *link;
@@ -318,9 +315,9 @@ void device_note_removal(struct rdma_service *service, struct ibv_context *conte
 	if (!device)
 		return;
 	log_line(GYRE_LOG_WARNING, "RDMA device %s was removed", device->name);
-	device->gone = true;
-	control_watch(service->gyre->control, &device->events, 0);
-	LIST_FOREACH(link, &device->links, entry)
+	device->on_control.removed = true;
+	control_watch(service->gyre->control, &device->on_control.events, 0);
+	LIST_FOREACH(link, &device->on_control.links, on_control.entry)
 		link_break(&link->link, fail(-ENODEV, "RDMA device %s was removed", device->name));
 	device_close_if_unused(device);
 }

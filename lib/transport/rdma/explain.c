@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What went wrong, in words that say what to check. */
+/* Turning the failures of verbs into errors that say what to check. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
 #include "env/log.h"
-#include "transport/rdma/internal.h"
+#include "transport/rdma/link.h"
 
 /* Each driver has its own names: these are Soft-RoCE's, mlx5's, bnxt_re's and irdma's. */
 static const char *const counter_names[] = {
@@ -16,41 +17,40 @@ static const char *const counter_names[] = {
 	"oos_drop_count",     "tcpRetransSegs",  "ip4InDiscards",     "cnpHandled",
 };
 
-static_assert(RTE_DIM(counter_names) == COUNTERS_MAX, "each counter has a name");
+static_assert(RTE_DIM(counter_names) == PORT_COUNTERS, "each counter has a name");
 
-void counters_read(const struct rdma_link *link, struct port_counters *counters)
+void explain_read_counters(const struct rdma_link *link, uint64_t values[PORT_COUNTERS])
 {
-	for (unsigned i = 0; i < COUNTERS_MAX; i++) {
-		char path[256];
-		char line[32];
+	uint32_t *absent = &link->device->on_control.counters_absent;
+
+	for (unsigned i = 0; i < PORT_COUNTERS; i++) {
+		char path[256], line[32];
 
 		snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/%u/hw_counters/%s",
 			 link->device->name, link->port, counter_names[i]);
 
-		FILE *file = link->device->counters_absent & (1U << i) ? NULL : fopen(path, "re");
+		FILE *file = *absent & (1U << i) ? NULL : fopen(path, "re");
 
-		counters->value[i] =
-			file && fgets(line, sizeof(line), file) ? strtoull(line, NULL, 10) : 0;
+		values[i] = file && fgets(line, sizeof(line), file) ? strtoull(line, NULL, 10) : 0;
 		if (file)
 			fclose(file);
 		else if (errno == ENOENT)
-			link->device->counters_absent |= 1U << i;
+			*absent |= 1U << i;
 	}
 }
 
+/* Lists the counters that have risen since the link was built. With none, it writes nothing. */
 static void describe_counters(const struct rdma_link *link, char *text, size_t size)
 {
-	struct port_counters now;
-	size_t used = 0;
+	const uint64_t *before = link->on_control.port_counters;
+	uint64_t now[PORT_COUNTERS];
 
-	counters_read(link, &now);
-	snprintf(text, size, "none");
-	for (unsigned i = 0; i < COUNTERS_MAX && used < size; i++) {
-		if (now.value[i] > link->counters.value[i])
-			used += (size_t)snprintf(
-				text + used, size - used, "%s%s +%llu", used ? ", " : "",
-				counter_names[i],
-				(unsigned long long)(now.value[i] - link->counters.value[i]));
+	explain_read_counters(link, now);
+	for (size_t i = 0, used = 0; i < PORT_COUNTERS && used < size; i++) {
+		if (now[i] > before[i])
+			used += (size_t)snprintf(text + used, size - used, "%s%s +%" PRIu64,
+						 used ? ", " : "", counter_names[i],
+						 now[i] - before[i]);
 	}
 }
 
@@ -83,31 +83,30 @@ static const char *meaning(enum ibv_wc_status status)
 }
 
 /* On the control thread, because the counters are files. */
-static void note_failure(struct job *job)
+static void log_completion(struct job *job)
 {
-	struct rdma_link *link = container_of(job, struct rdma_link, explain);
-	char risen[256];
+	struct rdma_link *link = container_of(job, struct rdma_link, explanation.job);
+	const struct ibv_wc *wc = &link->explanation.completion;
+	char risen[256] = "none";
 
-	link->device->binds_fail |= link->failure.status == IBV_WC_MW_BIND_ERR;
+	link->device->on_control.binds_fail |= wc->status == IBV_WC_MW_BIND_ERR;
 	describe_counters(link, risen, sizeof(risen));
 	log_line(GYRE_LOG_WARNING,
 		 "%s port %u, peer %s: completion status %d (%s, vendor error %#x): %s. Loss "
 		 "counters that rose during this link: %s",
-		 link->device->name, link->port, link->link.address.text, link->failure.status,
-		 ibv_wc_status_str(link->failure.status), link->failure.vendor_err,
-		 meaning(link->failure.status), risen);
+		 link->device->name, link->port, link->link.address.text, wc->status,
+		 ibv_wc_status_str(wc->status), wc->vendor_err, meaning(wc->status), risen);
 }
 
-/* It ends the link, so the completions that are flushed behind this one say nothing. */
-void explain_failure(struct rdma_link *link, const struct ibv_wc *completion)
+/* The link is no longer open after this, so the flushed completions that follow are discarded. */
+void explain_completion(struct rdma_link *link, const struct ibv_wc *completion)
 {
 	if (completion->status == IBV_WC_WR_FLUSH_ERR) {
 		link_fail(&link->link, -ECONNRESET, "%s", meaning(completion->status));
 		return;
 	}
-	link->failure = *completion;
-	link->explain.run = note_failure;
-	control_post(rdma_control(link), &link->explain);
+	link->explanation = (struct explanation){ { .run = log_completion }, *completion };
+	control_post(link_control(&link->link), &link->explanation.job);
 	link_fail(&link->link, -EIO, "%s port %u: %s", link->device->name, link->port,
 		  ibv_wc_status_str(completion->status));
 }
@@ -116,48 +115,52 @@ void explain_failure(struct rdma_link *link, const struct ibv_wc *completion)
  * Once a queue pair has failed, most drivers take more work and flush it. bnxt_re, cxgb4 and siw
  * refuse it instead.
  */
-int explain_refusal(const struct rdma_link *link, const char *what, int error)
+int explain_post(const struct rdma_device *device, const char *what, int result)
 {
-	if (abs(error) == EINVAL || abs(error) == ENOTCONN)
-		return fail(-ECONNRESET, "%s refused %s: %s", link->device->name, what,
-			    meaning(IBV_WC_WR_FLUSH_ERR));
-	return fail(-EIO, "%s refused %s: %s", link->device->name, what, strerror(abs(error)));
+	bool closed = abs(result) == EINVAL || abs(result) == ENOTCONN;
+
+	return fail(closed ? -ECONNRESET : -EIO, "%s refused %s: %s", device->name, what,
+		    closed ? meaning(IBV_WC_WR_FLUSH_ERR) : strerror(abs(result)));
 }
 
-/* On the reactor: the same, and the link fails with it. */
-void fail_refused(struct rdma_link *link, const char *what, int result)
+/* Whether the process has a limit on locked memory, and if so its bytes. */
+static bool is_memlock_limited(unsigned long long *bytes)
 {
-	int error = explain_refusal(link, what, result);
+	struct rlimit limit = { .rlim_cur = RLIM_INFINITY };
 
-	link_fail(&link->link, error, "%s", gyre_last_error());
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	*bytes = limit.rlim_cur;
+	return limit.rlim_cur != RLIM_INFINITY;
 }
 
-/* After a call that pins memory has failed. A length of 0 stands for a queue. */
-int explain_registration(const char *device, size_t length)
+int explain_creation(const struct rdma_device *device, const char *what)
+{
+	unsigned long long limit;
+
+	if (errno != ENOMEM || !is_memlock_limited(&limit))
+		return fail_errno("cannot create %s on %s", errno == ENOMEM ? "a queue" : what,
+				  device->name);
+	return fail(-ENOMEM,
+		    "cannot create a queue on %s under a locked-memory limit (memlock) of %llu "
+		    "bytes; raise it with ulimit -l",
+		    device->name, limit);
+}
+
+int explain_registration(const struct rdma_device *device, size_t length)
 {
 	int error = errno;
-	struct rlimit limit;
+	unsigned long long limit;
 
-	if (error == EINVAL && length > 0 && ibv_is_fork_initialized() == IBV_FORK_ENABLED)
-		return fail(
-			-EINVAL,
-			"cannot register %zu bytes with %s; if they are part of a hugepage, set "
-			"RDMAV_HUGEPAGES_SAFE=1",
-			length, device);
-	if ((error != ENOMEM && error != EPERM) || getrlimit(RLIMIT_MEMLOCK, &limit) != 0 ||
-	    limit.rlim_cur == RLIM_INFINITY) {
-		errno = error;
-		return length ? fail_errno("cannot register %zu bytes with %s", length, device)
-			      : fail_errno("cannot create a queue on %s", device);
-	}
-	if (length == 0)
-		return fail(-ENOMEM,
-			    "cannot create a queue on %s under a locked-memory limit "
-			    "(memlock) of %llu bytes; raise it with ulimit -l",
-			    device, (unsigned long long)limit.rlim_cur);
-	return fail(
-		-ENOMEM,
-		"%s needs %zu bytes locked, and the locked-memory limit (memlock) is %llu bytes; "
-		"raise it with ulimit -l, in limits.conf, or with LimitMEMLOCK",
-		device, length, (unsigned long long)limit.rlim_cur);
+	if (error == EINVAL && ibv_is_fork_initialized() == IBV_FORK_ENABLED)
+		return fail(-EINVAL,
+			    "cannot register %zu bytes with %s; if they are part of a hugepage, "
+			    "set RDMAV_HUGEPAGES_SAFE=1",
+			    length, device->name);
+	errno = error;
+	if ((error != ENOMEM && error != EPERM) || !is_memlock_limited(&limit))
+		return fail_errno("cannot register %zu bytes with %s", length, device->name);
+	return fail(-ENOMEM,
+		    "%s needs %zu bytes locked, and the locked-memory limit (memlock) is %llu "
+		    "bytes; raise it with ulimit -l, in limits.conf, or with LimitMEMLOCK",
+		    device->name, length, limit);
 }

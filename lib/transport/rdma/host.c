@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "env/standard_fds.h"
-#include "transport/rdma/internal.h"
+#include "transport/rdma/cm.h"
 
 /* The connection manager binds an address to a port, whatever kind of fabric it is on. */
 static bool is_on_active_port(struct rdma_event_channel *channel, const struct ifaddrs *entry)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A link's queue pair, from its making to its end. */
+/* An RDMA link from its building to its end, and the transport's table of operations. */
 #include <stdlib.h>
 
-#include "transport/rdma/internal.h"
+#include "transport/rdma/send.h"
 
 #define INLINE_ABSURD 65536U
 #define INLINE_WANTED 256
@@ -15,22 +15,22 @@
 static bool try_qp(struct rdma_link *link, uint32_t inline_max)
 {
 	struct ibv_qp_init_attr attributes = {
-		.send_cq = link->queue->cq,
-		.recv_cq = link->queue->cq,
+		.send_cq = link->cq->verbs,
+		.recv_cq = link->cq->verbs,
 		.qp_type = IBV_QPT_RC,
 		.cap = {
-			.max_send_wr = link->send_depth,
-			.max_recv_wr = link->window_max,
-			.max_send_sge = link->sge_max,
+			.max_send_wr = link->sq.depth,
+			.max_recv_wr = link->rq.depth_max,
+			.max_send_sge = link->sq.sge_max,
 			.max_recv_sge = 1,
 			.max_inline_data = inline_max,
 		},
 	};
 
-	if (rdma_create_qp(link->id, link->device->pd, &attributes) != 0)
+	if (rdma_create_qp(link->on_control.cm.id, link->device->pd, &attributes) != 0)
 		return false;
-	link->qp = link->id->qp;
-	link->inline_max = attributes.cap.max_inline_data;
+	link->qp = link->on_control.cm.id->qp;
+	link->sq.inline_max = attributes.cap.max_inline_data;
 	return true;
 }
 
@@ -42,186 +42,239 @@ static bool try_qp(struct rdma_link *link, uint32_t inline_max)
  */
 static int create_qp(struct rdma_link *link)
 {
-	if (!link->device->checks_inline && try_qp(link, INLINE_ABSURD)) {
-		if (link->inline_max >= INLINE_ABSURD)
-			link->inline_max = 0;
+	bool *checks_inline = &link->device->on_control.checks_inline;
+
+	if (!*checks_inline && try_qp(link, INLINE_ABSURD)) {
+		if (link->sq.inline_max >= INLINE_ABSURD)
+			link->sq.inline_max = 0;
 		return 0;
 	}
-	/* A failure for want of memory says nothing about the driver, so it earns no trust. */
-	link->device->checks_inline |= errno != ENOMEM;
-	for (int inline_max = link->device->checks_inline ? INLINE_WANTED : 0; inline_max >= 0;
-	     inline_max -= INLINE_STEP) {
-		if (try_qp(link, (uint32_t)inline_max))
+	/* A failure for want of memory does not show that the driver checks the size. */
+	*checks_inline |= errno != ENOMEM;
+	for (int size = *checks_inline ? INLINE_WANTED : 0; size >= 0; size -= INLINE_STEP) {
+		if (try_qp(link, (uint32_t)size))
 			return 0;
 	}
-	return errno == ENOMEM ? explain_registration(link->device->name, 0)
-			       : fail_errno("cannot create a queue pair on %s", link->device->name);
+	return explain_creation(link->device, "a queue pair");
 }
 
-/* Each work request can leave an entry in the completion queue, if the queue pair fails. */
-static void size_queues(struct rdma_link *link)
+/* Both queues must fit one completion queue: if the queue pair fails, every request completes. */
+static void init_queues(struct rdma_link *link, struct send_queue *sq, struct receive_queue *rq)
 {
 	const struct ibv_device_attr *limits = &link->device->limits;
-	uint32_t entries = (uint32_t)limits->max_cqe;
+	uint32_t entries = (uint32_t)limits->max_cqe, wr_max = (uint32_t)limits->max_qp_wr;
 
-	link->window_max = MIN(MIN(RECEIVE_RING - 1, (uint32_t)limits->max_qp_wr),
-			       MAX(entries / 3, RECEIVES_MIN));
-	link->send_depth =
-		MIN(MIN(SEND_RING - 1, (uint32_t)limits->max_qp_wr), entries - link->window_max);
-	link->sge_max = MIN(SGE_MAX, (uint32_t)limits->max_sge);
-	link->reads_max = (uint8_t)MIN(link->reads_max, limits->max_qp_init_rd_atom);
+	rq->depth_max = MIN(MIN(RECEIVE_RING - 1, wr_max), MAX(entries / 3, RECEIVES_MIN));
+	rq->depth = rq->depth_goal = RECEIVES_MIN;
+	rq->wr =
+		(struct ibv_recv_wr){ .wr_id = (uintptr_t)link, .sg_list = &rq->sge, .num_sge = 1 };
+	rq->sge.length = link->link.reactor->gyre->pool.classes[BUFFER_SMALL].bytes;
+	rq->sge.lkey = sq->untracked_sge.lkey = link->device->pool_key;
+	sq->depth = MIN(MIN(SEND_RING - 1, wr_max), entries - rq->depth_max);
+	sq->sge_max = MIN(SGE_MAX, (uint32_t)limits->max_sge);
+	sq->untracked_wr = (struct ibv_send_wr){
+		.wr_id = (uintptr_t)link | WR_SEND,
+		.sg_list = &sq->untracked_sge,
+		.num_sge = 1,
+		.opcode = IBV_WR_SEND,
+		.send_flags = IBV_SEND_INLINE,
+	};
 }
 
-static int take_buffers(struct rdma_link *link)
+/* Both sides post RECEIVES_MIN receives before they connect, so those need no grant. */
+static int post_first_receives(struct rdma_link *link)
 {
-	link->spare = device_take_buffer(link->device);
-	for (; link->spare && link->window < RECEIVES_MIN; link->window++) {
-		link->receives[link->filled] = device_take_buffer(link->device);
-		if (!link->receives[link->filled])
-			break;
-		link->filled++;
-	}
-	if (link->window < RECEIVES_MIN)
+	struct buffer *buffer = link->staging.spare = device_take_buffer(link->device);
+
+	while (buffer && link->rq.filled < RECEIVES_MIN &&
+	       (buffer = device_take_buffer(link->device)))
+		receive_queue_fill(&link->rq, buffer);
+	if (!buffer)
 		return fail(-ENOBUFS,
 			    "the pool has no %u small buffers for another link; raise "
 			    "pool_bytes or small_percent",
 			    LINK_BUFFERS);
-	link->window_goal = RECEIVES_MIN;
+	link->credits.available = RECEIVES_MIN;
 
-	int error = receive_post(link);
+	int result = receive_queue_post(&link->rq, link->qp);
 
-	/* Both sides know of the first receives without being told. */
-	link->ungranted = 0;
-	link->link.credits = RECEIVES_MIN;
-	return error;
+	return result ? explain_post(link->device, "a receive", result) : 0;
 }
 
-/* On iWARP a READ would need its local buffer open to the peer. */
-static bool can_move_in_place(const struct rdma_link *link)
+int rdma_link_build(struct rdma_link *link, struct cm_service *service)
 {
-	if (link->passive)
-		return !link->device->iwarp && link->reads_max > 0;
-	return link->device->has_windows && !link->device->binds_fail;
-}
-
-int rdma_link_build(struct rdma_link *link, struct rdma_service *service)
-{
-	int error = device_get(service, link->id, &link->device);
+	struct cm_connection *cm = &link->on_control.cm;
+	int error = device_get(service, cm->id, &link->device);
+	struct rdma_device *device = link->device;
 
 	if (error)
 		return error;
-	LIST_INSERT_HEAD(&link->device->links, link, entry);
-	link->port = link->id->port_num;
-	size_queues(link);
-	send_init(link);
-	receive_init(link);
-	windows_init(link);
-	counters_read(link, &link->counters);
-	if (can_move_in_place(link))
-		link->link.remote = &rdma_remote_ops;
+	LIST_INSERT_HEAD(&device->on_control.links, link, on_control.entry);
+	link->port = cm->id->port_num;
+	cm->reads_max = (uint8_t)MIN(cm->reads_max, device->limits.max_qp_init_rd_atom);
+	init_queues(link, &link->sq, &link->rq);
+	explain_read_counters(link, link->on_control.port_counters);
+	/* A server must READ, which on iWARP would open its buffer to the peer. A client binds. */
+	if (link->passive ? !device->iwarp && cm->reads_max > 0
+			  : device->has_windows && !device->on_control.binds_fail)
+		link->link.remote = &remote_ops;
 
-	error = queue_promise(link, link->send_depth + link->window_max);
-	if (!error)
-		error = create_qp(link);
-	return error ? error : take_buffers(link);
-}
-
-/* Twice what the device needs to give up on a peer by itself, and time for the bytes under way. */
-static uint64_t stuck_limit(const struct rdma_link *link)
-{
-	uint64_t retries = 7 * (UINT64_C(4096) << link->link.opts.ack_timeout);
-
-	return MAX(STUCK_MIN_NS, 2 * retries) + link->moving * BYTE_MAX_NS;
+	error = cq_reserve(device, link->link.reactor, link->sq.depth + link->rq.depth_max,
+			   &link->cq);
+	if (error)
+		return error;
+	link->sq.batch = &link->cq->on_reactor.batch;
+	error = create_qp(link);
+	return error ? error : post_first_receives(link);
 }
 
 static void tick(struct timer *timer)
 {
-	struct rdma_link *link = container_of(timer, struct rdma_link, tick);
-	bool stuck = link->signalled > 0 && link->retired == link->retired_at_tick;
+	struct rdma_link *link = container_of(timer, struct rdma_link, watchdog.timer);
+	struct watchdog *watchdog = &link->watchdog;
+	struct receive_queue *rq = &link->rq;
+	bool stuck = link->sq.signalled > 0 && link->sq.retired == watchdog->retired;
+	/* Twice what the device takes to give up on a peer, and time for the bytes under way. */
+	uint64_t retries = 7 * (UINT64_C(4096) << link->link.opts.ack_timeout);
+	uint64_t limit = MAX(STUCK_MIN_NS, 2 * retries) + link->sq.moving * BYTE_MAX_NS;
 
-	link->retired_at_tick = link->retired;
-	link->stuck_ticks = stuck ? link->stuck_ticks + 1 : 0;
-	if (link->stuck_ticks * TICK_NS >= stuck_limit(link)) {
-		link->suspects_queue = true;
+	watchdog->retired = link->sq.retired;
+	watchdog->stuck_ticks = stuck ? watchdog->stuck_ticks + 1 : 0;
+	if (watchdog->stuck_ticks * TICK_NS >= limit) {
+		link->suspects_cq = true;
 		link_fail(&link->link, -ETIMEDOUT,
 			  "%s port %u has completed no send for %lu ms; check the peer, the cable "
 			  "and the kernel's log",
-			  link->device->name, link->port,
-			  (unsigned long)(stuck_limit(link) / GYRE_MSEC));
+			  link->device->name, link->port, (unsigned long)(limit / GYRE_MSEC));
 	}
-	if (!link->was_busy)
-		receive_shrink(link);
-	link->was_busy = false;
-	if (link->signalled > 0 || link->window > RECEIVES_MIN)
+	if (!rq->was_busy && rq->depth > RECEIVES_MIN) {
+		rq->depth_goal = RECEIVES_MIN;
+		link->credits.asking_back = rq->depth - RECEIVES_MIN;
+		link_schedule(&link->link);
+	}
+	rq->was_busy = false;
+	if (link->sq.signalled > 0 || rq->depth > RECEIVES_MIN)
 		rdma_link_watch(link);
 }
 
 void rdma_link_watch(struct rdma_link *link)
 {
-	if (link->tick.due == NEVER && link->link.state == LINK_OPEN)
-		reactor_timer(link->link.reactor, &link->tick, link->link.reactor->now + TICK_NS);
+	struct gyre_reactor *reactor = link->link.reactor;
+
+	if (link->watchdog.timer.due == NEVER && link_is_open(&link->link))
+		reactor_timer(reactor, &link->watchdog.timer, reactor->now + TICK_NS);
 }
 
 static int start(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
-	int error = queue_start_link(link);
+	int error = poll_add_link(link->cq, link);
 
-	timer_init(&link->tick, tick);
+	timer_init(&link->watchdog.timer, tick);
 	if (!error && link->passive)
-		control_post(rdma_control(link), &link->accept);
+		control_post(link_control(base), &link->on_control.cm.accept);
 	return error;
 }
 
+static struct buffer *exchange(struct link *base, struct buffer *buffer)
+{
+	struct buffer *full = rdma_link_of(base)->rq.delivering;
+
+	rdma_link_of(base)->rq.delivering = buffer;
+	return full;
+}
+
+static uint32_t credits(const struct link *base)
+{
+	return rdma_link_of(base)->credits.available;
+}
+
+static void verify_send_queue(const struct send_queue *sq, const struct staging *staging)
+{
+	uint32_t slots = 0, moving = 0, signalled = 0, unsignalled = 0;
+	bool has_staging_buffer = staging->open || staging->spare;
+
+	for (uint32_t i = sq->retired; i != sq->added; i++) {
+		const struct pending *pending = &sq->pending[i % SEND_RING];
+
+		slots += pending->slots;
+		moving += pending->moved;
+		signalled += pending->signalled;
+		unsignalled = pending->signalled ? 0 : unsignalled + pending->slots;
+		has_staging_buffer |= pending->buffer != NULL;
+		assert(!pending->hold || pending->hold->count > 0);
+	}
+	assert(sq->slots == slots && sq->moving == moving);
+	assert(sq->signalled == signalled && sq->unsignalled == unsignalled);
+	assert(slots + sq->untracked <= sq->depth);
+	assert(sq->batch->owner != sq && !sq->must_signal && !staging->last_trailer);
+	assert(has_staging_buffer && !(staging->open && staging->spare));
+}
+
+static void verify(const struct link *base)
+{
+	const struct rdma_link *link = rdma_link_of(base);
+	const struct receive_queue *rq = &link->rq;
+
+	verify_send_queue(&link->sq, &link->staging);
+	receive_queue_verify(rq, base->reactor);
+	remote_verify(&link->remote);
+	assert(!base->tx == !link->staging.open);
+	assert(link->credits.available <= UINT8_MAX);
+	assert(link->credits.ungranted <= rq->posted - rq->arrived);
+	assert(rq->posted == rq->filled || base->task.queued);
+	assert(link->watchdog.timer.due != NEVER ||
+	       (link->sq.signalled == 0 && rq->depth == RECEIVES_MIN));
+}
+
 /*
- * A completion proves that the peer has acknowledged its work request and all before it. Sends that
- * asked for none are followed by an empty WRITE that does: it needs neither a credit nor a key.
+ * A completion proves that the peer has acknowledged its work request and all before it. So
+ * unsignalled sends are followed by a signalled, empty WRITE, which needs no credit and no key.
  */
 static bool finish(struct link *base)
 {
-	struct rdma_link *link = rdma_link_of(base);
+	struct send_queue *sq = &rdma_link_of(base)->sq;
 	struct ibv_send_wr *bad;
 	struct ibv_send_wr marker = {
-		.wr_id = (uintptr_t)link | WR_SEND,
+		.wr_id = sq->untracked_wr.wr_id,
 		.opcode = IBV_WR_RDMA_WRITE,
 		.send_flags = IBV_SEND_SIGNALED,
 	};
 
-	/* Until those that are due have come, the send queue may be full. */
-	if (link->signalled == 0 && link->unsignalled + link->bare > 0) {
-		link->unsignalled = link->bare = 0;
-		link->signalled = ibv_post_send(link->qp, &marker, &bad) == 0;
+	/* Until the completions that are due have come, the send queue may be full. */
+	if (sq->signalled == 0 && sq->unsignalled + sq->untracked > 0) {
+		sq->unsignalled = sq->untracked = 0;
+		sq->signalled = ibv_post_send(rdma_link_of(base)->qp, &marker, &bad) == 0;
 	}
-	return link->signalled == 0;
+	return sq->signalled == 0;
 }
 
-/* The one slow call that a reactor makes: from here on the peer reaches nothing. */
+/* This is the one slow verbs call that a reactor makes. After it the peer reaches no memory. */
 static void stop(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
 
 	ibv_modify_qp(link->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
-	reactor_timer(base->reactor, &link->tick, NEVER);
-	base->reactor->counters.extra_receives -= link->window - RECEIVES_MIN;
-	if (link->queue->batch.link == link)
-		link->queue->batch.link = NULL;
+	reactor_timer(base->reactor, &link->watchdog.timer, NEVER);
+	receive_queue_set_depth(&link->rq, base->reactor, RECEIVES_MIN);
+	if (link->sq.batch->owner == &link->sq)
+		link->sq.batch->owner = NULL;
 }
 
 static void destroy(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
+	struct cm_connection *cm = &link->on_control.cm;
 
-	if (link->suspects_queue)
-		link->queue->broken = true;
-	if (link->connected)
-		rdma_disconnect(link->id);
-	windows_destroy(link); /* a bound one can keep its queue pair from being destroyed */
+	if (link->suspects_cq)
+		link->cq->on_control.broken = true;
+	cm_close(cm);
+	remote_destroy(
+		&link->remote); /* a bound window can keep a queue pair from being destroyed */
 	if (link->qp)
-		rdma_destroy_qp(link->id);
-	if (link->id && !link->device) {
-		rdma_destroy_id(link->id);
-		link->id = NULL;
-	}
+		rdma_destroy_qp(cm->id);
+	if (cm->id && !link->device)
+		rdma_destroy_id(cm->id);
 	link->qp = NULL;
 }
 
@@ -229,44 +282,44 @@ static void reclaim(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
 
-	if (link->queue)
-		queue_forget_link(link);
+	if (link->cq)
+		poll_remove_link(link->cq, link);
 	send_abandon(link);
-	windows_abandon(link);
+	remote_abandon(&link->remote);
 }
 
 static void release(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
-	struct rdma_device *device = link->device;
 
-	if (!device)
+	if (!link->device)
 		return;
-	if (link->spare)
-		device_return_buffer(device, link->spare);
-	for (uint32_t i = link->arrived; i != link->filled; i++)
-		device_return_buffer(device, link->receives[i % RECEIVE_RING]);
-	if (link->queue)
-		queue_release(link->queue, link->send_depth + link->window_max);
-	free(link->windows);
-	LIST_REMOVE(link, entry);
-	device_close_if_unused(device);
-	rdma_destroy_id(link->id); /* last, because it keeps the device's context open */
+	if (link->staging.spare)
+		device_return_buffer(link->device, link->staging.spare);
+	for (uint32_t i = link->rq.arrived; i != link->rq.filled; i++)
+		device_return_buffer(link->device, link->rq.buffers[i % RECEIVE_RING]);
+	if (link->cq)
+		cq_release(link->cq, link->sq.depth + link->rq.depth_max);
+	free(link->remote.on_control.windows);
+	LIST_REMOVE(link, on_control.entry);
+	device_close_if_unused(link->device);
+	rdma_destroy_id(link->on_control.cm.id); /* last: it keeps the device's context open */
 }
 
 const struct transport rdma_transport = {
 	.scheme = "rdma",
 	.has_ports = true,
 	.link_size = sizeof(struct rdma_link),
-	.listen = cm_listen,
-	.unlisten = cm_unlisten,
+	.listen = listen_start,
+	.unlisten = listen_stop,
 	.connect = cm_connect,
 	.start = start,
 	.open = send_open,
 	.attach = send_attach,
 	.flush = send_flush,
-	.send_at_once = send_at_once,
-	.exchange = receive_exchange,
+	.exchange = exchange,
+	.credits = credits,
+	.verify = verify,
 	.finish = finish,
 	.stop = stop,
 	.destroy = destroy,

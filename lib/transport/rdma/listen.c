@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Listeners. One whose device or address goes away keeps trying to come back. */
+/* RDMA listeners. One whose device or address goes away keeps trying to listen again. */
 #include <netinet/in.h>
 #include <stdlib.h>
 
 #include "env/log.h"
-#include "transport/rdma/internal.h"
+#include "transport/rdma/device.h"
 
 #define BACKLOG  1024
 #define RETRY_NS (200 * GYRE_MSEC)
 
 struct rdma_listener {
 	struct listener *listener;
-	struct rdma_service *service;
-	struct cm_owner owner;
+	struct cm_service *service;
+	struct cm_handler handler;
 	struct rdma_cm_id *id;
 	struct sockaddr_storage address;
 	struct timer retry;
@@ -33,6 +33,14 @@ static bool is_wildcard(const struct sockaddr_storage *address)
 	return IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr);
 }
 
+static int fail_without_device(const struct rdma_listener *self)
+{
+	return fail(-ENODEV,
+		    "no RDMA device has the address of %s; name one of an RDMA port's interface "
+		    "(rdma link)",
+		    self->listener->address.text);
+}
+
 /* Registers the pool now, so that too little locked memory is an error of the listen. */
 static int open_devices(struct rdma_listener *self)
 {
@@ -41,10 +49,7 @@ static int open_devices(struct rdma_listener *self)
 	if (is_wildcard(&self->address))
 		return device_try_any(self->service);
 	if (!self->id->verbs)
-		return fail(-ENODEV,
-			    "no RDMA device has the address of %s; name one of an RDMA "
-			    "port's interface (rdma link)",
-			    self->listener->address.text);
+		return fail_without_device(self);
 
 	int error = device_get(self->service, self->id, &device);
 
@@ -56,20 +61,20 @@ static int open_devices(struct rdma_listener *self)
 static int open_id(struct rdma_listener *self)
 {
 	const char *text = self->listener->address.text;
-	int error = cm_create_id(self->service, &self->owner, &self->id);
+	int error = cm_create_id(self->service, &self->handler, &self->id);
 	int yes = 1;
 
 	if (error)
 		return error;
 	cm_set_options(self->id, &self->listener->opts);
-	/* A predecessor's links that are still draining hold the port. Two cannot listen on it. */
+	/*
+	 * The draining links of an earlier server may still hold the port. This does not let two
+	 * servers listen on it.
+	 */
 	rdma_set_option(self->id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &yes, sizeof(yes));
 
 	if (rdma_bind_addr(self->id, (struct sockaddr *)&self->address) != 0)
-		error = errno == ENODEV ? fail(-ENODEV,
-					       "no RDMA device has the address of %s; name one "
-					       "of an RDMA port's interface (rdma link)",
-					       text)
+		error = errno == ENODEV ? fail_without_device(self)
 					: fail_errno("cannot listen on %s", text);
 	if (!error)
 		error = open_devices(self);
@@ -90,9 +95,9 @@ static void try_again(struct timer *timer)
 		control_timer(self->listener->gyre->control, timer, RETRY_NS);
 }
 
-static void listener_event(struct cm_owner *owner, const struct rdma_cm_event *event)
+static void listener_event(struct cm_handler *handler, const struct rdma_cm_event *event)
 {
-	struct rdma_listener *self = container_of(owner, struct rdma_listener, owner);
+	struct rdma_listener *self = container_of(handler, struct rdma_listener, handler);
 
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
 		cm_take_request(self->listener, event);
@@ -107,17 +112,17 @@ static void listener_event(struct cm_owner *owner, const struct rdma_cm_event *e
 	}
 }
 
-int cm_listen(struct listener *listener)
+int listen_start(struct listener *listener)
 {
 	struct rdma_listener *self = calloc(1, sizeof(*self));
 
 	if (!self)
 		return fail_errno("cannot allocate a listener");
 	self->listener = listener;
-	self->owner.event = listener_event;
+	self->handler.event = listener_event;
 	timer_init(&self->retry, try_again);
 
-	int error = rdma_service_get(listener->gyre, &self->service);
+	int error = cm_service_get(listener->gyre, &self->service);
 
 	if (!error)
 		error = address_resolve(&listener->address, &(struct lookup){ 0 }, &self->address);
@@ -127,14 +132,14 @@ int cm_listen(struct listener *listener)
 		free(self);
 		return error;
 	}
-	/* The port is in the same place in both families. Coming back, it must be the same one. */
+	/* A retry must bind the same port. IPv4 and IPv6 keep it at the same offset. */
 	((struct sockaddr_in *)&self->address)->sin_port = rdma_get_src_port(self->id);
 	address_format(listener->address.text, "rdma", (struct sockaddr *)&self->address);
 	listener->state = self;
 	return 0;
 }
 
-void cm_unlisten(struct listener *listener)
+void listen_stop(struct listener *listener)
 {
 	struct rdma_listener *self = listener->state;
 

@@ -1,20 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * The peer's access to a call's memory. The client binds a type 2 window over each segment, which
- * works on this queue pair alone, and the server moves the bytes with READ and WRITE.
- */
+/* Memory windows on the client, and READ and WRITE on the server. */
 #include <stdlib.h>
 
-#include "transport/rdma/internal.h"
+#include "transport/rdma/link.h"
 
-#define GROW_BY 64U
-/* More than this in the send queue would only make small calls wait behind it. */
+#define WINDOWS_MAX 1024U /* of one link */
+#define GROW_BY     64U
+/* Bytes of READs and WRITEs in the send queue. More would only make small calls wait longer. */
 #define MOVING_MAX (2U << 20)
 
 static_assert(GROW_BY >= SEGMENTS_MAX, "one step is enough for any call");
 
-/* Describes up to `*length` bytes, as far as they are registered. Returns the entries' count. */
+/* The registration that `piece` starts in, or NULL. It shortens the piece to that one's end. */
+static inline struct ibv_mr *region_of(struct rdma_link *link, struct iovec *piece)
+{
+	struct gyre_reactor *reactor = link->link.reactor;
+
+	return regions_find(&reactor->gyre->regions, reactor->fixed.index, &link->device->memory,
+			    piece);
+}
+
 unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, uint32_t *length,
 		    struct ibv_sge *sge, unsigned max)
 {
@@ -40,193 +46,191 @@ unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, 
 	return count;
 }
 
-/* The longest run of one registration's memory from `at`; NULL if there is none. */
-static struct ibv_mr *next_segment(struct rdma_link *link, struct vector *vector, uint32_t at,
-				   struct iovec *segment)
+/* Describes the longest run of one registration's memory from `at`. `mr` is NULL if there is none.
+ */
+static struct ibv_mw_bind_info next_segment(struct link *base, struct vector *vector, uint32_t at)
 {
 	uint32_t length = vector->length - at;
 	struct ibv_sge sge;
 
-	if (remote_map(link, vector, at, &length, &sge, 1) == 0)
-		return NULL;
-	*segment = (struct iovec){ (void *)(uintptr_t)sge.addr, length };
-	return region_of(link, segment);
+	if (remote_map(rdma_link_of(base), vector, at, &length, &sge, 1) == 0)
+		return (struct ibv_mw_bind_info){ 0 };
+
+	struct iovec run = { (void *)(uintptr_t)sge.addr, length };
+
+	return (struct ibv_mw_bind_info){ region_of(rdma_link_of(base), &run), sge.addr, length,
+					  0 };
 }
 
 static unsigned count_segments(struct link *base, struct vector *vector, unsigned max)
 {
-	struct iovec segment;
 	unsigned count = 0;
 
-	for (uint32_t at = 0; at < vector->length; at += (uint32_t)segment.iov_len) {
-		if (count++ == max || !next_segment(rdma_link_of(base), vector, at, &segment))
+	for (uint32_t at = 0; at < vector->length; count++) {
+		struct ibv_mw_bind_info segment = next_segment(base, vector, at);
+
+		if (count == max || !segment.mr)
 			return 0;
+		at += (uint32_t)segment.length;
 	}
 	return count;
+}
+
+static void make_free(struct remote *remote, struct window *window)
+{
+	window->next = remote->free;
+	remote->free = window;
+	remote->free_count++;
+}
+
+static void adopt_windows(struct job *job)
+{
+	struct rdma_link *link = container_of(job, struct rdma_link, remote.adopt);
+	struct remote *remote = &link->remote;
+	uint32_t allocated = remote->on_control.count;
+
+	remote->growing = false;
+	remote->cannot_grow = allocated - remote->count < GROW_BY || allocated == WINDOWS_MAX;
+	while (remote->count < allocated)
+		make_free(remote, &remote->on_control.windows[remote->count++]);
+	link_schedule(&link->link);
 }
 
 /* On the control thread. */
 static void allocate_windows(struct job *job)
 {
-	struct rdma_link *link = container_of(job, struct rdma_link, grow);
+	struct rdma_link *link = container_of(job, struct rdma_link, remote.allocate);
+	typeof(link->remote.on_control) *all = &link->remote.on_control;
 
-	if (!link->windows)
-		link->windows = calloc(WINDOWS_MAX, sizeof(*link->windows));
-	for (unsigned n = 0; n < GROW_BY && link->windows && !link->device->gone; n++) {
+	if (!all->windows)
+		all->windows = calloc(WINDOWS_MAX, sizeof(*all->windows));
+	for (unsigned n = 0; n < GROW_BY && all->windows && !link->device->on_control.removed;
+	     n++) {
 		struct ibv_mw *mw = ibv_alloc_mw(link->device->pd, IBV_MW_TYPE_2);
 
 		if (!mw)
 			break;
-		link->windows[link->allocated++].mw = mw;
+		all->windows[all->count++].mw = mw;
 	}
-	reactor_post(link->link.reactor, &link->grown);
-}
-
-static void make_free(struct rdma_link *link, struct window *window)
-{
-	window->next = link->free_windows;
-	link->free_windows = window;
-	link->free_count++;
-}
-
-static void adopt_windows(struct job *job)
-{
-	struct rdma_link *link = container_of(job, struct rdma_link, grown);
-
-	link->growing = false;
-	link->cannot_grow =
-		link->allocated - link->window_count < GROW_BY || link->allocated == WINDOWS_MAX;
-	while (link->window_count < link->allocated)
-		make_free(link, &link->windows[link->window_count++]);
-	link_schedule(&link->link);
-}
-
-void windows_init(struct rdma_link *link)
-{
-	link->grow.run = allocate_windows;
-	link->grown.run = adopt_windows;
+	link->remote.adopt.run = adopt_windows;
+	reactor_post(link->link.reactor, &link->remote.adopt);
 }
 
 static int prepare(struct link *base, unsigned count)
 {
 	struct rdma_link *link = rdma_link_of(base);
+	struct remote *remote = &link->remote;
 
 	/* Half of the send queue, so that the unsignalled tail can never be in the way. */
-	if (count > (link->send_depth + 1) / 2 || (link->cannot_grow && count > link->window_count))
+	if (count > (link->sq.depth + 1) / 2 || (remote->cannot_grow && count > remote->count))
 		return -ENOTSUP;
-	if (count <= link->free_count)
-		return send_has_room(link, count) ? 0 : -EAGAIN;
-	if (!link->growing && !link->cannot_grow) {
-		link->growing = true;
-		control_post(rdma_control(link), &link->grow);
+	if (count <= remote->free_count)
+		return rdma_link_can_post(link, count) ? 0 : -EAGAIN;
+	if (!remote->growing && !remote->cannot_grow) {
+		remote->growing = true;
+		remote->allocate.run = allocate_windows;
+		control_post(link_control(base), &remote->allocate);
 	}
-	link->blocked = true;
+	link->sq.blocked = true;
 	return -EAGAIN;
 }
 
-/* The key changes with each bind, so that the last call's key is useless. */
-static void bind_window(struct rdma_link *link, struct window *window, struct ibv_mr *mr,
-			struct iovec segment, enum direction direction)
+/* Binds a free window. Its key changes with each bind, so that the last call's key is useless. */
+static uint32_t bind_window(struct rdma_link *link, struct ibv_mw_bind_info to, struct hold *hold)
 {
-	struct ibv_send_wr *wr = send_add(link, IBV_WR_BIND_MW, (struct pending){ 0 });
+	struct ibv_send_wr *wr = send_queue_add(&link->sq, IBV_WR_BIND_MW, (struct pending){ 0 });
+	struct window *window = link->remote.free;
 
-	atomic_store_explicit(&window->mr, mr, memory_order_relaxed);
-	window->key = ibv_inc_rkey(window->mw->rkey);
+	link->remote.free = window->next;
+	link->remote.free_count--;
+	window->hold = hold;
+	window->next = hold->windows;
+	hold->windows = window;
+	hold->count++;
+	atomic_store_explicit(&window->mr, to.mr, memory_order_relaxed);
 	wr->bind_mw.mw = window->mw;
-	wr->bind_mw.rkey = window->key;
-	wr->bind_mw.bind_info = (struct ibv_mw_bind_info){
-		.mr = mr,
-		.addr = (uintptr_t)segment.iov_base,
-		.length = segment.iov_len,
-		.mw_access_flags =
-			direction == TO_SERVER ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE,
-	};
+	wr->bind_mw.rkey = window->key = ibv_inc_rkey(window->mw->rkey);
+	wr->bind_mw.bind_info = to;
+	return window->key;
 }
 
 static void expose(struct link *base, struct vector *vector, enum direction direction,
 		   struct remote_segment *segments, struct hold *hold)
 {
-	struct rdma_link *link = rdma_link_of(base);
-	struct iovec segment;
+	for (uint32_t at = 0; at < vector->length; at += segments++->length) {
+		struct ibv_mw_bind_info to = next_segment(base, vector, at);
 
-	for (uint32_t at = 0; at < vector->length; at += (uint32_t)segment.iov_len) {
-		struct ibv_mr *mr = next_segment(link, vector, at, &segment);
-		struct window *window = link->free_windows;
-
-		if (!mr) {
+		if (!to.mr) {
 			link_fail(base, -EFAULT,
 				  "memory was unregistered while a call was using it");
 			return;
 		}
-		link->free_windows = window->next;
-		link->free_count--;
-		window->hold = hold;
-		window->next = hold->windows;
-		hold->windows = window;
-		hold->count++;
-		bind_window(link, window, mr, segment, direction);
-		*segments++ = (struct remote_segment){ (uintptr_t)segment.iov_base, window->key,
-						       (uint32_t)segment.iov_len };
+		to.mw_access_flags =
+			direction == TO_SERVER ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+		*segments =
+			(struct remote_segment){ to.addr, bind_window(rdma_link_of(base), to, hold),
+						 (uint32_t)to.length };
 	}
 }
 
 static void revoke_windows(struct link *base, struct hold *hold)
 {
-	struct rdma_link *link = rdma_link_of(base);
+	struct remote *remote = &rdma_link_of(base)->remote;
 	struct window *window;
 
 	while ((window = hold->windows)) {
 		hold->windows = window->next;
-		window->next = link->revoked;
-		link->revoked = window;
+		window->next = remote->revoked;
+		remote->revoked = window;
 	}
 	link_schedule(base);
 }
 
-void windows_post_revoked(struct rdma_link *link)
+void remote_invalidate(struct remote *remote)
 {
+	struct rdma_link *link = container_of(remote, struct rdma_link, remote);
 	struct window *window;
 
-	while ((window = link->revoked) && send_has_room(link, 1)) {
-		link->revoked = window->next;
+	while ((window = remote->revoked) && rdma_link_can_post(link, 1)) {
+		remote->revoked = window->next;
 		/* Verbs wants the key there only once the bind is posted. */
 		window->mw->rkey = window->key;
-		send_add(link, IBV_WR_LOCAL_INV, (struct pending){ .window = window })
+		send_queue_add(&link->sq, IBV_WR_LOCAL_INV, (struct pending){ .window = window })
 			->invalidate_rkey = window->key;
 	}
 }
 
-void window_invalidated(struct rdma_link *link, struct window *window)
+void remote_invalidated(struct remote *remote, struct window *window)
 {
 	struct hold *hold = window->hold;
 
 	window->hold = NULL;
 	atomic_store_explicit(&window->mr, NULL, memory_order_relaxed);
-	make_free(link, window);
+	make_free(remote, window);
 	hold_drop(hold);
 }
 
-bool windows_expose(const struct rdma_link *link, const struct ibv_mr *mr)
+bool remote_exposes(const struct remote *remote, const struct ibv_mr *mr)
 {
-	for (uint32_t i = 0; i < link->allocated; i++) {
-		if (link->windows[i].mr == mr)
+	for (uint32_t i = 0; i < remote->on_control.count; i++) {
+		if (remote->on_control.windows[i].mr == mr)
 			return true;
 	}
 	return false;
 }
 
-void windows_destroy(struct rdma_link *link)
+void remote_destroy(struct remote *remote)
 {
-	for (uint32_t i = 0; i < link->allocated; i++) {
-		ibv_dealloc_mw(link->windows[i].mw);
-		link->windows[i].mr = NULL;
+	for (uint32_t i = 0; i < remote->on_control.count; i++) {
+		ibv_dealloc_mw(remote->on_control.windows[i].mw);
+		remote->on_control.windows[i].mr = NULL;
 	}
 }
 
-void windows_abandon(struct rdma_link *link)
+void remote_abandon(struct remote *remote)
 {
-	for (uint32_t i = 0; i < link->window_count; i++) {
-		struct hold *hold = link->windows[i].hold;
+	for (uint32_t i = 0; i < remote->count; i++) {
+		struct hold *hold = remote->on_control.windows[i].hold;
 
 		if (hold) {
 			hold->windows = NULL;
@@ -235,44 +239,57 @@ void windows_abandon(struct rdma_link *link)
 	}
 }
 
+void remote_verify(const struct remote *remote)
+{
+	uint32_t free = 0, bound = 0;
+
+	for (const struct window *window = remote->free; window; window = window->next, free++)
+		assert(!window->hold);
+	for (const struct window *window = remote->revoked; window; window = window->next)
+		assert(window->hold);
+	for (uint32_t i = 0; i < remote->count; i++) {
+		const struct window *window = &remote->on_control.windows[i];
+
+		assert(window->hold ? window->mr && window->hold->count > 0 : !window->mr);
+		bound += window->hold != NULL;
+	}
+	assert(remote->free_count == free && remote->count == free + bound);
+}
+
 static uint32_t move(struct link *base, enum direction direction, struct vector *vector,
 		     uint32_t at, struct remote_segment remote, struct hold *hold)
 {
 	struct rdma_link *link = rdma_link_of(base);
 	bool reading = direction == TO_SERVER;
-	unsigned sge_max =
-		reading ? MIN(link->sge_max, (unsigned)MAX(link->device->limits.max_sge_rd, 1))
-			: link->sge_max;
+	unsigned max = reading ? (unsigned)MAX(link->device->limits.max_sge_rd, 1) : SGE_MAX;
 	struct ibv_sge sge[SGE_MAX];
 	uint32_t length = remote.length;
 
-	if (link->moving >= MOVING_MAX) {
-		link->blocked = true;
+	if (link->sq.moving >= MOVING_MAX || !rdma_link_can_post(link, 1)) {
+		link->sq.blocked = true;
 		return 0;
 	}
-	if (!send_has_room(link, 1))
-		return 0;
 
-	unsigned count = remote_map(link, vector, at, &length, sge, sge_max);
+	unsigned count = remote_map(link, vector, at, &length, sge, MIN(max, link->sq.sge_max));
 
 	if (count == 0) {
 		link_fail(base, -EFAULT, "memory was unregistered while a request was using it");
 		return 0;
 	}
 
-	struct ibv_send_wr *wr = send_add(link, reading ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-					  (struct pending){ .hold = hold, .moved = length });
+	struct ibv_send_wr *wr =
+		send_queue_add(&link->sq, reading ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+			       (struct pending){ .hold = hold, .moved = length });
 
 	memcpy(wr->sg_list, sge, count * sizeof(*sge));
 	wr->num_sge = (int)count;
 	wr->wr.rdma.remote_addr = remote.address;
 	wr->wr.rdma.rkey = remote.key;
-	link->moving += length;
 	base->reactor->counters.direct_bytes += length;
 	return length;
 }
 
-const struct remote_ops rdma_remote_ops = {
+const struct remote_ops remote_ops = {
 	.segments = count_segments,
 	.prepare = prepare,
 	.expose = expose,

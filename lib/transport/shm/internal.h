@@ -12,7 +12,6 @@
 
 #include "transport/check.h"
 #include "transport/shm/bulk.h"
-#include "transport/shm/shm.h"
 #include "transport/socket/socket.h"
 
 #define RING_BYTES (512U << 10)
@@ -70,7 +69,6 @@ struct ring {
 
 struct shm_link {
 	struct socket_link socket;
-	struct source source;
 	struct ring in;
 	struct ring out;
 	uint32_t short_max;  /* the longest head for the short paths, which do not check; or 0 */
@@ -91,7 +89,7 @@ struct shm_link {
 	_Alignas(16) uint8_t head[RECORD_HEAD_MAX];
 };
 
-static inline struct shm_link *shm_link_of(struct link *link)
+static inline struct shm_link *shm_link_of(const struct link *link)
 {
 	return container_of(link, struct shm_link, socket.link);
 }

@@ -39,22 +39,22 @@ static int identify(int socket, char *peer)
 	return 0;
 }
 
-/* The reactor first takes what the peer wrote before it went. */
+/* On the reactor. The poll fails the link, once it has delivered what the peer wrote before. */
 static void note_hang_up(struct job *job)
 {
 	struct shm_link *link = container_of(job, struct shm_link, hang_up);
 
 	link->hung_up = true;
-	if (link->socket.link.state == LINK_OPEN)
-		source_heat(link->socket.link.reactor, &link->source);
+	if (link_is_open(&link->socket.link))
+		source_heat(link->socket.link.reactor, &link->socket.source);
 }
 
 /* The control thread watches for this, so that a reactor that spins needs no system call. */
 static void peer_hung_up(struct watch *watch)
 {
-	struct shm_link *link = container_of(watch, struct shm_link, socket.watch);
+	struct shm_link *link = container_of(watch, struct shm_link, socket.on_control.watch);
 
-	control_watch(socket_control(&link->socket), watch, 0);
+	control_watch(link_control(&link->socket.link), watch, 0);
 	reactor_post(link->socket.link.reactor, &link->hang_up);
 }
 
@@ -84,99 +84,80 @@ static int map_memory(struct shm_link *link, int memfd, enum direction outward)
 	}
 	ring_init(&link->out, link, outward);
 	ring_init(&link->in, link, outward == TO_SERVER ? TO_CLIENT : TO_SERVER);
-	link->source = (struct source){ .ops = &shm_source_ops, .fd = link->socket.watch.fd };
 	link->short_max = link->socket.link.checked ? 0 : SHORT_HEAD;
 	link->hang_up.run = note_hang_up;
-	link->socket.watch.ready = peer_hung_up;
-	return control_watch(socket_control(&link->socket), &link->socket.watch, EPOLLRDHUP);
+	link->socket.on_control.watch.ready = peer_hung_up;
+	return control_watch(link_control(&link->socket.link), &link->socket.on_control.watch,
+			     EPOLLRDHUP);
 }
 
-static int accepted(struct socket_link *socket, int *memfd)
+/* The server creates the memory. The client checks that it is what a server would create. */
+static int prepare(struct socket_link *socket, bool is_server, int *memfd)
 {
-	struct shm_link *link = shm_link_of(&socket->link);
-
-	*memfd = memfd_create("gyre-link", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (*memfd < 0 || ftruncate(*memfd, sizeof(*link->memory)) != 0 ||
-	    fcntl(*memfd, F_ADD_SEALS, SEALS) != 0)
-		return fail_errno("cannot create a link's memory");
-	return map_memory(link, *memfd, TO_CLIENT);
-}
-
-static int connected(struct socket_link *socket, int memfd)
-{
-	struct shm_link *link = shm_link_of(&socket->link);
 	struct stat status;
 
-	if (memfd < 0)
+	if (is_server) {
+		*memfd = memfd_create("gyre-link", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+		if (*memfd < 0 || ftruncate(*memfd, sizeof(struct shared_memory)) != 0 ||
+		    fcntl(*memfd, F_ADD_SEALS, SEALS) != 0)
+			return fail_errno("cannot create a link's memory");
+		return map_memory(shm_link_of(&socket->link), *memfd, TO_CLIENT);
+	}
+	if (*memfd < 0)
 		return fail(-EMFILE, "the link's memory did not arrive; raise the descriptor limit "
 				     "(ulimit -n)");
 
-	int seals = fcntl(memfd, F_GET_SEALS);
+	int seals = fcntl(*memfd, F_GET_SEALS);
 
-	if (seals < 0 || (seals & SEALS) != SEALS || fstat(memfd, &status) != 0 ||
-	    status.st_size != sizeof(*link->memory))
+	if (seals < 0 || (seals & SEALS) != SEALS || fstat(*memfd, &status) != 0 ||
+	    status.st_size != sizeof(struct shared_memory))
 		return fail(-EPROTO, "the server's memory is not sealed at the right size");
-	return map_memory(link, memfd, TO_SERVER);
+	return map_memory(shm_link_of(&socket->link), *memfd, TO_SERVER);
 }
 
-static const struct socket_family family = {
-	.transport = &shm_transport,
-	.identify = identify,
-	.accepted = accepted,
-	.connected = connected,
-};
+static const struct socket_family family = { &shm_transport, &shm_source_ops, identify, prepare };
 
 static int listen_on(struct listener *listener)
 {
 	struct sockaddr_un name;
 	socklen_t length = name_socket(&listener->address, &name);
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-	if (fd >= 0 && bind(fd, (struct sockaddr *)&name, length) == 0)
-		return socket_listen(listener, &family, fd);
-
-	int error = fail_errno("cannot listen on %s", listener->address.text);
-
-	if (fd >= 0)
-		close(fd);
-	return error;
+	return accept_start(listener, &family, (struct sockaddr *)&name, length);
 }
 
-static void connect_to(struct link *base)
+static int connect_to(struct link *link)
 {
-	struct socket_link *link = &shm_link_of(base)->socket;
 	struct sockaddr_un name;
-	socklen_t length = name_socket(&base->address, &name);
-	char server[GYRE_ADDRESS_MAX];
-	int error = socket_open(link, AF_UNIX);
+	socklen_t length = name_socket(&link->address, &name);
 
-	if (!error)
-		error = socket_connect(link, &family, (struct sockaddr *)&name, length);
-	/* Any user can bind any abstract name, so the server is checked too, before we speak. */
-	if (!error)
-		error = identify(link->watch.fd, server);
-	if (!error)
-		return;
-	if (link->has_socket)
-		control_watch(socket_control(link), &link->watch, 0);
-	link_break(base, error);
+	return connect_start(link, &family, (struct sockaddr *)&name, length);
 }
 
-static int start(struct link *link)
+/* A ring's place and its stamp advance together. */
+static void verify_ring(const struct ring *ring, uint64_t salt)
 {
-	return source_add(link->reactor, &shm_link_of(link)->source);
+	size_t offset = (size_t)(ring->at - ring->data);
+
+	assert(ring->at <= ring->stop && ring->stop <= ring->data + RING_BYTES);
+	assert(offset % LINE_PAIR == 0 && (ring->stamp - salt) % RING_BYTES == offset % RING_BYTES);
 }
 
-static void stop(struct link *link)
+static void verify(const struct link *base)
 {
-	source_remove(link->reactor, &shm_link_of(link)->source);
+	const struct shm_link *link = shm_link_of(base);
+
+	verify_ring(&link->in, link->salt);
+	verify_ring(&link->out, link->salt);
+	assert(link->short_max == (base->checked ? 0 : SHORT_HEAD));
+	assert(!link->announce_late && !link->unannounced);
+	assert(!base->tx || (base->tx >= link->head && base->tx_end <= link->head + PACK_MAX));
 }
 
 static void destroy(struct link *base)
 {
 	struct shm_link *link = shm_link_of(base);
 
-	socket_close(base);
+	socket_destroy(base);
 	if (link->memory)
 		munmap(link->memory, sizeof(*link->memory));
 }
@@ -185,12 +166,13 @@ const struct transport shm_transport = {
 	.scheme = "shm",
 	.link_size = sizeof(struct shm_link),
 	.listen = listen_on,
-	.unlisten = socket_unlisten,
+	.unlisten = accept_stop,
 	.connect = connect_to,
-	.start = start,
+	.start = socket_start,
 	.open = ring_open,
 	.attach = ring_attach,
 	.flush = ring_flush,
-	.stop = stop,
+	.verify = verify,
+	.stop = socket_stop,
 	.destroy = destroy,
 };

@@ -92,7 +92,7 @@ static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len,
 		frame.body = link->in.at + body_offset(head_len);
 	if (unlikely(base->checked) && !is_intact(base, &frame))
 		return 0;
-	base->next_frame = (uintptr_t)link->in.at + record_len(head_len, body_len);
+	frame.next = (uintptr_t)link->in.at + record_len(head_len, body_len);
 	/* A barrier waits for the answers' cache misses, which the next frame's work can hide. */
 	link->announce_late = true;
 	deliver(link, &frame, record_len(head_len, body_len));
@@ -152,7 +152,7 @@ static OUT_OF_LINE bool take_frames(struct shm_link *link)
 
 static bool poll_ring(struct source *source)
 {
-	struct shm_link *link = container_of(source, struct shm_link, source);
+	struct shm_link *link = container_of(source, struct shm_link, socket.source);
 
 	/* So that a frame's second line comes beside its first, and not after it. */
 	__builtin_prefetch(link->in.at + CACHE_LINE);
@@ -165,7 +165,7 @@ static bool poll_ring(struct source *source)
 
 static bool arm(struct source *source)
 {
-	struct shm_link *link = container_of(source, struct shm_link, source);
+	struct shm_link *link = container_of(source, struct shm_link, socket.source);
 	uint8_t rings[64];
 
 	if (source->signalled && recv(source->fd, rings, sizeof(rings), 0) == 0)

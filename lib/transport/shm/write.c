@@ -12,7 +12,7 @@
 static OUT_OF_LINE void ring_bell(struct shm_link *link)
 {
 	if (atomic_exchange(&link->out.signals->reader_asleep, 0))
-		send(link->source.fd, "", 1, MSG_NOSIGNAL);
+		send(link->socket.source.fd, "", 1, MSG_NOSIGNAL);
 }
 
 static inline void wake_if_seen_asleep(struct shm_link *link)
@@ -143,7 +143,7 @@ bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
 
 	if (unlikely(!ring_has_room(link, length))) {
 		link->blocked_on = length;
-		source_heat(base->reactor, &link->source);
+		source_heat(base->reactor, &link->socket.source);
 		return false;
 	}
 	open_frame(link, head_len);

@@ -18,44 +18,44 @@ struct acceptor {
 	struct control *control;
 	struct watch watch;
 	struct timer pause;
-	bool complained;
-	TAILQ_HEAD(, visitor) visitors; /* oldest first */
-	uint32_t visitor_count;
+	bool logged;                        /* the failure to accept, since the last success */
+	TAILQ_HEAD(, handshake) handshakes; /* oldest first */
+	uint32_t handshake_count;
 };
 
 /* A connection that has not sent all of its request. */
-struct visitor {
+struct handshake {
 	struct acceptor *acceptor;
 	struct watch watch;
-	struct timer limit;
+	struct timer timeout;
 	uint8_t request[CONNECT_BYTES];
-	size_t length;
-	TAILQ_ENTRY(visitor) entry;
+	size_t length; /* of `request` so far */
+	TAILQ_ENTRY(handshake) entry;
 };
 
-/* Returns its socket. */
-static int visitor_end(struct visitor *visitor)
+/* Frees a handshake, and returns its socket. */
+static int end_handshake(struct handshake *handshake)
 {
-	struct acceptor *acceptor = visitor->acceptor;
-	int socket = visitor->watch.fd;
+	struct acceptor *acceptor = handshake->acceptor;
+	int socket = handshake->watch.fd;
 
-	control_watch(acceptor->control, &visitor->watch, 0);
-	control_timer(acceptor->control, &visitor->limit, NEVER);
-	TAILQ_REMOVE(&acceptor->visitors, visitor, entry);
-	acceptor->visitor_count--;
-	free(visitor);
+	control_watch(acceptor->control, &handshake->watch, 0);
+	control_timer(acceptor->control, &handshake->timeout, NEVER);
+	TAILQ_REMOVE(&acceptor->handshakes, handshake, entry);
+	acceptor->handshake_count--;
+	free(handshake);
 	return socket;
 }
 
-/* A new socket has room for it, so it goes whole or not at all. */
-static int send_verdict(int socket, const struct link *link, int error, int parcel)
+/* A new socket's buffer is empty, so the verdict is never sent in part. */
+static int send_verdict(int socket, const struct link *link, int error, int passed_fd)
 {
 	struct verdict verdict = verdict_make(link, error);
 	struct iovec iov = { &verdict, sizeof(verdict) };
 	_Alignas(struct cmsghdr) uint8_t space[CMSG_SPACE(sizeof(int))] = { 0 };
 	struct msghdr message = { .msg_iov = &iov, .msg_iovlen = 1 };
 
-	if (parcel >= 0) {
+	if (passed_fd >= 0) {
 		message.msg_control = space;
 		message.msg_controllen = sizeof(space);
 		*CMSG_FIRSTHDR(&message) = (struct cmsghdr){
@@ -63,113 +63,99 @@ static int send_verdict(int socket, const struct link *link, int error, int parc
 			.cmsg_level = SOL_SOCKET,
 			.cmsg_type = SCM_RIGHTS,
 		};
-		memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &parcel, sizeof(parcel));
+		memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &passed_fd, sizeof(passed_fd));
 	}
 	if (sendmsg(socket, &message, MSG_NOSIGNAL) != sizeof(verdict) && !error)
 		return fail_errno("cannot answer the connect request");
 	return error;
 }
 
-static void let_in(const struct acceptor *acceptor, struct socket_link *link, int socket)
+/* Admits or refuses a connection whose request is complete, and sends it the verdict. */
+static void judge(struct handshake *handshake)
 {
-	int parcel = -1;
-
-	link->watch.fd = socket;
-	link->has_socket = true;
-
-	int error = acceptor->family->accepted(link, &parcel);
-
-	error = send_verdict(socket, &link->link, error, parcel);
-	if (parcel >= 0)
-		close(parcel);
-	if (error)
-		link_break(&link->link, error);
-	else
-		link_ready(&link->link);
-}
-
-static void judge(struct visitor *visitor)
-{
-	struct acceptor *acceptor = visitor->acceptor;
-	struct link *link = link_new(acceptor->family->transport);
-	int error = link ? acceptor->family->identify(visitor->watch.fd, link->address.text)
+	const struct socket_family *family = handshake->acceptor->family;
+	struct link *link = link_new(family->transport);
+	int error = link ? family->identify(handshake->watch.fd, link->address.text)
 			 : fail(-ENOMEM, "it has no memory for a link");
 
-	if (!error) {
-		memcpy(link->request, visitor->request, CONNECT_BYTES);
-		error = link_admit(link, acceptor->listener);
-	}
+	if (!error)
+		error = link_admit(link, handshake->acceptor->listener, handshake->request);
 
-	int socket = visitor_end(visitor);
+	int socket = end_handshake(handshake), passed_fd = -1;
 
-	if (!error) {
-		let_in(acceptor, container_of(link, struct socket_link, link), socket);
+	if (error) {
+		send_verdict(socket, link, error, -1);
+		close(socket);
+		free(link);
 		return;
 	}
-	send_verdict(socket, link, error, -1);
-	close(socket);
-	free(link);
+	socket_adopt(socket_link_of(link), family, socket);
+	error = family->prepare(socket_link_of(link), true, &passed_fd);
+	error = send_verdict(socket, link, error, passed_fd);
+	if (passed_fd >= 0)
+		close(passed_fd);
+	link_connected(link, error);
 }
 
-static void visitor_speaks(struct watch *watch)
+static void read_request(struct watch *watch)
 {
-	struct visitor *visitor = container_of(watch, struct visitor, watch);
-	ssize_t got = recv(watch->fd, visitor->request + visitor->length,
-			   CONNECT_BYTES - visitor->length, 0);
+	struct handshake *handshake = container_of(watch, struct handshake, watch);
+	ssize_t got = recv(watch->fd, handshake->request + handshake->length,
+			   CONNECT_BYTES - handshake->length, 0);
 
 	if (got > 0)
-		visitor->length += (size_t)got;
-	if (visitor->length == CONNECT_BYTES)
-		judge(visitor);
+		handshake->length += (size_t)got;
+	if (handshake->length == CONNECT_BYTES)
+		judge(handshake);
 	else if (got == 0 || (got < 0 && errno != EAGAIN))
-		close(visitor_end(visitor));
+		close(end_handshake(handshake));
 }
 
-static void visitor_is_silent(struct timer *timer)
+static void request_timed_out(struct timer *timer)
 {
-	close(visitor_end(container_of(timer, struct visitor, limit)));
+	close(end_handshake(container_of(timer, struct handshake, timeout)));
 }
 
-/* A real client speaks at once, so when there are too many it is the oldest that makes way. */
+/* A real client sends its request at once, so the oldest handshake is the least likely to end. */
 static void evict_oldest(struct acceptor *acceptor)
 {
-	struct visitor *oldest = TAILQ_FIRST(&acceptor->visitors);
+	struct handshake *oldest = TAILQ_FIRST(&acceptor->handshakes);
 
 	error_set("it has its limit of %u unfinished handshakes (max_handshakes)",
 		  acceptor->listener->pending_max);
 	send_verdict(oldest->watch.fd, NULL, -EBUSY, -1);
-	close(visitor_end(oldest));
+	close(end_handshake(oldest));
 }
 
-static void receive_visitor(struct acceptor *acceptor, int socket)
+static void begin_handshake(struct acceptor *acceptor, int socket)
 {
-	struct visitor *visitor = calloc(1, sizeof(*visitor));
+	struct handshake *handshake = calloc(1, sizeof(*handshake));
 
-	if (!visitor) {
+	if (!handshake) {
 		close(socket);
 		return;
 	}
-	if (acceptor->visitor_count >= acceptor->listener->pending_max)
+	if (acceptor->handshake_count >= acceptor->listener->pending_max)
 		evict_oldest(acceptor);
-	visitor->acceptor = acceptor;
-	visitor->watch = (struct watch){ .fd = socket, .ready = visitor_speaks };
-	timer_init(&visitor->limit, visitor_is_silent);
-	control_timer(acceptor->control, &visitor->limit, acceptor->listener->pending_ns);
-	TAILQ_INSERT_TAIL(&acceptor->visitors, visitor, entry);
-	acceptor->visitor_count++;
-	if (control_watch(acceptor->control, &visitor->watch, EPOLLIN) != 0)
-		close(visitor_end(visitor));
+	handshake->acceptor = acceptor;
+	handshake->watch = (struct watch){ .fd = socket, .ready = read_request };
+	timer_init(&handshake->timeout, request_timed_out);
+	control_timer(acceptor->control, &handshake->timeout, acceptor->listener->pending_ns);
+	TAILQ_INSERT_TAIL(&acceptor->handshakes, handshake, entry);
+	acceptor->handshake_count++;
+	if (control_watch(acceptor->control, &handshake->watch, EPOLLIN) != 0)
+		close(end_handshake(handshake));
 	else
-		visitor_speaks(&visitor->watch);
+		read_request(&handshake->watch);
 }
 
-/* The connection stays in the backlog and the listener readable, so it must not be watched. */
+/* Out of descriptors or memory. The listener stays readable, so watching it would spin. */
 static void pause_accepting(struct acceptor *acceptor)
 {
 	error_from_errno("%s cannot accept", acceptor->listener->address.text);
-	if (!acceptor->complained)
+	if (!acceptor->logged)
 		log_line(GYRE_LOG_WARNING, "%s", gyre_last_error());
-	acceptor->complained = true;
+	acceptor->logged = true;
 	control_watch(acceptor->control, &acceptor->watch, 0);
 	control_timer(acceptor->control, &acceptor->pause, PAUSE_NS);
 }
@@ -195,47 +181,50 @@ static void accept_some(struct watch *watch)
 				pause_accepting(acceptor);
 			return;
 		}
-		acceptor->complained = false;
-		receive_visitor(acceptor, socket);
+		acceptor->logged = false;
+		begin_handshake(acceptor, socket);
 	}
 }
 
-int socket_listen(struct listener *listener, const struct socket_family *family, int socket)
+int accept_start(struct listener *listener, const struct socket_family *family,
+		 struct sockaddr *address, socklen_t length)
 {
 	struct acceptor *acceptor = malloc(sizeof(*acceptor));
+	int fd = socket_new(address->sa_family, &listener->opts);
 	int error;
 
-	if (!acceptor || listen(socket, BACKLOG) != 0) {
+	if (fd >= 0)
+		socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	if (!acceptor || fd < 0 || bind(fd, address, length) != 0 ||
+	    getsockname(fd, address, &length) != 0 || listen(fd, BACKLOG) != 0) {
 		error = fail_errno("cannot listen on %s", listener->address.text);
 	} else {
 		*acceptor = (struct acceptor){
 			.listener = listener,
 			.family = family,
 			.control = listener->gyre->control,
-			.watch = { .fd = socket, .ready = accept_some },
+			.watch = { .fd = fd, .ready = accept_some },
 		};
 		timer_init(&acceptor->pause, resume_accepting);
-		TAILQ_INIT(&acceptor->visitors);
+		TAILQ_INIT(&acceptor->handshakes);
 		error = control_watch(acceptor->control, &acceptor->watch, EPOLLIN);
 	}
-	if (error) {
-		close(socket);
-		free(acceptor);
-		return error;
+	if (!error) {
+		listener->state = acceptor;
+		return 0;
 	}
-	listener->state = acceptor;
-	return 0;
+	if (fd >= 0)
+		close(fd);
+	free(acceptor);
+	return error;
 }
 
-void socket_unlisten(struct listener *listener)
+void accept_stop(struct listener *listener)
 {
 	struct acceptor *acceptor = listener->state;
-	struct visitor *next;
 
-	for (struct visitor *visitor = TAILQ_FIRST(&acceptor->visitors); visitor; visitor = next) {
-		next = TAILQ_NEXT(visitor, entry);
-		close(visitor_end(visitor));
-	}
+	while (!TAILQ_EMPTY(&acceptor->handshakes))
+		close(end_handshake(TAILQ_FIRST(&acceptor->handshakes)));
 	control_watch(acceptor->control, &acceptor->watch, 0);
 	control_timer(acceptor->control, &acceptor->pause, NEVER);
 	shutdown(acceptor->watch.fd, SHUT_RDWR); /* a forked child may have the socket too */

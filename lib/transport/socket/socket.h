@@ -1,48 +1,64 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What TCP and shared memory have in common: a stream socket, and a request and a verdict on it. */
+/*
+ * What TCP and shared memory have in common: a stream socket, on which the client sends its connect
+ * request and the server its verdict. A descriptor may be passed along with the verdict.
+ */
 #pragma once
 
 #include "transport/verdict.h"
 
 struct socket_link {
 	struct link link;
-	struct watch watch; /* its descriptor is the socket, once `has_socket` is set */
-	bool has_socket;
-	/* While it connects. */
-	const struct socket_family *family;
-	bool asked;
-	struct verdict verdict;
-	size_t verdict_len;
-	int parcel;
-	bool has_parcel;
+	struct source source; /* polled by the reactor; its descriptor is the socket */
+
+	struct socket_connection {
+		const struct socket_family *family; /* NULL until there is a socket */
+		struct watch watch;                 /* its descriptor is the socket */
+		/* A client's, while it connects. */
+		int passed_fd;      /* that came with the verdict, or -1 */
+		size_t verdict_len; /* the bytes of `verdict` that have arrived */
+		struct verdict verdict;
+	} on_control;
 };
 
-/* All on the control thread. */
+/* How a transport uses its sockets. The functions run on the control thread. */
 struct socket_family {
 	const struct transport *transport;
-	/* Writes the address of the peer of a new socket, or fails to turn it away. */
+	const struct source_ops *source_ops;
+	/* Writes the address of a socket's peer, or fails if that peer is not allowed. */
 	int (*identify)(int socket, char *peer);
-	/* Readies a link that was let in. It may set `*parcel`, a descriptor for the client. */
-	int (*accepted)(struct socket_link *link, int *parcel);
-	/* Readies a link that the server has let in. `parcel` is its descriptor, or -1. */
-	int (*connected)(struct socket_link *link, int parcel);
+	/*
+	 * Readies a link that has been admitted. On a server it may set `*fd` to a descriptor to
+	 * pass to the client; on a client `*fd` is that descriptor, or -1. The caller closes it.
+	 */
+	int (*prepare)(struct socket_link *link, bool is_server, int *fd);
 };
 
-/* Listens on a socket that is bound, and takes it over whatever happens. */
-int socket_listen(struct listener *listener, const struct socket_family *family, int socket);
-void socket_unlisten(struct listener *listener);
-
-/* Opens the link's socket. */
-int socket_open(struct socket_link *link, int domain);
-
-/* Connects it, and ends in link_ready() or link_break() unless it returns an error. */
-int socket_connect(struct socket_link *link, const struct socket_family *family,
-		   const struct sockaddr *peer, socklen_t length);
-
-void socket_close(struct link *link);
-
-static inline struct control *socket_control(const struct socket_link *link)
+static inline struct socket_link *socket_link_of(const struct link *link)
 {
-	return link->link.reactor->gyre->control;
+	return container_of(link, struct socket_link, link);
 }
+
+static inline void socket_set_option(int socket, int level, int name, int value)
+{
+	setsockopt(socket, level, name, &value, sizeof(value));
+}
+
+/* socket.c: a new non-blocking socket with the traffic class of `opts`, or -1 and errno. */
+int socket_new(int domain, const struct gyre_link_opts *opts);
+/* Gives a link its socket. */
+void socket_adopt(struct socket_link *link, const struct socket_family *family, int socket);
+/* A transport's start(), stop() and destroy(). */
+int socket_start(struct link *link);
+void socket_stop(struct link *link);
+void socket_destroy(struct link *link);
+
+/* accept.c: a transport's listen() and unlisten(). `address` is rewritten as it was bound. */
+int accept_start(struct listener *listener, const struct socket_family *family,
+		 struct sockaddr *address, socklen_t length);
+void accept_stop(struct listener *listener);
+
+/* connect.c: a transport's connect(). */
+int connect_start(struct link *link, const struct socket_family *family,
+		  const struct sockaddr *peer, socklen_t length);

@@ -7,7 +7,7 @@
 
 #define PLACE_PIECES 32U
 /* What is read beyond a long body: enough for the next one's head, and little of its body. */
-#define LEAN_BYTES 256U
+#define SHORT_READ_BYTES 256U
 
 static inline const struct prefix *first_prefix(const struct input *in)
 {
@@ -65,7 +65,7 @@ static inline void deliver(struct tcp_link *link)
 	struct link *base = &link->socket.link;
 	struct input *in = &link->in;
 
-	while (in->end - in->start >= link->prefix_len && likely(base->state == LINK_OPEN)) {
+	while (in->end - in->start >= link->prefix_len && link_is_open(base)) {
 		const struct frame_check *check = &first_prefix(in)->check;
 		struct frame frame = first_frame(link);
 		uint32_t have = in->end - in->start - link->prefix_len;
@@ -87,7 +87,7 @@ static inline void deliver(struct tcp_link *link)
 			return;
 		in->start += link->prefix_len + frame.head_len + align8(frame.body_len);
 		/* The answers to this frame may well be as long, and should fit the open one. */
-		if (base->tx && !frame.body && !link_has_room(base, frame.head_len))
+		if (base->tx && !frame.body && !link_has_space(base, frame.head_len))
 			output_open(base, 0, 0);
 		base->events->receive(base, &frame);
 	}
@@ -147,7 +147,7 @@ static void end_streaming(struct tcp_link *link, struct frame *frame, uint32_t e
 	if (base->checked && !check_body(base, &first_prefix(in)->check, in->stream.sum))
 		return;
 	in->streaming = false;
-	in->lean = true;
+	in->short_read = true;
 	in->start = in->end;
 	in->end += extra;
 	frame->placed = in->stream.placed;
@@ -164,7 +164,7 @@ static ssize_t read_long_body(struct tcp_link *link)
 	struct frame frame = first_frame(link);
 	uint32_t left = align8(frame.body_len) - stream->taken;
 	uint32_t body_left = frame.body_len - MIN(stream->taken, frame.body_len);
-	uint8_t *waste = in->buffer + FRAME_MAX; /* the buffer's unused half */
+	uint8_t *discard = in->buffer + FRAME_MAX; /* the buffer's unused half */
 	struct iovec iov[PLACE_PIECES + 2];
 	struct msghdr message = { .msg_iov = iov };
 	uint32_t at;
@@ -174,13 +174,14 @@ static ssize_t read_long_body(struct tcp_link *link)
 	if (place)
 		message.msg_iovlen = describe_place(place, at + stream->taken, &length, iov);
 	else
-		iov[message.msg_iovlen++] = (struct iovec){ waste + 8, length };
+		iov[message.msg_iovlen++] = (struct iovec){ discard + 8, length };
 	if (length == body_left) {
-		iov[message.msg_iovlen++] = (struct iovec){ waste, left - body_left };
-		iov[message.msg_iovlen++] = (struct iovec){ in->buffer + in->end, LEAN_BYTES };
+		iov[message.msg_iovlen++] = (struct iovec){ discard, left - body_left };
+		iov[message.msg_iovlen++] =
+			(struct iovec){ in->buffer + in->end, SHORT_READ_BYTES };
 	}
 
-	ssize_t got = recvmsg(link->source.fd, &message, 0);
+	ssize_t got = recvmsg(link->socket.source.fd, &message, 0);
 
 	if (got <= 0)
 		return got;
@@ -197,11 +198,11 @@ static ssize_t read_long_body(struct tcp_link *link)
 static inline ssize_t read_frames(struct tcp_link *link)
 {
 	struct input *in = &link->in;
-	ssize_t got = recv(link->source.fd, in->buffer + in->end,
-			   unlikely(in->lean) ? LEAN_BYTES : BUFFER_BYTES - in->end, 0);
+	ssize_t got = recv(link->socket.source.fd, in->buffer + in->end,
+			   unlikely(in->short_read) ? SHORT_READ_BYTES : BUFFER_BYTES - in->end, 0);
 
 	if (got > 0) {
-		in->lean = false;
+		in->short_read = false;
 		in->end += (uint32_t)got;
 		deliver(link);
 	}

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
+ * tcp://host:port: a link is a non-blocking socket.
+ *
  * On the stream a frame is its prefix, the head, the body, and padding to 8 bytes. The prefix is
  * the two lengths, and on a checked link the check.
  */
@@ -8,7 +10,6 @@
 
 #include "transport/check.h"
 #include "transport/socket/socket.h"
-#include "transport/tcp/tcp.h"
 
 struct prefix {
 	uint32_t head_len;
@@ -16,27 +17,27 @@ struct prefix {
 	struct frame_check check; /* only on a checked link */
 };
 
-#define CHUNK_MAX    (1U << 20)
-#define FRAME_MAX    (sizeof(struct prefix) + PACK_MAX + EAGER_MAX) /* that is gathered whole */
+#define CHUNK_MAX    (1U << 20) /* the longest body of a frame */
+#define FRAME_MAX    (sizeof(struct prefix) + PACK_MAX + EAGER_MAX) /* read whole into the buffer */
 #define BUFFER_BYTES (2 * FRAME_MAX)
 #define PIECES_MAX   128U
 
 /* What is to be written: runs of the link's own buffer, and bodies where they lie. */
 struct output {
 	uint8_t *buffer;
-	uint32_t used;
-	uint32_t queued; /* bytes in the pieces */
-	unsigned first, count;
-	struct prefix *frame; /* the open one */
-	bool blocked;         /* the owner is to be pumped when all is written */
+	uint32_t used;         /* bytes of `buffer` in closed frames */
+	uint32_t queued;       /* the sum of the unwritten pieces' lengths */
+	unsigned first, count; /* the pieces from `first` to `count` are unwritten */
+	struct prefix *frame;  /* the start of the open frame */
+	bool blocked;          /* the owner is to be pumped when all is written */
 	struct iovec iov[PIECES_MAX];
 	struct hold *hold[PIECES_MAX];
 };
 
-/* How far a long body has come, which goes straight to its place. */
+/* The progress of a body longer than EAGER_MAX, which is read straight to where place() says. */
 struct stream {
-	uint32_t taken;  /* from the socket, padding included */
-	uint32_t placed; /* of those; the others were dropped */
+	uint32_t taken;  /* bytes read from the socket, padding included */
+	uint32_t placed; /* bytes that had a place; the others were dropped */
 	uint32_t sum;    /* of the body so far, on a checked link */
 };
 
@@ -44,19 +45,18 @@ struct input {
 	uint8_t *buffer;
 	uint32_t start, end; /* of what has not been delivered */
 	bool streaming;      /* the buffer holds just the prefix and the head of a long body */
-	bool lean;           /* the last frame was such a one, and so the next may be */
+	bool short_read;     /* after a long body: the next read takes only SHORT_READ_BYTES */
 	struct stream stream;
 };
 
 struct tcp_link {
 	struct socket_link socket;
-	struct source source;
-	uint32_t prefix_len;
+	uint32_t prefix_len; /* the bytes of struct prefix that this link uses */
 	struct input in;
 	struct output out;
 };
 
-static inline struct tcp_link *tcp_link_of(struct link *link)
+static inline struct tcp_link *tcp_link_of(const struct link *link)
 {
 	return container_of(link, struct tcp_link, socket.link);
 }
@@ -68,6 +68,7 @@ uint32_t output_attach(struct link *link, struct vector *vector, uint32_t at, ui
 void output_flush(struct link *link);
 bool output_write(struct tcp_link *link); /* whether any bytes went */
 void output_abandon(struct link *link);
+void output_verify(const struct output *out);
 
 /* input.c: whether any bytes came. */
 bool input_read(struct tcp_link *link);

@@ -127,9 +127,10 @@ bool output_write(struct tcp_link *link)
 	struct output *out = &link->out;
 	struct msghdr message = { .msg_iov = &out->iov[out->first],
 				  .msg_iovlen = out->count - out->first };
-	ssize_t sent = message.msg_iovlen == 1 ? send(link->source.fd, message.msg_iov->iov_base,
-						      out->queued, MSG_NOSIGNAL)
-					       : sendmsg(link->source.fd, &message, MSG_NOSIGNAL);
+	ssize_t sent = message.msg_iovlen == 1
+			       ? send(link->socket.source.fd, message.msg_iov->iov_base,
+				      out->queued, MSG_NOSIGNAL)
+			       : sendmsg(link->socket.source.fd, &message, MSG_NOSIGNAL);
 
 	/* If the peer has gone, the reader fails the link, after it has taken what came before. */
 	if (likely(sent > 0))
@@ -137,9 +138,9 @@ bool output_write(struct tcp_link *link)
 	else if (errno != EPIPE && errno != ECONNRESET)
 		tcp_check_failure(link, sent);
 
-	link->source.wants_output = out->queued > 0;
+	link->socket.source.wants_output = out->queued > 0;
 	if (unlikely(out->queued > 0)) {
-		source_heat(base->reactor, &link->source);
+		source_heat(base->reactor, &link->socket.source);
 	} else {
 		out->used = out->first = out->count = 0;
 		if (unlikely(out->blocked))
@@ -155,10 +156,10 @@ void output_flush(struct link *base)
 
 	if (likely(base->tx))
 		close_frame(link, open_frame(link), 0);
-	if (likely(link->out.queued > 0 && !link->source.wants_output))
+	if (likely(link->out.queued > 0 && !link->socket.source.wants_output))
 		output_write(link);
 	/* Short calls and replies can then be written at once, without waiting for a pump. */
-	if (likely(link->out.queued == 0 && base->state == LINK_OPEN))
+	if (likely(link->out.queued == 0 && link_is_open(base)))
 		output_open(base, 0, 0);
 }
 
@@ -167,4 +168,17 @@ void output_abandon(struct link *base)
 	struct output *out = &tcp_link_of(base)->out;
 
 	advance(out, out->queued);
+}
+
+void output_verify(const struct output *out)
+{
+	size_t queued = 0;
+
+	assert(out->first <= out->count && out->count <= PIECES_MAX && out->used <= BUFFER_BYTES);
+	for (unsigned i = out->first; i < out->count; i++) {
+		queued += out->iov[i].iov_len;
+		assert(!out->hold[i] || out->hold[i]->count > 0);
+	}
+	assert(out->queued == queued);
+	assert(queued > 0 || (out->count == 0 && out->used == 0 && !out->blocked));
 }

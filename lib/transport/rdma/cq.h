@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Completion queues. Each belongs to one reactor, whose links share it. An overrun would end them
+ * all, so a link reserves an entry for every work request that it could have outstanding.
+ */
+#pragma once
+
+#include "transport/rdma/device.h"
+#include "transport/rdma/send_queue.h"
+
+struct completion_queue {
+	/* Set at creation. Any thread may read them. */
+	struct ibv_cq *verbs;
+	struct ibv_comp_channel *channel;
+	struct gyre_reactor *reactor;
+
+	struct {
+		struct source source;
+		LIST_HEAD(, rdma_link) links; /* that have started, and are not yet reclaimed */
+		bool armed;
+		unsigned unacked; /* events that have been read from `channel` */
+		struct batch batch;
+	} on_reactor;
+
+	struct {
+		unsigned reserved; /* entries, by all of its links */
+		bool broken;       /* it may have failed, so it gets no new links */
+		LIST_ENTRY(completion_queue) entry;
+	} on_control;
+};
+
+/* cq.c, on the control thread. The first reservation creates a queue; the last release frees it. */
+int cq_reserve(struct rdma_device *device, struct gyre_reactor *reactor, unsigned entries,
+	       struct completion_queue **result);
+void cq_release(struct completion_queue *cq, unsigned entries);
+
+/* poll.c, on the reactor. A queue is polled while it has links. */
+int poll_add_link(struct completion_queue *cq, struct rdma_link *link);
+void poll_remove_link(struct completion_queue *cq, struct rdma_link *link);
+/* Takes all the completions that the queue holds now. */
+void poll_all(struct completion_queue *cq);

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * An RDMA device, as one runtime uses it: its protection domain, memory keys and asynchronous
+ * events. All functions are for the control thread.
+ */
+#pragma once
+
+#include "transport/rdma/cm.h"
+#include "transport/rdma/receive_queue.h"
+
+/* The pool buffers that a link keeps for life: its first receives, and one to send from. */
+#define LINK_BUFFERS (RECEIVES_MIN + 1)
+
+/* Every member but the last is set when the device is opened, and then any thread may read it. */
+struct rdma_device {
+	struct cm_service *service;
+	struct ibv_context *context;
+	struct ibv_pd *pd;
+	struct ibv_device_attr limits;
+	struct region_device memory;
+	uint32_t pool_key; /* the lkey of the buffer pool */
+	bool iwarp;
+	bool has_windows; /* it can allocate type 2 memory windows */
+	char name[IBV_SYSFS_NAME_MAX];
+
+	struct {
+		/*
+		 * An id that is bound to the device. Only an id keeps librdmacm from closing the
+		 * context, and is told of a removal. Without one, the last link closes the device.
+		 */
+		struct rdma_cm_id *anchor;
+		bool binds_fail;    /* a bind has failed, so new links use no memory windows */
+		bool checks_inline; /* it has refused an absurd inline size, so its grants are real
+				     */
+		bool registered;    /* `memory` is among the runtime's regions' devices */
+		bool removed;
+		uint32_t counters_absent; /* a bit for each port counter that the driver lacks */
+		unsigned next_vector;     /* the completion vector for the next completion queue */
+		struct watch events;
+		/* Buffers set aside, so that a broken link can be replaced from an empty pool. */
+		struct buffer *spare[4 * LINK_BUFFERS];
+		unsigned spare_count, spares_wanted;
+		LIST_HEAD(, completion_queue) cqs;
+		LIST_HEAD(, rdma_link) links;
+		LIST_ENTRY(rdma_device) entry;
+	} on_control;
+};
+
+/* Finds or opens the device that `id` is bound to. Add a link, or call device_close_if_unused(). */
+int device_get(struct cm_service *service, struct rdma_cm_id *id, struct rdma_device **device);
+
+/* Finds out whether the pool can be registered, when it is not yet known with which device. */
+int device_try_any(struct cm_service *service);
+
+/* Breaks the links of a device that the kernel has removed. */
+void device_note_removal(struct cm_service *service, struct ibv_context *context);
+
+void device_close_if_unused(struct rdma_device *device);
+void device_close(struct rdma_device *device);
+
+/* A small buffer for a new link, from the pool or else from the device's spares; or NULL. */
+struct buffer *device_take_buffer(struct rdma_device *device);
+void device_return_buffer(struct rdma_device *device, struct buffer *buffer);

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Polling a completion queue, and delivering the frames that have arrived. On the reactor. */
+#include "transport/rdma/send.h"
+
+#define POLL_BATCH 32
+#define ACK_BATCH  256U /* acknowledging events takes a mutex */
+
+/* Finds the parts of the `length` bytes at `data`, which end with the trailer. */
+static inline bool parse_frame(const uint8_t *data, uint32_t length, struct trailer *trailer,
+			       struct frame *frame)
+{
+	if (unlikely(length < sizeof(*trailer) || length % 8 != 0))
+		return false;
+	length -= sizeof(*trailer);
+	memcpy(trailer, data + length, sizeof(*trailer));
+	*frame = (struct frame){ .head = data, .head_len = length };
+	if (likely(trailer->body_len == 0))
+		return true;
+	if (unlikely(trailer->body_len > length))
+		return false;
+	frame->body = data;
+	frame->body_len = trailer->body_len;
+	frame->head += align8(trailer->body_len);
+	frame->head_len -= align8(trailer->body_len);
+	return true;
+}
+
+/* Verifies the `length` bytes that have arrived on a checked link. If not intact, it has failed. */
+static OUT_OF_LINE bool is_intact(struct link *link, const uint8_t *data, uint32_t length)
+{
+	struct frame_check check;
+	struct trailer trailer;
+	struct frame frame;
+
+	if (length < sizeof(check) || !parse_frame(data, length - sizeof(check), &trailer, &frame))
+		return check_mismatch(link, "the trailer of a frame");
+	memcpy(&check, data + length - sizeof(check), sizeof(check));
+	frame.head_len += sizeof(trailer);
+	return check_lengths(link, &check, &frame) && check_contents(link, &check, &frame);
+}
+
+/* The slow end of take_frame(): a flush posts the receive, and sends the answer and the credits. */
+static OUT_OF_LINE void leave_to_flush(struct rdma_link *link, bool peer_is_starved)
+{
+	receive_queue_recycle(&link->rq, link->link.reactor, link->rq.delivering);
+	link_schedule(&link->link);
+	if (unlikely(peer_is_starved) && link_is_open(&link->link)) {
+		receive_queue_grow(&link->rq, link->link.reactor);
+		rdma_link_watch(link);
+	}
+}
+
+/*
+ * Takes a successful receive. `alone` is a constant. A completion that came alone has no other to
+ * share a doorbell with, so its answer goes at once if it can, and not at the end of the turn.
+ */
+static ALWAYS_INLINE void take_frame(struct rdma_link *link, uint32_t length, bool alone)
+{
+	struct link *base = &link->link;
+	struct receive_queue *rq = &link->rq;
+	struct trailer trailer;
+	struct frame frame;
+
+	rq->delivering = rq->buffers[rq->arrived % RECEIVE_RING];
+	if (unlikely(base->checked)) {
+		if (!is_intact(base, rq->delivering->data, length))
+			return;
+		length -= sizeof(struct frame_check);
+	}
+	if (unlikely(!parse_frame(rq->delivering->data, length, &trailer, &frame) ||
+		     !credits_receive(&link->credits, trailer, rq->posted - rq->arrived))) {
+		link_fail(base, -EPROTO,
+			  "the peer sent a malformed frame, or one without a credit");
+		return;
+	}
+	rq->arrived++;
+	if (likely(frame.head_len > 0)) {
+		rq->was_busy = true;
+		if (unlikely(!base->tx))
+			send_open_ahead(link);
+		if (unlikely(!alone || trailer.give_back || trailer.starved)) {
+			base->events->receive(base, &frame);
+		} else if (likely(link_deliver(base, &frame) && send_untracked(link))) {
+			link->credits.ungranted++;
+			rdma_link_check_post(link, "a receive",
+					     receive_queue_repost(rq, link->qp, rq->delivering));
+			return;
+		}
+	}
+	leave_to_flush(link, trailer.starved);
+}
+
+/*
+ * Takes a completion of a link that is not open. One that has ended gets everything back when it is
+ * reclaimed, and until then only counts its sends, for finish(). One that has yet to start cannot
+ * be owed a frame, because the client sends first.
+ */
+static void discard(struct rdma_link *link, const struct ibv_wc *completion)
+{
+	if (completion->status != IBV_WC_SUCCESS)
+		link->link.linger_ticks = 0;
+	else if (completion->wr_id & WR_SEND)
+		link->sq.signalled--;
+	else if (link->link.state == LINK_CONNECTING)
+		link_fail(&link->link, -EPROTO,
+			  "what listens there is not a Gyre server; check the address");
+}
+
+/* Completions may have been lost, and a link that missed one would deliver the wrong buffer. */
+static __attribute__((cold)) void fail_links(struct completion_queue *cq, const char *action)
+{
+	struct rdma_link *link;
+
+	LIST_FOREACH(link, &cq->on_reactor.links, cq_entry) {
+		if (!link_is_open(&link->link))
+			continue;
+		link->suspects_cq = true;
+		link_fail(&link->link, -EIO,
+			  "%s cannot %s a completion queue; see the kernel's log",
+			  link->device->name, action);
+	}
+}
+
+static inline struct rdma_link *link_of(const struct ibv_wc *completion)
+{
+	return (void *)(uintptr_t)(completion->wr_id & ~WR_SEND);
+}
+
+static OUT_OF_LINE void take_batch(struct completion_queue *cq, const struct ibv_wc *wc, int count)
+{
+	if (unlikely(count < 0))
+		fail_links(cq, "poll");
+	for (; count > 0; count--, wc++) {
+		struct rdma_link *link = link_of(wc);
+
+		if (!link_is_open(&link->link))
+			discard(link, wc);
+		else if (unlikely(wc->status != IBV_WC_SUCCESS))
+			explain_completion(link, wc);
+		else if (wc->wr_id & WR_SEND)
+			send_completed(link);
+		else
+			take_frame(link, wc->byte_len, false);
+	}
+}
+
+static OUT_OF_LINE bool poll_once(struct source *source)
+{
+	struct completion_queue *cq = container_of(source, typeof(*cq), on_reactor.source);
+	struct ibv_wc wc[POLL_BATCH];
+	int count = ibv_poll_cq(cq->verbs, POLL_BATCH, wc);
+
+	if (likely(count == 1 && !(wc->wr_id & WR_SEND) && wc->status == IBV_WC_SUCCESS &&
+		   link_is_open(&link_of(wc)->link)))
+		take_frame(link_of(wc), wc->byte_len, true);
+	else if (count != 0)
+		take_batch(cq, wc, count);
+	return count > 0;
+}
+
+/* The event is read only now, so that the work it announced has not had to wait for that. */
+static bool arm(struct source *source)
+{
+	struct completion_queue *cq = container_of(source, typeof(*cq), on_reactor.source);
+	struct ibv_cq *verbs;
+	void *context;
+
+	if (source->signalled && ibv_get_cq_event(cq->channel, &verbs, &context) == 0) {
+		cq->on_reactor.armed = false;
+		cq->on_reactor.unacked = (cq->on_reactor.unacked + 1) % ACK_BATCH;
+		if (cq->on_reactor.unacked == 0)
+			ibv_ack_cq_events(cq->verbs, ACK_BATCH);
+	}
+	source->signalled = false;
+	/* If it is armed still, any completion since then has made the descriptor readable. */
+	if (!cq->on_reactor.armed && ibv_req_notify_cq(cq->verbs, 0) != 0)
+		fail_links(cq, "arm");
+	cq->on_reactor.armed = true;
+	return !poll_once(source); /* bnxt_re arms only in this poll */
+}
+
+int poll_add_link(struct completion_queue *cq, struct rdma_link *link)
+{
+	static const struct source_ops ops = { .poll = poll_once, .arm = arm };
+	struct source *source = &cq->on_reactor.source;
+
+	source->ops = &ops;
+	source->fd = cq->channel->fd;
+
+	int error = LIST_EMPTY(&cq->on_reactor.links) ? source_add(cq->reactor, source) : 0;
+
+	if (!error)
+		LIST_INSERT_HEAD(&cq->on_reactor.links, link, cq_entry);
+	return error;
+}
+
+void poll_all(struct completion_queue *cq)
+{
+	for (int left = cq->verbs->cqe; left > 0 && poll_once(&cq->on_reactor.source);)
+		left -= POLL_BATCH;
+}
+
+/* Some drivers keep the completions of a destroyed queue pair, and those point to its link. */
+void poll_remove_link(struct completion_queue *cq, struct rdma_link *link)
+{
+	poll_all(cq);
+	if (!link->link.started)
+		return;
+	LIST_REMOVE(link, cq_entry);
+	if (LIST_EMPTY(&cq->on_reactor.links))
+		source_remove(cq->reactor, &cq->on_reactor.source);
+}
