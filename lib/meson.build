@@ -23,6 +23,7 @@ if cc.get_id() == 'gcc' and get_option('optimization') in ['2', '3']
 endif
 
 # Each lists its sources. Those named "real" touch the world, and the simulator replaces them.
+subdir('support')
 subdir('env')
 subdir('mem')
 subdir('reactor')
@@ -41,10 +42,13 @@ foreach name, sources : {
   'reactor': reactor_sources,
   'mem': mem_sources,
   'env': env_sources + env_real_sources,
+  'support': support_sources,
 }
   layers += static_library('gyre-' + name, sources, c_args: lib_args + lto_args, pic: true,
     include_directories: [public_inc, lib_inc], dependencies: lib_deps)
 endforeach
+support_dep = declare_dependency(link_with: layers[-1], include_directories: 'support',
+  dependencies: threads_dep)
 
 gyre_map = meson.current_source_dir() / 'gyre.map'
 prelink_args = lto_args.length() > 0 ? lto_args + ['-flinker-output=nolto-rel'] : []

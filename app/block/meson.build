@@ -1,6 +1,6 @@
 # The protocol, for the other targets and the clients.
 block_protocol_dep = declare_dependency(include_directories: ['.', '../common'],
-  dependencies: gyre_dep)
+  dependencies: [gyre_dep, support_dep])
 
 uring_dep = dependency('liburing', version: '>= 2.0', required: false)
 if not uring_dep.found()

@@ -56,7 +56,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 		return;
 	mirror->first.over = true;
 	memcpy(mirror->first.trouble, mirror->trouble, TROUBLE_MAX);
-	waiter_done(unfit ? -EPROTO : 0, &mirror->first.unfit);
+	latch_done(unfit ? -EPROTO : 0, &mirror->first.unfit);
 }
 
 int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char *address,
@@ -68,7 +68,7 @@ int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char 
 	*mirror = (struct mirror){
 		.address = address, .watch = watch, .greeted = greeted, .arg = arg
 	};
-	waiter_init(&mirror->first.unfit);
+	latch_init(&mirror->first.unfit);
 	gyre_channel_opts_init(&opts, sizeof(opts));
 	opts.depth = copies; /* each has one call or one fence, so there is never an -EAGAIN */
 	opts.greeting = hello;
@@ -80,7 +80,7 @@ int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char 
 
 bool mirror_await(struct mirror *mirror)
 {
-	int unfit = waiter_wait(&mirror->first.unfit);
+	int unfit = latch_wait(&mirror->first.unfit);
 
 	if (unfit)
 		console_say("cannot use mirror %s: %s", mirror->address, mirror->first.trouble);

@@ -6,7 +6,7 @@
 
 #include "boot.h"
 #include "command.h"
-#include "waiter.h"
+#include "latch.h"
 
 #include <gyre/channel.h>
 #include <gyre/reactor.h>
@@ -29,7 +29,7 @@ struct mirror {
 	struct {
 		bool over;
 		char trouble[TROUBLE_MAX];
-		struct waiter unfit;
+		struct latch unfit;
 	} first;
 };
 

@@ -132,12 +132,12 @@ static int listen_on_all(struct service *service)
 static void stop(struct service *service)
 {
 	uint64_t direct = 0, copied = 0;
-	struct waiter closed;
+	struct latch closed;
 
 	if (service->server) {
-		waiter_init(&closed);
-		gyre_server_close(service->server, DRAIN_NS, waiter_done, &closed);
-		if (waiter_wait(&closed))
+		latch_init(&closed);
+		gyre_server_close(service->server, DRAIN_NS, latch_done, &closed);
+		if (latch_wait(&closed))
 			console_say("stopping with requests unfinished; their clients see errors");
 	}
 	for (unsigned i = 0; i < service->worker_count; i++) {

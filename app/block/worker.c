@@ -57,7 +57,7 @@ static void io_free(struct io *io)
 		order_release(&worker->target->order, &io->claim);
 	SLIST_INSERT_HEAD(&worker->spare, io, entry);
 	if (--worker->busy == 0 && worker->stopping)
-		waiter_done(0, &worker->idle);
+		latch_open(&worker->idle);
 }
 
 /* These tell a client that nothing was done. But a command's other parts may have taken effect. */
@@ -344,7 +344,7 @@ bool worker_start(struct worker *worker, struct target *target, struct gyre_reac
 
 	*worker = (struct worker){ .target = target, .reactor = reactor };
 	TAILQ_INIT(&worker->parked);
-	waiter_init(&worker->idle);
+	latch_init(&worker->idle);
 	worker->ios = calloc(capacity, sizeof(*worker->ios));
 	if (!worker->ios) {
 		console_say("out of memory");
@@ -366,7 +366,7 @@ static void wind_down(void *arg)
 		mirror_close(&worker->mirrors[i]);
 	worker->stopping = true;
 	if (worker->busy == 0)
-		waiter_done(0, &worker->idle);
+		latch_open(&worker->idle);
 }
 
 static void close_ring(void *arg)
@@ -380,7 +380,7 @@ static void close_ring(void *arg)
 void worker_stop(struct worker *worker)
 {
 	gyre_reactor_post_wait(worker->reactor, wind_down, worker);
-	waiter_wait(&worker->idle);
+	latch_wait(&worker->idle);
 	gyre_reactor_post_wait(worker->reactor, close_ring, worker);
 	free(worker->ios);
 }

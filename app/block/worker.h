@@ -32,7 +32,7 @@ struct worker {
 	unsigned busy;
 	uint64_t quiet_until; /* for the log */
 	bool stopping;
-	struct waiter idle;
+	struct latch idle;
 	struct gyre_reactor_stats stats; /* once it has stopped */
 };
 

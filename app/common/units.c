@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Numbers, sizes and ports as people type and read them. */
+/* Numbers and sizes as people type and read them. */
 #include "units.h"
 
 #include <ctype.h>
@@ -67,20 +67,6 @@ bool parse_size(const char *text, uint64_t min, uint64_t max, uint64_t *bytes)
 		return false;
 	*bytes <<= unit * UNIT_BITS;
 	return *bytes >= min;
-}
-
-bool parse_host_and_port(const char *text, char *host, size_t size, uint32_t *port)
-{
-	const char *colon = strrchr(text, ':');
-
-	if (!colon || !parse_count(colon + 1, 0, UINT16_MAX, port))
-		return false;
-
-	bool bracketed = *text == '[' && colon[-1] == ']';
-	int length = (int)(colon - text) - 2 * bracketed;
-
-	return (size_t)snprintf(host, size, "%.*s", length, text + bracketed) < size &&
-	       (bracketed || !strpbrk(host, ":[]"));
 }
 
 struct label label_printf(const char *format, ...)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Numbers, sizes and ports as people type and read them. A parser takes its whole text or nothing.
- */
+/* Numbers and sizes as people type and read them. A parser takes its whole text or nothing. */
 #ifndef APP_UNITS_H
 #define APP_UNITS_H
 
@@ -17,12 +16,6 @@ bool parse_real(const char *text, double min, double max, double *real);
 
 /* Bytes, from `min` to `max`: "512", "4k", "4KiB", "16m", "1G". Units are powers of 1024. */
 bool parse_size(const char *text, uint64_t min, uint64_t max, uint64_t *bytes);
-
-/*
- * "HOST:PORT" or "[IPV6]:PORT". It writes the host, which may be empty, without its brackets, and
- * fails if that does not fit in `size` bytes.
- */
-bool parse_host_and_port(const char *text, char *host, size_t size, uint32_t *port);
 
 /* A short string that is returned by value, for use among printf's arguments. */
 struct label {

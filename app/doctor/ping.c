@@ -10,7 +10,7 @@
 
 #include <gyre/gyre.h>
 
-#include "waiter.h"
+#include "latch.h"
 
 #define POOL_BYTES (2U << 20) /* the least, so that ping works under a low memlock limit */
 
@@ -19,7 +19,7 @@ struct session {
 	const struct ping_opts *opts;
 	struct gyre_channel *channel;
 	/* The channel's first event. The reactor fills these in, then wakes `settled`. */
-	struct waiter settled;
+	struct latch settled;
 	enum gyre_channel_state state;
 	bool connected;
 	int error;
@@ -79,7 +79,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	session->error = event->error;
 	session->cause = g_strdup(event->cause);
 	gyre_channel_stats(channel, &session->stats, sizeof(session->stats));
-	waiter_done(0, &session->settled);
+	latch_open(&session->settled);
 }
 
 static bool report_link(const struct session *session)
@@ -109,7 +109,7 @@ static enum status converse(struct gyre *gyre, struct session *session, const vo
 		warnx("%s", gyre_last_error());
 		return STATUS_UNUSABLE;
 	}
-	waiter_wait(&session->settled);
+	latch_wait(&session->settled);
 
 	bool passed = report_link(session) &&
 		      ping_calls(session->target, session->opts, session->channel, &session->stats);
@@ -137,7 +137,7 @@ static enum status ping_target(const struct target *target, const struct ping_op
 			    gyre_last_error());
 		return STATUS_FAULTY;
 	}
-	waiter_init(&session.settled);
+	latch_init(&session.settled);
 
 	enum status status = converse(gyre, &session, key);
 

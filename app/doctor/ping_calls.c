@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "latch.h"
 #include "ping.h"
-#include "waiter.h"
 
 #define BURST_CALLS 256U
 #define BURST_DEPTH 64U /* a channel's default */
@@ -23,7 +23,7 @@ struct burst {
 	unsigned started;
 	unsigned in_flight;
 	int error;
-	struct waiter over;
+	struct latch over;
 };
 
 static const char *large_frame_causes(const struct caller *caller)
@@ -106,7 +106,7 @@ static void keep_bursting(void *arg)
 		burst->in_flight += burst->error == 0;
 	}
 	if (burst->in_flight == 0)
-		waiter_done(burst->error, &burst->over);
+		latch_done(burst->error, &burst->over);
 }
 
 static bool send_burst(const struct caller *caller, size_t bytes)
@@ -115,9 +115,9 @@ static bool send_burst(const struct caller *caller, size_t bytes)
 	struct burst burst = { .channel = caller->channel, .payload = { zeros, bytes } };
 	uint64_t start = gyre_now();
 
-	waiter_init(&burst.over);
+	latch_init(&burst.over);
 	gyre_reactor_post_wait(gyre_channel_reactor(caller->channel), keep_bursting, &burst);
-	if (waiter_wait(&burst.over))
+	if (latch_wait(&burst.over))
 		return step_failed(
 			"burst",
 			"packets are lost under load: run gyre-doctor on both hosts\n"

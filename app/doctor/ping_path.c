@@ -7,13 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "host_port.h"
 #include "ping.h"
 #include "survey.h"
 #include "units.h"
 
 static bool split_host(struct target *target, const char *rest)
 {
-	return parse_host_and_port(rest, target->host, sizeof(target->host), &target->port) &&
+	return host_port_split(rest, target->host, sizeof(target->host), &target->port) &&
 	       *target->host && target->port != 0;
 }
 

@@ -3,7 +3,7 @@
 /* Blocking calls to a block target, and the fence that keeps a failed write behind later ones. */
 #include "client.h"
 
-#include "waiter.h"
+#include "latch.h"
 
 #include <inttypes.h>
 #include <nbdkit-plugin.h>
@@ -108,17 +108,17 @@ static uint64_t time_until(uint64_t deadline)
 struct fence {
 	struct gyre_channel *channel;
 	uint64_t deadline;
-	struct waiter waiter;
+	struct latch latch;
 };
 
 static void start_fence(void *arg)
 {
 	struct fence *fence = arg;
-	int error = gyre_channel_fence(fence->channel, time_until(fence->deadline), waiter_done,
-				       &fence->waiter);
+	int error = gyre_channel_fence(fence->channel, time_until(fence->deadline), latch_done,
+				       &fence->latch);
 
 	if (error)
-		waiter_done(error, &fence->waiter);
+		latch_done(error, &fence->latch);
 }
 
 /* Waits until no change that has failed can take effect any more. */
@@ -130,10 +130,10 @@ static int settle_doubts(struct client *client, uint64_t deadline)
 
 	if (fenced >= doubts)
 		return 0;
-	waiter_init(&fence.waiter);
+	latch_init(&fence.latch);
 	for (;;) {
 		gyre_reactor_post_wait(gyre_channel_reactor(client->channel), start_fence, &fence);
-		error = waiter_wait(&fence.waiter);
+		error = latch_wait(&fence.latch);
 		if (error != -EAGAIN || gyre_now() >= deadline)
 			break;
 		usleep(FULL_NAP_US);

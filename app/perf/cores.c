@@ -1,34 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Lists of cores, and their division between a client and its own server. */
+/* The default cores, and how a client and its own server divide a list of cores. */
 #include "cores.h"
 
-#include "units.h"
-
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
-bool cores_add(struct cores *cores, const char *range)
-{
-	const char *dash = strchrnul(range, '-');
-	uint32_t first, last;
-
-	if (!parse_count(label_printf("%.*s", (int)(dash - range), range).text, 0, INT32_MAX,
-			 &first))
-		return false;
-	last = first;
-	if (*dash && !parse_count(dash + 1, first, INT32_MAX, &last))
-		return false;
-	if (last - first >= CORES_MAX - cores->count)
-		return false;
-	while (first <= last)
-		cores->ids[cores->count++] = first++;
-	return true;
-}
-
-static void add_first_allowed(struct cores *cores, int core, int step)
+static void add_first_allowed(struct core_list *cores, int core, int step)
 {
 	cpu_set_t allowed;
 
@@ -38,46 +16,36 @@ static void add_first_allowed(struct cores *cores, int core, int step)
 		while (!CPU_ISSET(core, &allowed))
 			core += step;
 	}
-	cores->ids[cores->count++] = (uint32_t)core;
+	cores->core[cores->count++] = (unsigned)core;
 }
 
-void cores_add_server_default(struct cores *cores)
+void cores_add_server_default(struct core_list *cores)
 {
 	add_first_allowed(cores, 0, 1);
 }
 
-void cores_add_client_default(struct cores *cores)
+void cores_add_client_default(struct core_list *cores)
 {
 	add_first_allowed(cores, CPU_SETSIZE - 1, -1);
 }
 
-void cores_divide(const struct cores *cores, struct cores *server, struct cores *client)
+void cores_divide(const struct core_list *cores, struct core_list *server, struct core_list *client)
 {
 	unsigned half = cores->count / 2;
 
 	server->count = MAX(half, 1);
-	memcpy(server->ids, cores->ids, server->count * sizeof(*cores->ids));
+	memcpy(server->core, cores->core, server->count * sizeof(*cores->core));
 	client->count = cores->count - half;
-	memcpy(client->ids, cores->ids + half, client->count * sizeof(*cores->ids));
+	memcpy(client->core, cores->core + half, client->count * sizeof(*cores->core));
 }
 
-bool cores_overlap(const struct cores *first, const struct cores *second)
+bool cores_overlap(const struct core_list *first, const struct core_list *second)
 {
 	for (unsigned i = 0; i < first->count; i++) {
 		for (unsigned j = 0; j < second->count; j++) {
-			if (first->ids[i] == second->ids[j])
+			if (first->core[i] == second->core[j])
 				return true;
 		}
 	}
 	return false;
-}
-
-struct cores_text cores_format(const struct cores *cores)
-{
-	struct cores_text list = { "" };
-	char *end = list.text;
-
-	for (unsigned i = 0; i < cores->count; i++)
-		end += sprintf(end, "%s%" PRIu32, i ? "," : "", cores->ids[i]);
-	return list;
 }

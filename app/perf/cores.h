@@ -1,40 +1,22 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Lists of cores, and their division between a client and its own server. */
+/* The default cores, and how a client and its own server divide a list of cores. */
 #ifndef PERF_CORES_H
 #define PERF_CORES_H
 
-#include <sched.h>
-#include <stdbool.h>
-#include <stdint.h>
-
-#define CORES_MAX CPU_SETSIZE
-
-struct cores {
-	unsigned count;
-	uint32_t ids[CORES_MAX];
-};
-
-struct cores_text {
-	char text[CORES_MAX * sizeof("4294967295")];
-};
-
-/* Appends "3" or "2-5". Whether the process may use them is for gyre_start() to say. */
-bool cores_add(struct cores *cores, const char *range);
+#include "core_list.h"
 
 /*
  * The defaults are the first core that the process may use for a server, and the last for a client,
  * so that two which were started separately on one machine do not meet.
  */
-void cores_add_server_default(struct cores *cores);
-void cores_add_client_default(struct cores *cores);
+void cores_add_server_default(struct core_list *cores);
+void cores_add_client_default(struct core_list *cores);
 
 /* Gives the server the first half and the client the rest. A single core goes to both. */
-void cores_divide(const struct cores *cores, struct cores *server, struct cores *client);
+void cores_divide(const struct core_list *cores, struct core_list *server,
+		  struct core_list *client);
 
-bool cores_overlap(const struct cores *first, const struct cores *second);
-
-/* "0,2,3" */
-struct cores_text cores_format(const struct cores *cores);
+bool cores_overlap(const struct core_list *first, const struct core_list *second);
 
 #endif

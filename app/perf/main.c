@@ -105,7 +105,7 @@ static int measure_all(struct client *client)
 /* `child` is NULL if the server is not our own. */
 static int run_client(const struct options *options, struct child *child)
 {
-	struct cores_text cores = cores_format(&options->client_cores);
+	struct core_list_text cores = core_list_format(&options->client_cores, false);
 	struct client client = {
 		.options = options,
 		.address = child ? child->report.text : options->addresses[0],

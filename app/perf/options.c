@@ -152,12 +152,6 @@ static bool add_size(struct options *options, const char *text)
 	return true;
 }
 
-/* They wait in the client's list until the command is known. */
-static bool add_cores(struct options *options, const char *range)
-{
-	return cores_add(&options->client_cores, range);
-}
-
 static bool parse_list(struct options *options, const char *list, unsigned *count,
 		       bool (*add)(struct options *options, const char *item))
 {
@@ -229,7 +223,8 @@ static bool apply(struct options *options, enum key key, const char *text)
 	case KEY_TIMEOUT:
 		return parse_seconds(text, 1e-6, 3600, &options->timeout_ns);
 	case KEY_CORES:
-		return parse_list(options, text, &options->client_cores.count, add_cores);
+		/* They wait in the client's list until the command is known. */
+		return *text && core_list_parse(&options->client_cores, text) == 0;
 	case KEY_POOL:
 		return parse_size(text, 2 << 20, UINT64_C(64) << 30, &options->pool_bytes);
 	case KEY_MAX_SIZE:
@@ -329,7 +324,7 @@ static void check_together(const struct options *options, const bool given[KEY_C
 
 static void assign_cores(struct options *options)
 {
-	struct cores cores = options->client_cores;
+	struct core_list cores = options->client_cores;
 
 	if (cores.count == 0) {
 		if (options->command & SERVING)

@@ -43,8 +43,8 @@ struct options {
 	bool json;
 	bool histogram;
 
-	struct cores server_cores;
-	struct cores client_cores;
+	struct core_list server_cores;
+	struct core_list client_cores;
 	uint64_t pool_bytes; /* 0: the default */
 	uint64_t max_size;   /* 0: the default */
 	struct gyre_link_opts link;

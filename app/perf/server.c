@@ -25,7 +25,7 @@ int status_of_error(int error)
 int server_start(struct server *server, const struct options *options)
 {
 	bool follow = options->command != COMMAND_SERVE || options->mode_count == 0;
-	struct cores_text cores = cores_format(&options->server_cores);
+	struct core_list_text cores = core_list_format(&options->server_cores, false);
 	struct gyre_server_opts opts;
 	struct gyre_opts runtime;
 

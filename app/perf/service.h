@@ -20,7 +20,7 @@ struct service {
 		struct gyre_reactor *reactor; /* its own, once it has had a session */
 		uint32_t sessions;
 		_Atomic enum gyre_mode wanted; /* the only member that other reactors touch */
-	} shards[CORES_MAX];
+	} shards[CPU_SETSIZE];
 };
 
 /* Enters the service in `opts`. With `follow`, a reactor takes the mode of its newest client. */

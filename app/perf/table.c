@@ -67,15 +67,15 @@ static void print_load(const struct options *options, const struct result *first
 	putchar('\n');
 }
 
-static void print_cores(const struct cores *cores)
+static void print_cores(const struct core_list *cores)
 {
-	printf("on core%s %s", plural(cores->count), cores_format(cores).text);
+	printf("on core%s %s", plural(cores->count), core_list_format(cores, false).text);
 }
 
 static void print_placement(const struct client *client)
 {
 	const struct options *options = client->options;
-	struct cores used = options->client_cores;
+	struct core_list used = options->client_cores;
 
 	used.count = client->reactor_count;
 	printf("client ");

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "console.h"
+#include "host_port.h"
 
 #define CONNECTIONS_MAX 64U
 #define IDLE_SECONDS    30U
@@ -78,7 +79,7 @@ static struct addrinfo *resolve(const char *address)
 	struct addrinfo *found = NULL;
 
 	if (!parse_count(address, 0, UINT16_MAX, &port) &&
-	    !parse_host_and_port(address, host, sizeof(host), &port)) {
+	    !host_port_split(address, host, sizeof(host), &port)) {
 		console_say("--prometheus takes PORT, HOST:PORT or [IPV6]:PORT, not \"%s\"",
 			    address);
 		return NULL;

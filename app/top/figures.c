@@ -29,14 +29,6 @@ struct past {
 	struct index present_reactors;
 };
 
-struct label label_numbered(const json_t *view, const json_t *record, const char *key)
-{
-	if (count_of(view, "runtimes") > 1)
-		return label_printf("%" PRId64 ".%" PRId64, number(record, "runtime"),
-				    number(record, key));
-	return label_printf("%" PRId64, number(record, key));
-}
-
 static char *name_of(const json_t *record, const char *const *keys)
 {
 	GString *name = g_string_new(NULL);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <glib.h>
+#include <inttypes.h>
 #include <jansson.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -64,11 +65,17 @@ static inline json_t *record_at(const json_t *view, const char *list, size_t ind
 		for (json_t *each = record_at(view, list, at_); each; each = NULL)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* A reactor's or a server's number, after that of its runtime if the process has several. */
+static inline struct label label_numbered(const json_t *view, const json_t *record, const char *key)
+{
+	if (count_of(view, "runtimes") > 1)
+		return label_printf("%" PRId64 ".%" PRId64, number(record, "runtime"),
+				    number(record, key));
+	return label_printf("%" PRId64, number(record, key));
+}
+
 /* figures.c: sorts a view, and adds totals, and rates since `before`, or with NULL the start. */
 void figures_add(json_t *view, const json_t *before);
-
-/* A reactor's or a server's number, after that of its runtime if the process has several. */
-struct label label_numbered(const json_t *view, const json_t *record, const char *key);
 
 /* warnings.c: adds what an operator should see first. */
 void warnings_add(json_t *view);

@@ -1,16 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Which cores the process may use, and lists of them. */
+/* Which cores the process may use. */
 #pragma once
 
-#include <sched.h>
-
-#include "env/util.h"
-
-struct core_list {
-	unsigned count;
-	uint16_t core[CPU_SETSIZE];
-};
+#include "support/core_list.h"
 
 /*
  * The cores that the process may use: those it has now, and those it was started with, since a

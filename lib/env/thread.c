@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Gyre's own threads, and waiting for one. */
+/* Gyre's own threads. */
 #include "env/thread.h"
 
 #include <signal.h>
@@ -33,21 +33,4 @@ int thread_start(pthread_t *thread, const char *name, const cpu_set_t *cores,
 	if (!error)
 		pthread_setname_np(*thread, name);
 	return error;
-}
-
-void latch_init(struct latch *latch)
-{
-	sem_init(&latch->semaphore, 0, 0);
-}
-
-void latch_open(struct latch *latch)
-{
-	sem_post(&latch->semaphore);
-}
-
-void latch_wait(struct latch *latch)
-{
-	while (sem_wait(&latch->semaphore) != 0)
-		assert(errno == EINTR);
-	sem_destroy(&latch->semaphore);
 }

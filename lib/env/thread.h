@@ -5,17 +5,9 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <semaphore.h>
+
+#include "support/latch.h"
 
 /* Starts a thread on `cores` that takes no signals. `name` has at most 15 characters. */
 int thread_start(pthread_t *thread, const char *name, const cpu_set_t *cores,
 		 void *(*body)(void *arg), void *arg);
-
-/* Lets one thread block until another has done something for it. */
-struct latch {
-	sem_t semaphore;
-};
-
-void latch_init(struct latch *latch);
-void latch_open(struct latch *latch);
-void latch_wait(struct latch *latch); /* only once after each latch_init() */

@@ -8,7 +8,7 @@
 #include "support.h"
 
 #include "histogram.h"
-#include "waiter.h"
+#include "latch.h"
 
 #define SMALL_BYTES (4U << 10)
 #define LARGE_BYTES (1U << 20)
@@ -21,7 +21,7 @@ struct stream {
 	uint64_t base;
 	uint64_t sent_at;
 	struct histogram times;
-	struct waiter over;
+	struct latch over;
 };
 
 static uint64_t half_size, from, until;
@@ -55,7 +55,7 @@ static void on_result(const struct gyre_result *result, void *arg)
 	if (stream->sent_at >= from)
 		histogram_add(&stream->times, now - stream->sent_at);
 	if (error || now >= until)
-		waiter_done(error, &stream->over);
+		latch_done(error, &stream->over);
 	else
 		send_next(stream);
 }
@@ -68,11 +68,11 @@ static void measure(struct stream *streams, unsigned count, double seconds, cons
 	until = from + (uint64_t)(seconds * GYRE_SEC);
 	for (struct stream *stream = streams; stream < streams + count; stream++) {
 		stream->times = (struct histogram){ 0 };
-		waiter_init(&stream->over);
+		latch_init(&stream->over);
 		gyre_reactor_post_wait(gyre_channel_reactor(stream->channel), send_next, stream);
 	}
 	for (struct stream *stream = streams; stream < streams + count; stream++) {
-		int error = waiter_wait(&stream->over);
+		int error = latch_wait(&stream->over);
 
 		if (error)
 			errx(EXIT_FAILURE, "a write failed: %s", strerror(-error));

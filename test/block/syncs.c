@@ -5,9 +5,9 @@
  * This looks at what rings hand to the kernel, since a real disk loses that race too rarely. And
  * a write with FUA that fails is a failed sync, unless it only lacked room.
  */
+#include "latch.h"
 #include "ring.h"
 #include "support.h"
-#include "waiter.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -20,7 +20,7 @@ static struct gyre_reactor *reactor;
 static struct disk disk;
 static struct ring rings[RINGS];
 static struct job jobs[FLUSHES];
-static struct waiter results[FLUSHES];
+static struct latch results[FLUSHES];
 
 static void require(bool holds, const char *otherwise)
 {
@@ -46,9 +46,8 @@ static struct io_uring_sqe *start_flushes(struct ring *ring)
 	static const struct command flush = { .method = BLOCK_FLUSH };
 
 	for (unsigned i = 0; i < FLUSHES; i++) {
-		waiter_init(&results[i]);
-		jobs[i] =
-			(struct job){ .command = &flush, .done = waiter_done, .arg = &results[i] };
+		latch_init(&results[i]);
+		jobs[i] = (struct job){ .command = &flush, .done = latch_done, .arg = &results[i] };
 		ring_start(ring, &jobs[i]);
 	}
 	require(io_uring_sq_ready(&ring->uring) == 1, "syncs overlap on one ring");
@@ -78,14 +77,14 @@ static void expect_flushes(gyre_fn start, struct ring *ring, int error)
 {
 	gyre_reactor_post_wait(reactor, start, ring);
 	for (unsigned i = 0; i < FLUSHES; i++)
-		require(waiter_wait(&results[i]) == error, "a flush has the wrong result");
+		require(latch_wait(&results[i]) == error, "a flush has the wrong result");
 	require(ring->uring.sq.sqe_tail == 2, "late flushes do not share a sync of their own");
 }
 
 struct attempt {
 	struct command command;
 	int fd; /* the kernel gets it in place of the disk's */
-	struct waiter result;
+	struct latch result;
 };
 
 static void start_attempt(void *arg)
@@ -94,7 +93,7 @@ static void start_attempt(void *arg)
 	struct io_uring_sq *queue = &rings[0].uring.sq;
 
 	jobs[0] = (struct job){ .command = &attempt->command,
-				.done = waiter_done,
+				.done = latch_done,
 				.arg = &attempt->result };
 	ring_start(&rings[0], &jobs[0]);
 	queue->sqes[(queue->sqe_tail - 1) & *queue->kring_mask].fd = attempt->fd;
@@ -104,9 +103,9 @@ static int run_on(int fd, struct command command)
 {
 	struct attempt attempt = { .command = command, .fd = fd };
 
-	waiter_init(&attempt.result);
+	latch_init(&attempt.result);
 	gyre_reactor_post_wait(reactor, start_attempt, &attempt);
-	return waiter_wait(&attempt.result);
+	return latch_wait(&attempt.result);
 }
 
 /* Returns the result of a flush that follows an aligned write, which fails with `error` on `fd`. */
