@@ -46,7 +46,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	const char *unfit = unfitness(event, &info);
 
 	if (event->state == GYRE_CHANNEL_UP)
-		mirror->stranger = unfit != NULL;
+		mirror->wrong_service = unfit != NULL;
 	snprintf(mirror->trouble, TROUBLE_MAX, "%s", unfit ?: event->error ? event->cause : "");
 	if (event->state == GYRE_CHANNEL_UP && !unfit) {
 		mirror->info = info;
@@ -211,7 +211,7 @@ static void acknowledged(struct copy *copy)
 static void on_result(const struct gyre_result *result, void *arg)
 {
 	struct copy *copy = arg;
-	int error = result->error ?: copy->mirror->stranger ? -EPROTO : result->status;
+	int error = result->error ?: copy->mirror->wrong_service ? -EPROTO : result->status;
 
 	if (!error)
 		acknowledged(copy);

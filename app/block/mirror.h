@@ -17,7 +17,7 @@
 struct mirror {
 	const char *address;
 	struct gyre_channel *channel; /* NULL once it is closed */
-	bool stranger;                /* the server is no block target, whatever it answers */
+	bool wrong_service;           /* the server is no block target, whatever it answers */
 	char trouble[TROUBLE_MAX];    /* why it cannot take copies, or "" */
 	uint64_t quiet_until;         /* for the log */
 	struct block_info info;       /* from its latest greeting; see mirror_is_known() */

@@ -15,7 +15,7 @@
 struct claim {
 	uint64_t start;
 	uint64_t end;
-	struct gyre_reactor *reactor; /* its owner; it must have room for a message */
+	struct gyre_reactor *reactor; /* its owner, whose message ring must never be full */
 	gyre_fn granted;
 	void *arg;
 

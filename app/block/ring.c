@@ -131,7 +131,7 @@ static void range_done(struct ring *ring, struct job *job)
 
 /*
  * A write through includes a sync, and that may have been the one to learn of other writes' loss.
- * Lack of room is taken to concern this write alone.
+ * A full disk, a quota or a size limit is assumed to concern this write alone.
  */
 static void transfer_failed(struct ring *ring, struct job *job, int error)
 {

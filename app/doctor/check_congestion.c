@@ -128,7 +128,7 @@ static int pfc_priorities(const struct netdev *netdev)
 	return mask;
 }
 
-/* Likewise, where both marking and reacting are on. Only NVIDIA's own drivers show it. */
+/* A bit for each priority that both marks and reacts to ECN; -1 unless the driver is NVIDIA's. */
 static int ecn_priorities(struct survey *survey, const struct netdev *netdev)
 {
 	int mask = 0;

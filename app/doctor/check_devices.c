@@ -25,7 +25,7 @@ static void describe(struct checkup *checkup, const struct port *port)
 	const char *ethernet = port->iwarp ? "iWARP" : "RoCE", *text;
 	const struct netdev *netdev;
 
-	checkup_fact(checkup, "state", "%s (%s), %s", port_state_name(port), port->physical,
+	checkup_fact(checkup, "state", "%s (%s), %s", survey_port_state(port), port->physical,
 		     port->ethernet ? ethernet : "InfiniBand");
 	if (port->state >= IBV_PORT_INIT && *port->rate)
 		checkup_fact(checkup, "rate", "%s", port->rate);
@@ -180,7 +180,7 @@ void check_devices(struct checkup *checkup)
 			survey_format(checkup->survey, "%s port %u", port->device, port->number);
 		describe(checkup, port);
 		check_port(checkup, port, one_works);
-		check_locality(checkup, port);
+		check_resources_near(checkup, port);
 		check_congestion(checkup, port);
 	}
 }

@@ -121,7 +121,7 @@ static bool masks_overlap(const char *a, const char *b)
 	return false;
 }
 
-void check_locality(struct checkup *checkup, const struct port *port)
+void check_resources_near(struct checkup *checkup, const struct port *port)
 {
 	struct survey *survey = checkup->survey;
 	const char *device = survey_format(survey, SYSFS_RDMA "/%s/device", port->device);

@@ -30,7 +30,7 @@ void checkup_note(struct checkup *checkup, const char *text, ...) G_GNUC_PRINTF(
 
 /* Locked memory, hugepages and cores. */
 void check_resources(struct checkup *checkup);
-void check_locality(struct checkup *checkup, const struct port *port);
+void check_resources_near(struct checkup *checkup, const struct port *port);
 void check_devices(struct checkup *checkup);
 /* Loss and congestion counters, and on RoCE also PFC and ECN. */
 void check_congestion(struct checkup *checkup, const struct port *port);

@@ -12,7 +12,7 @@
 static void print_port(const struct port *port, FILE *out)
 {
 	fprintf(out, "\tPort %u:\n\t\tState: %s\n\t\tPhysical state: %s\n\t\tLink layer: %s\n",
-		port->number, port_state_name(port), port->physical,
+		port->number, survey_port_state(port), port->physical,
 		port->ethernet ? "Ethernet" : "InfiniBand");
 	if (*port->rate)
 		fprintf(out, "\t\tRate: %s\n", port->rate);
@@ -60,7 +60,7 @@ static void print_netdev(const struct netdev *netdev, FILE *out)
 		fprintf(out, "    %s %s\n", strchr(address, ':') ? "inet6" : "inet", address);
 }
 
-/* Other netdevs are nobody's business. */
+/* The output is meant to be shared, so it leaves out netdevs that have nothing to do with RDMA. */
 static bool carries_rdma(const struct survey *survey, const struct netdev *netdev)
 {
 	const struct port *port;
@@ -84,7 +84,7 @@ bool collect(FILE *out)
 	return fabric_scan(out) > 0 || found;
 }
 
-enum status command_collect(void)
+enum status collect_command(void)
 {
 	if (!collect(stdout))
 		warnx("this host has no RDMA port");

@@ -29,11 +29,11 @@ struct ping_opts {
 	uint64_t timeout_ns;
 };
 
-enum status command_host(enum format format);
+enum status host_command(enum format format);
 /* `files` ends with NULL. Without any, it scans. */
-enum status command_fabric(char **files, enum format format);
-enum status command_collect(void);
-enum status command_ping(const struct ping_opts *opts);
+enum status fabric_command(char **files, enum format format);
+enum status collect_command(void);
+enum status ping_command(const struct ping_opts *opts);
 
 /* Writes what `collect` prints. Returns whether this host has an RDMA port. */
 bool collect(FILE *out);

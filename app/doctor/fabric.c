@@ -46,7 +46,7 @@ static int diagnose(struct fabric *fabric, char **files)
 	return faults;
 }
 
-enum status command_fabric(char **files, enum format format)
+enum status fabric_command(char **files, enum format format)
 {
 	static void (*const write[])(struct fabric *, FILE *) = {
 		[FORMAT_TEXT] = fabric_write_text,

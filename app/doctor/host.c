@@ -43,7 +43,7 @@ static void print_text(const struct checkup *checkup)
 		puts("Found nothing that would stop or slow Gyre.");
 }
 
-enum status command_host(enum format format)
+enum status host_command(enum format format)
 {
 	struct checkup checkup = { survey_take(), "this host", json_object(), json_array(),
 				   json_array() };

@@ -81,30 +81,30 @@ static void take_option(struct arguments *arguments, int option)
 	arguments->ping_options = true;
 }
 
-static enum status run(struct arguments *arguments, char **words)
+static enum status run(struct arguments *arguments, char **operands)
 {
 	enum format format = arguments->format;
 
-	if (words[0] && !strcmp(words[0], "ping")) {
-		if (!words[1] || words[2] || format != FORMAT_TEXT)
+	if (operands[0] && !strcmp(operands[0], "ping")) {
+		if (!operands[1] || operands[2] || format != FORMAT_TEXT)
 			errx(STATUS_UNUSABLE, "ping takes one address, and no --json or --dot");
-		arguments->ping.address = words[1];
-		return command_ping(&arguments->ping);
+		arguments->ping.address = operands[1];
+		return ping_command(&arguments->ping);
 	}
 	if (arguments->ping_options)
 		errx(STATUS_UNUSABLE, "--timeout, --method, --size and --key-file are for ping");
-	if (!words[0]) {
+	if (!operands[0]) {
 		if (format == FORMAT_DOT)
 			errx(STATUS_UNUSABLE, "--dot is for fabric");
-		return command_host(format);
+		return host_command(format);
 	}
-	if (!strcmp(words[0], "fabric"))
-		return command_fabric(words + 1, format);
-	if (strcmp(words[0], "collect") != 0)
+	if (!strcmp(operands[0], "fabric"))
+		return fabric_command(operands + 1, format);
+	if (strcmp(operands[0], "collect") != 0)
 		errx(STATUS_UNUSABLE, "no such command; there are fabric, collect and ping");
-	if (words[1] || format != FORMAT_TEXT)
+	if (operands[1] || format != FORMAT_TEXT)
 		errx(STATUS_UNUSABLE, "collect takes no arguments");
-	return command_collect();
+	return collect_command();
 }
 
 int main(int argc, char **argv)

@@ -14,7 +14,7 @@
 
 #define POOL_BYTES (2U << 20) /* the least, so that ping works under a low memlock limit */
 
-struct session {
+struct attempt {
 	const struct target *target;
 	const struct ping_opts *opts;
 	struct gyre_channel *channel;
@@ -27,16 +27,16 @@ struct session {
 	struct gyre_channel_stats stats;
 };
 
-static const char *connect_causes(const struct session *session)
+static const char *connect_causes(const struct attempt *attempt)
 {
-	enum transport transport = session->target->transport;
+	enum transport transport = attempt->target->transport;
 
 	if (transport == TRANSPORT_SHM)
 		return "no server has this name\nthe server runs as another user, or in another "
 		       "network namespace";
-	if (session->error == -ENOMEM)
+	if (attempt->error == -ENOMEM)
 		return "the limit on locked memory: run gyre-doctor";
-	if (session->error == -ECONNREFUSED)
+	if (attempt->error == -ECONNREFUSED)
 		return "the server is not running\n"
 		       "it listens on another address, port or transport\n"
 		       "it does not admit this host";
@@ -49,18 +49,18 @@ static const char *connect_causes(const struct session *session)
 }
 
 /* The handshake takes a full-size frame each way. */
-static const char *handshake_causes(const struct session *session)
+static const char *handshake_causes(const struct attempt *attempt)
 {
-	if (session->error == -EACCES)
+	if (attempt->error == -EACCES)
 		return "one side has no key, or the keys differ: see --key-file";
-	if (session->error == -EBADMSG)
+	if (attempt->error == -EBADMSG)
 		return "a cable, an adapter or a switch damages data: see ethtool -S on both "
 		       "hosts\n"
 		       "something other than Gyre listens there";
-	if (session->error != -ETIMEDOUT && session->target->transport != TRANSPORT_RDMA)
+	if (attempt->error != -ETIMEDOUT && attempt->target->transport != TRANSPORT_RDMA)
 		return "the server refuses this client: see its log\n"
 		       "something other than Gyre, or another version of it, listens there";
-	if (session->target->transport == TRANSPORT_SHM)
+	if (attempt->target->transport == TRANSPORT_SHM)
 		return "the server is stopped, or a handler holds its reactor: run gyre-top there";
 	return "the server is stopped, or a handler holds its reactor: run gyre-top there\n"
 	       "the hosts, or a switch between them, differ in MTU: run gyre-doctor fabric\n"
@@ -70,49 +70,51 @@ static const char *handshake_causes(const struct session *session)
 static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
 		     void *arg)
 {
-	struct session *session = arg;
+	struct attempt *attempt = arg;
 
-	if (session->state != GYRE_CHANNEL_CONNECTING || event->state == GYRE_CHANNEL_CONNECTING)
+	if (attempt->state != GYRE_CHANNEL_CONNECTING || event->state == GYRE_CHANNEL_CONNECTING)
 		return;
-	session->state = event->state;
-	session->connected = event->connected;
-	session->error = event->error;
-	session->cause = g_strdup(event->cause);
-	gyre_channel_stats(channel, &session->stats, sizeof(session->stats));
-	latch_open(&session->settled);
+	attempt->state = event->state;
+	attempt->connected = event->connected;
+	attempt->error = event->error;
+	attempt->cause = g_strdup(event->cause);
+	gyre_channel_stats(channel, &attempt->stats, sizeof(attempt->stats));
+	latch_open(&attempt->settled);
 }
 
-static bool report_link(const struct session *session)
+static bool report_link(const struct attempt *attempt)
 {
-	bool up = session->state == GYRE_CHANNEL_UP;
+	bool up = attempt->state == GYRE_CHANNEL_UP;
 
-	if (!up && !session->connected)
-		return step_failed("connect", connect_causes(session), "%s", session->cause);
-	step_passed("connect", "the peer accepts connections");
+	if (!up && !attempt->connected)
+		return ping_step_failed("connect", connect_causes(attempt), "%s", attempt->cause);
+	ping_step_passed("connect", "the peer accepts connections");
 	if (!up)
-		return step_failed("handshake", handshake_causes(session), "%s", session->cause);
-	return step_passed("handshake", "shard %d, %u slots, payloads up to %u bytes",
-			   session->stats.shard, session->stats.slots, session->stats.max_payload);
+		return ping_step_failed("handshake", handshake_causes(attempt), "%s",
+					attempt->cause);
+	return ping_step_passed("handshake", "shard %d, %u slots, payloads up to %u bytes",
+				attempt->stats.shard, attempt->stats.slots,
+				attempt->stats.max_payload);
 }
 
-static enum status converse(struct gyre *gyre, struct session *session, const void *key)
+static enum status ping_over_channel(struct gyre *gyre, struct attempt *attempt, const void *key)
 {
 	struct gyre_channel_opts opts;
 
 	gyre_channel_opts_init(&opts, sizeof(opts));
-	opts.timeout_ns = opts.connect_timeout_ns = session->opts->timeout_ns;
+	opts.timeout_ns = opts.connect_timeout_ns = attempt->opts->timeout_ns;
 	opts.key = key;
 	opts.on_state = on_state;
-	opts.arg = session;
-	if (gyre_channel_open(gyre_reactor_at(gyre, 0), session->target->address, &opts,
-			      &session->channel)) {
+	opts.arg = attempt;
+	if (gyre_channel_open(gyre_reactor_at(gyre, 0), attempt->target->address, &opts,
+			      &attempt->channel)) {
 		warnx("%s", gyre_last_error());
 		return STATUS_UNUSABLE;
 	}
-	latch_wait(&session->settled);
+	latch_wait(&attempt->settled);
 
-	bool passed = report_link(session) &&
-		      ping_calls(session->target, session->opts, session->channel, &session->stats);
+	bool passed = report_link(attempt) &&
+		      ping_calls(attempt->target, attempt->opts, attempt->channel, &attempt->stats);
 
 	return passed ? STATUS_HEALTHY : STATUS_FAULTY;
 }
@@ -120,7 +122,7 @@ static enum status converse(struct gyre *gyre, struct session *session, const vo
 static enum status ping_target(const struct target *target, const struct ping_opts *ping,
 			       const void *key)
 {
-	struct session session = { .target = target, .opts = ping };
+	struct attempt attempt = { .target = target, .opts = ping };
 	g_autofree char *core = g_strdup_printf("%d", sched_getcpu());
 	struct gyre_opts opts;
 	struct gyre *gyre;
@@ -133,16 +135,16 @@ static enum status ping_target(const struct target *target, const struct ping_op
 	opts.pool_bytes = POOL_BYTES;
 	opts.hugepages = GYRE_HUGEPAGES_NEVER;
 	if (gyre_start(&opts, &gyre)) {
-		step_failed("connect", "Gyre cannot start on this host: run gyre-doctor", "%s",
-			    gyre_last_error());
+		ping_step_failed("connect", "Gyre cannot start on this host: run gyre-doctor", "%s",
+				 gyre_last_error());
 		return STATUS_FAULTY;
 	}
-	latch_init(&session.settled);
+	latch_init(&attempt.settled);
 
-	enum status status = converse(gyre, &session, key);
+	enum status status = ping_over_channel(gyre, &attempt, key);
 
 	gyre_stop(gyre, ping->timeout_ns);
-	g_free(session.cause);
+	g_free(attempt.cause);
 	return status;
 }
 
@@ -157,7 +159,7 @@ static void read_key(const char *path, char key[GYRE_KEY_BYTES])
 	fclose(file);
 }
 
-enum status command_ping(const struct ping_opts *opts)
+enum status ping_command(const struct ping_opts *opts)
 {
 	char key[GYRE_KEY_BYTES];
 
@@ -176,7 +178,7 @@ enum status command_ping(const struct ping_opts *opts)
 		enum status status = STATUS_UNUSABLE;
 		struct target target;
 
-		if (target_parse(&target, *rail)) {
+		if (ping_path_parse(&target, *rail)) {
 			printf("%s\n", *rail);
 			status = ping_target(&target, opts, opts->key_file ? key : NULL);
 		}

@@ -24,12 +24,13 @@ struct target {
 };
 
 /* `target` then points into `address`. If that is malformed, it says so and returns false. */
-bool target_parse(struct target *target, const char *address);
+bool ping_path_parse(struct target *target, const char *address);
 
 /* Each prints one step's verdict, and returns whether it passed. */
-bool step_passed(const char *step, const char *detail, ...) G_GNUC_PRINTF(2, 3);
+bool ping_step_passed(const char *step, const char *detail, ...) G_GNUC_PRINTF(2, 3);
 /* `causes` has one on each line. */
-bool step_failed(const char *step, const char *causes, const char *detail, ...) G_GNUC_PRINTF(3, 4);
+bool ping_step_failed(const char *step, const char *causes, const char *detail, ...)
+	G_GNUC_PRINTF(3, 4);
 
 /* The steps "resolve" and "route", which send nothing to the server. */
 bool ping_path(const struct target *target);

@@ -50,9 +50,9 @@ static bool call(const struct caller *caller, const char *step, uint32_t method,
 	g_autofree char *memory = g_try_malloc0(bytes + reply_bytes);
 
 	if (!memory || (bulk && gyre_memory_register(gyre, memory, bytes + reply_bytes) != 0))
-		return step_failed(step,
-				   "the limit on memory, or on locked memory: run gyre-doctor",
-				   "%s", memory ? gyre_last_error() : strerror(ENOMEM));
+		return ping_step_failed(step,
+					"the limit on memory, or on locked memory: run gyre-doctor",
+					"%s", memory ? gyre_last_error() : strerror(ENOMEM));
 
 	struct gyre_call request = {
 		.method = method,
@@ -69,13 +69,13 @@ static bool call(const struct caller *caller, const char *step, uint32_t method,
 	if (bulk)
 		gyre_memory_unregister(gyre, memory);
 	if (error == -ENOSYS && bulk)
-		return step_failed(step, "only a handler takes a bulk payload: give --method",
-				   "the payload did not move, because the server has no method %u",
-				   method);
+		return ping_step_failed(
+			step, "only a handler takes a bulk payload: give --method",
+			"the payload did not move, because the server has no method %u", method);
 	if (error && error != -ENOSYS)
-		return step_failed(step, causes, "%s", strerror(-error));
-	return step_passed(step, "%zu bytes%s, answered in %.0f us%s", bytes,
-			   bulk ? " in bulk" : "", microseconds, error ? "" : " by a handler");
+		return ping_step_failed(step, causes, "%s", strerror(-error));
+	return ping_step_passed(step, "%zu bytes%s, answered in %.0f us%s", bytes,
+				bulk ? " in bulk" : "", microseconds, error ? "" : " by a handler");
 }
 
 static void keep_bursting(void *arg);
@@ -118,13 +118,13 @@ static bool send_burst(const struct caller *caller, size_t bytes)
 	latch_init(&burst.over);
 	gyre_reactor_post_wait(gyre_channel_reactor(caller->channel), keep_bursting, &burst);
 	if (latch_wait(&burst.over))
-		return step_failed(
+		return ping_step_failed(
 			"burst",
 			"packets are lost under load: run gyre-doctor on both hosts\n"
 			"the server has just stopped, or is overloaded: run gyre-top there",
 			"%s", strerror(-burst.error));
-	return step_passed("burst", "%u full frames, answered in %.1f ms", BURST_CALLS,
-			   (double)(gyre_now() - start) / GYRE_MSEC);
+	return ping_step_passed("burst", "%u full frames, answered in %.1f ms", BURST_CALLS,
+				(double)(gyre_now() - start) / GYRE_MSEC);
 }
 
 bool ping_calls(const struct target *target, const struct ping_opts *opts,
@@ -138,8 +138,9 @@ bool ping_calls(const struct target *target, const struct ping_opts *opts,
 		  "the link comes and goes: run gyre-doctor on both hosts"))
 		return false;
 	if (opts->size > terms->max_payload)
-		return step_failed("large call", "--size is more than the server's max_payload",
-				   "the server takes payloads up to %u bytes", terms->max_payload);
+		return ping_step_failed(
+			"large call", "--size is more than the server's max_payload",
+			"the server takes payloads up to %u bytes", terms->max_payload);
 	return call(&caller, "large call", opts->method, opts->size ? opts->size : frame,
 		    large_frame_causes(&caller)) &&
 	       send_burst(&caller, frame);

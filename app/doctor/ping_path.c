@@ -18,7 +18,7 @@ static bool split_host(struct target *target, const char *rest)
 	       *target->host && target->port != 0;
 }
 
-bool target_parse(struct target *target, const char *address)
+bool ping_path_parse(struct target *target, const char *address)
 {
 	static const char *const schemes[] = {
 		[TRANSPORT_RDMA] = "rdma://",
@@ -70,24 +70,24 @@ static bool route_over_rdma(const struct survey *survey, const struct netdev *ne
 	const struct port *port, *carrier = NULL;
 
 	if (!survey->ports->len)
-		return step_failed("route",
-				   "its driver is not loaded, or there is none: run gyre-doctor",
-				   "this host has no RDMA device");
+		return ping_step_failed(
+			"route", "its driver is not loaded, or there is none: run gyre-doctor",
+			"this host has no RDMA device");
 	list_for_each(port, survey->ports) if (g_ptr_array_find(port->netdevs, netdev, NULL) &&
 					       (!carrier || port->state == IBV_PORT_ACTIVE))
 		carrier = port;
 	if (!carrier)
-		return step_failed(
+		return ping_step_failed(
 			"route",
 			"this is the server's address on another network\n"
 			"no RDMA port of this host is in the server's subnet: run gyre-doctor",
 			"it leaves from %s on %s, which has no RDMA device", source, netdev->name);
 	if (carrier->state != IBV_PORT_ACTIVE)
-		return step_failed("route", "the cable, or no subnet manager: run gyre-doctor",
-				   "%s port %u is %s", carrier->device, carrier->number,
-				   port_state_name(carrier));
-	return step_passed("route", "from %s on %s, over %s port %u with MTU %u", source,
-			   netdev->name, carrier->device, carrier->number, carrier->mtu);
+		return ping_step_failed("route", "the cable, or no subnet manager: run gyre-doctor",
+					"%s port %u is %s", carrier->device, carrier->number,
+					survey_port_state(carrier));
+	return ping_step_passed("route", "from %s on %s, over %s port %u with MTU %u", source,
+				netdev->name, carrier->device, carrier->number, carrier->mtu);
 }
 
 static bool route(const struct target *target, const struct addrinfo *peers)
@@ -98,7 +98,7 @@ static bool route(const struct target *target, const struct addrinfo *peers)
 	for (; peers && error; peers = peers->ai_next)
 		error = find_source(peers, source);
 	if (error)
-		return step_failed(
+		return ping_step_failed(
 			"route",
 			"the netdev in that subnet is down, or has no address: run gyre-doctor\n"
 			"a route is missing: see ip route",
@@ -109,12 +109,12 @@ static bool route(const struct target *target, const struct addrinfo *peers)
 	bool passed;
 
 	if (!netdev)
-		passed = step_passed("route", "from %s", source);
+		passed = ping_step_passed("route", "from %s", source);
 	else if (target->transport == TRANSPORT_RDMA)
 		passed = route_over_rdma(survey, netdev, source);
 	else
-		passed = step_passed("route", "from %s on %s, with MTU %u", source, netdev->name,
-				     netdev->mtu);
+		passed = ping_step_passed("route", "from %s on %s, with MTU %u", source,
+					  netdev->name, netdev->mtu);
 	survey_free(survey);
 	return passed;
 }
@@ -126,19 +126,19 @@ bool ping_path(const struct target *target)
 	char text[NI_MAXHOST];
 
 	if (target->transport == TRANSPORT_SHM)
-		return step_passed("resolve", "shared memory has no host to look up") &&
-		       step_passed("route", "within this host");
+		return ping_step_passed("resolve", "shared memory has no host to look up") &&
+		       ping_step_passed("route", "within this host");
 
 	int error =
 		getaddrinfo(target->host, label_printf("%u", target->port).text, &hints, &peers);
 
 	if (error)
-		return step_failed("resolve",
-				   "the name is misspelt, or in neither DNS nor /etc/hosts\n"
-				   "the name server is out of reach: try the IP address",
-				   "%s: %s", target->host, gai_strerror(error));
+		return ping_step_failed("resolve",
+					"the name is misspelt, or in neither DNS nor /etc/hosts\n"
+					"the name server is out of reach: try the IP address",
+					"%s: %s", target->host, gai_strerror(error));
 	print_numeric(peers->ai_addr, peers->ai_addrlen, text);
-	step_passed("resolve", "%s%s", text, peers->ai_next ? ", and others" : "");
+	ping_step_passed("resolve", "%s%s", text, peers->ai_next ? ", and others" : "");
 
 	bool passed = route(target, peers);
 

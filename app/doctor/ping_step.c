@@ -11,7 +11,7 @@ static void print_step(const char *step, const char *verdict, const char *detail
 	putchar('\n');
 }
 
-bool step_passed(const char *step, const char *detail, ...)
+bool ping_step_passed(const char *step, const char *detail, ...)
 {
 	va_list args;
 
@@ -21,7 +21,7 @@ bool step_passed(const char *step, const char *detail, ...)
 	return true;
 }
 
-bool step_failed(const char *step, const char *causes, const char *detail, ...)
+bool ping_step_failed(const char *step, const char *causes, const char *detail, ...)
 {
 	g_auto(GStrv) lines = g_strsplit(causes, "\n", -1);
 	va_list args;

@@ -327,7 +327,7 @@ const struct netdev *survey_holder(const struct survey *survey, const char *addr
 	return NULL;
 }
 
-const char *port_state_name(const struct port *port)
+const char *survey_port_state(const struct port *port)
 {
 	static const char *const names[] = { "Down", "Down", "Initializing", "Armed", "Active" };
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* This host's RDMA ports and netdevs, as the kernel shows them. */
+/* A survey is one reading of this host's RDMA ports and netdevs, as the kernel shows them. */
 #ifndef DOCTOR_SURVEY_H
 #define DOCTOR_SURVEY_H
 
@@ -40,7 +40,7 @@ struct port {
 	unsigned lid;
 	unsigned sm_lid;
 	unsigned mtu;       /* 0 if the device cannot be opened */
-	int open_error;     /* then why: an errno */
+	int open_error;     /* why it cannot be opened, as an errno; or 0 */
 	GPtrArray *netdevs; /* its own, then those stacked on them */
 	GPtrArray *gids;    /* "3 ::ffff:192.0.2.1 (RoCE v2)" */
 };
@@ -48,8 +48,8 @@ struct port {
 struct survey {
 	GPtrArray *ports;
 	GPtrArray *netdevs;
-	GPtrArray *blocks;
-	GPtrArray *lists;
+	GPtrArray *blocks; /* memory to free with the survey */
+	GPtrArray *lists;  /* arrays to free with it */
 };
 
 struct survey *survey_take(void);
@@ -65,6 +65,6 @@ GPtrArray *survey_list(struct survey *survey, const char *path, ...) G_GNUC_PRIN
 /* The netdev that has `address`, which is given without a prefix length; or NULL. */
 const struct netdev *survey_holder(const struct survey *survey, const char *address);
 
-const char *port_state_name(const struct port *port);
+const char *survey_port_state(const struct port *port);
 
 #endif

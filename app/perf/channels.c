@@ -35,7 +35,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	if (event->state == GYRE_CHANNEL_UP) {
 		connection->has_been_up = true;
 		channels->up++;
-		channels->stranger |= !greets_as_perf(event);
+		channels->wrong_service |= !greets_as_perf(event);
 	} else if (event->state == GYRE_CHANNEL_DOWN) {
 		channels->error = event->error;
 		snprintf(channels->cause, sizeof(channels->cause), "%s", event->cause);
@@ -64,7 +64,7 @@ static uint64_t patience(const struct client *client, int error)
 /* The lock is held. An attempt that has no verdict yet is left to its own time limit. */
 static int check_hope(const struct channels *channels, const struct client *client, uint64_t waited)
 {
-	if (channels->stranger)
+	if (channels->wrong_service)
 		return console_fail(EXIT_FAILURE,
 				    "%s is not a gyre-perf server of this version; run `gyre-perf "
 				    "serve` there",
@@ -81,7 +81,7 @@ static int await_up(struct channels *channels, const struct client *client, unsi
 
 	for (;;) {
 		pthread_mutex_lock(&channels->lock);
-		bool done = channels->up >= count && !channels->stranger;
+		bool done = channels->up >= count && !channels->wrong_service;
 		int status = done ? EXIT_SUCCESS : check_hope(channels, client, gyre_now() - since);
 
 		if (done)
@@ -116,7 +116,7 @@ static int open_next(struct channels *channels, const struct client *client, enu
 	int error = gyre_channel_open(reactor, client->address, &opts, &connection->channel);
 
 	if (error)
-		return console_fail(status_of_error(error), "%s", gyre_last_error());
+		return console_fail(server_status_of_error(error), "%s", gyre_last_error());
 	channels->count++;
 	return EXIT_SUCCESS;
 }

@@ -37,7 +37,7 @@ struct channels {
 	pthread_mutex_t lock; /* for what follows, which the reactors write */
 	unsigned up;
 	unsigned closed;
-	bool stranger;
+	bool wrong_service;
 	int error;
 	char cause[768];
 };

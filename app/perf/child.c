@@ -47,7 +47,7 @@ static struct child_report begin_serving(struct server *server, const struct opt
 			    ?: gyre_server_listen(server->server, address, report.text);
 
 	if (error) {
-		report.status = status_of_error(error);
+		report.status = server_status_of_error(error);
 		snprintf(report.text, sizeof(report.text), "%s", gyre_last_error());
 	}
 	return report;

@@ -11,8 +11,8 @@
 #include <sys/queue.h>
 
 /* Beyond this many runs, the one that has been quiet for longest is forgotten. */
-#define ACCOUNTS_MAX 256U
-#define WINDOW       64U
+#define ACCOUNTS_MAX  256U
+#define HISTORY_CALLS 64U /* the bits in lane_history.seen */
 
 /* A call that timed out may still run after its successor, so the newest alone would not do. */
 struct lane_history {
@@ -32,18 +32,18 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(account_list, account) accounts = TAILQ_HEAD_INITIALIZER(accounts);
 static unsigned account_count;
 
-/* Returns whether the call is new. One from before the window is long past its deadline. */
+/* Returns whether the call is new. One too old to be recorded is long past its deadline. */
 static bool history_add(struct lane_history *history, uint64_t sequence)
 {
 	if (sequence > history->newest) {
 		uint64_t step = sequence - history->newest;
 
-		history->seen = step < WINDOW ? history->seen << step : 0;
+		history->seen = step < HISTORY_CALLS ? history->seen << step : 0;
 		history->newest = sequence;
 	}
 	uint64_t age = history->newest - sequence;
 
-	if (age >= WINDOW || history->seen >> age & 1)
+	if (age >= HISTORY_CALLS || history->seen >> age & 1)
 		return false;
 	history->seen |= UINT64_C(1) << age;
 	return true;

@@ -122,7 +122,7 @@ static int run_client(const struct options *options, struct child *child)
 	int error = gyre_start(&opts, &client.gyre);
 
 	if (error)
-		return console_fail(status_of_error(error), "%s", gyre_last_error());
+		return console_fail(server_status_of_error(error), "%s", gyre_last_error());
 	bell_init(MAX(WIND_UP_NS, options->timeout_given ? options->timeout_ns : 0));
 	int status = child ? child_await(child) : EXIT_SUCCESS;
 
@@ -152,7 +152,7 @@ int main(int argc, char **argv)
 	options_parse(&options, argc, argv);
 	system_raise_file_limit();
 	if (options.command == COMMAND_SERVE)
-		return serve_command(&options);
+		return server_command(&options);
 
 	int status = options.command == COMMAND_MEASURE_OWN ? run_both(&options)
 							    : run_client(&options, NULL);

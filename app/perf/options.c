@@ -282,11 +282,11 @@ static void read_options(struct options *options, int argc, char **argv, bool gi
 	}
 }
 
-static void read_command(struct options *options, char **words, unsigned count)
+static void read_command(struct options *options, char **operands, unsigned count)
 {
-	bool serve = count > 0 && strcmp(words[0], "serve") == 0;
+	bool serve = count > 0 && strcmp(operands[0], "serve") == 0;
 
-	options->addresses = words + serve;
+	options->addresses = operands + serve;
 	options->address_count = count - serve;
 	if (serve)
 		options->command = COMMAND_SERVE;
@@ -297,7 +297,7 @@ static void read_command(struct options *options, char **words, unsigned count)
 		refuse("serve needs an address to listen on, such as shm://perf");
 	if (!serve && count > 1)
 		refuse("'%s' is a second address; join the rails of one server with commas",
-		       words[1]);
+		       operands[1]);
 }
 
 static void check_together(const struct options *options, const bool given[KEY_COUNT])

@@ -49,8 +49,8 @@ struct run {
 		uint64_t busy_ns;
 		uint64_t period_ns;
 	} client_cpu, server_cpu;
-	double doorbells; /* of both ends, as are the signalled; NAN if a turn could not count them
-			   */
+	/* Of both ends together; NAN if a turn could not count them. */
+	double doorbells;
 	double signalled;
 	double round_p50[ROUNDS_MAX]; /* of each turn, in microseconds; NAN if no call succeeded */
 };

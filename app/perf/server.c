@@ -17,7 +17,7 @@
 /* A pool that the user did not size holds this many of the largest payloads. */
 #define POOL_PAYLOADS 4
 
-int status_of_error(int error)
+int server_status_of_error(int error)
 {
 	return error == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 }
@@ -84,7 +84,7 @@ static int listen_on_all(struct server *server, const struct options *options)
 	return 0;
 }
 
-int serve_command(const struct options *options)
+int server_command(const struct options *options)
 {
 	struct server server;
 
@@ -97,7 +97,7 @@ int serve_command(const struct options *options)
 		__fpurge(stdout);
 		console_say("%s", gyre_last_error());
 		server_stop(&server, 0);
-		return status_of_error(error);
+		return server_status_of_error(error);
 	}
 	fflush(stdout);
 	server_wait(&server);

@@ -28,9 +28,9 @@ void server_wait(struct server *server);
 void server_stop(struct server *server, uint64_t drain_ns);
 
 /* The exit status for an error of the library while starting. */
-int status_of_error(int error);
+int server_status_of_error(int error);
 
 /* `gyre-perf serve`. Returns the exit status. */
-int serve_command(const struct options *options);
+int server_command(const struct options *options);
 
 #endif

@@ -27,7 +27,7 @@ static json_t *try_to_look(struct process *process)
 
 static GString *scrape(struct process *process)
 {
-	g_autoptr(json_t) found = process->pid ? json_array() : processes_find();
+	g_autoptr(json_t) found = process->pid ? json_array() : process_find_all();
 	g_autoptr(json_t) views = json_array();
 
 	if (process->pid)

@@ -102,7 +102,7 @@ static const char *take_option(struct arguments *arguments, int option)
 	case 't':
 		if (!parse_real(optarg, 0.001, SECONDS_MAX, &seconds))
 			return "from 0.001 to 3600 seconds";
-		arguments->process.patience_ms = (uint32_t)(seconds * 1000 + 0.5);
+		arguments->process.timeout_ms = (uint32_t)(seconds * 1000 + 0.5);
 		return NULL;
 	case 'n':
 		return parse_count(optarg, 1, UINT32_MAX, &arguments->rows) ? NULL
@@ -186,7 +186,7 @@ static void print_processes(FILE *out, const json_t *processes)
 
 static int list(const struct arguments *arguments)
 {
-	g_autoptr(json_t) all = json_pack("{so}", "processes", processes_find());
+	g_autoptr(json_t) all = json_pack("{so}", "processes", process_find_all());
 
 	if (arguments->json)
 		print_json(all);
@@ -197,7 +197,7 @@ static int list(const struct arguments *arguments)
 
 static int find_only_process(struct process *process)
 {
-	g_autoptr(json_t) found = processes_find();
+	g_autoptr(json_t) found = process_find_all();
 
 	if (json_array_size(found) == 0)
 		return console_fail(EXIT_FAILURE, "no Gyre process of yours is running");
@@ -224,7 +224,7 @@ static void print_tables(const json_t *view, size_t rows)
 
 	page_summary(lines, view, SIZE_MAX);
 	for (enum section section = 0; section < SECTIONS; section++) {
-		if (section_size(view, section) == 0)
+		if (page_section_size(view, section) == 0)
 			continue;
 		lines_add(lines, STYLE_PLAIN, "%s", "");
 		page_section(lines, view, section, 0, rows);
@@ -300,7 +300,7 @@ static int run(struct arguments *arguments)
 int main(int argc, char **argv)
 {
 	struct arguments arguments = {
-		.process.patience_ms = 500,
+		.process.timeout_ms = 500,
 		.runtime = -1,
 		.reactor = -1,
 		.interval_s = 1,

@@ -5,8 +5,8 @@ if not http_dep.found() or not curses_dep.found()
 endif
 
 gyre_top = executable('gyre-top',
-  'exporter.c', 'figures.c', 'find.c', 'main.c', 'metrics.c', 'page.c', 'screen.c', 'table.c',
-  'talk.c', 'warnings.c',
+  'exporter.c', 'figures.c', 'main.c', 'metrics.c', 'page.c', 'process_command.c',
+  'process_find.c', 'screen.c', 'table.c', 'warnings.c',
   dependencies: [app_common_dep, dependency('glib-2.0', include_type: 'system'),
     dependency('jansson'), http_dep, curses_dep],
   install_rpath: get_option('prefix') / get_option('libdir'),

@@ -38,17 +38,18 @@ static struct label as_bar(double share)
 	return label_printf("[%-*.*s] %3.0f%%", BAR_WIDTH, filled, "||||||||||", share * 100);
 }
 
-static void figure(struct table *table, const json_t *record, const char *key, label_fn label)
+static void number_cell(struct table *table, const json_t *record, const char *key, label_fn label)
 {
 	table_cell(table, "%s", has(record, key) ? label(real(record, key)).text : "-");
 }
 
-static void words(struct table *table, const json_t *record, const char *key)
+static void text_cell(struct table *table, const json_t *record, const char *key)
 {
 	table_cell(table, "%s", text(record, key));
 }
 
-static void numbered(struct table *table, const json_t *view, const json_t *record, const char *key)
+static void numbered_cell(struct table *table, const json_t *view, const json_t *record,
+			  const char *key)
 {
 	table_cell(table, "%s", label_numbered(view, record, key).text);
 }
@@ -61,18 +62,18 @@ static void begin_row(struct table *table, bool alarming)
 static void reactor_row(struct table *table, const json_t *view, const json_t *reactor)
 {
 	begin_row(table, !says(reactor, "state", "running"));
-	numbered(table, view, reactor, "reactor");
+	numbered_cell(table, view, reactor, "reactor");
 	if (number(reactor, "core") < 0)
 		table_cell(table, "host");
 	else
 		table_cell(table, "%" PRId64, number(reactor, "core"));
-	words(table, reactor, "mode");
-	words(table, reactor, "state");
-	figure(table, reactor, "busy_share", as_bar);
-	figure(table, reactor, "sleeps_per_s", as_rate);
-	figure(table, reactor, "links", as_count);
-	figure(table, reactor, "damaged_frames", as_count);
-	figure(table, reactor, "delay_ns", label_time);
+	text_cell(table, reactor, "mode");
+	text_cell(table, reactor, "state");
+	number_cell(table, reactor, "busy_share", as_bar);
+	number_cell(table, reactor, "sleeps_per_s", as_rate);
+	number_cell(table, reactor, "links", as_count);
+	number_cell(table, reactor, "damaged_frames", as_count);
+	number_cell(table, reactor, "delay_ns", label_time);
 }
 
 static void pool_row(struct table *table, const json_t *view, const json_t *pool)
@@ -83,12 +84,12 @@ static void pool_row(struct table *table, const json_t *view, const json_t *pool
 	if (count_of(view, "runtimes") > 1)
 		table_cell(table, "%" PRId64 ".%s", number(pool, "runtime"), text(pool, "size"));
 	else
-		words(table, pool, "size");
-	figure(table, pool, "buffer_bytes", as_bytes);
+		text_cell(table, pool, "size");
+	number_cell(table, pool, "buffer_bytes", as_bytes);
 	table_cell(table, "%s", as_bar(total > 0 ? 1 - real(pool, "free") / total : 0).text);
-	figure(table, pool, "total", as_count);
-	figure(table, pool, "free", as_count);
-	figure(table, pool, "application", as_count);
+	number_cell(table, pool, "total", as_count);
+	number_cell(table, pool, "free", as_count);
+	number_cell(table, pool, "application", as_count);
 	table_cell(table, "%s", flag(pool, "hugepages") ? "huge" : "ordinary");
 }
 
@@ -101,12 +102,12 @@ static void server_row(struct table *table, const json_t *view, const json_t *se
 			g_string_append_printf(addresses, "%s ", json_string_value(address));
 	}
 	begin_row(table, number(server, "waiting") > 0);
-	numbered(table, view, server, "server");
-	figure(table, server, "sessions", as_count);
-	figure(table, server, "held", as_count);
-	figure(table, server, "waiting", as_count);
-	figure(table, server, "held_bytes", as_bytes);
-	figure(table, server, "slow_handlers", as_count);
+	numbered_cell(table, view, server, "server");
+	number_cell(table, server, "sessions", as_count);
+	number_cell(table, server, "held", as_count);
+	number_cell(table, server, "waiting", as_count);
+	number_cell(table, server, "held_bytes", as_bytes);
+	number_cell(table, server, "slow_handlers", as_count);
 	table_cell(table, "%s", addresses->str);
 }
 
@@ -123,13 +124,13 @@ static void method_row(struct table *table, const json_t *view, const json_t *me
 {
 	begin_row(table, real(method, "errors_per_s") > 0);
 	method_cell(table, method);
-	numbered(table, view, method, "server");
-	figure(table, method, "calls_per_s", as_rate);
-	figure(table, method, "calls", as_count);
-	figure(table, method, "errors", as_count);
-	figure(table, method, "mean_ns", label_time);
-	figure(table, method, "p50_ns", as_bound);
-	figure(table, method, "p99_ns", as_bound);
+	numbered_cell(table, view, method, "server");
+	number_cell(table, method, "calls_per_s", as_rate);
+	number_cell(table, method, "calls", as_count);
+	number_cell(table, method, "errors", as_count);
+	number_cell(table, method, "mean_ns", label_time);
+	number_cell(table, method, "p50_ns", as_bound);
+	number_cell(table, method, "p99_ns", as_bound);
 }
 
 static void peer_cell(struct table *table, const json_t *record)
@@ -142,22 +143,22 @@ static void link_row(struct table *table, const json_t *view, const json_t *link
 {
 	begin_row(table, says(link, "state", "down"));
 	peer_cell(table, link);
-	numbered(table, view, link, "reactor");
-	words(table, link, "state");
-	figure(table, link, "calls_per_s", as_rate);
-	figure(table, link, "in_flight", as_count);
-	figure(table, says(link, "transport", "rdma") ? link : NULL, "credits", as_count);
-	figure(table, link, "reconnects", as_count);
-	words(table, link, "last_cause");
+	numbered_cell(table, view, link, "reactor");
+	text_cell(table, link, "state");
+	number_cell(table, link, "calls_per_s", as_rate);
+	number_cell(table, link, "in_flight", as_count);
+	number_cell(table, says(link, "transport", "rdma") ? link : NULL, "credits", as_count);
+	number_cell(table, link, "reconnects", as_count);
+	text_cell(table, link, "last_cause");
 }
 
 static void call_row(struct table *table, const json_t *view, const json_t *call)
 {
 	begin_row(table, false);
 	method_cell(table, call);
-	figure(table, call, "age_ns", label_time);
-	words(table, call, "waiting_for");
-	numbered(table, view, call, "reactor");
+	number_cell(table, call, "age_ns", label_time);
+	text_cell(table, call, "waiting_for");
+	numbered_cell(table, view, call, "reactor");
 	peer_cell(table, call);
 }
 
@@ -176,7 +177,7 @@ static const struct {
 	{ "calls", "CALL", "AGE|<WAITS FOR|R|<LINK", call_row },
 };
 
-size_t section_size(const json_t *view, enum section section)
+size_t page_section_size(const json_t *view, enum section section)
 {
 	return count_of(view, sections[section].list);
 }
@@ -184,7 +185,7 @@ size_t section_size(const json_t *view, enum section section)
 void page_section(GPtrArray *lines, const json_t *view, enum section section, size_t first,
 		  size_t count)
 {
-	size_t size = section_size(view, section);
+	size_t size = page_section_size(view, section);
 	size_t end = first + MIN(count, size - MIN(first, size));
 	g_autoptr(GString) heads = g_string_new("<");
 
@@ -234,7 +235,7 @@ void page_processes(GPtrArray *lines, const json_t *processes, size_t first, siz
 			table_cell(table, "%s", user->pw_name);
 		else
 			table_cell(table, "%" PRId64, number(process, "uid"));
-		words(table, process, "command");
+		text_cell(table, process, "command");
 	}
 	table_finish(table, lines);
 }

@@ -15,7 +15,7 @@
 
 #define OVERVIEW      SECTIONS /* in the place of a section */
 #define SIDEWAYS_STEP 16
-#define ROOMY_LINES   30 /* from here on, tables are set apart */
+#define TALL_LINES    30 /* from here on, tables are set apart */
 #define FIRST_RATE_US 250000
 #define ESCAPE        27
 
@@ -23,7 +23,7 @@ struct screen {
 	struct process *process;
 	json_t *processes; /* to choose from, while there is no pid */
 	json_t *view;      /* the latest look that succeeded */
-	bool failed;       /* the latest look did */
+	bool failed;       /* the latest look failed */
 
 	enum section section;
 	size_t cursor; /* the chosen reactor or process, or the first row of another section */
@@ -57,7 +57,7 @@ static void select_line(GPtrArray *lines, size_t index)
 
 static void add_section(struct screen *screen, GPtrArray *lines, enum section section, size_t count)
 {
-	size_t size = section_size(screen->view, section);
+	size_t size = page_section_size(screen->view, section);
 	size_t heads = lines->len;
 	size_t first = 0;
 
@@ -70,20 +70,20 @@ static void add_section(struct screen *screen, GPtrArray *lines, enum section se
 		select_line(lines, heads + 1 + screen->cursor - first);
 }
 
-/* Deals the lines out to the sections, one each in turn. The first also pays for the heads. */
-static void add_overview(struct screen *screen, GPtrArray *lines, size_t room)
+/* Gives each section one row in turn, while lines are left. A first row needs a heading too. */
+static void add_overview(struct screen *screen, GPtrArray *lines, size_t lines_left)
 {
-	size_t gap = LINES >= ROOMY_LINES;
+	size_t gap = LINES >= TALL_LINES;
 	size_t counts[SECTIONS] = { 0 };
 
-	for (size_t before = SIZE_MAX; room < before;) {
-		before = room;
+	for (size_t before = SIZE_MAX; lines_left < before;) {
+		before = lines_left;
 		for (enum section i = 0; i < SECTIONS; i++) {
 			size_t cost = counts[i] ? 1 : 2 + gap;
 
-			if (counts[i] < section_size(screen->view, i) && cost <= room) {
+			if (counts[i] < page_section_size(screen->view, i) && cost <= lines_left) {
 				counts[i]++;
-				room -= cost;
+				lines_left -= cost;
 			}
 		}
 	}
@@ -153,7 +153,7 @@ static void draw_line(int y, const struct line *line, int skip)
 	attrset((int)style);
 	mvaddch(y, 0, line->selected ? '>' : ' ');
 	for (const char *at = line->text; *at; at = g_utf8_next_char(at)) {
-		int width = character_width(g_utf8_get_char(at));
+		int width = table_character_width(g_utf8_get_char(at));
 
 		if (x + width > COLS)
 			break;
@@ -308,7 +308,7 @@ static void refresh_figures(struct screen *screen, int64_t interval_us)
 
 	if (!screen->process->pid) {
 		json_decref(screen->processes);
-		screen->processes = processes_find();
+		screen->processes = process_find_all();
 		if (json_array_size(screen->processes) == 1)
 			choose(screen, 0);
 	}

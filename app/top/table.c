@@ -19,7 +19,7 @@ struct table {
 	GArray *styles;
 };
 
-int character_width(gunichar character)
+int table_character_width(gunichar character)
 {
 	return g_unichar_iszerowidth(character) ? 0 : g_unichar_iswide(character) ? 2 : 1;
 }
@@ -29,11 +29,11 @@ static int text_width(const char *text)
 	int width = 0;
 
 	for (; *text; text = g_utf8_next_char(text))
-		width += character_width(g_utf8_get_char(text));
+		width += table_character_width(g_utf8_get_char(text));
 	return width;
 }
 
-/* That leaves out the marks that turn the direction of text, too. */
+/* Marks that change the direction of text do not count as printable. */
 static bool is_printable(gunichar character)
 {
 	static int utf8 = -1;
@@ -52,17 +52,17 @@ static char *printable(int max_width, const char *format, va_list args)
 	g_autofree char *valid = g_utf8_make_valid(raw, -1);
 	GString *result = g_string_new(NULL);
 	bool cut = text_width(valid) > max_width;
-	int room = cut ? max_width - (int)strlen("...") : max_width;
+	int width_left = cut ? max_width - (int)strlen("...") : max_width;
 
 	for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
 		gunichar character = is_printable(g_utf8_get_char(at)) ? g_utf8_get_char(at) : '?';
 
-		room -= character_width(character);
-		if (room < 0)
+		width_left -= table_character_width(character);
+		if (width_left < 0)
 			break;
 		g_string_append_unichar(result, character);
 	}
-	return g_string_free(g_string_append(result, room < 0 ? "..." : ""), false);
+	return g_string_free(g_string_append(result, width_left < 0 ? "..." : ""), false);
 }
 
 GPtrArray *lines_new(void)

@@ -26,7 +26,7 @@ G_GNUC_PRINTF(3, 4)
 struct line *lines_add(GPtrArray *lines, enum style style, const char *format, ...);
 
 /* How many columns of a terminal a character takes. */
-int character_width(gunichar character);
+int table_character_width(gunichar character);
 
 struct table;
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What an operator should see first, in words. */
+/* What an operator should see first, as sentences. */
 #include <inttypes.h>
 
 #include "view.h"

@@ -13,7 +13,7 @@ extern "C" {
 #define GYRE_SHARD_ANY (-1)
 
 enum gyre_channel_state {
-	GYRE_CHANNEL_CONNECTING, /* the first round of attempts has not ended */
+	GYRE_CHANNEL_CONNECTING, /* it has just opened, and its first attempts are under way */
 	GYRE_CHANNEL_UP,         /* a full-size frame has passed each way; the peer answers */
 	GYRE_CHANNEL_DOWN,       /* no link works; it keeps trying */
 	GYRE_CHANNEL_CLOSING,    /* only in the statistics: on_state never reports it */
@@ -31,10 +31,11 @@ struct gyre_channel_event {
 	 *   -ENXIO            the shard that the channel names is absent, or draining
 	 *   -ESHUTDOWN        it is draining, or has no shard
 	 *   -EPROTONOSUPPORT  no wire version is common to both, or only one has `checksum`
-	 * or whatever its on_open returned; or the channel's own, if it refuses the run that
-	 * answers: -ENOTUNIQ         its addresses lead to different servers; it waits for the
-	 * first one -EINPROGRESS      the server has a successor, but calls still wait on the old
-	 * link The channel keeps trying after each of them.
+	 * or whatever its on_open returned; or the channel's own, if it refuses the server:
+	 *   -ENOTUNIQ         the addresses lead to different servers; it waits for the first one
+	 *   -EINPROGRESS      the server has a successor, but calls still wait on the old link
+	 *
+	 * The channel keeps trying after each of them.
 	 */
 	int error;
 	const char *cause;   /* a sentence, with the remedy where there is one */
@@ -76,7 +77,7 @@ struct gyre_channel_opts {
 	/* The state or the rail has changed, or the cause of being down has. */
 	void (*on_state)(struct gyre_channel *channel, const struct gyre_channel_event *event,
 			 void *arg);
-	/* The channel can take a call again, after one was refused with -EAGAIN. */
+	/* Fewer than `depth` calls are unfinished again, after one was refused with -EAGAIN. */
 	void (*on_room)(struct gyre_channel *channel, void *arg);
 	void *arg;
 	struct gyre_link_opts link;
@@ -199,8 +200,8 @@ int gyre_call_cancel(struct gyre_channel *channel, gyre_call_id id);
 uint64_t gyre_channel_now(const struct gyre_channel *channel);
 
 /*
- * Makes a call from a thread that is not a reactor, and blocks until it completes; if the
- * channel has no room, it waits for that too. The reply's payload needs `reply` memory, and its
+ * Makes a call from a thread that is not a reactor, and blocks until it completes. If `depth` calls
+ * are unfinished, it first waits for one to end. The reply's payload needs `reply` memory, and its
  * arguments go to `reply_args`, which has GYRE_ARGS_MAX bytes or is NULL. `result_size` is
  * sizeof(*result), since that struct may grow.
  *

@@ -16,7 +16,10 @@
  * - A run is one server from its creation to its end. A restart makes a new run, the successor.
  * - A payload of up to gyre_opts.eager_bytes is eager: it travels with the call's arguments. A
  *   larger one is bulk, and moves separately.
- * - Room is a channel's or a server's capacity for one more call.
+ * - Room is the buffer space with which a server admits a request. A call that finds none waits.
+ * - A greeting is a few bytes of the application's that each side shows the other as they connect.
+ * - A fence tells a client when its earlier calls, even failed ones, can no longer take effect.
+ * - Memory that is lent stays the caller's, but Gyre uses it until the callback that is named.
  * - To drain something is to refuse new work, and give the work in progress some time to finish.
  *
  * Conventions that hold everywhere:

@@ -50,11 +50,11 @@ struct gyre_reactor_stats {
 	enum gyre_mode mode;
 	int core; /* -1 if the host runs it */
 	uint64_t turns;
-	uint64_t busy_ns; /* in turns that did work */
-	uint64_t age_ns;
+	uint64_t busy_ns; /* time spent in turns that did work */
+	uint64_t age_ns;  /* since the reactor was made */
 	uint64_t sleeps;
-	uint64_t messages;
-	uint32_t links;
+	uint64_t messages;       /* from gyre_reactor_post() and the like, that it has run */
+	uint32_t links;          /* that exist now, including those being set up or closed */
 	uint32_t extra_receives; /* the part of `receive_budget` in use */
 	/* RDMA: posts to a send queue, and the work requests in them that were signalled. */
 	uint64_t doorbells;
@@ -90,7 +90,7 @@ struct gyre_channel_stats {
 	uint32_t slots;
 	uint32_t eager_bytes;
 	uint32_t max_payload;
-	int shard; /* -1, not 0, before the first session */
+	int shard; /* the server's shard that it uses; -1 before the first session */
 	int last_error;
 	char last_cause[512];
 	uint64_t id;         /* 48 random bits; its session at the server has the same */
@@ -128,7 +128,7 @@ int gyre_channel_calls(struct gyre_channel *channel,
 
 struct gyre_shard_stats {
 	uint32_t sessions;
-	uint32_t requests;   /* in any state */
+	uint32_t requests;   /* that exist now, from their arrival until they are freed */
 	uint32_t held;       /* requests that a handler has not answered */
 	uint32_t kept;       /* requests whose reply was sent, and waits to be acknowledged */
 	uint32_t waiting;    /* calls that wait for room */

@@ -21,7 +21,7 @@ struct control {
 	pthread_t thread;
 	int epoll;
 	struct inbox inbox;
-	struct watch bell;
+	struct watch wakeup; /* on the eventfd of the inbox */
 	struct timer_heap timers;
 	bool stopping;
 };
@@ -30,7 +30,6 @@ struct remote_call {
 	struct job job;
 	int (*fn)(void *arg);
 	void *arg;
-	int error;
 	char cause[CAUSE_MAX];
 	struct latch done;
 };
@@ -71,9 +70,9 @@ static void *control_main(void *arg)
 	return NULL;
 }
 
-static void bell_rang(struct watch *watch)
+static void on_wakeup(struct watch *watch)
 {
-	inbox_silence(&container_of(watch, struct control, bell)->inbox);
+	inbox_clear_signal(&container_of(watch, struct control, wakeup)->inbox);
 }
 
 static void control_free(struct control *control)
@@ -94,8 +93,8 @@ static int control_open(struct control *control)
 	if (control->epoll < 0)
 		return fail_errno("cannot create an epoll descriptor");
 	timer_heap_init(&control->timers);
-	control->bell = (struct watch){ .fd = control->inbox.bell, .ready = bell_rang };
-	return control_watch(control, &control->bell, EPOLLIN);
+	control->wakeup = (struct watch){ .fd = control->inbox.eventfd, .ready = on_wakeup };
+	return control_watch(control, &control->wakeup, EPOLLIN);
 }
 
 int control_start(const cpu_set_t *cores, struct control **result)
@@ -144,11 +143,11 @@ void control_post(struct control *control, struct job *job)
 static void run_remote_call(struct job *job)
 {
 	struct remote_call *call = container_of(job, struct remote_call, job);
+	int error = call->fn(call->arg);
 
-	call->error = call->fn(call->arg);
-	if (call->error)
+	if (error)
 		snprintf(call->cause, sizeof(call->cause), "%s", gyre_last_error());
-	latch_open(&call->done);
+	latch_done(error, &call->done);
 }
 
 int control_call(struct control *control, int (*fn)(void *arg), void *arg)
@@ -159,8 +158,10 @@ int control_call(struct control *control, int (*fn)(void *arg), void *arg)
 		return fn(arg);
 	latch_init(&call.done);
 	control_post(control, &call.job);
-	latch_wait(&call.done);
-	return call.error ? fail(call.error, "%s", call.cause) : 0;
+
+	int error = latch_wait(&call.done);
+
+	return error ? fail(error, "%s", call.cause) : 0;
 }
 
 int control_watch(struct control *control, struct watch *watch, uint32_t events)

@@ -42,7 +42,7 @@ static ssize_t forward_log(void *cookie, const char *text, size_t length)
 
 /* The identity of an open file. A descriptor's number is none, since numbers are reused. */
 struct file {
-	bool open;
+	bool inheritable; /* it is open, and an exec would pass it on */
 	dev_t device;
 	ino_t inode;
 };
@@ -51,32 +51,27 @@ static struct file file_of(int fd)
 {
 	struct stat status;
 
-	if (fstat(fd, &status) != 0)
-		return (struct file){ .open = false };
+	if (fcntl(fd, F_GETFD) != 0 || fstat(fd, &status) != 0)
+		return (struct file){ .inheritable = false };
 	return (struct file){ true, status.st_dev, status.st_ino };
 }
 
 /* DPDK opens a few descriptors that an exec would pass on. Those of the host stay as they are. */
-static void note_inheritable(struct file files[FD_SETSIZE])
-{
-	for (int fd = 0; fd < FD_SETSIZE; fd++)
-		files[fd] = fcntl(fd, F_GETFD) == 0 ? file_of(fd) : (struct file){ .open = false };
-}
-
 static void close_new_descriptors_on_exec(const struct file before[FD_SETSIZE])
 {
 	for (int fd = 0; fd < FD_SETSIZE; fd++) {
 		struct file now = file_of(fd);
 
-		if (now.open && (!before[fd].open || now.device != before[fd].device ||
-				 now.inode != before[fd].inode))
+		if (now.inheritable &&
+		    (!before[fd].inheritable || now.device != before[fd].device ||
+		     now.inode != before[fd].inode))
 			fcntl(fd, F_SETFD, FD_CLOEXEC);
 	}
 }
 
 static void note_alarm(void *latch)
 {
-	taken_over(latch);
+	tsan_acquire(latch);
 	latch_open(latch);
 }
 
@@ -86,13 +81,13 @@ static void await_interrupt_thread(void)
 	static struct latch rang;
 
 	latch_init(&rang);
-	handing_over(&rang);
+	tsan_release(&rang);
 	if (rte_eal_alarm_set(1, note_alarm, &rang) == 0)
 		latch_wait(&rang);
 }
 
-/* On a thread of its own, since rte_eal_init() pins its caller. */
-static void *init_eal(void *unused)
+/* On a thread of its own, since rte_eal_init() pins its caller. A failure sets an rte_errno. */
+static void *init_eal(void *failure)
 {
 	/* Static, because DPDK may keep and reorder its arguments. */
 	static char arguments[][24] = { "gyre",
@@ -116,15 +111,12 @@ static void *init_eal(void *unused)
 	if (stream)
 		rte_openlog_stream(stream);
 
-	note_inheritable(before);
-	if (rte_eal_init(RTE_DIM(arguments), argv) < 0) {
-		start_error = -(rte_errno > 0 && rte_errno < RTE_MIN_ERRNO ? rte_errno : EIO);
-		snprintf(start_cause, sizeof(start_cause),
-			 "the DPDK EAL did not start: %s; the debug log has DPDK's own words",
-			 rte_strerror(rte_errno));
-	} else {
+	for (int fd = 0; fd < FD_SETSIZE; fd++)
+		before[fd] = file_of(fd);
+	if (rte_eal_init(RTE_DIM(arguments), argv) < 0)
+		*(int *)failure = rte_errno > 0 ? rte_errno : EIO;
+	else
 		await_interrupt_thread();
-	}
 	close_new_descriptors_on_exec(before);
 	return NULL;
 }
@@ -133,16 +125,21 @@ static int start_own_eal(void)
 {
 	cpu_set_t cores;
 	pthread_t thread;
+	int failure = 0;
 
 	ours = true;
 	cores_allowed(&cores);
 
-	int error = thread_start(&thread, "gyre-eal", &cores, init_eal, NULL);
+	int error = thread_start(&thread, "gyre-eal", &cores, init_eal, &failure);
 
 	if (error)
 		return error;
 	pthread_join(thread, NULL);
-	return start_error ? fail(start_error, "%s", start_cause) : 0;
+	if (!failure)
+		return 0;
+	return fail(failure < RTE_MIN_ERRNO ? -failure : -EIO,
+		    "the DPDK EAL did not start: %s; the debug log has DPDK's own words",
+		    rte_strerror(failure));
 }
 
 static void start_once(void)

@@ -18,7 +18,7 @@ void error_set(const char *format, ...) __attribute__((cold, format(printf, 1, 2
 		failure_;                                                                          \
 	})
 
-/* The same for a failed system call. The text of errno and its remedy follow the caller's words. */
+/* The same for a failed system call. The text of errno and its remedy follow the caller's text. */
 int error_from_errno(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
 #define fail_errno(...)                                                                            \
 	({                                                                                         \

@@ -14,16 +14,16 @@
 
 int inbox_init(struct inbox *inbox)
 {
-	*inbox = (struct inbox){ .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
-	return inbox->bell < 0 ? fail_errno("cannot create an eventfd") : 0;
+	*inbox = (struct inbox){ .eventfd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
+	return inbox->eventfd < 0 ? fail_errno("cannot create an eventfd") : 0;
 }
 
 void inbox_fini(struct inbox *inbox)
 {
 	while (inbox->posters > 0)
 		usleep(POSTER_WAIT_US);
-	if (inbox->bell >= 0)
-		close(inbox->bell);
+	if (inbox->eventfd >= 0)
+		close(inbox->eventfd);
 }
 
 void inbox_post(struct inbox *inbox, struct job *job)
@@ -43,10 +43,10 @@ void inbox_post(struct inbox *inbox, struct job *job)
 
 void inbox_wake(struct inbox *inbox)
 {
-	/* Pairs with inbox_arm(): either we see the owner asleep, or it sees the flag. */
-	inbox_set_flag(inbox, true);
+	/* Pairs with inbox_arm(): either we see the owner asleep, or it sees `pending`. */
+	inbox_set_pending(inbox, true);
 	if (atomic_load(&inbox->sleeping) && atomic_exchange(&inbox->sleeping, false))
-		inbox_ring(inbox);
+		inbox_signal(inbox);
 }
 
 static struct job *take_oldest_first(struct inbox *inbox)
@@ -89,14 +89,14 @@ void inbox_disarm(struct inbox *inbox)
 	atomic_store_explicit(&inbox->sleeping, false, memory_order_relaxed);
 }
 
-void inbox_ring(struct inbox *inbox)
+void inbox_signal(struct inbox *inbox)
 {
-	eventfd_write(inbox->bell, 1);
+	eventfd_write(inbox->eventfd, 1);
 }
 
-void inbox_silence(struct inbox *inbox)
+void inbox_clear_signal(struct inbox *inbox)
 {
-	eventfd_t rings;
+	eventfd_t signals;
 
-	eventfd_read(inbox->bell, &rings);
+	eventfd_read(inbox->eventfd, &signals);
 }

@@ -19,10 +19,10 @@ struct job {
 /* The jobs for one thread, which is called the owner. */
 struct inbox {
 	_Atomic(struct job *) newest; /* the top of the stack of jobs that have been posted */
-	atomic_bool flag;     /* raised for work of any kind, so that the owner polls one word */
-	atomic_bool sleeping; /* the owner may be asleep, so a poster must ring the bell */
+	atomic_bool pending;  /* set for work of any kind, so that the owner polls one word */
+	atomic_bool sleeping; /* the owner may be asleep, so a poster must signal `eventfd` */
 	atomic_uint posters;  /* threads that are inside inbox_post() */
-	int bell;             /* an eventfd, on which the owner sleeps */
+	int eventfd;          /* what the owner sleeps on */
 	struct job *taken;    /* jobs that the owner has taken off the stack, oldest first */
 };
 
@@ -34,7 +34,7 @@ void inbox_fini(struct inbox *inbox);
 /* Any thread. Jobs run in the order posted; posting one that has not yet started does nothing. */
 void inbox_post(struct inbox *inbox, struct job *job);
 
-/* Any thread, after it has made work visible: raises the flag, and wakes an owner that sleeps. */
+/* Any thread, after it has made work visible: sets `pending`, and wakes an owner that sleeps. */
 void inbox_wake(struct inbox *inbox);
 
 /* The rest is for the owner alone. */
@@ -44,24 +44,24 @@ static inline bool inbox_empty(struct inbox *inbox)
 	return !inbox->taken && !atomic_load_explicit(&inbox->newest, memory_order_relaxed);
 }
 
-static inline bool inbox_flag_is_up(struct inbox *inbox)
+static inline bool inbox_is_pending(struct inbox *inbox)
 {
-	return atomic_load_explicit(&inbox->flag, memory_order_relaxed);
+	return atomic_load_explicit(&inbox->pending, memory_order_relaxed);
 }
 
-/* Lower the flag before looking for work, and raise it again if any is left afterwards. */
-static inline void inbox_set_flag(struct inbox *inbox, bool up)
+/* Clear `pending` before looking for work, and set it again if any is left afterwards. */
+static inline void inbox_set_pending(struct inbox *inbox, bool pending)
 {
-	atomic_exchange(&inbox->flag, up);
+	atomic_exchange(&inbox->pending, pending);
 }
 
 /* Runs up to `budget` jobs. */
 void inbox_run(struct inbox *inbox, unsigned budget);
 
-/* Arming asks posters to ring the bell. The owner must then look for work before it sleeps. */
+/* Arming asks posters to signal the eventfd. The owner must then look for work before it sleeps. */
 void inbox_arm(struct inbox *inbox);
 void inbox_disarm(struct inbox *inbox);
 
-/* Ringing makes the bell readable, and silencing undoes that. */
-void inbox_ring(struct inbox *inbox);
-void inbox_silence(struct inbox *inbox);
+/* The first makes the eventfd readable, and the second undoes that. */
+void inbox_signal(struct inbox *inbox);
+void inbox_clear_signal(struct inbox *inbox);

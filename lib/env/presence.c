@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A run's sign is the abstract Unix socket "gyre-run/INCARNATION". */
+/* A run's marker is the abstract Unix socket "gyre-run/INCARNATION". */
 #include "env/presence.h"
 
 #include <inttypes.h>
@@ -13,10 +13,12 @@
 #include "env/log.h"
 
 #define BOOT_ID_CHARS 36U
+/* The length of a marker's address: a leading NUL, the prefix, and 16 hexadecimal digits. */
+#define NAME_BYTES (offsetof(struct sockaddr_un, sun_path) + sizeof("gyre-run/") + 16)
 
 /*
  * Mixes the boot's random id with the namespace's inode number; 0 if either cannot be read. A
- * number is reused only after its namespace has gone, and a sign keeps its namespace alive.
+ * number is reused only after its namespace has gone, and a marker keeps its namespace alive.
  */
 static uint64_t read_place(void)
 {
@@ -46,11 +48,6 @@ static struct sockaddr_un name_of(uint64_t run)
 	return name;
 }
 
-static socklen_t length_of(const struct sockaddr_un *name)
-{
-	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(name->sun_path + 1));
-}
-
 static bool open_socket(int *fd)
 {
 	*fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -61,34 +58,35 @@ void presence_init(struct presence *presence, uint64_t run)
 {
 	struct sockaddr_un name = name_of(run);
 
-	*presence = (struct presence){ .place = read_place(), .sign = -1, .probe = -1 };
-	if (presence->place != 0 && open_socket(&presence->probe) && open_socket(&presence->sign) &&
-	    bind(presence->sign, (struct sockaddr *)&name, length_of(&name)) == 0) {
-		shutdown(presence->sign, SHUT_RD); /* so that nobody can queue data at it */
+	*presence = (struct presence){ .place = read_place(), .marker = -1, .lookup = -1 };
+	if (presence->place != 0 && open_socket(&presence->lookup) &&
+	    open_socket(&presence->marker) &&
+	    bind(presence->marker, (struct sockaddr *)&name, NAME_BYTES) == 0) {
+		shutdown(presence->marker, SHUT_RD); /* so that nobody can queue data at it */
 		return;
 	}
 	log_line(GYRE_LOG_NOTICE,
 		 "a server cannot show its successor when it has ended (%s), so after a restart "
 		 "fences will need gyre_server_vouch()",
 		 strerror(errno));
-	if (presence->sign >= 0)
-		close(presence->sign);
-	if (presence->probe >= 0)
-		close(presence->probe);
+	if (presence->marker >= 0)
+		close(presence->marker);
+	if (presence->lookup >= 0)
+		close(presence->lookup);
 	presence->place = 0;
 }
 
 void presence_withdraw(struct presence *presence)
 {
 	if (presence->place != 0)
-		close(presence->sign);
-	presence->sign = -1;
+		close(presence->marker);
+	presence->marker = -1;
 }
 
 void presence_fini(struct presence *presence)
 {
 	if (presence->place != 0)
-		close(presence->probe);
+		close(presence->lookup);
 }
 
 /* Connecting a datagram socket sends nothing, and only looks the name up. */
@@ -97,6 +95,6 @@ bool presence_has_ended(const struct presence *presence, uint64_t run, uint64_t 
 	struct sockaddr_un name = name_of(run);
 
 	return place != 0 && place == presence->place &&
-	       connect(presence->probe, (struct sockaddr *)&name, length_of(&name)) != 0 &&
+	       connect(presence->lookup, (struct sockaddr *)&name, NAME_BYTES) != 0 &&
 	       errno == ECONNREFUSED;
 }

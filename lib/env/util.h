@@ -35,11 +35,11 @@
 #endif
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
-#define handing_over(object) __tsan_release(object)
-#define taken_over(object)   __tsan_acquire(object)
+#define tsan_release(object) __tsan_release(object)
+#define tsan_acquire(object) __tsan_acquire(object)
 #else
-#define handing_over(object) ((void)(object))
-#define taken_over(object)   ((void)(object))
+#define tsan_release(object) ((void)(object))
+#define tsan_acquire(object) ((void)(object))
 #endif
 
 static inline uint32_t align8(uint32_t bytes)

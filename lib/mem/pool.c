@@ -191,7 +191,7 @@ struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer
 		return NULL;
 	if (through)
 		note_cached(cache);
-	taken_over(set);
+	tsan_acquire(set);
 
 	struct buffer *buffer = *(struct buffer **)object;
 
@@ -223,7 +223,7 @@ static void put_unannounced(struct pool *pool, struct buffer *buffer,
 {
 	struct pool_class *set = &pool->classes[buffer->kind];
 
-	handing_over(set);
+	tsan_release(set);
 	rte_mempool_generic_put(set->mempool, &buffer->object, 1, through);
 }
 

@@ -24,8 +24,8 @@ enum buffer_class {
 };
 
 /*
- * Records that the first `length` bytes of a buffer hold only zeros and data of `owner`, which is a
- * session. They need no clearing if the same owner gets the buffer again.
+ * Records that the first `length` bytes of a buffer hold only zeros and data of `owner`, a number
+ * that the user chooses. They need no clearing if the same owner gets the buffer again.
  */
 struct buffer_mark {
 	uint64_t owner;

@@ -77,7 +77,7 @@ static struct region_table *swap_table(struct regions *regions, struct region_ta
 	struct region_table *old = atomic_exchange(&regions->table, table);
 
 	rte_rcu_qsbr_check(regions->readers, rte_rcu_qsbr_start(regions->readers), true);
-	taken_over(regions->readers);
+	tsan_acquire(regions->readers);
 	return old;
 }
 
@@ -105,24 +105,16 @@ static int detach_everywhere(struct regions *regions, struct region *region)
 	return error;
 }
 
+/* Attaches a region to each device that lacks it. Returns the last error, if any device refuses. */
 static int attach_everywhere(struct regions *regions, struct region *region)
 {
 	int error = 0;
 
-	for (unsigned i = 0; i < REGION_DEVICES && !error; i++)
-		error = regions->devices[i] ? attach(region, regions->devices[i]) : 0;
-	if (error)
-		detach_everywhere(regions, region);
-	return error;
-}
-
-/* Undoes a partial detach. If a device refuses, its links fall back to copying that memory. */
-static void attach_again(struct regions *regions, struct region *region)
-{
 	for (unsigned i = 0; i < REGION_DEVICES; i++) {
 		if (regions->devices[i] && !region->key[i])
-			attach(region, regions->devices[i]);
+			error = attach(region, regions->devices[i]) ?: error;
 	}
+	return error;
 }
 
 int regions_add(struct regions *regions, void *address, size_t length)
@@ -138,16 +130,18 @@ int regions_add(struct regions *regions, void *address, size_t length)
 			    length, address);
 
 	struct region_table *table = table_new(old->count + 1);
-	struct region *region = malloc(sizeof(*region));
-	int error;
+	struct region *region = table ? malloc(sizeof(*region)) : NULL;
 
-	if (table && region) {
-		*region = (struct region){ .base = address, .length = length };
-		error = attach_everywhere(regions, region);
-	} else {
-		error = fail(-ENOMEM, "cannot grow the table of registered memory");
+	if (!region) {
+		free(table);
+		return fail(-ENOMEM, "cannot grow the table of registered memory");
 	}
+	*region = (struct region){ .base = address, .length = length };
+
+	int error = attach_everywhere(regions, region);
+
 	if (error) {
+		detach_everywhere(regions, region);
 		free(region);
 		free(table);
 		return error;
@@ -177,7 +171,8 @@ int regions_remove(struct regions *regions, void *address)
 	swap_table(regions, table);
 
 	if (detach_everywhere(regions, region) != 0) {
-		attach_again(regions, region);
+		/* The links of a device that refuses to take it back will copy this memory. */
+		attach_everywhere(regions, region);
 		free(swap_table(regions, old));
 		return fail(-EBUSY, "the memory at %p is lent to a call; wait for it", address);
 	}
@@ -257,7 +252,7 @@ void *regions_find(struct regions *regions, unsigned reader, const struct region
 
 	if (at < table->count)
 		key = key_within(table->by_address[at], device->index, piece);
-	handing_over(regions->readers);
+	tsan_release(regions->readers);
 	rte_rcu_qsbr_thread_offline(regions->readers, reader);
 	return key;
 }

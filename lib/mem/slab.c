@@ -49,14 +49,12 @@ static void *map_hugepages(size_t length)
 static size_t hugepage_count(const char *path)
 {
 	FILE *file = fopen(path, "re");
-	char line[32] = "0";
+	char line[32];
+	size_t count = file && fgets(line, sizeof(line), file) ? strtoul(line, NULL, 10) : 0;
 
-	if (!file)
-		return 0;
-	if (!fgets(line, sizeof(line), file))
-		line[0] = '\0';
-	fclose(file);
-	return strtoul(line, NULL, 10);
+	if (file)
+		fclose(file);
+	return count;
 }
 
 static int explain_no_hugepages(size_t length)

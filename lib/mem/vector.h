@@ -41,9 +41,7 @@ static inline size_t iov_length(const struct iovec *iov, size_t count)
 	return total;
 }
 
-/*
- * The contiguous bytes from offset `at`, which lies inside the vector: at least 1, at most `max`.
- */
+/* The contiguous bytes from offset `at`, which must lie inside: at least 1, at most `max`. */
 static inline struct iovec vector_piece(struct vector *vector, uint32_t at, uint32_t max)
 {
 	const struct iovec *iov = vector->iov;

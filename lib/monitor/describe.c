@@ -10,7 +10,7 @@
 /* Records a struct's member, with the member's name as the key. */
 #define record_member(out, stats, member) record_number(out, #member, (stats)->member)
 
-void describe_greeting(struct record_stream *out, const struct monitor *monitor)
+void describe_hello(struct record_stream *out, const struct monitor *monitor)
 {
 	record_begin(out, "hello");
 	record_number(out, "protocol", PROTOCOL);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The command "look" posts a probe to every reactor. A probe returns with one slice of a snapshot,
+ * The command "look" posts a query to every reactor. A query returns with one slice of a snapshot,
  * and is posted again only when the client has taken all earlier text. If it times out, its reactor
- * is described as stalled, and the probe is abandoned until the reactor runs again or is destroyed.
+ * is described as stalled, and the query is abandoned until the reactor runs again or is destroyed.
  */
 #include <stdlib.h>
 
@@ -13,11 +13,11 @@
 /* All of one reactor's slices together may take this many times the look's timeout. */
 #define TIMEOUTS_IN_ALL 4U
 
-struct probe {
+struct query {
 	struct monitor *monitor;
 	struct look *look; /* NULL once it is abandoned */
 	struct gyre_reactor *reactor;
-	LIST_ENTRY(probe) entry;
+	LIST_ENTRY(query) entry;
 	struct job to_reactor, to_control;
 	struct timer timeout;
 	bool on_reactor; /* posted and not yet returned: the reactor owns `snapshot` meanwhile */
@@ -28,121 +28,116 @@ struct probe {
 	struct snapshot snapshot;
 };
 
-static struct control *control_of(const struct probe *probe)
+static struct control *control_of(const struct query *query)
 {
-	return probe->monitor->gyre->control;
+	return query->monitor->gyre->control;
 }
 
-static void probe_free(struct probe *probe)
+static void query_free(struct query *query)
 {
-	control_timer(control_of(probe), &probe->timeout, NEVER);
-	LIST_REMOVE(probe, entry);
-	free(probe);
+	control_timer(control_of(query), &query->timeout, NEVER);
+	LIST_REMOVE(query, entry);
+	free(query);
 }
 
-static void post_to_reactor(struct probe *probe)
+static void post_to_reactor(struct query *query)
 {
-	probe->on_reactor = true;
-	probe->cancelling = !probe->look;
-	probe->posted_at = clock_now();
-	if (probe->look)
-		control_timer(control_of(probe), &probe->timeout, probe->look->timeout_ns);
-	reactor_post(probe->reactor, &probe->to_reactor);
+	query->on_reactor = true;
+	query->cancelling = !query->look;
+	query->posted_at = clock_now();
+	if (query->look)
+		control_timer(control_of(query), &query->timeout, query->look->timeout_ns);
+	reactor_post(query->reactor, &query->to_reactor);
 }
 
 static void run_on_reactor(struct job *job)
 {
-	struct probe *probe = container_of(job, struct probe, to_reactor);
+	struct query *query = container_of(job, struct query, to_reactor);
 
-	if (probe->cancelling)
-		snapshot_finish(&probe->snapshot);
+	if (query->cancelling)
+		snapshot_finish(&query->snapshot);
 	else
-		snapshot_continue(&probe->snapshot);
-	control_post(control_of(probe), &probe->to_control);
+		snapshot_continue(&query->snapshot);
+	control_post(control_of(query), &query->to_control);
 }
 
-static void move_to(struct probe *probe, struct probe_list *list)
+static void abandon(struct query *query)
 {
-	LIST_REMOVE(probe, entry);
-	LIST_INSERT_HEAD(list, probe, entry);
-}
-
-static void abandon(struct probe *probe)
-{
-	probe->look = NULL;
-	control_timer(control_of(probe), &probe->timeout, NEVER);
-	move_to(probe, &probe->monitor->abandoned);
-	if (probe->on_reactor)
+	if (query->look)
+		query->look->unfinished--;
+	query->look = NULL;
+	control_timer(control_of(query), &query->timeout, NEVER);
+	if (query->on_reactor)
 		return;
-	if (probe->snapshot.finished)
-		probe_free(probe);
+	if (query->snapshot.finished)
+		query_free(query);
 	else
-		post_to_reactor(probe);
+		post_to_reactor(query);
 }
 
 static void run_on_control(struct job *job)
 {
-	struct probe *probe = container_of(job, struct probe, to_control);
-	uint64_t took = clock_now() - probe->posted_at;
+	struct query *query = container_of(job, struct query, to_control);
+	uint64_t took = clock_now() - query->posted_at;
 
-	probe->on_reactor = false;
-	if (!probe->look) {
-		abandon(probe);
+	query->on_reactor = false;
+	if (!query->look) {
+		abandon(query);
 		return;
 	}
-	probe->waited += took;
-	probe->longest = MAX(probe->longest, took);
-	control_timer(control_of(probe), &probe->timeout, NEVER);
-	move_to(probe, &probe->look->probes);
-	probe->look->on_progress(probe->look);
+	query->waited += took;
+	query->longest = MAX(query->longest, took);
+	control_timer(control_of(query), &query->timeout, NEVER);
+	query->look->on_progress(query->look);
 }
 
 static void on_timeout(struct timer *timer)
 {
-	struct probe *probe = container_of(timer, struct probe, timeout);
-	struct look *look = probe->look;
+	struct query *query = container_of(timer, struct query, timeout);
+	struct look *look = query->look;
 
-	/* The probe has been sent back, and it is the control thread that was slow. */
-	if (probe->to_control.posted)
+	/* The query has been sent back, and it is the control thread that was slow. */
+	if (query->to_control.posted)
 		return;
-	describe_stall(look->out, probe->reactor, clock_now() - probe->posted_at);
-	abandon(probe);
+	describe_stall(look->out, query->reactor, clock_now() - query->posted_at);
+	abandon(query);
 	look->on_progress(look);
 }
 
-/* Whether abandoned probes show that a reactor is stalled. Another would only pile up there. */
+/* Whether abandoned queries show that a reactor is stalled. Another would only pile up there. */
 static bool is_known_stalled(const struct look *look, const struct gyre_reactor *reactor,
 			     uint64_t *delay)
 {
-	const struct probe *probe;
+	const struct query *query;
 	unsigned count = 0;
 
 	*delay = 0;
-	LIST_FOREACH(probe, &look->monitor->abandoned, entry) {
-		if (probe->reactor != reactor)
+	LIST_FOREACH(query, &look->monitor->queries, entry) {
+		if (query->look || query->reactor != reactor)
 			continue;
-		*delay = MAX(*delay, clock_now() - probe->posted_at);
+		*delay = MAX(*delay, clock_now() - query->posted_at);
 		count++;
 	}
 	return *delay >= look->timeout_ns || count >= READERS_MAX;
 }
 
-static int probe_start(struct look *look, struct gyre_reactor *reactor)
+static int query_start(struct look *look, struct gyre_reactor *reactor)
 {
-	struct probe *probe = malloc(sizeof(*probe));
+	struct query *query = malloc(sizeof(*query));
 
-	if (!probe)
-		return fail_errno("cannot allocate a probe");
-	memset(probe, 0, offsetof(struct probe, snapshot));
-	probe->monitor = look->monitor;
-	probe->look = look;
-	probe->reactor = reactor;
-	probe->to_reactor.run = run_on_reactor;
-	probe->to_control.run = run_on_control;
-	timer_init(&probe->timeout, on_timeout);
-	snapshot_init(&probe->snapshot, reactor);
-	LIST_INSERT_HEAD(&look->probes, probe, entry);
-	post_to_reactor(probe);
+	if (!query)
+		return fail_errno("cannot allocate a query");
+	memset(query, 0, offsetof(struct query, snapshot));
+	query->monitor = look->monitor;
+	query->look = look;
+	query->reactor = reactor;
+	query->to_reactor.run = run_on_reactor;
+	query->to_control.run = run_on_control;
+	timer_init(&query->timeout, on_timeout);
+	snapshot_init(&query->snapshot, reactor);
+	LIST_INSERT_HEAD(&look->monitor->queries, query, entry);
+	look->unfinished++;
+	post_to_reactor(query);
 	return 0;
 }
 
@@ -160,45 +155,56 @@ int look_begin(struct look *look)
 		if (is_known_stalled(look, gyre->on_control.reactors[i], &delay))
 			describe_stall(look->out, gyre->on_control.reactors[i], delay);
 		else
-			error = probe_start(look, gyre->on_control.reactors[i]);
+			error = query_start(look, gyre->on_control.reactors[i]);
 	}
 	return error;
 }
 
 bool look_continue(struct look *look)
 {
-	struct probe *probe;
+	struct query *query;
 
-	LIST_FOREACH(probe, &look->probes, entry) {
-		if (!probe->on_reactor)
+	LIST_FOREACH(query, &look->monitor->queries, entry) {
+		if (query->look == look && !query->on_reactor)
 			break;
 	}
-	if (!probe)
+	if (!query)
 		return false;
-	describe_notes(look->out, &probe->snapshot);
-	if (!probe->snapshot.finished && probe->waited < TIMEOUTS_IN_ALL * look->timeout_ns) {
-		post_to_reactor(probe);
+	describe_notes(look->out, &query->snapshot);
+	if (!query->snapshot.finished && query->waited < TIMEOUTS_IN_ALL * look->timeout_ns) {
+		post_to_reactor(query);
 		return true;
 	}
-	describe_reactor(look->out, &probe->snapshot, probe->longest);
-	abandon(probe);
+	describe_reactor(look->out, &query->snapshot, query->longest);
+	abandon(query);
 	return true;
 }
 
 void look_abandon(struct look *look)
 {
-	for (struct probe *next, *probe = LIST_FIRST(&look->probes); probe; probe = next) {
-		next = LIST_NEXT(probe, entry);
-		abandon(probe);
+	for (struct query *next, *query = LIST_FIRST(&look->monitor->queries); query;
+	     query = next) {
+		next = LIST_NEXT(query, entry);
+		if (query->look == look)
+			abandon(query);
 	}
 }
 
-/* Jobs run in order, so every probe that the reactor sent back has arrived by now. */
-void look_free_probes(struct probe_list *list, const struct gyre_reactor *reactor)
+/* Jobs run in order, so every query that the reactor sent back has arrived by now. */
+void look_forget_reactor(struct monitor *monitor, const struct gyre_reactor *reactor)
 {
-	for (struct probe *next, *probe = LIST_FIRST(list); probe; probe = next) {
-		next = LIST_NEXT(probe, entry);
-		if (probe->reactor == reactor)
-			probe_free(probe);
+	for (struct query *query = LIST_FIRST(&monitor->queries); query;) {
+		struct look *look = query->look;
+
+		if (query->reactor != reactor) {
+			query = LIST_NEXT(query, entry);
+			continue;
+		}
+		query_free(query);
+		if (look) {
+			look->unfinished--;
+			look->on_progress(look);
+		}
+		query = LIST_FIRST(&monitor->queries); /* that look may have freed any of its own */
 	}
 }

@@ -18,17 +18,11 @@
 /* An abstract socket has no permissions, so the kernel is asked who has connected. */
 static bool may_look(int socket)
 {
-	static const char refusal[] =
-		"{\"type\":\"error\",\"error\":-13,\"cause\":"
-		"\"it belongs to another user; look as that user, or as root\"}\n";
 	struct ucred who;
 
-	static_assert(EACCES == 13, "the refusal has the right number");
-	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){ sizeof(who) }) == 0 &&
-	    (who.uid == geteuid() || who.uid == 0))
-		return true;
-	send(socket, refusal, strlen(refusal), MSG_NOSIGNAL);
-	return false;
+	return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &who, &(socklen_t){ sizeof(who) }) ==
+		       0 &&
+	       (who.uid == geteuid() || who.uid == 0);
 }
 
 static void accept_one(struct watch *watch)
@@ -36,17 +30,13 @@ static void accept_one(struct watch *watch)
 	struct monitor *monitor = container_of(watch, struct monitor, watch);
 	int socket = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-	if (socket < 0 && errno != EAGAIN) {
+	if (socket >= 0) {
+		reader_start(monitor, socket, may_look(socket));
+	} else if (errno != EAGAIN) {
 		/* Out of descriptors, say. The socket stays readable, so it must not be watched. */
 		control_watch(monitor->gyre->control, watch, 0);
 		control_timer(monitor->gyre->control, &monitor->pause, PAUSE_NS);
 	}
-	if (socket < 0)
-		return;
-	if (may_look(socket))
-		reader_start(monitor, socket);
-	else
-		close(socket);
 }
 
 static void resume_accepting(struct timer *timer)
@@ -80,10 +70,10 @@ static int open_socket(struct monitor *monitor)
 
 static void forget(struct service *service, struct gyre_reactor *reactor)
 {
-	readers_forget_reactor(container_of(service, struct monitor, service), reactor);
+	look_forget_reactor(container_of(service, struct monitor, service), reactor);
 }
 
-/* The monitor has no `quiesce`, so that a drain can be watched. By now no probe is left. */
+/* The monitor has no `quiesce`, so that a drain can be watched. By now no query is left. */
 static void destroy(struct service *service)
 {
 	struct monitor *monitor = container_of(service, struct monitor, service);

@@ -21,8 +21,6 @@
 
 struct reader;
 
-LIST_HEAD(probe_list, probe);
-
 struct monitor {
 	struct service service;
 	struct gyre *gyre;
@@ -31,37 +29,40 @@ struct monitor {
 	struct timer pause;           /* resumes accepting, after accept() has failed */
 	TAILQ_HEAD(, reader) readers; /* the one that has been idle longest comes first */
 	unsigned reader_count;
-	struct probe_list abandoned; /* probes of no look any more, which a reactor still holds */
+	LIST_HEAD(, query)
+	queries; /* those of every look, and abandoned ones that a reactor holds */
 };
 
-/* One "look" command. It has a probe for each reactor that is not yet fully described. */
+/* One "look" command. It sends a query to each reactor. */
 struct look {
 	struct monitor *monitor;
 	struct record_stream *out;
 	uint64_t timeout_ns; /* for a reactor to return one slice */
-	struct probe_list probes;
-	/* A probe has returned or timed out, so there is more to send. It may free the look. */
+	unsigned unfinished; /* its queries whose reactor is not yet fully described */
+	/* A query has returned or timed out, so there is more to send. It may free the look. */
 	void (*on_progress)(struct look *look);
 };
 
 /* Any thread. A failure is only logged: a sandbox may forbid Unix sockets, and RPC still works. */
 void monitor_start(struct gyre *gyre);
 
-/* reader.c. Starting one takes the socket over, and ends the idlest if there are READERS_MAX. */
-void reader_start(struct monitor *monitor, int socket);
-void readers_forget_reactor(struct monitor *monitor, const struct gyre_reactor *reactor);
+/*
+ * reader.c. Starting one takes the socket over, and ends the idlest if there are READERS_MAX. A
+ * client that is not `allowed` gets an error and is dropped at once, so it displaces nobody.
+ */
+void reader_start(struct monitor *monitor, int socket, bool allowed);
 void readers_end(struct monitor *monitor);
 
 /* look.c */
 int look_begin(struct look *look);
-/* Describes one slice, and asks for the next. Returns false if no probe has returned with one. */
+/* Describes one slice, and asks for the next. Returns false if no query has returned with one. */
 bool look_continue(struct look *look);
 void look_abandon(struct look *look);
-/* Frees those of the probes that are for a reactor which has run its last turn. */
-void look_free_probes(struct probe_list *probes, const struct gyre_reactor *reactor);
+/* Frees the queries for a reactor that has run its last turn. Their looks go on without it. */
+void look_forget_reactor(struct monitor *monitor, const struct gyre_reactor *reactor);
 
 /* describe.c */
-void describe_greeting(struct record_stream *out, const struct monitor *monitor);
+void describe_hello(struct record_stream *out, const struct monitor *monitor);
 void describe_error(struct record_stream *out, int error, const char *cause);
 void describe_runtime(struct record_stream *out, struct gyre *gyre);
 void describe_notes(struct record_stream *out, const struct snapshot *snapshot);

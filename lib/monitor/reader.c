@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* One connection to the monitor: a greeting, one command, and its answer. */
+/* One connection to the monitor: a "hello" record, one command, and its answer. */
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -11,7 +11,7 @@
 #define TIMEOUT_MS     500U
 #define TIMEOUT_MAX_MS 3600000U
 #define COMMAND_MAX    128U
-#define WORDS_MAX      4U
+#define TOKENS_MAX     4U
 
 enum reader_state {
 	READER_ASKING,   /* its command has not all arrived */
@@ -87,7 +87,7 @@ static void reader_advance(struct reader *reader)
 	int error;
 
 	while ((error = send_text(reader)) == 0 && reader->state == READER_LOOKING) {
-		if (LIST_EMPTY(&reader->look.probes))
+		if (reader->look.unfinished == 0)
 			finish_answer(reader, 0);
 		else if (!look_continue(&reader->look))
 			break;
@@ -100,10 +100,10 @@ static void reader_advance(struct reader *reader)
 		reader_end(reader);
 }
 
-static bool parse_number(const char *word, unsigned long max, unsigned long *number)
+static bool parse_number(const char *token, unsigned long max, unsigned long *number)
 {
-	*number = strtoul(word, NULL, 10);
-	return word[strspn(word, "0123456789")] == '\0' && *number <= max;
+	*number = strtoul(token, NULL, 10);
+	return token[strspn(token, "0123456789")] == '\0' && *number <= max;
 }
 
 static int begin_look(struct reader *reader, const char *timeout)
@@ -143,16 +143,16 @@ static int switch_modes(struct gyre *gyre, const char *which, const char *name)
 
 static int run_command(struct reader *reader)
 {
-	char *words[WORDS_MAX] = { NULL };
+	char *tokens[TOKENS_MAX] = { NULL };
 	char *rest = reader->command;
 	unsigned count = 0;
 
-	while (count < WORDS_MAX && (words[count] = strtok_r(rest, " \r", &rest)))
+	while (count < TOKENS_MAX && (tokens[count] = strtok_r(rest, " \r", &rest)))
 		count++;
-	if ((count == 1 || count == 2) && strcmp(words[0], "look") == 0)
-		return begin_look(reader, words[1]);
-	if (count == 3 && strcmp(words[0], "mode") == 0)
-		return switch_modes(reader->monitor->gyre, words[1], words[2]);
+	if ((count == 1 || count == 2) && strcmp(tokens[0], "look") == 0)
+		return begin_look(reader, tokens[1]);
+	if (count == 3 && strcmp(tokens[0], "mode") == 0)
+		return switch_modes(reader->monitor->gyre, tokens[1], tokens[2]);
 	return fail(-ENOSYS, "the commands are \"look [MS]\" and \"mode REACTOR MODE\"");
 }
 
@@ -197,7 +197,7 @@ static void on_look_progress(struct look *look)
 	reader_advance(container_of(look, struct reader, look));
 }
 
-void reader_start(struct monitor *monitor, int socket)
+void reader_start(struct monitor *monitor, int socket, bool allowed)
 {
 	struct reader *reader = calloc(1, sizeof(*reader));
 
@@ -208,31 +208,22 @@ void reader_start(struct monitor *monitor, int socket)
 		close(socket);
 		return;
 	}
-	if (monitor->reader_count == READERS_MAX)
+	if (allowed && monitor->reader_count == READERS_MAX)
 		reader_end(TAILQ_FIRST(&monitor->readers));
 	reader->monitor = monitor;
 	reader->look = (struct look){ monitor, &reader->out, .on_progress = on_look_progress };
 	reader->watch = (struct watch){ .fd = socket, .ready = socket_is_ready };
 	TAILQ_INSERT_TAIL(&monitor->readers, reader, entry);
 	monitor->reader_count++;
-	describe_greeting(&reader->out, monitor);
-	reader_advance(reader);
-}
-
-void readers_forget_reactor(struct monitor *monitor, const struct gyre_reactor *reactor)
-{
-	struct reader *readers[READERS_MAX];
-	struct reader *reader;
-	unsigned count = 0;
-
-	/* Advancing a reader frees it, or moves it in the list. */
-	TAILQ_FOREACH(reader, &monitor->readers, entry)
-		readers[count++] = reader;
-	for (unsigned i = 0; i < count; i++) {
-		look_free_probes(&readers[i]->look.probes, reactor);
-		reader_advance(readers[i]);
+	if (allowed) {
+		describe_hello(&reader->out, monitor);
+		reader_advance(reader);
+		return;
 	}
-	look_free_probes(&monitor->abandoned, reactor);
+	describe_error(&reader->out, -EACCES,
+		       "it belongs to another user; look as that user, or as root");
+	send_text(reader);
+	reader_end(reader);
 }
 
 void readers_end(struct monitor *monitor)

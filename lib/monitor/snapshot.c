@@ -8,28 +8,30 @@
 static_assert(SLICE_BYTES + sizeof(struct link_note) + GYRE_DEPTH_MAX * sizeof(struct call_note) <=
 		      NOTES_BYTES,
 	      "a link that starts within the slice fits");
+static_assert(sizeof(struct link_note) >=
+		      MAX(sizeof(struct shard_note), sizeof(struct method_note)),
+	      "no note is larger than a link's");
 
 void snapshot_init(struct snapshot *snapshot, struct gyre_reactor *reactor)
 {
-	static const struct component_type bookmark_type = {
-		.stage = DRAIN_NOT
-	}; /* never drained */
+	/* No stage drains a bookmark, or waits for one. */
+	static const struct component_type bookmark_type = { .stage = DRAIN_NOT };
 
 	memset(snapshot, 0, offsetof(struct snapshot, notes));
 	snapshot->reactor = reactor;
 	snapshot->bookmark = (struct component){ .type = &bookmark_type, .stage = DRAIN_NOT };
 }
 
+/* Never fails: once the notes are full, each new one goes to the spare space, and is dropped. */
 static void *add_note(struct snapshot *snapshot, enum note_kind kind, uint32_t bytes)
 {
 	struct note *note = (struct note *)(snapshot->notes + snapshot->used);
 
-	if (snapshot->used + bytes > sizeof(snapshot->notes)) {
-		snapshot->overflowed = true;
-		return NULL;
-	}
 	*note = (struct note){ .kind = kind, .bytes = bytes };
-	snapshot->used += bytes;
+	if (snapshot->used >= NOTES_BYTES)
+		snapshot->overflowed = true;
+	else
+		snapshot->used += bytes;
 	return note;
 }
 
@@ -37,8 +39,6 @@ static void note_call(const struct gyre_call_info *call, void *snapshot)
 {
 	struct call_note *note = add_note(snapshot, NOTE_CALL, sizeof(*note));
 
-	if (!note)
-		return;
 	note->method = call->method;
 	note->waiting_for = call->waiting_for;
 	note->age_ns = call->age_ns;
@@ -48,8 +48,6 @@ static void note_channel(struct gyre_channel *channel, struct snapshot *snapshot
 {
 	struct link_note *note = add_note(snapshot, NOTE_LINK, sizeof(*note));
 
-	if (!note)
-		return;
 	note->at_server = false;
 	gyre_channel_stats(channel, &note->channel, sizeof(note->channel));
 	snprintf(note->peer, sizeof(note->peer), "%s", note->channel.address);
@@ -62,8 +60,6 @@ static void note_session(struct gyre_session *session, void *arg)
 	struct snapshot *snapshot = arg;
 	struct link_note *note = add_note(snapshot, NOTE_LINK, sizeof(*note));
 
-	if (!note)
-		return;
 	note->at_server = true;
 	note->server = snapshot->server;
 	gyre_session_stats(session, &note->session, sizeof(note->session));
@@ -76,8 +72,6 @@ static void note_shard(struct snapshot *snapshot, struct shard_name name)
 {
 	struct shard_note *note = add_note(snapshot, NOTE_SHARD, sizeof(*note));
 
-	if (!note)
-		return;
 	note->name = name;
 	gyre_shard_stats(name.server, snapshot->reactor, &note->stats, sizeof(note->stats));
 }
@@ -85,10 +79,12 @@ static void note_shard(struct snapshot *snapshot, struct shard_name name)
 static void note_method(struct snapshot *snapshot, struct gyre_server *server, uint32_t method)
 {
 	const char *name = server_method_name(server, method);
-	struct method_note *note = name ? add_note(snapshot, NOTE_METHOD, sizeof(*note)) : NULL;
 
-	if (!note)
+	if (!name)
 		return;
+
+	struct method_note *note = add_note(snapshot, NOTE_METHOD, sizeof(*note));
+
 	note->server = snapshot->server;
 	note->method = method;
 	gyre_method_stats(server, snapshot->reactor, method, &note->stats, sizeof(note->stats));
@@ -109,10 +105,13 @@ static bool snapshot_shard(struct snapshot *snapshot, struct shard *shard)
 	do {
 		unsigned step = snapshot->step++;
 
-		if (step < GYRE_METHODS)
+		if (step < GYRE_METHODS) {
 			note_method(snapshot, name.server, step);
-		else if (!shard_sessions_part(shard, step - GYRE_METHODS, note_session, snapshot))
+		} else if (!shard_sessions_part(shard, step - GYRE_METHODS, note_session,
+						snapshot)) {
+			snapshot->step = 0;
 			return true;
+		}
 	} while (snapshot->used < SLICE_BYTES);
 	return false;
 }
@@ -124,11 +123,7 @@ static bool snapshot_component(struct snapshot *snapshot, struct component *comp
 
 	if (channel)
 		note_channel(channel, snapshot);
-	if (shard && !snapshot_shard(snapshot, shard))
-		return false;
-	if (shard)
-		snapshot->step = 0;
-	return true;
+	return !shard || snapshot_shard(snapshot, shard);
 }
 
 static void remove_bookmark(struct snapshot *snapshot)

@@ -64,16 +64,15 @@ struct snapshot {
 	bool overflowed; /* some notes did not fit, and were dropped */
 	struct gyre_reactor_stats stats;
 
-	/* Between slices this sits in the reactor's list of components, before the next to visit.
-	 */
+	/* Between slices it is in the reactor's list of components, before the next to visit. */
 	struct component bookmark;
 	bool has_bookmark;
 	uint32_t server; /* the number of the server whose shard is being visited */
-	unsigned
-		step; /* progress in that shard: method numbers first, then parts of its sessions */
+	unsigned step;   /* how far that has got: method numbers, then parts of its sessions */
 
 	size_t used; /* bytes of `notes` */
-	_Alignas(8) uint8_t notes[NOTES_BYTES];
+	/* The last note may end past NOTES_BYTES, and the space for one more is spare. */
+	_Alignas(8) uint8_t notes[NOTES_BYTES + 2 * sizeof(struct link_note)];
 };
 
 /* Any thread. The notes stay untouched, and so cost no memory until they are needed. */

@@ -75,15 +75,10 @@ int buffer_wait_for_application(struct gyre_reactor *reactor, enum buffer_class 
 	waits->ring[last].kind = kind;
 	waits->ring[last].fn = fn;
 	waits->ring[last].arg = arg;
+	waits->serve.run = serve_waits;
 	buffer_wait_start(reactor, &waits->serve, 1U << kind);
 	reactor_post(reactor, &reactor->cache.recall);
 	return 0;
-}
-
-void buffer_waits_init(struct gyre_reactor *reactor)
-{
-	TAILQ_INIT(&reactor->buffer_waits.tasks);
-	reactor->buffer_waits.serve.run = serve_waits;
 }
 
 void buffer_waits_end(struct gyre_reactor *reactor)

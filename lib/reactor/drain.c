@@ -38,7 +38,7 @@ static void check_stage(struct task *task)
 	struct drain *drain = &reactor->drain;
 	gyre_done_fn done = drain->done;
 
-	if (stage == DRAIN_NOT || !drain_reached(reactor, stage))
+	if (!drain_reached(reactor, stage))
 		return;
 	if (stage < drain->last) {
 		begin_stage(reactor, stage + 1);
@@ -48,61 +48,28 @@ static void check_stage(struct task *task)
 	}
 }
 
-static void finish_order(int error, void *arg)
+void drain_begin(struct gyre_reactor *reactor, enum drain_stage first, enum drain_stage last,
+		 uint64_t deadline, gyre_done_fn done, void *arg)
 {
-	struct drain_order *order = arg;
-
-	order->error = error;
-	latch_open(&order->finished);
-}
-
-static void run_order(struct job *job)
-{
-	struct gyre_reactor *reactor = container_of(job, struct gyre_reactor, runtime.drain.job);
-	struct drain_order *order = &reactor->runtime.drain;
-
-	reactor->drain.last = order->stage;
-	reactor->drain.deadline = order->deadline;
-	reactor->drain.done = finish_order;
-	reactor->drain.arg = order;
-	begin_stage(reactor, order->stage);
-}
-
-void drain_order(struct gyre_reactor *reactor, enum drain_stage stage, uint64_t deadline)
-{
-	struct drain_order *order = &reactor->runtime.drain;
-
-	*order = (struct drain_order){ .job.run = run_order, .stage = stage, .deadline = deadline };
-	latch_init(&order->finished);
-	reactor_post(reactor, &order->job);
-}
-
-int drain_await(struct gyre_reactor *reactor)
-{
-	latch_wait(&reactor->runtime.drain.finished);
-	return reactor->runtime.drain.error;
-}
-
-void drain_init(struct gyre_reactor *reactor)
-{
+	reactor->drain.last = last;
+	reactor->drain.deadline = deadline;
+	reactor->drain.done = done;
+	reactor->drain.arg = arg;
 	reactor->drain.check.run = check_stage;
+	begin_stage(reactor, first);
 }
 
 int gyre_reactor_drain(struct gyre_reactor *reactor, uint64_t drain_ns, gyre_done_fn done,
 		       void *arg)
 {
-	struct drain *drain = &reactor->drain;
 	int error = reactor_check_host(reactor);
 
 	if (error)
 		return error;
 	if (reactor->shared.drain.stage != DRAIN_NOT)
 		return fail(-EALREADY, "the reactor is being drained already");
-	drain->last = DRAIN_CHANNELS;
-	drain->deadline = time_after(clock_now(), drain_ns);
-	drain->done = done;
-	drain->arg = arg;
-	begin_stage(reactor, DRAIN_SERVERS);
+	drain_begin(reactor, DRAIN_SERVERS, DRAIN_CHANNELS, time_after(clock_now(), drain_ns), done,
+		    arg);
 	return 0;
 }
 

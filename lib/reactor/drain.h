@@ -41,17 +41,6 @@ struct drain {
 	struct task check; /* begins the next stage if the present one has ended */
 };
 
-/* A request from gyre_stop() to run one stage. The reactor has it until the latch opens. */
-struct drain_order {
-	struct job job;
-	enum drain_stage stage;
-	uint64_t deadline;
-	struct latch finished;
-	int error;
-};
-
-void drain_init(struct gyre_reactor *reactor);
-
 /* Has the drain, if there is one, see whether its stage has ended. It reports `error` if not 0. */
 void drain_recheck(struct gyre_reactor *reactor, int error);
 
@@ -62,6 +51,6 @@ void drain_remove_link(struct gyre_reactor *reactor);
 /* Whether nothing is left of `stage` and of the stages before it. */
 bool drain_reached(struct gyre_reactor *reactor, enum drain_stage stage);
 
-/* From another thread: the first starts one stage, and the second waits for its result. */
-void drain_order(struct gyre_reactor *reactor, enum drain_stage stage, uint64_t deadline);
-int drain_await(struct gyre_reactor *reactor);
+/* Runs the stages from `first` to `last`, and then `done`, which may be NULL. */
+void drain_begin(struct gyre_reactor *reactor, enum drain_stage first, enum drain_stage last,
+		 uint64_t deadline, gyre_done_fn done, void *arg);

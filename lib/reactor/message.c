@@ -84,13 +84,13 @@ RING_ACCESS static unsigned ring_take(struct rte_ring *ring, struct message *mes
 	unsigned count =
 		rte_ring_sc_dequeue_burst_elem(ring, messages, sizeof(*messages), BUDGET, NULL);
 
-	taken_over(ring);
+	tsan_acquire(ring);
 	return count;
 }
 
 RING_ACCESS static bool ring_add(struct rte_ring *ring, const struct message *message)
 {
-	handing_over(ring);
+	tsan_release(ring);
 	return rte_ring_mp_rts_enqueue_bulk_elem(ring, message, sizeof(*message), 1, NULL) == 1;
 }
 
@@ -108,13 +108,13 @@ static void run_rings(struct gyre_reactor *reactor)
 
 OUT_OF_LINE bool messages_run(struct gyre_reactor *reactor)
 {
-	inbox_set_flag(&reactor->shared.inbox, false);
+	inbox_set_pending(&reactor->shared.inbox, false);
 	if (!any_is_waiting(reactor))
 		return false;
 	inbox_run(&reactor->shared.inbox, JOB_BUDGET);
 	run_rings(reactor);
 	if (any_is_waiting(reactor))
-		inbox_set_flag(&reactor->shared.inbox, true);
+		inbox_set_pending(&reactor->shared.inbox, true);
 	return true;
 }
 
@@ -190,7 +190,5 @@ int gyre_reactor_post_wait(struct gyre_reactor *reactor, gyre_fn fn, void *arg)
 
 	int error = post(reactor, SENDER_OTHER, (struct message){ run_awaited, &awaited }, true);
 
-	if (!error)
-		latch_wait(&awaited.done);
-	return error;
+	return error ? error : latch_wait(&awaited.done);
 }

@@ -99,7 +99,7 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 	struct gyre_reactor *reactor = aligned_alloc(CACHE_LINE, sizeof(*reactor));
 	const struct gyre_reactor initial = {
 		.gyre = gyre,
-		.sleep = { .epoll = -1, .alarm = -1 },
+		.sleep = { .epoll = -1, .timerfd = -1 },
 		.fixed = { .identity = opts->identity, .spin_ns = opts->spin_ns, .core = -1 },
 		.shared.mode = opts->mode,
 	};
@@ -112,8 +112,7 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 	TAILQ_INIT(&reactor->pollers);
 	TAILQ_INIT(&reactor->sources.hot);
 	timer_heap_init(&reactor->timers);
-	drain_init(reactor);
-	buffer_waits_init(reactor);
+	TAILQ_INIT(&reactor->buffer_waits.tasks);
 
 	int error = standard_fds_reserve();
 

@@ -61,12 +61,11 @@ struct reactor_shared {
 	atomic_uint senders; /* threads that are in the middle of posting a message */
 };
 
-/* Belongs to the thread that starts or stops the runtime. Unused if the host runs the reactor. */
-struct reactor_runtime {
-	pthread_t thread;
-	bool has_thread;
+/* Belongs to whoever calls turn_start_thread(). Unused if the host runs the reactor. */
+struct reactor_thread {
+	pthread_t id;
+	bool started;
 	struct job stop;
-	struct drain_order drain;
 };
 
 /* Every member but `gyre` and the last three belongs to the reactor's own thread. */
@@ -93,7 +92,7 @@ struct gyre_reactor {
 
 	_Alignas(CACHE_LINE) struct reactor_fixed fixed;
 	struct reactor_shared shared;
-	struct reactor_runtime runtime;
+	struct reactor_thread thread;
 };
 
 /*
@@ -203,7 +202,7 @@ static inline void reactor_put(struct gyre_reactor *reactor, struct buffer *buff
 /* Whether a job or a message may be waiting. It costs one load. */
 static inline bool reactor_has_messages(struct gyre_reactor *reactor)
 {
-	return inbox_flag_is_up(&reactor->shared.inbox);
+	return inbox_is_pending(&reactor->shared.inbox);
 }
 
 /* reactor.c: any thread. The last two wait for the control thread. */
@@ -217,7 +216,6 @@ int turn_start_thread(struct gyre_reactor *reactor, unsigned core);
 void turn_stop_thread(struct gyre_reactor *reactor);
 
 /* buffer_wait.c */
-void buffer_waits_init(struct gyre_reactor *reactor);
 /* Runs `task` once, when the pool may have a buffer of one of `classes`, a bit for each. */
 void buffer_wait_start(struct gyre_reactor *reactor, struct task *task, unsigned classes);
 void buffer_wait_cancel(struct gyre_reactor *reactor, struct task *task);

@@ -25,8 +25,7 @@ struct service_type {
 	void (*quiesce)(struct service *service);
 	/* The runtime's reactors are gone, and the service has been unlisted: free it. */
 	void (*destroy)(struct service *service);
-	/* Optional: a reactor has run its last turn, and will not run the jobs that it still has.
-	 */
+	/* Optional: a reactor has run its last turn, so jobs that it still has will never run. */
 	void (*forget_reactor)(struct service *service, struct gyre_reactor *reactor);
 };
 

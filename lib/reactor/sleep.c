@@ -9,53 +9,53 @@
 
 /*
  * Work that follows a pause of PAUSE_SPINS times `spin_ns` is probably isolated. So the reactor
- * then spins for only `spin_ns` / LONE_SHARE, until STREAK_TURNS more turns have had work.
+ * spins for only `spin_ns` / SHORT_SPIN_DIVISOR, until STREAK_TURNS more turns have had work.
  */
-#define PAUSE_SPINS  16U
-#define STREAK_TURNS 3U
-#define LONE_SHARE   4U
+#define PAUSE_SPINS        16U
+#define STREAK_TURNS       3U
+#define SHORT_SPIN_DIVISOR 4U
 
 int sleep_init(struct gyre_reactor *reactor)
 {
 	struct sleep *sleep = &reactor->sleep;
 
-	sleep->alarm_at = NEVER;
+	sleep->timerfd_due = NEVER;
 	sleep->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (sleep->epoll < 0)
 		return fail_errno("cannot create an epoll descriptor");
-	sleep->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	if (sleep->alarm < 0)
+	sleep->timerfd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (sleep->timerfd < 0)
 		return fail_errno("cannot create a timerfd");
 
-	int error = epoll_change(sleep->epoll, sleep->alarm, &sleep->alarm_rang, 0, EPOLLIN);
+	int error = epoll_change(sleep->epoll, sleep->timerfd, &sleep->timerfd_ready, 0, EPOLLIN);
 
 	return error ? error
-		     : epoll_change(sleep->epoll, reactor->shared.inbox.bell, &sleep->bell_rang, 0,
-				    EPOLLIN);
+		     : epoll_change(sleep->epoll, reactor->shared.inbox.eventfd,
+				    &sleep->eventfd_ready, 0, EPOLLIN);
 }
 
 void sleep_fini(struct gyre_reactor *reactor)
 {
-	if (reactor->sleep.alarm >= 0)
-		close(reactor->sleep.alarm);
+	if (reactor->sleep.timerfd >= 0)
+		close(reactor->sleep.timerfd);
 	if (reactor->sleep.epoll >= 0)
 		close(reactor->sleep.epoll);
 }
 
-/* An alarm that is too early stays: a needless turn is cheaper than a system call for each RPC. */
-static void set_alarm(struct sleep *sleep, uint64_t due, uint64_t now)
+/* A timerfd that is too early stays: a needless turn is cheaper than a system call for each RPC. */
+static void set_timerfd(struct sleep *sleep, uint64_t due, uint64_t now)
 {
 	struct itimerspec setting = { 0 };
 
-	if (!sleep->alarm_rang && sleep->alarm_at <= due)
+	if (!sleep->timerfd_ready && sleep->timerfd_due <= due)
 		return;
 	if (due != NEVER) {
 		setting.it_value.tv_sec = (time_t)((due - now) / GYRE_SEC);
 		setting.it_value.tv_nsec = (long)((due - now) % GYRE_SEC);
 	}
-	timerfd_settime(sleep->alarm, 0, &setting, NULL);
-	sleep->alarm_at = due;
-	sleep->alarm_rang = false;
+	timerfd_settime(sleep->timerfd, 0, &setting, NULL);
+	sleep->timerfd_due = due;
+	sleep->timerfd_ready = false;
 }
 
 OUT_OF_LINE bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked)
@@ -65,7 +65,7 @@ OUT_OF_LINE bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked
 
 	if (!worked)
 		return time_between(reactor->worked_at, reactor->now) >=
-		       (sleep->streak < STREAK_TURNS ? spin_ns / LONE_SHARE : spin_ns);
+		       (sleep->streak < STREAK_TURNS ? spin_ns / SHORT_SPIN_DIVISOR : spin_ns);
 	if (time_between(sleep->busy_until, reactor->began) / PAUSE_SPINS > spin_ns)
 		sleep->streak = 0;
 	else if (sleep->streak < STREAK_TURNS)
@@ -98,16 +98,16 @@ OUT_OF_LINE bool sleep_begin(struct gyre_reactor *reactor)
 
 	if (work_is_waiting(reactor) || !arm_sources(reactor))
 		return false;
-	if (sleep->bell_rang) {
-		inbox_silence(&reactor->shared.inbox);
-		sleep->bell_rang = false;
+	if (sleep->eventfd_ready) {
+		inbox_clear_signal(&reactor->shared.inbox);
+		sleep->eventfd_ready = false;
 	}
 	inbox_arm(&reactor->shared.inbox);
 	if (work_is_waiting(reactor)) {
 		inbox_disarm(&reactor->shared.inbox);
 		return false;
 	}
-	set_alarm(sleep, reactor->timers.due, reactor->now);
+	set_timerfd(sleep, reactor->timers.due, reactor->now);
 	sleep->asleep = true;
 	reactor->counters.sleeps++;
 	return true;
@@ -123,8 +123,8 @@ OUT_OF_LINE void sleep_end(struct gyre_reactor *reactor, int timeout_ms)
 
 OUT_OF_LINE void sleep_stay_awake(struct gyre_reactor *reactor)
 {
-	if (reactor->sleep.bell_rang)
+	if (reactor->sleep.eventfd_ready)
 		return;
-	inbox_ring(&reactor->shared.inbox);
-	reactor->sleep.bell_rang = true;
+	inbox_signal(&reactor->shared.inbox);
+	reactor->sleep.eventfd_ready = true;
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * How a reactor sleeps. It waits on one epoll descriptor, which watches the inbox's eventfd (the
- * bell), a timerfd for the next timer (the alarm), its sources and its pollers' descriptors.
+ * How a reactor sleeps. It waits on one epoll descriptor, which watches the inbox's eventfd, a
+ * timerfd for the next timer, its sources and its pollers' descriptors.
  */
 #pragma once
 
@@ -10,13 +10,13 @@
 
 struct sleep {
 	int epoll;
-	int alarm;
-	uint64_t alarm_at;   /* what the alarm is set to, or NEVER */
-	uint64_t busy_until; /* adaptive mode: when the last turn that did work ended */
-	unsigned streak;     /* adaptive mode: turns with work since the last long pause, up to 3 */
-	bool alarm_rang;     /* the alarm is readable, and stays so until it is set again */
-	bool bell_rang;      /* the bell is readable, and stays so until it is silenced */
-	bool asleep;         /* between sleep_begin() and sleep_end() */
+	int timerfd;
+	uint64_t timerfd_due; /* what the timerfd is set to, or NEVER */
+	uint64_t busy_until;  /* adaptive mode: when the last turn that did work ended */
+	unsigned streak;    /* adaptive mode: turns with work since the last long pause, up to 3 */
+	bool timerfd_ready; /* the timerfd is readable, and stays so until it is set again */
+	bool eventfd_ready; /* the inbox's eventfd is readable, until inbox_clear_signal() */
+	bool asleep;        /* between sleep_begin() and sleep_end() */
 };
 
 int sleep_init(struct gyre_reactor *reactor);

@@ -127,7 +127,7 @@ OUT_OF_LINE void sources_check(struct gyre_reactor *reactor, int timeout_ms)
 	for (int i = 0; i < count; i++) {
 		void *tag = events[i].data.ptr;
 
-		if (tag == &sleep->alarm_rang || tag == &sleep->bell_rang) {
+		if (tag == &sleep->timerfd_ready || tag == &sleep->eventfd_ready) {
 			*(bool *)tag = true;
 		} else if (tag) {
 			((struct source *)tag)->signalled = true;

@@ -16,9 +16,9 @@
  * The rest of an idle turn costs as much as ten cheap polls, and a frame would wait for it. So an
  * only source is polled many times over, with checks for messages between, unless a timer is near.
  */
-#define LINGER_POLLS       192U
-#define LINGER_CHECK_EVERY 16U
-#define LINGER_CLEAR_NS    (10 * GYRE_USEC)
+#define SPIN_POLLS       192U
+#define SPIN_CHECK_EVERY 16U
+#define SPIN_CLEAR_NS    (10 * GYRE_USEC)
 
 static inline bool poll_hot(struct gyre_reactor *reactor)
 {
@@ -36,29 +36,29 @@ static inline bool poll_hot(struct gyre_reactor *reactor)
 	return worked;
 }
 
-static inline bool linger(struct gyre_reactor *reactor, struct source *source)
+static inline bool spin_on(struct gyre_reactor *reactor, struct source *source)
 {
 	bool (*poll)(struct source * source) = source->ops->poll;
 
-	for (unsigned polls = 1; polls <= LINGER_POLLS; polls++) {
+	for (unsigned polls = 1; polls <= SPIN_POLLS; polls++) {
 		if (poll(source))
 			return source->worked = true;
-		if (polls % LINGER_CHECK_EVERY == 0 && reactor_has_messages(reactor))
+		if (polls % SPIN_CHECK_EVERY == 0 && reactor_has_messages(reactor))
 			break;
 	}
 	return false;
 }
 
-/* `may_linger`: the reactor has nothing else to do, and may poll one source many times over. */
-static ALWAYS_INLINE bool poll_sources(struct gyre_reactor *reactor, bool may_linger)
+/* `may_spin`: the reactor has nothing else to do, and may poll one source many times over. */
+static ALWAYS_INLINE bool poll_sources(struct gyre_reactor *reactor, bool may_spin)
 {
 	struct source_set *set = &reactor->sources;
 
 	if (unlikely(reactor->now >= set->review_at))
 		sources_review(reactor);
-	if (may_linger && set->hot_count == 1 && set->hot_costly == 0 &&
-	    reactor->timers.due > reactor->now + LINGER_CLEAR_NS)
-		return linger(reactor, TAILQ_FIRST(&set->hot));
+	if (may_spin && set->hot_count == 1 && set->hot_costly == 0 &&
+	    reactor->timers.due > reactor->now + SPIN_CLEAR_NS)
+		return spin_on(reactor, TAILQ_FIRST(&set->hot));
 	return poll_hot(reactor);
 }
 
@@ -153,7 +153,7 @@ int gyre_reactor_poll(struct gyre_reactor *reactor)
 	bool worked = turn(reactor, false, true);
 
 	if (!(wants_sleep(reactor, worked) && sleep_begin(reactor)) &&
-	    unlikely(!reactor->sleep.bell_rang))
+	    unlikely(!reactor->sleep.eventfd_ready))
 		sleep_stay_awake(reactor);
 	return worked;
 }
@@ -180,7 +180,7 @@ static void *reactor_main(void *arg)
 
 static void stop(struct job *job)
 {
-	container_of(job, struct gyre_reactor, runtime.stop)->stopping = true;
+	container_of(job, struct gyre_reactor, thread.stop)->stopping = true;
 }
 
 int turn_start_thread(struct gyre_reactor *reactor, unsigned core)
@@ -192,18 +192,18 @@ int turn_start_thread(struct gyre_reactor *reactor, unsigned core)
 	CPU_SET(core, &cores);
 	snprintf(name, sizeof(name), "gyre-%u", core);
 	reactor->fixed.core = (int)core;
-	reactor->runtime.stop.run = stop;
+	reactor->thread.stop.run = stop;
 
-	int error = thread_start(&reactor->runtime.thread, name, &cores, reactor_main, reactor);
+	int error = thread_start(&reactor->thread.id, name, &cores, reactor_main, reactor);
 
-	reactor->runtime.has_thread = error == 0;
+	reactor->thread.started = error == 0;
 	return error;
 }
 
 void turn_stop_thread(struct gyre_reactor *reactor)
 {
-	if (!reactor->runtime.has_thread)
+	if (!reactor->thread.started)
 		return;
-	reactor_post(reactor, &reactor->runtime.stop);
-	pthread_join(reactor->runtime.thread, NULL);
+	reactor_post(reactor, &reactor->thread.stop);
+	pthread_join(reactor->thread.id, NULL);
 }

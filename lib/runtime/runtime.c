@@ -13,6 +13,20 @@
 #define POOL_MIN ((size_t)2 << 20)
 #define POOL_MAX ((size_t)1 << 40)
 
+/* The job with which gyre_stop() has one reactor run one stage of the drain. */
+struct stage_job {
+	struct job job;
+	struct gyre_reactor *reactor;
+	enum drain_stage stage;
+	uint64_t deadline;
+	struct latch finished;
+};
+
+struct runtime {
+	struct gyre gyre;
+	struct stage_job stage_jobs[]; /* one for each of its own reactors */
+};
+
 void gyre_opts_init(struct gyre_opts *opts, size_t size)
 {
 	struct gyre_opts defaults = {
@@ -78,7 +92,7 @@ static void runtime_free(struct gyre *gyre)
 	attachment_free_all(&gyre->on_control.attachments);
 	regions_fini(&gyre->regions);
 	pool_fini(&gyre->pool);
-	free(gyre);
+	free(container_of(gyre, struct runtime, gyre));
 }
 
 static int runtime_build(struct gyre *gyre, const struct core_list *cores)
@@ -130,10 +144,14 @@ int gyre_start(const struct gyre_opts *given, struct gyre **result)
 	if (error)
 		return error;
 
-	struct gyre *gyre = calloc(1, sizeof(*gyre));
+	struct runtime *runtime =
+		calloc(1, sizeof(*runtime) + cores.count * sizeof(struct stage_job));
 
-	if (!gyre)
+	if (!runtime)
 		return fail_errno("cannot allocate a runtime");
+
+	struct gyre *gyre = &runtime->gyre;
+
 	gyre->opts = opts;
 	gyre->opts.cores = NULL;
 	error = runtime_build(gyre, &cores);
@@ -160,15 +178,32 @@ static int quiesce_services(void *arg)
 	return 0;
 }
 
+static void run_stage(struct job *inner)
+{
+	struct stage_job *job = container_of(inner, struct stage_job, job);
+
+	drain_begin(job->reactor, job->stage, job->stage, job->deadline, latch_done,
+		    &job->finished);
+}
+
 /* Takes every reactor through one stage. None starts the next until all have finished this. */
 static int drain_stage(struct gyre *gyre, enum drain_stage stage, uint64_t deadline)
 {
+	struct stage_job *jobs = container_of(gyre, struct runtime, gyre)->stage_jobs;
 	int error = 0;
 
-	for (unsigned i = 0; i < gyre->own_reactor_count; i++)
-		drain_order(gyre->own_reactors[i], stage, deadline);
 	for (unsigned i = 0; i < gyre->own_reactor_count; i++) {
-		if (drain_await(gyre->own_reactors[i]) != 0)
+		jobs[i] = (struct stage_job){
+			.job.run = run_stage,
+			.reactor = gyre->own_reactors[i],
+			.stage = stage,
+			.deadline = deadline,
+		};
+		latch_init(&jobs[i].finished);
+		reactor_post(jobs[i].reactor, &jobs[i].job);
+	}
+	for (unsigned i = 0; i < gyre->own_reactor_count; i++) {
+		if (latch_wait(&jobs[i].finished) != 0)
 			error = -ETIMEDOUT;
 	}
 	return error;

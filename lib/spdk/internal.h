@@ -12,13 +12,13 @@
 #define refuse(error, format, ...) (SPDK_ERRLOG("gyre: " format "\n", ##__VA_ARGS__), (error))
 
 /* A gyre_done_fn, and the spdk_thread that is to run it. */
-struct notice;
+struct completion;
 
 /* For the calling thread. NULL: no memory. */
-struct notice *notice_new(gyre_done_fn done, void *arg);
+struct completion *completion_new(gyre_done_fn done, void *arg);
 
 /* Sends it from any thread, and frees it. */
-void notice_send(struct notice *notice, int error);
+void completion_send(struct completion *completion, int error);
 
 /* Keeps the runtime from stopping while a reactor exists, and gives the options for that one. */
 int runtime_enter(struct gyre **gyre, struct gyre_reactor_opts *opts);

@@ -5,7 +5,7 @@ endif
 
 # SPDK's symbols stay undefined. They come from the program, so there is never a second SPDK.
 spdk_headers_dep = spdk_dep.partial_dependency(compile_args: true, includes: true)
-adapter = static_library('adapter', 'memory.c', 'notice.c', 'rpc.c', 'runtime.c', 'thread.c',
+adapter = static_library('adapter', 'completion.c', 'memory.c', 'rpc.c', 'runtime.c', 'thread.c',
   pic: true, include_directories: public_inc, dependencies: [spdk_headers_dep, threads_dep])
 
 if get_option('default_library') != 'shared'

@@ -17,7 +17,7 @@ static void *own_pool;
 static struct gyre_reactor_opts reactor_opts;
 static unsigned holds;
 static unsigned reactors;
-static struct notice *stopping; /* set by the last gyre_spdk_stop(), until it stops */
+static struct completion *stopping; /* set by the last gyre_spdk_stop(), until it stops */
 
 static void forward_log(enum gyre_log_level level, const char *line, void *unused)
 {
@@ -118,7 +118,7 @@ int gyre_spdk_start(const struct gyre_opts *opts, struct gyre **gyre)
 static void stop_if_unused(void)
 {
 	if (stopping && reactors == 0) {
-		notice_send(stopping, stop());
+		completion_send(stopping, stop());
 		stopping = NULL;
 	}
 }
@@ -128,14 +128,14 @@ static int drop_hold(gyre_done_fn done, void *arg)
 	if (holds == 0)
 		return refuse(-ENOENT, "there is no hold on the runtime to give up");
 
-	struct notice *notice = notice_new(done, arg);
+	struct completion *completion = completion_new(done, arg);
 
-	if (!notice)
+	if (!completion)
 		return refuse(-ENOMEM, "no memory to stop the runtime");
 	if (--holds > 0)
-		notice_send(notice, 0);
+		completion_send(completion, 0);
 	else
-		stopping = notice;
+		stopping = completion;
 	stop_if_unused();
 	return 0;
 }

@@ -10,10 +10,9 @@ struct attachment {
 	struct gyre_reactor *reactor;
 	struct spdk_poller *poller;
 	struct spdk_interrupt *interrupt;
-	int fd; /* a dup() of the reactor's, since SPDK still watches it after the reactor is freed
-		 */
+	int fd; /* a dup() of the reactor's: SPDK still watches it after the reactor is freed */
 	unsigned holds;
-	struct notice *detached;
+	struct completion *detached;
 	bool drained;
 	int drain_error;
 	LIST_ENTRY(attachment) entry; /* listed while its thread has a hold on it */
@@ -48,7 +47,7 @@ static void release(struct attachment *attachment)
 	if (attachment->fd >= 0)
 		close(attachment->fd);
 	if (attachment->detached)
-		notice_send(attachment->detached, attachment->drain_error);
+		completion_send(attachment->detached, attachment->drain_error);
 	free(attachment);
 	runtime_leave();
 }
@@ -147,18 +146,18 @@ int gyre_spdk_detach(uint64_t drain_ns, gyre_done_fn done, void *arg)
 	if (!attachment)
 		return refuse(-ENOENT, "the calling thread is not attached");
 
-	struct notice *notice = notice_new(done, arg);
+	struct completion *completion = completion_new(done, arg);
 
-	if (!notice)
+	if (!completion)
 		return refuse(-ENOMEM, "no memory to detach a thread");
 	if (--attachment->holds > 0) {
-		notice_send(notice, 0);
+		completion_send(completion, 0);
 		return 0;
 	}
 	pthread_mutex_lock(&lock);
 	LIST_REMOVE(attachment, entry);
 	pthread_mutex_unlock(&lock);
-	attachment->detached = notice;
+	attachment->detached = completion;
 	/* If the host has begun a drain of its own, the reactor goes as soon as it is empty. */
 	if (gyre_reactor_drain(attachment->reactor, drain_ns, note_drained, attachment) != 0) {
 		attachment->drained = true;

@@ -18,7 +18,7 @@ char cell_ambiguous;
 
 void arena_init(struct arena *arena)
 {
-	arena->room = 0;
+	arena->bytes_left = 0;
 	arena->blocks = g_ptr_array_new_with_free_func(g_free);
 	arena->lists = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
 	arena->tables = g_ptr_array_new_with_free_func((GDestroyNotify)g_hash_table_unref);
@@ -42,11 +42,11 @@ static void *keep(GPtrArray *owner, void *object)
 void *arena_alloc(struct arena *arena, size_t size)
 {
 	size += -size % _Alignof(max_align_t);
-	if (size > arena->room) {
-		arena->room = MAX(size, BLOCK_BYTES);
-		arena->next = keep(arena->blocks, g_malloc0(arena->room));
+	if (size > arena->bytes_left) {
+		arena->bytes_left = MAX(size, BLOCK_BYTES);
+		arena->next = keep(arena->blocks, g_malloc0(arena->bytes_left));
 	}
-	arena->room -= size;
+	arena->bytes_left -= size;
 	arena->next += size;
 	return arena->next - size;
 }

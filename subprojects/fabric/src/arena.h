@@ -13,7 +13,7 @@ struct arena {
 	GPtrArray *tables;
 	GStringChunk *strings;
 	char *next; /* in the latest block */
-	size_t room;
+	size_t bytes_left;
 };
 
 struct table;

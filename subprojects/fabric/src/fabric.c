@@ -72,15 +72,15 @@ int fabric_add(struct fabric *fabric, const char *name, const void *bytes, size_
 
 static int add_stream(struct fabric *fabric, const char *name, FILE *file)
 {
-	size_t room = FABRIC_INPUT_MAX - fabric->input_bytes;
+	size_t bytes_left = FABRIC_INPUT_MAX - fabric->input_bytes;
 	struct stat status;
 
-	if (fstat(fileno(file), &status) == 0 && (size_t)status.st_size > room)
+	if (fstat(fileno(file), &status) == 0 && (size_t)status.st_size > bytes_left)
 		return refuse(fabric, name, -EFBIG);
 
 	/* One byte more shows that a pipe is too long. Pages that stay untouched cost nothing. */
-	char *bytes = g_malloc(room + 1);
-	size_t length = fread(bytes, 1, room + 1, file);
+	char *bytes = g_malloc(bytes_left + 1);
+	size_t length = fread(bytes, 1, bytes_left + 1, file);
 	int error = ferror(file) ? refuse(fabric, name, -errno)
 				 : fabric_add(fabric, name, bytes, length);
 

@@ -8,7 +8,7 @@
 #include "findings.h"
 #include "text.h"
 
-#define STACK_DEPTH 6 /* a bridge on a VLAN on a bond on a partition leaves room to spare */
+#define STACK_DEPTH 6 /* a bridge on a VLAN on a bond on a partition still fits */
 
 /* Works where no tool that maps ports to netdevs was run. */
 static void find_port(struct fabric *fabric, struct netdev *netdev)

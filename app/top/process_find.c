@@ -156,18 +156,18 @@ static bool listens(pid_t pid, const GPtrArray *names)
 static json_t *describe(pid_t pid, const struct status *status)
 {
 	size_t length = 0;
-	g_autofree char *words = read_proc(pid, "cmdline", &length);
+	g_autofree char *cmdline = read_proc(pid, "cmdline", &length);
 
-	for (size_t i = 0; words && i + 1 < length; i++)
-		words[i] = (char)(words[i] ? words[i] : ' ');
+	for (size_t i = 0; cmdline && i + 1 < length; i++)
+		cmdline[i] = (char)(cmdline[i] ? cmdline[i] : ' ');
 
-	g_autofree char *command = g_utf8_make_valid(words ? words : "", -1);
+	g_autofree char *command = g_utf8_make_valid(cmdline ? cmdline : "", -1);
 
 	return json_pack("{si sI ss}", "pid", pid, "uid", (json_int_t)status->uid, "command",
 			 command);
 }
 
-json_t *processes_find(void)
+json_t *process_find_all(void)
 {
 	g_autoptr(GPtrArray) all = all_sockets(0);
 	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
