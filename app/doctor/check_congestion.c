@@ -46,8 +46,7 @@ static bool read_counters(struct survey *survey, const char *folder,
 	const char *name;
 	bool found = false;
 
-	list_for_each(name, names)
-	{
+	list_for_each(name, names) {
 		if (!strstr(kind->counters, survey_format(survey, " %s ", name)))
 			continue;
 

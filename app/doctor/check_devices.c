@@ -16,7 +16,9 @@ static bool has_address(const struct port *port)
 {
 	const struct netdev *netdev;
 
-	list_for_each(netdev, port->netdevs) if (netdev->addresses->len) return true;
+	list_for_each(netdev, port->netdevs)
+		if (netdev->addresses->len)
+			return true;
 	return false;
 }
 
@@ -34,8 +36,7 @@ static void describe(struct checkup *checkup, const struct port *port)
 			     port->sm_lid);
 	if (port->mtu)
 		checkup_fact(checkup, "RDMA MTU", "%u", port->mtu);
-	list_for_each(netdev, port->netdevs)
-	{
+	list_for_each(netdev, port->netdevs) {
 		g_autoptr(GString) addresses = g_string_new(NULL);
 
 		list_for_each(text, netdev->addresses)
@@ -44,18 +45,20 @@ static void describe(struct checkup *checkup, const struct port *port)
 			     "%s, MTU %u%s", netdev->flags & IFF_RUNNING ? "up" : "down",
 			     netdev->mtu, addresses->len ? addresses->str : ", no address");
 	}
-	list_for_each(text, port->gids) checkup_fact(
-		checkup, survey_format(checkup->survey, "GID %.*s", (int)strcspn(text, " "), text),
-		"%s", strchr(text, ' ') + 1);
+	list_for_each(text, port->gids)
+		checkup_fact(
+			checkup,
+			survey_format(checkup->survey, "GID %.*s", (int)strcspn(text, " "), text),
+			"%s", strchr(text, ' ') + 1);
 }
 
 static const struct netdev *switched_off(const struct port *port)
 {
 	const struct netdev *netdev;
 
-	list_for_each(netdev, port->netdevs) if (!(netdev->flags & IFF_UP) &&
-						 (netdev->addresses->len ||
-						  !has_address(port))) return netdev;
+	list_for_each(netdev, port->netdevs)
+		if (!(netdev->flags & IFF_UP) && (netdev->addresses->len || !has_address(port)))
+			return netdev;
 	return NULL;
 }
 
@@ -146,9 +149,9 @@ static void report_no_rdma(struct checkup *checkup)
 	const struct netdev *netdev;
 	const char *name = NULL;
 
-	list_for_each(netdev,
-		      checkup->survey->netdevs) if (!name && !(netdev->flags & IFF_LOOPBACK) &&
-						    netdev->addresses->len) name = netdev->name;
+	list_for_each(netdev, checkup->survey->netdevs)
+		if (!name && !(netdev->flags & IFF_LOOPBACK) && netdev->addresses->len)
+			name = netdev->name;
 	checkup_finding(
 		checkup, STOPS, "no-rdma",
 		survey_format(checkup->survey,
@@ -173,9 +176,9 @@ void check_devices(struct checkup *checkup)
 		checkup_finding(checkup, STOPS, "no-rdma-cm",
 				errno == ENOENT ? "modprobe rdma_ucm" : "chmod a+rw " RDMA_CM,
 				"Gyre connects through " RDMA_CM ": %s.", strerror(errno));
-	list_for_each(port, ports) one_works |= port->state == IBV_PORT_ACTIVE && has_address(port);
 	list_for_each(port, ports)
-	{
+		one_works |= port->state == IBV_PORT_ACTIVE && has_address(port);
+	list_for_each(port, ports) {
 		checkup->subject =
 			survey_format(checkup->survey, "%s port %u", port->device, port->number);
 		describe(checkup, port);

@@ -29,8 +29,7 @@ static void print_ports(struct survey *survey, FILE *out)
 	const struct netdev *netdev;
 	const struct port *port;
 
-	list_for_each(port, survey->ports)
-	{
+	list_for_each(port, survey->ports) {
 		if (strcmp(device, port->device) != 0) {
 			const char *model =
 				survey_read(survey, SYSFS_RDMA "/%s/hca_type", port->device);
@@ -42,9 +41,10 @@ static void print_ports(struct survey *survey, FILE *out)
 		}
 		print_port(port, out);
 	}
-	list_for_each(port, survey->ports) list_for_each(netdev, port->netdevs)
-		fprintf(out, "%s port %u ==> %s (%s)\n", port->device, port->number, netdev->name,
-			netdev->flags & IFF_RUNNING ? "Up" : "Down");
+	list_for_each(port, survey->ports)
+		list_for_each(netdev, port->netdevs)
+			fprintf(out, "%s port %u ==> %s (%s)\n", port->device, port->number,
+				netdev->name, netdev->flags & IFF_RUNNING ? "Up" : "Down");
 }
 
 static void print_netdev(const struct netdev *netdev, FILE *out)
@@ -65,8 +65,9 @@ static bool carries_rdma(const struct survey *survey, const struct netdev *netde
 {
 	const struct port *port;
 
-	list_for_each(port,
-		      survey->ports) if (g_ptr_array_find(port->netdevs, netdev, NULL)) return true;
+	list_for_each(port, survey->ports)
+		if (g_ptr_array_find(port->netdevs, netdev, NULL))
+			return true;
 	return false;
 }
 
@@ -78,8 +79,9 @@ bool collect(FILE *out)
 
 	fprintf(out, "# gyre-doctor collect on %s\n", g_get_host_name());
 	print_ports(survey, out);
-	list_for_each(netdev, survey->netdevs) if (carries_rdma(survey, netdev))
-		print_netdev(netdev, out);
+	list_for_each(netdev, survey->netdevs)
+		if (carries_rdma(survey, netdev))
+			print_netdev(netdev, out);
 	survey_free(survey);
 	return fabric_scan(out) > 0 || found;
 }

@@ -73,9 +73,10 @@ static bool route_over_rdma(const struct survey *survey, const struct netdev *ne
 		return ping_step_failed(
 			"route", "its driver is not loaded, or there is none: run gyre-doctor",
 			"this host has no RDMA device");
-	list_for_each(port, survey->ports) if (g_ptr_array_find(port->netdevs, netdev, NULL) &&
-					       (!carrier || port->state == IBV_PORT_ACTIVE))
-		carrier = port;
+	list_for_each(port, survey->ports)
+		if (g_ptr_array_find(port->netdevs, netdev, NULL) &&
+		    (!carrier || port->state == IBV_PORT_ACTIVE))
+			carrier = port;
 	if (!carrier)
 		return ping_step_failed(
 			"route",

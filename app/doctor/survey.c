@@ -76,7 +76,9 @@ static struct netdev *find_netdev(const struct survey *survey, const char *name)
 {
 	struct netdev *netdev;
 
-	list_for_each(netdev, survey->netdevs) if (!strcmp(netdev->name, name)) return netdev;
+	list_for_each(netdev, survey->netdevs)
+		if (!strcmp(netdev->name, name))
+			return netdev;
 	return NULL;
 }
 
@@ -134,8 +136,7 @@ static void link_uppers(struct survey *survey, struct netdev *netdev)
 
 	if (master)
 		netdev->master = find_netdev(survey, basename(master));
-	list_for_each(entry, entries)
-	{
+	list_for_each(entry, entries) {
 		struct netdev *upper = g_str_has_prefix(entry, "upper_")
 					       ? find_netdev(survey, entry + strlen("upper_"))
 					       : NULL;
@@ -155,7 +156,8 @@ static void read_netdevs(struct survey *survey)
 	for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next)
 		add_address(survey, get_netdev(survey, entry), entry);
 	freeifaddrs(entries);
-	list_for_each(netdev, survey->netdevs) link_uppers(survey, netdev);
+	list_for_each(netdev, survey->netdevs)
+		link_uppers(survey, netdev);
 }
 
 static void attach(struct port *port, struct netdev *netdev)
@@ -169,8 +171,7 @@ static void read_gids(struct survey *survey, struct port *port)
 	GPtrArray *indexes = survey_list(survey, "%s/gids", port->path);
 	const char *index;
 
-	list_for_each(index, indexes)
-	{
+	list_for_each(index, indexes) {
 		const char *gid = survey_read(survey, "%s/gids/%s", port->path, index);
 		char text[INET6_ADDRSTRLEN];
 		struct in6_addr bytes;
@@ -209,8 +210,7 @@ static void find_netdevs(struct survey *survey, struct port *port)
 {
 	struct netdev *netdev, *lower;
 
-	list_for_each(netdev, survey->netdevs)
-	{
+	list_for_each(netdev, survey->netdevs) {
 		const char *on_device = survey_read(survey, SYSFS_RDMA "/%s/device/net/%s/dev_port",
 						    port->device, netdev->name);
 
@@ -222,11 +222,11 @@ static void find_netdevs(struct survey *survey, struct port *port)
 	}
 	attach(port,
 	       find_netdev(survey, survey_read(survey, SYSFS_RDMA "/%s/parent", port->device)));
-	list_for_each(lower, port->netdevs)
-	{
+	list_for_each(lower, port->netdevs) {
 		attach(port, lower->master);
-		list_for_each(netdev, survey->netdevs) if (netdev->parent == lower)
-			attach(port, netdev);
+		list_for_each(netdev, survey->netdevs)
+			if (netdev->parent == lower)
+				attach(port, netdev);
 	}
 }
 
@@ -300,11 +300,11 @@ struct survey *survey_take(void)
 
 	GPtrArray *devices = survey_list(survey, SYSFS_RDMA);
 
-	list_for_each(device, devices)
-	{
+	list_for_each(device, devices) {
 		GPtrArray *names = survey_list(survey, SYSFS_RDMA "/%s/ports", device);
 
-		list_for_each(name, names) read_port(survey, device, name);
+		list_for_each(name, names)
+			read_port(survey, device, name);
 	}
 	return survey;
 }
@@ -321,9 +321,10 @@ const struct netdev *survey_holder(const struct survey *survey, const char *addr
 	const struct netdev *netdev;
 	const char *held;
 
-	list_for_each(netdev, survey->netdevs) list_for_each(
-		held, netdev->addresses) if (g_str_has_prefix(held, address) &&
-					     held[strlen(address)] == '/') return netdev;
+	list_for_each(netdev, survey->netdevs)
+		list_for_each(held, netdev->addresses)
+			if (g_str_has_prefix(held, address) && held[strlen(address)] == '/')
+				return netdev;
 	return NULL;
 }
 

@@ -243,15 +243,15 @@ static void note_doubts(struct builder *builder)
 	GPtrArray *loose = arena_list(&fabric->arena);
 	struct port *port;
 
-	list_for_each(port, builder->loose)
-	{
+	list_for_each(port, builder->loose) {
 		if (port->link)
 			continue;
 		port->node->open = true;
 		g_ptr_array_add(loose, port);
 	}
-	list_for_each(port, fabric->ports) if (port->link && port->state == STATE_DOWN)
-		g_ptr_array_add(builder->conflicts, port);
+	list_for_each(port, fabric->ports)
+		if (port->link && port->state == STATE_DOWN)
+			g_ptr_array_add(builder->conflicts, port);
 	note_list(fabric, "Matched adapters by their order on the host", builder->numbered);
 	note_items(fabric, "Could not tell what is at the far end of", loose, describe_port);
 	note_items(fabric, "The views disagree, and the first was kept, for", builder->conflicts,
@@ -266,11 +266,11 @@ void cabling_build(struct fabric *fabric, GPtrArray *sightings)
 	struct sighting *sighting;
 
 	switches_identify(fabric, sightings);
-	list_for_each(sighting, sightings)
-	{
+	list_for_each(sighting, sightings) {
 		match_guid(&builder, &sighting->near);
 		match_guid(&builder, &sighting->far);
 	}
-	list_for_each(sighting, sightings) add_sighting(&builder, sighting);
+	list_for_each(sighting, sightings)
+		add_sighting(&builder, sighting);
 	note_doubts(&builder);
 }

@@ -9,8 +9,7 @@ GPtrArray *subnets_of(struct fabric *fabric)
 	struct table *seen = arena_table(&fabric->arena);
 	struct address *address;
 
-	list_for_each(address, fabric->addresses)
-	{
+	list_for_each(address, fabric->addresses) {
 		if (!address->subnet || !address->netdev->checked)
 			continue;
 
@@ -45,10 +44,10 @@ static GPtrArray *usual_mtu(GPtrArray *values, mtu_fn *mtu)
 {
 	GPtrArray *usual = values->pdata[0], *alike;
 
-	list_for_each(alike, values) if (alike->len > usual->len ||
-					 (alike->len == usual->len &&
-					  mtu(alike->pdata[0]) > mtu(usual->pdata[0]))) usual =
-		alike;
+	list_for_each(alike, values)
+		if (alike->len > usual->len ||
+		    (alike->len == usual->len && mtu(alike->pdata[0]) > mtu(usual->pdata[0])))
+			usual = alike;
 	return usual;
 }
 
@@ -69,13 +68,15 @@ static bool check_mtu(struct fabric *fabric, GPtrArray *subnet, mtu_fn *mtu, con
 	GPtrArray *parts = arena_list(&fabric->arena), *alike;
 	struct address *address;
 
-	list_for_each(address, subnet) if (mtu(address))
-		groups_add(&values, address, "%u", mtu(address));
+	list_for_each(address, subnet)
+		if (mtu(address))
+			groups_add(&values, address, "%u", mtu(address));
 	if (values.lists->len < 2)
 		return false;
-	list_for_each(alike, values.lists) g_ptr_array_add(
-		parts, arena_format(&fabric->arena, "%u on %s", mtu(alike->pdata[0]),
-				    enumerate(fabric, alike, describe_holder)));
+	list_for_each(alike, values.lists)
+		g_ptr_array_add(parts,
+				arena_format(&fabric->arena, "%u on %s", mtu(alike->pdata[0]),
+					     enumerate(fabric, alike, describe_holder)));
 	address = subnet->pdata[0];
 
 	GPtrArray *usual = usual_mtu(values.lists, mtu);
@@ -83,14 +84,14 @@ static bool check_mtu(struct fabric *fabric, GPtrArray *subnet, mtu_fn *mtu, con
 		finding_new(fabric, "mtu-mismatch", "In subnet %s the %s is %s.", address->subnet,
 			    what, contrast(fabric, parts, describe_text));
 
-	list_for_each(address, subnet)
-	{
+	list_for_each(address, subnet) {
 		if (!mtu(address) || mtu(address) == mtu(usual->pdata[0]))
 			continue;
 		blame_holder(fabric, finding, address);
 		advise_mtu(fabric, finding, address->netdev, mtu, mtu(usual->pdata[0]));
 	}
-	list_for_each(address, usual) finding_add_host(fabric, finding, address->netdev->host);
+	list_for_each(address, usual)
+		finding_add_host(fabric, finding, address->netdev->host);
 	return true;
 }
 
@@ -107,8 +108,7 @@ static void check_holders(struct fabric *fabric, GPtrArray *holders, GPtrArray *
 	struct address *address;
 
 	/* Output without a host's name may be a second view of a host that has one. */
-	list_for_each(address, holders)
-	{
+	list_for_each(address, holders) {
 		shared |= are_rivals(first->netdev, address->netdev);
 		if (address->netdev->host->origin)
 			continue;
@@ -127,7 +127,8 @@ static void check_holders(struct fabric *fabric, GPtrArray *holders, GPtrArray *
 
 	finding_repair(fabric, finding,
 		       "Keep it on one of them, and give the others new addresses.");
-	list_for_each(address, holders) blame_holder(fabric, finding, address);
+	list_for_each(address, holders)
+		blame_holder(fabric, finding, address);
 }
 
 void check_addresses(struct fabric *fabric)
@@ -136,11 +137,14 @@ void check_addresses(struct fabric *fabric)
 	GPtrArray *subnets = subnets_of(fabric), *unsure = arena_list(&fabric->arena), *group;
 	struct address *address;
 
-	list_for_each(group, subnets) if (!check_mtu(fabric, group, netdev_mtu, "MTU"))
-		check_mtu(fabric, group, verbs_mtu, "RDMA path MTU");
-	list_for_each(address, fabric->addresses) if (address->netdev->checked)
-		groups_add(&holders, address, "%s", address->text);
-	list_for_each(group, holders.lists) check_holders(fabric, group, unsure);
+	list_for_each(group, subnets)
+		if (!check_mtu(fabric, group, netdev_mtu, "MTU"))
+			check_mtu(fabric, group, verbs_mtu, "RDMA path MTU");
+	list_for_each(address, fabric->addresses)
+		if (address->netdev->checked)
+			groups_add(&holders, address, "%s", address->text);
+	list_for_each(group, holders.lists)
+		check_holders(fabric, group, unsure);
 	note_list(fabric,
 		  "These addresses appear twice, but are masked or on unnamed hosts, so may be no "
 		  "duplicates",

@@ -54,8 +54,9 @@ static const struct netdev *disabled_netdev(const struct port *port)
 {
 	const struct netdev *netdev;
 
-	list_for_each(netdev,
-		      port->netdevs) if (netdev->enabled == NO && netdev->addressed) return netdev;
+	list_for_each(netdev, port->netdevs)
+		if (netdev->enabled == NO && netdev->addressed)
+			return netdev;
 	return NULL;
 }
 
@@ -142,7 +143,8 @@ static void report_unmanaged(struct fabric *fabric, GPtrArray *ports)
 		fabric, finding,
 		"Start opensm on a host of that fabric, or the manager in one of its switches. "
 		"One opensm serves one port: opensm -B -g PORT_GUID");
-	list_for_each(port, ports) finding_blame(fabric, finding, port);
+	list_for_each(port, ports)
+		finding_blame(fabric, finding, port);
 }
 
 static void check_managers(struct fabric *fabric)
@@ -151,8 +153,7 @@ static void check_managers(struct fabric *fabric)
 	struct port *port;
 	GPtrArray *ports;
 
-	list_for_each(port, fabric->ports)
-	{
+	list_for_each(port, fabric->ports) {
 		const struct port *peer = port_peer(port);
 
 		if (port->state != STATE_INIT || port->layer == LAYER_ETHERNET)
@@ -163,7 +164,8 @@ static void check_managers(struct fabric *fabric)
 			continue;
 		groups_add(&islands, port, "%p", (void *)port->island);
 	}
-	list_for_each(ports, islands.lists) report_unmanaged(fabric, ports);
+	list_for_each(ports, islands.lists)
+		report_unmanaged(fabric, ports);
 }
 
 void check_ports(struct fabric *fabric)
@@ -173,14 +175,12 @@ void check_ports(struct fabric *fabric)
 	const struct netdev *netdev;
 	struct port *port;
 
-	list_for_each(port, fabric->ports)
-	{
+	list_for_each(port, fabric->ports) {
 		if (port->node->host && is_up(port))
 			*working_port(&check, port->node->host) = *working_twin(&check, port) =
 				port;
 	}
-	list_for_each(port, fabric->ports)
-	{
+	list_for_each(port, fabric->ports) {
 		if (!port->node->host)
 			continue;
 		if (port->state == STATE_DOWN)
@@ -192,7 +192,8 @@ void check_ports(struct fabric *fabric)
 			*stalled_port(&check, port->node->host) = port;
 	}
 	check_managers(fabric);
-	list_for_each(netdev, fabric->netdevs) check_netdev(&check, netdev);
+	list_for_each(netdev, fabric->netdevs)
+		check_netdev(&check, netdev);
 	note_items(fabric, "Took these ports, which are down and have no address, for spares",
 		   check.spares, describe_port);
 	note_items(fabric, "These ports are down, but nothing shows that they should be up",

@@ -55,22 +55,22 @@ static void compare(struct fabric *fabric, GPtrArray *peers, GPtrArray *slower)
 	GPtrArray *alike, *usual;
 	struct port *port;
 
-	list_for_each(port, peers) groups_add(&rates, port, "%g", rate_of(port));
+	list_for_each(port, peers)
+		groups_add(&rates, port, "%g", rate_of(port));
 	usual = rates.lists->pdata[0];
-	list_for_each(alike, rates.lists) if (alike->len > usual->len ||
-					      (alike->len == usual->len &&
-					       rate_of(alike->pdata[0]) > rate_of(usual->pdata[0])))
-		usual = alike;
+	list_for_each(alike, rates.lists)
+		if (alike->len > usual->len ||
+		    (alike->len == usual->len &&
+		     rate_of(alike->pdata[0]) > rate_of(usual->pdata[0])))
+			usual = alike;
 
 	const struct port *model = usual->pdata[0];
 	const char *better =
 		arena_format(&fabric->arena, "%u of its peers %s at %s", usual->len,
 			     usual->len == 1 ? "runs" : "run", describe_rate(fabric, model));
 
-	list_for_each(alike, rates.lists)
-	{
-		list_for_each(port, alike)
-		{
+	list_for_each(alike, rates.lists) {
+		list_for_each(port, alike) {
 			if (rate_of(port) >= rate_of(model))
 				continue;
 			if (is_degraded(port, alike->len, usual->len))
@@ -98,8 +98,7 @@ void check_speeds(struct fabric *fabric)
 	const struct link *link;
 	struct port *port;
 
-	list_for_each(link, fabric->links)
-	{
+	list_for_each(link, fabric->links) {
 		port = link->ends[link->ends[1]->node->kind != NODE_SWITCH];
 		if (link->quality.could_be)
 			report(fabric, port,
@@ -109,10 +108,11 @@ void check_speeds(struct fabric *fabric)
 				   port->node->kind);
 	}
 	/* The rate of a port that is down is a leftover. */
-	list_for_each(port,
-		      fabric->ports) if (!port->link && port->gbps > 0 && port->state >= STATE_INIT)
-		add_uncabled(&peers, port);
-	list_for_each(group, peers.lists) compare(fabric, group, slower);
+	list_for_each(port, fabric->ports)
+		if (!port->link && port->gbps > 0 && port->state >= STATE_INIT)
+			add_uncabled(&peers, port);
+	list_for_each(group, peers.lists)
+		compare(fabric, group, slower);
 	note_items(fabric, "These are slower than their peers, which may be by design", slower,
 		   describe_cabled);
 }

@@ -32,8 +32,7 @@ static void count_cables(struct planner *planner)
 {
 	const struct port *port;
 
-	list_for_each(port, planner->fabric->ports)
-	{
+	list_for_each(port, planner->fabric->ports) {
 		void **count = table_cell(planner->index, "cables %p", (void *)port->node->host);
 
 		*count = GUINT_TO_POINTER(GPOINTER_TO_UINT(*count) + (port->link != NULL));
@@ -55,10 +54,8 @@ static void choose_home(struct planner *planner, struct split *split)
 	const struct address *address;
 	GPtrArray *share;
 
-	list_for_each(share, split->shares)
-	{
-		list_for_each(address, share)
-		{
+	list_for_each(share, split->shares) {
+		list_for_each(address, share) {
 			const struct host *host = address->netdev->host;
 			void **seen =
 				table_cell(planner->index, "on %p %p", (void *)split, (void *)host);
@@ -79,7 +76,9 @@ static bool is_certain(const GPtrArray *shares)
 {
 	const GPtrArray *share;
 
-	list_for_each(share, shares) if (!island_of(share)->open) return true;
+	list_for_each(share, shares)
+		if (!island_of(share)->open)
+			return true;
 	return false;
 }
 
@@ -90,8 +89,9 @@ static struct split *find_split(struct planner *planner, GPtrArray *subnet, GPtr
 	struct address *address;
 	GPtrArray *share;
 
-	list_for_each(address, subnet) if (port_of(address) && port_of(address)->island)
-		groups_add(&shares, address, "%u", port_of(address)->island->number);
+	list_for_each(address, subnet)
+		if (port_of(address) && port_of(address)->island)
+			groups_add(&shares, address, "%u", port_of(address)->island->number);
 	if (!shares.lists->len)
 		return NULL;
 	if (shares.lists->len > 1 && !is_certain(shares.lists)) {
@@ -103,9 +103,11 @@ static struct split *find_split(struct planner *planner, GPtrArray *subnet, GPtr
 
 	split->shares = shares.lists;
 	choose_home(planner, split);
-	list_for_each(share, split->shares) list_for_each(address, share)
-		cell_claim(table_cell(planner->index, "belongs %p", (void *)port_of(address)),
-			   split->straddled ? island_of(share) : island_of(split->home));
+	list_for_each(share, split->shares)
+		list_for_each(address, share)
+			cell_claim(
+				table_cell(planner->index, "belongs %p", (void *)port_of(address)),
+				split->straddled ? island_of(share) : island_of(split->home));
 	return split->shares->len > 1 ? split : NULL;
 }
 
@@ -133,8 +135,7 @@ static void pair_strays(struct planner *planner)
 {
 	struct port *port;
 
-	list_for_each(port, planner->fabric->ports)
-	{
+	list_for_each(port, planner->fabric->ports) {
 		const struct island *to = destination(planner, port);
 
 		if (!to || to == AMBIGUOUS || to == port->island)
@@ -191,10 +192,8 @@ static void report(struct planner *planner, const struct split *split)
 		address->subnet, split->shares->len,
 		contrast(fabric, split->shares, describe_share));
 
-	list_for_each(share, split->shares)
-	{
-		list_for_each(address, share)
-		{
+	list_for_each(share, split->shares) {
+		list_for_each(address, share) {
 			finding_add_host(fabric, finding, address->netdev->host);
 			if (share == split->home)
 				continue;
@@ -217,14 +216,14 @@ void check_splits(struct fabric *fabric)
 	struct split *split;
 
 	count_cables(&planner);
-	list_for_each(subnet, subnets)
-	{
+	list_for_each(subnet, subnets) {
 		split = find_split(&planner, subnet, unsure);
 		if (split)
 			g_ptr_array_add(splits, split);
 	}
 	pair_strays(&planner);
-	list_for_each(split, splits) report(&planner, split);
+	list_for_each(split, splits)
+		report(&planner, split);
 	note_list(fabric,
 		  "These subnets may be split, but the input leaves out switches that could join "
 		  "their parts",

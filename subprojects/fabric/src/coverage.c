@@ -15,8 +15,7 @@ static void note_totals(struct fabric *fabric)
 	const struct node *node;
 	guint switches = 0, ports = 0;
 
-	list_for_each(node, fabric->nodes)
-	{
+	list_for_each(node, fabric->nodes) {
 		switches += node->kind == NODE_SWITCH;
 		ports += node->kind == NODE_ADAPTER ? node->ports->len : 0;
 	}
@@ -115,7 +114,9 @@ static GPtrArray *where(struct fabric *fabric, const GPtrArray *items, bool (*te
 	GPtrArray *chosen = arena_list(&fabric->arena);
 	void *item;
 
-	list_for_each(item, items) if (test(item)) g_ptr_array_add(chosen, item);
+	list_for_each(item, items)
+		if (test(item))
+			g_ptr_array_add(chosen, item);
 	return chosen;
 }
 
@@ -170,12 +171,10 @@ static void note_suspicions(struct fabric *fabric)
 	const struct port *port;
 	void *mtu = NULL;
 
-	list_for_each(subnet, subnets)
-	{
+	list_for_each(subnet, subnets) {
 		void *manager = NULL;
 
-		list_for_each(address, subnet)
-		{
+		list_for_each(address, subnet) {
 			port = address->netdev->port;
 			if (port && !port->link && port->state == STATE_ACTIVE && port->sm_lid)
 				cell_claim(&manager, GUINT_TO_POINTER(port->sm_lid));
@@ -187,9 +186,9 @@ static void note_suspicions(struct fabric *fabric)
 	note_list(fabric,
 		  "These subnets may be split, as their ports name different subnet managers",
 		  managed_apart);
-	list_for_each(port, fabric->ports) if (port->mtu && in_service(port) &&
-					       port->addressed == UNKNOWN)
-		cell_claim(&mtu, GUINT_TO_POINTER(port->mtu));
+	list_for_each(port, fabric->ports)
+		if (port->mtu && in_service(port) && port->addressed == UNKNOWN)
+			cell_claim(&mtu, GUINT_TO_POINTER(port->mtu));
 	if (mtu == AMBIGUOUS)
 		note(fabric,
 		     "The ports differ in active_mtu, which matters if they share a subnet.");

@@ -150,8 +150,7 @@ void note_items(struct fabric *fabric, const char *lead, const GPtrArray *items,
 	GPtrArray *distinct = arena_list(&fabric->arena);
 	void *item;
 
-	list_for_each(item, items)
-	{
+	list_for_each(item, items) {
 		void **cell = table_cell(seen, "%p", item);
 
 		if (!*cell)

@@ -32,9 +32,10 @@ static void find_stacking(struct fabric *fabric, struct host *host)
 	void *bond = NULL;
 	struct netdev *netdev;
 
-	list_for_each(netdev, host->netdevs) if (netdev->is_bond) cell_claim(&bond, netdev);
 	list_for_each(netdev, host->netdevs)
-	{
+		if (netdev->is_bond)
+			cell_claim(&bond, netdev);
+	list_for_each(netdev, host->netdevs) {
 		const char *dot = strrchr(netdev->name, '.');
 
 		if (!netdev->master && netdev->enslaved == YES && bond != AMBIGUOUS)
@@ -79,10 +80,11 @@ static void choose_checked(struct host *host)
 	struct netdev *netdev;
 	bool mapped = false;
 
-	list_for_each(netdev, host->netdevs) mapped |= netdev->port || netdev->infiniband;
-	list_for_each(netdev, host->netdevs) netdev->checked =
-		netdev->port || netdev->infiniband ||
-		(!mapped && !text_match(&private, netdev->name, NULL));
+	list_for_each(netdev, host->netdevs)
+		mapped |= netdev->port || netdev->infiniband;
+	list_for_each(netdev, host->netdevs)
+		netdev->checked = netdev->port || netdev->infiniband ||
+				  (!mapped && !text_match(&private, netdev->name, NULL));
 }
 
 /* Whether the host has an address on a bond or a bridge whose members the input does not show. */
@@ -91,10 +93,10 @@ static bool has_unexplained_master(const struct host *host)
 	static struct pattern master = { .source = "^(?:bond|team|br\\d|vmbr)" };
 	const struct netdev *netdev;
 
-	list_for_each(netdev,
-		      host->netdevs) if (netdev->addressed && !netdev->port &&
-					 (netdev->is_bond ||
-					  text_match(&master, netdev->name, NULL))) return true;
+	list_for_each(netdev, host->netdevs)
+		if (netdev->addressed && !netdev->port &&
+		    (netdev->is_bond || text_match(&master, netdev->name, NULL)))
+			return true;
 	return false;
 }
 
@@ -112,8 +114,7 @@ static void settle_port(struct port *port, bool unexplained_master)
 	const struct netdev *netdev;
 	bool all_lack = port->netdevs->len > 0, running = false, stopped = false;
 
-	list_for_each(netdev, port->netdevs)
-	{
+	list_for_each(netdev, port->netdevs) {
 		if (netdev->addressed)
 			port->addressed = YES;
 		if (netdev->infiniband)
@@ -138,16 +139,18 @@ static void join_host(struct fabric *fabric, struct host *host)
 	struct port *port;
 
 	find_stacking(fabric, host);
-	list_for_each(netdev, host->netdevs) netdev->infiniband |=
-		text_match(&ipoib, netdev->name, NULL);
+	list_for_each(netdev, host->netdevs)
+		netdev->infiniband |= text_match(&ipoib, netdev->name, NULL);
 	for (int step = 0; step < STACK_DEPTH; step++)
-		list_for_each(netdev, host->netdevs) propagate(netdev);
+		list_for_each(netdev, host->netdevs)
+			propagate(netdev);
 	choose_checked(host);
 
 	bool unexplained_master = has_unexplained_master(host);
 
-	list_for_each(adapter, host->adapters) list_for_each(port, adapter->ports)
-		settle_port(port, unexplained_master);
+	list_for_each(adapter, host->adapters)
+		list_for_each(port, adapter->ports)
+			settle_port(port, unexplained_master);
 }
 
 void join_netdevs(struct fabric *fabric)
@@ -155,8 +158,11 @@ void join_netdevs(struct fabric *fabric)
 	struct netdev *netdev;
 	struct host *host;
 
-	list_for_each(netdev, fabric->netdevs) if (!netdev->port) find_port(fabric, netdev);
-	list_for_each(host, fabric->hosts) join_host(fabric, host);
+	list_for_each(netdev, fabric->netdevs)
+		if (!netdev->port)
+			find_port(fabric, netdev);
+	list_for_each(host, fabric->hosts)
+		join_host(fabric, host);
 }
 
 static struct island *island_new(struct fabric *fabric)
@@ -177,11 +183,9 @@ static void flood(struct fabric *fabric, struct node *start)
 	struct port *port;
 
 	g_ptr_array_add(island->switches, start);
-	list_for_each(node, island->switches)
-	{
+	list_for_each(node, island->switches) {
 		island->open |= node->open;
-		list_for_each(port, node->ports)
-		{
+		list_for_each(port, node->ports) {
 			struct port *peer = port_peer(port);
 
 			port->island = island;
@@ -204,10 +208,10 @@ void join_islands(struct fabric *fabric)
 	struct node *node;
 	struct link *link;
 
-	list_for_each(node, fabric->nodes) if (node->kind == NODE_SWITCH && !node->island)
-		flood(fabric, node);
-	list_for_each(link, fabric->links)
-	{
+	list_for_each(node, fabric->nodes)
+		if (node->kind == NODE_SWITCH && !node->island)
+			flood(fabric, node);
+	list_for_each(link, fabric->links) {
 		if (link->ends[0]->island)
 			continue;
 

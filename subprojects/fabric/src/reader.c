@@ -150,8 +150,7 @@ static void run_pass(struct reader *reader, bool (*pass)(struct reader *, const 
 {
 	const struct input *input;
 
-	list_for_each(input, reader->fabric->inputs)
-	{
+	list_for_each(input, reader->fabric->inputs) {
 		reader->input = input;
 		reader->previous = "";
 		attribute_input(reader);

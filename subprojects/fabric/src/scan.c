@@ -143,8 +143,9 @@ static bool scan_port(umad_port_t *port, GPtrArray *scans, FILE *out)
 
 	if (!strcmp(port->link_layer, "Ethernet") || port->phys_state != PHYSICAL_LINK_UP)
 		return false;
-	list_for_each(scan,
-		      scans) if (ibnd_find_port_guid(scan, be64toh(port->port_guid))) return true;
+	list_for_each(scan, scans)
+		if (ibnd_find_port_guid(scan, be64toh(port->port_guid)))
+			return true;
 	scan = ibnd_discover_fabric(port->ca_name, port->portnum, NULL, &config);
 	if (!scan) {
 		fprintf(out,

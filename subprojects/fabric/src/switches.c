@@ -68,13 +68,11 @@ static void settle_kinds(struct census *census)
 {
 	struct sighting *sighting;
 
-	list_for_each(sighting, census->sightings)
-	{
+	list_for_each(sighting, census->sightings) {
 		collect_evidence(census, &sighting->near);
 		collect_evidence(census, &sighting->far);
 	}
-	list_for_each(sighting, census->sightings)
-	{
+	list_for_each(sighting, census->sightings) {
 		enum node_kind near = classify(census, &sighting->near);
 		enum node_kind far = classify(census, &sighting->far);
 
@@ -129,8 +127,7 @@ static bool contradicts(struct census *census, struct node *node, GPtrArray *lis
 {
 	const struct sighting *sighting;
 
-	list_for_each(sighting, listing)
-	{
+	list_for_each(sighting, listing) {
 		const struct end *seen = *neighbour(census, node, sighting);
 
 		if (seen && sighting->far.port &&
@@ -170,8 +167,7 @@ static void identify_listing(struct census *census, GPtrArray *listing)
 	cell_claim(table_cell(census->index, "viewed %u %u %s", sighting->view, end->lid,
 			      end->description),
 		   node);
-	list_for_each(sighting, listing)
-	{
+	list_for_each(sighting, listing) {
 		sighting->near.node = node;
 		if (sighting->far.port)
 			*neighbour(census, node, sighting) = &sighting->far;
@@ -222,10 +218,10 @@ static void distinguish_names(struct fabric *fabric)
 	struct node *node;
 	GPtrArray *group;
 
-	list_for_each(node, fabric->nodes) if (node->kind == NODE_SWITCH)
-		groups_add(&namesakes, node, "%s", node->name);
-	list_for_each(group, namesakes.lists)
-	{
+	list_for_each(node, fabric->nodes)
+		if (node->kind == NODE_SWITCH)
+			groups_add(&namesakes, node, "%s", node->name);
+	list_for_each(group, namesakes.lists) {
 		for (guint i = 0; group->len > 1 && i < group->len; i++) {
 			node = group->pdata[i];
 			node->name = node->guid
@@ -246,12 +242,17 @@ void switches_identify(struct fabric *fabric, GPtrArray *sightings)
 	GPtrArray *listing;
 
 	settle_kinds(&census);
-	list_for_each(sighting, sightings) if (sighting->near.kind == NODE_SWITCH)
-		groups_add(&listings, sighting, "%u", sighting->listing);
-	list_for_each(listing, listings.lists) identify_listing(&census, listing);
-	list_for_each(sighting, sightings) if (sighting->far.port) index_cable(&census, sighting);
-	list_for_each(sighting, sightings) if (sighting->far.port)
-		identify_far_end(&census, sighting);
+	list_for_each(sighting, sightings)
+		if (sighting->near.kind == NODE_SWITCH)
+			groups_add(&listings, sighting, "%u", sighting->listing);
+	list_for_each(listing, listings.lists)
+		identify_listing(&census, listing);
+	list_for_each(sighting, sightings)
+		if (sighting->far.port)
+			index_cable(&census, sighting);
+	list_for_each(sighting, sightings)
+		if (sighting->far.port)
+			identify_far_end(&census, sighting);
 	distinguish_names(fabric);
 	note_items(fabric, "Told these switches apart by name, LID and cables, for want of a GUID",
 		   census.masked, describe_node);

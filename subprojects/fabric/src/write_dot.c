@@ -57,13 +57,14 @@ static void print_hosts(struct fabric *fabric, FILE *out)
 
 	list_for_each(address, fabric->addresses)
 		groups_add(&addresses, address, "%p", (void *)address->netdev->port);
-	list_for_each(host, fabric->hosts)
-	{
+	list_for_each(host, fabric->hosts) {
 		fprintf(out, "\tsubgraph cluster%u {\n\t\tlabel=\"", cluster++);
 		print_escaped(host->name, out);
 		fputs("\";\n", out);
-		list_for_each(adapter, host->adapters) list_for_each(port, adapter->ports)
-			print_port(port, table_find(addresses.by_key, "%p", (void *)port), out);
+		list_for_each(adapter, host->adapters)
+			list_for_each(port, adapter->ports)
+				print_port(port, table_find(addresses.by_key, "%p", (void *)port),
+					   out);
 		fputs("\t}\n", out);
 	}
 }
@@ -112,15 +113,15 @@ void fabric_write_dot(struct fabric *fabric, FILE *out)
 
 	fputs("graph fabric {\n\trankdir=LR;\n\tnode [shape=box];\n", out);
 	print_hosts(fabric, out);
-	list_for_each(node, fabric->nodes)
-	{
+	list_for_each(node, fabric->nodes) {
 		if (node->host)
 			continue;
 		fprintf(out, "\tn%u [label=\"", node->index);
 		print_escaped(node->name, out);
 		fprintf(out, "\"%s];\n", node->kind == NODE_SWITCH ? ", shape=box3d" : "");
 	}
-	list_for_each(link, fabric->links) print_link(fabric, link, out);
+	list_for_each(link, fabric->links)
+		print_link(fabric, link, out);
 	print_caption(fabric, out);
 	fputs("}\n", out);
 }

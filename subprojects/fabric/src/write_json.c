@@ -14,8 +14,7 @@ static json_t *array(const GPtrArray *items, convert_fn *convert)
 	json_t *values = json_array();
 	const void *item;
 
-	list_for_each(item, items)
-	{
+	list_for_each(item, items) {
 		json_t *value = convert(item);
 
 		if (value)
@@ -157,8 +156,7 @@ static void write_array(FILE *out, const char *key, const GPtrArray *items, conv
 	const void *item;
 
 	fprintf(out, "  \"%s\": [", key);
-	list_for_each(item, items)
-	{
+	list_for_each(item, items) {
 		json_t *value = convert(item);
 		char *line = value ? json_dumps(value, JSON_ENCODE_ANY) : NULL;
 

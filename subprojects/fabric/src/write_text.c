@@ -81,14 +81,13 @@ static void add_host(struct sheet *sheet, const struct host *host)
 	const struct node *adapter;
 	const struct port *port;
 
-	list_for_each(adapter, host->adapters) list_for_each(port, adapter->ports)
-		add_port(sheet, port);
-	list_for_each(netdev, host->netdevs)
-	{
+	list_for_each(adapter, host->adapters)
+		list_for_each(port, adapter->ports)
+			add_port(sheet, port);
+	list_for_each(netdev, host->netdevs) {
 		if (netdev->port || !netdev->checked)
 			continue;
-		list_for_each(address, netdev->addresses)
-		{
+		list_for_each(address, netdev->addresses) {
 			struct row *row = add_row(sheet);
 
 			row->cell[COLUMN_OWNER] = host->name;
@@ -109,10 +108,10 @@ static void print_rows(const GPtrArray *rows, FILE *out)
 	glong widths[COLUMNS] = { 0 };
 	const struct row *row;
 
-	list_for_each(row, rows) for (int i = 0; i < COLUMNS; i++) widths[i] =
-		MAX(widths[i], g_utf8_strlen(shown(row, i), -1));
 	list_for_each(row, rows)
-	{
+		for (int i = 0; i < COLUMNS; i++)
+			widths[i] = MAX(widths[i], g_utf8_strlen(shown(row, i), -1));
+	list_for_each(row, rows) {
 		glong gap = 1;
 
 		fputc(row->faulty ? '!' : ' ', out);
@@ -140,10 +139,11 @@ static void print_cabling(struct fabric *fabric, FILE *out)
 						   "ADDRESS", "MTU", "CABLED TO" } };
 	list_for_each(address, fabric->addresses)
 		groups_add(&sheet.addresses, address, "%p", (void *)address->netdev->port);
-	list_for_each(host, fabric->hosts) add_host(&sheet, host);
-	list_for_each(link,
-		      fabric->links) if (!link->ends[0]->node->host && !link->ends[1]->node->host)
-		add_port(&sheet, link->ends[0]);
+	list_for_each(host, fabric->hosts)
+		add_host(&sheet, host);
+	list_for_each(link, fabric->links)
+		if (!link->ends[0]->node->host && !link->ends[1]->node->host)
+			add_port(&sheet, link->ends[0]);
 	print_rows(sheet.rows, out);
 }
 
@@ -155,11 +155,12 @@ void fabric_write_text(struct fabric *fabric, FILE *out)
 
 	print_cabling(fabric, out);
 	fputc('\n', out);
-	list_for_each(text, fabric->notes) fprintf(out, "note: %s\n", text);
-	list_for_each(finding, fabric->findings)
-	{
+	list_for_each(text, fabric->notes)
+		fprintf(out, "note: %s\n", text);
+	list_for_each(finding, fabric->findings) {
 		fprintf(out, "\n%s: %s\n", finding->code, finding->problem);
-		list_for_each(text, finding->repairs) fprintf(out, "  fix: %s\n", text);
+		list_for_each(text, finding->repairs)
+			fprintf(out, "  fix: %s\n", text);
 	}
 	if (faults)
 		fprintf(out, "\n%u fault%s.\n", faults, faults == 1 ? "" : "s");
