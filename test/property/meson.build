@@ -40,8 +40,8 @@ mutants = {
     'if (left - length < 8) { stream->placed += body_left - length; body_left = length;',
     'reads_and_writes_may_stop_at_any_byte', 'wrong bytes'],
   # DATA with too long a head has its body dropped, and yet counts as received.
-  'long-data-head': ['rpc/server/receive.c', 'if (header && !request)',
-    'header = (const void *)frame->head; request = receiver_of(session, header); ' +
+  'long-data-head': ['rpc/server/server_receive.c', 'if (header && !request)',
+    'header = (const void *)frame->head; request = request_of(session, header); ' +
     '((struct frame *)frame)->placed = frame->body_len; if (!request)',
     'forgery', 'bytes that were not sent'],
 }
