@@ -46,8 +46,7 @@ static bool read_counters(struct survey *survey, const char *folder,
 	const char *name;
 	bool found = false;
 
-	list_for_each(name, names)
-	{
+	list_for_each(name, names) {
 		if (!strstr(kind->counters, survey_format(survey, " %s ", name)))
 			continue;
 
@@ -128,7 +127,7 @@ static int pfc_priorities(const struct netdev *netdev)
 	return mask;
 }
 
-/* Likewise, where both marking and reacting are on. Only NVIDIA's own drivers show it. */
+/* A bit for each priority that both marks and reacts to ECN; -1 unless the driver is NVIDIA's. */
 static int ecn_priorities(struct survey *survey, const struct netdev *netdev)
 {
 	int mask = 0;

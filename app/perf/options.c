@@ -152,12 +152,6 @@ static bool add_size(struct options *options, const char *text)
 	return true;
 }
 
-/* They wait in the client's list until the command is known. */
-static bool add_cores(struct options *options, const char *range)
-{
-	return cores_add(&options->client_cores, range);
-}
-
 static bool parse_list(struct options *options, const char *list, unsigned *count,
 		       bool (*add)(struct options *options, const char *item))
 {
@@ -229,7 +223,8 @@ static bool apply(struct options *options, enum key key, const char *text)
 	case KEY_TIMEOUT:
 		return parse_seconds(text, 1e-6, 3600, &options->timeout_ns);
 	case KEY_CORES:
-		return parse_list(options, text, &options->client_cores.count, add_cores);
+		/* They wait in the client's list until the command is known. */
+		return *text && core_list_parse(&options->client_cores, text) == 0;
 	case KEY_POOL:
 		return parse_size(text, 2 << 20, UINT64_C(64) << 30, &options->pool_bytes);
 	case KEY_MAX_SIZE:
@@ -287,11 +282,11 @@ static void read_options(struct options *options, int argc, char **argv, bool gi
 	}
 }
 
-static void read_command(struct options *options, char **words, unsigned count)
+static void read_command(struct options *options, char **operands, unsigned count)
 {
-	bool serve = count > 0 && strcmp(words[0], "serve") == 0;
+	bool serve = count > 0 && strcmp(operands[0], "serve") == 0;
 
-	options->addresses = words + serve;
+	options->addresses = operands + serve;
 	options->address_count = count - serve;
 	if (serve)
 		options->command = COMMAND_SERVE;
@@ -302,7 +297,7 @@ static void read_command(struct options *options, char **words, unsigned count)
 		refuse("serve needs an address to listen on, such as shm://perf");
 	if (!serve && count > 1)
 		refuse("'%s' is a second address; join the rails of one server with commas",
-		       words[1]);
+		       operands[1]);
 }
 
 static void check_together(const struct options *options, const bool given[KEY_COUNT])
@@ -329,7 +324,7 @@ static void check_together(const struct options *options, const bool given[KEY_C
 
 static void assign_cores(struct options *options)
 {
-	struct cores cores = options->client_cores;
+	struct core_list cores = options->client_cores;
 
 	if (cores.count == 0) {
 		if (options->command & SERVING)
