@@ -71,6 +71,17 @@ bool check_contents(struct link *link, const struct frame_check *check, const st
 	       check_body(link, check, check_sum(0, frame->body, frame->body_len));
 }
 
+bool check_and_strip(struct link *link, struct frame *frame)
+{
+	struct frame_check check;
+
+	if (frame->head_len < sizeof(check))
+		return check_mismatch(link, "the start of a frame");
+	frame->head_len -= sizeof(check);
+	memcpy(&check, frame->head + frame->head_len, sizeof(check));
+	return check_lengths(link, &check, frame) && check_contents(link, &check, frame);
+}
+
 bool check_mismatch(struct link *link, const char *what)
 {
 	static const struct attachment_key logged_at_key = { sizeof(uint64_t) };

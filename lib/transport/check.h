@@ -43,5 +43,8 @@ bool check_body(struct link *link, const struct frame_check *check, uint32_t bod
 /* The last two steps, for a frame that lies whole in memory. */
 bool check_contents(struct link *link, const struct frame_check *check, const struct frame *frame);
 
+/* All three, for a whole frame whose head ends with its check. It takes that off the head. */
+bool check_and_strip(struct link *link, struct frame *frame);
+
 /* Fails a link because `what` arrived damaged, and counts and logs that. It returns false. */
 bool check_mismatch(struct link *link, const char *what) __attribute__((cold));

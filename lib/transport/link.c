@@ -78,10 +78,8 @@ static void run_task(struct task *task)
 static void run_connect(struct job *job)
 {
 	struct link *link = container_of(job, struct link, jobs.connect);
-	int error = link->transport->connect(link);
 
-	if (error)
-		link_break(link, error);
+	link_break(link, link->transport->connect(link));
 }
 
 /*
@@ -254,7 +252,7 @@ void link_connected(struct link *link, int error)
 
 void link_break(struct link *link, int error)
 {
-	if (link->on_control.error)
+	if (!error || link->on_control.error)
 		return;
 	link->on_control.error = error;
 	snprintf(link->on_control.cause, sizeof(link->on_control.cause), "%s", gyre_last_error());

@@ -286,9 +286,6 @@ void link_close(struct link *link);
 void link_fail(struct link *link, int error, const char *format, ...)
 	__attribute__((cold, format(printf, 3, 4)));
 
-/* link_fail() with gyre_last_error() as the cause. */
-#define link_fail_with(link, error) link_fail(link, error, "%s", gyre_last_error())
-
 /* Between turns: recomputes every derived field and counter of a link, and asserts it. */
 void link_verify(const struct link *link);
 
@@ -367,7 +364,7 @@ int link_admit(struct link *link, struct listener *listener, const void *request
 /* Ends the connecting: has the reactor start the link, or with an error does link_break(). */
 void link_connected(struct link *link, int error);
 
-/* Fails the link with gyre_last_error() as the cause. Only the first failure counts. */
+/* Unless `error` is 0, fails the link with gyre_last_error() as the cause. The first one counts. */
 void link_break(struct link *link, int error);
 
 /* Any thread. */

@@ -151,18 +151,11 @@ void cm_set_options(struct rdma_cm_id *id, const struct gyre_link_opts *opts)
 				sizeof(traffic_class));
 }
 
-static int build_link(struct cm_connection *cm)
-{
-	struct service *service = service_find(link_of(cm)->link.reactor->gyre, &service_type);
-
-	return rdma_link_build(link_of(cm), container_of(service, struct cm_service, service));
-}
-
 /* Only the server issues READs, so only the client needs resources to answer them. */
 static int send_request(struct cm_connection *cm)
 {
 	struct rdma_link *link = link_of(cm);
-	int error = build_link(cm);
+	int error = rdma_link_build(link);
 
 	if (error)
 		return error;
@@ -256,24 +249,22 @@ static void take_event(struct cm_handler *handler, const struct rdma_cm_event *e
 {
 	struct cm_connection *cm = container_of(handler, struct cm_connection, handler);
 	struct link *link = &link_of(cm)->link;
-	int error = link->on_control.error ? 0 : follow_event(cm, event);
 
-	if (error)
-		link_break(link, error);
+	if (!link->on_control.error)
+		link_break(link, follow_event(cm, event));
 }
 
 int cm_connect(struct link *link)
 {
 	struct cm_connection *cm = &rdma_link_of(link)->on_control.cm;
-	struct cm_service *service;
 	struct sockaddr_storage peer;
-	int error = cm_service_get(link->reactor->gyre, &service);
+	int error = cm_service_get(link->reactor->gyre, &cm->service);
 
 	cm->handler.event = take_event;
 	if (!error)
 		error = address_resolve(&link->address, &link->lookup, &peer);
 	if (!error)
-		error = cm_create_id(service, &cm->handler, &cm->id);
+		error = cm_create_id(cm->service, &cm->handler, &cm->id);
 	if (error)
 		return error;
 	cm_set_options(cm->id, &link->opts);
@@ -312,7 +303,8 @@ static void reject(struct rdma_cm_id *id, const struct link *link, int error)
 	rdma_reject(id, &verdict, sizeof(verdict));
 }
 
-void cm_take_request(struct listener *listener, const struct rdma_cm_event *event)
+void cm_take_request(struct cm_service *service, struct listener *listener,
+		     const struct rdma_cm_event *event)
 {
 	struct link *link = link_new(&rdma_transport);
 	int error = link ? 0 : fail(-ENOMEM, "it has no memory for a link");
@@ -332,6 +324,7 @@ void cm_take_request(struct listener *listener, const struct rdma_cm_event *even
 
 	rdma_link_of(link)->passive = true;
 	cm->handler.event = take_event;
+	cm->service = service;
 	cm->accept.run = accept_request;
 	cm->id = event->id;
 	cm->id->context = &cm->handler;
@@ -339,7 +332,7 @@ void cm_take_request(struct listener *listener, const struct rdma_cm_event *even
 	cm_set_options(cm->id, &listener->opts);
 	cm_move(cm, CM_ADMITTED);
 
-	error = build_link(cm);
+	error = rdma_link_build(link_of(cm));
 	if (error)
 		reject(cm->id, link, error);
 	link_connected(link, error);

@@ -36,6 +36,7 @@ enum cm_state {
 /* A link's connection. */
 struct cm_connection {
 	enum cm_state state;
+	struct cm_service *service;
 	struct cm_handler handler;
 	struct rdma_cm_id *id;
 	uint8_t reads_max; /* RDMA READs that this side may have outstanding */
@@ -53,7 +54,8 @@ void cm_set_options(struct rdma_cm_id *id, const struct gyre_link_opts *opts);
 int cm_connect(struct link *link);
 
 /* Admits or rejects the connect request in `event`. */
-void cm_take_request(struct listener *listener, const struct rdma_cm_event *event);
+void cm_take_request(struct cm_service *service, struct listener *listener,
+		     const struct rdma_cm_event *event);
 
 /* Disconnects, if it is connected. The id stays. */
 void cm_close(struct cm_connection *cm);

@@ -46,17 +46,14 @@ static inline struct trailer credits_spend(struct credits *credits, uint32_t bod
 }
 
 /*
- * Takes the trailer of a frame that has arrived in one of `posted` receives. False if the peer had
+ * Takes the grant of a frame that has arrived in one of `posted` receives. False if the peer had
  * no credit for the frame, or grants more than any link can.
  */
-static inline bool credits_receive(struct credits *credits, struct trailer trailer, uint32_t posted)
+static inline bool credits_receive(struct credits *credits, uint8_t grant, uint32_t posted)
 {
-	if (unlikely(credits->available + trailer.grant > UINT8_MAX ||
-		     credits->ungranted >= posted))
+	if (unlikely(credits->available + grant > UINT8_MAX || credits->ungranted >= posted))
 		return false;
-	credits->available += trailer.grant;
-	if (unlikely(trailer.give_back))
-		credits->to_give_back = trailer.give_back;
+	credits->available += grant;
 	return true;
 }
 

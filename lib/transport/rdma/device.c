@@ -64,19 +64,22 @@ static bool ends_cq(const struct ibv_async_event *event, const struct completion
 	       (event->event_type == IBV_EVENT_CQ_ERR && event->element.cq == cq->verbs);
 }
 
-static bool concerns(const struct ibv_async_event *event, const struct rdma_link *link)
+/* Returns the link's failure, if the event is one. */
+static int follow_for_link(const struct ibv_async_event *event, struct rdma_link *link)
 {
-	switch (event->event_type) {
-	case IBV_EVENT_QP_FATAL:
-	case IBV_EVENT_QP_REQ_ERR:
-	case IBV_EVENT_QP_ACCESS_ERR:
-	case IBV_EVENT_COMM_EST:
-		return event->element.qp == link->qp;
-	case IBV_EVENT_PORT_ERR:
-		return event->element.port_num == link->port;
-	default:
-		return ends_cq(event, link->cq);
-	}
+	enum ibv_event_type type = event->event_type;
+	bool qp_failed = type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+			 type == IBV_EVENT_QP_ACCESS_ERR;
+
+	if (type == IBV_EVENT_COMM_EST && event->element.qp == link->qp)
+		rdma_notify(link->on_control.cm.id, type);
+	if (type == IBV_EVENT_PORT_ERR && event->element.port_num == link->port)
+		return fail(-ENETDOWN, "%s port %u went down; check its cable and its interface",
+			    link->device->name, link->port);
+	if ((qp_failed && event->element.qp == link->qp) || ends_cq(event, link->cq))
+		return fail(-EIO, "%s reports: %s; see the kernel's log", link->device->name,
+			    ibv_event_type_str(type));
+	return 0;
 }
 
 static void follow_event(struct rdma_device *device, const struct ibv_async_event *event)
@@ -86,21 +89,8 @@ static void follow_event(struct rdma_device *device, const struct ibv_async_even
 
 	LIST_FOREACH(cq, &device->on_control.cqs, on_control.entry)
 		cq->on_control.broken |= ends_cq(event, cq);
-	LIST_FOREACH(link, &device->on_control.links, on_control.entry) {
-		if (!link->qp || !concerns(event, link))
-			continue;
-		if (event->event_type == IBV_EVENT_COMM_EST)
-			rdma_notify(link->on_control.cm.id, event->event_type);
-		else if (event->event_type == IBV_EVENT_PORT_ERR)
-			link_break(&link->link, fail(-ENETDOWN,
-						     "%s port %u went down; check its cable "
-						     "and its interface",
-						     device->name, link->port));
-		else
-			link_break(&link->link,
-				   fail(-EIO, "%s reports: %s; see the kernel's log", device->name,
-					ibv_event_type_str(event->event_type)));
-	}
+	LIST_FOREACH(link, &device->on_control.links, on_control.entry)
+		link_break(&link->link, link->qp ? follow_for_link(event, link) : 0);
 }
 
 static void read_events(struct watch *watch)
@@ -118,7 +108,8 @@ static void read_events(struct watch *watch)
 
 /*
  * The process has one context for each device, and whoever reads an event first takes it. A host
- * with an EAL of its own may need them, and links notice failures without them, only later.
+ * with an EAL of its own may need the events, so Gyre leaves them. Its links then notice a failure
+ * later, by their completions or their watchdog.
  */
 static int watch_events(struct rdma_device *device)
 {

@@ -101,10 +101,10 @@ static int post_first_receives(struct rdma_link *link)
 	return result ? explain_post(link->device, "a receive", result) : 0;
 }
 
-int rdma_link_build(struct rdma_link *link, struct cm_service *service)
+int rdma_link_build(struct rdma_link *link)
 {
 	struct cm_connection *cm = &link->on_control.cm;
-	int error = device_get(service, cm->id, &link->device);
+	int error = device_get(cm->service, cm->id, &link->device);
 	struct rdma_device *device = link->device;
 
 	if (error)

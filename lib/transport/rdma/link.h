@@ -62,7 +62,8 @@ static inline struct rdma_link *rdma_link_of(const struct link *link)
 static inline void rdma_link_check_post(struct rdma_link *link, const char *what, int result)
 {
 	if (unlikely(result))
-		link_fail_with(&link->link, explain_post(link->device, what, result));
+		link_fail(&link->link, explain_post(link->device, what, result), "%s",
+			  gyre_last_error());
 }
 
 /* Whether `count` more work requests fit. If not, the owner is pumped after a completion. */
@@ -79,4 +80,4 @@ static inline bool rdma_link_can_post(struct rdma_link *link, unsigned count)
 void rdma_link_watch(struct rdma_link *link);
 
 /* On the control thread: creates the queue pair on the link's id, and posts the first receives. */
-int rdma_link_build(struct rdma_link *link, struct cm_service *service);
+int rdma_link_build(struct rdma_link *link);

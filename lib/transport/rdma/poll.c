@@ -29,31 +29,51 @@ static inline bool parse_frame(const uint8_t *data, uint32_t length, struct trai
 /* Verifies the `length` bytes that have arrived on a checked link. If not intact, it has failed. */
 static OUT_OF_LINE bool is_intact(struct link *link, const uint8_t *data, uint32_t length)
 {
-	struct frame_check check;
+	const uint32_t check = sizeof(struct frame_check);
 	struct trailer trailer;
 	struct frame frame;
 
-	if (length < sizeof(check) || !parse_frame(data, length - sizeof(check), &trailer, &frame))
+	if (length < check || !parse_frame(data, length - check, &trailer, &frame))
 		return check_mismatch(link, "the trailer of a frame");
-	memcpy(&check, data + length - sizeof(check), sizeof(check));
-	frame.head_len += sizeof(trailer);
-	return check_lengths(link, &check, &frame) && check_contents(link, &check, &frame);
+	frame.head_len += sizeof(trailer) + check;
+	return check_and_strip(link, &frame);
 }
 
-/* The slow end of take_frame(): a flush posts the receive, and sends the answer and the credits. */
-static OUT_OF_LINE void leave_to_flush(struct rdma_link *link, bool peer_is_starved)
+/* Before a frame is delivered: opens one in the other direction, for the owner's answer. */
+static inline void expect_answer(struct rdma_link *link)
 {
-	receive_queue_recycle(&link->rq, link->link.reactor, link->rq.delivering);
+	link->rq.was_busy = true;
+	if (unlikely(!link->link.tx))
+		send_open_ahead(link);
+}
+
+/* After a frame is delivered: a flush will post the receive, and send the answer and credits. */
+static OUT_OF_LINE void leave_to_flush(struct rdma_link *link)
+{
+	receive_queue_recycle(&link->rq, link->link.reactor);
 	link_schedule(&link->link);
-	if (unlikely(peer_is_starved) && link_is_open(&link->link)) {
+}
+
+/* Delivers a frame whose answer waits for the end of the turn, and does what its trailer asks. */
+static OUT_OF_LINE void deliver_in_turn(struct rdma_link *link, const struct frame *frame,
+					struct trailer trailer)
+{
+	if (unlikely(trailer.give_back))
+		link->credits.to_give_back = trailer.give_back;
+	if (likely(frame->head_len > 0)) {
+		expect_answer(link);
+		link->link.events->receive(&link->link, frame);
+	}
+	leave_to_flush(link);
+	if (unlikely(trailer.starved) && link_is_open(&link->link)) {
 		receive_queue_grow(&link->rq, link->link.reactor);
 		rdma_link_watch(link);
 	}
 }
 
 /*
- * Takes a successful receive. `alone` is a constant. A completion that came alone has no other to
- * share a doorbell with, so its answer goes at once if it can, and not at the end of the turn.
+ * Takes a successful receive. `alone` is a constant: it says that the completion has no other to
+ * share a doorbell with, so that its answer need not wait for the end of the turn.
  */
 static ALWAYS_INLINE void take_frame(struct rdma_link *link, uint32_t length, bool alone)
 {
@@ -63,32 +83,27 @@ static ALWAYS_INLINE void take_frame(struct rdma_link *link, uint32_t length, bo
 	struct frame frame;
 
 	rq->delivering = rq->buffers[rq->arrived % RECEIVE_RING];
-	if (unlikely(base->checked)) {
-		if (!is_intact(base, rq->delivering->data, length))
-			return;
-		length -= sizeof(struct frame_check);
-	}
-	if (unlikely(!parse_frame(rq->delivering->data, length, &trailer, &frame) ||
-		     !credits_receive(&link->credits, trailer, rq->posted - rq->arrived))) {
+	if (unlikely(base->checked) && !is_intact(base, rq->delivering->data, length))
+		return;
+	if (unlikely(!parse_frame(rq->delivering->data, length - check_len(base), &trailer,
+				  &frame) ||
+		     !credits_receive(&link->credits, trailer.grant, rq->posted - rq->arrived))) {
 		link_fail(base, -EPROTO,
 			  "the peer sent a malformed frame, or one without a credit");
 		return;
 	}
 	rq->arrived++;
-	if (likely(frame.head_len > 0)) {
-		rq->was_busy = true;
-		if (unlikely(!base->tx))
-			send_open_ahead(link);
-		if (unlikely(!alone || trailer.give_back || trailer.starved)) {
-			base->events->receive(base, &frame);
-		} else if (likely(link_deliver(base, &frame) && send_untracked(link))) {
-			link->credits.ungranted++;
-			rdma_link_check_post(link, "a receive",
-					     receive_queue_repost(rq, link->qp, rq->delivering));
-			return;
-		}
+	if (unlikely(!alone || trailer.give_back || trailer.starved || frame.head_len == 0)) {
+		deliver_in_turn(link, &frame, trailer);
+		return;
 	}
-	leave_to_flush(link, trailer.starved);
+	expect_answer(link);
+	if (likely(link_deliver(base, &frame) && send_untracked(link))) {
+		link->credits.ungranted++;
+		rdma_link_check_post(link, "a receive", receive_queue_repost(rq, link->qp));
+	} else {
+		leave_to_flush(link);
+	}
 }
 
 /*
@@ -152,9 +167,11 @@ static OUT_OF_LINE bool poll_once(struct source *source)
 	int count = ibv_poll_cq(cq->verbs, POLL_BATCH, wc);
 
 	if (likely(count == 1 && !(wc->wr_id & WR_SEND) && wc->status == IBV_WC_SUCCESS &&
-		   link_is_open(&link_of(wc)->link)))
+		   link_is_open(&link_of(wc)->link))) {
 		take_frame(link_of(wc), wc->byte_len, true);
-	else if (count != 0)
+		return true;
+	}
+	if (count != 0)
 		take_batch(cq, wc, count);
 	return count > 0;
 }

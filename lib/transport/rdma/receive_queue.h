@@ -41,15 +41,14 @@ static inline void receive_queue_fill(struct receive_queue *rq, struct buffer *b
 /* Posts the buffers that wait, of which there is at least one. Returns verbs' result. */
 int receive_queue_post(struct receive_queue *rq, struct ibv_qp *qp);
 
-/* The same, more quickly, for `buffer` alone. No other may be waiting. */
-static inline int receive_queue_repost(struct receive_queue *rq, struct ibv_qp *qp,
-				       struct buffer *buffer)
+/* The same, more quickly, for `delivering` alone. No other may be waiting. */
+static inline int receive_queue_repost(struct receive_queue *rq, struct ibv_qp *qp)
 {
 	struct ibv_recv_wr *bad;
 
-	receive_queue_fill(rq, buffer);
+	receive_queue_fill(rq, rq->delivering);
 	rq->posted++;
-	rq->sge.addr = (uintptr_t)buffer->data;
+	rq->sge.addr = (uintptr_t)rq->delivering->data;
 	return ibv_post_recv(qp, &rq->wr, &bad);
 }
 
@@ -60,15 +59,14 @@ void receive_queue_set_depth(struct receive_queue *rq, struct gyre_reactor *reac
 /* Doubles the depth, as far as the queue pair, the budget and the pool allow. */
 void receive_queue_grow(struct receive_queue *rq, struct gyre_reactor *reactor);
 
-/* Has a used buffer posted again, unless the queue is shrinking. */
-static inline void receive_queue_recycle(struct receive_queue *rq, struct gyre_reactor *reactor,
-					 struct buffer *buffer)
+/* Has `delivering` posted again by the next flush, unless the queue is shrinking. */
+static inline void receive_queue_recycle(struct receive_queue *rq, struct gyre_reactor *reactor)
 {
 	if (likely(rq->depth <= rq->depth_goal)) {
-		receive_queue_fill(rq, buffer);
+		receive_queue_fill(rq, rq->delivering);
 	} else {
 		receive_queue_set_depth(rq, reactor, rq->depth - 1);
-		reactor_put(reactor, buffer);
+		reactor_put(reactor, rq->delivering);
 	}
 }
 

@@ -56,18 +56,6 @@ static inline void take_short_frame(struct shm_link *link, uint32_t head_len)
 	deliver(link, &(struct frame){ .head = head, .head_len = head_len }, LINE_PAIR);
 }
 
-/* Takes the check off the end of a frame's head, and verifies the frame with it. */
-static bool is_intact(struct link *link, struct frame *frame)
-{
-	struct frame_check check;
-
-	if (frame->head_len < sizeof(check))
-		return check_mismatch(link, "the start of a frame");
-	frame->head_len -= sizeof(check);
-	memcpy(&check, frame->head + frame->head_len, sizeof(check));
-	return check_lengths(link, &check, frame) && check_contents(link, &check, frame);
-}
-
 /* Returns what its body counts against the budget. */
 static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len, uint32_t body_len)
 {
@@ -90,7 +78,7 @@ static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len,
 	memcpy(head, link->in.at + sizeof(struct record), head_len);
 	if (body_len > 0)
 		frame.body = link->in.at + body_offset(head_len);
-	if (unlikely(base->checked) && !is_intact(base, &frame))
+	if (unlikely(base->checked) && !check_and_strip(base, &frame))
 		return 0;
 	frame.next = (uintptr_t)link->in.at + record_len(head_len, body_len);
 	/* A barrier waits for the answers' cache misses, which the next frame's work can hide. */
