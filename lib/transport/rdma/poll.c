@@ -83,10 +83,12 @@ static ALWAYS_INLINE void take_frame(struct rdma_link *link, uint32_t length, bo
 	struct frame frame;
 
 	rq->delivering = rq->buffers[rq->arrived % RECEIVE_RING];
-	if (unlikely(base->checked) && !is_intact(base, rq->delivering->data, length))
-		return;
-	if (unlikely(!parse_frame(rq->delivering->data, length - check_len(base), &trailer,
-				  &frame) ||
+	if (unlikely(base->checked)) {
+		if (!is_intact(base, rq->delivering->data, length))
+			return;
+		length -= sizeof(struct frame_check);
+	}
+	if (unlikely(!parse_frame(rq->delivering->data, length, &trailer, &frame) ||
 		     !credits_receive(&link->credits, trailer.grant, rq->posted - rq->arrived))) {
 		link_fail(base, -EPROTO,
 			  "the peer sent a malformed frame, or one without a credit");
