@@ -121,7 +121,7 @@ static void wind_down(void)
 		stop_next_worker(NULL);
 }
 
-/* While the workers start, it only leaves word for finish_start(). */
+/* While the workers start, this only sets a flag for finish_start(). */
 static void stop(void)
 {
 	if (!stopping && !starting)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A successor is kept out until its forerunner's changes are over. Its channel asks again. */
+/* A new primary is refused until the old one's changes are over. Its channel then retries. */
 #include "primary.h"
 
 #include <errno.h>

@@ -162,7 +162,7 @@ static void fence(struct copy *copy, uint64_t timeout_ns, gyre_done_fn done)
 		done(error, copy);
 }
 
-/* However long it takes, unless the target stops, and then no change follows. */
+/* Fences until that succeeds or the target stops, after which no change can follow. */
 static void settle(int error, void *arg)
 {
 	struct copy *copy = arg;

@@ -19,7 +19,7 @@ struct service {
 	const struct options *options;
 	struct target target;
 	struct gyre *gyre;
-	unsigned worker_count; /* that must be stopped */
+	unsigned worker_count; /* how many have been started, and so must be stopped */
 	struct gyre_server *server;
 };
 

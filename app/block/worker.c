@@ -37,7 +37,7 @@ struct io {
 	struct job job;
 	struct copy copies[MIRRORS_MAX];
 	unsigned unanswered; /* the disk and the mirrors that the reply waits for */
-	unsigned unsettled;  /* and those that the claim waits for */
+	unsigned unsettled;  /* those that must finish before its range is released */
 	int status;
 	SLIST_ENTRY(io) entry;
 	TAILQ_ENTRY(io) parking;
@@ -48,7 +48,7 @@ static void reply_status(struct gyre_request *request, int status)
 	gyre_reply(request, &(struct gyre_reply){ .status = status });
 }
 
-/* The one end of an io. */
+/* Every io ends here. */
 static void io_free(struct io *io)
 {
 	struct worker *worker = io->worker;

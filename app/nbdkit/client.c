@@ -36,8 +36,8 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	if (event->state != GYRE_CHANNEL_UP)
 		return;
 	client->incarnation = event->incarnation;
-	client->stranger = block_info_decode(event->greeting, event->greeting_len, &info) != 0;
-	if (!client->stranger)
+	client->wrong_service = block_info_decode(event->greeting, event->greeting_len, &info) != 0;
+	if (!client->wrong_service)
 		client->boot = info.boot;
 }
 
@@ -177,7 +177,7 @@ static int make_call(struct client *client, struct gyre_call *call, struct gyre_
 		error = gyre_call_blocking(client->channel, call, result, sizeof(*result), NULL);
 		if (changes && result->outcome == GYRE_MAY_HAVE_RUN)
 			client->doubts++;
-		if (client->stranger)
+		if (client->wrong_service)
 			result->status = -EPROTO;
 		*boot = client->boot;
 		again = error ? error == -ECONNRESET

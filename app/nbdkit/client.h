@@ -25,7 +25,7 @@ struct client {
 	_Atomic uint64_t fenced;
 	/* Of the server that greeted last. The incarnation is written first, and read last. */
 	_Atomic uint64_t incarnation;
-	_Atomic bool stranger; /* it is no block target */
+	_Atomic bool wrong_service; /* it is no block target */
 	_Atomic uint64_t boot;
 	struct boot_watch watch;
 };

@@ -3,10 +3,10 @@
 /* The connections of one size: opening them, waiting for the server, and closing them. */
 #include "channels.h"
 
-#include "bell.h"
 #include "console.h"
 #include "server.h"
 #include "system.h"
+#include "wakeup.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -41,7 +41,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 		snprintf(channels->cause, sizeof(channels->cause), "%s", event->cause);
 	}
 	pthread_mutex_unlock(&channels->lock);
-	bell_ring();
+	wakeup_send();
 }
 
 /* Whether the network is at fault, as opposed to a host that answers and has no server. */
@@ -72,7 +72,7 @@ static int check_hope(const struct channels *channels, const struct client *clie
 	if (channels->error && waited >= patience(client, channels->error))
 		return console_fail(EXIT_FAILURE, "cannot reach a server at %s: %s",
 				    client->address, channels->cause);
-	return bell_signal() ? EXIT_FAILURE : EXIT_SUCCESS;
+	return wakeup_signal() ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int await_up(struct channels *channels, const struct client *client, unsigned count)
@@ -89,7 +89,7 @@ static int await_up(struct channels *channels, const struct client *client, unsi
 		pthread_mutex_unlock(&channels->lock);
 		if (done || status)
 			return status;
-		bell_wait(TICK_NS);
+		wakeup_wait(TICK_NS);
 	}
 }
 
@@ -146,7 +146,7 @@ static void on_closed(int error, void *arg)
 	pthread_mutex_lock(&channels->lock);
 	channels->closed++;
 	pthread_mutex_unlock(&channels->lock);
-	bell_ring();
+	wakeup_send();
 }
 
 void channels_close(struct channels *channels)
@@ -156,7 +156,7 @@ void channels_close(struct channels *channels)
 	pthread_mutex_lock(&channels->lock);
 	while (channels->closed < channels->count) {
 		pthread_mutex_unlock(&channels->lock);
-		bell_wait(GYRE_SEC);
+		wakeup_wait(GYRE_SEC);
 		pthread_mutex_lock(&channels->lock);
 	}
 	pthread_mutex_unlock(&channels->lock);

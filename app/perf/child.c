@@ -94,7 +94,7 @@ int child_await(struct child *child)
 {
 	struct child_report *report = &child->report;
 
-	/* If it died without a word, child_stop() says how. */
+	/* If it died without a report, child_stop() says how. */
 	if (TEMP_FAILURE_RETRY(read(child->report_fd, report, sizeof(*report))) != sizeof(*report))
 		return EXIT_FAILURE;
 	if (report->status != EXIT_SUCCESS)

@@ -3,8 +3,8 @@
 /* The measuring loop: one reactor's share of a run's calls. */
 #include "load.h"
 
-#include "bell.h"
 #include "pattern.h"
+#include "wakeup.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -17,14 +17,14 @@
 
 static void on_result(const struct gyre_result *result, void *arg);
 
-void faults_add_error(struct faults *faults, int error, enum gyre_outcome outcome)
+void load_faults_add(struct faults *faults, int error, enum gyre_outcome outcome)
 {
 	faults->errors++;
 	faults->may_have_run += outcome != GYRE_NOT_RUN;
 	faults->first_error = faults->first_error ?: error;
 }
 
-void faults_merge(struct faults *into, const struct faults *from)
+void load_faults_merge(struct faults *into, const struct faults *from)
 {
 	into->errors += from->errors;
 	into->may_have_run += from->may_have_run;
@@ -96,7 +96,7 @@ static void finish(struct load *load, uint64_t now)
 		gyre_timer_destroy(load->timer);
 	load->timer = NULL;
 	load->finished = true;
-	bell_ring();
+	wakeup_send();
 }
 
 static void stop_starting(struct load *load)
@@ -107,7 +107,7 @@ static void stop_starting(struct load *load)
 
 static void give_up(struct load *load, int error)
 {
-	faults_add_error(&load->faults, error, GYRE_NOT_RUN);
+	load_faults_add(&load->faults, error, GYRE_NOT_RUN);
 	stop_starting(load);
 }
 
@@ -159,7 +159,7 @@ static __attribute__((noinline)) void judge_result(struct lane *lane,
 	if (!error && !load->verify && result->payload_len != load->reply_len)
 		error = -EPROTO;
 	if (error)
-		faults_add_error(&load->faults, error, result->outcome);
+		load_faults_add(&load->faults, error, result->outcome);
 	else
 		histogram_add(&load->latency, now - lane->since);
 	if (!error && load->verify)

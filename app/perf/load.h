@@ -59,13 +59,13 @@ struct load {
 	struct histogram latency;
 };
 
-/* These are for the main thread. The load rings the bell when it has finished. */
+/* These are for the main thread. The load wakes that thread when it has finished. */
 void load_init(struct load *load, struct gyre_reactor *reactor, uint32_t reply_len, bool verify);
 void load_add_lane(struct load *load, struct lane *lane);
 void load_begin(struct load *load, const struct phase *phase);
 void load_end_early(struct load *load);
 
-void faults_add_error(struct faults *faults, int error, enum gyre_outcome outcome);
-void faults_merge(struct faults *into, const struct faults *from);
+void load_faults_add(struct faults *faults, int error, enum gyre_outcome outcome);
+void load_faults_merge(struct faults *into, const struct faults *from);
 
 #endif

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* gyre-perf: measures calls between two processes, in every mode and size that it is asked for. */
-#include "bell.h"
 #include "child.h"
 #include "console.h"
 #include "report.h"
@@ -10,6 +9,7 @@
 #include "standard_fds.h"
 #include "system.h"
 #include "units.h"
+#include "wakeup.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -68,7 +68,7 @@ static bool measure_size(struct client *client, uint32_t size, struct results *r
 	if (!client->options->json)
 		table_print_rows(runs, count, results->count == 0);
 	results->count += count;
-	return go_on && !bell_signal();
+	return go_on && !wakeup_signal();
 }
 
 static int conclude(const struct options *options, const struct results *results)
@@ -123,7 +123,7 @@ static int run_client(const struct options *options, struct child *child)
 
 	if (error)
 		return console_fail(server_status_of_error(error), "%s", gyre_last_error());
-	bell_init(MAX(WIND_UP_NS, options->timeout_given ? options->timeout_ns : 0));
+	wakeup_init(MAX(WIND_UP_NS, options->timeout_given ? options->timeout_ns : 0));
 	int status = child ? child_await(child) : EXIT_SUCCESS;
 
 	if (status == EXIT_SUCCESS)
@@ -157,6 +157,6 @@ int main(int argc, char **argv)
 	int status = options.command == COMMAND_MEASURE_OWN ? run_both(&options)
 							    : run_client(&options, NULL);
 
-	bell_obey_signal();
+	wakeup_raise_signal();
 	return status;
 }

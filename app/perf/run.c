@@ -3,10 +3,10 @@
 /* One run: the calls of one mode and size, made in turns, and their figures. */
 #include "run.h"
 
-#include "bell.h"
 #include "console.h"
 #include "system.h"
 #include "units.h"
+#include "wakeup.h"
 
 #include <assert.h>
 #include <endian.h>
@@ -136,7 +136,7 @@ static void show_progress(const struct run *run, uint64_t turn_ns)
 	console_progress(line);
 }
 
-/* This thread shares a core with a reactor, so it wakes only for a terminal's sake. */
+/* This thread shares a core with a reactor, so it wakes only to draw a progress line. */
 static void await_load(const struct run *run, struct load *load, uint64_t measured_since)
 {
 	bool live = console_is_live(), ended = false;
@@ -144,12 +144,12 @@ static void await_load(const struct run *run, struct load *load, uint64_t measur
 	while (!load->finished) {
 		if (live)
 			show_progress(run, measured_since ? gyre_now() - measured_since : 0);
-		if (bell_signal() && !ended) {
+		if (wakeup_signal() && !ended) {
 			for (unsigned i = 0; i < run->load_count; i++)
 				load_end_early(&run->loads[i]);
 			ended = true;
 		}
-		bell_wait(live ? REDRAW_NS : GYRE_TIMEOUT_MAX);
+		wakeup_wait(live ? REDRAW_NS : GYRE_TIMEOUT_MAX);
 	}
 }
 
@@ -180,14 +180,14 @@ static uint64_t make_calls(struct run *run, uint64_t duration_ns, bool measured)
 	for (unsigned i = 0; i < run->load_count; i++) {
 		await_load(run, &run->loads[i], measured ? start : 0);
 		finish = MAX(finish, run->loads[i].finish_ns);
-		faults_merge(&run->result->faults, &run->loads[i].faults);
+		load_faults_merge(&run->result->faults, &run->loads[i].faults);
 	}
 	return finish - start;
 }
 
 static void lose_server(struct run *run, int error)
 {
-	faults_add_error(&run->result->faults, error, GYRE_NOT_RUN);
+	load_faults_add(&run->result->faults, error, GYRE_NOT_RUN);
 	run->result->server_lost = true;
 }
 
@@ -257,7 +257,7 @@ static uint64_t total_signalled(const struct snapshot *snapshot)
 
 static void compare_snapshots(struct run *run, struct snapshot before, struct snapshot after)
 {
-	/* A successor began within the turn, so all of its life counts. */
+	/* The server restarted during the turn, so all of the new process's time counts. */
 	if (before.server.instance != after.server.instance)
 		before.server = (struct perf_status_reply){ 0 };
 	run->server_cpu.busy_ns += le64toh(after.server.cpu_ns) - le64toh(before.server.cpu_ns);

@@ -3,10 +3,10 @@
 /* A series: the runs of one size, from connecting to the comparison of their rounds. */
 #include "series.h"
 
-#include "bell.h"
 #include "console.h"
 #include "system.h"
 #include "units.h"
+#include "wakeup.h"
 
 #include <sys/param.h>
 
@@ -50,7 +50,7 @@ static bool run_round(struct series *series, unsigned round, unsigned rounds)
 		struct run *run = &series->runs[rounds_mode_at(round, place, options->mode_count)];
 
 		run_take_turn(run, &turn);
-		if (run->result->server_lost || bell_signal())
+		if (run->result->server_lost || wakeup_signal())
 			return false;
 		time_left |= run->elapsed_ns < options->duration_ns;
 	}

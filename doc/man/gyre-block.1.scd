@@ -24,7 +24,7 @@ that start and end on multiples of 4 KiB use O_DIRECT where the file allows it.
 
 A write that was acknowledged survives the death of the process. It survives a power cut once it
 has been flushed, or if it had FUA. After a flush has failed, every later one fails too. So they do
-after an aligned write with FUA has failed on the file, unless that was for lack of room.
+after an aligned write with FUA has failed on the file, unless that was for lack of space.
 
 A flush covers what this run of the target has acknowledged. It can succeed though an earlier run,
 of the target or of a mirror, has lost writes: to a power cut, or to a write error that only that

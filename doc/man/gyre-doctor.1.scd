@@ -99,7 +99,7 @@ bulk payload only for a handler: to try that, give *--method* and *--size*.
 	zeros, so name one to which that does no harm.
 
 *--size* _bytes_
-	The large call's payload, and the room for its reply, as in 512, 64k or 1m. Beyond one frame it
+	The large call's payload, and the memory for its reply, as in 512, 64k or 1m. Beyond one frame it
 	is a bulk payload, which on RDMA the server reads from registered memory. The default is one frame.
 
 *--key-file* _file_

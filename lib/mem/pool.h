@@ -5,7 +5,7 @@
  * descriptors, so that the buffers themselves stay aligned and waste nothing on headers.
  *
  * A reactor that finds the pool empty says which class it waits for. While any reactor waits,
- * buffers bypass the caches and each one that is freed is announced, so that none lies unused.
+ * buffers bypass the reactors' caches, and freeing one has the waiting reactors try again.
  */
 #pragma once
 

@@ -7,7 +7,6 @@ void buffer_wait_start(struct gyre_reactor *reactor, struct task *task, unsigned
 {
 	struct buffer_waits *waits = &reactor->buffer_waits;
 
-	waits->task_count += !task->queued;
 	task_add(&waits->tasks, task);
 	waits->classes |= classes;
 	pool_set_awaited(&reactor->cache, reactor->cache.awaited | classes);
@@ -15,22 +14,20 @@ void buffer_wait_start(struct gyre_reactor *reactor, struct task *task, unsigned
 
 void buffer_wait_cancel(struct gyre_reactor *reactor, struct task *task)
 {
-	reactor->buffer_waits.task_count -= task->queued;
 	task_remove(&reactor->buffer_waits.tasks, task);
 }
 
 void buffer_waits_retry(struct pool_cache *cache)
 {
-	struct gyre_reactor *reactor = container_of(cache, struct gyre_reactor, cache);
-	struct buffer_waits *waits = &reactor->buffer_waits;
+	struct buffer_waits *waits = &container_of(cache, struct gyre_reactor, cache)->buffer_waits;
 	struct task *task;
+	unsigned count = 0;
 
 	/* Each task gets one try. Those that fail start to wait again, which refills `classes`. */
+	TAILQ_FOREACH(task, &waits->tasks, entry)
+		count++;
 	waits->classes = 0;
-	for (unsigned n = waits->task_count; n > 0 && (task = TAILQ_FIRST(&waits->tasks)); n--) {
-		buffer_wait_cancel(reactor, task);
-		task->run(task);
-	}
+	tasks_run(&waits->tasks, count);
 	pool_set_awaited(cache, waits->classes);
 }
 

@@ -28,7 +28,6 @@ enum sender {
 /* Those who wait on one reactor for the pool to have buffers again. */
 struct buffer_waits {
 	struct task_list tasks;
-	unsigned task_count;
 	unsigned classes; /* a bit for each class that a task has asked for since the last retry */
 
 	/* The application's gyre_buffer_wait() calls, in a ring. One task serves them in order. */

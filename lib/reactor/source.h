@@ -17,10 +17,10 @@ struct source_ops {
 	bool (*poll)(struct source *source);
 	/* Makes `fd` report future work, then polls once more. Returns false if there was work. */
 	bool (*arm)(struct source *source);
-	bool costly; /* a poll is a system call */
+	bool costly; /* each poll is a system call, so the source is cooled sooner */
 };
 
-/* The transport sets the first three members, and zeroes the rest. */
+/* Its owner sets the first three members, and zeroes the rest. */
 struct source {
 	const struct source_ops *ops;
 	int fd;
@@ -51,7 +51,7 @@ struct source_set {
 int source_add(struct gyre_reactor *reactor, struct source *source);
 void source_remove(struct gyre_reactor *reactor, struct source *source);
 
-/* Has the source polled from the next turn on. */
+/* Makes the source hot, so that it is polled from the next turn on. */
 void source_heat(struct gyre_reactor *reactor, struct source *source);
 
 /* The rest is for lib/reactor. */
@@ -62,7 +62,7 @@ void sources_check(struct gyre_reactor *reactor, int timeout_ms);
 /* Sweeps, and checks the cold sources, as far as each is due. */
 void sources_review(struct gyre_reactor *reactor);
 
-/* Cools every source. Returns false if one has work, and so stays hot. */
+/* Arms every hot source, and makes it cold. Returns false if one has work, and so stays hot. */
 bool sources_cool(struct gyre_reactor *reactor);
 
 /*

@@ -4,16 +4,12 @@
 #undef NDEBUG /* the assertions are all that this file does */
 #include "reactor/reactor.h"
 
-static unsigned verify_tasks(const struct task_list *list)
+static void verify_tasks(const struct task_list *list)
 {
 	const struct task *task;
-	unsigned count = 0;
 
-	TAILQ_FOREACH(task, list, entry) {
+	TAILQ_FOREACH(task, list, entry)
 		assert(task->queued);
-		count++;
-	}
-	return count;
 }
 
 static void verify_sources(const struct source_set *set)
@@ -34,8 +30,8 @@ static void verify_buffer_waits(const struct gyre_reactor *reactor)
 {
 	const struct buffer_waits *waits = &reactor->buffer_waits;
 
-	assert(waits->task_count == verify_tasks(&waits->tasks));
-	assert(waits->task_count == 0 || waits->classes != 0);
+	verify_tasks(&waits->tasks);
+	assert(TAILQ_EMPTY(&waits->tasks) || waits->classes != 0);
 	assert(waits->classes == reactor->cache.awaited);
 	assert(waits->count <= BUFFER_WAITS_MAX && (waits->count == 0 || waits->serve.queued));
 }

@@ -78,7 +78,7 @@ static void finish_destruct(void *arg)
 static int destruct(void *disk)
 {
 	spdk_io_device_unregister(disk, finish_destruct);
-	return 1; /* later */
+	return 1; /* the destruction finishes asynchronously */
 }
 
 static bool supports(void *arg, enum spdk_bdev_io_type type)

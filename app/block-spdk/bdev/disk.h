@@ -30,7 +30,7 @@ struct disk {
 	struct block_info info;
 	struct boot_watch watch;
 	atomic_bool loss_logged;
-	atomic_bool doubt_logged; /* that an earlier run of the target holds up the fences */
+	atomic_bool doubt_logged; /* the log has said that an earlier run holds up fences */
 	/* Changes that were reported as failed, and may still take effect. No other may start. */
 	atomic_uint doubts;
 	atomic_uint references; /* the bdev's, and one for each path */

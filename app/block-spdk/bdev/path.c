@@ -15,7 +15,7 @@ struct path {
 	struct gyre_channel *channel;
 	uint64_t boot;      /* from the latest greeting */
 	uint32_t in_flight; /* bdev I/Os, but for a reset */
-	bool stranger;      /* the server at the address is no block target */
+	bool wrong_service; /* the server at the address is no block target */
 };
 
 static struct path *path_of(struct spdk_io_channel *channel)
@@ -40,8 +40,8 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 
 	if (event->state != GYRE_CHANNEL_UP)
 		return;
-	path->stranger = block_info_decode(event->greeting, event->greeting_len, &info) != 0;
-	if (path->stranger)
+	path->wrong_service = block_info_decode(event->greeting, event->greeting_len, &info) != 0;
+	if (path->wrong_service)
 		SPDK_ERRLOG("%s: the server at %s is no block target\n", path->disk->bdev.name,
 			    event->address);
 	else
@@ -156,7 +156,7 @@ static int verdict(struct path_io *io, const struct gyre_result *result)
 {
 	if (result->error)
 		return result->error;
-	if (io->path->stranger)
+	if (io->path->wrong_service)
 		return -EPROTO;
 	if (result->status)
 		return result->status < 0 ? result->status : -EPROTO;

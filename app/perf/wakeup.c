@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* How the client's main thread sleeps while the reactors work. */
-#include "bell.h"
+#include "wakeup.h"
 
 #include <gyre/base.h>
 
@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static sem_t bell;
+static sem_t semaphore;
 static atomic_int stop_signal;
 static atomic_uint wind_up_seconds;
 
@@ -23,7 +23,7 @@ static void on_stop(int number)
 
 	if (atomic_exchange(&stop_signal, number) == 0)
 		alarm(wind_up_seconds);
-	sem_post(&bell);
+	sem_post(&semaphore);
 	errno = saved;
 }
 
@@ -38,11 +38,11 @@ static void on_alarm(int number)
 	die_by(stop_signal ?: number);
 }
 
-void bell_init(uint64_t wind_up_ns)
+void wakeup_init(uint64_t wind_up_ns)
 {
 	struct sigaction action = { .sa_handler = on_alarm, .sa_flags = SA_RESTART };
 
-	sem_init(&bell, 0, 0);
+	sem_init(&semaphore, 0, 0);
 	wind_up_seconds = (unsigned)howmany(wind_up_ns, GYRE_SEC);
 	sigaction(SIGALRM, &action, NULL);
 	action.sa_handler = on_stop;
@@ -51,12 +51,12 @@ void bell_init(uint64_t wind_up_ns)
 	sigaction(SIGINT, &action, NULL);
 }
 
-void bell_ring(void)
+void wakeup_send(void)
 {
-	sem_post(&bell);
+	sem_post(&semaphore);
 }
 
-void bell_wait(uint64_t timeout_ns)
+void wakeup_wait(uint64_t timeout_ns)
 {
 	struct timespec until;
 
@@ -64,15 +64,15 @@ void bell_wait(uint64_t timeout_ns)
 	timeout_ns += (uint64_t)until.tv_nsec;
 	until.tv_sec += (time_t)(timeout_ns / GYRE_SEC);
 	until.tv_nsec = (long)(timeout_ns % GYRE_SEC);
-	sem_clockwait(&bell, CLOCK_MONOTONIC, &until);
+	sem_clockwait(&semaphore, CLOCK_MONOTONIC, &until);
 }
 
-int bell_signal(void)
+int wakeup_signal(void)
 {
 	return stop_signal;
 }
 
-void bell_obey_signal(void)
+void wakeup_raise_signal(void)
 {
 	if (stop_signal)
 		die_by(stop_signal);
