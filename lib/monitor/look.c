@@ -193,18 +193,20 @@ void look_abandon(struct look *look)
 /* Jobs run in order, so every query that the reactor sent back has arrived by now. */
 void look_forget_reactor(struct monitor *monitor, const struct gyre_reactor *reactor)
 {
-	for (struct query *query = LIST_FIRST(&monitor->queries); query;) {
-		struct look *look = query->look;
+	struct look *looks[READERS_MAX]; /* each has at most one query for a reactor */
+	unsigned count = 0;
 
-		if (query->reactor != reactor) {
-			query = LIST_NEXT(query, entry);
+	for (struct query *next, *query = LIST_FIRST(&monitor->queries); query; query = next) {
+		next = LIST_NEXT(query, entry);
+		if (query->reactor != reactor)
 			continue;
-		}
+		if (query->look)
+			looks[count++] = query->look;
 		query_free(query);
-		if (look) {
-			look->unfinished--;
-			look->on_progress(look);
-		}
-		query = LIST_FIRST(&monitor->queries); /* that look may have freed any of its own */
+	}
+	/* Not during the walk, because a look that goes on may free its other queries. */
+	for (unsigned i = 0; i < count; i++) {
+		looks[i]->unfinished--;
+		looks[i]->on_progress(looks[i]);
 	}
 }

@@ -11,7 +11,7 @@ json_t *record_string(const char *text)
 {
 	json_t *string = text ? json_string(text) : json_null();
 
-	if (string)
+	if (string || !text)
 		return string;
 
 	/* jansson refuses all of a text for one bad byte, so offer it one character at a time. */

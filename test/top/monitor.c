@@ -258,7 +258,7 @@ TEST(a_look_may_be_left_or_lose_its_reactor_halfway)
 	CHECK_LE(count_links(staying), 3);
 }
 
-TEST(a_reactor_that_is_destroyed_unpolled_takes_its_probes_along)
+TEST(a_reactor_that_is_destroyed_unpolled_takes_its_queries_along)
 {
 	struct gyre *gyre = watched_runtime();
 	struct gyre_reactor *reactor;
