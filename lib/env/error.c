@@ -60,7 +60,7 @@ int error_from_errno(const char *format, ...)
 	return -error;
 }
 
-void copy_printable(char *to, size_t size, const void *from, size_t length)
+void error_copy_printable(char *to, size_t size, const void *from, size_t length)
 {
 	const char *text = from;
 	size_t count = strnlen(text, MIN(length, size - 1));

@@ -29,4 +29,4 @@ int error_from_errno(const char *format, ...) __attribute__((cold, format(printf
 	})
 
 /* Copies text that a peer sent, which may lack its NUL, so that it is safe on a terminal. */
-void copy_printable(char *to, size_t size, const void *from, size_t length);
+void error_copy_printable(char *to, size_t size, const void *from, size_t length);

@@ -47,7 +47,7 @@ int sized_import(void *ours, size_t our_size, const void *theirs, const char *na
 	return sized_check_unknown((const uint8_t *)theirs + known, their_size - known, name);
 }
 
-int options_check(const struct option_range *ranges, size_t count)
+int sized_check_ranges(const struct option_range *ranges, size_t count)
 {
 	for (const struct option_range *range = ranges; range < ranges + count; range++) {
 		if (range->value < range->min || range->value > range->max)

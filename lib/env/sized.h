@@ -29,4 +29,4 @@ struct option_range {
 	}
 
 /* Fails on the first option that is out of its range. */
-int options_check(const struct option_range *ranges, size_t count);
+int sized_check_ranges(const struct option_range *ranges, size_t count);

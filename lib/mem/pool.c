@@ -209,15 +209,6 @@ void *pool_lend(struct pool *pool, struct pool_cache *cache, enum buffer_class k
 	return buffer->data;
 }
 
-void buffer_clear_for(struct buffer *buffer, uint64_t owner, uint32_t own, uint32_t length)
-{
-	uint32_t clean = MAX(own, buffer->mark.owner == owner ? buffer->mark.length : 0);
-
-	if (clean < length)
-		memset(buffer->data + clean, 0, length - clean);
-	buffer->mark = (struct buffer_mark){ owner, MAX(clean, length), true };
-}
-
 static void put_unannounced(struct pool *pool, struct buffer *buffer,
 			    struct rte_mempool_cache *through)
 {

@@ -12,48 +12,11 @@
 #include <gyre/stats.h>
 
 #include "env/control.h"
+#include "mem/buffer.h"
 #include "mem/slab.h"
 
 struct rte_mempool;
 struct rte_mempool_cache;
-
-enum buffer_class {
-	BUFFER_SMALL,
-	BUFFER_LARGE,
-	BUFFER_CLASSES
-};
-
-/*
- * Records that the first `length` bytes of a buffer hold only zeros and data of `owner`, a number
- * that the user chooses. They need no clearing if the same owner gets the buffer again.
- */
-struct buffer_mark {
-	uint64_t owner;
-	uint32_t length;
-	bool renewed; /* the present user has kept the mark true; if not, the next user voids it */
-};
-
-struct buffer {
-	uint8_t *data;
-	void *object; /* the mempool object that points to this descriptor */
-	enum buffer_class kind;
-	atomic_bool lent; /* the application holds it */
-	struct buffer_mark mark;
-};
-
-/* The buffer has a new user. pool_get() calls this, and so must whoever passes one on directly. */
-static inline void buffer_change_user(struct buffer *buffer)
-{
-	if (!buffer->mark.renewed)
-		buffer->mark.length = 0;
-	buffer->mark.renewed = false;
-}
-
-/*
- * Zeroes whatever in the first `length` bytes may be another owner's data, and renews the mark. It
- * skips the first `own` bytes, which `owner` has just written, and those that the mark covers.
- */
-void buffer_clear_for(struct buffer *buffer, uint64_t owner, uint32_t own, uint32_t length);
 
 /* The buffers of one size. */
 struct pool_class {

@@ -16,7 +16,8 @@ struct verdict verdict_make(const struct link *link, int error)
 	struct verdict verdict = { .error = error };
 
 	if (error)
-		copy_printable(verdict.text, sizeof(verdict.text), gyre_last_error(), CAUSE_MAX);
+		error_copy_printable(verdict.text, sizeof(verdict.text), gyre_last_error(),
+				     CAUSE_MAX);
 	if (link && link->checked) {
 		verdict.checked = UINT8_MAX;
 		verdict.sum = sum_of(verdict);
@@ -39,6 +40,6 @@ int verdict_read(struct link *link, const struct verdict *verdict)
 		link->checked = verdict->checked != 0;
 		return 0;
 	}
-	copy_printable(text, sizeof(text), verdict->text, sizeof(verdict->text));
+	error_copy_printable(text, sizeof(text), verdict->text, sizeof(verdict->text));
 	return fail(verdict->error, "the server refused: %s", text);
 }

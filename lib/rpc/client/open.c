@@ -44,7 +44,7 @@ static int check_opts(const struct gyre_channel_opts *opts)
 		return fail(-EINVAL,
 			    "checksum and unchecked_tcp contradict each other; set only one");
 
-	int error = options_check(ranges, RTE_DIM(ranges));
+	int error = sized_check_ranges(ranges, RTE_DIM(ranges));
 
 	return error ? error : link_opts_check(&opts->link);
 }

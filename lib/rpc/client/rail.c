@@ -229,7 +229,7 @@ static void take_refusal(struct rail *rail, const struct handshake *refusal)
 		fences_note_lost_session(&channel->fences);
 		client_session_forget(&channel->session, &channel->session.idempotent);
 	}
-	copy_printable(text, sizeof(text), refusal->text, sizeof(refusal->text));
+	error_copy_printable(text, sizeof(text), refusal->text, sizeof(refusal->text));
 	link_fail(rail->link, wire_error(refusal->error), "the server refused: %s", text);
 }
 

@@ -68,7 +68,7 @@ static int check_opts(const struct gyre_server_opts *opts)
 		OPTION_RANGE(opts, slow_handler_ns, 1, UINT64_MAX),
 		OPTION_RANGE(opts, greeting_len, 0, opts->greeting ? GYRE_GREETING_MAX : 0),
 	};
-	int error = options_check(ranges, RTE_DIM(ranges));
+	int error = sized_check_ranges(ranges, RTE_DIM(ranges));
 
 	return error ? error : link_opts_check(&opts->link);
 }
