@@ -168,8 +168,10 @@ void rdma_link_watch(struct rdma_link *link)
 static int start(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
-	int error = poll_add_link(link->cq, link);
+	int error = receive_queue_start(&link->rq, base->reactor);
 
+	if (!error)
+		error = poll_add_link(link->cq, link);
 	timer_init(&link->watchdog.timer, tick);
 	if (!error && link->passive)
 		control_post(link_control(base), &link->on_control.cm.accept);

@@ -8,12 +8,12 @@ struct receive_budget {
 	LIST_HEAD(, receive_queue) borrowers;
 };
 
-/* NULL if there is no memory for it, which cannot happen once a link has borrowed. */
-static struct receive_budget *budget_of(struct gyre_reactor *reactor)
+int receive_queue_start(struct receive_queue *rq, struct gyre_reactor *reactor)
 {
 	static const struct attachment_key key = { sizeof(struct receive_budget) };
 
-	return attachment_get(&reactor->attachments, &key);
+	rq->budget = attachment_get(&reactor->attachments, &key);
+	return rq->budget ? 0 : fail(-ENOMEM, "cannot allocate a reactor's receive budget");
 }
 
 int receive_queue_post(struct receive_queue *rq, struct ibv_qp *qp)
@@ -33,27 +33,21 @@ int receive_queue_post(struct receive_queue *rq, struct ibv_qp *qp)
 
 void receive_queue_set_depth(struct receive_queue *rq, struct gyre_reactor *reactor, uint32_t depth)
 {
-	if (depth == rq->depth)
-		return;
-
-	struct receive_budget *budget = budget_of(reactor);
-
-	if (rq->depth == RECEIVES_MIN)
-		LIST_INSERT_HEAD(&budget->borrowers, rq, borrower);
-	else if (depth == RECEIVES_MIN)
+	if (rq->depth == RECEIVES_MIN && depth > RECEIVES_MIN)
+		LIST_INSERT_HEAD(&rq->budget->borrowers, rq, borrower);
+	else if (rq->depth > RECEIVES_MIN && depth == RECEIVES_MIN)
 		LIST_REMOVE(rq, borrower);
-	budget->used += depth - rq->depth;
-	reactor->counters.extra_receives = budget->used;
+	rq->budget->used += depth - rq->depth;
+	reactor->counters.extra_receives = rq->budget->used;
 	rq->depth = depth;
 }
 
 void receive_queue_grow(struct receive_queue *rq, struct gyre_reactor *reactor)
 {
-	const struct receive_budget *budget = budget_of(reactor);
 	uint32_t wanted = MIN(rq->depth * 2, rq->depth_max);
 	struct buffer *buffer;
 
-	while (rq->depth < wanted && budget && budget->used < reactor->gyre->opts.receive_budget &&
+	while (rq->depth < wanted && rq->budget->used < reactor->gyre->opts.receive_budget &&
 	       (buffer = reactor_get_small(reactor))) {
 		receive_queue_fill(rq, buffer);
 		receive_queue_set_depth(rq, reactor, rq->depth + 1);
@@ -66,14 +60,11 @@ void receive_queue_verify(const struct receive_queue *rq, struct gyre_reactor *r
 	assert(rq->filled - rq->arrived == rq->depth && rq->posted - rq->arrived <= rq->depth);
 	assert(RECEIVES_MIN <= rq->depth_goal && rq->depth_goal <= rq->depth);
 	assert(rq->depth <= rq->depth_max);
-	if (rq->depth == RECEIVES_MIN)
-		return;
 
-	const struct receive_budget *budget = budget_of(reactor);
 	const struct receive_queue *other;
 	uint32_t used = 0;
 
-	LIST_FOREACH(other, &budget->borrowers, borrower)
+	LIST_FOREACH(other, &rq->budget->borrowers, borrower)
 		used += other->depth - RECEIVES_MIN;
-	assert(budget->used == used && used <= reactor->gyre->opts.receive_budget);
+	assert(rq->budget->used == used && used <= reactor->gyre->opts.receive_budget);
 }

@@ -28,9 +28,13 @@ struct receive_queue {
 	struct buffer *delivering; /* to be reused once the frame has been delivered */
 	struct ibv_recv_wr wr;     /* filled in once, but for the address in `sge` */
 	struct ibv_sge sge;
+	struct receive_budget *budget; /* its reactor's */
 	struct buffer *buffers[RECEIVE_RING];
 	LIST_ENTRY(receive_queue) borrower; /* in the budget, while `depth` is above RECEIVES_MIN */
 };
+
+/* On the reactor, before the depth may change: finds the reactor's budget, or allocates it. */
+int receive_queue_start(struct receive_queue *rq, struct gyre_reactor *reactor);
 
 /* Adds a buffer to those that wait to be posted. */
 static inline void receive_queue_fill(struct receive_queue *rq, struct buffer *buffer)
