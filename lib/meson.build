@@ -14,7 +14,7 @@ lib_deps = [dpdk_dep, sodium_dep, isal_dep, jansson_dep, verbs_deps, threads_dep
 lib_args = ['-DGYRE_VERSION="@0@"'.format(meson.project_version()),
   '-DVERIFY_EACH_TURN=@0@'.format((get_option('buildtype') == 'debug').to_int()),
   cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt',
-    '-fno-tree-slp-vectorize')]
+    '-fno-tree-slp-vectorize', '-mno-stv')]
 
 # A call crosses a dozen small files. Fat objects keep the layers usable without the linker plugin.
 lto_args = []

@@ -56,7 +56,9 @@ static inline uint64_t time_after(uint64_t start, uint64_t span)
 /* `end - start`, or 0 if that is negative: a reactor can move to a core whose clock is behind. */
 static inline uint64_t time_between(uint64_t start, uint64_t end)
 {
-	return likely(end >= start) ? end - start : 0;
+	uint64_t span;
+
+	return __builtin_sub_overflow(end, start, &span) ? 0 : span;
 }
 
 /* memmove() that makes no call for the size of a typical command, from 32 to 64 bytes. */

@@ -21,13 +21,13 @@ bool wire_payload_in_place(const struct wire_header *header, const struct frame 
 
 static bool send_with_args(struct link *link, struct wire_header header, const void *args)
 {
-	struct wire_header *at = wire_begin(link, WIRE_IN_PUMP, 0, header.args_len, 0);
+	struct wire_parts parts = { .args = args, .args_len = header.args_len };
+	struct wire_header *at = wire_begin(link, WIRE_IN_PUMP, 0, parts);
 
 	if (!at)
 		return false;
 	*at = header;
-	wire_end(link, WIRE_IN_PUMP, (uint8_t *)(at + 1), args, header.args_len,
-		 &(struct vector){ 0 }, NULL);
+	wire_end(link, WIRE_IN_PUMP, (uint8_t *)(at + 1), parts);
 	return true;
 }
 

@@ -119,7 +119,7 @@ static inline uint32_t wire_extension_len(unsigned segments)
 }
 
 /* A payload of this size travels in the head, behind the arguments. */
-static inline bool wire_is_inline(uint32_t payload_len)
+static inline bool wire_is_inline(size_t payload_len)
 {
 	return payload_len < BODY_MIN;
 }
@@ -130,30 +130,22 @@ static inline uint32_t wire_body_len(uint32_t payload_len, uint32_t eager_bytes)
 	return wire_is_inline(payload_len) || payload_len > eager_bytes ? 0 : payload_len;
 }
 
-/* The length of a head that has no extension, with the payload if that is inline. */
-static inline size_t wire_head_len(size_t args_len, uint32_t payload_len)
+/* The arguments and an inline payload each take a multiple of 8 bytes. */
+static inline uint64_t wire_padded(uint64_t length)
 {
-	return sizeof(struct wire_header) + RTE_ALIGN_CEIL(args_len, 8) +
-	       (wire_is_inline(payload_len) ? align8(payload_len) : 0);
+	return (length + 7) & ~7ULL;
 }
 
-/*
- * A short message is a REQUEST or a REPLY with an inline payload and no extension, as most are.
- * This says whether the one at `offset` claims to be a short one of that type.
- */
-static inline bool wire_is_short(const struct frame *frame, uint32_t offset, enum message_type type)
+/* The length of a head that has no extension, with the payload if that is inline. */
+static inline size_t wire_head_len(size_t args_len, size_t payload_len)
 {
-	const struct wire_header *header = (const void *)(frame->head + offset);
-	const unsigned mask = (WIRE_INLINE | WIRE_EXTENDED) << 8 | UINT8_MAX;
-
-	return likely(frame->body_len == 0 && offset + sizeof(*header) <= frame->head_len &&
-		      (header->type_and_flags & mask) == (WIRE_INLINE << 8 | type) &&
-		      wire_is_inline(header->payload_len));
+	return sizeof(struct wire_header) + wire_padded(args_len) +
+	       (wire_is_inline(payload_len) ? wire_padded(payload_len) : 0);
 }
 
 /*
  * The one parser: reads the message at `*offset`, and moves past it. False if it does not fit its
- * frame. `is_short` is a constant, which may be true after wire_is_short() and then saves work.
+ * frame. `is_short` is a constant, which is true only for wire_read_short() and then saves work.
  */
 static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, uint32_t *offset,
 				       struct message *message, bool is_short)
@@ -178,8 +170,8 @@ static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, uint32_t *offs
 	}
 
 	bool is_inline = is_short || (header->flags & WIRE_INLINE);
-	uint64_t payload_at = args_at + align8(header->args_len);
-	uint64_t next = payload_at + (is_inline ? (header->payload_len + 7ULL) & ~7ULL : 0);
+	uint64_t payload_at = args_at + wire_padded(header->args_len);
+	uint64_t next = payload_at + (is_inline ? wire_padded(header->payload_len) : 0);
 
 	if (unlikely(next > frame->head_len))
 		return false;
@@ -194,20 +186,53 @@ static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, uint32_t *offs
 
 bool wire_read(const struct frame *frame, uint32_t *offset, struct message *message);
 
+/*
+ * A short message is a REQUEST or a REPLY with an inline payload and no extension, as most are.
+ * This reads one of that type. False, with `*offset` as it was, if there is anything else.
+ */
+static ALWAYS_INLINE bool wire_read_short(const struct frame *frame, uint32_t *offset,
+					  enum message_type type, struct message *message)
+{
+	const struct wire_header *header = (const void *)(frame->head + *offset);
+	const unsigned mask = (WIRE_INLINE | WIRE_EXTENDED) << 8 | UINT8_MAX;
+
+	return likely(frame->body_len == 0 && *offset + sizeof(*header) <= frame->head_len &&
+		      (header->type_and_flags & mask) == (WIRE_INLINE << 8 | type) &&
+		      wire_is_inline(header->payload_len) &&
+		      wire_read_as(frame, offset, message, true));
+}
+
+/* Reads a frame that holds one short message of that type and no other. False for any other. */
+static ALWAYS_INLINE bool wire_read_sole(const struct frame *frame, enum message_type type,
+					 struct message *message)
+{
+	uint32_t end = 0;
+
+	return wire_read_short(frame, &end, type, message) && likely(end == frame->head_len);
+}
+
 /* Whether a REQUEST or a REPLY has its payload where one of its size belongs. */
 bool wire_payload_in_place(const struct wire_header *header, const struct frame *frame,
 			   uint32_t eager_bytes);
 
-/* Takes `length` bytes at `*at`, padded with zeros so that no stale byte goes to the peer. */
-static inline uint8_t *wire_pad(uint8_t **at, uint32_t length)
+/* Takes `length` bytes at `*at`, more than 0, padded with zeros so that no stale byte goes out. */
+static inline uint8_t *wire_pad(uint8_t **at, size_t length)
 {
 	uint8_t *start = *at;
 
-	*at += align8(length);
-	if (unlikely(length % 8 != 0))
-		memset(*at - 8, 0, 8);
+	*at += wire_padded(length);
+	memset(*at - 8, 0, 8);
 	return start;
 }
+
+/* What follows the header of a message that is being written. */
+struct wire_parts {
+	const void *args;
+	size_t args_len;
+	struct vector *payload;
+	size_t payload_len;
+	struct hold *hold; /* for a payload that the link does not copy */
+};
 
 /* When a message is written. Each writer takes this as a constant. */
 enum wire_moment {
@@ -220,15 +245,15 @@ enum wire_moment {
  * of its header, or NULL if it cannot be written now. Nothing is taken before wire_end().
  */
 static ALWAYS_INLINE struct wire_header *wire_begin(struct link *link, enum wire_moment moment,
-						    uint32_t extension_len, uint32_t args_len,
-						    uint32_t payload_len)
+						    uint32_t extension_len, struct wire_parts parts)
 {
-	size_t head_len = wire_head_len(args_len, payload_len) + extension_len;
+	size_t head_len = wire_head_len(parts.args_len, parts.payload_len) + extension_len;
 
 	if (moment == WIRE_IN_PUMP)
-		return (void *)link_reserve(link, (uint32_t)head_len,
-					    wire_body_len(payload_len, link->eager_bytes));
-	if (unlikely(!wire_is_inline(payload_len) || !link_has_room(link, head_len)))
+		return (void *)link_reserve(
+			link, (uint32_t)head_len,
+			wire_body_len((uint32_t)parts.payload_len, link->eager_bytes));
+	if (unlikely(!wire_is_inline(parts.payload_len) || !link_has_room(link, head_len)))
 		return NULL;
 	if (!link->tx)
 		__builtin_unreachable();
@@ -237,21 +262,20 @@ static ALWAYS_INLINE struct wire_header *wire_begin(struct link *link, enum wire
 
 /* Ends a message that is written up to `at`, with its arguments and any payload but a bulk one. */
 static ALWAYS_INLINE void wire_end(struct link *link, enum wire_moment moment, uint8_t *at,
-				   const void *args, uint32_t args_len, struct vector *payload,
-				   struct hold *hold)
+				   struct wire_parts parts)
 {
-	uint32_t length = payload->length;
+	uint32_t length = (uint32_t)parts.payload_len;
 	bool is_inline = moment == WIRE_AT_ONCE || wire_is_inline(length);
 
-	if (args_len > 0)
-		move_bytes(wire_pad(&at, args_len), args, args_len);
+	if (parts.args_len > 0)
+		move_bytes(wire_pad(&at, parts.args_len), parts.args, parts.args_len);
 	if (is_inline && length > 0)
-		vector_read(payload, 0, wire_pad(&at, length), length);
+		vector_read(parts.payload, 0, wire_pad(&at, parts.payload_len), length);
 	link->tx = at;
 	if (moment == WIRE_AT_ONCE)
 		link_note_appended(link);
 	else if (wire_body_len(length, link->eager_bytes) > 0)
-		link->transport->attach(link, payload, 0, length, hold);
+		link->transport->attach(link, parts.payload, 0, length, parts.hold);
 }
 
 /* Sends a message that is all header. False if the link is full. */

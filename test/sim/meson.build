@@ -28,7 +28,7 @@ mutants = {
   'requeue-wait': ['client/call.c',
     'if (call->hold.count > 0) {', 'if (false) {', 'one link at a time'],
   'lateness-check': ['server/server_receive.c',
-    'return times->start_by <= now ||', 'return times->deadline <= now ||', 'no late start'],
+    'return times->start_by <= (int64_t)now ||', 'return times->deadline <= now ||', 'no late start'],
   'doubt': ['client/fences.c',
     'if (oldest == NEVER)', 'if (true)', 'fences'],
   'identity-check': ['client/identity.c',

@@ -109,6 +109,7 @@ void call_keep_reply(struct call *call, const struct gyre_result *result)
 	struct buffer *spare =
 		has_body && link->transport->exchange ? reactor_get_small(table->reactor) : NULL;
 
+	call_revoke(call);
 	call->result = *result;
 	call->result.args = memcpy(stash, result->args, result->args_len);
 	if (spare)

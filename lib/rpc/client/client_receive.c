@@ -15,16 +15,20 @@ static inline struct call *open_call(const struct slot *slot)
 static ALWAYS_INLINE void release_slot(struct gyre_channel *channel, struct slot *slot,
 				       uint8_t flags)
 {
-	struct call *call = slot->call;
-
+	if (likely(slot->call))
+		slot->call->slot = NULL;
 	slots_release(&channel->slots, slot, flags);
 	if (unlikely(channel->has_waiters))
 		channel_schedule_review(channel);
-	if (unlikely(!call))
-		return;
-	call->slot = NULL;
-	if (unlikely(call->hold.count > 0))
-		call_revoke(call);
+}
+
+/* The final message is of no use to the call, which has been settled or has failed. */
+static OUT_OF_LINE void release_unused(struct gyre_channel *channel, struct slot *slot,
+				       uint8_t flags)
+{
+	if (slot->call)
+		call_revoke(slot->call);
+	release_slot(channel, slot, flags);
 }
 
 /*
@@ -60,7 +64,7 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 
 	if (unlikely(!slot || slot->state != SLOT_TAKEN)) {
 		if (slot)
-			release_slot(channel, slot, header->flags);
+			release_unused(channel, slot, header->flags);
 		return;
 	}
 
@@ -75,9 +79,6 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 	}
 	if (bulk && !bulk_reply_is_whole(call, header))
 		return;
-	if (call->reply.iov && !bulk)
-		vector_write(&call->reply, 0, message.payload, length);
-	release_slot(channel, slot, header->flags);
 
 	struct gyre_result result = {
 		.outcome = GYRE_RAN,
@@ -88,6 +89,9 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 		.payload_len = length,
 	};
 
+	release_slot(channel, slot, header->flags);
+	if (call->reply.iov && !bulk)
+		vector_write(&call->reply, 0, message.payload, length);
 	if (call->state != CALL_SENT)
 		__builtin_unreachable();
 	if (likely(call->hold.count == 0))
@@ -108,7 +112,7 @@ static void take_failure(struct gyre_channel *channel, struct slot *slot,
 {
 	struct call *call = open_call(slot);
 
-	release_slot(channel, slot, 0);
+	release_unused(channel, slot, 0);
 	if (!call)
 		return;
 	note_answer(call, header);
@@ -253,33 +257,50 @@ static OUT_OF_LINE uint32_t read_any(struct gyre_channel *channel, const struct 
 	return offset;
 }
 
-void client_receive(struct link *link, const struct frame *frame)
+/* Slots that the callbacks have not used again go to other calls, or are acknowledged. */
+static inline void pass_slots_on(struct gyre_channel *channel)
 {
-	struct gyre_channel *channel = link->owner;
+	if (unlikely(slots_owe_acks(&channel->slots) ||
+		     call_table_first(&channel->calls, CALL_NEEDS_SLOT)))
+		channel_schedule_pump(channel);
+}
+
+static OUT_OF_LINE void take_frame(struct gyre_channel *channel, struct link *link,
+				   const struct frame *frame)
+{
 	uint32_t offset = 0;
 
-	channel->heartbeat.heard = true;
-	if (unlikely(channel->state != CHANNEL_UP) && channel_is_silent(channel))
+	if (unlikely(channel_is_silent(channel)))
 		channel_on_end_of_silence(channel);
 	for (;;) {
 		struct message message;
 
-		if (wire_is_short(frame, offset, MSG_REPLY) &&
-		    likely(wire_read_as(frame, &offset, &message, true))) {
-			if (unlikely(offset < frame->head_len) && !channel->calls.shared_now)
+		if (wire_read_short(frame, &offset, MSG_REPLY, &message)) {
+			if (!channel->calls.shared_now)
 				call_table_share_clock(&channel->calls);
 			take_reply(channel, message, true);
 		} else {
 			offset = read_any(channel, frame, offset);
 		}
-		if (likely(offset >= frame->head_len) || link->state != LINK_OPEN)
+		if (offset >= frame->head_len || link->state != LINK_OPEN)
 			break;
 		link_read_ahead(link, offset);
 	}
-	if (unlikely(channel->calls.shared_now))
+	if (channel->calls.shared_now)
 		call_table_unshare_clock(&channel->calls);
-	/* Slots that the callbacks have not used again go to other calls, or are acknowledged. */
-	if (unlikely(slots_owe_acks(&channel->slots) ||
-		     call_table_first(&channel->calls, CALL_NEEDS_SLOT)))
-		link_schedule(link);
+	pass_slots_on(channel);
+}
+
+void client_receive(struct link *link, const struct frame *frame)
+{
+	struct gyre_channel *channel = link->owner;
+	struct message message;
+
+	channel->heartbeat.heard = true;
+	if (unlikely(channel->state != CHANNEL_UP || !wire_read_sole(frame, MSG_REPLY, &message))) {
+		take_frame(channel, link, frame);
+		return;
+	}
+	take_reply(channel, message, true);
+	pass_slots_on(channel);
 }

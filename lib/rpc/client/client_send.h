@@ -47,9 +47,10 @@ static ALWAYS_INLINE enum request_outcome client_send_request(struct gyre_channe
 	bool bulk =
 		moment == WIRE_IN_PUMP && MAX(payload_len, call->reply.length) > link->eager_bytes;
 	struct exposure exposure = { { 0, 0 } };
+	struct wire_parts parts = { call->args, call->args_len, &call->payload, payload_len,
+				    &call->hold };
 	struct wire_header *header =
-		wire_begin(link, moment, bulk ? wire_extension_len(SEGMENTS_MAX) : 0,
-			   call->args_len, payload_len);
+		wire_begin(link, moment, bulk ? wire_extension_len(SEGMENTS_MAX) : 0, parts);
 
 	if (unlikely(!header))
 		return REQUEST_LACKS_SPACE;
@@ -66,7 +67,7 @@ static ALWAYS_INLINE enum request_outcome client_send_request(struct gyre_channe
 		.slot = call->slot->index,
 		.sequence = call->slot->sequence,
 		.method = call->method,
-		.args_len = (uint16_t)call->args_len,
+		.args_len = (uint16_t)parts.args_len,
 		.payload_len = payload_len,
 		.reply_max = call->reply.iov ? call->reply.length
 					     : MIN(terms->eager_bytes, terms->max_payload),
@@ -78,6 +79,6 @@ static ALWAYS_INLINE enum request_outcome client_send_request(struct gyre_channe
 	wire_end(link, moment,
 		 bulk ? client_send_extension(call, link, header, exposure)
 		      : (uint8_t *)(header + 1),
-		 call->args, call->args_len, &call->payload, &call->hold);
+		 parts);
 	return REQUEST_WAS_SENT;
 }

@@ -23,7 +23,7 @@ struct slot {
 	SLIST_ENTRY(slot) entry;
 	uint32_t sequence;
 	uint16_t index;
-	uint8_t state; /* an enum slot_state */
+	uint16_t state; /* an enum slot_state */
 };
 
 SLIST_HEAD(slot_stack, slot);
@@ -48,7 +48,7 @@ static inline bool slot_is_taken(const struct slot *slot)
 
 static inline bool slot_is_cancelled(const struct slot *slot)
 {
-	return state_in(slot->state, SLOT_CANCELLING, SLOT_CANCELLED);
+	return slot->state == SLOT_CANCELLING || slot->state == SLOT_CANCELLED;
 }
 
 static inline bool slots_owe_acks(const struct slots *slots)
@@ -64,10 +64,14 @@ static inline bool slots_have_free(const struct slots *slots)
 /* Prefers an unacknowledged slot, since a request acknowledges the reply before it. */
 static inline struct slot *slots_take(struct slots *slots, struct call *call, uint64_t order)
 {
-	struct slot_stack *stack = slots_owe_acks(slots) ? &slots->unacknowledged : &slots->vacant;
-	struct slot *slot = SLIST_FIRST(stack);
+	struct slot *slot = SLIST_FIRST(&slots->unacknowledged);
 
-	SLIST_REMOVE_HEAD(stack, entry);
+	if (slot) {
+		SLIST_REMOVE_HEAD(&slots->unacknowledged, entry);
+	} else {
+		slot = SLIST_FIRST(&slots->vacant);
+		SLIST_REMOVE_HEAD(&slots->vacant, entry);
+	}
 	slot->state = SLOT_TAKEN;
 	slot->sequence++;
 	slot->order = order;
@@ -83,7 +87,10 @@ static inline struct slot *slots_find(struct slots *slots, const struct wire_hea
 
 	struct slot *slot = &slots->all[header->slot];
 
-	return likely(slot->sequence == header->sequence && slot_is_taken(slot)) ? slot : NULL;
+	return likely(slot->sequence == header->sequence &&
+		      (slot->state == SLOT_TAKEN || slot_is_cancelled(slot)))
+		       ? slot
+		       : NULL;
 }
 
 /* Frees a slot on the server's final message, which has these flags. */

@@ -3,7 +3,8 @@
 /* Starting a call or a fence: all that can refuse it, and its way to the link. */
 #include "rpc/client/client_send.h"
 
-static ALWAYS_INLINE int check_channel(struct gyre_channel *channel, uint64_t timeout_ns)
+/* Replaces a timeout of 0 with the channel's default. */
+static ALWAYS_INLINE int check_channel(struct gyre_channel *channel, uint64_t *timeout_ns)
 {
 	int error = reactor_check(channel->config.reactor);
 
@@ -11,44 +12,69 @@ static ALWAYS_INLINE int check_channel(struct gyre_channel *channel, uint64_t ti
 		return error;
 	if (unlikely(atomic_load_explicit(&channel->shared.closing, memory_order_relaxed)))
 		return fail(-ESHUTDOWN, "the channel is being closed");
-	if (unlikely(timeout_ns > GYRE_TIMEOUT_MAX))
+	if (*timeout_ns == 0)
+		*timeout_ns = channel->config.opts.timeout_ns;
+	else if (unlikely(*timeout_ns > GYRE_TIMEOUT_MAX))
 		return fail(-EINVAL, "a timeout may be at most an hour");
 	return 0;
 }
 
-static inline int check_call(const struct gyre_channel *channel, const struct gyre_call *call,
-			     gyre_result_fn fn)
+static ALWAYS_INLINE int check_call(const struct gyre_call *call, gyre_result_fn fn)
 {
 	if (unlikely(call->method >= GYRE_METHODS))
 		return fail(-EINVAL, "method %u is not below %u", call->method, GYRE_METHODS);
-	if (unlikely(!fn || (call->flags & ~GYRE_CALL_FAIL_FAST) ||
-		     (call->args_len && !call->args) || (call->payload_count && !call->payload) ||
-		     (call->reply_count && !call->reply)))
-		return fail(-EINVAL, "the call has no callback, an unknown flag, or a null pointer "
-				     "with a length");
+	if (unlikely(!fn))
+		return fail(-EINVAL, "the call has no callback");
+	if (call->args_len == 0)
+		return 0;
+	if (unlikely(!call->args))
+		return fail(-EINVAL,
+			    "the call has a length of arguments, but a null pointer to them");
 	if (unlikely(call->args_len > GYRE_ARGS_MAX))
 		return fail(-EMSGSIZE,
 			    "the arguments have %zu bytes, and the limit is %u; send the "
 			    "rest as payload",
 			    call->args_len, GYRE_ARGS_MAX);
-	if (unlikely(call->flags) && channel_public_state(channel) == GYRE_CHANNEL_DOWN)
-		return fail(-ENOTCONN, "the channel is down: %s", channel->stats.last_cause);
 	return 0;
 }
 
-static OUT_OF_LINE int too_long(const struct gyre_channel *channel, const char *what, size_t length)
+/* Checks a call's payload, or its memory for the reply, and describes that as a vector. */
+static ALWAYS_INLINE int check_memory(const struct gyre_channel *channel, const char *what,
+				      const struct iovec *iov, size_t count, struct vector *vector)
 {
-	return fail(-EMSGSIZE,
-		    "%s of %zu bytes is over the limit of %zu; split it, or raise the "
-		    "server's max_payload",
-		    what, length, channel->payload_max);
+	*vector = vector_of(NULL, 0);
+	if (count == 0)
+		return 0;
+	if (unlikely(!iov))
+		return fail(-EINVAL, "%s has a count of segments, but a null pointer to them",
+			    what);
+
+	size_t length = iov_length(iov, count);
+
+	if (unlikely(length > channel->payload_max))
+		return fail(-EMSGSIZE,
+			    "%s of %zu bytes is over the limit of %zu; split it, or raise the "
+			    "server's max_payload",
+			    what, length, channel->payload_max);
+	*vector = vector_of(iov, (uint32_t)length);
+	return 0;
+}
+
+static ALWAYS_INLINE int check_flags(const struct gyre_channel *channel, uint32_t flags)
+{
+	if (likely(flags == 0))
+		return 0;
+	if (flags & ~GYRE_CALL_FAIL_FAST)
+		return fail(-EINVAL, "the call has an unknown flag");
+	if (channel_public_state(channel) == GYRE_CHANNEL_DOWN)
+		return fail(-ENOTCONN, "the channel is down: %s", channel->stats.last_cause);
+	return 0;
 }
 
 /* Returns NULL, and arranges for on_room, if the channel is full. */
 static ALWAYS_INLINE struct call *take_call(struct gyre_channel *channel, uint64_t timeout_ns)
 {
-	struct call *call =
-		call_table_take(&channel->calls, timeout_ns ?: channel->config.opts.timeout_ns);
+	struct call *call = call_table_take(&channel->calls, timeout_ns);
 
 	if (unlikely(!call))
 		channel->wants_room = channel->has_waiters = true;
@@ -69,22 +95,17 @@ static inline bool may_send_at_once(const struct gyre_channel *channel, const st
 int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, gyre_result_fn fn,
 		    void *arg, gyre_call_id *id)
 {
-	int error = check_channel(channel, what->timeout_ns);
+	uint64_t timeout_ns = what->timeout_ns;
+	struct vector payload, reply;
+	int error = check_channel(channel, &timeout_ns) ?: check_call(what, fn) ?:
+		check_memory(channel, "a payload", what->payload, what->payload_count, &payload) ?:
+		check_memory(channel, "memory for a reply", what->reply, what->reply_count, &reply) ?:
+		check_flags(channel, what->flags);
 
-	if (likely(!error))
-		error = check_call(channel, what, fn);
 	if (unlikely(error))
 		return error;
 
-	size_t payload_len = iov_length(what->payload, what->payload_count);
-	size_t reply_len = iov_length(what->reply, what->reply_count);
-
-	if (unlikely(payload_len > channel->payload_max))
-		return too_long(channel, "a payload", payload_len);
-	if (unlikely(reply_len > channel->payload_max))
-		return too_long(channel, "memory for a reply", reply_len);
-
-	struct call *call = take_call(channel, what->timeout_ns);
+	struct call *call = take_call(channel, timeout_ns);
 
 	if (unlikely(!call))
 		return -EAGAIN;
@@ -99,8 +120,8 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	call->method = (uint16_t)what->method;
 	call->flags = (uint8_t)what->flags;
 	call->args_len = (uint32_t)what->args_len;
-	vector_init(&call->payload, what->payload, (uint32_t)payload_len);
-	vector_init(&call->reply, what->reply_count > 0 ? what->reply : NULL, (uint32_t)reply_len);
+	vector_init(&call->payload, payload.iov, payload.length);
+	vector_init(&call->reply, reply.iov, reply.length);
 	if (call->state != CALL_FREE)
 		__builtin_unreachable();
 	if (unlikely(!may_send_at_once(channel, call) ||
@@ -108,8 +129,7 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 					 call->started) != REQUEST_WAS_SENT)) {
 		call_requeue(call);
 	} else if (unlikely(slots_owe_acks(&channel->slots))) {
-		/* The pump does not see this request, and would go on waiting for a frame to share.
-		 */
+		/* The pump does not see this request, and would wait on for a frame to share. */
 		channel->slots.acks_urgent = true;
 		link_schedule(channel->link);
 	}
@@ -119,7 +139,7 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 int gyre_channel_fence(struct gyre_channel *channel, uint64_t timeout_ns, gyre_done_fn done,
 		       void *arg)
 {
-	int error = check_channel(channel, timeout_ns);
+	int error = check_channel(channel, &timeout_ns);
 
 	if (error)
 		return error;

@@ -3,7 +3,7 @@
 /* Giving calls their room, and choosing who is next when there is none. */
 #include <stdlib.h>
 
-#include "rpc/server/server.h"
+#include "rpc/server/admit.h"
 
 static struct shard *shard_of(const struct admission *admission)
 {
@@ -36,9 +36,10 @@ static bool is_eligible(const struct admission *admission, const struct lane *la
 	return first && within_limit(admission, lane, first->need);
 }
 
-/* Brings a request that has never been touched into use. NULL if there is none. */
-static OUT_OF_LINE struct request *grow(struct shard *shard, struct admission_class *set)
+OUT_OF_LINE struct request *admission_grow(struct admission *admission, struct admission_class *set)
 {
+	struct shard *shard = shard_of(admission);
+
 	if (set->used == shard->server->config.opts.max_requests) {
 		set->short_of_requests = true;
 		return NULL;
@@ -50,8 +51,10 @@ static OUT_OF_LINE struct request *grow(struct shard *shard, struct admission_cl
 }
 
 /* The reserve is only for a session that holds nothing in the lane: one that does will get on. */
-static OUT_OF_LINE bool take_buffers(struct request *request, struct lane *lane, struct need need)
+OUT_OF_LINE bool admission_take_buffers(struct request *request, struct admission_share *share,
+					struct need need)
 {
+	struct lane *lane = lane_of(share, need);
 	struct shard *shard = request->shard;
 	struct reserve *reserve = &shard->server->shared.reserves[need.class_id];
 
@@ -60,31 +63,6 @@ static OUT_OF_LINE bool take_buffers(struct request *request, struct lane *lane,
 		return false;
 	lane->buffers += need.count;
 	return true;
-}
-
-/* Gives the slot a request with all that its call needs, or returns NULL. */
-static ALWAYS_INLINE struct request *take_room(struct admission *admission,
-					       struct server_slot *slot, struct need need)
-{
-	struct admission_class *set = &admission->classes[need.class_id];
-	struct gyre_session *session = slot->session;
-	struct request *request = likely(set->free) ? set->free : grow(shard_of(admission), set);
-
-	if (unlikely(!request))
-		return NULL;
-	if (need.tier == TIER_INLINE)
-		buffers_init_inline(&request->buffers, need, request->bytes);
-	else if (!take_buffers(request, lane_of(&session->share, need), need))
-		return NULL;
-	set->free = request->next_free;
-	request_move(request, REQUEST_RESERVED);
-	request->history = (struct request_history){ 0 };
-	request->session = session;
-	request->slot = slot;
-	slot->request = request;
-	slot->state = SERVER_SLOT_BUSY;
-	session->share.requests++;
-	return request;
 }
 
 static OUT_OF_LINE void update_rotation(struct admission *admission, struct lane *lane,
@@ -100,8 +78,8 @@ static OUT_OF_LINE void update_rotation(struct admission *admission, struct lane
 	reactor_defer(shard_of(admission)->reactor, &admission->invite);
 }
 
-static OUT_OF_LINE void begin_waiting(struct admission *admission, struct server_slot *slot,
-				      struct need need)
+OUT_OF_LINE void admission_defer(struct admission *admission, struct server_slot *slot,
+				 struct need need)
 {
 	struct lane *lane = lane_of(&slot->session->share, need);
 
@@ -114,24 +92,15 @@ static OUT_OF_LINE void begin_waiting(struct admission *admission, struct server
 	server_slot_send_later(slot, MSG_WAIT);
 }
 
-static bool others_go_first(struct admission *admission, const struct lane *lane, struct need need)
-{
-	return unlikely(admission->waiting > 0) &&
-	       (admission->classes[need.class_id].short_of_requests ||
-		!TAILQ_EMPTY(rotation_of(admission, need)) || !TAILQ_EMPTY(&lane->waiting));
-}
-
-struct request *admission_admit(struct admission *admission, struct server_slot *slot,
-				struct need need)
+bool admission_has_turn(struct admission *admission, struct server_slot *slot, struct need need)
 {
 	const struct lane *lane = lane_of(&slot->session->share, need);
-	struct request *request = NULL;
+	bool others_go_first =
+		admission->waiting > 0 &&
+		(admission->classes[need.class_id].short_of_requests ||
+		 !TAILQ_EMPTY(rotation_of(admission, need)) || !TAILQ_EMPTY(&lane->waiting));
 
-	if (likely(!others_go_first(admission, lane, need) && within_limit(admission, lane, need)))
-		request = take_room(admission, slot, need);
-	if (unlikely(!request))
-		begin_waiting(admission, slot, need);
-	return request;
+	return !others_go_first && within_limit(admission, lane, need);
 }
 
 /* The lane goes to the back of its rotation. */
@@ -153,21 +122,17 @@ void admission_withdraw(struct admission *admission, struct server_slot *slot)
 	leave_lane(admission, slot);
 }
 
-void admission_release(struct admission *admission, struct admission_share *share,
-		       struct request *request)
+OUT_OF_LINE void admission_pass_on(struct admission *admission, struct request *request)
 {
 	struct need need = request->buffers.need;
-	struct admission_class *set = &admission->classes[need.class_id];
+	struct lane *lane = lane_of(&request->session->share, need);
 
-	request->next_free = set->free;
-	set->free = request;
-	share->requests--;
 	if (need.tier != TIER_INLINE) {
-		lane_of(share, need)->buffers -= need.count;
+		lane->buffers -= need.count;
 		buffers_release(&request->buffers, shard_of(admission)->reactor);
 	}
 	if (unlikely(admission->waiting > 0))
-		update_rotation(admission, lane_of(share, need), need);
+		update_rotation(admission, lane, need);
 }
 
 /* Invites the rotation's next call. If that has no room, neither do those behind it. */
@@ -176,7 +141,7 @@ static bool invite_one(struct admission *admission, struct rotation *rotation)
 	struct lane *lane = TAILQ_FIRST(rotation);
 	struct server_slot *slot = lane ? TAILQ_FIRST(&lane->waiting) : NULL;
 
-	if (!slot || !take_room(admission, slot, slot->need))
+	if (!slot || !admit_now(admission, slot->session, slot, slot->need))
 		return false;
 	leave_lane(admission, slot);
 	server_slot_send_later(slot, MSG_INVITE);

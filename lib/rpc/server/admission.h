@@ -63,15 +63,8 @@ void admission_stop(struct admission *admission);
 
 void admission_share_init(struct admission_share *share);
 
-/* Gives the slot a request in REQUEST_RESERVED. Else it has the call wait, and returns NULL. */
-struct request *admission_admit(struct admission *admission, struct server_slot *slot,
-				struct need need);
-
 /* Takes a waiting call out of its lane, and leaves its slot open. */
 void admission_withdraw(struct admission *admission, struct server_slot *slot);
-
-void admission_release(struct admission *admission, struct admission_share *share,
-		       struct request *request);
 
 /* Whether others have reason to want what a request holds. */
 static inline bool admission_wants_back(const struct admission *admission,

@@ -66,6 +66,8 @@ bool buffers_take(struct buffers *buffers, struct gyre_reactor *reactor, struct 
 
 	buffers->need = need;
 	buffers->count = need.count;
+	buffers->cleared = 0;
+	buffers->inline_user = 0;
 	buffers->reserve = NULL;
 	if (!(large ? take_large(buffers, reactor)
 		    : !!(buffers->small = reactor_get_small(reactor))) &&
@@ -102,10 +104,14 @@ void buffers_exchange(struct buffers *buffers, struct link *link)
 	buffers->small = link->transport->exchange(link, buffers->small);
 	buffers->small->mark.length = 0;
 	buffers->only.iov_base = buffers->small->data;
+	buffers->cleared = 0;
 }
 
-void buffers_clear(const struct buffers *buffers, struct pool *pool, uint64_t owner, uint32_t own)
+void buffers_clear(struct buffers *buffers, struct pool *pool, uint64_t owner, uint32_t own)
 {
+	buffers->cleared = buffers->need.bytes;
+	if (own >= buffers->need.bytes)
+		return;
 	if (buffers->need.tier == TIER_INLINE) {
 		memset((uint8_t *)buffers->only.iov_base + own, 0, buffers->need.bytes - own);
 	} else if (buffers->need.tier == TIER_SMALL) {

@@ -18,14 +18,9 @@ enum tier {
 /* What a call needs besides a request. */
 struct need {
 	uint32_t bytes;
-	union {
-		struct {
-			uint16_t count; /* of the tier's buffers */
-			uint8_t class_id;
-			uint8_t tier;
-		};
-		uint32_t kind; /* to compare the three at once */
-	};
+	uint16_t count; /* of the tier's buffers */
+	uint8_t class_id;
+	uint8_t tier;
 };
 
 /* Buffers for one largest call of a class, which any shard may claim when the pool is empty. */
@@ -47,25 +42,45 @@ struct buffers {
 	struct need need;
 	struct iovec *iov;
 	uint32_t count;
-	bool scarce;       /* they are large, or a reserve, so they must go back soon */
-	struct iovec only; /* what `iov` points to, unless the tier is large */
+	uint32_t cleared;     /* so many bytes at their start hold no other session's data */
+	uint64_t inline_user; /* the mark of the session that has the inline tier's memory, or 0 */
+	bool scarce;          /* they are large, or a reserve, so they must go back soon */
+	struct iovec only;    /* what `iov` points to, unless the tier is large */
 	struct buffer *small;
 	struct buffer *table; /* holds `iov`, if that is too long for the bulk page */
 	struct reserve *reserve;
 };
 
-/* For the inline tier, whose memory the caller has. */
-static inline void buffers_init_inline(struct buffers *buffers, struct need need, void *memory)
+/* Whether buffers that one call has taken do for another, after buffers_resize(). */
+static inline bool buffers_suit(const struct buffers *buffers, struct need need)
 {
-	buffers->need = need;
-	buffers->iov = &buffers->only;
-	buffers->count = 1;
-	buffers->scarce = false;
-	buffers->only = (struct iovec){ memory, need.bytes };
+	if (buffers->need.class_id != need.class_id)
+		return false;
+	return buffers->need.tier == need.tier &&
+	       (need.tier != TIER_LARGE || buffers->need.bytes == need.bytes);
 }
 
-/* For the other tiers: takes all from the pool, or else `reserve` unless that is NULL, or nothing.
- */
+static inline void buffers_resize(struct buffers *buffers, uint32_t bytes)
+{
+	buffers->only.iov_len = buffers->need.bytes = bytes;
+}
+
+/* For the inline tier, whose memory the caller has. A request never changes its class. */
+static ALWAYS_INLINE void buffers_take_inline(struct buffers *buffers, struct need need,
+					      void *memory, uint64_t user)
+{
+	if (buffers->inline_user != user)
+		*buffers = (struct buffers){
+			.need = { .class_id = need.class_id, .tier = TIER_INLINE },
+			.iov = &buffers->only,
+			.count = 1,
+			.inline_user = user,
+			.only.iov_base = memory,
+		};
+	buffers_resize(buffers, need.bytes);
+}
+
+/* For the other tiers: takes all from the pool, or else from `reserve` if given, or nothing. */
 bool buffers_take(struct buffers *buffers, struct gyre_reactor *reactor, struct need need,
 		  struct reserve *reserve);
 void buffers_release(struct buffers *buffers, struct gyre_reactor *reactor);
@@ -74,7 +89,7 @@ void buffers_release(struct buffers *buffers, struct gyre_reactor *reactor);
 void buffers_exchange(struct buffers *buffers, struct link *link);
 
 /* Clears whatever others than `owner` may have left behind the first `own` bytes. */
-void buffers_clear(const struct buffers *buffers, struct pool *pool, uint64_t owner, uint32_t own);
+void buffers_clear(struct buffers *buffers, struct pool *pool, uint64_t owner, uint32_t own);
 
 struct bulk_page *buffers_bulk_page(const struct buffers *buffers, const struct gyre *gyre);
 

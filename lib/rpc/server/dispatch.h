@@ -19,10 +19,8 @@ static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct request *
 	request->method->handler(handle_of(request->handle), shard->server->config.opts.arg);
 	shard->in_handler = NULL;
 
-	uint64_t now = clock_now();
-	uint64_t took = time_between(request->started, now);
+	uint64_t took = time_between(request->started, shard->reactor->now = clock_now());
 
-	shard->reactor->now = now;
 	if (!request_is_held(request))
 		request_note_latency(request, took);
 	if (unlikely(took > shard->server->config.opts.slow_handler_ns))

@@ -54,6 +54,22 @@ size_t gyre_request_reply_max(const struct gyre_request *handle)
 	return request ? request->reply_max : 0;
 }
 
+/* The application may send all of the buffer once it has seen it. */
+static inline const struct iovec *show_buffer(struct request *request)
+{
+	request->filled = request->buffers.need.bytes;
+	return request->buffers.iov;
+}
+
+static OUT_OF_LINE const struct iovec *clear_and_show_buffer(struct request *request)
+{
+	const struct gyre_session *session = request->session;
+
+	buffers_clear(&request->buffers, &session->reactor->gyre->pool, session->mark,
+		      request->filled);
+	return show_buffer(request);
+}
+
 const struct iovec *gyre_request_buffer(const struct gyre_request *handle, size_t *count)
 {
 	static const struct iovec none;
@@ -63,11 +79,9 @@ const struct iovec *gyre_request_buffer(const struct gyre_request *handle, size_
 		*count = request ? request->buffers.count : 1;
 	if (!request)
 		return &none;
-	if (request->filled < request->buffers.need.bytes && !request->method->fills_reply)
-		buffers_clear(&request->buffers, &request->session->reactor->gyre->pool,
-			      request->session->mark, request->filled);
-	request->filled = request->buffers.need.bytes;
-	return request->buffers.iov;
+	if (request->buffers.cleared < request->buffers.need.bytes && !request->method->fills_reply)
+		return clear_and_show_buffer(request);
+	return show_buffer(request);
 }
 
 uint64_t gyre_request_time_left(const struct gyre_request *handle)

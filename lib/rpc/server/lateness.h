@@ -49,7 +49,7 @@ static inline void client_clock_note(struct client_clock *clock, uint32_t stamp,
 
 /* A call's deadline, by our clock. */
 struct call_times {
-	uint64_t start_by; /* before this it has certainly not passed, so a handler may start */
+	int64_t start_by;  /* before this it has certainly not passed, so a handler may start */
 	uint64_t deadline; /* the estimate that the handler is told */
 	uint64_t expires;  /* from this on it has certainly passed */
 };
@@ -66,7 +66,7 @@ static inline struct call_times client_clock_judge(struct client_clock *clock,
 	int64_t doubt = (left >> DRIFT_SHIFT) + ROUNDING_NS;
 
 	return (struct call_times){
-		.start_by = (uint64_t)MAX(clock->earliest + left - doubt, 0),
+		.start_by = clock->earliest + left - doubt,
 		.deadline = (uint64_t)(clock->latest + left),
 		.expires = (uint64_t)(clock->latest + left + doubt),
 	};

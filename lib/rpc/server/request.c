@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* The ways in which a request leaves the usual path: bulk, resumed, cancelled; and its end. */
+#include "rpc/server/admit.h"
 #include "rpc/server/dispatch.h"
 
 static void on_memory_released(struct hold *hold)
@@ -60,32 +61,39 @@ void request_detach(struct request *request)
 		transfer_park(request);
 }
 
-/* The one end of a request. */
-static inline void free_request(struct request *request)
+/* Tells those who may have waited for a request to be free: a drain, a session, the lender. */
+static OUT_OF_LINE void announce_freed(struct request *request)
 {
-	struct gyre_session *session = request->session;
-	struct gyre_reactor *reactor = session->reactor;
-	struct shard *shard = request->shard;
+	struct gyre_reactor *reactor = request->shard->reactor;
 	gyre_done_fn on_released = request->reply.on_released;
 
-	request_move(request, REQUEST_FREE);
-	reactor_undefer(reactor, &request->task);
-	if (unlikely(request->slot)) {
-		request->slot->request = NULL;
-		server_slot_fail(request->slot, request->history.error);
-	}
-	admission_release(&shard->admission, &session->share, request);
-	if (unlikely(session->state != SESSION_UP || shard->state != SHARD_SERVING))
-		session_on_request_freed(session);
-	if (unlikely(on_released)) {
+	if (request->session->state != SESSION_UP || request->shard->state != SHARD_SERVING)
+		session_on_request_freed(request->session);
+	if (on_released) {
 		request->reply.on_released = NULL;
 		on_released(request->history.error, request->reply.released_arg);
 		reactor->now = clock_now(); /* for the requests that follow in the same frame */
 	}
 }
 
+/* The one end of a request. */
+static ALWAYS_INLINE void free_request(struct request *request)
+{
+	request_move(request, REQUEST_FREE);
+	if (unlikely(request->slot)) {
+		request->slot->request = NULL;
+		server_slot_fail(request->slot, request->history.error);
+	}
+	if (unlikely(request->task.queued))
+		reactor_undefer(request->shard->reactor, &request->task);
+	admit_release(&request->shard->admission, request);
+	if (unlikely(request->session->state != SESSION_UP ||
+		     request->shard->state != SHARD_SERVING || request->reply.on_released))
+		announce_freed(request);
+}
+
 /* After an error the slot keeps the request until that is free, and only then says FAILURE. */
-static inline void begin_ending(struct request *request, int error)
+static ALWAYS_INLINE void begin_ending(struct request *request, int error)
 {
 	if (unlikely(request->transfer.state != TRANSFER_IDLE))
 		transfer_stop(request);

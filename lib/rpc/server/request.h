@@ -113,7 +113,7 @@ static ALWAYS_INLINE void request_move(struct request *request, enum request_sta
 /* Whether the application holds it. */
 static inline bool request_is_held(const struct request *request)
 {
-	return state_in(request->state, REQUEST_RUNNING, REQUEST_FETCHING);
+	return request->state == REQUEST_RUNNING || request->state == REQUEST_FETCHING;
 }
 
 #define LATENCY_SHIFT 6

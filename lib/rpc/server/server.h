@@ -11,7 +11,8 @@
  *   server_slot.h      a session's place for one call
  *   server_receive.c   what the client's messages lead to
  *   lateness.h         how long a request may have been on its way
- *   admission.h        room for calls, and who waits for it; buffers.h has the memory
+ *   admission.h        room for calls, and who waits for it; admit.h has its inline steps
+ *   buffers.h          the memory of one request
  *   request.h          a request's states; dispatch.h runs its handler
  *   handler.c          what the application can do with a request
  *   transfer.h         moving its bulk payloads

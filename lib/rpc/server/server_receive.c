@@ -2,6 +2,7 @@
 
 /* What a session does with the client's messages. */
 #include "rpc/bulk.h"
+#include "rpc/server/admit.h"
 #include "rpc/server/dispatch.h"
 
 /* Ends the slot's call, whose final message the client has had. False if there has been none. */
@@ -46,20 +47,26 @@ static ALWAYS_INLINE bool advance_slot(struct gyre_session *session, struct link
 	return true;
 }
 
-/* The slot of a REQUEST or a CANCEL, moved on to its call if that is a new one; or NULL. */
-static ALWAYS_INLINE struct server_slot *claim_slot(struct gyre_session *session, struct link *link,
-						    const struct wire_header *header)
+enum slot_claim {
+	CLAIM_REFUSED, /* the link has ended */
+	CLAIM_NEW,     /* the slot has moved on to the message's call */
+	CLAIM_KNOWN,   /* the slot has heard of that call before */
+};
+
+/* Finds the slot of a REQUEST or a CANCEL. */
+static ALWAYS_INLINE enum slot_claim claim_slot(struct gyre_session *session, struct link *link,
+						const struct wire_header *header,
+						struct server_slot **slot)
 {
 	if (likely(header->slot < session->terms.slots)) {
-		struct server_slot *slot = &session->slots[header->slot];
-
-		if (likely(header->sequence == slot->sequence + 1))
-			return advance_slot(session, link, slot) ? slot : NULL;
-		if (header->sequence == slot->sequence)
-			return slot;
+		*slot = &session->slots[header->slot];
+		if (likely(header->sequence == (*slot)->sequence + 1))
+			return advance_slot(session, link, *slot) ? CLAIM_NEW : CLAIM_REFUSED;
+		if (header->sequence == (*slot)->sequence)
+			return CLAIM_KNOWN;
 	}
 	wire_violation(link, "a call is out of its slot's order");
-	return NULL;
+	return CLAIM_REFUSED;
 }
 
 /* The duplicate check: only a call that has not started, or that may run again, is let through. */
@@ -92,45 +99,41 @@ static OUT_OF_LINE void turn_back(struct server_slot *slot, enum message_type an
  */
 static inline bool may_be_late(const struct call_times *times, uint64_t now, bool payload_follows)
 {
-	return times->start_by <= now ||
-	       (payload_follows && times->start_by - now < time_between(now, times->deadline) / 2);
-}
-
-static inline struct need need_of(const struct method *method, uint32_t bytes, bool bulk,
-				  uint32_t eager_bytes)
-{
-	struct need need = {
-		.bytes = bytes, .count = 1, .class_id = method->class_id, .tier = TIER_SMALL
-	};
-
-	if (bulk && method->own_memory) {
-		need.bytes = eager_bytes;
-	} else if (bulk) {
-		need.tier = TIER_LARGE;
-		need.count = (uint16_t)howmany(bytes, GYRE_BUFFER_MAX);
-	} else if (wire_is_inline(bytes)) {
-		need.tier = TIER_INLINE;
-		need.count = 0;
-	}
-	return need;
+	return times->start_by <= (int64_t)now ||
+	       (payload_follows &&
+		(uint64_t)times->start_by - now < time_between(now, times->deadline) / 2);
 }
 
 /* Returns the slot's reserved request if that suits the call, else a new one, or NULL. */
-static ALWAYS_INLINE struct request *admit(struct shard *shard, struct server_slot *slot,
-					   struct need need)
+static ALWAYS_INLINE struct request *find_room(struct gyre_session *session,
+					       struct server_slot *slot, struct need need)
 {
 	struct request *request = slot->request;
 
-	if (request &&
-	    likely(request->buffers.need.kind == need.kind &&
-		   (need.tier != TIER_LARGE || request->buffers.need.bytes == need.bytes))) {
-		request->buffers.need.bytes = need.bytes;
-		request->buffers.only.iov_len = need.bytes;
+	if (request && likely(buffers_suit(&request->buffers, need))) {
+		buffers_resize(&request->buffers, need.bytes);
 		return request;
 	}
 	if (unlikely(request))
 		request_forget(request);
-	return admission_admit(&shard->admission, slot, need);
+	return admit_in_turn(&session->shard->admission, session, slot, need);
+}
+
+/* Chooses the tier for a call whose payload and reply have at most `bytes`. */
+static ALWAYS_INLINE struct request *admit(struct gyre_session *session, struct server_slot *slot,
+					   const struct method *method, uint32_t bytes, bool bulk)
+{
+	uint8_t class_id = method->class_id;
+
+	if (bulk && !method->own_memory)
+		return find_room(session, slot,
+				 (struct need){ bytes, (uint16_t)howmany(bytes, GYRE_BUFFER_MAX),
+						class_id, TIER_LARGE });
+	if (wire_is_inline(bytes))
+		return find_room(session, slot, (struct need){ bytes, 0, class_id, TIER_INLINE });
+	return find_room(session, slot,
+			 (struct need){ bulk ? session->terms.eager_bytes : bytes, 1, class_id,
+					TIER_SMALL });
 }
 
 /* Copies a REQUEST into its request. An eager body may bring its buffer along instead. */
@@ -177,11 +180,12 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 		return;
 	}
 
-	struct server_slot *slot = claim_slot(session, link, header);
+	struct server_slot *slot;
+	enum slot_claim claim = claim_slot(session, link, header, &slot);
 
-	if (unlikely(!slot))
+	if (unlikely(claim == CLAIM_REFUSED))
 		return;
-	if (unlikely(!may_start(slot))) {
+	if (unlikely(claim == CLAIM_KNOWN) && !may_start(slot)) {
 		take_duplicate(slot, &(struct message){ header, message.extension, NULL, NULL });
 		return;
 	}
@@ -215,8 +219,7 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	slot->expires = times.expires;
 	reactor_timer_by(shard->reactor, &session->expiry, times.expires);
 
-	struct request *request =
-		admit(shard, slot, need_of(method, bytes, bulk, link->eager_bytes));
+	struct request *request = admit(session, slot, method, bytes, bulk);
 
 	if (unlikely(!request)) {
 		slot->method = method->number;
@@ -230,7 +233,7 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	}
 	fill_request(request, link, &message, is_short);
 	if (payload_follows)
-		request_receive(request, times.start_by);
+		request_receive(request, (uint64_t)times.start_by);
 	else
 		dispatch_handler(shard, request);
 }
@@ -238,9 +241,9 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 static void take_cancel(struct gyre_session *session, struct link *link,
 			const struct wire_header *header)
 {
-	struct server_slot *slot = claim_slot(session, link, header);
+	struct server_slot *slot;
 
-	if (!slot)
+	if (claim_slot(session, link, header, &slot) == CLAIM_REFUSED)
 		return;
 	server_slot_cancel(slot, -ECANCELED);
 
@@ -371,24 +374,37 @@ static OUT_OF_LINE uint32_t read_any(struct link *link, const struct frame *fram
 	return offset;
 }
 
+static OUT_OF_LINE void take_short_request(struct link *link, const struct wire_header *header,
+					   const void *payload)
+{
+	take_request(link->owner, link, (struct message){ header, NULL, header + 1, payload },
+		     true);
+}
+
+static OUT_OF_LINE void take_frame(struct link *link, const struct frame *frame)
+{
+	for (uint32_t offset = 0;; link_read_ahead(link, offset)) {
+		struct message message;
+
+		if (wire_read_short(frame, &offset, MSG_REQUEST, &message))
+			take_short_request(link, message.header, message.payload);
+		else
+			offset = read_any(link, frame, offset);
+		if (offset >= frame->head_len || link->state != LINK_OPEN)
+			return;
+	}
+}
+
 void server_receive(struct link *link, const struct frame *frame)
 {
 	struct gyre_session *session = link->owner;
-	uint32_t offset = 0;
+	struct message message;
 
 	/* The turn may have begun long ago, and a handler must not start past its deadline. */
 	session->reactor->now = clock_now();
 	session->heard = true;
-	for (;;) {
-		struct message message;
-
-		if (wire_is_short(frame, offset, MSG_REQUEST) &&
-		    likely(wire_read_as(frame, &offset, &message, true)))
-			take_request(session, link, message, true);
-		else
-			offset = read_any(link, frame, offset);
-		if (likely(offset >= frame->head_len) || link->state != LINK_OPEN)
-			return;
-		link_read_ahead(link, offset);
-	}
+	if (wire_read_sole(frame, MSG_REQUEST, &message))
+		take_short_request(link, message.header, message.payload);
+	else
+		take_frame(link, frame);
 }

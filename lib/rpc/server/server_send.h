@@ -20,7 +20,9 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	struct reply *reply = &request->reply;
 	uint32_t length = reply->payload.length;
 	bool kept = !request->method->idempotent;
-	struct wire_header *header = wire_begin(link, moment, 0, reply->args_len, length);
+	struct wire_parts parts = { request->reply_args, reply->args_len, &reply->payload, length,
+				    &request->transfer.hold };
+	struct wire_header *header = wire_begin(link, moment, 0, parts);
 
 	if (unlikely(!header))
 		return false;
@@ -38,7 +40,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 		.flags = flags,
 		.slot = request->slot->index,
 		.sequence = request->slot->sequence,
-		.args_len = (uint16_t)reply->args_len,
+		.args_len = (uint16_t)parts.args_len,
 		.payload_len = length,
 		.status = reply->status,
 	};
@@ -47,8 +49,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 		header->flags |= WIRE_SUMMED;
 		header->checksum = check_sum_vector(&reply->payload, 0, length);
 	}
-	wire_end(link, moment, (uint8_t *)(header + 1), request->reply_args, reply->args_len,
-		 &reply->payload, &request->transfer.hold);
+	wire_end(link, moment, (uint8_t *)(header + 1), parts);
 	if (!kept)
 		request_forget(request);
 	return true;

@@ -305,6 +305,7 @@ struct gyre_session *session_new(uint32_t slots)
 	TAILQ_INIT(&session->transfers.moving);
 	TAILQ_INIT(&session->transfers.replying);
 	admission_share_init(&session->share);
+	session->slots = (struct server_slot *)(session + 1);
 	for (uint32_t i = 0; i < slots; i++)
 		session->slots[i] =
 			(struct server_slot){ .session = session, .index = (uint16_t)i };

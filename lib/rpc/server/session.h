@@ -32,7 +32,8 @@ struct gyre_session {
 	uint32_t pending; /* see WIRE_PENDING() */
 	struct shard *shard;
 	struct gyre_reactor *reactor;
-	struct link *link; /* or NULL */
+	struct link *link;         /* or NULL */
+	struct server_slot *slots; /* as many as the terms say */
 	struct terms terms;
 	struct client_clock clock;
 	struct timer expiry; /* due no later than any slot's `expires` */
@@ -55,14 +56,13 @@ struct gyre_session {
 	LIST_ENTRY(gyre_session) entry;
 	LIST_ENTRY(gyre_session) bucket_entry;
 	struct session_links links;
-	struct server_slot slots[];
 };
 
 LIST_HEAD(session_list, gyre_session);
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the first argument is a name to declare */
 #define for_each_server_slot(each, session)                                                        \
-	for (typeof(*(session)->slots) *each = (session)->slots;                                   \
+	for (struct server_slot *each = (session)->slots;                                          \
 	     each < (session)->slots + (session)->terms.slots; each++)
 
 static inline bool session_is_alive(const struct gyre_session *session)

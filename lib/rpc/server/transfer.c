@@ -229,7 +229,7 @@ static bool step(struct request *request, struct link *link, uint32_t *spent)
 }
 
 /* Replies that keep a link full take turns with the transfers, a chunk at a time. */
-void transfer_pump(struct transfer_queues *queues, struct link *link)
+OUT_OF_LINE void transfer_pump(struct transfer_queues *queues, struct link *link)
 {
 	struct request *request = TAILQ_FIRST(&queues->moving);
 	uint32_t spent = 0;

@@ -33,9 +33,13 @@ struct record {
 #define RECORD_WRAP     UINT32_MAX
 #define RECORD_HEAD_MAX (PACK_MAX + (uint32_t)sizeof(struct frame_check))
 
-/* How much of a head lies in a record's first cache line, and in its first two. */
+/*
+ * How much of a head lies in a record's first cache line, first two and first three. A frame is
+ * short if it has no body and no more head than that, and is then copied in whole lines.
+ */
 #define FIRST_LINE (CACHE_LINE - (uint32_t)sizeof(struct record))
-#define SHORT_HEAD (FIRST_LINE + CACHE_LINE)
+#define FIRST_PAIR (FIRST_LINE + CACHE_LINE)
+#define SHORT_HEAD (FIRST_PAIR + CACHE_LINE)
 
 /* Frames that are not too long let the peer start on the first messages while we write the next. */
 #define PACK_BYTES  2048U
@@ -119,15 +123,3 @@ static inline void ring_advance(struct ring *ring, uint32_t length)
 
 /* read.c */
 extern const struct source_ops shm_source_ops;
-
-/* write.c */
-bool ring_open(struct link *link, uint32_t head_len, uint32_t body_len);
-uint32_t ring_attach(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
-		     struct hold *hold);
-void ring_flush(struct link *link);
-void ring_flush_appended(struct shm_link *link);
-void ring_claim(struct shm_link *link);
-void ring_announce(struct shm_link *link);
-bool ring_has_room(struct shm_link *link, uint32_t length);
-void ring_wake_peer(struct shm_link *link);
-void ring_rewind_if_idle(struct shm_link *link);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "env/random.h"
-#include "transport/shm/internal.h"
+#include "transport/shm/write.h"
 
 /* Memory that could shrink would be a SIGBUS that the peer can cause. */
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Polling a link: reading the peer's frames, and noticing room to write or the peer's end. */
-#include <rte_atomic.h>
-
-#include "transport/shm/internal.h"
+#include "transport/shm/write.h"
 
 /* One poll takes so many frames; each BODY_UNIT of a body counts as one more. */
 #define POLL_FRAMES 16
@@ -42,18 +40,28 @@ static inline void consume(struct shm_link *link, uint32_t length)
 static ALWAYS_INLINE void deliver(struct shm_link *link, const struct frame *frame, uint32_t length)
 {
 	if (likely(link_deliver(&link->socket.link, frame)))
-		ring_flush_appended(link);
+		ring_flush_inline(link);
 	else
 		link_pump_early(&link->socket.link);
 	consume(link, length);
 }
 
-static inline void take_short_frame(struct shm_link *link, uint32_t head_len)
+/* False, with nothing done, if the record might run over the end of the ring. */
+static ALWAYS_INLINE bool take_short_frame(struct shm_link *link, uint32_t head_len)
 {
+	const uint8_t *from = link->in.at + sizeof(struct record);
 	_Alignas(16) uint8_t head[SHORT_HEAD];
+	uint32_t length = LINE_PAIR;
 
-	memcpy(head, link->in.at + sizeof(struct record), sizeof(head));
-	deliver(link, &(struct frame){ .head = head, .head_len = head_len }, LINE_PAIR);
+	memcpy(head, from, FIRST_PAIR);
+	if (head_len > FIRST_PAIR) {
+		length = 2 * LINE_PAIR;
+		if (unlikely(link->in.at + length > link->in.stop))
+			return false;
+		memcpy(head + FIRST_PAIR, from + FIRST_PAIR, CACHE_LINE);
+	}
+	deliver(link, &(struct frame){ .head = head, .head_len = head_len }, length);
+	return true;
 }
 
 /* Takes the check off the end of a frame's head, and verifies the frame with it. */
@@ -137,9 +145,8 @@ static OUT_OF_LINE bool take_frames(struct shm_link *link)
 		const struct record *record = (const struct record *)link->in.at;
 		uint64_t lengths = atomic_load_explicit(&record->lengths, memory_order_relaxed);
 
-		if (likely(lengths - 1 < link->short_max))
-			take_short_frame(link, (uint32_t)lengths);
-		else
+		if (unlikely(lengths - 1 >= link->short_max ||
+			     !take_short_frame(link, (uint32_t)lengths)))
 			budget -= take_long_frame(link, (uint32_t)lengths, lengths >> 32);
 		if (!has_frame(link) || --budget <= 0)
 			break;

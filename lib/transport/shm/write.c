@@ -1,31 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Writing frames into the ring that the peer reads. */
-#include <rte_atomic.h>
-
-#include "transport/shm/internal.h"
+#include "transport/shm/write.h"
 
 #define IDLE_NS (200 * GYRE_MSEC)
 /* For one poll: about as many lines as a core can have stores waiting for. */
 #define CLAIM_BYTES 4096U
 
-static OUT_OF_LINE void ring_bell(struct shm_link *link)
+OUT_OF_LINE void ring_bell(struct shm_link *link)
 {
 	if (atomic_exchange(&link->out.signals->reader_asleep, 0))
 		send(link->source.fd, "", 1, MSG_NOSIGNAL);
-}
-
-static inline void wake_if_seen_asleep(struct shm_link *link)
-{
-	if (unlikely(atomic_load_explicit(&link->out.signals->reader_asleep, memory_order_relaxed)))
-		ring_bell(link);
-}
-
-/* After a store that the peer must act on. With the reader's barrier, one side sees the other. */
-ALWAYS_INLINE void ring_wake_peer(struct shm_link *link)
-{
-	rte_smp_mb();
-	wake_if_seen_asleep(link);
 }
 
 void ring_announce(struct shm_link *link)
@@ -33,32 +18,6 @@ void ring_announce(struct shm_link *link)
 	if (link->unannounced)
 		ring_wake_peer(link);
 	link->unannounced = link->announce_late = false;
-}
-
-static inline void publish(struct ring *ring, uint64_t lengths, uint32_t length)
-{
-	struct record *record = (struct record *)ring->at;
-	uint64_t stamp = ring->stamp;
-
-	ring_advance(ring, length);
-	atomic_store_explicit(&record->lengths, lengths, memory_order_relaxed);
-	atomic_store_explicit(&record->stamp, stamp, memory_order_release);
-}
-
-/*
- * The first line goes last and at one go: the reader keeps pulling at it, and each time that it won
- * it back would cost another trip between the cores.
- */
-static inline void write_head(struct shm_link *link, size_t head_len)
-{
-	uint8_t *head = link->out.at + sizeof(struct record);
-
-	if (head_len > SHORT_HEAD)
-		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, head_len - FIRST_LINE);
-	else if (likely(head_len > FIRST_LINE))
-		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, CACHE_LINE);
-	atomic_signal_fence(memory_order_seq_cst);
-	memcpy(head, link->head, FIRST_LINE);
 }
 
 /*
@@ -93,15 +52,15 @@ static void close_frame(struct shm_link *link, uint32_t body_len, uint32_t body_
 
 	uint32_t length = record_len(head_len, body_len);
 
-	write_head(link, head_len);
-	publish(&link->out, head_len | (uint64_t)body_len << 32, length);
+	ring_write_head(link, head_len);
+	ring_publish(&link->out, head_len | (uint64_t)body_len << 32, length);
 	link->unannounced = true;
 	if (length > LINE_PAIR)
 		plan_claim(link, length);
 }
 
 /* A `consumed` that is nonsense can only stall the peer's own link, or garble what it reads. */
-static OUT_OF_LINE bool find_room(struct shm_link *link, uint32_t length)
+OUT_OF_LINE bool ring_find_room(struct shm_link *link, uint32_t length)
 {
 	struct ring *ring = &link->out;
 	uint64_t consumed = atomic_load_explicit(&ring->signals->consumed, memory_order_acquire);
@@ -112,17 +71,12 @@ static OUT_OF_LINE bool find_room(struct shm_link *link, uint32_t length)
 		return false;
 	if (length > tail) {
 		if (tail > 0)
-			publish(ring, RECORD_WRAP, tail);
+			ring_publish(ring, RECORD_WRAP, tail);
 		ring->at = ring->data;
 		room -= tail;
 	}
 	ring->stop = ring->at + MIN(room, bytes_to_end(ring));
 	return true;
-}
-
-ALWAYS_INLINE bool ring_has_room(struct shm_link *link, uint32_t length)
-{
-	return likely(link->out.stop - link->out.at >= length) || find_room(link, length);
 }
 
 static inline void open_frame(struct shm_link *link, uint32_t head_len)
@@ -188,34 +142,20 @@ OUT_OF_LINE void ring_claim(struct shm_link *link)
 }
 
 /* While the peer is busy with these frames the next is opened, to be ready when it answers. */
-OUT_OF_LINE void ring_flush(struct link *base)
+OUT_OF_LINE void ring_flush_any(struct shm_link *link)
 {
-	struct shm_link *link = shm_link_of(base);
-
 	close_frame(link, 0, 0);
 	if (!link->announce_late)
 		ring_announce(link);
 	else if (link->unannounced)
-		wake_if_seen_asleep(link);
+		ring_wake_if_seen_asleep(link);
 	if (likely(link->blocked_on == 0 && ring_has_room(link, PACK_RECORD)))
 		open_frame(link, PACK_BYTES);
 }
 
-/* The same, for a frame that was opened so. If it fits a pair of lines, it never really closes. */
-ALWAYS_INLINE void ring_flush_appended(struct shm_link *link)
+void ring_flush(struct link *base)
 {
-	struct link *base = &link->socket.link;
-	size_t head_len = (uintptr_t)base->tx - (uintptr_t)link->head;
-
-	if (unlikely(head_len - 1 >= link->short_max ||
-		     link->out.stop - link->out.at < LINE_PAIR + PACK_RECORD)) {
-		ring_flush(base);
-		return;
-	}
-	write_head(link, head_len);
-	publish(&link->out, head_len, LINE_PAIR);
-	base->tx = link->head;
-	ring_wake_peer(link);
+	ring_flush_inline(shm_link_of(base));
 }
 
 /* Heartbeats alone would in time go all round the ring, and make each of its pages resident. */
@@ -230,8 +170,8 @@ void ring_rewind_if_idle(struct shm_link *link)
 	if (likely(!idle) || base->state != LINK_OPEN || base->task.queued || tail == 0 ||
 	    RING_BYTES - tail < PAGE_BYTES || !ring_has_room(link, tail))
 		return;
-	publish(ring, RECORD_WRAP, tail);
+	ring_publish(ring, RECORD_WRAP, tail);
 	ring->at = ring->stop = ring->data;
 	link->unannounced = true;
-	ring_flush(base);
+	ring_flush_any(link);
 }

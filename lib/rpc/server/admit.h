@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The two steps of admission that every call takes: getting its room, and giving that back. */
+#pragma once
+
+#include "rpc/server/server.h"
+
+/* admission.c: whether no waiting call goes first, and the session is within its limit. */
+bool admission_has_turn(struct admission *admission, struct server_slot *slot, struct need need);
+/* admission.c: brings a request that has never been touched into use. NULL if there is none. */
+struct request *admission_grow(struct admission *admission, struct admission_class *set);
+bool admission_take_buffers(struct request *request, struct admission_share *share,
+			    struct need need);
+/* admission.c: has the slot's call wait in its lane, and tells the client so. */
+void admission_defer(struct admission *admission, struct server_slot *slot, struct need need);
+/* admission.c: gives back the buffers of a request that is free, and has the next call invited. */
+void admission_pass_on(struct admission *admission, struct request *request);
+
+/* Gives the slot a request in REQUEST_RESERVED, with all that its call needs, or returns NULL. */
+static ALWAYS_INLINE struct request *admit_now(struct admission *admission,
+					       struct gyre_session *session,
+					       struct server_slot *slot, struct need need)
+{
+	struct admission_class *set = &admission->classes[need.class_id];
+	struct request *request = likely(set->free) ? set->free : admission_grow(admission, set);
+
+	if (unlikely(!request))
+		return NULL;
+	if (need.tier == TIER_INLINE)
+		buffers_take_inline(&request->buffers, need, request->bytes, session->mark);
+	else if (!admission_take_buffers(request, &session->share, need))
+		return NULL;
+	set->free = request->next_free;
+	request_move(request, REQUEST_RESERVED);
+	request->history = (struct request_history){ 0 };
+	request->session = session;
+	request->slot = slot;
+	slot->request = request;
+	slot->state = SERVER_SLOT_BUSY;
+	session->share.requests++;
+	return request;
+}
+
+/* Like admit_now(), but a call that has no room, or whose turn it is not, is made to wait. */
+static ALWAYS_INLINE struct request *admit_in_turn(struct admission *admission,
+						   struct gyre_session *session,
+						   struct server_slot *slot, struct need need)
+{
+	struct request *request = NULL;
+
+	if ((need.tier == TIER_INLINE && likely(admission->waiting == 0)) ||
+	    admission_has_turn(admission, slot, need))
+		request = admit_now(admission, session, slot, need);
+	if (unlikely(!request))
+		admission_defer(admission, slot, need);
+	return request;
+}
+
+static ALWAYS_INLINE void admit_release(struct admission *admission, struct request *request)
+{
+	struct admission_class *set = &admission->classes[request->buffers.need.class_id];
+
+	request->next_free = set->free;
+	set->free = request;
+	request->session->share.requests--;
+	if (request->buffers.need.tier != TIER_INLINE || unlikely(admission->waiting > 0))
+		admission_pass_on(admission, request);
+}

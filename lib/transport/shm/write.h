@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Writing frames into the ring that the peer reads: what the reader's side inlines of that. */
+#pragma once
+
+#include <rte_atomic.h>
+
+#include "transport/shm/internal.h"
+
+bool ring_open(struct link *link, uint32_t head_len, uint32_t body_len);
+uint32_t ring_attach(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
+		     struct hold *hold);
+void ring_flush(struct link *link);
+void ring_flush_any(struct shm_link *link);
+void ring_claim(struct shm_link *link);
+void ring_announce(struct shm_link *link);
+void ring_bell(struct shm_link *link);
+bool ring_find_room(struct shm_link *link, uint32_t length);
+void ring_rewind_if_idle(struct shm_link *link);
+
+static inline bool ring_has_room(struct shm_link *link, uint32_t length)
+{
+	return likely(link->out.stop - link->out.at >= length) || ring_find_room(link, length);
+}
+
+static inline void ring_wake_if_seen_asleep(struct shm_link *link)
+{
+	if (unlikely(atomic_load_explicit(&link->out.signals->reader_asleep, memory_order_relaxed)))
+		ring_bell(link);
+}
+
+/* After a store that the peer must act on. With the reader's barrier, one side sees the other. */
+static inline void ring_wake_peer(struct shm_link *link)
+{
+	rte_smp_mb();
+	ring_wake_if_seen_asleep(link);
+}
+
+static inline void ring_publish(struct ring *ring, uint64_t lengths, uint32_t length)
+{
+	struct record *record = (struct record *)ring->at;
+	uint64_t stamp = ring->stamp;
+
+	ring_advance(ring, length);
+	atomic_store_explicit(&record->lengths, lengths, memory_order_relaxed);
+	atomic_store_explicit(&record->stamp, stamp, memory_order_release);
+}
+
+/*
+ * The first line goes last and at one go: the reader keeps pulling at it, and each time that it won
+ * it back would cost another trip between the cores.
+ */
+static ALWAYS_INLINE void ring_write_head(struct shm_link *link, size_t head_len)
+{
+	uint8_t *head = link->out.at + sizeof(struct record);
+
+	if (head_len > SHORT_HEAD)
+		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, head_len - FIRST_LINE);
+	else if (head_len > FIRST_PAIR)
+		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, 2 * CACHE_LINE);
+	else if (head_len > FIRST_LINE)
+		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, CACHE_LINE);
+	atomic_signal_fence(memory_order_seq_cst);
+	memcpy(head, link->head, FIRST_LINE);
+}
+
+/* Copies the open frame out as a record of `length` bytes, and leaves it open and empty. */
+static ALWAYS_INLINE void ring_send_short(struct shm_link *link, size_t head_len, uint32_t length)
+{
+	link->socket.link.tx = link->head;
+	ring_write_head(link, head_len);
+	ring_publish(&link->out, head_len, length);
+	ring_wake_peer(link);
+}
+
+static ALWAYS_INLINE void ring_flush_inline(struct shm_link *link)
+{
+	size_t head_len = (uintptr_t)link->socket.link.tx - (uintptr_t)link->head;
+
+	if (unlikely(head_len - 1 >= link->short_max ||
+		     link->out.at + 2 * LINE_PAIR + PACK_RECORD > link->out.stop)) {
+		if (head_len != 0 || link->unannounced)
+			ring_flush_any(link);
+	} else if (head_len <= FIRST_PAIR) {
+		ring_send_short(link, head_len, LINE_PAIR);
+	} else if (head_len <= SHORT_HEAD) {
+		ring_send_short(link, head_len, 2 * LINE_PAIR);
+	} else {
+		__builtin_unreachable();
+	}
+}
