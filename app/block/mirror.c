@@ -46,7 +46,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	const char *unfit = unfitness(event, &info);
 
 	if (event->state == GYRE_CHANNEL_UP)
-		mirror->stranger = unfit != NULL;
+		mirror->wrong_service = unfit != NULL;
 	snprintf(mirror->trouble, TROUBLE_MAX, "%s", unfit ?: event->error ? event->cause : "");
 	if (event->state == GYRE_CHANNEL_UP && !unfit) {
 		mirror->info = info;
@@ -56,7 +56,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 		return;
 	mirror->first.over = true;
 	memcpy(mirror->first.trouble, mirror->trouble, TROUBLE_MAX);
-	waiter_done(unfit ? -EPROTO : 0, &mirror->first.unfit);
+	latch_done(unfit ? -EPROTO : 0, &mirror->first.unfit);
 }
 
 int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char *address,
@@ -68,7 +68,7 @@ int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char 
 	*mirror = (struct mirror){
 		.address = address, .watch = watch, .greeted = greeted, .arg = arg
 	};
-	waiter_init(&mirror->first.unfit);
+	latch_init(&mirror->first.unfit);
 	gyre_channel_opts_init(&opts, sizeof(opts));
 	opts.depth = copies; /* each has one call or one fence, so there is never an -EAGAIN */
 	opts.greeting = hello;
@@ -80,7 +80,7 @@ int mirror_open(struct mirror *mirror, struct gyre_reactor *reactor, const char 
 
 bool mirror_await(struct mirror *mirror)
 {
-	int unfit = waiter_wait(&mirror->first.unfit);
+	int unfit = latch_wait(&mirror->first.unfit);
 
 	if (unfit)
 		console_say("cannot use mirror %s: %s", mirror->address, mirror->first.trouble);
@@ -211,7 +211,7 @@ static void acknowledged(struct copy *copy)
 static void on_result(const struct gyre_result *result, void *arg)
 {
 	struct copy *copy = arg;
-	int error = result->error ?: copy->mirror->stranger ? -EPROTO : result->status;
+	int error = result->error ?: copy->mirror->wrong_service ? -EPROTO : result->status;
 
 	if (!error)
 		acknowledged(copy);

@@ -6,7 +6,7 @@
 
 #include "boot.h"
 #include "command.h"
-#include "waiter.h"
+#include "latch.h"
 
 #include <gyre/channel.h>
 #include <gyre/reactor.h>
@@ -17,7 +17,7 @@
 struct mirror {
 	const char *address;
 	struct gyre_channel *channel; /* NULL once it is closed */
-	bool stranger;                /* the server is no block target, whatever it answers */
+	bool wrong_service;           /* the server is no block target, whatever it answers */
 	char trouble[TROUBLE_MAX];    /* why it cannot take copies, or "" */
 	uint64_t quiet_until;         /* for the log */
 	struct block_info info;       /* from its latest greeting; see mirror_is_known() */
@@ -29,7 +29,7 @@ struct mirror {
 	struct {
 		bool over;
 		char trouble[TROUBLE_MAX];
-		struct waiter unfit;
+		struct latch unfit;
 	} first;
 };
 

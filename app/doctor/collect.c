@@ -12,7 +12,7 @@
 static void print_port(const struct port *port, FILE *out)
 {
 	fprintf(out, "\tPort %u:\n\t\tState: %s\n\t\tPhysical state: %s\n\t\tLink layer: %s\n",
-		port->number, port_state_name(port), port->physical,
+		port->number, survey_port_state(port), port->physical,
 		port->ethernet ? "Ethernet" : "InfiniBand");
 	if (*port->rate)
 		fprintf(out, "\t\tRate: %s\n", port->rate);
@@ -29,8 +29,7 @@ static void print_ports(struct survey *survey, FILE *out)
 	const struct netdev *netdev;
 	const struct port *port;
 
-	list_for_each(port, survey->ports)
-	{
+	list_for_each(port, survey->ports) {
 		if (strcmp(device, port->device) != 0) {
 			const char *model =
 				survey_read(survey, SYSFS_RDMA "/%s/hca_type", port->device);
@@ -42,9 +41,10 @@ static void print_ports(struct survey *survey, FILE *out)
 		}
 		print_port(port, out);
 	}
-	list_for_each(port, survey->ports) list_for_each(netdev, port->netdevs)
-		fprintf(out, "%s port %u ==> %s (%s)\n", port->device, port->number, netdev->name,
-			netdev->flags & IFF_RUNNING ? "Up" : "Down");
+	list_for_each(port, survey->ports)
+		list_for_each(netdev, port->netdevs)
+			fprintf(out, "%s port %u ==> %s (%s)\n", port->device, port->number,
+				netdev->name, netdev->flags & IFF_RUNNING ? "Up" : "Down");
 }
 
 static void print_netdev(const struct netdev *netdev, FILE *out)
@@ -60,13 +60,14 @@ static void print_netdev(const struct netdev *netdev, FILE *out)
 		fprintf(out, "    %s %s\n", strchr(address, ':') ? "inet6" : "inet", address);
 }
 
-/* Other netdevs are nobody's business. */
+/* The output is meant to be shared, so it leaves out netdevs that have nothing to do with RDMA. */
 static bool carries_rdma(const struct survey *survey, const struct netdev *netdev)
 {
 	const struct port *port;
 
-	list_for_each(port,
-		      survey->ports) if (g_ptr_array_find(port->netdevs, netdev, NULL)) return true;
+	list_for_each(port, survey->ports)
+		if (g_ptr_array_find(port->netdevs, netdev, NULL))
+			return true;
 	return false;
 }
 
@@ -78,13 +79,14 @@ bool collect(FILE *out)
 
 	fprintf(out, "# gyre-doctor collect on %s\n", g_get_host_name());
 	print_ports(survey, out);
-	list_for_each(netdev, survey->netdevs) if (carries_rdma(survey, netdev))
-		print_netdev(netdev, out);
+	list_for_each(netdev, survey->netdevs)
+		if (carries_rdma(survey, netdev))
+			print_netdev(netdev, out);
 	survey_free(survey);
 	return fabric_scan(out) > 0 || found;
 }
 
-enum status command_collect(void)
+enum status collect_command(void)
 {
 	if (!collect(stdout))
 		warnx("this host has no RDMA port");
