@@ -69,7 +69,7 @@ static OUT_OF_LINE bool run_timers(struct gyre_reactor *reactor)
 }
 
 /* The tasks include the flush of each link that has something to send. */
-static OUT_OF_LINE bool run_tasks(struct gyre_reactor *reactor)
+static ALWAYS_INLINE bool run_tasks(struct gyre_reactor *reactor)
 {
 	tasks_run(&reactor->tasks, TASK_BUDGET);
 	return true;

@@ -269,7 +269,7 @@ static ALWAYS_INLINE void wire_end(struct link *link, enum wire_moment moment, u
 
 	if (parts.args_len > 0)
 		move_bytes(wire_pad(&at, parts.args_len), parts.args, parts.args_len);
-	if (is_inline && length > 0)
+	if (is_inline && likely(length > 0))
 		vector_read(parts.payload, 0, wire_pad(&at, parts.payload_len), length);
 	link->tx = at;
 	if (moment == WIRE_AT_ONCE)

@@ -93,6 +93,7 @@ void call_give_up(struct call *call, int error)
 		return;
 	}
 	if (call->slot) {
+		call->slot->order = call->order;
 		slots_cancel(&call->channel->slots, call->slot);
 		channel_schedule_pump(call->channel);
 	}
@@ -259,7 +260,6 @@ static void verify_call(const struct call *call)
 
 	if (call->slot)
 		assert(!call_is(call, slotless) && call->slot->call == call &&
-		       call->slot->order == call->order &&
 		       slot_is_cancelled(call->slot) == call_is(call, CALL_SETTLED));
 	else
 		assert(call_is(call, slotless | CALL_SETTLED | STATES(CALL_NEEDS_MEMORY)));

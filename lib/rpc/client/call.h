@@ -160,7 +160,7 @@ static ALWAYS_INLINE struct call *call_table_take(struct call_table *table, uint
 	table->free = call->next_free;
 	table->in_flight++;
 	call->order = ++table->last_order;
-	call->started = table->shared_now ?: clock_now();
+	call->started = unlikely(table->shared_now) ? table->shared_now : clock_now();
 	call->deadline = call->started + timeout_ns;
 	reactor_timer_by(table->reactor, &table->expiry, call->deadline);
 	return call;

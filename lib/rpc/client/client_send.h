@@ -31,7 +31,7 @@ enum request_outcome {
 
 static inline void client_send_take_slot(struct gyre_channel *channel, struct call *call)
 {
-	call->slot = slots_take(&channel->slots, call, call->order);
+	call->slot = slots_take(&channel->slots, call);
 }
 
 /*
@@ -56,10 +56,10 @@ static ALWAYS_INLINE enum request_outcome client_send_request(struct gyre_channe
 		return REQUEST_LACKS_SPACE;
 	if (bulk && !client_send_plan_exposure(call, link, &exposure))
 		return REQUEST_LACKS_WINDOWS;
+	call->history.sent = call->history.unanswered = true;
+	call_move(&channel->calls, call, CALL_SENT);
 	if (moment == WIRE_AT_ONCE || !call->slot)
 		client_send_take_slot(channel, call);
-	call_move(&channel->calls, call, CALL_SENT);
-	call->history.sent = call->history.unanswered = true;
 	*header = (struct wire_header){
 		.type = MSG_REQUEST,
 		.flags = (wire_is_inline(payload_len) ? WIRE_INLINE : 0) |

@@ -17,8 +17,10 @@ static uint64_t oldest_at_server(const struct gyre_channel *channel)
 	uint64_t oldest = channel->session.has_orphans ? 0 : NEVER;
 
 	for_each_slot(slot, &channel->slots) {
-		if (slot_is_cancelled(slot) || (slot->call && slot->call->history.unanswered))
+		if (slot_is_cancelled(slot))
 			oldest = MIN(oldest, slot->order);
+		else if (slot->call && slot->call->history.unanswered)
+			oldest = MIN(oldest, slot->call->order);
 	}
 	return oldest;
 }

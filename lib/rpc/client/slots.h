@@ -19,11 +19,11 @@ enum slot_state {
 
 struct slot {
 	struct call *call; /* NULL while it is free, and once its call has completed */
-	uint64_t order;    /* of the call that took it last */
+	uint64_t order;    /* of its call, once that has been cancelled */
 	SLIST_ENTRY(slot) entry;
 	uint32_t sequence;
 	uint16_t index;
-	uint16_t state; /* an enum slot_state */
+	uint8_t state; /* an enum slot_state */
 };
 
 SLIST_HEAD(slot_stack, slot);
@@ -62,7 +62,7 @@ static inline bool slots_have_free(const struct slots *slots)
 }
 
 /* Prefers an unacknowledged slot, since a request acknowledges the reply before it. */
-static inline struct slot *slots_take(struct slots *slots, struct call *call, uint64_t order)
+static inline struct slot *slots_take(struct slots *slots, struct call *call)
 {
 	struct slot *slot = SLIST_FIRST(&slots->unacknowledged);
 
@@ -74,7 +74,6 @@ static inline struct slot *slots_take(struct slots *slots, struct call *call, ui
 	}
 	slot->state = SLOT_TAKEN;
 	slot->sequence++;
-	slot->order = order;
 	slot->call = call;
 	return slot;
 }

@@ -12,7 +12,7 @@ static ALWAYS_INLINE int check_channel(struct gyre_channel *channel, uint64_t *t
 		return error;
 	if (unlikely(atomic_load_explicit(&channel->shared.closing, memory_order_relaxed)))
 		return fail(-ESHUTDOWN, "the channel is being closed");
-	if (*timeout_ns == 0)
+	if (likely(*timeout_ns == 0))
 		*timeout_ns = channel->config.opts.timeout_ns;
 	else if (unlikely(*timeout_ns > GYRE_TIMEOUT_MAX))
 		return fail(-EINVAL, "a timeout may be at most an hour");

@@ -6,17 +6,18 @@
 #include "env/clock.h"
 #include "rpc/server/server.h"
 
-/* `shard->reactor->now` is fresh, and has been found to lie before the call's deadline. */
-static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct request *request)
+/* `now` is a fresh reading of the clock, and has been found to lie before the call's deadline. */
+static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct request *request,
+					   uint64_t now)
 {
-	request_move(request, REQUEST_RUNNING);
 	request->slot->ran = true;
-	request->started = shard->reactor->now;
+	request_move(request, REQUEST_RUNNING);
+	request->started = now;
 	request->stats->calls++;
 
 	/* A reply may free the request, but no other call can have its struct before we return. */
 	shard->in_handler = request;
-	request->method->handler(handle_of(request->handle), shard->server->config.opts.arg);
+	request->method->handler(handle_of(request->handle), request->method->arg);
 	shard->in_handler = NULL;
 
 	uint64_t took = time_between(request->started, shard->reactor->now = clock_now());

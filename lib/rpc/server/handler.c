@@ -184,13 +184,14 @@ static OUT_OF_LINE int drop_reply(struct request *request, int error)
 /* Sends `request->reply`: at once if that is short and copied, or else through its transfer. */
 static ALWAYS_INLINE int send_reply(struct request *request, bool lent)
 {
-	struct link *link = request->session->link;
-
 	if (unlikely(request->history.error))
 		return drop_reply(request, 0);
-	request_move(request, REQUEST_REPLYING);
 	take_back(request, request->reply.status != 0);
 	shard_review_drain(request->shard);
+	request_move(request, REQUEST_REPLYING);
+
+	struct link *link = request->session->link;
+
 	if (unlikely(lent || !request->history.named || !link ||
 		     !server_send_reply(request, link, WIRE_AT_ONCE)))
 		transfer_start(request);

@@ -44,6 +44,7 @@ static const uint8_t request_moves[REQUEST_STATES] = {
 
 struct method {
 	gyre_handler_fn handler;
+	void *arg;
 	uint16_t number;
 	uint16_t index; /* in the application's table */
 	uint8_t class_id;
@@ -121,10 +122,9 @@ static inline bool request_is_held(const struct request *request)
 static inline void request_note_latency(const struct request *request, uint64_t took)
 {
 	/* The bits of the time in units, without a branch for 0. */
-	size_t bucket = 63U - (unsigned)__builtin_clzll(took >> (LATENCY_SHIFT - 1) | 1);
+	size_t bucket = 63U - (size_t)__builtin_clzll(took >> (LATENCY_SHIFT - 1) | 1);
 
-	if (unlikely(bucket >= GYRE_LATENCY_BUCKETS))
-		bucket = GYRE_LATENCY_BUCKETS - 1;
+	bucket = MIN(bucket, GYRE_LATENCY_BUCKETS - 1);
 	request->stats->latency[bucket]++;
 	request->stats->latency_sum_ns += took;
 }

@@ -91,6 +91,7 @@ static int add_method(struct gyre_server *server, size_t index, const struct gyr
 			    given->number, GYRE_CLASSES);
 	*method = (struct method){
 		.handler = given->handler,
+		.arg = server->config.opts.arg,
 		.number = (uint16_t)given->number,
 		.index = (uint16_t)index,
 		.class_id = (uint8_t)given->class_id,

@@ -235,7 +235,7 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	if (payload_follows)
 		request_receive(request, (uint64_t)times.start_by);
 	else
-		dispatch_handler(shard, request);
+		dispatch_handler(shard, request, now);
 }
 
 static void take_cancel(struct gyre_session *session, struct link *link,

@@ -77,7 +77,7 @@ struct shm_link {
 	struct source source;
 	struct ring in;
 	struct ring out;
-	uint32_t short_max;  /* the longest head for the short paths, which do not check; or 0 */
+	size_t short_max;    /* the longest head for the short paths, which do not check; or 0 */
 	uint32_t blocked_on; /* bytes of room that the owner waits for */
 	bool armed;
 	bool hung_up;

@@ -37,13 +37,12 @@ static inline void consume(struct shm_link *link, uint32_t length)
 }
 
 /* A frame costs no doorbell, so what answers it does not wait for the end of the turn. */
-static ALWAYS_INLINE void deliver(struct shm_link *link, const struct frame *frame, uint32_t length)
+static ALWAYS_INLINE void deliver(struct shm_link *link, const struct frame *frame)
 {
 	if (likely(link_deliver(&link->socket.link, frame)))
 		ring_flush_inline(link);
 	else
 		link_pump_early(&link->socket.link);
-	consume(link, length);
 }
 
 /* False, with nothing done, if the record might run over the end of the ring. */
@@ -51,16 +50,17 @@ static ALWAYS_INLINE bool take_short_frame(struct shm_link *link, uint32_t head_
 {
 	const uint8_t *from = link->in.at + sizeof(struct record);
 	_Alignas(16) uint8_t head[SHORT_HEAD];
-	uint32_t length = LINE_PAIR;
 
 	memcpy(head, from, FIRST_PAIR);
-	if (head_len > FIRST_PAIR) {
-		length = 2 * LINE_PAIR;
-		if (unlikely(link->in.at + length > link->in.stop))
-			return false;
+	if (head_len <= FIRST_PAIR) {
+		consume(link, LINE_PAIR);
+	} else if (likely(link->in.at + 2 * LINE_PAIR <= link->in.stop)) {
 		memcpy(head + FIRST_PAIR, from + FIRST_PAIR, CACHE_LINE);
+		consume(link, 2 * LINE_PAIR);
+	} else {
+		return false;
 	}
-	deliver(link, &(struct frame){ .head = head, .head_len = head_len }, length);
+	deliver(link, &(struct frame){ .head = head, .head_len = head_len });
 	return true;
 }
 
@@ -103,7 +103,8 @@ static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len,
 	base->next_frame = (uintptr_t)link->in.at + record_len(head_len, body_len);
 	/* A barrier waits for the answers' cache misses, which the next frame's work can hide. */
 	link->announce_late = true;
-	deliver(link, &frame, record_len(head_len, body_len));
+	deliver(link, &frame);
+	consume(link, record_len(head_len, body_len));
 	return (int)(body_len / BODY_UNIT);
 }
 
