@@ -35,7 +35,8 @@ static inline void tasks_run(struct task_list *list, unsigned budget)
 	struct task *task;
 
 	for (; budget > 0 && (task = TAILQ_FIRST(list)); budget--) {
-		task_remove(list, task);
+		task->queued = false;
+		TAILQ_REMOVE(list, task, entry);
 		task->run(task);
 	}
 }

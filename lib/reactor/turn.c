@@ -20,10 +20,8 @@
 #define SPIN_CHECK_EVERY 16U
 #define SPIN_CLEAR_NS    (10 * GYRE_USEC)
 
-static inline bool poll_hot(struct gyre_reactor *reactor)
+static inline bool poll_hot(struct gyre_reactor *reactor, bool worked)
 {
-	bool worked = false;
-
 	for (struct source *source = TAILQ_FIRST(&reactor->sources.hot); source;) {
 		if (source->ops->poll(source)) {
 			source->worked = worked = true;
@@ -50,7 +48,7 @@ static inline bool spin_on(struct gyre_reactor *reactor, struct source *source)
 }
 
 /* `may_spin`: the reactor has nothing else to do, and may poll one source many times over. */
-static ALWAYS_INLINE bool poll_sources(struct gyre_reactor *reactor, bool may_spin)
+static ALWAYS_INLINE bool poll_sources(struct gyre_reactor *reactor, bool may_spin, bool worked)
 {
 	struct source_set *set = &reactor->sources;
 
@@ -59,7 +57,7 @@ static ALWAYS_INLINE bool poll_sources(struct gyre_reactor *reactor, bool may_sp
 	if (may_spin && set->hot_count == 1 && set->hot_costly == 0 &&
 	    reactor->timers.due > reactor->now + SPIN_CLEAR_NS)
 		return spin_on(reactor, TAILQ_FIRST(&set->hot));
-	return poll_hot(reactor);
+	return poll_hot(reactor, worked);
 }
 
 static OUT_OF_LINE bool run_timers(struct gyre_reactor *reactor)
@@ -69,7 +67,7 @@ static OUT_OF_LINE bool run_timers(struct gyre_reactor *reactor)
 }
 
 /* The tasks include the flush of each link that has something to send. */
-static ALWAYS_INLINE bool run_tasks(struct gyre_reactor *reactor)
+static OUT_OF_LINE bool run_tasks(struct gyre_reactor *reactor)
 {
 	tasks_run(&reactor->tasks, TASK_BUDGET);
 	return true;
@@ -100,9 +98,10 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 
 	if (unlikely(reactor_has_messages(reactor) || (hosted && !TAILQ_EMPTY(&reactor->tasks))))
 		worked = run_backlog(reactor, hosted);
-	if (poll_sources(reactor, spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
-					  TAILQ_EMPTY(&reactor->pollers)))
-		worked = true;
+	worked = poll_sources(reactor,
+			      spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
+				      TAILQ_EMPTY(&reactor->pollers),
+			      worked);
 	if (unlikely(reactor->timers.due <= reactor->began))
 		worked |= run_timers(reactor);
 	if (!TAILQ_EMPTY(&reactor->pollers))
@@ -114,7 +113,7 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 	reactor->counters.turns++;
 	if (VERIFY_EACH_TURN)
 		reactor_verify(reactor);
-	if (worked) {
+	if (likely(worked)) {
 		uint64_t now = clock_now();
 
 		reactor->now = reactor->worked_at = now;
@@ -123,9 +122,14 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 	return worked;
 }
 
+static inline enum gyre_mode mode_of(const struct gyre_reactor *reactor)
+{
+	return atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed);
+}
+
 static inline bool wants_sleep(struct gyre_reactor *reactor, bool worked)
 {
-	enum gyre_mode mode = atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed);
+	enum gyre_mode mode = mode_of(reactor);
 
 	if (likely(mode == GYRE_MODE_POLL))
 		return false;
@@ -142,6 +146,15 @@ static OUT_OF_LINE int refuse_poll(const struct gyre_reactor *reactor)
 	return error ? error : fail(-EDEADLK, "gyre_reactor_poll() was called from inside a turn");
 }
 
+/* Leaves the reactor's descriptor readable for as long as the host is to poll. Returns `worked`. */
+static OUT_OF_LINE int set_descriptor(struct gyre_reactor *reactor, bool worked)
+{
+	if (!(wants_sleep(reactor, worked) && sleep_begin(reactor)) &&
+	    !reactor->sleep.eventfd_ready)
+		sleep_stay_awake(reactor);
+	return worked;
+}
+
 int gyre_reactor_poll(struct gyre_reactor *reactor)
 {
 	/* This refuses the runtime's own reactors too: there the caller is always in a turn. */
@@ -152,10 +165,9 @@ int gyre_reactor_poll(struct gyre_reactor *reactor)
 
 	bool worked = turn(reactor, false, true);
 
-	if (!(wants_sleep(reactor, worked) && sleep_begin(reactor)) &&
-	    unlikely(!reactor->sleep.eventfd_ready))
-		sleep_stay_awake(reactor);
-	return worked;
+	if (mode_of(reactor) == GYRE_MODE_POLL && likely(reactor->sleep.eventfd_ready))
+		return worked;
+	return set_descriptor(reactor, worked);
 }
 
 static void *reactor_main(void *arg)
@@ -164,10 +176,7 @@ static void *reactor_main(void *arg)
 
 	reactor->shared.owner = reactor_caller(reactor);
 	for (;;) {
-		bool worked = turn(reactor,
-				   atomic_load_explicit(&reactor->shared.mode,
-							memory_order_relaxed) != GYRE_MODE_EVENT,
-				   false);
+		bool worked = turn(reactor, mode_of(reactor) != GYRE_MODE_EVENT, false);
 
 		if (unlikely(reactor->stopping))
 			break;

@@ -3,7 +3,7 @@
 /* The parts of writing and checking messages that are off the fast path. */
 #include "rpc/wire.h"
 
-bool wire_read(const struct frame *frame, uint32_t *offset, struct message *message)
+bool wire_read(const struct frame *frame, size_t *offset, struct message *message)
 {
 	return wire_read_as(frame, offset, message, false);
 }

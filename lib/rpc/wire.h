@@ -147,11 +147,11 @@ static inline size_t wire_head_len(size_t args_len, size_t payload_len)
  * The one parser: reads the message at `*offset`, and moves past it. False if it does not fit its
  * frame. `is_short` is a constant, which is true only for wire_read_short() and then saves work.
  */
-static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, uint32_t *offset,
+static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, size_t *offset,
 				       struct message *message, bool is_short)
 {
 	const struct wire_header *header = (const void *)(frame->head + *offset);
-	uint64_t args_at = (uint64_t)*offset + sizeof(*header);
+	uint64_t args_at = *offset + sizeof(*header);
 
 	if (unlikely((!is_short && args_at > frame->head_len) || header->args_len > GYRE_ARGS_MAX))
 		return false;
@@ -180,17 +180,17 @@ static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, uint32_t *offs
 		return false;
 	message->args = frame->head + args_at;
 	message->payload = is_inline ? frame->head + payload_at : frame->body;
-	*offset = (uint32_t)next;
+	*offset = next;
 	return true;
 }
 
-bool wire_read(const struct frame *frame, uint32_t *offset, struct message *message);
+bool wire_read(const struct frame *frame, size_t *offset, struct message *message);
 
 /*
  * A short message is a REQUEST or a REPLY with an inline payload and no extension, as most are.
  * This reads one of that type. False, with `*offset` as it was, if there is anything else.
  */
-static ALWAYS_INLINE bool wire_read_short(const struct frame *frame, uint32_t *offset,
+static ALWAYS_INLINE bool wire_read_short(const struct frame *frame, size_t *offset,
 					  enum message_type type, struct message *message)
 {
 	const struct wire_header *header = (const void *)(frame->head + *offset);
@@ -206,7 +206,7 @@ static ALWAYS_INLINE bool wire_read_short(const struct frame *frame, uint32_t *o
 static ALWAYS_INLINE bool wire_read_sole(const struct frame *frame, enum message_type type,
 					 struct message *message)
 {
-	uint32_t end = 0;
+	size_t end = 0;
 
 	return wire_read_short(frame, &end, type, message) && likely(end == frame->head_len);
 }

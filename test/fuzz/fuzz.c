@@ -44,7 +44,7 @@ static void decode(const uint8_t *data, size_t size)
 	if (!head)
 		return;
 	frame.head = memcpy(head, data, frame.head_len);
-	for (uint32_t offset = 0; wire_read(&frame, &offset, &message);) {
+	for (size_t offset = 0; wire_read(&frame, &offset, &message);) {
 		check_inside(&frame, message.args, message.header->args_len);
 		if (message.payload)
 			check_inside(&frame, message.payload, message.header->payload_len);

@@ -19,7 +19,7 @@ static void trace_frame(const struct end *end, const struct frame *frame)
 	};
 	struct message message;
 
-	for (uint32_t offset = 0; sim.tracing && wire_read(frame, &offset, &message);) {
+	for (size_t offset = 0; sim.tracing && wire_read(frame, &offset, &message);) {
 		const struct wire_header *header = message.header;
 
 		sim_print("link %u brings %s: slot %u.%u, flags %#x, payload %u, word %d, body %u",

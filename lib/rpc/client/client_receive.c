@@ -245,8 +245,8 @@ static void take_message(struct gyre_channel *channel, const struct message *mes
 }
 
 /* Returns the offset of the next message. */
-static OUT_OF_LINE uint32_t read_any(struct gyre_channel *channel, const struct frame *frame,
-				     uint32_t offset)
+static OUT_OF_LINE size_t read_any(struct gyre_channel *channel, const struct frame *frame,
+				   size_t offset)
 {
 	struct message message;
 
@@ -268,7 +268,7 @@ static inline void pass_slots_on(struct gyre_channel *channel)
 static OUT_OF_LINE void take_frame(struct gyre_channel *channel, struct link *link,
 				   const struct frame *frame)
 {
-	uint32_t offset = 0;
+	size_t offset = 0;
 
 	if (unlikely(channel_is_silent(channel)))
 		channel_on_end_of_silence(channel);

@@ -258,7 +258,7 @@ static void receive(struct link *link, const struct frame *frame)
 	struct rail *rail = link->owner;
 	struct handshake handshake;
 	struct message message;
-	uint32_t offset = 0;
+	size_t offset = 0;
 
 	if (!wire_read(frame, &offset, &message) || !handshake_read(&message, &handshake)) {
 		wire_violation(link, "a handshake message is malformed");

@@ -70,7 +70,8 @@ void admission_withdraw(struct admission *admission, struct server_slot *slot);
 static inline bool admission_wants_back(const struct admission *admission,
 					const struct request *request)
 {
-	return request->buffers.scarce || request->reply.on_released || admission->waiting > 0;
+	return unlikely(request->buffers.scarce) || unlikely(request->reply.on_released) ||
+	       unlikely(admission->waiting > 0);
 }
 
 /* Checks a session's share, and returns how many of its calls wait. */

@@ -7,10 +7,10 @@
 #include "rpc/server/server.h"
 
 /* `now` is a fresh reading of the clock, and has been found to lie before the call's deadline. */
-static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct request *request,
-					   uint64_t now)
+static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct server_slot *slot,
+					   struct request *request, uint64_t now)
 {
-	request->slot->ran = true;
+	slot->ran = true;
 	request_move(request, REQUEST_RUNNING);
 	request->started = now;
 	request->stats->calls++;

@@ -225,7 +225,7 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 
 	if (unlikely(error))
 		return error;
-	if (!reply)
+	if (unlikely(!reply))
 		reply = &empty_reply;
 
 	size_t length = reply->payload_len;
@@ -234,7 +234,7 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 			   MIN(request->reply_max, request->buffers.need.bytes));
 	if (unlikely(error))
 		return error;
-	if (unlikely(!reply->payload && length > request->filled))
+	if (unlikely(length > request->filled && !reply->payload))
 		return drop_reply(request,
 				  fail(-ENODATA,
 				       "the reply has a null payload of %zu bytes, and the "

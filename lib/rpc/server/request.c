@@ -151,7 +151,7 @@ static void on_payload_arrived(struct request *request)
 	}
 	shard->reactor->now = clock_now();
 	if (shard->reactor->now < request->start_by) {
-		dispatch_handler(shard, request, shard->reactor->now);
+		dispatch_handler(shard, slot, request, shard->reactor->now);
 		return;
 	}
 	/* The payload may have taken until after the deadline, and only the client can tell. */

@@ -117,15 +117,15 @@ static inline bool request_is_held(const struct request *request)
 	return request->state == REQUEST_RUNNING || request->state == REQUEST_FETCHING;
 }
 
-#define LATENCY_SHIFT 6
+/* Bucket n holds the times whose highest bit is this plus n; the first and the last are open. */
+#define LATENCY_FIRST_BIT 5U
 
 static inline void request_note_latency(const struct request *request, uint64_t took)
 {
-	/* The bits of the time in units, without a branch for 0. */
-	size_t bucket = 63U - (size_t)__builtin_clzll(took >> (LATENCY_SHIFT - 1) | 1);
+	size_t bit = 63U - (size_t)__builtin_clzll(took | 1U << LATENCY_FIRST_BIT);
 
-	bucket = MIN(bucket, GYRE_LATENCY_BUCKETS - 1);
-	request->stats->latency[bucket]++;
+	bit = MIN(bit, LATENCY_FIRST_BIT + GYRE_LATENCY_BUCKETS - 1);
+	request->stats->latency[bit - LATENCY_FIRST_BIT]++;
 	request->stats->latency_sum_ns += took;
 }
 

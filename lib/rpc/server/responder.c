@@ -202,7 +202,7 @@ static void receive(struct link *link, const struct frame *frame)
 	bool challenged = responder->state == RESPONDER_AWAITING_PROOF;
 	struct handshake handshake;
 	struct message message;
-	uint32_t offset = 0;
+	size_t offset = 0;
 
 	if (responder->state == RESPONDER_REFUSING)
 		return;

@@ -29,7 +29,7 @@ static OUT_OF_LINE bool end_last_call(struct server_slot *slot)
  * that one's request, it stays reserved for the next. False if the link has ended instead.
  */
 static ALWAYS_INLINE bool advance_slot(struct gyre_session *session, struct link *link,
-				       struct server_slot *slot)
+				       struct server_slot *slot, uint32_t sequence)
 {
 	struct request *request = slot->request;
 
@@ -42,7 +42,7 @@ static ALWAYS_INLINE bool advance_slot(struct gyre_session *session, struct link
 		if (link->state != LINK_OPEN)
 			return false;
 	}
-	slot->sequence++;
+	slot->sequence = sequence;
 	slot->ran = false;
 	return true;
 }
@@ -61,7 +61,8 @@ static ALWAYS_INLINE enum slot_claim claim_slot(struct gyre_session *session, st
 	if (likely(header->slot < session->terms.slots)) {
 		*slot = &session->slots[header->slot];
 		if (likely(header->sequence == (*slot)->sequence + 1))
-			return advance_slot(session, link, *slot) ? CLAIM_NEW : CLAIM_REFUSED;
+			return advance_slot(session, link, *slot, header->sequence) ? CLAIM_NEW
+										    : CLAIM_REFUSED;
 		if (header->sequence == (*slot)->sequence)
 			return CLAIM_KNOWN;
 	}
@@ -137,8 +138,9 @@ static ALWAYS_INLINE struct request *admit(struct gyre_session *session, struct 
 }
 
 /* Copies a REQUEST into its request. An eager body may bring its buffer along instead. */
-static ALWAYS_INLINE void fill_request(struct request *request, struct link *link,
-				       const struct message *message, bool is_short)
+static ALWAYS_INLINE void fill_request(struct request *request, const struct server_slot *slot,
+				       struct link *link, const struct message *message,
+				       bool is_short)
 {
 	const struct wire_header *header = message->header;
 	uint32_t length = header->payload_len;
@@ -146,7 +148,7 @@ static ALWAYS_INLINE void fill_request(struct request *request, struct link *lin
 	request->history = (struct request_history){
 		.named = true,
 		.bulk = message->extension != NULL,
-		.rerun = request->slot->ran,
+		.rerun = slot->ran,
 	};
 	request->on_cancel = NULL;
 	request->args_len = header->args_len;
@@ -159,7 +161,7 @@ static ALWAYS_INLINE void fill_request(struct request *request, struct link *lin
 	else if (!is_short && !wire_is_inline(length) && request->buffers.need.tier == TIER_SMALL &&
 		 link->transport->exchange)
 		buffers_exchange(&request->buffers, link);
-	else if (length > 0)
+	else if (likely(length > 0))
 		move_bytes(request->buffers.iov->iov_base, message->payload, length);
 	if (message->extension) {
 		request->transfer.summed = request->transfer.garbled = false;
@@ -231,11 +233,11 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 		request->method = method;
 		request->stats = &shard->method_stats[method->index];
 	}
-	fill_request(request, link, &message, is_short);
+	fill_request(request, slot, link, &message, is_short);
 	if (payload_follows)
 		request_receive(request, (uint64_t)times.start_by);
 	else
-		dispatch_handler(shard, request, now);
+		dispatch_handler(shard, slot, request, now);
 }
 
 static void take_cancel(struct gyre_session *session, struct link *link,
@@ -363,7 +365,7 @@ static void take_message(struct gyre_session *session, struct link *link,
 }
 
 /* Returns the offset of the next message. */
-static OUT_OF_LINE uint32_t read_any(struct link *link, const struct frame *frame, uint32_t offset)
+static OUT_OF_LINE size_t read_any(struct link *link, const struct frame *frame, size_t offset)
 {
 	struct message message;
 
@@ -374,20 +376,13 @@ static OUT_OF_LINE uint32_t read_any(struct link *link, const struct frame *fram
 	return offset;
 }
 
-static OUT_OF_LINE void take_short_request(struct link *link, const struct wire_header *header,
-					   const void *payload)
-{
-	take_request(link->owner, link, (struct message){ header, NULL, header + 1, payload },
-		     true);
-}
-
 static OUT_OF_LINE void take_frame(struct link *link, const struct frame *frame)
 {
-	for (uint32_t offset = 0;; link_read_ahead(link, offset)) {
+	for (size_t offset = 0;; link_read_ahead(link, offset)) {
 		struct message message;
 
 		if (wire_read_short(frame, &offset, MSG_REQUEST, &message))
-			take_short_request(link, message.header, message.payload);
+			take_request(link->owner, link, message, true);
 		else
 			offset = read_any(link, frame, offset);
 		if (offset >= frame->head_len || link->state != LINK_OPEN)
@@ -404,7 +399,7 @@ void server_receive(struct link *link, const struct frame *frame)
 	session->reactor->now = clock_now();
 	session->heard = true;
 	if (wire_read_sole(frame, MSG_REQUEST, &message))
-		take_short_request(link, message.header, message.payload);
+		take_request(link->owner, link, message, true);
 	else
 		take_frame(link, frame);
 }

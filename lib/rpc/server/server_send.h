@@ -30,20 +30,17 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 		transfer_stop(request);
 	if (kept)
 		request_move(request, REQUEST_KEPT);
-
-	uint8_t flags = (wire_is_inline(length) ? WIRE_INLINE : 0) | (kept ? WIRE_KEPT : 0);
-
-	if (kept && unlikely(admission_wants_back(&request->shard->admission, request)))
-		flags |= WIRE_URGENT;
 	*header = (struct wire_header){
 		.type = MSG_REPLY,
-		.flags = flags,
+		.flags = (wire_is_inline(length) ? WIRE_INLINE : 0) | (kept ? WIRE_KEPT : 0),
 		.slot = request->slot->index,
 		.sequence = request->slot->sequence,
 		.args_len = (uint16_t)parts.args_len,
 		.payload_len = length,
 		.status = reply->status,
 	};
+	if (kept && admission_wants_back(&request->shard->admission, request))
+		header->flags |= WIRE_URGENT;
 	if (moment == WIRE_IN_PUMP && link->checked && length > link->eager_bytes &&
 	    request->transfer.unframed) {
 		header->flags |= WIRE_SUMMED;

@@ -123,8 +123,11 @@ static OUT_OF_LINE bool attend(struct shm_link *link)
 	return true;
 }
 
-static OUT_OF_LINE bool disarm_and_attend(struct shm_link *link)
+/* Does what a poll puts off until it has read the ring. True if that was work. */
+static OUT_OF_LINE bool catch_up(struct shm_link *link)
 {
+	if (link->announce_late)
+		ring_announce(link);
 	if (link->armed)
 		atomic_store_explicit(&link->in.signals->reader_asleep, 0, memory_order_relaxed);
 	link->armed = false;
@@ -133,8 +136,9 @@ static OUT_OF_LINE bool disarm_and_attend(struct shm_link *link)
 
 static inline bool tend(struct shm_link *link)
 {
-	return unlikely(link->blocked_on > 0 || link->armed || link->hung_up) &&
-	       disarm_and_attend(link);
+	return unlikely(link->blocked_on > 0 || link->armed || link->hung_up ||
+			link->announce_late) &&
+	       catch_up(link);
 }
 
 /* There is at least one. */
@@ -142,18 +146,15 @@ static OUT_OF_LINE bool take_frames(struct shm_link *link)
 {
 	int budget = POLL_FRAMES;
 
-	while (likely(link->socket.link.state == LINK_OPEN)) {
+	for (bool more = true; more && likely(link->socket.link.state == LINK_OPEN);
+	     more = unlikely(has_frame(link)) && --budget > 0) {
 		const struct record *record = (const struct record *)link->in.at;
 		uint64_t lengths = atomic_load_explicit(&record->lengths, memory_order_relaxed);
 
 		if (unlikely(lengths - 1 >= link->short_max ||
 			     !take_short_frame(link, (uint32_t)lengths)))
 			budget -= take_long_frame(link, (uint32_t)lengths, lengths >> 32);
-		if (!has_frame(link) || --budget <= 0)
-			break;
 	}
-	if (unlikely(link->announce_late))
-		ring_announce(link);
 	tend(link);
 	return true;
 }
