@@ -79,7 +79,9 @@ void forge_message(struct input *input, enum direction direction)
 	header->time_left = input_size(input);
 	if (header->flags & WIRE_EXTENDED)
 		end = forge_extension(input, end);
-	end += wire_head_len(header->args_len, header->flags & WIRE_INLINE ? header->payload_len : 0) - sizeof(*header);
+	end += wire_head_len(header->args_len,
+			     header->flags & WIRE_INLINE ? header->payload_len : 0) -
+	       sizeof(*header);
 	inject(direction, head, (size_t)(end - head),
 	       header->type == MSG_DATA ? header->payload_len
 					: wire_body_len(header->payload_len, EAGER_MIN));

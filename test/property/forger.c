@@ -101,7 +101,9 @@ static uint32_t write_head(struct choices *choices, uint8_t *head, struct wire_h
 		memcpy(head + length, &extension, sizeof(extension));
 		length += wire_extension_len(extension.count[0] + extension.count[1]);
 	}
-	length += wire_head_len(header.args_len, header.flags & WIRE_INLINE ? header.payload_len : 0) - sizeof(header);
+	length += wire_head_len(header.args_len,
+				header.flags & WIRE_INLINE ? header.payload_len : 0) -
+		  sizeof(header);
 	length = perhaps_wrong(choices, length) & ~7U;
 	return MIN(MAX(length, 8), HEAD_MAX);
 }
