@@ -3,7 +3,7 @@
 /* The parts of writing and checking messages that are off the fast path. */
 #include "rpc/wire.h"
 
-bool wire_read(const struct frame *frame, uint32_t *offset, struct message *message)
+bool wire_read(const struct frame *frame, size_t *offset, struct message *message)
 {
 	return wire_read_as(frame, offset, message, false);
 }
@@ -21,13 +21,13 @@ bool wire_payload_in_place(const struct wire_header *header, const struct frame 
 
 static bool send_with_args(struct link *link, struct wire_header header, const void *args)
 {
-	struct wire_header *at = wire_begin(link, WIRE_IN_PUMP, 0, header.args_len, 0);
+	struct wire_parts parts = { .args = args, .args_len = header.args_len };
+	struct wire_header *at = wire_begin(link, WIRE_IN_PUMP, 0, parts);
 
 	if (!at)
 		return false;
 	*at = header;
-	wire_end(link, WIRE_IN_PUMP, (uint8_t *)(at + 1), args, header.args_len,
-		 &(struct vector){ 0 }, NULL);
+	wire_end(link, WIRE_IN_PUMP, (uint8_t *)(at + 1), parts);
 	return true;
 }
 

@@ -54,6 +54,22 @@ size_t gyre_request_reply_max(const struct gyre_request *handle)
 	return request ? request->reply_max : 0;
 }
 
+/* The application may send all of the buffer once it has seen it. */
+static inline const struct iovec *show_buffer(struct request *request)
+{
+	request->filled = request->buffers.need.bytes;
+	return request->buffers.iov;
+}
+
+static OUT_OF_LINE const struct iovec *clear_and_show_buffer(struct request *request)
+{
+	const struct gyre_session *session = request->session;
+
+	buffers_clear(&request->buffers, &session->reactor->gyre->pool, session->mark,
+		      request->filled);
+	return show_buffer(request);
+}
+
 const struct iovec *gyre_request_buffer(const struct gyre_request *handle, size_t *count)
 {
 	static const struct iovec none;
@@ -63,11 +79,9 @@ const struct iovec *gyre_request_buffer(const struct gyre_request *handle, size_
 		*count = request ? request->buffers.count : 1;
 	if (!request)
 		return &none;
-	if (request->filled < request->buffers.need.bytes && !request->method->fills_reply)
-		buffers_clear(&request->buffers, &request->session->reactor->gyre->pool,
-			      request->session->mark, request->filled);
-	request->filled = request->buffers.need.bytes;
-	return request->buffers.iov;
+	if (request->buffers.cleared < request->buffers.need.bytes && !request->method->fills_reply)
+		return clear_and_show_buffer(request);
+	return show_buffer(request);
 }
 
 uint64_t gyre_request_time_left(const struct gyre_request *handle)
@@ -170,13 +184,14 @@ static OUT_OF_LINE int drop_reply(struct request *request, int error)
 /* Sends `request->reply`: at once if that is short and copied, or else through its transfer. */
 static ALWAYS_INLINE int send_reply(struct request *request, bool lent)
 {
-	struct link *link = request->session->link;
-
 	if (unlikely(request->history.error))
 		return drop_reply(request, 0);
-	request_move(request, REQUEST_REPLYING);
 	take_back(request, request->reply.status != 0);
 	shard_review_drain(request->shard);
+	request_move(request, REQUEST_REPLYING);
+
+	struct link *link = request->session->link;
+
 	if (unlikely(lent || !request->history.named || !link ||
 		     !server_send_reply(request, link, WIRE_AT_ONCE)))
 		transfer_start(request);
@@ -210,7 +225,7 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 
 	if (unlikely(error))
 		return error;
-	if (!reply)
+	if (unlikely(!reply))
 		reply = &empty_reply;
 
 	size_t length = reply->payload_len;
@@ -219,7 +234,7 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 			   MIN(request->reply_max, request->buffers.need.bytes));
 	if (unlikely(error))
 		return error;
-	if (unlikely(!reply->payload && length > request->filled))
+	if (unlikely(length > request->filled && !reply->payload))
 		return drop_reply(request,
 				  fail(-ENODATA,
 				       "the reply has a null payload of %zu bytes, and the "

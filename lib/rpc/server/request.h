@@ -44,6 +44,7 @@ static const uint8_t request_moves[REQUEST_STATES] = {
 
 struct method {
 	gyre_handler_fn handler;
+	void *arg;
 	uint16_t number;
 	uint16_t index; /* in the application's table */
 	uint8_t class_id;
@@ -113,19 +114,18 @@ static ALWAYS_INLINE void request_move(struct request *request, enum request_sta
 /* Whether the application holds it. */
 static inline bool request_is_held(const struct request *request)
 {
-	return state_in(request->state, REQUEST_RUNNING, REQUEST_FETCHING);
+	return request->state == REQUEST_RUNNING || request->state == REQUEST_FETCHING;
 }
 
-#define LATENCY_SHIFT 6
+/* Bucket n holds the times whose highest bit is this plus n; the first and the last are open. */
+#define LATENCY_FIRST_BIT 5U
 
 static inline void request_note_latency(const struct request *request, uint64_t took)
 {
-	/* The bits of the time in units, without a branch for 0. */
-	size_t bucket = 63U - (unsigned)__builtin_clzll(took >> (LATENCY_SHIFT - 1) | 1);
+	size_t bit = 63U - (size_t)__builtin_clzll(took | 1U << LATENCY_FIRST_BIT);
 
-	if (unlikely(bucket >= GYRE_LATENCY_BUCKETS))
-		bucket = GYRE_LATENCY_BUCKETS - 1;
-	request->stats->latency[bucket]++;
+	bit = MIN(bit, LATENCY_FIRST_BIT + GYRE_LATENCY_BUCKETS - 1);
+	request->stats->latency[bit - LATENCY_FIRST_BIT]++;
 	request->stats->latency_sum_ns += took;
 }
 

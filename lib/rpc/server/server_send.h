@@ -20,7 +20,9 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	struct reply *reply = &request->reply;
 	uint32_t length = reply->payload.length;
 	bool kept = !request->method->idempotent;
-	struct wire_header *header = wire_begin(link, moment, 0, reply->args_len, length);
+	struct wire_parts parts = { request->reply_args, reply->args_len, &reply->payload, length,
+				    &request->transfer.hold };
+	struct wire_header *header = wire_begin(link, moment, 0, parts);
 
 	if (unlikely(!header))
 		return false;
@@ -28,27 +30,23 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 		transfer_stop(request);
 	if (kept)
 		request_move(request, REQUEST_KEPT);
-
-	uint8_t flags = (wire_is_inline(length) ? WIRE_INLINE : 0) | (kept ? WIRE_KEPT : 0);
-
-	if (kept && unlikely(admission_wants_back(&request->shard->admission, request)))
-		flags |= WIRE_URGENT;
 	*header = (struct wire_header){
 		.type = MSG_REPLY,
-		.flags = flags,
+		.flags = (wire_is_inline(length) ? WIRE_INLINE : 0) | (kept ? WIRE_KEPT : 0),
 		.slot = request->slot->index,
 		.sequence = request->slot->sequence,
-		.args_len = (uint16_t)reply->args_len,
+		.args_len = (uint16_t)parts.args_len,
 		.payload_len = length,
 		.status = reply->status,
 	};
+	if (kept && admission_wants_back(&request->shard->admission, request))
+		header->flags |= WIRE_URGENT;
 	if (moment == WIRE_IN_PUMP && link->checked && length > link->eager_bytes &&
 	    request->transfer.unframed) {
 		header->flags |= WIRE_SUMMED;
 		header->checksum = check_sum_vector(&reply->payload, 0, length);
 	}
-	wire_end(link, moment, (uint8_t *)(header + 1), request->reply_args, reply->args_len,
-		 &reply->payload, &request->transfer.hold);
+	wire_end(link, moment, (uint8_t *)(header + 1), parts);
 	if (!kept)
 		request_forget(request);
 	return true;

@@ -1,9 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Polling a link: reading the peer's frames, and noticing room to write or the peer's end. */
-#include <rte_atomic.h>
-
-#include "transport/shm/internal.h"
+#include "transport/shm/write.h"
 
 /* One poll takes so many frames; each BODY_UNIT of a body counts as one more. */
 #define POLL_FRAMES 16
@@ -39,21 +37,31 @@ static inline void consume(struct shm_link *link, uint32_t length)
 }
 
 /* A frame costs no doorbell, so what answers it does not wait for the end of the turn. */
-static ALWAYS_INLINE void deliver(struct shm_link *link, const struct frame *frame, uint32_t length)
+static ALWAYS_INLINE void deliver(struct shm_link *link, const struct frame *frame)
 {
 	if (likely(link_deliver(&link->socket.link, frame)))
-		ring_flush_appended(link);
+		ring_flush_inline(link);
 	else
 		link_pump_early(&link->socket.link);
-	consume(link, length);
 }
 
-static inline void take_short_frame(struct shm_link *link, uint32_t head_len)
+/* False, with nothing done, if the record might run over the end of the ring. */
+static ALWAYS_INLINE bool take_short_frame(struct shm_link *link, uint32_t head_len)
 {
+	const uint8_t *from = link->in.at + sizeof(struct record);
 	_Alignas(16) uint8_t head[SHORT_HEAD];
 
-	memcpy(head, link->in.at + sizeof(struct record), sizeof(head));
-	deliver(link, &(struct frame){ .head = head, .head_len = head_len }, LINE_PAIR);
+	memcpy(head, from, FIRST_PAIR);
+	if (head_len <= FIRST_PAIR) {
+		consume(link, LINE_PAIR);
+	} else if (likely(link->in.at + 2 * LINE_PAIR <= link->in.stop)) {
+		memcpy(head + FIRST_PAIR, from + FIRST_PAIR, CACHE_LINE);
+		consume(link, 2 * LINE_PAIR);
+	} else {
+		return false;
+	}
+	deliver(link, &(struct frame){ .head = head, .head_len = head_len });
+	return true;
 }
 
 /* Returns what its body counts against the budget. */
@@ -83,7 +91,8 @@ static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len,
 	frame.next = (uintptr_t)link->in.at + record_len(head_len, body_len);
 	/* A barrier waits for the answers' cache misses, which the next frame's work can hide. */
 	link->announce_late = true;
-	deliver(link, &frame, record_len(head_len, body_len));
+	deliver(link, &frame);
+	consume(link, record_len(head_len, body_len));
 	return (int)(body_len / BODY_UNIT);
 }
 
@@ -102,8 +111,11 @@ static OUT_OF_LINE bool attend(struct shm_link *link)
 	return true;
 }
 
-static OUT_OF_LINE bool disarm_and_attend(struct shm_link *link)
+/* Does what a poll puts off until it has read the ring. True if that was work. */
+static OUT_OF_LINE bool catch_up(struct shm_link *link)
 {
+	if (link->announce_late)
+		ring_announce(link);
 	if (link->armed)
 		atomic_store_explicit(&link->in.signals->reader_asleep, 0, memory_order_relaxed);
 	link->armed = false;
@@ -112,8 +124,9 @@ static OUT_OF_LINE bool disarm_and_attend(struct shm_link *link)
 
 static inline bool tend(struct shm_link *link)
 {
-	return unlikely(link->blocked_on > 0 || link->armed || link->hung_up) &&
-	       disarm_and_attend(link);
+	return unlikely(link->blocked_on > 0 || link->armed || link->hung_up ||
+			link->announce_late) &&
+	       catch_up(link);
 }
 
 /* There is at least one. */
@@ -121,19 +134,15 @@ static OUT_OF_LINE bool take_frames(struct shm_link *link)
 {
 	int budget = POLL_FRAMES;
 
-	while (likely(link->socket.link.state == LINK_OPEN)) {
+	for (bool more = true; more && likely(link->socket.link.state == LINK_OPEN);
+	     more = unlikely(has_frame(link)) && --budget > 0) {
 		const struct record *record = (const struct record *)link->in.at;
 		uint64_t lengths = atomic_load_explicit(&record->lengths, memory_order_relaxed);
 
-		if (likely(lengths - 1 < link->short_max))
-			take_short_frame(link, (uint32_t)lengths);
-		else
+		if (unlikely(lengths - 1 >= link->short_max ||
+			     !take_short_frame(link, (uint32_t)lengths)))
 			budget -= take_long_frame(link, (uint32_t)lengths, lengths >> 32);
-		if (!has_frame(link) || --budget <= 0)
-			break;
 	}
-	if (unlikely(link->announce_late))
-		ring_announce(link);
 	tend(link);
 	return true;
 }
