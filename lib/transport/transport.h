@@ -197,12 +197,11 @@ struct listener {
 };
 
 enum link_state {
-	LINK_CONNECTING, /* The control thread is connecting it, or the reactor has yet to start it.
-			  */
+	LINK_CONNECTING, /* The control thread is connecting it, or it waits to be started. */
 	LINK_OPEN,       /* It carries frames. */
 	LINK_FAILED,     /* It has an error, which its task will report to the owner by lost(). */
 	LINK_CLOSING,    /* The owner has given it up. It may linger, to send what was flushed. */
-	LINK_STOPPED, /* It has no owner and is not polled. The jobs that free it are under way. */
+	LINK_STOPPED,    /* It has no owner and is not polled. Jobs on both threads free it. */
 	LINK_STATES
 };
 
@@ -213,8 +212,7 @@ struct link {
 	enum link_state state;
 	bool flush_follows;   /* link_deliver() is running, and its caller will flush */
 	bool started;         /* the transport's start() has succeeded */
-	uint32_t eager_bytes; /* the longest body that a frame always takes whole; set by the owner
-			       */
+	uint32_t eager_bytes; /* the longest body that is always sent whole; the owner sets it */
 	const struct link_events *events;
 	void *owner;
 	struct task task;                      /* pumps the link, or goes on with its end */
@@ -244,8 +242,7 @@ struct link {
 		struct job connect, start, fail, pump, destroy, reclaim, release;
 	} jobs;
 
-	/* The first failure that the control thread has seen. `jobs.fail` reads it on the reactor.
-	 */
+	/* The first failure that the control thread saw. `jobs.fail` hands it to the reactor. */
 	struct {
 		int error;
 		char cause[CAUSE_MAX];
@@ -292,8 +289,9 @@ void link_verify(const struct link *link);
 /* For statistics: the frames that flow control lets it send now. 0 if it has none, or is NULL. */
 static inline uint32_t link_credits(const struct link *link)
 {
-	return link && link->started && link->transport->credits ? link->transport->credits(link)
-								 : 0;
+	bool has_credits = link && link->started && link->transport->credits;
+
+	return has_credits ? link->transport->credits(link) : 0;
 }
 
 /* Has pump() called at the end of this turn, or in the next one. */
@@ -327,8 +325,7 @@ static inline bool link_deliver(struct link *link, const struct frame *frame)
 /* Whether the open frame has space for a message of `length` bytes, a multiple of 8, at `tx`. */
 static inline bool link_has_space(const struct link *link, size_t length)
 {
-	/* Signed, because `tx` passes `tx_end` if the link fails while a message is being written.
-	 */
+	/* Signed, because `tx` passes `tx_end` if the link fails under a half-written message. */
 	return (intptr_t)link->tx_end - (intptr_t)link->tx >= (intptr_t)length;
 }
 

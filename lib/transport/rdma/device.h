@@ -31,8 +31,7 @@ struct rdma_device {
 		 */
 		struct rdma_cm_id *anchor;
 		bool binds_fail;    /* a bind has failed, so new links use no memory windows */
-		bool checks_inline; /* it has refused an absurd inline size, so its grants are real
-				     */
+		bool checks_inline; /* it refuses an inline size that it cannot honour */
 		bool registered;    /* `memory` is among the runtime's regions' devices */
 		bool removed;
 		uint32_t counters_absent; /* a bit for each port counter that the driver lacks */

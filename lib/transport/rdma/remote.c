@@ -46,8 +46,7 @@ unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, 
 	return count;
 }
 
-/* Describes the longest run of one registration's memory from `at`. `mr` is NULL if there is none.
- */
+/* The longest run of one registration's memory from `at`. `mr` is NULL if there is none. */
 static struct ibv_mw_bind_info next_segment(struct link *base, struct vector *vector, uint32_t at)
 {
 	uint32_t length = vector->length - at;

@@ -12,7 +12,7 @@ enum bulk_way {
 
 /* All zeros is a valid start. */
 struct bulk {
-	uint64_t ns[2]; /* that a chunk takes, by way */
+	uint64_t ns[2]; /* the time that a chunk has lately taken, by enum bulk_way */
 	uint32_t chunks;
 };
 

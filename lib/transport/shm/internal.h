@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
+ * shm://name: rings in shared memory, between processes of one user.
+ *
  * A link is a sealed memfd with a ring for each direction, and a Unix socket in the abstract
  * namespace, which passes the memfd, wakes a peer that sleeps, and reports its death. Neither has
  * a name in any file system, so nothing outlives the processes.
@@ -48,10 +50,10 @@ struct record {
 #define PUBLISH_BYTES (RING_BYTES / 8)
 
 static_assert(PUBLISH_BYTES + 2 * (CHUNK_MAX + PACK_MAX + 2 * LINE_PAIR) <= RING_BYTES,
-	      "a ring that has been read has room for any frame, wherever it wraps");
+	      "a ring that has been read has space for any frame, wherever it wraps");
 
 struct ring_signals {
-	_Alignas(LINE_PAIR) _Atomic uint64_t consumed;
+	_Alignas(LINE_PAIR) _Atomic uint64_t consumed; /* bytes that the reader is done with */
 	_Alignas(LINE_PAIR) atomic_uint reader_asleep;
 	atomic_uint writer_blocked;
 };
@@ -65,7 +67,7 @@ struct shared_memory {
 struct ring {
 	uint8_t *at;    /* the next record */
 	uint64_t stamp; /* and its stamp */
-	/* Up to here the writer is known to have room, and the reader need not report its place. */
+	/* Up to here a writer is known to have space, and a reader need not publish `consumed`. */
 	uint8_t *stop;
 	struct ring_signals *signals;
 	uint8_t *data;
@@ -73,23 +75,22 @@ struct ring {
 
 struct shm_link {
 	struct socket_link socket;
-	struct ring in;
-	struct ring out;
-	size_t short_max;    /* the longest head for the short paths, which do not check; or 0 */
-	uint32_t blocked_on; /* bytes of room that the owner waits for */
-	bool armed;
-	bool hung_up;
-	bool unannounced;   /* frames have been published since the last barrier */
-	bool announce_late; /* at the end of the poll that is under way */
-	/* The bytes beyond `out.at` that ring_claim() has still to go through. */
+	struct ring in, out;
+	size_t short_max;    /* the longest head for the fast paths; 0 on a checked link */
+	uint32_t blocked_on; /* the bytes of space in `out` that the owner waits for, or 0 */
+	bool armed;          /* the peer has been told that this side may be asleep */
+	bool hung_up;        /* the peer has closed its socket */
+	bool unannounced;    /* frames have been published, and a sleeping peer is not yet woken */
+	bool announce_late;  /* that is put off until the end of the current poll */
+	/* The range beyond `out.at` whose cache lines ring_claim() has yet to take. */
 	uint32_t claim_start, claim_length;
-	uint32_t last_excess; /* of the last long record over a pair of lines */
+	uint32_t last_excess; /* by how much the last long record exceeded LINE_PAIR */
 	struct bulk bulk;
-	uint64_t armed_at;
-	uint64_t salt;
+	uint64_t armed_at; /* when the link was last armed; 0 if never */
+	uint64_t salt;     /* the random number in every stamp */
 	struct shared_memory *memory;
 	struct job hang_up;
-	/* The open frame's head, which write_head() copies into the ring at one go. */
+	/* The open frame's head, which ring_write_head() copies into the ring at one go. */
 	_Alignas(16) uint8_t head[RECORD_HEAD_MAX];
 };
 
@@ -120,4 +121,4 @@ static inline void ring_advance(struct ring *ring, uint32_t length)
 }
 
 /* read.c */
-extern const struct source_ops shm_source_ops;
+extern const struct source_ops read_source_ops;

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "env/random.h"
-#include "transport/shm/write.h"
+#include "transport/shm/ring.h"
 
 /* Memory that could shrink would be a SIGBUS that the peer can cause. */
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)
@@ -115,7 +115,7 @@ static int prepare(struct socket_link *socket, bool is_server, int *memfd)
 	return map_memory(shm_link_of(&socket->link), *memfd, TO_SERVER);
 }
 
-static const struct socket_family family = { &shm_transport, &shm_source_ops, identify, prepare };
+static const struct socket_family family = { &shm_transport, &read_source_ops, identify, prepare };
 
 static int listen_on(struct listener *listener)
 {

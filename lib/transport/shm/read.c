@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Polling a link: reading the peer's frames, and noticing room to write or the peer's end. */
-#include "transport/shm/write.h"
+/* Polling a link: reading the peer's frames, and noticing space to write or the peer's end. */
+#include "transport/shm/ring.h"
 
 /* One poll takes so many frames; each BODY_UNIT of a body counts as one more. */
 #define POLL_FRAMES 16
@@ -14,7 +14,7 @@ static inline bool has_frame(const struct shm_link *link)
 	return atomic_load_explicit(&record->stamp, memory_order_acquire) == link->in.stamp;
 }
 
-static OUT_OF_LINE void tell_consumed(struct shm_link *link)
+static OUT_OF_LINE void publish_consumed(struct shm_link *link)
 {
 	struct ring *ring = &link->in;
 
@@ -33,7 +33,7 @@ static inline void consume(struct shm_link *link, uint32_t length)
 {
 	ring_advance(&link->in, length);
 	if (unlikely(link->in.at >= link->in.stop))
-		tell_consumed(link);
+		publish_consumed(link);
 }
 
 /* A frame costs no doorbell, so what answers it does not wait for the end of the turn. */
@@ -64,7 +64,7 @@ static ALWAYS_INLINE bool take_short_frame(struct shm_link *link, uint32_t head_
 	return true;
 }
 
-/* Returns what its body counts against the budget. */
+/* Takes any record. Returns the frames that its body counts as, against POLL_FRAMES. */
 static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len, uint32_t body_len)
 {
 	struct link *base = &link->socket.link;
@@ -96,15 +96,16 @@ static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len,
 	return (int)(body_len / BODY_UNIT);
 }
 
-static OUT_OF_LINE bool attend(struct shm_link *link)
+/* Acts on the peer's hang-up, or on the space that the owner waits for. True if it found one. */
+static OUT_OF_LINE bool check_waits(struct shm_link *link)
 {
 	struct link *base = &link->socket.link;
 
-	if (link->hung_up && !has_frame(link) && base->state == LINK_OPEN) {
+	if (link->hung_up && !has_frame(link) && link_is_open(base)) {
 		link_fail(base, -ECONNRESET, "the peer closed the link, or its process ended");
 		return true;
 	}
-	if (link->blocked_on == 0 || !ring_has_room(link, link->blocked_on))
+	if (link->blocked_on == 0 || !ring_has_space(link, link->blocked_on))
 		return false;
 	link->blocked_on = 0;
 	link_schedule(base);
@@ -112,29 +113,29 @@ static OUT_OF_LINE bool attend(struct shm_link *link)
 }
 
 /* Does what a poll puts off until it has read the ring. True if that was work. */
-static OUT_OF_LINE bool catch_up(struct shm_link *link)
+static OUT_OF_LINE bool do_deferred(struct shm_link *link)
 {
 	if (link->announce_late)
 		ring_announce(link);
 	if (link->armed)
 		atomic_store_explicit(&link->in.signals->reader_asleep, 0, memory_order_relaxed);
 	link->armed = false;
-	return attend(link);
+	return check_waits(link);
 }
 
-static inline bool tend(struct shm_link *link)
+static inline bool finish_poll(struct shm_link *link)
 {
 	return unlikely(link->blocked_on > 0 || link->armed || link->hung_up ||
 			link->announce_late) &&
-	       catch_up(link);
+	       do_deferred(link);
 }
 
-/* There is at least one. */
+/* Delivers frames, up to the budget of one poll. The caller has seen that there is one. */
 static OUT_OF_LINE bool take_frames(struct shm_link *link)
 {
 	int budget = POLL_FRAMES;
 
-	for (bool more = true; more && likely(link->socket.link.state == LINK_OPEN);
+	for (bool more = true; more && link_is_open(&link->socket.link);
 	     more = unlikely(has_frame(link)) && --budget > 0) {
 		const struct record *record = (const struct record *)link->in.at;
 		uint64_t lengths = atomic_load_explicit(&record->lengths, memory_order_relaxed);
@@ -143,7 +144,7 @@ static OUT_OF_LINE bool take_frames(struct shm_link *link)
 			     !take_short_frame(link, (uint32_t)lengths)))
 			budget -= take_long_frame(link, (uint32_t)lengths, lengths >> 32);
 	}
-	tend(link);
+	finish_poll(link);
 	return true;
 }
 
@@ -157,15 +158,15 @@ static bool poll_ring(struct source *source)
 		return take_frames(link);
 	if (unlikely(link->claim_length > 0))
 		ring_claim(link);
-	return tend(link);
+	return finish_poll(link);
 }
 
 static bool arm(struct source *source)
 {
 	struct shm_link *link = container_of(source, struct shm_link, socket.source);
-	uint8_t rings[64];
+	uint8_t wakeups[64];
 
-	if (source->signalled && recv(source->fd, rings, sizeof(rings), 0) == 0)
+	if (source->signalled && recv(source->fd, wakeups, sizeof(wakeups), 0) == 0)
 		link->hung_up = true;
 	source->signalled = false;
 	ring_rewind_if_idle(link);
@@ -174,7 +175,7 @@ static bool arm(struct source *source)
 	if (link->blocked_on > 0)
 		atomic_store_explicit(&link->out.signals->writer_blocked, 1, memory_order_relaxed);
 	rte_smp_mb();
-	return !has_frame(link) && !attend(link);
+	return !has_frame(link) && !check_waits(link);
 }
 
-const struct source_ops shm_source_ops = { .poll = poll_ring, .arm = arm };
+const struct source_ops read_source_ops = { .poll = poll_ring, .arm = arm };

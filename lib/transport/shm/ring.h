@@ -1,32 +1,35 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Writing frames into the ring that the peer reads: what the reader's side inlines of that. */
+/* Writing frames into the ring that the peer reads. The steps that a poll takes are inline. */
 #pragma once
 
 #include <rte_atomic.h>
 
 #include "transport/shm/internal.h"
 
+/* The transport's open(), attach() and flush(). */
 bool ring_open(struct link *link, uint32_t head_len, uint32_t body_len);
 uint32_t ring_attach(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
 		     struct hold *hold);
 void ring_flush(struct link *link);
+
+/* The slow paths of the inline functions below, and the steps that a poll does when idle. */
 void ring_flush_any(struct shm_link *link);
 void ring_claim(struct shm_link *link);
 void ring_announce(struct shm_link *link);
-void ring_bell(struct shm_link *link);
-bool ring_find_room(struct shm_link *link, uint32_t length);
+void ring_send_wakeup(struct shm_link *link);
+bool ring_find_space(struct shm_link *link, uint32_t length);
 void ring_rewind_if_idle(struct shm_link *link);
 
-static inline bool ring_has_room(struct shm_link *link, uint32_t length)
+static inline bool ring_has_space(struct shm_link *link, uint32_t length)
 {
-	return likely(link->out.stop - link->out.at >= length) || ring_find_room(link, length);
+	return likely(link->out.stop - link->out.at >= length) || ring_find_space(link, length);
 }
 
 static inline void ring_wake_if_seen_asleep(struct shm_link *link)
 {
 	if (unlikely(atomic_load_explicit(&link->out.signals->reader_asleep, memory_order_relaxed)))
-		ring_bell(link);
+		ring_send_wakeup(link);
 }
 
 /* After a store that the peer must act on. With the reader's barrier, one side sees the other. */

@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Writing frames into the ring that the peer reads. */
-#include "transport/shm/write.h"
+#include "transport/shm/ring.h"
 
 #define IDLE_NS (200 * GYRE_MSEC)
 /* For one poll: about as many lines as a core can have stores waiting for. */
 #define CLAIM_BYTES 4096U
 
-OUT_OF_LINE void ring_bell(struct shm_link *link)
+OUT_OF_LINE void ring_send_wakeup(struct shm_link *link)
 {
 	if (atomic_exchange(&link->out.signals->reader_asleep, 0))
 		send(link->socket.source.fd, "", 1, MSG_NOSIGNAL);
@@ -21,8 +21,9 @@ void ring_announce(struct shm_link *link)
 }
 
 /*
- * The next long record will be like the last two. One alone, as a link's probe, makes no more pages
- * resident. The first pair of lines is left to the reader, which polls it.
+ * Expects the next record to be as long as the shorter of the last two long ones. So a single long
+ * record, such as a link's MTU probe, makes no more pages resident. The first pair of lines is left
+ * to the reader, which polls it.
  */
 static inline void plan_claim(struct shm_link *link, uint32_t length)
 {
@@ -31,7 +32,7 @@ static inline void plan_claim(struct shm_link *link, uint32_t length)
 	link->last_excess = length - LINE_PAIR;
 }
 
-/* The body, if there is one, is in place. */
+/* Publishes the open frame, unless it is empty. Its body, if any, is already in the ring. */
 static void close_frame(struct shm_link *link, uint32_t body_len, uint32_t body_sum)
 {
 	struct link *base = &link->socket.link;
@@ -60,22 +61,23 @@ static void close_frame(struct shm_link *link, uint32_t body_len, uint32_t body_
 }
 
 /* A `consumed` that is nonsense can only stall the peer's own link, or garble what it reads. */
-OUT_OF_LINE bool ring_find_room(struct shm_link *link, uint32_t length)
+OUT_OF_LINE bool ring_find_space(struct shm_link *link, uint32_t length)
 {
 	struct ring *ring = &link->out;
 	uint64_t consumed = atomic_load_explicit(&ring->signals->consumed, memory_order_acquire);
-	uint32_t room = RING_BYTES - (uint32_t)MIN(ring->stamp - link->salt - consumed, RING_BYTES);
+	uint32_t space =
+		RING_BYTES - (uint32_t)MIN(ring->stamp - link->salt - consumed, RING_BYTES);
 	uint32_t tail = bytes_to_end(ring);
 
-	if (room < length + (length > tail ? tail : 0))
+	if (space < length + (length > tail ? tail : 0))
 		return false;
 	if (length > tail) {
 		if (tail > 0)
 			ring_publish(ring, RECORD_WRAP, tail);
 		ring->at = ring->data;
-		room -= tail;
+		space -= tail;
 	}
-	ring->stop = ring->at + MIN(room, bytes_to_end(ring));
+	ring->stop = ring->at + MIN(space, bytes_to_end(ring));
 	return true;
 }
 
@@ -95,7 +97,7 @@ bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
 
 	uint32_t length = record_len(head_len + check_len(base), MIN(body_len, CHUNK_MAX));
 
-	if (unlikely(!ring_has_room(link, length))) {
+	if (unlikely(!ring_has_space(link, length))) {
 		link->blocked_on = length;
 		source_heat(base->reactor, &link->socket.source);
 		return false;
@@ -149,7 +151,7 @@ OUT_OF_LINE void ring_flush_any(struct shm_link *link)
 		ring_announce(link);
 	else if (link->unannounced)
 		ring_wake_if_seen_asleep(link);
-	if (likely(link->blocked_on == 0 && ring_has_room(link, PACK_RECORD)))
+	if (likely(link->blocked_on == 0 && ring_has_space(link, PACK_RECORD)))
 		open_frame(link, PACK_BYTES);
 }
 
@@ -167,8 +169,8 @@ void ring_rewind_if_idle(struct shm_link *link)
 	bool idle = link->armed_at != 0 && base->reactor->now >= link->armed_at + IDLE_NS;
 
 	link->armed_at = base->reactor->now;
-	if (likely(!idle) || base->state != LINK_OPEN || base->task.queued || tail == 0 ||
-	    RING_BYTES - tail < PAGE_BYTES || !ring_has_room(link, tail))
+	if (likely(!idle) || !link_is_open(base) || base->task.queued || tail == 0 ||
+	    RING_BYTES - tail < PAGE_BYTES || !ring_has_space(link, tail))
 		return;
 	ring_publish(ring, RECORD_WRAP, tail);
 	ring->at = ring->stop = ring->data;
