@@ -219,6 +219,10 @@ static int follow_event(struct cm_connection *cm, const struct rdma_cm_event *ev
 		}
 		return 0;
 	case RDMA_CM_EVENT_REJECTED:
+		/* A server that closes before its kernel has seen the RTU can only send a reject.
+		 */
+		if (cm->state == CM_CONNECTED && !link_of(cm)->passive)
+			return fail(-ECONNRESET, "the peer closed the link");
 		return explain_rejection(link, event->status, &verdict);
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
