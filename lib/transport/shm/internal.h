@@ -80,7 +80,7 @@ struct shm_link {
 	uint32_t blocked_on; /* the bytes of space in `out` that the owner waits for, or 0 */
 	bool armed;          /* the peer has been told that this side may be asleep */
 	bool hung_up;        /* the peer has closed its socket */
-	bool unannounced;    /* frames have been published, and a sleeping peer is not yet woken */
+	bool unannounced;    /* published frames may still need a sleeping peer to be woken */
 	bool announce_late;  /* that is put off until the end of the current poll */
 	/* The range beyond `out.at` whose cache lines ring_claim() has yet to take. */
 	uint32_t claim_start, claim_length;

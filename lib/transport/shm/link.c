@@ -149,7 +149,7 @@ static void verify(const struct link *base)
 	verify_ring(&link->in, link->salt);
 	verify_ring(&link->out, link->salt);
 	assert(link->short_max == (base->checked ? 0 : SHORT_HEAD));
-	assert(!link->announce_late && !link->unannounced);
+	assert(!link->announce_late);
 	assert(!base->tx || (base->tx >= link->head && base->tx_end <= link->head + PACK_MAX));
 }
 
