@@ -40,7 +40,7 @@ static uint32_t sum_head(const struct frame_check *check, const struct frame *fr
 
 struct frame_check check_make(struct link *link, const struct frame *frame, uint32_t body_sum)
 {
-	struct frame_check check = { .serial = link->frames_sent++, .body = body_sum };
+	struct frame_check check = { .serial = link->sent_serial++, .body = body_sum };
 
 	check.lengths = sum_lengths(frame, check.serial);
 	check.head = sum_head(&check, frame);
@@ -49,7 +49,7 @@ struct frame_check check_make(struct link *link, const struct frame *frame, uint
 
 bool check_lengths(struct link *link, const struct frame_check *check, const struct frame *frame)
 {
-	return (check->serial == link->frames_received &&
+	return (check->serial == link->received_serial &&
 		check->lengths == sum_lengths(frame, check->serial)) ||
 	       check_mismatch(link, "the start of a frame");
 }
@@ -61,7 +61,7 @@ bool check_head(struct link *link, const struct frame_check *check, const struct
 
 bool check_body(struct link *link, const struct frame_check *check, uint32_t body_sum)
 {
-	link->frames_received++;
+	link->received_serial++;
 	return check->body == body_sum || check_mismatch(link, "the body of a frame");
 }
 
@@ -71,13 +71,24 @@ bool check_contents(struct link *link, const struct frame_check *check, const st
 	       check_body(link, check, check_sum(0, frame->body, frame->body_len));
 }
 
+bool check_and_strip(struct link *link, struct frame *frame)
+{
+	struct frame_check check;
+
+	if (frame->head_len < sizeof(check))
+		return check_mismatch(link, "the start of a frame");
+	frame->head_len -= sizeof(check);
+	memcpy(&check, frame->head + frame->head_len, sizeof(check));
+	return check_lengths(link, &check, frame) && check_contents(link, &check, frame);
+}
+
 bool check_mismatch(struct link *link, const char *what)
 {
 	static const struct attachment_key logged_at_key = { sizeof(uint64_t) };
 	struct gyre_reactor *reactor = link->reactor;
 	uint64_t *logged_at = attachment_get(&reactor->attachments, &logged_at_key);
 
-	if (link->state > LINK_OPEN)
+	if (link_has_ended(link))
 		return false;
 	reactor->counters.damaged_frames++;
 	link_fail(link, -EBADMSG,

@@ -35,13 +35,16 @@ uint32_t check_sum_vector(struct vector *vector, uint32_t at, uint32_t length);
 /* The check of the next frame that the link sends. It does not read `frame->body`. */
 struct frame_check check_make(struct link *link, const struct frame *frame, uint32_t body_sum);
 
-/* For a frame that arrives, in this order. Only the last step may not be repeated. */
+/* Verify a frame that arrives, in this order. The first two may be repeated; the last may not. */
 bool check_lengths(struct link *link, const struct frame_check *check, const struct frame *frame);
 bool check_head(struct link *link, const struct frame_check *check, const struct frame *frame);
 bool check_body(struct link *link, const struct frame_check *check, uint32_t body_sum);
 
 /* The last two steps, for a frame that lies whole in memory. */
 bool check_contents(struct link *link, const struct frame_check *check, const struct frame *frame);
+
+/* All three, for a whole frame whose head ends with its check. It takes that off the head. */
+bool check_and_strip(struct link *link, struct frame *frame);
 
 /* Fails a link because `what` arrived damaged, and counts and logs that. It returns false. */
 bool check_mismatch(struct link *link, const char *what) __attribute__((cold));

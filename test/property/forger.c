@@ -154,8 +154,7 @@ void forge_bytes(struct choices *choices, struct link *link)
 		ring_advance(&shm->out, LINE_PAIR);
 		shm->unannounced = true;
 	} else {
-		send(container_of(link, struct socket_link, link)->watch.fd, bytes, length,
-		     MSG_NOSIGNAL);
+		send(socket_link_of(link)->source.fd, bytes, length, MSG_NOSIGNAL);
 	}
 	link->transport->flush(link);
 }

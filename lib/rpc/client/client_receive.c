@@ -284,7 +284,7 @@ static OUT_OF_LINE void take_frame(struct gyre_channel *channel, struct link *li
 		}
 		if (offset >= frame->head_len || link->state != LINK_OPEN)
 			break;
-		link_read_ahead(link, offset);
+		frame_prefetch_next(frame, offset);
 	}
 	if (channel->calls.shared_now)
 		call_table_unshare_clock(&channel->calls);

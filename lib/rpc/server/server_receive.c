@@ -378,7 +378,7 @@ static OUT_OF_LINE size_t read_any(struct link *link, const struct frame *frame,
 
 static OUT_OF_LINE void take_frame(struct link *link, const struct frame *frame)
 {
-	for (size_t offset = 0;; link_read_ahead(link, offset)) {
+	for (size_t offset = 0;; frame_prefetch_next(frame, offset)) {
 		struct message message;
 
 		if (wire_read_short(frame, &offset, MSG_REQUEST, &message))

@@ -64,18 +64,6 @@ static ALWAYS_INLINE bool take_short_frame(struct shm_link *link, uint32_t head_
 	return true;
 }
 
-/* Takes the check off the end of a frame's head, and verifies the frame with it. */
-static bool is_intact(struct link *link, struct frame *frame)
-{
-	struct frame_check check;
-
-	if (frame->head_len < sizeof(check))
-		return check_mismatch(link, "the start of a frame");
-	frame->head_len -= sizeof(check);
-	memcpy(&check, frame->head + frame->head_len, sizeof(check));
-	return check_lengths(link, &check, frame) && check_contents(link, &check, frame);
-}
-
 /* Returns what its body counts against the budget. */
 static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len, uint32_t body_len)
 {
@@ -98,9 +86,9 @@ static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len,
 	memcpy(head, link->in.at + sizeof(struct record), head_len);
 	if (body_len > 0)
 		frame.body = link->in.at + body_offset(head_len);
-	if (unlikely(base->checked) && !is_intact(base, &frame))
+	if (unlikely(base->checked) && !check_and_strip(base, &frame))
 		return 0;
-	base->next_frame = (uintptr_t)link->in.at + record_len(head_len, body_len);
+	frame.next = (uintptr_t)link->in.at + record_len(head_len, body_len);
 	/* A barrier waits for the answers' cache misses, which the next frame's work can hide. */
 	link->announce_late = true;
 	deliver(link, &frame);
@@ -161,7 +149,7 @@ static OUT_OF_LINE bool take_frames(struct shm_link *link)
 
 static bool poll_ring(struct source *source)
 {
-	struct shm_link *link = container_of(source, struct shm_link, source);
+	struct shm_link *link = container_of(source, struct shm_link, socket.source);
 
 	/* So that a frame's second line comes beside its first, and not after it. */
 	__builtin_prefetch(link->in.at + CACHE_LINE);
@@ -174,7 +162,7 @@ static bool poll_ring(struct source *source)
 
 static bool arm(struct source *source)
 {
-	struct shm_link *link = container_of(source, struct shm_link, source);
+	struct shm_link *link = container_of(source, struct shm_link, socket.source);
 	uint8_t rings[64];
 
 	if (source->signalled && recv(source->fd, rings, sizeof(rings), 0) == 0)

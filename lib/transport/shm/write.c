@@ -10,7 +10,7 @@
 OUT_OF_LINE void ring_bell(struct shm_link *link)
 {
 	if (atomic_exchange(&link->out.signals->reader_asleep, 0))
-		send(link->source.fd, "", 1, MSG_NOSIGNAL);
+		send(link->socket.source.fd, "", 1, MSG_NOSIGNAL);
 }
 
 void ring_announce(struct shm_link *link)
@@ -97,7 +97,7 @@ bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
 
 	if (unlikely(!ring_has_room(link, length))) {
 		link->blocked_on = length;
-		source_heat(base->reactor, &link->source);
+		source_heat(base->reactor, &link->socket.source);
 		return false;
 	}
 	open_frame(link, head_len);
