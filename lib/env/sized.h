@@ -24,9 +24,7 @@ struct option_range {
 };
 
 #define OPTION_RANGE(opts, member, min, max)                                                       \
-	{                                                                                          \
-#member, (opts)->member, min, max                                                  \
-	}
+	((struct option_range){ #member, (opts)->member, min, max })
 
 /* Fails on the first option that is out of its range. */
 int sized_check_ranges(const struct option_range *ranges, size_t count);

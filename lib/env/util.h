@@ -42,9 +42,9 @@
 #define tsan_acquire(object) ((void)(object))
 #endif
 
-static inline uint32_t align8(uint32_t bytes)
+static inline size_t align8(size_t bytes)
 {
-	return (bytes + 7) & ~7U;
+	return (bytes + 7) & ~(size_t)7;
 }
 
 /* `start + span`, or NEVER if that does not fit. */

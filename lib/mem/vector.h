@@ -15,13 +15,6 @@ struct vector {
 	uint32_t length; /* of the whole payload */
 };
 
-static inline void vector_init(struct vector *vector, const struct iovec *iov, uint32_t length)
-{
-	vector->iov = iov;
-	vector->index = vector->start = 0;
-	vector->length = length;
-}
-
 static inline struct vector vector_of(const struct iovec *iov, uint32_t length)
 {
 	return (struct vector){ .iov = iov, .length = length };

@@ -13,30 +13,27 @@ struct field_header {
 	uint16_t length;
 };
 
-#define PLACE(member)                                                                              \
-	{                                                                                          \
-		offsetof(struct handshake, member), sizeof(((struct handshake *)0)->member)        \
-	}
+#define PLACE(member) offsetof(struct handshake, member), RTE_SIZEOF_FIELD(struct handshake, member)
 
 static const struct {
 	uint16_t offset;
 	uint16_t size;
 } places[FIELDS] = {
-	[FIELD_TERMS] = PLACE(terms),
-	[FIELD_NONCE] = PLACE(nonce),
-	[FIELD_KEY_PROOFS] = PLACE(key_proofs),
-	[FIELD_SESSION_PROOF] = PLACE(session_proof),
-	[FIELD_EPOCH] = PLACE(epoch),
-	[FIELD_GREETING] = PLACE(greeting),
-	[FIELD_TOKEN] = PLACE(token),
-	[FIELD_SHARD] = PLACE(shard),
-	[FIELD_INCARNATION] = PLACE(incarnation),
-	[FIELD_FLAGS] = PLACE(flags),
-	[FIELD_IDEMPOTENT] = PLACE(idempotent),
-	[FIELD_ERROR] = PLACE(error),
-	[FIELD_TEXT] = PLACE(text),
-	[FIELD_PLACE] = PLACE(place),
-	[FIELD_SESSION_TIMEOUT] = PLACE(session_timeout_ns),
+	[FIELD_TERMS] = { PLACE(terms) },
+	[FIELD_NONCE] = { PLACE(nonce) },
+	[FIELD_KEY_PROOFS] = { PLACE(key_proofs) },
+	[FIELD_SESSION_PROOF] = { PLACE(session_proof) },
+	[FIELD_EPOCH] = { PLACE(epoch) },
+	[FIELD_GREETING] = { PLACE(greeting) },
+	[FIELD_TOKEN] = { PLACE(token) },
+	[FIELD_SHARD] = { PLACE(shard) },
+	[FIELD_INCARNATION] = { PLACE(incarnation) },
+	[FIELD_FLAGS] = { PLACE(flags) },
+	[FIELD_IDEMPOTENT] = { PLACE(idempotent) },
+	[FIELD_ERROR] = { PLACE(error) },
+	[FIELD_TEXT] = { PLACE(text) },
+	[FIELD_PLACE] = { PLACE(place) },
+	[FIELD_SESSION_TIMEOUT] = { PLACE(session_timeout_ns) },
 };
 
 static_assert(sizeof(struct wire_header) + sizeof(struct handshake) +

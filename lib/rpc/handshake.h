@@ -124,8 +124,10 @@ struct handshake {
 	uint64_t session_timeout_ns;
 };
 
-/* Sets a field. */
+/* Sets a field; the second from a variable. */
 void handshake_put(struct handshake *handshake, enum field field, const void *value, size_t length);
+#define HANDSHAKE_PUT(handshake, field, value)                                                     \
+	handshake_put(handshake, field, &(value), sizeof(value))
 
 /* Sends it, with `filler` bytes of body. False if the link is full. */
 bool handshake_send(struct link *link, const struct handshake *handshake, uint32_t filler);

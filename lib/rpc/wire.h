@@ -130,17 +130,11 @@ static inline uint32_t wire_body_len(uint32_t payload_len, uint32_t eager_bytes)
 	return wire_is_inline(payload_len) || payload_len > eager_bytes ? 0 : payload_len;
 }
 
-/* The arguments and an inline payload each take a multiple of 8 bytes. */
-static inline uint64_t wire_padded(uint64_t length)
-{
-	return (length + 7) & ~7ULL;
-}
-
 /* The length of a head that has no extension, with the payload if that is inline. */
 static inline size_t wire_head_len(size_t args_len, size_t payload_len)
 {
-	return sizeof(struct wire_header) + wire_padded(args_len) +
-	       (wire_is_inline(payload_len) ? wire_padded(payload_len) : 0);
+	return sizeof(struct wire_header) + align8(args_len) +
+	       (wire_is_inline(payload_len) ? align8(payload_len) : 0);
 }
 
 /*
@@ -170,8 +164,8 @@ static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, size_t *offset
 	}
 
 	bool is_inline = is_short || (header->flags & WIRE_INLINE);
-	uint64_t payload_at = args_at + wire_padded(header->args_len);
-	uint64_t next = payload_at + (is_inline ? wire_padded(header->payload_len) : 0);
+	uint64_t payload_at = args_at + align8(header->args_len);
+	uint64_t next = payload_at + (is_inline ? align8(header->payload_len) : 0);
 
 	if (unlikely(next > frame->head_len))
 		return false;
@@ -220,7 +214,7 @@ static inline uint8_t *wire_pad(uint8_t **at, size_t length)
 {
 	uint8_t *start = *at;
 
-	*at += wire_padded(length);
+	*at += align8(length);
 	memset(*at - 8, 0, 8);
 	return start;
 }

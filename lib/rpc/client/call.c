@@ -203,11 +203,6 @@ static void expire(struct timer *timer)
 		channel_schedule_review(channel);
 }
 
-void call_table_share_clock(struct call_table *table)
-{
-	table->shared_now = clock_now();
-}
-
 /* If the callbacks took more than the leeway, their calls' deadlines count from their end. */
 void call_table_unshare_clock(struct call_table *table)
 {

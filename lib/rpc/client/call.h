@@ -103,7 +103,8 @@ struct call_table {
 	struct call *free; /* a stack */
 	uint32_t in_flight;
 	uint64_t last_order;
-	uint64_t shared_now; /* see call_table_share_clock(); else 0 */
+	/* Reading the clock is costly, so the calls that one frame's callbacks start share this. */
+	uint64_t shared_now; /* or 0 */
 	struct timer expiry; /* due no later than any deadline or grace time */
 	struct call_queue queues[CALL_STATES];
 	struct call *all;
@@ -182,8 +183,7 @@ static ALWAYS_INLINE void call_complete(struct call_table *table, struct call *c
 	call->on_result(result, call->arg);
 }
 
-/* Reading the clock is costly, so the calls that are started between these two share a reading. */
-void call_table_share_clock(struct call_table *table);
+/* Ends the use of `shared_now`. */
 void call_table_unshare_clock(struct call_table *table);
 
 /* Runs the callbacks of the calls in CALL_COMPLETING. */

@@ -286,6 +286,8 @@ void channel_verify(struct component *component)
 		fences += call->state == CALL_FENCE;
 	}
 	assert(fences == channel->fences.waiting);
+	if (channel->link)
+		link_verify(channel->link);
 	call_table_verify(&channel->calls);
 	slots_verify(&channel->slots);
 }

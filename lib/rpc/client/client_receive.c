@@ -276,8 +276,7 @@ static OUT_OF_LINE void take_frame(struct gyre_channel *channel, struct link *li
 		struct message message;
 
 		if (wire_read_short(frame, &offset, MSG_REPLY, &message)) {
-			if (!channel->calls.shared_now)
-				call_table_share_clock(&channel->calls);
+			channel->calls.shared_now = gyre_channel_now(channel);
 			take_reply(channel, message, true);
 		} else {
 			offset = read_any(channel, frame, offset);

@@ -88,7 +88,7 @@ static OUT_OF_LINE bool send_queue(struct gyre_channel *channel, struct link *li
 			return outcome != REQUEST_LACKS_SPACE;
 		/* It keeps its place by taking its slot, and small calls pass it. */
 		if (!call->slot)
-			client_send_take_slot(channel, call);
+			call->slot = slots_take(&channel->slots, call);
 		call_move(&channel->calls, call, CALL_NEEDS_WINDOWS);
 	}
 	return true;

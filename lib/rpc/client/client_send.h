@@ -29,11 +29,6 @@ enum request_outcome {
 	REQUEST_LACKS_WINDOWS,
 };
 
-static inline void client_send_take_slot(struct gyre_channel *channel, struct call *call)
-{
-	call->slot = slots_take(&channel->slots, call);
-}
-
 /*
  * The one writer of REQUEST. The call has a slot, or one is free. `now` was read after the message
  * that prompted the request, on which the server relies.
@@ -59,7 +54,7 @@ static ALWAYS_INLINE enum request_outcome client_send_request(struct gyre_channe
 	call->history.sent = call->history.unanswered = true;
 	call_move(&channel->calls, call, CALL_SENT);
 	if (moment == WIRE_AT_ONCE || !call->slot)
-		client_send_take_slot(channel, call);
+		call->slot = slots_take(&channel->slots, call);
 	*header = (struct wire_header){
 		.type = MSG_REQUEST,
 		.flags = (wire_is_inline(payload_len) ? WIRE_INLINE : 0) |

@@ -121,14 +121,12 @@ static int fail_for_doubt(struct fences *fences)
 	if (log_due(&fences->logged_at, channel->config.reactor->now))
 		log_line(GYRE_LOG_WARNING,
 			 "%s: a fence has failed, because an earlier run of the server may still "
-			 "act "
-			 "on calls: %s",
+			 "act on calls: %s",
 			 channel->dialer.current->address.text,
 			 place != 0 && place == channel->session.run.place
 				 ? "it is still at work"
 				 : "the new run cannot see it. Once it has surely ended, have the "
-				   "server "
-				   "call gyre_server_vouch(), or open a new channel");
+				   "server call gyre_server_vouch(), or open a new channel");
 	return -ENOLINK;
 }
 

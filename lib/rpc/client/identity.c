@@ -86,9 +86,8 @@ bool identity_admits(struct rail *rail, uint64_t incarnation)
 	if (is_expected_elsewhere(rail)) {
 		link_fail(rail->link, -ENOTUNIQ,
 			  "the channel's addresses lead to different servers: this one is not the "
-			  "one "
-			  "that it has been using. It waits for that, until it has been missing "
-			  "for %lu ms",
+			  "one that it has been using. It waits for that, until it has been "
+			  "missing for %lu ms",
 			  (unsigned long)(session->timeout_ns / GYRE_MSEC));
 		return false;
 	}
@@ -96,8 +95,7 @@ bool identity_admits(struct rail *rail, uint64_t incarnation)
 	if (answers || (channel->link && awaits_replies(channel))) {
 		link_fail(rail->link, -EINPROGRESS,
 			  "a new run of the server answers, but the link to the old one is still "
-			  "open, "
-			  "and is kept for the calls on it");
+			  "open, and is kept for the calls on it");
 		return false;
 	}
 	return true;

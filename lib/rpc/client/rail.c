@@ -64,18 +64,18 @@ static void write_proof(struct rail *rail, struct handshake *message)
 	struct gyre_channel *channel = rail->channel;
 	struct proof proof;
 
-	handshake_put(message, FIELD_EPOCH, &channel->dialer.epoch, sizeof(channel->dialer.epoch));
+	HANDSHAKE_PUT(message, FIELD_EPOCH, channel->dialer.epoch);
 	handshake_put(message, FIELD_GREETING, channel->config.greeting,
 		      channel->config.opts.greeting_len);
 	if (channel->config.opts.key) {
 		proof = proof_make(&rail->transcript, CLAIM_CLIENT_KEY, channel->config.key,
 				   GYRE_KEY_BYTES);
-		handshake_put(message, FIELD_KEY_PROOFS, &proof, sizeof(proof));
+		HANDSHAKE_PUT(message, FIELD_KEY_PROOFS, proof);
 	}
 	if (channel->session.exists) {
 		proof = proof_make(&rail->transcript, CLAIM_SESSION, &channel->session.token,
 				   SECRET_BYTES);
-		handshake_put(message, FIELD_SESSION_PROOF, &proof, sizeof(proof));
+		HANDSHAKE_PUT(message, FIELD_SESSION_PROOF, proof);
 	}
 }
 
@@ -88,8 +88,8 @@ static void pump(struct link *link)
 	if (rail->pending == MSG_HELLO) {
 		struct terms terms = offer(rail->channel);
 
-		handshake_put(&message, FIELD_TERMS, &terms, sizeof(terms));
-		handshake_put(&message, FIELD_NONCE, &rail->transcript.client_nonce, SECRET_BYTES);
+		HANDSHAKE_PUT(&message, FIELD_TERMS, terms);
+		HANDSHAKE_PUT(&message, FIELD_NONCE, rail->transcript.client_nonce);
 		filler = 0;
 	} else if (rail->pending == MSG_PROOF) {
 		write_proof(rail, &message);
@@ -247,7 +247,7 @@ static void take_welcome(struct rail *rail, const struct handshake *welcome)
 	}
 	if (!(welcome->flags & SESSION_RESUMED) && !identity_admits(rail, welcome->incarnation))
 		return;
-	throttle_note_answer(rail->throttle, link->reactor->now);
+	rail->throttle->answered_at = link->reactor->now;
 	end_attempt(rail);
 	rail->last_error = rail->earlier_error = 0;
 	channel_adopt_link(channel, rail, link, welcome);
@@ -301,7 +301,7 @@ static void lost(struct link *link, int error, const char *cause)
 		cause = hinted;
 	}
 	if (error != -ETIMEDOUT)
-		throttle_note_answer(rail->throttle, link->reactor->now);
+		rail->throttle->answered_at = link->reactor->now;
 	identity_note_lookup(rail);
 	rail->connected = has_connected(rail, link);
 	give_up(rail, error, cause);
@@ -313,9 +313,9 @@ static void time_out_in_throttle(struct rail *rail)
 	const struct gyre_channel *channel = rail->channel;
 	char cause[CAUSE_MAX];
 
-	if (throttle_answered_at(rail->throttle) + channel->config.opts.connect_timeout_ns >
+	if (rail->throttle->answered_at + channel->config.opts.connect_timeout_ns >
 	    channel->config.reactor->now) {
-		set_limit(rail, throttle_answered_at(rail->throttle));
+		set_limit(rail, rail->throttle->answered_at);
 		return;
 	}
 	snprintf(cause, sizeof(cause),

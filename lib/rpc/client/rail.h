@@ -15,6 +15,19 @@ enum rail_state {
 	RAIL_PROVING,    /* PROOF is out. */
 };
 
+/* Paces a reactor's attempts on one address. It exists while one has passed it, and not yet ended.
+ */
+struct throttle {
+	LIST_ENTRY(throttle) entry;
+	unsigned inside;
+	unsigned width; /* narrow for a slow server, so that those inside finish in time */
+	unsigned left;  /* attempts that have ended since the width was adjusted */
+	uint64_t adjusted_at;
+	uint64_t answered_at; /* when an attempt last got any answer */
+	TAILQ_HEAD(, rail) queue;
+	char address[GYRE_ADDRESS_MAX];
+};
+
 struct rail {
 	struct gyre_channel *channel;
 	struct address address;
@@ -60,7 +73,3 @@ bool rail_has_passed_probation(const struct rail *rail);
 /* throttle.c. Entering leaves the rail throttled or cleared; false if there is no memory. */
 bool throttle_enter(struct rail *rail);
 void throttle_leave(struct rail *rail);
-
-/* When an attempt on the rail's address last got any answer. */
-void throttle_note_answer(struct throttle *throttle, uint64_t now);
-uint64_t throttle_answered_at(const struct throttle *throttle);

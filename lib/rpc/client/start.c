@@ -97,11 +97,16 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 {
 	uint64_t timeout_ns = what->timeout_ns;
 	struct vector payload, reply;
-	int error = check_channel(channel, &timeout_ns) ?: check_call(what, fn) ?:
-		check_memory(channel, "a payload", what->payload, what->payload_count, &payload) ?:
-		check_memory(channel, "memory for a reply", what->reply, what->reply_count, &reply) ?:
-		check_flags(channel, what->flags);
+	int error = check_channel(channel, &timeout_ns) ?: check_call(what, fn);
 
+	if (likely(!error))
+		error = check_memory(channel, "a payload", what->payload, what->payload_count,
+				     &payload);
+	if (likely(!error))
+		error = check_memory(channel, "memory for a reply", what->reply, what->reply_count,
+				     &reply);
+	if (likely(!error))
+		error = check_flags(channel, what->flags);
 	if (unlikely(error))
 		return error;
 
@@ -120,8 +125,8 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	call->method = (uint16_t)what->method;
 	call->flags = (uint8_t)what->flags;
 	call->args_len = (uint32_t)what->args_len;
-	vector_init(&call->payload, payload.iov, payload.length);
-	vector_init(&call->reply, reply.iov, reply.length);
+	call->payload = payload;
+	call->reply = reply;
 	if (call->state != CALL_FREE)
 		__builtin_unreachable();
 	if (unlikely(!may_send_at_once(channel, call) ||

@@ -12,18 +12,6 @@
 #define WIDTH_MIN 16U
 #define WIDTH_MAX 128U /* an eighth of the handshakes that a server takes by default */
 
-/* It exists while an attempt has passed it, and not yet ended. */
-struct throttle {
-	LIST_ENTRY(throttle) entry;
-	unsigned inside;
-	unsigned width; /* narrow for a slow server, so that those inside finish in time */
-	unsigned left;  /* attempts that have ended since the width was adjusted */
-	uint64_t adjusted_at;
-	uint64_t answered_at;
-	TAILQ_HEAD(, rail) queue;
-	char address[GYRE_ADDRESS_MAX];
-};
-
 LIST_HEAD(throttle_list, throttle);
 
 static struct throttle *find_throttle(struct gyre_reactor *reactor, const char *address)
@@ -104,14 +92,4 @@ void throttle_leave(struct rail *rail)
 		LIST_REMOVE(throttle, entry);
 		free(throttle);
 	}
-}
-
-void throttle_note_answer(struct throttle *throttle, uint64_t now)
-{
-	throttle->answered_at = now;
-}
-
-uint64_t throttle_answered_at(const struct throttle *throttle)
-{
-	return throttle->answered_at;
 }

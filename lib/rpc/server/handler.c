@@ -241,7 +241,7 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 				       "request's buffer holds %u; pass the payload, or write it "
 				       "into gyre_request_buffer()",
 				       length, request->filled));
-	vector_init(&request->reply.payload, request->buffers.iov, (uint32_t)length);
+	request->reply.payload = vector_of(request->buffers.iov, (uint32_t)length);
 	if (reply->payload && reply->payload != request->buffers.iov->iov_base)
 		vector_write(&request->reply.payload, 0, reply->payload, (uint32_t)length);
 	return send_reply(request, false);

@@ -46,7 +46,7 @@ void request_resume(struct request *request, const struct message *message)
 		transfer_note_exposure(request, message);
 	if (request->state == REQUEST_KEPT) {
 		request_move(request, REQUEST_REPLYING);
-		transfer_park(request);
+		transfer_move(request, TRANSFER_PARKED);
 	}
 	if (exposes && request->state == REQUEST_REPLYING)
 		transfer_note_progress(request, message);
@@ -58,7 +58,7 @@ void request_detach(struct request *request)
 {
 	request->history.named = request->history.owes_let_go = false;
 	if (request->transfer.state != TRANSFER_IDLE)
-		transfer_park(request);
+		transfer_move(request, TRANSFER_PARKED);
 }
 
 /* Tells those who may have waited for a request to be free: a drain, a session, the lender. */
@@ -96,7 +96,7 @@ static ALWAYS_INLINE void free_request(struct request *request)
 static ALWAYS_INLINE void begin_ending(struct request *request, int error)
 {
 	if (unlikely(request->transfer.state != TRANSFER_IDLE))
-		transfer_stop(request);
+		transfer_move(request, TRANSFER_IDLE);
 	request_move(request, REQUEST_ENDING);
 	request->history.error = (int16_t)error;
 	if (unlikely(error)) {
@@ -144,7 +144,7 @@ static void on_payload_arrived(struct request *request)
 
 	if (!transfer_verify_payload(request))
 		return;
-	transfer_stop(request);
+	transfer_move(request, TRANSFER_IDLE);
 	if (request->state == REQUEST_FETCHING) {
 		finish_fetch(request, 0);
 		return;
@@ -200,7 +200,7 @@ void request_cancel(struct request *request, int error)
 	request->history.error = (int16_t)error;
 	request->history.stalled_ticks = 0;
 	if (request->state == REQUEST_FETCHING) {
-		transfer_stop(request);
+		transfer_move(request, TRANSFER_IDLE);
 		request_advance_later(request);
 	}
 	if (request->on_cancel) {

@@ -80,8 +80,8 @@ static void refuse(struct responder *responder, int32_t error, uint32_t flags)
 	const char *cause = gyre_last_error();
 
 	responder->state = RESPONDER_REFUSING;
-	handshake_put(refusal, FIELD_ERROR, &error, sizeof(error));
-	handshake_put(refusal, FIELD_FLAGS, &flags, sizeof(flags));
+	HANDSHAKE_PUT(refusal, FIELD_ERROR, error);
+	HANDSHAKE_PUT(refusal, FIELD_FLAGS, flags);
 	handshake_put(refusal, FIELD_TEXT, cause, strlen(cause));
 	if (log_due(&shard->link_logged_at, shard->reactor->now))
 		log_line(GYRE_LOG_NOTICE, "refused %s: %s", responder->link->address.text, cause);
@@ -115,10 +115,9 @@ static void take_hello(struct responder *responder, const struct handshake *hell
 
 	struct handshake *challenge = send_later(responder, MSG_CHALLENGE);
 
-	handshake_put(challenge, FIELD_TERMS, &responder->terms, sizeof(responder->terms));
-	handshake_put(challenge, FIELD_NONCE, &responder->transcript.server_nonce, SECRET_BYTES);
-	handshake_put(challenge, FIELD_INCARNATION, &server->config.incarnation,
-		      sizeof(server->config.incarnation));
+	HANDSHAKE_PUT(challenge, FIELD_TERMS, responder->terms);
+	HANDSHAKE_PUT(challenge, FIELD_NONCE, responder->transcript.server_nonce);
+	HANDSHAKE_PUT(challenge, FIELD_INCARNATION, server->config.incarnation);
 	handshake_put(challenge, FIELD_KEY_PROOFS, proofs,
 		      responder->keys.count * sizeof(proofs[0]));
 }

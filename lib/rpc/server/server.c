@@ -146,8 +146,7 @@ static int fill_reserves(struct gyre_server *server)
 		    buffers_fill_reserve(&server->shared.reserves[i], pool, bytes) != 0)
 			return fail(-ENOMEM,
 				    "the pool cannot reserve %zu bytes for each class of methods; "
-				    "raise "
-				    "pool_bytes, or lower max_payload",
+				    "raise pool_bytes, or lower max_payload",
 				    config->opts.max_payload);
 	}
 	config->lane_limit[TIER_SMALL] = pool->classes[BUFFER_SMALL].count / 2;
@@ -204,33 +203,18 @@ static void continue_closing(struct gyre_server *server)
 		done(error, arg);
 }
 
-void server_on_shard_reported(struct gyre_server *server, int error, bool freed)
+void server_on_shard_news(struct gyre_server *server, int error, bool reports, bool freed)
 {
-	server->control.shards_unreported--;
+	server->control.shards_unreported -= reports;
 	server->control.shards_alive -= freed;
-	if (error && server->control.closing)
+	if (reports && error && server->control.closing)
 		server->control.close_error = error;
-	continue_closing(server);
-}
-
-void server_on_shard_freed(struct gyre_server *server)
-{
-	server->control.shards_alive--;
 	continue_closing(server);
 }
 
 static void run_report(struct job *job)
 {
-	server_on_shard_reported(container_of(job, struct gyre_server, control.report), 0, true);
-}
-
-/* Keeps `done` out of gyre_server_close() itself. */
-static void report_later(struct gyre_server *server)
-{
-	server->control.shards_alive++;
-	server->control.shards_unreported++;
-	server->control.report.run = run_report;
-	control_post(server->config.gyre->control, &server->control.report);
+	server_on_shard_news(container_of(job, struct gyre_server, control.report), 0, true, true);
 }
 
 static int do_close(void *arg)
@@ -248,8 +232,13 @@ static int do_close(void *arg)
 		if (server->control.shards[i])
 			shard_ask_to_leave(server->control.shards[i], args->deadline);
 	}
-	if (args->done && server->control.shards_unreported == 0)
-		report_later(server);
+	if (args->done && server->control.shards_unreported == 0) {
+		/* This keeps `done` out of gyre_server_close() itself. */
+		server->control.shards_alive++;
+		server->control.shards_unreported++;
+		server->control.report.run = run_report;
+		control_post(server->config.gyre->control, &server->control.report);
+	}
 	continue_closing(server);
 	return 0;
 }

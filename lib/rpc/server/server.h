@@ -77,9 +77,8 @@ struct gyre_server {
 
 extern const struct service_type server_type;
 
-/* On the control thread: a shard's drain is over; and one that had lingered has been freed. */
-void server_on_shard_reported(struct gyre_server *server, int error, bool freed);
-void server_on_shard_freed(struct gyre_server *server);
+/* On the control thread: a shard reports that its drain is over, has been freed, or both. */
+void server_on_shard_news(struct gyre_server *server, int error, bool reports, bool freed);
 
 /* server_receive.c: the link's events. */
 void server_receive(struct link *link, const struct frame *frame);

@@ -6,24 +6,20 @@
 static bool send_welcome(struct gyre_session *session, struct link *link)
 {
 	const struct gyre_server *server = session->shard->server;
+	const struct server_config *config = &server->config;
 	struct handshake welcome = { .type = MSG_WELCOME };
 	uint32_t shard = (uint32_t)session->shard->number;
 
-	handshake_put(&welcome, FIELD_FLAGS, &session->welcome_flags,
-		      sizeof(session->welcome_flags));
+	HANDSHAKE_PUT(&welcome, FIELD_FLAGS, session->welcome_flags);
 	if (!(session->welcome_flags & SESSION_RESUMED)) {
-		handshake_put(&welcome, FIELD_TOKEN, &session->token, sizeof(session->token));
-		handshake_put(&welcome, FIELD_SHARD, &shard, sizeof(shard));
-		handshake_put(&welcome, FIELD_INCARNATION, &server->config.incarnation,
-			      sizeof(server->config.incarnation));
-		handshake_put(&welcome, FIELD_PLACE, &server->shared.succession.presence.place,
-			      sizeof(uint64_t));
-		handshake_put(&welcome, FIELD_SESSION_TIMEOUT,
-			      &server->config.opts.session_timeout_ns, sizeof(uint64_t));
-		handshake_put(&welcome, FIELD_IDEMPOTENT, &server->config.idempotent,
-			      sizeof(server->config.idempotent));
-		handshake_put(&welcome, FIELD_GREETING, server->config.greeting,
-			      server->config.opts.greeting_len);
+		HANDSHAKE_PUT(&welcome, FIELD_TOKEN, session->token);
+		HANDSHAKE_PUT(&welcome, FIELD_SHARD, shard);
+		HANDSHAKE_PUT(&welcome, FIELD_INCARNATION, config->incarnation);
+		HANDSHAKE_PUT(&welcome, FIELD_PLACE, server->shared.succession.presence.place);
+		HANDSHAKE_PUT(&welcome, FIELD_SESSION_TIMEOUT, config->opts.session_timeout_ns);
+		HANDSHAKE_PUT(&welcome, FIELD_IDEMPOTENT, config->idempotent);
+		handshake_put(&welcome, FIELD_GREETING, config->greeting,
+			      config->opts.greeting_len);
 	}
 	return handshake_send(link, &welcome, 0);
 }

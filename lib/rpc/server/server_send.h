@@ -27,7 +27,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	if (unlikely(!header))
 		return false;
 	if (moment == WIRE_IN_PUMP)
-		transfer_stop(request);
+		transfer_move(request, TRANSFER_IDLE);
 	if (kept)
 		request_move(request, REQUEST_KEPT);
 	*header = (struct wire_header){

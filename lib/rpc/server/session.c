@@ -335,6 +335,8 @@ uint32_t session_verify(const struct gyre_session *session)
 	const struct server_slot *listed;
 
 	assert((session->state == SESSION_UP) == (session->link != NULL));
+	if (session->link)
+		link_verify(session->link);
 	for_each_server_slot(slot, session) {
 		const struct request *request = slot->request;
 

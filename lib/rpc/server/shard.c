@@ -56,21 +56,17 @@ static void run_free(struct job *job)
 {
 	struct shard *shard = container_of(job, struct shard, shared.free);
 	struct gyre_server *server = shard->server;
-	bool reported = shard->state == SHARD_LINGERING;
+	bool reports = shard->state != SHARD_LINGERING;
 	int error = shard->drain.error;
 
 	free_shard(shard);
-	if (reported)
-		server_on_shard_freed(server);
-	else
-		server_on_shard_reported(server, error, true);
+	server_on_shard_news(server, error, reports, true);
 }
 
 static void run_report(struct job *job)
 {
-	struct shard *shard = container_of(job, struct shard, shared.report);
-
-	server_on_shard_reported(shard->server, -ETIMEDOUT, false);
+	server_on_shard_news(container_of(job, struct shard, shared.report)->server, -ETIMEDOUT,
+			     true, false);
 }
 
 /* The one end of a shard. */

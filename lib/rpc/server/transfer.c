@@ -27,8 +27,7 @@ static struct transfer_queue *queue_of(const struct request *request)
 							    : NULL;
 }
 
-/* Changes the state, and puts the request at the back of the new state's queue if that has one. */
-static void transfer_move(struct request *request, enum transfer_state to)
+void transfer_move(struct request *request, enum transfer_state to)
 {
 	struct transfer_queue *queue = queue_of(request);
 
@@ -119,16 +118,6 @@ void transfer_resume(struct request *request)
 	transfer_move(request, TRANSFER_MOVING);
 }
 
-void transfer_park(struct request *request)
-{
-	transfer_move(request, TRANSFER_PARKED);
-}
-
-void transfer_stop(struct request *request)
-{
-	transfer_move(request, TRANSFER_IDLE);
-}
-
 bool transfer_verify_payload(struct request *request)
 {
 	struct transfer *transfer = &request->transfer;
@@ -138,7 +127,7 @@ bool transfer_verify_payload(struct request *request)
 		return true;
 	transfer->garbled = true;
 	rewind_payload(transfer);
-	transfer_park(request);
+	transfer_move(request, TRANSFER_PARKED);
 	if (request->session->link)
 		check_mismatch(request->session->link, "a call's payload");
 	return false;

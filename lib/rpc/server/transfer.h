@@ -55,8 +55,9 @@ void transfer_note_progress(struct request *request, const struct message *messa
 
 /* Goes on with a parked transfer, if it can. */
 void transfer_resume(struct request *request);
-void transfer_park(struct request *request);
-void transfer_stop(struct request *request);
+
+/* Changes the state, and puts the request at the back of the new state's queue if that has one. */
+void transfer_move(struct request *request, enum transfer_state to);
 
 /* Whether a payload that has arrived is as the client sent it. If not, it will move again. */
 bool transfer_verify_payload(struct request *request);
