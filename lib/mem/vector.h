@@ -15,9 +15,11 @@ struct vector {
 	uint32_t length; /* of the whole payload */
 };
 
-static inline struct vector vector_of(const struct iovec *iov, uint32_t length)
+static inline void vector_init(struct vector *vector, const struct iovec *iov, uint32_t length)
 {
-	return (struct vector){ .iov = iov, .length = length };
+	vector->iov = iov;
+	vector->index = vector->start = 0;
+	vector->length = length;
 }
 
 /* The bytes in an array, or SIZE_MAX if the sum does not fit. */

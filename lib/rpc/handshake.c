@@ -114,7 +114,7 @@ bool handshake_send(struct link *link, const struct handshake *handshake, uint32
 	link->tx += head_len;
 	if (filler > 0) {
 		struct iovec iov = { zeros, filler };
-		struct vector body = vector_of(&iov, filler);
+		struct vector body = { .iov = &iov, .length = filler };
 
 		link->transport->attach(link, &body, 0, filler, NULL);
 	}

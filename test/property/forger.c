@@ -112,7 +112,7 @@ void forge_message(struct choices *choices, struct link *link, struct gyre_sessi
 {
 	static uint8_t body[SCRIPT_PAYLOAD_MAX];
 	struct iovec all = { body, sizeof(body) };
-	struct vector vector = vector_of(&all, sizeof(body));
+	struct vector vector = { .iov = &all, .length = sizeof(body) };
 	struct wire_header header;
 	uint8_t head[HEAD_MAX];
 

@@ -42,7 +42,7 @@ bool iov_has_only(const struct iovec *iov, unsigned brand, size_t length)
 
 void iov_fill(const struct iovec *iov, const uint8_t *bytes, size_t length)
 {
-	struct vector vector = vector_of(iov, (uint32_t)length);
+	struct vector vector = { .iov = iov, .length = (uint32_t)length };
 
 	vector_write(&vector, 0, bytes, vector.length);
 }

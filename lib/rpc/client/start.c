@@ -42,7 +42,7 @@ static ALWAYS_INLINE int check_call(const struct gyre_call *call, gyre_result_fn
 static ALWAYS_INLINE int check_memory(const struct gyre_channel *channel, const char *what,
 				      const struct iovec *iov, size_t count, struct vector *vector)
 {
-	*vector = vector_of(NULL, 0);
+	vector_init(vector, NULL, 0);
 	if (count == 0)
 		return 0;
 	if (unlikely(!iov))
@@ -56,7 +56,7 @@ static ALWAYS_INLINE int check_memory(const struct gyre_channel *channel, const 
 			    "%s of %zu bytes is over the limit of %zu; split it, or raise the "
 			    "server's max_payload",
 			    what, length, channel->payload_max);
-	*vector = vector_of(iov, (uint32_t)length);
+	vector_init(vector, iov, (uint32_t)length);
 	return 0;
 }
 
@@ -125,8 +125,8 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	call->method = (uint16_t)what->method;
 	call->flags = (uint8_t)what->flags;
 	call->args_len = (uint32_t)what->args_len;
-	call->payload = payload;
-	call->reply = reply;
+	vector_init(&call->payload, payload.iov, payload.length);
+	vector_init(&call->reply, reply.iov, reply.length);
 	if (call->state != CALL_FREE)
 		__builtin_unreachable();
 	if (unlikely(!may_send_at_once(channel, call) ||

@@ -54,9 +54,9 @@ struct buffers {
 /* Whether buffers that one call has taken do for another, after buffers_resize(). */
 static inline bool buffers_suit(const struct buffers *buffers, struct need need)
 {
-	if (buffers->need.class_id != need.class_id)
+	if (unlikely(buffers->need.class_id != need.class_id))
 		return false;
-	return buffers->need.tier == need.tier &&
+	return likely(buffers->need.tier == need.tier) &&
 	       (need.tier != TIER_LARGE || buffers->need.bytes == need.bytes);
 }
 

@@ -29,7 +29,7 @@ void request_receive(struct request *request, uint64_t start_by)
 	request_move(request, REQUEST_RECEIVING);
 	request->started = request->session->reactor->now;
 	request->start_by = start_by;
-	request->inbound = vector_of(request->buffers.iov, request->payload_len);
+	vector_init(&request->inbound, request->buffers.iov, request->payload_len);
 	transfer_start(request);
 }
 
