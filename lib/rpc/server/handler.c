@@ -151,7 +151,7 @@ int gyre_request_fetch(struct gyre_request *handle, const struct iovec *iov, siz
 	request->history.fetched = true;
 	request->on_fetched = done;
 	request->fetched_arg = arg;
-	request->inbound = vector_of(iov, request->payload_len);
+	vector_init(&request->inbound, iov, request->payload_len);
 	if (request->payload_len > request->session->terms.eager_bytes) {
 		transfer_start(request);
 		return 0;
@@ -241,7 +241,7 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 				       "request's buffer holds %u; pass the payload, or write it "
 				       "into gyre_request_buffer()",
 				       length, request->filled));
-	request->reply.payload = vector_of(request->buffers.iov, (uint32_t)length);
+	vector_init(&request->reply.payload, request->buffers.iov, (uint32_t)length);
 	if (reply->payload && reply->payload != request->buffers.iov->iov_base)
 		vector_write(&request->reply.payload, 0, reply->payload, (uint32_t)length);
 	return send_reply(request, false);
@@ -259,7 +259,7 @@ int gyre_reply_lend(struct gyre_request *handle, const struct gyre_reply *reply,
 				   request->reply_max);
 	if (error)
 		return error;
-	request->reply.payload = vector_of(iov, (uint32_t)length);
+	vector_init(&request->reply.payload, iov, (uint32_t)length);
 	request->reply.on_released = released;
 	request->reply.released_arg = arg;
 	return send_reply(request, released != NULL);
