@@ -12,7 +12,8 @@ endif
 lib_inc = include_directories('.')
 lib_deps = [dpdk_dep, sodium_dep, isal_dep, jansson_dep, verbs_deps, threads_dep]
 lib_args = ['-DGYRE_VERSION="@0@"'.format(meson.project_version()),
-  '-DVERIFY_EACH_TURN=@0@'.format((get_option('buildtype') == 'debug').to_int()),
+  '-DVERIFY_EACH_TURN=@0@'.format(
+    (get_option('buildtype') == 'debug' or get_option('b_sanitize').contains('address')).to_int()),
   cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt',
     '-fno-tree-slp-vectorize', '-mno-stv')]
 

@@ -21,7 +21,10 @@ uint32_t gyre_request_method(const struct gyre_request *request);
 struct gyre_session *gyre_request_session(const struct gyre_request *request);
 struct gyre_reactor *gyre_request_reactor(const struct gyre_request *request);
 
-/* The arguments, aligned to 8 bytes. `length` may be NULL, as may `count` below. */
+/*
+ * The arguments, aligned to 8 bytes, and followed by zeros up to GYRE_ARGS_MAX. `length` may be
+ * NULL, as may `count` below.
+ */
 const void *gyre_request_args(const struct gyre_request *request, size_t *length);
 
 /* The size of the call's payload, and the most that its reply may carry. */

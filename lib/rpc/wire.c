@@ -8,8 +8,8 @@ bool wire_read(const struct frame *frame, size_t *offset, struct message *messag
 	return wire_read_as(frame, offset, message, false);
 }
 
-bool wire_payload_in_place(const struct wire_header *header, const struct frame *frame,
-			   uint32_t eager_bytes)
+bool wire_payload_suits_size(const struct wire_header *header, const struct frame *frame,
+			     uint32_t eager_bytes)
 {
 	if (header->flags & WIRE_INLINE)
 		return wire_is_inline(header->payload_len) && frame->body_len == 0;

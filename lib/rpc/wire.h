@@ -110,7 +110,7 @@ struct message {
 	const struct wire_header *header;
 	const struct wire_extension *extension; /* or NULL */
 	const void *args;
-	const void *payload; /* inline, or the body; NULL if it is bulk */
+	const void *payload; /* inline, or the body; NULL if it is bulk, and has yet to move */
 };
 
 static inline uint32_t wire_extension_len(unsigned segments)
@@ -206,8 +206,8 @@ static ALWAYS_INLINE bool wire_read_sole(const struct frame *frame, enum message
 }
 
 /* Whether a REQUEST or a REPLY has its payload where one of its size belongs. */
-bool wire_payload_in_place(const struct wire_header *header, const struct frame *frame,
-			   uint32_t eager_bytes);
+bool wire_payload_suits_size(const struct wire_header *header, const struct frame *frame,
+			     uint32_t eager_bytes);
 
 /* Takes `length` bytes at `*at`, more than 0, padded with zeros so that no stale byte goes out. */
 static inline uint8_t *wire_pad(uint8_t **at, size_t length)

@@ -45,7 +45,7 @@ unit_programs = {
   'eal': executable('eal', 'eal/host.c', dependencies: [fixture_dep, dependency('libdpdk')]),
   'tcp': executable('tcp',
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
-    'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c',
+    'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c', 'tcp/detours.c',
     dependencies: fixture_dep),
   'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
 }

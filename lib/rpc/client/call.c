@@ -24,12 +24,12 @@ gyre_call_id call_id(const struct call *call)
 	return call->order << ID_INDEX_BITS | index_of(call);
 }
 
-void call_requeue(struct call *call)
+void call_queue_to_send(struct call *call)
 {
 	struct gyre_channel *channel = call->channel;
 
 	if (call->hold.count > 0) {
-		call_move(&channel->calls, call, CALL_NEEDS_MEMORY);
+		call_move(&channel->calls, call, CALL_AWAITS_RELEASE);
 		return;
 	}
 	call_move(&channel->calls, call, call->slot ? CALL_NEEDS_RESEND : CALL_NEEDS_SLOT);
@@ -55,8 +55,8 @@ static void on_memory_released(struct hold *hold)
 {
 	struct call *call = container_of(hold, struct call, hold);
 
-	if (call->state == CALL_NEEDS_MEMORY)
-		call_requeue(call);
+	if (call->state == CALL_AWAITS_RELEASE)
+		call_queue_to_send(call);
 	else if (call->state == CALL_RELEASING)
 		complete_soon(call);
 }
@@ -89,7 +89,7 @@ void call_fail(struct call *call, int error)
 void call_give_up(struct call *call, int error)
 {
 	if (call->state == CALL_FENCE) {
-		fence_fail(call, error);
+		fences_fail_one(call, error);
 		return;
 	}
 	if (call->slot) {
@@ -257,11 +257,11 @@ static void verify_call(const struct call *call)
 		assert(!call_is(call, slotless) && call->slot->call == call &&
 		       slot_is_cancelled(call->slot) == call_is(call, CALL_SETTLED));
 	else
-		assert(call_is(call, slotless | CALL_SETTLED | STATES(CALL_NEEDS_MEMORY)));
+		assert(call_is(call, slotless | CALL_SETTLED | STATES(CALL_AWAITS_RELEASE)));
 	if (call->hold.count > 0)
 		assert(!call_is(call, unheld));
 	else
-		assert(!call_is(call, STATES(CALL_NEEDS_MEMORY, CALL_RELEASING)));
+		assert(!call_is(call, STATES(CALL_AWAITS_RELEASE, CALL_RELEASING)));
 	assert(call->channel->calls.expiry.due <= expires_at(call));
 }
 

@@ -13,19 +13,20 @@
 #include "env/clock.h"
 #include "rpc/client/slots.h"
 
-/* A call ends this long after its deadline, which may come from a clock reading that is so old. */
+/* A call times out this long after its deadline, since its start time may be that stale. */
 #define DEADLINE_LEEWAY_NS (50 * GYRE_USEC)
 
 enum call_state {
-	CALL_FREE,          /* The struct is unused. */
-	CALL_NEEDS_SLOT,    /* It waits for a link that takes new calls, and for a free slot. */
-	CALL_NEEDS_WINDOWS, /* It has a slot, and waits until the link can expose its memory. */
-	CALL_NEEDS_RESEND,  /* It has a slot, and its REQUEST is to be sent again. */
-	CALL_NEEDS_MEMORY, /* It will be sent again, once the last link has let go of its memory. */
-	CALL_SENT,         /* Its REQUEST is out, and it waits for the server. */
-	CALL_DEFERRED,     /* The server has not started it, and will invite it. */
-	CALL_UPLOADING,    /* Its payload is going out as DATA. */
-	CALL_RELEASING,    /* Its result is settled, and a link still holds its memory. */
+	CALL_FREE,           /* The struct is unused. */
+	CALL_NEEDS_SLOT,     /* It waits for a link that takes new calls, and for a free slot. */
+	CALL_NEEDS_WINDOWS,  /* It has a slot, and waits until the link can expose its memory. */
+	CALL_NEEDS_RESEND,   /* It has a slot, and its REQUEST is to be sent again. */
+	CALL_AWAITS_RELEASE, /* It will be sent again, once the last link has let go of its memory.
+			      */
+	CALL_SENT,           /* Its REQUEST is out, and it waits for the server. */
+	CALL_DEFERRED,       /* The server has not started it, and will invite it. */
+	CALL_UPLOADING,      /* Its payload is going out as DATA. */
+	CALL_RELEASING,      /* Its result is settled, and a link still holds its memory. */
 	CALL_COMPLETING, /* Its result is settled, and its callback runs at the end of the turn. */
 	CALL_FENCE,      /* It is no call but a fence, which takes a call's place in the table. */
 	CALL_STATES,
@@ -33,7 +34,7 @@ enum call_state {
 
 #define CALL_SETTLED STATES(CALL_RELEASING, CALL_COMPLETING)
 #define CALL_UNSENT  STATES(CALL_NEEDS_SLOT, CALL_NEEDS_WINDOWS, CALL_NEEDS_RESEND)
-#define CALL_REPEAT  STATES(CALL_NEEDS_RESEND, CALL_NEEDS_MEMORY)
+#define CALL_REPEAT  STATES(CALL_NEEDS_RESEND, CALL_AWAITS_RELEASE)
 /* A call in one of these states is in that state's queue, and any other is in none. */
 #define CALL_QUEUED (CALL_UNSENT | STATES(CALL_UPLOADING, CALL_COMPLETING))
 
@@ -43,7 +44,7 @@ static const uint16_t call_moves[CALL_STATES] = {
 	[CALL_NEEDS_SLOT] = STATES(CALL_SENT, CALL_NEEDS_WINDOWS) | CALL_SETTLED,
 	[CALL_NEEDS_WINDOWS] = STATES(CALL_SENT, CALL_NEEDS_SLOT) | CALL_SETTLED,
 	[CALL_NEEDS_RESEND] = STATES(CALL_SENT, CALL_NEEDS_SLOT, CALL_NEEDS_WINDOWS) | CALL_SETTLED,
-	[CALL_NEEDS_MEMORY] = STATES(CALL_NEEDS_SLOT) | CALL_REPEAT | CALL_SETTLED,
+	[CALL_AWAITS_RELEASE] = STATES(CALL_NEEDS_SLOT) | CALL_REPEAT | CALL_SETTLED,
 	[CALL_SENT] = STATES(CALL_FREE, CALL_DEFERRED, CALL_UPLOADING) | CALL_REPEAT | CALL_SETTLED,
 	[CALL_DEFERRED] = STATES(CALL_DEFERRED) | CALL_REPEAT | CALL_SETTLED,
 	[CALL_UPLOADING] = STATES(CALL_SENT, CALL_UPLOADING) | CALL_REPEAT | CALL_SETTLED,
@@ -56,7 +57,7 @@ static const uint16_t call_moves[CALL_STATES] = {
 struct call_history {
 	uint32_t received;   /* the bytes at the start of a bulk reply that have come as DATA */
 	bool sent : 1;       /* a REQUEST has gone out */
-	bool unanswered : 1; /* and the server has not said that it did not start it */
+	bool unanswered : 1; /* a REQUEST is out, and its handler may have started */
 	bool ran : 1;        /* the handler has run, or may have, before the latest REQUEST */
 	bool exposed : 1;    /* the link in use has windows on its memory */
 	bool writable : 1;   /* the reply's memory has been exposed in this session */
@@ -194,7 +195,7 @@ void call_table_verify(const struct call_table *table);
 gyre_call_id call_id(const struct call *call);
 
 /* Has the REQUEST sent, but not while an earlier link may still touch the call's memory. */
-void call_requeue(struct call *call);
+void call_queue_to_send(struct call *call);
 
 /* Closes the call's windows, because the server has said that it is done with them. */
 void call_revoke(struct call *call);

@@ -106,7 +106,7 @@ static void detach_link(struct gyre_channel *channel, bool another_follows)
 	for_each_call(call, &channel->calls) {
 		call->history.exposed = false;
 		if (call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)))
-			call_requeue(call);
+			call_queue_to_send(call);
 	}
 }
 

@@ -6,7 +6,7 @@
 #include "transport/check.h"
 
 /* The slot's call, unless there is no such slot or the call's result has been settled. */
-static inline struct call *open_call(const struct slot *slot)
+static inline struct call *unsettled_call(const struct slot *slot)
 {
 	return slot && slot->state == SLOT_TAKEN ? slot->call : NULL;
 }
@@ -110,7 +110,7 @@ static void note_answer(struct call *call, const struct wire_header *header)
 static void take_failure(struct gyre_channel *channel, struct slot *slot,
 			 const struct wire_header *header)
 {
-	struct call *call = open_call(slot);
+	struct call *call = unsettled_call(slot);
 
 	release_unused(channel, slot, 0);
 	if (!call)
@@ -130,7 +130,7 @@ static void take_deferral(struct call *call, const struct wire_header *header)
 	call_revoke(call);
 	call_move(&channel->calls, call, CALL_DEFERRED);
 	if (header->type == MSG_INVITE)
-		call_requeue(call);
+		call_queue_to_send(call);
 	else if (channel_is_draining(channel))
 		channel_schedule_review(channel);
 }
@@ -177,7 +177,7 @@ struct vector *client_receive_place(struct link *link, const struct frame *frame
 {
 	struct gyre_channel *channel = link->owner;
 	const struct wire_header *header = bulk_header(frame);
-	struct call *call = header ? open_call(slots_find(&channel->slots, header)) : NULL;
+	struct call *call = header ? unsettled_call(slots_find(&channel->slots, header)) : NULL;
 
 	channel->heartbeat.heard = true;
 	if (!call || !continues_reply(call, header, frame))
@@ -193,12 +193,12 @@ static void take_message(struct gyre_channel *channel, const struct message *mes
 	const struct wire_header *header = message->header;
 	struct link *link = channel->link;
 	struct slot *slot = slots_find(&channel->slots, header);
-	struct call *call = open_call(slot);
+	struct call *call = unsettled_call(slot);
 	struct server_run run;
 
 	switch (header->type) {
 	case MSG_REPLY:
-		if (wire_payload_in_place(header, frame, link->eager_bytes))
+		if (wire_payload_suits_size(header, frame, link->eager_bytes))
 			take_reply(channel, *message, false);
 		else
 			wire_violation(link, "a reply's payload is not where its size puts it");

@@ -77,15 +77,15 @@ static OUT_OF_LINE bool send_queue(struct gyre_channel *channel, struct link *li
 	while ((call = call_table_first(&channel->calls, state)) &&
 	       (call->slot || may_take_slot(channel))) {
 		bool repeated = call->history.sent;
-		enum request_outcome outcome =
+		enum send_result outcome =
 			client_send_request(channel, link, call, WIRE_IN_PUMP, now);
 
-		if (likely(outcome == REQUEST_WAS_SENT)) {
+		if (likely(outcome == SEND_DONE)) {
 			channel->stats.resent += repeated;
 			continue;
 		}
-		if (outcome == REQUEST_LACKS_SPACE || state == CALL_NEEDS_WINDOWS)
-			return outcome != REQUEST_LACKS_SPACE;
+		if (outcome == SEND_LACKS_SPACE || state == CALL_NEEDS_WINDOWS)
+			return outcome != SEND_LACKS_SPACE;
 		/* It keeps its place by taking its slot, and small calls pass it. */
 		if (!call->slot)
 			call->slot = slots_take(&channel->slots, call);

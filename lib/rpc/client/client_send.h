@@ -23,19 +23,19 @@ bool client_send_plan_exposure(struct call *call, struct link *link, struct expo
 uint8_t *client_send_extension(struct call *call, struct link *link, struct wire_header *header,
 			       struct exposure exposure);
 
-enum request_outcome {
-	REQUEST_WAS_SENT,
-	REQUEST_LACKS_SPACE,
-	REQUEST_LACKS_WINDOWS,
+enum send_result {
+	SEND_DONE,
+	SEND_LACKS_SPACE,
+	SEND_LACKS_WINDOWS,
 };
 
 /*
  * The one writer of REQUEST. The call has a slot, or one is free. `now` was read after the message
  * that prompted the request, on which the server relies.
  */
-static ALWAYS_INLINE enum request_outcome client_send_request(struct gyre_channel *channel,
-							      struct link *link, struct call *call,
-							      enum wire_moment moment, uint64_t now)
+static ALWAYS_INLINE enum send_result client_send_request(struct gyre_channel *channel,
+							  struct link *link, struct call *call,
+							  enum wire_moment moment, uint64_t now)
 {
 	const struct terms *terms = &channel->session.terms;
 	uint32_t payload_len = call->payload.length;
@@ -48,9 +48,9 @@ static ALWAYS_INLINE enum request_outcome client_send_request(struct gyre_channe
 		wire_begin(link, moment, bulk ? wire_extension_len(SEGMENTS_MAX) : 0, parts);
 
 	if (unlikely(!header))
-		return REQUEST_LACKS_SPACE;
+		return SEND_LACKS_SPACE;
 	if (bulk && !client_send_plan_exposure(call, link, &exposure))
-		return REQUEST_LACKS_WINDOWS;
+		return SEND_LACKS_WINDOWS;
 	call->history.sent = call->history.unanswered = true;
 	call_move(&channel->calls, call, CALL_SENT);
 	if (moment == WIRE_AT_ONCE || !call->slot)
@@ -70,10 +70,10 @@ static ALWAYS_INLINE enum request_outcome client_send_request(struct gyre_channe
 		.sent_at = (uint32_t)(now >> WIRE_TICK_SHIFT),
 	};
 	if (moment == WIRE_IN_PUMP && call->deadline < now)
-		header->time_left = 1;
+		header->time_left = 1; /* the server will turn it back */
 	wire_end(link, moment,
 		 bulk ? client_send_extension(call, link, header, exposure)
 		      : (uint8_t *)(header + 1),
 		 parts);
-	return REQUEST_WAS_SENT;
+	return SEND_DONE;
 }

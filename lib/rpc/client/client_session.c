@@ -24,7 +24,7 @@ static void take_out_of_session(struct call *call, bool may_run_twice)
 	if (ran && !may_run_twice)
 		call_fail(call, -ECONNRESET);
 	else
-		call_requeue(call);
+		call_queue_to_send(call);
 }
 
 void client_session_forget(struct client_session *session, const struct method_set *successor)
@@ -48,7 +48,7 @@ void client_session_begin(struct client_session *session, const struct terms *te
 	struct gyre_channel *channel = channel_of(session);
 
 	if (session->exists) {
-		fences_note_lost_session(&channel->fences);
+		fences_note_lost_session(&channel->fences, welcome->incarnation);
 		client_session_forget(session, &welcome->idempotent);
 	}
 	/* Calls that lost their session earlier could not yet know what this server declares. */

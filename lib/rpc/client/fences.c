@@ -59,7 +59,7 @@ void fences_init(struct fences *fences)
 	timer_init(&fences->interval, on_interval_over);
 }
 
-void fences_note_lost_session(struct fences *fences)
+void fences_note_lost_session(struct fences *fences, uint64_t told_by)
 {
 	const struct gyre_channel *channel = channel_of(fences);
 	uint64_t oldest = oldest_at_server(channel);
@@ -73,7 +73,8 @@ void fences_note_lost_session(struct fences *fences)
 		fences->doubts[DOUBTS_MAX - 1].run = (struct server_run){ 0 };
 	else
 		fences->doubts[fences->doubt_count++] =
-			(struct doubt){ .run = channel->session.run };
+			(struct doubt){ .run = channel->session.run,
+					.strayed = told_by != channel->session.run.incarnation };
 }
 
 /* A run that is still serving can settle only those doubts about itself that have not strayed. */
@@ -130,7 +131,7 @@ static int fail_for_doubt(struct fences *fences)
 	return -ENOLINK;
 }
 
-void fence_fail(struct call *fence, int error)
+void fences_fail_one(struct call *fence, int error)
 {
 	fence->result.error = error;
 	fence->deadline = NEVER;

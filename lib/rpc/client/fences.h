@@ -16,7 +16,8 @@
 /* A run that may still act on calls of a session that was lost. */
 struct doubt {
 	struct server_run run;
-	/* The channel has been with another run since, so this one cannot find that session. */
+	/* Another run made the channel give that session up, or has had it since. So the session
+	 * may still be alive on this run, which cannot tell that it is the same channel's. */
 	bool strayed;
 };
 
@@ -35,8 +36,9 @@ void fences_init(struct fences *fences);
 void fences_review(struct fences *fences);
 
 /* Has a fence fail at the next review, unless it can pass by then. */
-void fence_fail(struct call *fence, int error);
+void fences_fail_one(struct call *fence, int error);
 
-void fences_note_lost_session(struct fences *fences); /* before its slots are reset */
+/* Before its slots are reset. `told_by` is the run that has said that it has no such session. */
+void fences_note_lost_session(struct fences *fences, uint64_t told_by);
 void fences_note_new_session(struct fences *fences, bool stragglers);
 void fences_note_ended(struct fences *fences, struct server_run run);

@@ -226,7 +226,7 @@ static void take_refusal(struct rail *rail, const struct handshake *refusal)
 
 	if (rail->state == RAIL_PROVING && (refusal->flags & SESSION_GONE) && !channel->link &&
 	    channel->session.exists && identity_admits(rail, rail->incarnation)) {
-		fences_note_lost_session(&channel->fences);
+		fences_note_lost_session(&channel->fences, rail->incarnation);
 		client_session_forget(&channel->session, &channel->session.idempotent);
 	}
 	error_copy_printable(text, sizeof(text), refusal->text, sizeof(refusal->text));

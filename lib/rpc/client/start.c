@@ -131,8 +131,8 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 		__builtin_unreachable();
 	if (unlikely(!may_send_at_once(channel, call) ||
 		     client_send_request(channel, channel->link, call, WIRE_AT_ONCE,
-					 call->started) != REQUEST_WAS_SENT)) {
-		call_requeue(call);
+					 call->started) != SEND_DONE)) {
+		call_queue_to_send(call);
 	} else if (unlikely(slots_owe_acks(&channel->slots))) {
 		/* The pump does not see this request, and would wait on for a frame to share. */
 		channel->slots.acks_urgent = true;

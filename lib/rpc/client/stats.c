@@ -65,7 +65,7 @@ static enum gyre_wait waiting_for(const struct call *call)
 {
 	const struct gyre_channel *channel = call->channel;
 
-	if (call_is(call, CALL_SETTLED | STATES(CALL_NEEDS_MEMORY)))
+	if (call_is(call, CALL_SETTLED | STATES(CALL_AWAITS_RELEASE)))
 		return GYRE_WAIT_WIRE;
 	if (call->state == CALL_SENT)
 		return call->history.received > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;

@@ -158,7 +158,7 @@ int gyre_request_fetch(struct gyre_request *handle, const struct iovec *iov, siz
 	}
 	vector_write(&request->inbound, 0, request->buffers.iov->iov_base, request->payload_len);
 	request->transfer.hold.moved = request->payload_len;
-	request->transfer.unframed = false;
+	request->transfer.one_sided = false;
 	request_advance_later(request);
 	return 0;
 }
@@ -182,7 +182,7 @@ static OUT_OF_LINE int drop_reply(struct request *request, int error)
 }
 
 /* Sends `request->reply`: at once if that is short and copied, or else through its transfer. */
-static ALWAYS_INLINE int send_reply(struct request *request, bool lent)
+static ALWAYS_INLINE int finish_reply(struct request *request, bool lent)
 {
 	if (unlikely(request->history.error))
 		return drop_reply(request, 0);
@@ -192,15 +192,15 @@ static ALWAYS_INLINE int send_reply(struct request *request, bool lent)
 
 	struct link *link = request->session->link;
 
-	if (unlikely(lent || !request->history.named || !link ||
+	if (unlikely(lent || !request->history.on_link || !link ||
 		     !server_send_reply(request, link, WIRE_AT_ONCE)))
 		transfer_start(request);
 	return 0;
 }
 
 /* Checks what both kinds of reply have in common, and copies the status and the arguments. */
-static ALWAYS_INLINE int take_reply(struct request *request, const struct gyre_reply *reply,
-				    size_t length, size_t length_max)
+static ALWAYS_INLINE int copy_reply_head(struct request *request, const struct gyre_reply *reply,
+					 size_t length, size_t length_max)
 {
 	if (unlikely(reply->args_len > 0 && !reply->args))
 		return fail(-EINVAL,
@@ -230,8 +230,8 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 
 	size_t length = reply->payload_len;
 
-	error = take_reply(request, reply, length,
-			   MIN(request->reply_max, request->buffers.need.bytes));
+	error = copy_reply_head(request, reply, length,
+				MIN(request->reply_max, request->buffers.need.bytes));
 	if (unlikely(error))
 		return error;
 	if (unlikely(length > request->filled && !reply->payload))
@@ -244,7 +244,7 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 	vector_init(&request->reply.payload, request->buffers.iov, (uint32_t)length);
 	if (reply->payload && reply->payload != request->buffers.iov->iov_base)
 		vector_write(&request->reply.payload, 0, reply->payload, (uint32_t)length);
-	return send_reply(request, false);
+	return finish_reply(request, false);
 }
 
 int gyre_reply_lend(struct gyre_request *handle, const struct gyre_reply *reply,
@@ -255,12 +255,12 @@ int gyre_reply_lend(struct gyre_request *handle, const struct gyre_reply *reply,
 	int error = check_running(request);
 
 	if (!error)
-		error = take_reply(request, reply ? reply : &empty_reply, length,
-				   request->reply_max);
+		error = copy_reply_head(request, reply ? reply : &empty_reply, length,
+					request->reply_max);
 	if (error)
 		return error;
 	vector_init(&request->reply.payload, iov, (uint32_t)length);
 	request->reply.on_released = released;
 	request->reply.released_arg = arg;
-	return send_reply(request, released != NULL);
+	return finish_reply(request, released != NULL);
 }

@@ -38,15 +38,15 @@ void request_resume(struct request *request, const struct message *message)
 	bool exposes = request->history.bulk && message->extension;
 
 	request->shard->stats.duplicates++;
-	if (request->history.named || request->state == REQUEST_ENDING)
+	if (request->history.on_link || request->state == REQUEST_ENDING)
 		return;
-	request->history.named = true;
+	request->history.on_link = true;
 	request->history.stalled_ticks = 0;
 	if (exposes)
 		transfer_note_exposure(request, message);
 	if (request->state == REQUEST_KEPT) {
 		request_move(request, REQUEST_REPLYING);
-		transfer_move(request, TRANSFER_PARKED);
+		transfer_set_state(request, TRANSFER_PARKED);
 	}
 	if (exposes && request->state == REQUEST_REPLYING)
 		transfer_note_progress(request, message);
@@ -56,9 +56,9 @@ void request_resume(struct request *request, const struct message *message)
 
 void request_detach(struct request *request)
 {
-	request->history.named = request->history.owes_let_go = false;
+	request->history.on_link = request->history.owes_let_go = false;
 	if (request->transfer.state != TRANSFER_IDLE)
-		transfer_move(request, TRANSFER_PARKED);
+		transfer_set_state(request, TRANSFER_PARKED);
 }
 
 /* Tells those who may have waited for a request to be free: a drain, a session, the lender. */
@@ -96,7 +96,7 @@ static ALWAYS_INLINE void free_request(struct request *request)
 static ALWAYS_INLINE void begin_ending(struct request *request, int error)
 {
 	if (unlikely(request->transfer.state != TRANSFER_IDLE))
-		transfer_move(request, TRANSFER_IDLE);
+		transfer_set_state(request, TRANSFER_IDLE);
 	request_move(request, REQUEST_ENDING);
 	request->history.error = (int16_t)error;
 	if (unlikely(error)) {
@@ -142,9 +142,9 @@ static void on_payload_arrived(struct request *request)
 	struct server_slot *slot = request->slot;
 	struct shard *shard = request->shard;
 
-	if (!transfer_verify_payload(request))
+	if (!transfer_check_payload(request))
 		return;
-	transfer_move(request, TRANSFER_IDLE);
+	transfer_set_state(request, TRANSFER_IDLE);
 	if (request->state == REQUEST_FETCHING) {
 		finish_fetch(request, 0);
 		return;
@@ -200,7 +200,7 @@ void request_cancel(struct request *request, int error)
 	request->history.error = (int16_t)error;
 	request->history.stalled_ticks = 0;
 	if (request->state == REQUEST_FETCHING) {
-		transfer_move(request, TRANSFER_IDLE);
+		transfer_set_state(request, TRANSFER_IDLE);
 		request_advance_later(request);
 	}
 	if (request->on_cancel) {

@@ -58,7 +58,7 @@ struct method {
 struct request_history {
 	int16_t error;         /* why it was cancelled or has failed, or 0 */
 	uint8_t stalled_ticks; /* of the session's heartbeat, since it last made progress */
-	bool named;            /* the client has sent its REQUEST on the link in use */
+	bool on_link;          /* the client has sent its REQUEST on the link in use */
 	bool bulk;             /* its payload or its reply may be bulk */
 	bool rerun;            /* its idempotent handler had run for this call before */
 	bool fetched;          /* gyre_request_fetch() has been called */
@@ -87,7 +87,7 @@ struct request {
 	uint32_t payload_len;
 	uint32_t reply_max;
 	uint32_t filled;  /* the bytes at the start of its buffer that a reply in place may send */
-	uint64_t started; /* its handler; before that, its payload's transfer */
+	uint64_t started; /* when its handler began or, before that, its payload's transfer */
 	uint64_t deadline;
 	gyre_handler_fn on_cancel;
 	struct request *next_free;
@@ -140,7 +140,10 @@ void request_resume(struct request *request, const struct message *message);
 /* The session's link has gone. */
 void request_detach(struct request *request);
 
-/* Takes the next step that was waiting for an empty hold, if there is one. */
+/*
+ * Once the hold is empty, takes the step that waited for that: freeing the request, LET_GO, ending
+ * a cancelled fetch, resuming the transfer, or running the handler.
+ */
 void request_advance(struct request *request);
 
 /* Has that done at the end of the turn, since no callback may run inside the application's call. */

@@ -87,13 +87,6 @@ static OUT_OF_LINE void take_duplicate(struct server_slot *slot, const struct me
 	}
 }
 
-/* Answers WAIT or INVITE, and keeps nothing of the request. */
-static OUT_OF_LINE void turn_back(struct server_slot *slot, enum message_type answer)
-{
-	server_slot_reopen(slot);
-	server_slot_send_later(slot, answer);
-}
-
 /*
  * Whether a request's deadline may have passed. A payload that has yet to move would have to move
  * again if that doubt arose on its arrival, so such a request is doubted sooner.
@@ -106,8 +99,8 @@ static inline bool may_be_late(const struct call_times *times, uint64_t now, boo
 }
 
 /* Returns the slot's reserved request if that suits the call, else a new one, or NULL. */
-static ALWAYS_INLINE struct request *find_room(struct gyre_session *session,
-					       struct server_slot *slot, struct need need)
+static ALWAYS_INLINE struct request *reuse_or_admit(struct gyre_session *session,
+						    struct server_slot *slot, struct need need)
 {
 	struct request *request = slot->request;
 
@@ -121,20 +114,33 @@ static ALWAYS_INLINE struct request *find_room(struct gyre_session *session,
 }
 
 /* Chooses the tier for a call whose payload and reply have at most `bytes`. */
-static ALWAYS_INLINE struct request *admit(struct gyre_session *session, struct server_slot *slot,
-					   const struct method *method, uint32_t bytes, bool bulk)
+static ALWAYS_INLINE struct request *admit_by_size(struct gyre_session *session,
+						   struct server_slot *slot,
+						   const struct method *method, uint32_t bytes,
+						   bool bulk)
 {
 	uint8_t class_id = method->class_id;
 
 	if (bulk && !method->own_memory)
-		return find_room(session, slot,
-				 (struct need){ bytes, (uint16_t)howmany(bytes, GYRE_BUFFER_MAX),
-						class_id, TIER_LARGE });
+		return reuse_or_admit(session, slot,
+				      (struct need){ bytes,
+						     (uint16_t)howmany(bytes, GYRE_BUFFER_MAX),
+						     class_id, TIER_LARGE });
 	if (wire_is_inline(bytes))
-		return find_room(session, slot, (struct need){ bytes, 0, class_id, TIER_INLINE });
-	return find_room(session, slot,
-			 (struct need){ bulk ? session->terms.eager_bytes : bytes, 1, class_id,
-					TIER_SMALL });
+		return reuse_or_admit(session, slot,
+				      (struct need){ bytes, 0, class_id, TIER_INLINE });
+	return reuse_or_admit(session, slot,
+			      (struct need){ bulk ? session->terms.eager_bytes : bytes, 1, class_id,
+					     TIER_SMALL });
+}
+
+/* Zeros follow them, and not an earlier call's, since a handler may neglect their length. */
+static ALWAYS_INLINE void copy_args(struct request *request, const void *args, uint32_t length)
+{
+	if (unlikely(length < request->args_len))
+		memset(request->args + length, 0, request->args_len - length);
+	request->args_len = length;
+	move_bytes(request->args, args, length);
 }
 
 /* Copies a REQUEST into its request. An eager body may bring its buffer along instead. */
@@ -146,16 +152,15 @@ static ALWAYS_INLINE void fill_request(struct request *request, const struct ser
 	uint32_t length = header->payload_len;
 
 	request->history = (struct request_history){
-		.named = true,
+		.on_link = true,
 		.bulk = message->extension != NULL,
 		.rerun = slot->ran,
 	};
 	request->on_cancel = NULL;
-	request->args_len = header->args_len;
 	request->payload_len = request->filled = length;
 	request->reply_max = header->reply_max;
-	if (header->args_len > 0)
-		move_bytes(request->args, message->args, header->args_len);
+	if (header->args_len > 0 || request->args_len > 0)
+		copy_args(request, message->args, header->args_len);
 	if (!is_short && !message->payload)
 		request->filled = request->method->own_memory ? 0 : length;
 	else if (!is_short && !wire_is_inline(length) && request->buffers.need.tier == TIER_SMALL &&
@@ -202,7 +207,8 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 		return;
 	}
 	if (unlikely(shard->state != SHARD_SERVING)) {
-		turn_back(slot, MSG_WAIT);
+		server_slot_reopen(slot);
+		server_slot_send_later(slot, MSG_WAIT);
 		return;
 	}
 
@@ -215,13 +221,15 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	if (unlikely(may_be_late(&times, now, payload_follows))) {
 		/* Only the client's clock decides: if the call is still alive, it comes again. */
 		shard->stats.expired += times.deadline <= now;
-		turn_back(slot, MSG_INVITE);
+		if (claim == CLAIM_NEW || !slot->request)
+			server_slot_reopen(slot); /* only a call that was invited keeps its room */
+		server_slot_send_later(slot, MSG_INVITE);
 		return;
 	}
 	slot->expires = times.expires;
 	reactor_timer_by(shard->reactor, &session->expiry, times.expires);
 
-	struct request *request = admit(session, slot, method, bytes, bulk);
+	struct request *request = admit_by_size(session, slot, method, bytes, bulk);
 
 	if (unlikely(!request)) {
 		slot->method = method->number;
@@ -333,7 +341,7 @@ static void take_message(struct gyre_session *session, struct link *link,
 
 	switch (header->type) {
 	case MSG_REQUEST:
-		if (wire_payload_in_place(header, frame, link->eager_bytes))
+		if (wire_payload_suits_size(header, frame, link->eager_bytes))
 			take_request(session, link, *message, false);
 		else
 			wire_violation(link, "a request's payload is not where its size puts it");

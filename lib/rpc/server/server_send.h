@@ -27,7 +27,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	if (unlikely(!header))
 		return false;
 	if (moment == WIRE_IN_PUMP)
-		transfer_move(request, TRANSFER_IDLE);
+		transfer_set_state(request, TRANSFER_IDLE);
 	if (kept)
 		request_move(request, REQUEST_KEPT);
 	*header = (struct wire_header){
@@ -42,7 +42,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	if (kept && admission_wants_back(&request->shard->admission, request))
 		header->flags |= WIRE_URGENT;
 	if (moment == WIRE_IN_PUMP && link->checked && length > link->eager_bytes &&
-	    request->transfer.unframed) {
+	    request->transfer.one_sided) {
 		header->flags |= WIRE_SUMMED;
 		header->checksum = check_sum_vector(&reply->payload, 0, length);
 	}

@@ -36,7 +36,7 @@ void session_send_later(struct gyre_session *session, enum message_type type)
 	link_schedule(session->link);
 }
 
-/* Nothing more is sent about any call until the client has named it on its next link. */
+/* Nothing more is sent about any call until its REQUEST has come on the next link. */
 static void detach_link(struct gyre_session *session, enum session_state to)
 {
 	session_move(session, to, NULL);
@@ -347,7 +347,7 @@ uint32_t session_verify(const struct gyre_session *session)
 		waiting += slot->state == SERVER_SLOT_WAITING;
 		pending += slot->pending != 0;
 		queued += request &&
-			  state_in(request->transfer.state, TRANSFER_MOVING, TRANSFER_REPLYING);
+			  state_in(request->transfer.state, TRANSFER_MOVING, TRANSFER_REPLY_DUE);
 	}
 	TAILQ_FOREACH(listed, &session->pending_slots, pending_entry)
 		pending--;

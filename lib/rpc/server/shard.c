@@ -3,6 +3,7 @@
 /* A server on one reactor: joining, being chosen for links, and draining. */
 #include <stdlib.h>
 
+#include "env/clock.h"
 #include "env/log.h"
 #include "rpc/server/server.h"
 
@@ -38,6 +39,8 @@ void shard_report_slow_handler(struct shard *shard, const struct method *method,
 			"the handler of method \"%s\" (%u) held its reactor for %.1f ms; move slow "
 			"work off the reactor, and reply later",
 			method->name, method->number, (double)took / GYRE_MSEC);
+	/* The log's callback may have blocked, and the frame's next request is judged by this. */
+	shard->reactor->now = clock_now();
 }
 
 static struct control *control_of(const struct shard *shard)

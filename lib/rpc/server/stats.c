@@ -113,7 +113,7 @@ static enum gyre_wait waiting_for(const struct request *request)
 		return GYRE_WAIT_HANDLER;
 	if (!session->link && request->state != REQUEST_ENDING)
 		return GYRE_WAIT_LINK;
-	return request->transfer.state == TRANSFER_REPLYING ? GYRE_WAIT_CREDIT : GYRE_WAIT_WIRE;
+	return request->transfer.state == TRANSFER_REPLY_DUE ? GYRE_WAIT_CREDIT : GYRE_WAIT_WIRE;
 }
 
 /* Whether the slot has a call in flight. */

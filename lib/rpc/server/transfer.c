@@ -9,13 +9,13 @@
 
 static const uint8_t transfer_moves[TRANSFER_STATES] = {
 	[TRANSFER_IDLE] = HALTED,
-	[TRANSFER_PARKED] = STATES(TRANSFER_MOVING, TRANSFER_REPLYING) | HALTED,
+	[TRANSFER_PARKED] = STATES(TRANSFER_MOVING, TRANSFER_REPLY_DUE) | HALTED,
 	[TRANSFER_MOVING] =
-		STATES(TRANSFER_MOVING, TRANSFER_WANTED, TRANSFER_READING, TRANSFER_REPLYING) |
+		STATES(TRANSFER_MOVING, TRANSFER_WANTED, TRANSFER_READING, TRANSFER_REPLY_DUE) |
 		HALTED,
 	[TRANSFER_WANTED] = HALTED,
 	[TRANSFER_READING] = HALTED,
-	[TRANSFER_REPLYING] = HALTED,
+	[TRANSFER_REPLY_DUE] = HALTED,
 };
 
 /* The queue that the transfer's state calls for, or NULL. */
@@ -23,11 +23,11 @@ static struct transfer_queue *queue_of(const struct request *request)
 {
 	if (request->transfer.state == TRANSFER_MOVING)
 		return &request->session->transfers.moving;
-	return request->transfer.state == TRANSFER_REPLYING ? &request->session->transfers.replying
-							    : NULL;
+	return request->transfer.state == TRANSFER_REPLY_DUE ? &request->session->transfers.replying
+							     : NULL;
 }
 
-void transfer_move(struct request *request, enum transfer_state to)
+void transfer_set_state(struct request *request, enum transfer_state to)
 {
 	struct transfer_queue *queue = queue_of(request);
 
@@ -73,14 +73,14 @@ void transfer_note_exposure(struct request *request, const struct message *messa
 static void rewind_payload(struct transfer *transfer)
 {
 	transfer->hold.moved = 0;
-	transfer->unframed = false;
+	transfer->one_sided = false;
 }
 
 void transfer_start(struct request *request)
 {
 	rewind_payload(&request->transfer);
 	request->history.stalled_ticks = 0;
-	transfer_move(request, TRANSFER_PARKED);
+	transfer_set_state(request, TRANSFER_PARKED);
 	transfer_resume(request);
 }
 
@@ -103,31 +103,31 @@ void transfer_resume(struct request *request)
 	struct link *link = request->session->link;
 	enum direction way = direction_of(request);
 
-	if (transfer->state != TRANSFER_PARKED || !request->history.named || !link ||
+	if (transfer->state != TRANSFER_PARKED || !request->history.on_link || !link ||
 	    transfer->hold.count > 0)
 		return;
 	link_schedule(link);
 	if (payload_of(request)->length <= link->eager_bytes) {
-		transfer_move(request, TRANSFER_REPLYING);
+		transfer_set_state(request, TRANSFER_REPLY_DUE);
 		return;
 	}
 	transfer->issued = transfer->hold.moved;
 	transfer->direct = transfer->segments[way] > 0 && link->remote &&
 			   !(way == TO_SERVER && transfer->garbled) &&
 			   link->remote->segments(link, payload_of(request), UINT_MAX) > 0;
-	transfer_move(request, TRANSFER_MOVING);
+	transfer_set_state(request, TRANSFER_MOVING);
 }
 
-bool transfer_verify_payload(struct request *request)
+bool transfer_check_payload(struct request *request)
 {
 	struct transfer *transfer = &request->transfer;
 
-	if (!transfer->unframed || !transfer->summed ||
+	if (!transfer->one_sided || !transfer->summed ||
 	    transfer->checksum == check_sum_vector(&request->inbound, 0, request->inbound.length))
 		return true;
 	transfer->garbled = true;
 	rewind_payload(transfer);
-	transfer_move(request, TRANSFER_PARKED);
+	transfer_set_state(request, TRANSFER_PARKED);
 	if (request->session->link)
 		check_mismatch(request->session->link, "a call's payload");
 	return false;
@@ -167,7 +167,7 @@ static uint32_t move_chunk(struct request *request, struct link *link)
 		wire_violation(link, "a call's memory is shorter than its payload");
 		return 0;
 	}
-	transfer->unframed = true;
+	transfer->one_sided = true;
 	remote.length = MIN(remote.length, MIN(payload->length - at, BULK_QUANTUM));
 	return link->remote->move(link, direction_of(request), payload, at, remote,
 				  &transfer->hold);
@@ -180,7 +180,7 @@ static bool send_want(struct request *request, struct link *link)
 	header.offset = request->transfer.hold.moved;
 	if (!wire_send(link, header))
 		return false;
-	transfer_move(request, TRANSFER_WANTED);
+	transfer_set_state(request, TRANSFER_WANTED);
 	return true;
 }
 
@@ -209,15 +209,15 @@ static bool step(struct request *request, struct link *link, uint32_t *spent)
 		*spent += transfer->issued - before;
 	if (transfer->issued < length) {
 		if (bulk_quantum_spent(before, transfer->issued))
-			transfer_move(request, TRANSFER_MOVING);
+			transfer_set_state(request, TRANSFER_MOVING);
 		return true;
 	}
-	transfer_move(request, inbound ? TRANSFER_READING : TRANSFER_REPLYING);
+	transfer_set_state(request, inbound ? TRANSFER_READING : TRANSFER_REPLY_DUE);
 	/* A link keeps its order, so the reply can follow its payload without waiting for it. */
 	return inbound || send_reply(request, link);
 }
 
-/* Replies that keep a link full take turns with the transfers, a chunk at a time. */
+/* If replies went out last, one chunk goes first and outside the budget: none can starve. */
 OUT_OF_LINE void transfer_pump(struct transfer_queues *queues, struct link *link)
 {
 	struct request *request = TAILQ_FIRST(&queues->moving);
@@ -247,7 +247,7 @@ static uint32_t verify_queue(const struct transfer_queue *queue)
 	uint32_t count = 0;
 
 	TAILQ_FOREACH(request, queue, transfer.entry) {
-		assert(queue_of(request) == queue && request->history.named);
+		assert(queue_of(request) == queue && request->history.on_link);
 		count++;
 	}
 	return count;

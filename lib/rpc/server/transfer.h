@@ -12,24 +12,23 @@
 struct request;
 
 enum transfer_state {
-	TRANSFER_IDLE,     /* Nothing is to be moved. */
-	TRANSFER_PARKED,   /* It waits for the client to name the call, and for an empty hold. */
-	TRANSFER_MOVING,   /* It takes turns with the session's other transfers, in the pump. */
-	TRANSFER_WANTED,   /* WANT is out, and the payload comes as DATA. */
-	TRANSFER_READING,  /* All of its READs are posted, and the hold will report their end. */
-	TRANSFER_REPLYING, /* Only the REPLY is left, which waits for the pump. */
+	TRANSFER_IDLE,      /* Nothing is to be moved. */
+	TRANSFER_PARKED,    /* It waits for REQUEST on the link in use, and for an empty hold. */
+	TRANSFER_MOVING,    /* It takes turns with the session's other transfers, in the pump. */
+	TRANSFER_WANTED,    /* WANT is out, and the payload comes as DATA. */
+	TRANSFER_READING,   /* All of its READs are posted, and the hold will report their end. */
+	TRANSFER_REPLY_DUE, /* Only the REPLY is left, which waits for the pump. */
 	TRANSFER_STATES,
 };
 
 struct transfer {
 	enum transfer_state state;
-	struct hold
-		hold;    /* its `moved` counts the payload's bytes that are known to have arrived */
-	uint32_t issued; /* the bytes that have been handed to the link in use */
-	bool direct;     /* on that link it moves by READ or WRITE */
-	bool unframed; /* some of it has moved so, on any link, where no frame's check covers it */
-	bool summed;   /* the client has given `checksum`, of the call's payload */
-	bool garbled;  /* what READ brought failed that checksum, so DATA must be used */
+	struct hold hold; /* its `moved` counts the bytes that are known to have arrived */
+	uint32_t issued;  /* the bytes that have been handed to the link in use */
+	bool direct;      /* on that link it moves by READ or WRITE */
+	bool one_sided; /* some went by READ or WRITE, on any link, which no frame's check covers */
+	bool summed;    /* the client has given `checksum`, of the call's payload */
+	bool garbled;   /* what READ brought failed that checksum, so DATA must be used */
 	uint32_t checksum;
 	uint8_t segments[DIRECTIONS]; /* that the client has exposed; the bulk page has them */
 	TAILQ_ENTRY(request) entry;
@@ -57,10 +56,10 @@ void transfer_note_progress(struct request *request, const struct message *messa
 void transfer_resume(struct request *request);
 
 /* Changes the state, and puts the request at the back of the new state's queue if that has one. */
-void transfer_move(struct request *request, enum transfer_state to);
+void transfer_set_state(struct request *request, enum transfer_state to);
 
 /* Whether a payload that has arrived is as the client sent it. If not, it will move again. */
-bool transfer_verify_payload(struct request *request);
+bool transfer_check_payload(struct request *request);
 
 /* In the pump: sends replies and chunks, until the link is full or the turn's budget spent. */
 void transfer_pump(struct transfer_queues *queues, struct link *link);

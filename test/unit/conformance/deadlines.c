@@ -177,6 +177,40 @@ TEST(a_request_whose_time_runs_out_while_its_server_is_stalled_is_dropped)
 }
 
 /* The test's own reactors are a host's, and have no turn while it sleeps. */
+static void take_a_moment(struct gyre_request *request, void *server)
+{
+	usleep(2000);
+	server_answer(server, request);
+}
+
+static void block_on_slow_handlers(enum gyre_log_level level, const char *line, void *until)
+{
+	while (strstr(line, "held its reactor") && clock_ns() < *(uint64_t *)until)
+		usleep(1000);
+}
+
+TEST(a_request_whose_time_runs_out_while_the_log_blocks_is_dropped)
+{
+	struct gyre_server_opts opts = server_opts();
+	struct call *first = call_new(CUSTOM, 0, 0), *second = call_new(WORK, 0, 0);
+	static uint64_t until;
+
+	opts.slow_handler_ns = GYRE_MSEC;
+
+	struct pair pair = pair_new(&opts, NULL);
+
+	pair.server->custom = take_a_moment;
+	second->spec.timeout_ns = 100 * GYRE_MSEC * slowdown();
+	call_start(pair.client, first);
+	call_start(pair.client, second);
+	until = clock_ns() + second->spec.timeout_ns + GYRE_MSEC;
+	gyre_log_set(block_on_slow_handlers, &until, GYRE_LOG_NOTICE);
+	call_await(first);
+	log_capture();
+	CHECK_EQ(call_await(second)->error, -ETIMEDOUT);
+	CHECK_EQ(server_stats(pair.server).expired, 1);
+}
+
 TEST(a_call_that_expires_before_its_hosts_next_turn_is_never_sent)
 {
 	struct pair pair = pair_new(NULL, NULL);

@@ -89,6 +89,35 @@ TEST(a_handle_stays_stale_however_often_its_struct_is_reused)
 	CHECK_EQ(load_stop(load), 0);
 }
 
+static void echo_all_arguments(struct gyre_request *request, void *arg)
+{
+	gyre_reply(request, &(struct gyre_reply){ .args = gyre_request_args(request, NULL),
+						  .args_len = GYRE_ARGS_MAX });
+}
+
+TEST(zeros_follow_the_arguments_and_not_those_of_an_earlier_call)
+{
+	static const size_t args_lens[] = { GYRE_ARGS_MAX, 100, 32, 5, 0, 64, 0 };
+	struct gyre_server_opts opts = server_opts();
+	uint8_t args[GYRE_ARGS_MAX];
+
+	opts.max_requests = 1;
+
+	struct server *server = server_new(&opts);
+
+	server->custom = echo_all_arguments;
+	for (size_t i = 0; i < COUNT_OF(args_lens); i++) {
+		struct call *call = call_new(CUSTOM, 0, 0);
+
+		memset(args, 0, sizeof(args));
+		memset(args, (int)i + 1, args_lens[i]);
+		call->spec.args = args;
+		call->spec.args_len = args_lens[i];
+		CHECK_OK(call_await(call_start(client_new(server->address, NULL), call))->error);
+		CHECK(memcmp(call->result.args, args, sizeof(args)) == 0);
+	}
+}
+
 TEST(a_null_payload_that_the_handler_never_supplied_fails_the_call)
 {
 	struct pair pair = pair_new(NULL, NULL);

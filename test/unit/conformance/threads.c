@@ -207,6 +207,46 @@ TEST(closing_a_channel_frees_the_threads_that_block_on_it)
 	CHECK(attempt->error == -ESHUTDOWN || (!attempt->error && pair.server->runs));
 }
 
+static void close_channel(void *channel)
+{
+	gyre_channel_close(channel, 0, NULL, NULL);
+}
+
+static void count_channel(struct gyre_channel *channel, void *count)
+{
+	++*(unsigned *)count;
+}
+
+/* The sanitizers notice a closer that touches the reactor after that. */
+TEST(a_reactor_can_be_destroyed_as_soon_as_another_thread_has_closed_its_channel)
+{
+	const char *address = vacant_address();
+
+	for (unsigned i = 0; i < rounds(40); i++) {
+		struct gyre_channel *channel;
+		struct gyre_reactor *reactor;
+		struct done *drained = done_new();
+		unsigned channels = 1;
+
+		CHECK_OK(gyre_reactor_create(shared_runtime(), NULL, &reactor));
+		CHECK_OK(gyre_channel_open(reactor, address, NULL, &channel));
+		CHECK_GE(gyre_reactor_poll(reactor), 0);
+
+		struct thread *closer = thread_start(close_channel, channel);
+
+		while (channels > 0) {
+			CHECK_GE(gyre_reactor_poll(reactor), 0);
+			channels = 0;
+			CHECK_OK(gyre_reactor_channels(reactor, count_channel, &channels));
+		}
+		CHECK_OK(gyre_reactor_drain(reactor, 0, note_done, drained));
+		while (!drained->count)
+			CHECK_GE(gyre_reactor_poll(reactor), 0);
+		CHECK_OK(gyre_reactor_destroy(reactor));
+		thread_join(closer);
+	}
+}
+
 /* Widens the moment between a reactor's last look at its links and its sleep. */
 static bool dawdle(void *random)
 {
