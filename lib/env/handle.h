@@ -55,8 +55,7 @@ static inline void *handle_find(const void *handle)
 
 	if (unlikely(handle_of(entry) != handle))
 		return NULL;
-	if (!entry->object)
-		__builtin_unreachable();
+	assume(entry->object);
 	return entry->object;
 }
 

@@ -42,6 +42,12 @@
 #define tsan_acquire(object) ((void)(object))
 #endif
 
+/*
+ * Tells the compiler what has been checked already, and what a copy between has made it forget. The
+ * undefined-behaviour sanitizer tests it.
+ */
+#define assume(condition) ((condition) ? (void)0 : __builtin_unreachable())
+
 static inline size_t align8(size_t bytes)
 {
 	return (bytes + 7) & ~(size_t)7;

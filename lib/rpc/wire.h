@@ -249,8 +249,7 @@ static ALWAYS_INLINE struct wire_header *wire_begin(struct link *link, enum wire
 			wire_body_len((uint32_t)parts.payload_len, link->eager_bytes));
 	if (unlikely(!wire_is_inline(parts.payload_len) || !link_has_space(link, head_len)))
 		return NULL;
-	if (!link->tx)
-		__builtin_unreachable();
+	assume(link->tx);
 	return (void *)link->tx;
 }
 

@@ -157,8 +157,7 @@ static ALWAYS_INLINE struct call *call_table_take(struct call_table *table, uint
 
 	if (unlikely(!call))
 		return NULL;
-	if (call->state != CALL_FREE)
-		__builtin_unreachable();
+	assume(call->state == CALL_FREE);
 	table->free = call->next_free;
 	table->in_flight++;
 	call->order = ++table->last_order;

@@ -92,8 +92,7 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 	release_slot(channel, slot, header->flags);
 	if (call->reply.iov && !bulk)
 		vector_write(&call->reply, 0, message.payload, length);
-	if (call->state != CALL_SENT)
-		__builtin_unreachable();
+	assume(call->state == CALL_SENT);
 	if (likely(call->hold.count == 0))
 		call_complete(&channel->calls, call, &result);
 	else

@@ -127,8 +127,7 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	call->args_len = (uint32_t)what->args_len;
 	vector_init(&call->payload, payload.iov, payload.length);
 	vector_init(&call->reply, reply.iov, reply.length);
-	if (call->state != CALL_FREE)
-		__builtin_unreachable();
+	assume(call->state == CALL_FREE);
 	if (unlikely(!may_send_at_once(channel, call) ||
 		     client_send_request(channel, channel->link, call, WIRE_AT_ONCE,
 					 call->started) != SEND_DONE)) {

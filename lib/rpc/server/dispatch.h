@@ -10,8 +10,8 @@
 static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct server_slot *slot,
 					   struct request *request, uint64_t now)
 {
-	slot->ran = true;
 	request_move(request, REQUEST_RUNNING);
+	slot->ran = true;
 	request->started = now;
 	request->stats->calls++;
 

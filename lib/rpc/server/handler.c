@@ -188,6 +188,7 @@ static ALWAYS_INLINE int finish_reply(struct request *request, bool lent)
 		return drop_reply(request, 0);
 	take_back(request, request->reply.status != 0);
 	shard_review_drain(request->shard);
+	assume(request->state == REQUEST_RUNNING);
 	request_move(request, REQUEST_REPLYING);
 
 	struct link *link = request->session->link;

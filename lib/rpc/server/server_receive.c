@@ -242,6 +242,7 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 		request->stats = &shard->method_stats[method->index];
 	}
 	fill_request(request, slot, link, &message, is_short);
+	assume(request->state == REQUEST_RESERVED);
 	if (payload_follows)
 		request_receive(request, (uint64_t)times.start_by);
 	else
