@@ -22,11 +22,6 @@ static inline void vector_init(struct vector *vector, const struct iovec *iov, u
 	vector->length = length;
 }
 
-static inline struct vector vector_of(const struct iovec *iov, uint32_t length)
-{
-	return (struct vector){ .iov = iov, .length = length };
-}
-
 /* The bytes in an array, or SIZE_MAX if the sum does not fit. */
 static inline size_t iov_length(const struct iovec *iov, size_t count)
 {

@@ -106,7 +106,7 @@ static void detach_link(struct gyre_channel *channel, bool another_follows)
 	for_each_call(call, &channel->calls) {
 		call->history.exposed = false;
 		if (call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)))
-			call_requeue(call);
+			call_queue_to_send(call);
 	}
 }
 
@@ -286,6 +286,8 @@ void channel_verify(struct component *component)
 		fences += call->state == CALL_FENCE;
 	}
 	assert(fences == channel->fences.waiting);
+	if (channel->link)
+		link_verify(channel->link);
 	call_table_verify(&channel->calls);
 	slots_verify(&channel->slots);
 }

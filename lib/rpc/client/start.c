@@ -42,7 +42,7 @@ static ALWAYS_INLINE int check_call(const struct gyre_call *call, gyre_result_fn
 static ALWAYS_INLINE int check_memory(const struct gyre_channel *channel, const char *what,
 				      const struct iovec *iov, size_t count, struct vector *vector)
 {
-	*vector = vector_of(NULL, 0);
+	vector_init(vector, NULL, 0);
 	if (count == 0)
 		return 0;
 	if (unlikely(!iov))
@@ -56,7 +56,7 @@ static ALWAYS_INLINE int check_memory(const struct gyre_channel *channel, const 
 			    "%s of %zu bytes is over the limit of %zu; split it, or raise the "
 			    "server's max_payload",
 			    what, length, channel->payload_max);
-	*vector = vector_of(iov, (uint32_t)length);
+	vector_init(vector, iov, (uint32_t)length);
 	return 0;
 }
 
@@ -97,11 +97,16 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 {
 	uint64_t timeout_ns = what->timeout_ns;
 	struct vector payload, reply;
-	int error = check_channel(channel, &timeout_ns) ?: check_call(what, fn) ?:
-		check_memory(channel, "a payload", what->payload, what->payload_count, &payload) ?:
-		check_memory(channel, "memory for a reply", what->reply, what->reply_count, &reply) ?:
-		check_flags(channel, what->flags);
+	int error = check_channel(channel, &timeout_ns) ?: check_call(what, fn);
 
+	if (likely(!error))
+		error = check_memory(channel, "a payload", what->payload, what->payload_count,
+				     &payload);
+	if (likely(!error))
+		error = check_memory(channel, "memory for a reply", what->reply, what->reply_count,
+				     &reply);
+	if (likely(!error))
+		error = check_flags(channel, what->flags);
 	if (unlikely(error))
 		return error;
 
@@ -122,12 +127,11 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	call->args_len = (uint32_t)what->args_len;
 	vector_init(&call->payload, payload.iov, payload.length);
 	vector_init(&call->reply, reply.iov, reply.length);
-	if (call->state != CALL_FREE)
-		__builtin_unreachable();
+	assume(call->state == CALL_FREE);
 	if (unlikely(!may_send_at_once(channel, call) ||
 		     client_send_request(channel, channel->link, call, WIRE_AT_ONCE,
-					 call->started) != REQUEST_WAS_SENT)) {
-		call_requeue(call);
+					 call->started) != SEND_DONE)) {
+		call_queue_to_send(call);
 	} else if (unlikely(slots_owe_acks(&channel->slots))) {
 		/* The pump does not see this request, and would wait on for a frame to share. */
 		channel->slots.acks_urgent = true;

@@ -3,6 +3,7 @@
 /* A server on one reactor: joining, being chosen for links, and draining. */
 #include <stdlib.h>
 
+#include "env/clock.h"
 #include "env/log.h"
 #include "rpc/server/server.h"
 
@@ -38,6 +39,8 @@ void shard_report_slow_handler(struct shard *shard, const struct method *method,
 			"the handler of method \"%s\" (%u) held its reactor for %.1f ms; move slow "
 			"work off the reactor, and reply later",
 			method->name, method->number, (double)took / GYRE_MSEC);
+	/* The log's callback may have blocked, and the frame's next request is judged by this. */
+	shard->reactor->now = clock_now();
 }
 
 static struct control *control_of(const struct shard *shard)
@@ -56,21 +59,17 @@ static void run_free(struct job *job)
 {
 	struct shard *shard = container_of(job, struct shard, shared.free);
 	struct gyre_server *server = shard->server;
-	bool reported = shard->state == SHARD_LINGERING;
+	bool reports = shard->state != SHARD_LINGERING;
 	int error = shard->drain.error;
 
 	free_shard(shard);
-	if (reported)
-		server_on_shard_freed(server);
-	else
-		server_on_shard_reported(server, error, true);
+	server_on_shard_news(server, error, reports, true);
 }
 
 static void run_report(struct job *job)
 {
-	struct shard *shard = container_of(job, struct shard, shared.report);
-
-	server_on_shard_reported(shard->server, -ETIMEDOUT, false);
+	server_on_shard_news(container_of(job, struct shard, shared.report)->server, -ETIMEDOUT,
+			     true, false);
 }
 
 /* The one end of a shard. */
