@@ -51,10 +51,10 @@ static ALWAYS_INLINE enum send_result client_send_request(struct gyre_channel *c
 		return SEND_LACKS_SPACE;
 	if (bulk && !client_send_plan_exposure(call, link, &exposure))
 		return SEND_LACKS_WINDOWS;
-	call->history.sent = call->history.unanswered = true;
 	call_move(&channel->calls, call, CALL_SENT);
 	if (moment == WIRE_AT_ONCE || !call->slot)
 		call->slot = slots_take(&channel->slots, call);
+	call->history.sent = call->history.unanswered = true;
 	*header = (struct wire_header){
 		.type = MSG_REQUEST,
 		.flags = (wire_is_inline(payload_len) ? WIRE_INLINE : 0) |

@@ -202,8 +202,12 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 					      ? shard->server->config.by_number[header->method]
 					      : NULL;
 
-	if (unlikely(!method || bytes > session->terms.max_payload)) {
-		server_slot_cancel(slot, method ? -EMSGSIZE : -ENOSYS);
+	if (unlikely(!method)) {
+		server_slot_cancel(slot, -ENOSYS);
+		return;
+	}
+	if (unlikely(bytes > session->terms.max_payload)) {
+		server_slot_cancel(slot, -EMSGSIZE);
 		return;
 	}
 	if (unlikely(shard->state != SHARD_SERVING)) {
@@ -408,7 +412,7 @@ void server_receive(struct link *link, const struct frame *frame)
 	session->reactor->now = clock_now();
 	session->heard = true;
 	if (wire_read_sole(frame, MSG_REQUEST, &message))
-		take_request(link->owner, link, message, true);
+		take_request(session, link, message, true);
 	else
 		take_frame(link, frame);
 }

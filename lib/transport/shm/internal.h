@@ -82,6 +82,7 @@ struct shm_link {
 	bool hung_up;        /* the peer has closed its socket */
 	bool unannounced;    /* published frames may still need a sleeping peer to be woken */
 	bool announce_late;  /* that is put off until the end of the current poll */
+	int budget;          /* the frames that the poll under way may still take */
 	/* The range beyond `out.at` whose cache lines ring_claim() has yet to take. */
 	uint32_t claim_start, claim_length;
 	uint32_t last_excess; /* by how much the last long record exceeded LINE_PAIR */

@@ -64,8 +64,8 @@ static ALWAYS_INLINE bool take_short_frame(struct shm_link *link, uint32_t head_
 	return true;
 }
 
-/* Takes any record. Returns the frames that its body counts as, against POLL_FRAMES. */
-static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len, uint32_t body_len)
+/* Takes any record, and charges its body to the poll's budget. */
+static OUT_OF_LINE void take_long_frame(struct shm_link *link, uint32_t head_len, uint32_t body_len)
 {
 	struct link *base = &link->socket.link;
 	_Alignas(16) uint8_t head[RECORD_HEAD_MAX];
@@ -73,7 +73,7 @@ static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len,
 
 	if (unlikely(head_len == RECORD_WRAP)) {
 		consume(link, bytes_to_end(&link->in));
-		return 0;
+		return;
 	}
 	if (unlikely(head_len > PACK_MAX + check_len(base) || body_len > CHUNK_MAX ||
 		     record_len(head_len, body_len) > bytes_to_end(&link->in))) {
@@ -81,19 +81,19 @@ static OUT_OF_LINE int take_long_frame(struct shm_link *link, uint32_t head_len,
 			check_mismatch(base, "the start of a frame");
 		else
 			link_fail(base, -EPROTO, "the peer wrote a malformed frame");
-		return 0;
+		return;
 	}
 	memcpy(head, link->in.at + sizeof(struct record), head_len);
 	if (body_len > 0)
 		frame.body = link->in.at + body_offset(head_len);
 	if (unlikely(base->checked) && !check_and_strip(base, &frame))
-		return 0;
+		return;
 	frame.next = (uintptr_t)link->in.at + record_len(head_len, body_len);
 	/* A barrier waits for the answers' cache misses, which the next frame's work can hide. */
 	link->announce_late = true;
 	deliver(link, &frame);
 	consume(link, record_len(head_len, body_len));
-	return (int)(body_len / BODY_UNIT);
+	link->budget -= (int)(body_len / BODY_UNIT);
 }
 
 /* Acts on the peer's hang-up, or on the space that the owner waits for. True if it found one. */
@@ -133,16 +133,15 @@ static inline bool finish_poll(struct shm_link *link)
 /* Delivers frames, up to the budget of one poll. The caller has seen that there is one. */
 static OUT_OF_LINE bool take_frames(struct shm_link *link)
 {
-	int budget = POLL_FRAMES;
-
+	link->budget = POLL_FRAMES;
 	for (bool more = true; more && link_is_open(&link->socket.link);
-	     more = unlikely(has_frame(link)) && --budget > 0) {
+	     more = unlikely(has_frame(link)) && --link->budget > 0) {
 		const struct record *record = (const struct record *)link->in.at;
 		uint64_t lengths = atomic_load_explicit(&record->lengths, memory_order_relaxed);
 
 		if (unlikely(lengths - 1 >= link->short_max ||
 			     !take_short_frame(link, (uint32_t)lengths)))
-			budget -= take_long_frame(link, (uint32_t)lengths, lengths >> 32);
+			take_long_frame(link, (uint32_t)lengths, lengths >> 32);
 	}
 	finish_poll(link);
 	return true;

@@ -208,7 +208,8 @@ TEST(a_request_whose_time_runs_out_while_the_log_blocks_is_dropped)
 	call_await(first);
 	log_capture();
 	CHECK_EQ(call_await(second)->error, -ETIMEDOUT);
-	CHECK_EQ(server_stats(pair.server).expired, 1);
+	CHECK_OK(done_await(fence_start(pair.client, NEVER)));
+	CHECK_EQ(pair.server->runs, 1);
 }
 
 TEST(a_call_that_expires_before_its_hosts_next_turn_is_never_sent)
