@@ -3,7 +3,6 @@
 /* Which cores the process may use. */
 #include "env/cores.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 #include "env/error.h"

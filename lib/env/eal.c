@@ -25,7 +25,6 @@
 #include "env/error.h"
 #include "env/log.h"
 #include "env/thread.h"
-#include "env/util.h"
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static atomic_bool ours;

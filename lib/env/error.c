@@ -8,8 +8,6 @@
 
 #include <gyre/base.h>
 
-#include "env/util.h"
-
 static _Thread_local char last_error[CAUSE_MAX];
 
 const char *gyre_last_error(void)

@@ -3,7 +3,7 @@
 /* The text behind gyre_last_error(). */
 #pragma once
 
-#include <stddef.h>
+#include "env/util.h"
 
 #define CAUSE_MAX 512
 #define ERRNO_MAX 4095
@@ -23,8 +23,7 @@ int error_from_errno(const char *format, ...) __attribute__((cold, format(printf
 #define fail_errno(...)                                                                            \
 	({                                                                                         \
 		int errno_ = error_from_errno(__VA_ARGS__);                                        \
-		if (errno_ >= 0)                                                                   \
-			__builtin_unreachable();                                                   \
+		assume(errno_ < 0);                                                                \
 		errno_;                                                                            \
 	})
 

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 
 #include "env/error.h"
-#include "env/util.h"
 
 void sized_export(void *theirs, size_t their_size, const void *ours, size_t our_size)
 {

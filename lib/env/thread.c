@@ -6,7 +6,6 @@
 #include <signal.h>
 
 #include "env/error.h"
-#include "env/util.h"
 
 int thread_start(pthread_t *thread, const char *name, const cpu_set_t *cores,
 		 void *(*body)(void *arg), void *arg)

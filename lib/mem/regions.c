@@ -8,7 +8,6 @@
 #include <rte_rcu_qsbr.h>
 
 #include "env/error.h"
-#include "env/util.h"
 
 struct region_table {
 	size_t count;

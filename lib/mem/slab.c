@@ -11,7 +11,6 @@
 
 #include "env/error.h"
 #include "env/log.h"
-#include "env/util.h"
 
 #define HUGEPAGE_BYTES ((size_t)2 << 20)
 #define HUGEPAGE_DIR   "/sys/kernel/mm/hugepages/hugepages-2048kB"

@@ -148,20 +148,15 @@ static void describe_channel(struct record_stream *out, const struct gyre_channe
 	record_member(out, stats, resent);
 }
 
-static void describe_session(struct record_stream *out, const struct gyre_session_stats *stats)
-{
-	static const char *const states[] = { [GYRE_SESSION_UP] = "up",
-					      [GYRE_SESSION_DOWN] = "down",
-					      [GYRE_SESSION_ENDED] = "ended" };
-
-	describe_either_side(out, stats, states);
-}
-
 static void describe_link(struct record_stream *out, const struct link_note *link)
 {
+	static const char *const session_states[] = { [GYRE_SESSION_UP] = "up",
+						      [GYRE_SESSION_DOWN] = "down",
+						      [GYRE_SESSION_ENDED] = "ended" };
+
 	name_link(out, link);
 	if (link->at_server)
-		describe_session(out, &link->session);
+		describe_either_side(out, &link->session, session_states);
 	else
 		describe_channel(out, &link->channel);
 }

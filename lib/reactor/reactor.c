@@ -40,15 +40,12 @@ static int check_mode(enum gyre_mode mode)
 
 int reactor_check_opts(const struct gyre_reactor_opts *opts)
 {
-	if (opts->messages == 0 || opts->messages > MESSAGES_MAX)
-		return fail(-EINVAL, "messages is %u; it must be from 1 to %u", opts->messages,
-			    MESSAGES_MAX);
+	const struct option_range messages = OPTION_RANGE(opts, messages, 1, MESSAGES_MAX);
+	int error = sized_check_ranges(&messages, 1) ?: check_mode(opts->mode);
 
-	int error = check_mode(opts->mode);
-
-	return error ? error
-		     : sized_check_unknown(opts->reserved, sizeof(opts->reserved),
-					   "gyre_reactor_opts");
+	if (error)
+		return error;
+	return sized_check_unknown(opts->reserved, sizeof(opts->reserved), "gyre_reactor_opts");
 }
 
 static int register_reactor(void *arg)
@@ -200,7 +197,7 @@ int gyre_reactor_set_mode(struct gyre_reactor *reactor, enum gyre_mode mode)
 
 enum gyre_mode gyre_reactor_mode(const struct gyre_reactor *reactor)
 {
-	return atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed);
+	return reactor_mode(reactor);
 }
 
 struct gyre *gyre_reactor_runtime(const struct gyre_reactor *reactor)

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <gyre/memory.h>
-#include <gyre/stats.h>
 
 #include "env/error.h"
 #include "reactor/component.h"
@@ -109,6 +108,12 @@ static inline const void *reactor_caller(const struct gyre_reactor *reactor)
 static inline bool reactor_is_owned_by(const struct gyre_reactor *reactor, const void *thread)
 {
 	return atomic_load_explicit(&reactor->shared.owner, memory_order_relaxed) == thread;
+}
+
+/* Any thread. */
+static inline enum gyre_mode reactor_mode(const struct gyre_reactor *reactor)
+{
+	return atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed);
 }
 
 /* Any thread: whether it is the one that runs the reactor. */

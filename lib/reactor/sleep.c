@@ -77,8 +77,7 @@ OUT_OF_LINE bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked
 static bool work_is_waiting(struct gyre_reactor *reactor)
 {
 	return !TAILQ_EMPTY(&reactor->tasks) || reactor->timers.due <= reactor->now ||
-	       reactor_has_messages(reactor) ||
-	       atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed) == GYRE_MODE_POLL;
+	       reactor_has_messages(reactor) || reactor_mode(reactor) == GYRE_MODE_POLL;
 }
 
 /* Arming a source polls it once more, which may run handlers, so this counts as a turn. */

@@ -122,14 +122,9 @@ static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool
 	return worked;
 }
 
-static inline enum gyre_mode mode_of(const struct gyre_reactor *reactor)
-{
-	return atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed);
-}
-
 static inline bool wants_sleep(struct gyre_reactor *reactor, bool worked)
 {
-	enum gyre_mode mode = mode_of(reactor);
+	enum gyre_mode mode = reactor_mode(reactor);
 
 	if (likely(mode == GYRE_MODE_POLL))
 		return false;
@@ -165,7 +160,7 @@ int gyre_reactor_poll(struct gyre_reactor *reactor)
 
 	bool worked = turn(reactor, false, true);
 
-	if (mode_of(reactor) == GYRE_MODE_POLL && likely(reactor->sleep.eventfd_ready))
+	if (reactor_mode(reactor) == GYRE_MODE_POLL && likely(reactor->sleep.eventfd_ready))
 		return worked;
 	return set_descriptor(reactor, worked);
 }
@@ -176,7 +171,7 @@ static void *reactor_main(void *arg)
 
 	reactor->shared.owner = reactor_caller(reactor);
 	for (;;) {
-		bool worked = turn(reactor, mode_of(reactor) != GYRE_MODE_EVENT, false);
+		bool worked = turn(reactor, reactor_mode(reactor) != GYRE_MODE_EVENT, false);
 
 		if (unlikely(reactor->stopping))
 			break;

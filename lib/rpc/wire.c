@@ -19,7 +19,7 @@ bool wire_payload_suits_size(const struct wire_header *header, const struct fram
 	       frame->body;
 }
 
-static bool send_with_args(struct link *link, struct wire_header header, const void *args)
+bool wire_send(struct link *link, struct wire_header header, const void *args)
 {
 	struct wire_parts parts = { .args = args, .args_len = header.args_len };
 	struct wire_header *at = wire_begin(link, WIRE_IN_PUMP, 0, parts);
@@ -31,12 +31,6 @@ static bool send_with_args(struct link *link, struct wire_header header, const v
 	return true;
 }
 
-bool wire_send(struct link *link, struct wire_header header)
-{
-	header.args_len = 0;
-	return send_with_args(link, header, NULL);
-}
-
 bool wire_send_pending(struct link *link, uint32_t *pending, const struct server_run *run)
 {
 	for (; *pending; *pending &= *pending - 1) {
@@ -44,7 +38,7 @@ bool wire_send_pending(struct link *link, uint32_t *pending, const struct server
 
 		if (header.type == MSG_INQUIRY || header.type == MSG_ENDED)
 			header.args_len = sizeof(*run);
-		if (!send_with_args(link, header, run))
+		if (!wire_send(link, header, run))
 			return false;
 	}
 	return true;

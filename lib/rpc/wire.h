@@ -271,8 +271,8 @@ static ALWAYS_INLINE void wire_end(struct link *link, enum wire_moment moment, u
 		link->transport->attach(link, parts.payload, 0, length, parts.hold);
 }
 
-/* Sends a message that is all header. False if the link is full. */
-bool wire_send(struct link *link, struct wire_header header);
+/* Sends a message that has no payload. False if the link is full. */
+bool wire_send(struct link *link, struct wire_header header, const void *args);
 
 /* A set of the messages that concern no one call, such as PING, which wait for the link's pump. */
 #define WIRE_PENDING(type) (1U << (type))

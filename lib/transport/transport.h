@@ -192,6 +192,7 @@ struct listener {
 	 * cause for the peer. Either way it says whether the link is checked.
 	 */
 	int (*admit)(struct listener *listener, struct link *link);
+	void *owner;
 	void *state; /* private to the transport */
 	LIST_ENTRY(listener) entry;
 };

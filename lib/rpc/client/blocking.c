@@ -3,7 +3,6 @@
 /* Calls from threads that are not reactors: they go in through the ring, and the caller sleeps. */
 #include <stdio.h>
 
-#include "env/clock.h"
 #include "env/sized.h"
 #include "rpc/client/channel.h"
 
@@ -50,14 +49,13 @@ static void turn_away(struct blocking_call *caller, int error)
 	latch_open(&caller->done);
 }
 
-void blocking_review(struct blocking_queue *queue)
+void blocking_review(struct blocking_queue *blocking)
 {
-	struct gyre_channel *channel = container_of(queue, struct gyre_channel, blocking);
+	struct gyre_channel *channel = channel_of(blocking);
 	uint64_t now = clock_now();
 	struct blocking_call *next;
 
-	for (struct blocking_call *caller = TAILQ_FIRST(&channel->blocking); caller;
-	     caller = next) {
+	for (struct blocking_call *caller = TAILQ_FIRST(blocking); caller; caller = next) {
 		bool wanted_room = channel->wants_room;
 		int error;
 
@@ -91,7 +89,7 @@ static void arrive(void *arg)
 	channel_schedule_review(channel);
 }
 
-static void post_and_wait(struct blocking_call *caller)
+static void post(struct blocking_call *caller)
 {
 	static const struct iovec no_memory;
 
@@ -100,10 +98,8 @@ static void post_and_wait(struct blocking_call *caller)
 		caller->call.reply = &no_memory;
 		caller->call.reply_count = 1;
 	}
-	latch_init(&caller->done);
 	caller->channel->shared.in_transit++;
 	message_post_blocking(caller->channel->config.reactor, arrive, caller);
-	latch_wait(&caller->done);
 }
 
 int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *call,
@@ -117,14 +113,14 @@ int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *cal
 		.reply_args = reply_args,
 	};
 
+	latch_init(&caller.done);
 	if (reactor_is_current(channel->config.reactor) ||
-	    runtime_owns_thread(channel->config.reactor->gyre)) {
-		caller.result = (struct gyre_result){ .error = -EDEADLK, .outcome = GYRE_NOT_RUN };
-		snprintf(caller.cause, sizeof(caller.cause),
-			 "a reactor must not block; use gyre_call_start()");
-	} else {
-		post_and_wait(&caller);
-	}
+	    runtime_owns_thread(channel->config.reactor->gyre))
+		turn_away(&caller,
+			  fail(-EDEADLK, "a reactor must not block; use gyre_call_start()"));
+	else
+		post(&caller);
+	latch_wait(&caller.done);
 	sized_export(result, result_size, &caller.result, sizeof(caller.result));
 	return caller.result.error ? fail(caller.result.error, "%s", caller.cause) : 0;
 }

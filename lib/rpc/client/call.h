@@ -21,8 +21,7 @@ enum call_state {
 	CALL_NEEDS_SLOT,     /* It waits for a link that takes new calls, and for a free slot. */
 	CALL_NEEDS_WINDOWS,  /* It has a slot, and waits until the link can expose its memory. */
 	CALL_NEEDS_RESEND,   /* It has a slot, and its REQUEST is to be sent again. */
-	CALL_AWAITS_RELEASE, /* It will be sent again, once the last link has let go of its memory.
-			      */
+	CALL_AWAITS_RELEASE, /* It is sent again once the last link lets go of its memory. */
 	CALL_SENT,           /* Its REQUEST is out, and it waits for the server. */
 	CALL_DEFERRED,       /* The server has not started it, and will invite it. */
 	CALL_UPLOADING,      /* Its payload is going out as DATA. */

@@ -94,6 +94,9 @@ struct gyre_channel {
 	struct channel_shared shared;
 };
 
+/* The channel that a part lies in. The pointer to the part has the name of its member. */
+#define channel_of(part) container_of(part, struct gyre_channel, part)
+
 static inline bool channel_is_silent(const struct gyre_channel *channel)
 {
 	return state_in(channel->state, CHANNEL_SILENT, CHANNEL_DRAINING_SILENT);
@@ -154,7 +157,7 @@ void channel_leave(struct gyre_channel *channel, uint64_t limit);
 void channel_continue_closing(struct gyre_channel *channel);
 
 /* blocking.c: starts the calls that wait for room, and ends those that cannot wait any longer. */
-void blocking_review(struct blocking_queue *queue);
+void blocking_review(struct blocking_queue *blocking);
 
 /* client_receive.c: the link's events. */
 void client_receive(struct link *link, const struct frame *frame);

@@ -3,11 +3,6 @@
 /* What becomes of a channel's calls when one session ends and another begins. */
 #include "rpc/client/channel.h"
 
-static struct gyre_channel *channel_of(struct client_session *session)
-{
-	return container_of(session, struct gyre_channel, session);
-}
-
 /* A call starts over in the next session only if that cannot make it take effect twice. */
 static void take_out_of_session(struct call *call, bool may_run_twice)
 {
@@ -57,8 +52,10 @@ void client_session_begin(struct client_session *session, const struct terms *te
 		    !method_set_has(&welcome->idempotent, call->method))
 			call_fail(call, -ECONNRESET);
 	}
-	if (welcome->incarnation != session->run.incarnation)
-		identity_forget(&channel->dialer);
+	for_each_rail(rail, &channel->dialer) {
+		if (welcome->incarnation != session->run.incarnation)
+			rail->answered.count = 0;
+	}
 	slots_reset(&channel->slots, terms->slots);
 	*session = (struct client_session){
 		.exists = true,

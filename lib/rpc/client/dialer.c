@@ -24,11 +24,6 @@
 /* A silent link may just have a slow handler behind it, and a second one on its rail would too. */
 #define SAME_RAIL_TICKS 30U
 
-static struct gyre_channel *channel_of(struct dialer *dialer)
-{
-	return container_of(dialer, struct gyre_channel, dialer);
-}
-
 static bool needs_link(const struct gyre_channel *channel)
 {
 	return !channel->link || channel_is_silent(channel);
@@ -81,7 +76,7 @@ static void review(struct timer *timer)
 		else if (rail->state == RAIL_CLEARED)
 			rail_connect(rail);
 		else if (rail->state == RAIL_CHALLENGED && !dialer_is_proving(dialer) &&
-			 (needs_link(channel) || rail_has_passed_probation(rail)))
+			 (needs_link(channel) || rail->probes >= PROBATION_PROBES))
 			rail_prove(rail);
 	}
 }

@@ -44,8 +44,5 @@ void dialer_note_failed_link(struct dialer *dialer);
 void identity_note_lookup(struct rail *rail);
 void identity_note_answer(struct rail *rail, const struct link *link, uint64_t incarnation);
 
-/* The channel has taken another run. */
-void identity_forget(struct dialer *dialer);
-
 /* Whether the attempt may go on with this run. If not, this fails its link. */
 bool identity_admits(struct rail *rail, uint64_t incarnation);

@@ -6,11 +6,6 @@
 
 #define INQUIRY_INTERVAL_NS (20 * GYRE_MSEC)
 
-static struct gyre_channel *channel_of(struct fences *fences)
-{
-	return container_of(fences, struct gyre_channel, fences);
-}
-
 /* The order of the oldest call that the present session may still run, or NEVER. */
 static uint64_t oldest_at_server(const struct gyre_channel *channel)
 {
@@ -51,7 +46,7 @@ static void inquire(struct fences *fences)
 
 static void on_interval_over(struct timer *timer)
 {
-	channel_schedule_review(channel_of(container_of(timer, struct fences, interval)));
+	channel_schedule_review(container_of(timer, struct gyre_channel, fences.interval));
 }
 
 void fences_init(struct fences *fences)

@@ -6,11 +6,6 @@
 #define SILENT_TICKS 4U
 #define IDLE_TICKS   50U
 
-static struct gyre_channel *channel_of(struct heartbeat *heartbeat)
-{
-	return container_of(heartbeat, struct gyre_channel, heartbeat);
-}
-
 /*
  * Each idle channel has its own tick in a period that all share. So those that came up together do
  * not ping together, and a reactor with thousands is still disturbed only once in a tick.

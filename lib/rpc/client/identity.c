@@ -45,12 +45,6 @@ void identity_note_answer(struct rail *rail, const struct link *link, uint64_t i
 		answered->ids[answered->count++] = link->lookup.chosen;
 }
 
-void identity_forget(struct dialer *dialer)
-{
-	for_each_rail(rail, dialer)
-		rail->answered.count = 0;
-}
-
 static bool is_expected_elsewhere(const struct rail *rail)
 {
 	if (contains(&rail->answered, rail->link->lookup.chosen))

@@ -44,9 +44,7 @@ static int check_opts(const struct gyre_channel_opts *opts)
 		return fail(-EINVAL,
 			    "checksum and unchecked_tcp contradict each other; set only one");
 
-	int error = sized_check_ranges(ranges, RTE_DIM(ranges));
-
-	return error ? error : link_opts_check(&opts->link);
+	return sized_check_ranges(ranges, RTE_DIM(ranges)) ?: link_opts_check(&opts->link);
 }
 
 static void free_channel(struct gyre_channel *channel)

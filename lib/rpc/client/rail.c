@@ -6,8 +6,6 @@
 #include "env/log.h"
 #include "rpc/client/channel.h"
 
-/* Before a channel leaves a working link for this one, it makes so many full-size round trips. */
-#define PROBATION_PROBES  5U
 #define PROBE_INTERVAL_NS (100 * GYRE_MSEC)
 
 static struct terms offer(const struct gyre_channel *channel)
@@ -172,16 +170,11 @@ static void send_probe(struct timer *timer)
 	send_later(container_of(timer, struct rail, probe), MSG_PING);
 }
 
-bool rail_has_passed_probation(const struct rail *rail)
-{
-	return rail->probes >= PROBATION_PROBES;
-}
-
 static void await_dialer(struct rail *rail)
 {
 	struct gyre_reactor *reactor = rail->channel->config.reactor;
 
-	if (!rail_has_passed_probation(rail)) {
+	if (rail->probes < PROBATION_PROBES) {
 		reactor_timer(reactor, &rail->probe, reactor->now + PROBE_INTERVAL_NS);
 		set_limit(rail, rail->probe.due);
 	}

@@ -5,6 +5,9 @@
 
 #include "rpc/handshake.h"
 
+/* Before a channel leaves a working link for another, that makes so many full-size round trips. */
+#define PROBATION_PROBES 5U
+
 enum rail_state {
 	RAIL_IDLE,       /* It has no attempt. Its link may be the one in use. */
 	RAIL_THROTTLED,  /* The attempt waits behind others on the same address. */
@@ -15,8 +18,7 @@ enum rail_state {
 	RAIL_PROVING,    /* PROOF is out. */
 };
 
-/* Paces a reactor's attempts on one address. It exists while one has passed it, and not yet ended.
- */
+/* Paces a reactor's attempts on one address. It exists while any that has passed it goes on. */
 struct throttle {
 	LIST_ENTRY(throttle) entry;
 	unsigned inside;
@@ -66,9 +68,6 @@ void rail_connect(struct rail *rail);
 void rail_prove(struct rail *rail);
 
 void rail_abort(struct rail *rail);
-
-/* Whether the attempt has made enough round trips for the channel to leave a working link. */
-bool rail_has_passed_probation(const struct rail *rail);
 
 /* throttle.c. Entering leaves the rail throttled or cleared; false if there is no memory. */
 bool throttle_enter(struct rail *rail);

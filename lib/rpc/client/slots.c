@@ -31,15 +31,13 @@ void slots_resume(struct slots *slots)
 	}
 }
 
-static bool send_on_slot(struct link *link, enum message_type type, const struct slot *slot)
+static bool send_on_slot(struct link *link, uint8_t type, const struct slot *slot)
 {
-	struct wire_header header = {
-		.type = (uint8_t)type,
-		.slot = slot->index,
-		.sequence = slot->sequence,
-	};
+	struct wire_header header = { .type = type,
+				      .slot = slot->index,
+				      .sequence = slot->sequence };
 
-	return wire_send(link, header);
+	return wire_send(link, header, NULL);
 }
 
 bool slots_send_cancels(struct slots *slots, struct link *link)

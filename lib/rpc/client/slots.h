@@ -6,7 +6,6 @@
  */
 #pragma once
 
-#include "env/state.h"
 #include "rpc/wire.h"
 
 enum slot_state {

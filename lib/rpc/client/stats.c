@@ -2,7 +2,6 @@
 
 /* A channel's counters, and what each of its calls is waiting for. */
 #include "rpc/stats.h"
-#include "env/clock.h"
 #include "env/sized.h"
 #include "rpc/client/channel.h"
 

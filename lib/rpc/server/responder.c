@@ -20,7 +20,6 @@ struct responder {
 	struct shard *shard;
 	struct link *link;
 	enum responder_state state;
-	bool listed;
 	struct timer limit;
 	struct transcript transcript;
 	struct terms terms;
@@ -37,7 +36,7 @@ static void end(struct responder *responder)
 {
 	struct shard *shard = responder->shard;
 
-	if (responder->listed)
+	if (responder->link->started)
 		LIST_REMOVE(responder, entry);
 	reactor_timer(shard->reactor, &responder->limit, NEVER);
 	shard->shared.load--;
@@ -231,7 +230,6 @@ static void opened(struct link *link)
 	struct responder *responder = link->owner;
 	struct shard *shard = responder->shard;
 
-	responder->listed = true;
 	LIST_INSERT_HEAD(&shard->responders, responder, entry);
 	reactor_timer(shard->reactor, &responder->limit,
 		      shard->reactor->now + shard->server->config.opts.handshake_timeout_ns);
@@ -265,7 +263,7 @@ static int judge(struct gyre_server *server, const struct connect_request *reque
 	return shard_choose(server, request, shard);
 }
 
-int responder_admit(struct gyre_server *server, struct link *link)
+int responder_admit(struct listener *listener, struct link *link)
 {
 	static const struct link_events events = {
 		.opened = opened,
@@ -273,6 +271,7 @@ int responder_admit(struct gyre_server *server, struct link *link)
 		.pump = pump,
 		.lost = lost,
 	};
+	struct gyre_server *server = listener->owner;
 	struct connect_request request;
 	struct shard *shard;
 

@@ -28,11 +28,6 @@ struct control_args {
 	int shard;
 };
 
-struct server_listener {
-	struct listener listener;
-	struct gyre_server *server;
-};
-
 static int on_control(int (*fn)(void *arg), struct control_args *args)
 {
 	return control_call(args->server->config.gyre->control, fn, args);
@@ -68,9 +63,8 @@ static int check_opts(const struct gyre_server_opts *opts)
 		OPTION_RANGE(opts, slow_handler_ns, 1, UINT64_MAX),
 		OPTION_RANGE(opts, greeting_len, 0, opts->greeting ? GYRE_GREETING_MAX : 0),
 	};
-	int error = sized_check_ranges(ranges, RTE_DIM(ranges));
 
-	return error ? error : link_opts_check(&opts->link);
+	return sized_check_ranges(ranges, RTE_DIM(ranges)) ?: link_opts_check(&opts->link);
 }
 
 static int add_method(struct gyre_server *server, size_t index, const struct gyre_method *given)
@@ -177,7 +171,7 @@ static void server_free(struct service *service)
 
 	for (unsigned i = 0; i < GYRE_CLASSES; i++)
 		buffers_empty_reserve(&server->shared.reserves[i], &server->config.gyre->pool);
-	succession_fini(&server->shared.succession);
+	presence_fini(&server->shared.succession.presence);
 	sodium_memzero(&server->control.keys, sizeof(server->control.keys));
 	free(server->config.methods);
 	free(server);
@@ -388,12 +382,6 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 	return error;
 }
 
-static int admit(struct listener *listener, struct link *link)
-{
-	return responder_admit(container_of(listener, struct server_listener, listener)->server,
-			       link);
-}
-
 static int do_listen(void *arg)
 {
 	struct control_args *args = arg;
@@ -413,28 +401,27 @@ int gyre_server_listen(struct gyre_server *server, const char *address, char *bo
 	if (!address)
 		return fail(-EINVAL, "a server needs an address to listen on");
 
-	struct server_listener *owned = malloc(sizeof(*owned));
+	struct listener *listener = malloc(sizeof(*listener));
 
-	if (!owned)
+	if (!listener)
 		return fail_errno("cannot allocate a listener");
-	owned->server = server;
-	owned->listener = (struct listener){
+	*listener = (struct listener){
 		.gyre = server->config.gyre,
 		.opts = server->config.opts.link,
 		.pending_max = server->config.opts.max_handshakes,
 		.pending_ns = server->config.opts.handshake_timeout_ns,
-		.admit = admit,
+		.admit = responder_admit,
+		.owner = server,
 	};
 
-	int error = address_parse(&owned->listener.address, address, strlen(address));
+	int error = address_parse(&listener->address, address, strlen(address));
 
 	if (!error)
-		error = on_control(
-			do_listen,
-			&(struct control_args){ .server = server, .listener = &owned->listener });
+		error = on_control(do_listen, &(struct control_args){ .server = server,
+								      .listener = listener });
 	if (error)
-		free(owned);
+		free(listener);
 	else if (bound)
-		memcpy(bound, owned->listener.address.text, GYRE_ADDRESS_MAX);
+		memcpy(bound, listener->address.text, GYRE_ADDRESS_MAX);
 	return error;
 }

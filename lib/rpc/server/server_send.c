@@ -25,7 +25,7 @@ static bool send_welcome(struct gyre_session *session, struct link *link)
 }
 
 /* False if the link is full. */
-static bool send_pending(struct gyre_session *session, struct link *link)
+static OUT_OF_LINE bool send_pending(struct gyre_session *session, struct link *link)
 {
 	const struct succession *succession = &session->shard->server->shared.succession;
 
@@ -40,19 +40,14 @@ static bool send_pending(struct gyre_session *session, struct link *link)
 	       server_slot_send_pending(&session->pending_slots, link);
 }
 
-static OUT_OF_LINE void send_all(struct gyre_session *session, struct link *link)
-{
-	if (send_pending(session, link))
-		transfer_pump(&session->transfers, link);
-}
-
 void server_send_pump(struct link *link)
 {
 	struct gyre_session *session = link->owner;
 	struct transfer_queues *transfers = &session->transfers;
 
-	if (unlikely(session->pending || !TAILQ_EMPTY(&session->pending_slots)))
-		send_all(session, link);
-	else if (!TAILQ_EMPTY(&transfers->replying) || !TAILQ_EMPTY(&transfers->moving))
+	if (unlikely(session->pending || !TAILQ_EMPTY(&session->pending_slots)) &&
+	    !send_pending(session, link))
+		return;
+	if (!TAILQ_EMPTY(&transfers->replying) || !TAILQ_EMPTY(&transfers->moving))
 		transfer_pump(transfers, link);
 }

@@ -33,7 +33,7 @@ bool server_slot_send_pending(struct server_slot_queue *queue, struct link *link
 
 		header.flags = slot->ran ? WIRE_RAN : 0;
 		header.error = slot->error;
-		if (!wire_send(link, header))
+		if (!wire_send(link, header, NULL))
 			return false;
 		server_slot_drop_pending(slot);
 	}

@@ -171,8 +171,9 @@ static void time_is_up(struct timer *timer)
 	shard_review_drain(shard);
 }
 
-static void begin_draining(struct shard *shard, uint64_t deadline)
+static void begin_draining(struct component *component, uint64_t deadline)
 {
+	struct shard *shard = container_of(component, struct shard, component);
 	struct gyre_session *session;
 
 	if (!shard->drain.overdue)
@@ -214,14 +215,9 @@ static void verify(struct component *component)
 	admission_verify(&shard->admission);
 }
 
-static void drain_with_reactor(struct component *component, uint64_t deadline)
-{
-	begin_draining(container_of(component, struct shard, component), deadline);
-}
-
 const struct component_type shard_type = {
 	.stage = DRAIN_SERVERS,
-	.drain = drain_with_reactor,
+	.drain = begin_draining,
 	.abandon = abandon_requests,
 	.verify = verify,
 };
@@ -230,7 +226,7 @@ static void run_leave(struct job *job)
 {
 	struct shard *shard = container_of(job, struct shard, shared.leave);
 
-	begin_draining(shard, shard->shared.deadline);
+	begin_draining(&shard->component, shard->shared.deadline);
 }
 
 void shard_ask_to_leave(struct shard *shard, uint64_t deadline)
@@ -280,7 +276,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	server->control.shards[number] = shard;
 	server->control.shard_limit = MAX(server->control.shard_limit, (unsigned)number + 1);
 	shard->drain.at_work = true;
-	succession_add_worker(&server->shared.succession);
+	server->shared.succession.workers++;
 	server->control.shards_alive++;
 	server->control.shards_unreported++;
 	server->shared.by_reactor[reactor->fixed.index] = shard;

@@ -77,5 +77,5 @@ uint32_t shard_count_requests(const struct shard *shard, unsigned states);
 void shard_report_slow_handler(struct shard *shard, const struct method *method, uint64_t took);
 
 /* responder.c: judges a connect request, on the control thread; and ends all handshakes. */
-int responder_admit(struct gyre_server *server, struct link *link);
+int responder_admit(struct listener *listener, struct link *link);
 void responder_dismiss_all(struct shard *shard);

@@ -10,11 +10,6 @@ void succession_init(struct succession *succession, uint64_t incarnation)
 	presence_init(&succession->presence, incarnation);
 }
 
-void succession_add_worker(struct succession *succession)
-{
-	succession->workers++;
-}
-
 void succession_remove_worker(struct succession *succession)
 {
 	if (--succession->workers == 0)
@@ -27,9 +22,4 @@ bool succession_has_ended(const struct succession *succession, struct server_run
 		return succession->stragglers == 0;
 	return succession->vouched ||
 	       presence_has_ended(&succession->presence, run.incarnation, run.place);
-}
-
-void succession_fini(struct succession *succession)
-{
-	presence_fini(&succession->presence);
 }

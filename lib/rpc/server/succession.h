@@ -2,7 +2,7 @@
 
 /*
  * Telling clients whether an earlier run can still act on their calls, and showing later runs
- * whether this one can. Every function but the first and the last is for any thread.
+ * whether this one can. Every function but the first is for any thread.
  */
 #pragma once
 
@@ -18,14 +18,11 @@ struct succession {
 	atomic_bool vouched;    /* the application knows that all other runs have ended */
 };
 
-/* It starts with one worker. */
+/* It starts with one worker. presence_fini() ends it. */
 void succession_init(struct succession *succession, uint64_t incarnation);
 
 /* With the last worker the run has ended. */
-void succession_add_worker(struct succession *succession);
 void succession_remove_worker(struct succession *succession);
 
 /* For this run itself the question is whether it has no straggler. */
 bool succession_has_ended(const struct succession *succession, struct server_run run);
-
-void succession_fini(struct succession *succession);

@@ -178,7 +178,7 @@ static bool send_want(struct request *request, struct link *link)
 	struct wire_header header = server_slot_header(request->slot, MSG_WANT);
 
 	header.offset = request->transfer.hold.moved;
-	if (!wire_send(link, header))
+	if (!wire_send(link, header, NULL))
 		return false;
 	transfer_set_state(request, TRANSFER_WANTED);
 	return true;

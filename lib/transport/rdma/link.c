@@ -124,8 +124,7 @@ int rdma_link_build(struct rdma_link *link)
 	if (error)
 		return error;
 	link->sq.batch = &link->cq->on_reactor.batch;
-	error = create_qp(link);
-	return error ? error : post_first_receives(link);
+	return create_qp(link) ?: post_first_receives(link);
 }
 
 static void tick(struct timer *timer)
@@ -271,8 +270,8 @@ static void destroy(struct link *base)
 	if (link->suspects_cq)
 		link->cq->on_control.broken = true;
 	cm_close(cm);
-	remote_destroy(
-		&link->remote); /* a bound window can keep a queue pair from being destroyed */
+	/* A bound window can keep a queue pair from being destroyed. */
+	remote_destroy(&link->remote);
 	if (link->qp)
 		rdma_destroy_qp(cm->id);
 	if (cm->id && !link->device)
