@@ -12,6 +12,7 @@
 /* With the buffer as it is, because filling it could take longer than the call has. */
 static void reply_at_once(struct gyre_request *request, void *server)
 {
+	gyre_request_buffer(request, NULL);
 	gyre_reply(request, &(struct gyre_reply){ .payload_len = gyre_request_reply_max(request) });
 }
 
@@ -53,15 +54,16 @@ static bool times_out_and_stays_clean(struct client *client, const struct iovec 
 }
 
 /*
- * Goes on until a read was caught in mid-transfer, or has cost the link. On a slow machine the
- * request itself can expire, so later tries get more time, though always less than the delay.
+ * Goes on until a read was caught in mid-transfer, or has cost the link. A call needs more time
+ * than the delay, or the server cannot be sure that it is alive. A megabyte takes many times that
+ * long.
  */
 static void catch_a_read(struct client *client, bool until_link_drops)
 {
 	const struct iovec *memory = registered_segment(MIB);
 
 	for (unsigned try = 0; try < 20; try++) {
-		uint64_t timeout_ns = (20 * GYRE_MSEC) << MIN(try, 3);
+		uint64_t timeout_ns = DELAY_NS * (3 + MIN(try, 3)) / 2;
 		bool caught = times_out_and_stays_clean(client, memory, timeout_ns);
 
 		if (until_link_drops ? client->downs > 0 : caught)
