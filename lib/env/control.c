@@ -57,7 +57,8 @@ static void *control_main(void *arg)
 		int count = epoll_wait(control->epoll, &event, 1, milliseconds_to_sleep(control));
 		inbox_disarm(&control->inbox);
 
-		/* This thread opens the links, and the host may close 0, 1 or 2 at any time. */
+		/* Jobs open links, and the host may have closed 0, 1 or 2 before it posted one. */
+		inbox_take(&control->inbox);
 		standard_fds_reserve();
 		if (count == 1) {
 			struct watch *watch = event.data.ptr;

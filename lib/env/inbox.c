@@ -49,25 +49,21 @@ void inbox_wake(struct inbox *inbox)
 		inbox_signal(inbox);
 }
 
-static struct job *take_oldest_first(struct inbox *inbox)
+void inbox_take(struct inbox *inbox)
 {
-	struct job *job = atomic_exchange(&inbox->newest, NULL);
-	struct job *reversed = NULL;
+	struct job *job = inbox->taken ? NULL : atomic_exchange(&inbox->newest, NULL);
 
 	while (job) {
 		struct job *older = job->next;
 
-		job->next = reversed;
-		reversed = job;
+		job->next = inbox->taken;
+		inbox->taken = job;
 		job = older;
 	}
-	return reversed;
 }
 
 void inbox_run(struct inbox *inbox, unsigned budget)
 {
-	if (!inbox->taken)
-		inbox->taken = take_oldest_first(inbox);
 	for (; budget > 0 && inbox->taken; budget--) {
 		struct job *job = inbox->taken;
 

@@ -55,7 +55,8 @@ static inline void inbox_set_pending(struct inbox *inbox, bool pending)
 	atomic_exchange(&inbox->pending, pending);
 }
 
-/* Runs up to `budget` jobs. */
+/* Takes the jobs that have been posted, unless some are left over; and runs up to `budget`. */
+void inbox_take(struct inbox *inbox);
 void inbox_run(struct inbox *inbox, unsigned budget);
 
 /* Arming asks posters to signal the eventfd. The owner must then look for work before it sleeps. */

@@ -111,6 +111,7 @@ OUT_OF_LINE bool messages_run(struct gyre_reactor *reactor)
 	inbox_set_pending(&reactor->shared.inbox, false);
 	if (!any_is_waiting(reactor))
 		return false;
+	inbox_take(&reactor->shared.inbox);
 	inbox_run(&reactor->shared.inbox, JOB_BUDGET);
 	run_rings(reactor);
 	if (any_is_waiting(reactor))

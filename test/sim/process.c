@@ -29,10 +29,16 @@ int control_start(const cpu_set_t *cores, struct control **control)
 	return *control ? 0 : fail_errno("cannot allocate a control thread");
 }
 
+static void run_one(struct inbox *inbox)
+{
+	inbox_take(inbox);
+	inbox_run(inbox, 1);
+}
+
 static void control_catch_up(struct control *control)
 {
 	while (!inbox_empty(&control->inbox))
-		inbox_run(&control->inbox, 1);
+		run_one(&control->inbox);
 }
 
 void control_stop(struct control *control)
@@ -64,7 +70,7 @@ static void control_step(void *arg)
 
 	process_enter(process);
 	process->control_due = NEVER;
-	inbox_run(&process->gyre->control->inbox, 1);
+	run_one(&process->gyre->control->inbox);
 }
 
 static struct gyre *take_runtime(size_t pool_bytes, uint32_t eager_bytes)
