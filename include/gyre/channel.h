@@ -111,7 +111,7 @@ int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_don
 struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel);
 
 enum gyre_outcome {
-	GYRE_RAN,          /* the handler replied */
+	GYRE_RAN,          /* the handler's reply has arrived */
 	GYRE_NOT_RUN,      /* it never ran, and never will */
 	GYRE_MAY_HAVE_RUN, /* it may have run, or may yet: see gyre_channel_fence() */
 };
@@ -147,7 +147,8 @@ typedef void (*gyre_result_fn)(const struct gyre_result *result, void *arg);
 /*
  * Describes a call; leave what you do not need at zero. The struct and the arguments are copied.
  * The iovec arrays and the memory that they name are lent to Gyre until the call completes. The
- * payload is only read, so it may be lent to several calls at once.
+ * payload is only read, so it may be lent to several calls at once. The call's own reply may go
+ * over it; once that has begun, even an idempotent call does not run again.
  *
  * A later Gyre may add members at the end, and reads them only if a new flag says so.
  */

@@ -98,11 +98,11 @@ struct gyre_reply {
 int gyre_reply(struct gyre_request *request, const struct gyre_reply *reply);
 
 /*
- * Like gyre_reply(), but sends the payload from `iov` and not from `reply->payload`. The array
- * and the memory are lent until `released` runs, which it does once if this returns 0: when the
- * client has acknowledged the reply (0) or can no longer ask for it (a negative errno). An
- * idempotent method's memory is released as soon as it has been sent. The errors are those of
- * gyre_reply().
+ * Like gyre_reply(), but sends the payload from `iov`: all of that, whatever `reply->payload` and
+ * `reply->payload_len` say. The array and the memory are lent until `released` runs, which it does
+ * once if this returns 0: when the client has acknowledged the reply (0) or can no longer ask for
+ * it (a negative errno). An idempotent method's memory is released as soon as it has been sent,
+ * unless the reply goes over the caller's payload. The errors are those of gyre_reply().
  */
 int gyre_reply_lend(struct gyre_request *request, const struct gyre_reply *reply,
 		    const struct iovec *iov, size_t count, gyre_done_fn released, void *arg);

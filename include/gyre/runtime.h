@@ -72,7 +72,8 @@ int gyre_start(const struct gyre_opts *opts, struct gyre **gyre);
  * a reactor; it blocks.
  *
  * The pool is freed too. So if handlers give their buffers to a disk or another device, first
- * call gyre_server_close(), and wait for that device.
+ * call gyre_server_close(), and wait for that device. A server with unanswered requests leaves one
+ * descriptor open, which keeps its successor's fences from passing while the process lives.
  *
  * -ETIMEDOUT: it has stopped, but work was cut short. -EBUSY: a reactor that the host created
  * still exists, and nothing was done. -EDEADLK: called on one of the runtime's own threads.

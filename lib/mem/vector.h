@@ -54,6 +54,9 @@ static inline struct iovec vector_piece(struct vector *vector, uint32_t at, uint
 	};
 }
 
+/* It compares only their bounds, so vectors whose segments interleave count too. */
+bool vectors_may_overlap(struct vector *a, struct vector *b);
+
 void vector_gather(struct vector *vector, uint32_t at, void *to, uint32_t length);
 void vector_scatter(struct vector *vector, uint32_t at, const void *from, uint32_t length);
 

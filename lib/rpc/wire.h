@@ -62,6 +62,7 @@ enum message_flag {
 	WIRE_URGENT = 1 << 4,   /* acknowledge it at once */
 	WIRE_SUMMED = 1 << 5,   /* `checksum` is that of a payload which moves by READ or WRITE */
 	WIRE_RECOUNT = 1 << 6,  /* what was written of the reply by WRITE must be sent again */
+	WIRE_ONCE = 1 << 7,     /* the reply overwrites the payload, so the call cannot run again */
 };
 
 struct wire_header {

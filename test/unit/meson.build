@@ -46,6 +46,7 @@ unit_programs = {
   'tcp': executable('tcp',
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
     'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c', 'tcp/detours.c',
+    'tcp/in_place.c',
     dependencies: fixture_dep),
   'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
 }

@@ -61,6 +61,9 @@ struct call_history {
 	bool exposed : 1;    /* the link in use has windows on its memory */
 	bool writable : 1;   /* the reply's memory has been exposed in this session */
 	bool garbled : 1;    /* what was written there failed its checksum, so DATA must be used */
+	bool in_place : 1;   /* its method is idempotent, and its bulk reply may overlap its payload
+			      */
+	bool overwritten : 1; /* some of a reply may be in its memory */
 };
 
 /* What a short call touches comes first. */
@@ -126,6 +129,12 @@ static inline bool call_is(const struct call *call, unsigned states)
 static inline bool call_is_under_way(const struct call *call)
 {
 	return !call_is(call, CALL_SETTLED | STATES(CALL_FREE, CALL_FENCE));
+}
+
+/* Whether a part of its reply may have taken the place of the payload that a rerun would need. */
+static inline bool call_has_lost_payload(const struct call *call)
+{
+	return call->history.in_place && call->history.overwritten;
 }
 
 /* Changes a call's state, and puts it at the back of the new state's queue if that has one. */

@@ -105,7 +105,11 @@ static void detach_link(struct gyre_channel *channel, bool another_follows)
 									      : CHANNEL_DOWN);
 	for_each_call(call, &channel->calls) {
 		call->history.exposed = false;
-		if (call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)))
+		if (!call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)))
+			continue;
+		if (call_has_lost_payload(call) && !channel->session.knows_extensions)
+			call_give_up(call, -ECONNRESET);
+		else
 			call_queue_to_send(call);
 	}
 }

@@ -170,6 +170,7 @@ static void take_data(struct gyre_channel *channel, struct call *call, const str
 		return;
 	}
 	call->history.received = header->offset + frame->body_len;
+	call->history.overwritten = true;
 }
 
 struct vector *client_receive_place(struct link *link, const struct frame *frame, uint32_t *at)
@@ -183,6 +184,7 @@ struct vector *client_receive_place(struct link *link, const struct frame *frame
 		return NULL;
 	/* What the chunk overwrites no longer counts, should it never end or prove damaged. */
 	*at = call->history.received = header->offset;
+	call->history.overwritten = true;
 	return &call->reply;
 }
 

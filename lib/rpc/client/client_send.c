@@ -51,6 +51,12 @@ uint8_t *client_send_extension(struct call *call, struct link *link, struct wire
 	}
 	if (call->history.garbled)
 		header->flags |= WIRE_RECOUNT;
+	call->history.in_place = call->payload.length > 0 &&
+				 call->reply.length > link->eager_bytes &&
+				 method_set_has(&call->channel->session.idempotent, call->method) &&
+				 vectors_may_overlap(&call->payload, &call->reply);
+	if (call->history.in_place)
+		header->flags |= WIRE_ONCE;
 	if (reads > 0)
 		link->remote->expose(link, &call->payload, TO_SERVER, extension->segments,
 				     &call->hold);
@@ -59,6 +65,7 @@ uint8_t *client_send_extension(struct call *call, struct link *link, struct wire
 				     &call->hold);
 	call->history.exposed = reads + writes > 0;
 	call->history.writable |= writes > 0;
+	call->history.overwritten |= writes > 0;
 	return (uint8_t *)extension + wire_extension_len(reads + writes);
 }
 

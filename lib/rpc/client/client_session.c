@@ -11,6 +11,7 @@ static void take_out_of_session(struct call *call, bool may_run_twice)
 	call->slot = NULL;
 	if (call_is(call, CALL_SETTLED))
 		return;
+	may_run_twice &= !call_has_lost_payload(call);
 	call->history = (struct call_history){
 		.sent = call->history.sent,
 		.ran = ran,
@@ -63,7 +64,7 @@ void client_session_begin(struct client_session *session, const struct terms *te
 		.terms = *terms,
 		.run = { welcome->incarnation, welcome->place },
 		.timeout_ns = welcome->session_timeout_ns ?: SESSION_TIMEOUT_DEFAULT_NS,
-		.takes_inquiries = welcome->length[FIELD_PLACE] > 0,
+		.knows_extensions = welcome->length[FIELD_PLACE] > 0,
 		.token = welcome->token,
 		.idempotent = welcome->idempotent,
 		.greeting_len = welcome->length[FIELD_GREETING],

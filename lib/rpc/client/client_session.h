@@ -12,8 +12,8 @@ struct client_session {
 	int shard; /* to go back to, or -1 */
 	struct terms terms;
 	struct server_run run;
-	uint64_t timeout_ns;  /* for which the server keeps it without a link */
-	bool takes_inquiries; /* the server knows INQUIRY */
+	uint64_t timeout_ns;   /* for which the server keeps it without a link */
+	bool knows_extensions; /* the server knows INQUIRY and WIRE_ONCE */
 	struct secret token;
 	struct method_set idempotent;
 	uint8_t greeting[GYRE_GREETING_MAX];

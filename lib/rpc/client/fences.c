@@ -39,7 +39,7 @@ static void inquire(struct fences *fences)
 	const struct client_session *session = &channel->session;
 	const struct doubt *first = fences->doubts;
 
-	if (fences->doubt_count > 0 && channel->link && session->takes_inquiries &&
+	if (fences->doubt_count > 0 && channel->link && session->knows_extensions &&
 	    !(first->strayed && first->run.incarnation == session->run.incarnation))
 		channel_send_later(channel, MSG_INQUIRY);
 }

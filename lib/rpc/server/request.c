@@ -230,7 +230,7 @@ void request_verify(const struct request *request)
 		       !session_is_alive(request->session));
 		break;
 	case REQUEST_KEPT:
-		assert(!transferring && !request->method->idempotent);
+		assert(!transferring && !request_may_rerun(request));
 		break;
 	default:
 		assert(!transferring && (held_by_link || request->task.queued));

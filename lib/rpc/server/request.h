@@ -117,6 +117,12 @@ static inline bool request_is_held(const struct request *request)
 	return request->state == REQUEST_RUNNING || request->state == REQUEST_FETCHING;
 }
 
+/* Whether its call may start over after its handler has run. */
+static inline bool request_may_rerun(const struct request *request)
+{
+	return request->method->idempotent && !(request->history.bulk && request->transfer.once);
+}
+
 /* Bucket n holds the times whose highest bit is this plus n; the first and the last are open. */
 #define LATENCY_FIRST_BIT 5U
 

@@ -160,9 +160,9 @@ static void stop_listening(struct service *service)
 		free(listener);
 	}
 	LIST_INIT(&server->control.listeners);
-	if (!server->control.retiring)
+	if (!server->shared.retiring)
 		succession_remove_worker(&server->shared.succession);
-	server->control.retiring = true;
+	server->shared.retiring = true;
 }
 
 static void server_free(struct service *service)
@@ -280,7 +280,7 @@ static int do_join(void *arg)
 
 	if (args->reactor->gyre != server->config.gyre)
 		return fail(-EINVAL, "the reactor belongs to another runtime");
-	if (server->control.retiring)
+	if (server->shared.retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
 	if (server->shared.by_reactor[args->reactor->fixed.index])
 		return fail(-EEXIST, "the reactor runs a shard of this server already");
@@ -386,7 +386,7 @@ static int do_listen(void *arg)
 {
 	struct control_args *args = arg;
 
-	if (args->server->control.retiring)
+	if (args->server->shared.retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
 
 	int error = args->listener->address.transport->listen(args->listener);

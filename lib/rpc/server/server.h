@@ -48,6 +48,7 @@ struct server_shared {
 	struct succession succession;
 	atomic_uint sessions;
 	atomic_uint handshakes;
+	atomic_bool retiring; /* it will never listen again */
 	_Atomic(struct shard *) by_reactor[REACTORS_MAX];
 };
 
@@ -61,7 +62,6 @@ struct server_control {
 	LIST_HEAD(, listener) listeners;
 	struct keyring keys;
 	uint64_t damage_logged_at; /* limits the log lines about damaged connect requests */
-	bool retiring;             /* it will never listen again */
 	bool closing;
 	struct job report; /* stands in for a shard's, when there is none to wait for */
 	int close_error;

@@ -19,7 +19,8 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 {
 	struct reply *reply = &request->reply;
 	uint32_t length = reply->payload.length;
-	bool kept = !request->method->idempotent;
+	bool kept = !request->method->idempotent ||
+		    (moment == WIRE_IN_PUMP && !request_may_rerun(request));
 	struct wire_parts parts = { request->reply_args, reply->args_len, &reply->payload, length,
 				    &request->transfer.hold };
 	struct wire_header *header = wire_begin(link, moment, 0, parts);

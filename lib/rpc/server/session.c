@@ -56,17 +56,23 @@ static void restart_heartbeat(struct gyre_session *session)
 	reactor_timer(session->reactor, &session->heartbeat, session->reactor->now + tick);
 }
 
+/* Its shard drains, and its client has nothing left here, or no way back. */
 static bool awaits_only_bye(const struct gyre_session *session)
 {
-	return session->shard->state != SHARD_SERVING && session->share.requests == 0;
+	return session->shard->state != SHARD_SERVING &&
+	       (session->share.requests == 0 ||
+		(!session->link && session->shard->server->shared.retiring));
 }
 
-/* A draining shard does not wait long for a client that has nothing left here. */
+/* Without a link it waits only if a handshake that is under way could bring one. */
 static void await_bye(struct gyre_session *session)
 {
+	bool may_hear = session->link ||
+			(session->share.requests > 0 && !LIST_EMPTY(&session->shard->responders));
+
 	if (awaits_only_bye(session))
 		reactor_timer(session->reactor, &session->heartbeat,
-			      session->reactor->now + (session->link ? BYE_WAIT_NS : 0));
+			      session->reactor->now + (may_hear ? BYE_WAIT_NS : 0));
 }
 
 static void on_link_lost(struct link *link, int error, const char *cause)

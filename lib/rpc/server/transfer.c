@@ -63,6 +63,7 @@ void transfer_note_exposure(struct request *request, const struct message *messa
 		transfer->summed = true;
 		transfer->checksum = message->header->checksum;
 	}
+	transfer->once = message->header->flags & WIRE_ONCE;
 	memcpy(transfer->segments, extension->count, sizeof(extension->count));
 	/* It may overlap, if the frame's buffer has become the request's. */
 	memmove(segments_of(request), extension->segments,

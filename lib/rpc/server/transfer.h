@@ -28,6 +28,7 @@ struct transfer {
 	bool one_sided; /* some went by READ or WRITE, on any link, which no frame's check covers */
 	bool summed;    /* the client has given `checksum`, of the call's payload */
 	bool garbled;   /* what READ brought failed that checksum, so DATA must be used */
+	bool once;      /* the client cannot send the payload again, so the reply must be kept */
 	uint32_t checksum;
 	uint8_t segments[DIRECTIONS]; /* that the client has exposed; the bulk page has them */
 	TAILQ_ENTRY(request) entry;

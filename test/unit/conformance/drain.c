@@ -241,3 +241,19 @@ TEST(a_draining_reactor_leaves_its_servers_and_closes_its_channels)
 	CHECK_EQ(gyre_shard_stats(pair.server->handle, reactor, &stats, sizeof(stats)), -ENOENT);
 	CHECK_EQ(gyre_server_join(pair.server->handle, reactor, NULL), -ESHUTDOWN);
 }
+
+TEST(a_closing_server_does_not_wait_for_a_client_that_cannot_come_back)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *call = ask(pair.client, HOLD, 64, 64);
+	struct gyre_request *held = server_take(pair.server);
+
+	server_close(pair.server, NEVER);
+	client_down(pair.client);
+	cut_links(pair.server->address);
+	AWAIT(gyre_request_cancelled(held));
+	server_answer(pair.server, held);
+	CHECK_OK(done_await(pair.server->finished));
+	call_cancel(call);
+	CHECK_FAILS(call, -ECANCELED, GYRE_MAY_HAVE_RUN);
+}
