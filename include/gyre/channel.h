@@ -26,7 +26,7 @@ struct gyre_channel_event {
 	 * 0 when up. Else the path's error, such as -ECONNREFUSED, -ETIMEDOUT, or -EBADMSG for a
 	 * damaged frame; or the server's:
 	 *   -EACCES           the keys differ, one side has none, or `admit` said no
-	 *   -EUSERS           it has max_sessions
+	 *   -EUSERS           it has max_sessions in use
 	 *   -EBUSY            it has max_handshakes
 	 *   -ENXIO            the shard that the channel names is absent, or draining
 	 *   -ESHUTDOWN        it is draining, or has no shard
@@ -128,6 +128,9 @@ struct gyre_result {
 	 *   -EMSGSIZE    the payload or the `reply` memory is over the server's limit, or the
 	 *                reply over the call's
 	 *   -ENODATA     the handler replied with a payload that it had not supplied
+	 * While a channel that has never been up is refused, its calls fail at once with that
+	 * error: -EACCES, -EPROTONOSUPPORT, or any of on_open's but -EAGAIN, -EBUSY, -EUSERS and
+	 * -ESHUTDOWN.
 	 */
 	int error;
 	enum gyre_outcome outcome;

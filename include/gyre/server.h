@@ -47,12 +47,14 @@ struct gyre_server_opts {
 	void *arg; /* for the handlers and the callbacks below */
 	/*
 	 * The largest payload, each way, up to GYRE_PAYLOAD_MAX. Default 0: 16 MiB, or less if the
-	 * classes' reserves would take more than half of the pool's free large buffers.
+	 * classes' reserves would take more than half of the pool's free large buffers. The log
+	 * then warns of that, and names the pool_bytes that 16 MiB would need.
 	 */
 	size_t max_payload;
-	uint32_t depth;          /* calls in flight in one session; default 256 */
-	uint32_t max_requests;   /* at one time, for each reactor and class; default 1024 */
-	uint32_t max_sessions;   /* default 16384 */
+	uint32_t depth;        /* calls in flight in one session; default 256 */
+	uint32_t max_requests; /* at one time, for each reactor and class; default 1024 */
+	/* Default 16384. At the limit, the oldest that has no link and no call makes way. */
+	uint32_t max_sessions;
 	uint32_t max_handshakes; /* unfinished at one time; default 1024 */
 	/* How long a peer that is silent or gone keeps its session and memory; default 60 s. */
 	uint64_t session_timeout_ns;
@@ -69,11 +71,17 @@ struct gyre_server_opts {
 		       void *arg);
 	/*
 	 * The session is over, and so are all of its requests. `error` is 0 if the client closed
-	 * it, else -ETIMEDOUT (silence), -ECONNABORTED (evicted) or -ESHUTDOWN (drained). It does
-	 * not run for a session that on_open refused.
+	 * it, else -ETIMEDOUT (silence), -ECONNABORTED (evicted, or it made way) or -ESHUTDOWN
+	 * (drained). It does not run for a session that on_open refused.
 	 */
 	void (*on_close)(struct gyre_session *session, int error, void *arg);
 	struct gyre_link_opts link;
+	/*
+	 * The request's shard has begun to drain. Its client's other calls wait until it has been
+	 * answered, so a handler that holds requests for long should answer now. This runs once for
+	 * each request that is held, and never inside a handler.
+	 */
+	gyre_handler_fn on_drain;
 };
 
 void gyre_server_opts_init(struct gyre_server_opts *opts, size_t size);

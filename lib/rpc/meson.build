@@ -6,4 +6,4 @@ rpc_sources = files('bulk.c', 'handshake.c', 'wire.c',
   'server/admission.c', 'server/buffers.c', 'server/handler.c', 'server/inspect.c',
   'server/request.c', 'server/responder.c', 'server/server.c', 'server/server_receive.c',
   'server/server_send.c', 'server/server_slot.c', 'server/session.c', 'server/shard.c',
-  'server/stats.c', 'server/succession.c', 'server/transfer.c')
+  'server/stats.c', 'server/succession.c', 'server/transfer.c', 'server/vacancy.c')

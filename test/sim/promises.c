@@ -138,6 +138,8 @@ static bool has_excuse(const struct record *record, int error)
 		       may_have_lost_session(caller);
 	case -ESHUTDOWN:
 		return caller->closing;
+	case -EPERM:
+		return caller->turned_down && record->runs == 0;
 	case -ENOSYS:
 		return record->method == METHOD_UNKNOWN;
 	case -EMSGSIZE:
@@ -258,6 +260,7 @@ void judge_state(struct caller *caller, const struct gyre_channel_event *event)
 
 	struct link_history link = net_history(caller->channel);
 
+	caller->was_up = true;
 	check(link.round_trips > 0, "healthy means a round trip",
 	      "the channel is up on a link that has carried no full-size frame each way");
 	judge_identity(caller, link, event->incarnation);

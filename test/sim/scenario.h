@@ -94,8 +94,10 @@ struct caller {
 	bool awaits_room;
 	bool closing;
 	bool may_lose_session;
+	bool turned_down; /* by on_open, before its channel had ever been up */
 	/* What on_state has said. */
 	bool up;
+	bool was_up;
 	uint64_t up_at;
 	unsigned path;
 	uint64_t failed_at[PATHS_MAX];

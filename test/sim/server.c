@@ -19,15 +19,19 @@ static LIST_HEAD(, guest) guests;
 static int on_open(struct gyre_session *session, const void *greeting, size_t length, void *arg)
 {
 	struct instance *instance = arg;
+	struct caller *caller;
 
 	judge_callback();
-	if (run.plan.faults[FAULT_EVICT] && !run.calm && one_in(8))
+	check(length == sizeof(caller), "right bytes", "a greeting has %zu bytes", length);
+	memcpy(&caller, greeting, length);
+	if (run.plan.faults[FAULT_EVICT] && !run.calm && one_in(8)) {
+		caller->turned_down |= !caller->was_up;
 		return -EPERM;
+	}
 
 	struct guest *guest = sim_alloc(sizeof(*guest));
 
-	check(length == sizeof(guest->caller), "right bytes", "a greeting has %zu bytes", length);
-	memcpy(&guest->caller, greeting, length);
+	guest->caller = caller;
 	guest->session = session;
 	guest->instance = instance;
 	guest->worker =

@@ -33,7 +33,10 @@ void call_requeue(struct call *call)
 		return;
 	}
 	call_move(&channel->calls, call, call->slot ? CALL_NEEDS_RESEND : CALL_NEEDS_SLOT);
-	channel_schedule_pump(channel);
+	if (channel->link)
+		link_schedule(channel->link);
+	else
+		channel_schedule_review(channel); /* the server may have refused the channel */
 }
 
 void call_revoke(struct call *call)

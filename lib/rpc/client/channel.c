@@ -238,7 +238,11 @@ static void review(struct task *task)
 {
 	struct gyre_channel *channel = container_of(task, struct gyre_channel, review);
 	const struct gyre_channel_opts *opts = &channel->config.opts;
+	int refusal = dialer_refusal(&channel->dialer);
+	struct call *call;
 
+	while (refusal && (call = call_table_first(&channel->calls, CALL_NEEDS_SLOT)))
+		call_fail(call, refusal);
 	call_table_complete(&channel->calls);
 	if (channel->fences.waiting > 0)
 		fences_review(&channel->fences);

@@ -153,6 +153,17 @@ static bool all_have_failed(const struct dialer *dialer)
 	return true;
 }
 
+int dialer_refusal(const struct dialer *dialer)
+{
+	if (dialer->linked_at != 0 || !all_have_failed(dialer))
+		return 0;
+	for_each_rail(rail, dialer) {
+		if (rail->refused)
+			return rail->last_error;
+	}
+	return 0;
+}
+
 void dialer_note_failed_attempt(struct dialer *dialer, struct rail *rail, int error,
 				const char *cause)
 {
@@ -166,6 +177,7 @@ void dialer_note_failed_attempt(struct dialer *dialer, struct rail *rail, int er
 	rail->last_error = error;
 	back_off(dialer, rail);
 	dialer_review(dialer);
+	channel_schedule_review(channel);
 
 	if (news)
 		log_line(GYRE_LOG_WARNING, "%s: %s", rail->address.text, cause);

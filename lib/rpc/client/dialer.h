@@ -37,6 +37,12 @@ bool dialer_is_proving(const struct dialer *dialer);
 void dialer_note_failed_attempt(struct dialer *dialer, struct rail *rail, int error,
 				const char *cause);
 
+/*
+ * The error with which calls fail at once, or 0: the channel has never been up, every rail has been
+ * tried, and the latest attempt on one was refused for a cause that lasts.
+ */
+int dialer_refusal(const struct dialer *dialer);
+
 /* The link in use has failed, or fallen silent. */
 void dialer_note_failed_link(struct dialer *dialer);
 

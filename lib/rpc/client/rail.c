@@ -41,8 +41,17 @@ void rail_abort(struct rail *rail)
 	end_attempt(rail);
 }
 
+/* `stated`: the error is the server's own. A server that is full or leaving may soon not be. */
+static bool is_lasting_refusal(int error, bool stated)
+{
+	if (!stated)
+		return error == -EACCES || error == -EPROTONOSUPPORT;
+	return error != -EUSERS && error != -ESHUTDOWN && error != -EBUSY && error != -EAGAIN;
+}
+
 static void give_up(struct rail *rail, int error, const char *cause)
 {
+	rail->refused = is_lasting_refusal(error, rail->state == RAIL_REFUSED);
 	end_attempt(rail);
 	dialer_note_failed_attempt(&rail->channel->dialer, rail, error, cause);
 }
@@ -230,6 +239,7 @@ static void take_refusal(struct rail *rail, const struct handshake *refusal)
 		client_session_forget(&channel->session, &channel->session.idempotent);
 	}
 	error_copy_printable(text, sizeof(text), refusal->text, sizeof(refusal->text));
+	rail->state = RAIL_REFUSED;
 	link_fail(rail->link, wire_error(refusal->error), "the server refused: %s", text);
 }
 

@@ -13,6 +13,7 @@ enum rail_state {
 	RAIL_GREETING,   /* HELLO is out. */
 	RAIL_CHALLENGED, /* CHALLENGE has come. It probes the path until it is wanted. */
 	RAIL_PROVING,    /* PROOF is out. */
+	RAIL_REFUSED,    /* REFUSE has come, and the link is about to be lost. */
 };
 
 /* Paces a reactor's attempts on one address. It exists while one has passed it, and not yet ended.
@@ -33,6 +34,7 @@ struct rail {
 	struct address address;
 	enum rail_state state;
 	bool connected; /* the peer accepted the link of the latest attempt */
+	bool refused;   /* that attempt was refused, for a cause that waiting will not remove */
 	bool warned;    /* the log has said that its server checks no frames */
 
 	/* The attempt. */

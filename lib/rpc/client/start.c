@@ -54,7 +54,7 @@ static ALWAYS_INLINE int check_memory(const struct gyre_channel *channel, const 
 	if (unlikely(length > channel->payload_max))
 		return fail(-EMSGSIZE,
 			    "%s of %zu bytes is over the limit of %zu; split it, or raise the "
-			    "server's max_payload",
+			    "server's max_payload to that size",
 			    what, length, channel->payload_max);
 	vector_init(vector, iov, (uint32_t)length);
 	return 0;

@@ -141,13 +141,11 @@ static int open_session(struct responder *responder, const struct handshake *pro
 	if (!state_in(responder->shard->state, SHARD_SERVING, SHARD_DRAINING) ||
 	    responder->shard->drain.overdue)
 		return fail(-ESHUTDOWN, "it is shutting down");
-	if (atomic_fetch_add(&server->shared.sessions, 1) >= server->config.opts.max_sessions) {
-		server->shared.sessions--;
+	if (!vacancy_admit(server))
 		return fail(-EUSERS,
-			    "it has its limit of %u sessions; close some, or raise its "
-			    "max_sessions",
+			    "it has its limit of %u sessions in use; close some, or raise its "
+			    "max_sessions above that",
 			    server->config.opts.max_sessions);
-	}
 	responder->session = NULL;
 	memcpy(session->links.peer, responder->link->address.text, sizeof(session->links.peer));
 	session_begin(session, responder->shard, &responder->terms,

@@ -9,6 +9,7 @@
 #include <sodium/utils.h>
 
 #include "env/clock.h"
+#include "env/log.h"
 #include "env/random.h"
 #include "env/sized.h"
 
@@ -120,7 +121,33 @@ static int add_methods(struct gyre_server *server)
 	return error;
 }
 
-/* Sets buffers aside for one largest call of each class. By default they may take half the pool. */
+/* The pool_bytes, in MiB, at which `wanted` large buffers would be free, and not just `spare`. */
+static size_t pool_mib_for(const struct gyre *gyre, size_t spare, size_t wanted)
+{
+	size_t large = gyre->pool.classes[BUFFER_LARGE].count - spare + MAX(spare, wanted);
+
+	return howmany(large * GYRE_BUFFER_MAX * 100, (100 - gyre->opts.small_percent) << 20);
+}
+
+/* By default the reserves of `classes` classes may take half of the `spare` large buffers. */
+static size_t default_max_payload(const struct gyre *gyre, size_t spare, size_t classes)
+{
+	size_t wanted = 2 * classes * (DEFAULT_MAX_PAYLOAD / GYRE_BUFFER_MAX);
+
+	if (spare >= wanted)
+		return DEFAULT_MAX_PAYLOAD;
+
+	size_t bytes = MAX(spare / 2 / classes * GYRE_BUFFER_MAX, EAGER_MIN);
+
+	log_line(GYRE_LOG_WARNING,
+		 "a server's max_payload is %zu bytes and not 16 MiB, since the pool keeps that "
+		 "much aside for each class of each server; raise pool_bytes to %zu MiB, or set "
+		 "max_payload",
+		 bytes, pool_mib_for(gyre, spare, wanted));
+	return bytes;
+}
+
+/* Sets buffers aside for one largest call of each class. */
 static int fill_reserves(struct gyre_server *server)
 {
 	struct server_config *config = &server->config;
@@ -131,23 +158,21 @@ static int fill_reserves(struct gyre_server *server)
 		used |= 1U << config->methods[i].class_id;
 		buffered |= (unsigned)!config->methods[i].own_memory << config->methods[i].class_id;
 	}
-	if (config->opts.max_payload == 0) {
-		size_t each = buffered ? (size_t)(pool_available(pool, NULL, BUFFER_LARGE) / 2 /
-						  (unsigned)__builtin_popcount(buffered)) *
-						 GYRE_BUFFER_MAX
-				       : SIZE_MAX;
 
-		config->opts.max_payload = MAX(MIN(each, DEFAULT_MAX_PAYLOAD), EAGER_MIN);
-	}
+	size_t classes = (size_t)__builtin_popcount(buffered);
+	size_t spare = pool_available(pool, NULL, BUFFER_LARGE);
+	size_t max = config->opts.max_payload ?: default_max_payload(config->gyre, spare, classes);
+
+	config->opts.max_payload = max;
 	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
-		size_t bytes = buffered >> i & 1 ? config->opts.max_payload : 0;
-
-		if ((used >> i & 1) &&
-		    buffers_fill_reserve(&server->shared.reserves[i], pool, bytes) != 0)
+		if ((used >> i & 1) && buffers_fill_reserve(&server->shared.reserves[i], pool,
+							    buffered >> i & 1 ? max : 0) != 0)
 			return fail(-ENOMEM,
 				    "the pool cannot reserve %zu bytes for each class of methods; "
-				    "raise pool_bytes, or lower max_payload",
-				    config->opts.max_payload);
+				    "raise pool_bytes to %zu MiB, or lower max_payload",
+				    max,
+				    pool_mib_for(config->gyre, spare,
+						 2 * classes * howmany(max, GYRE_BUFFER_MAX)));
 	}
 	config->lane_limit[TIER_SMALL] = pool->classes[BUFFER_SMALL].count / 2;
 	config->lane_limit[TIER_LARGE] = pool_available(pool, NULL, BUFFER_LARGE) / 2;
@@ -343,6 +368,7 @@ static int do_start(void *arg)
 	uint32_t *made = attachment_get(&gyre->on_control.attachments, &made_key);
 	int error = made ? do_set_keys(args) : fail(-ENOMEM, "cannot allocate a server");
 
+	vacancy_init_counts(&server->shared.sessions);
 	succession_init(&server->shared.succession, server->config.incarnation);
 	server->config.number = made ? (*made)++ : 0;
 	service_add(gyre, &server->control.service, &server_type);

@@ -8,6 +8,7 @@
  *   shard.h            a server on one reactor, and draining it
  *   responder.c        a link, from its connect request to the end of its handshake
  *   session.h          a session across links, and its timers
+ *   vacancy.h          keeping to max_sessions
  *   server_slot.h      a session's place for one call
  *   server_receive.c   what the client's messages lead to
  *   lateness.h         how long a request may have been on its way
@@ -46,7 +47,7 @@ struct server_config {
 struct server_shared {
 	struct reserve reserves[GYRE_CLASSES];
 	struct succession succession;
-	atomic_uint sessions;
+	struct session_counts sessions;
 	atomic_uint handshakes;
 	_Atomic(struct shard *) by_reactor[REACTORS_MAX];
 };

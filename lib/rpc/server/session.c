@@ -75,6 +75,7 @@ static void on_link_lost(struct link *link, int error, const char *cause)
 	struct session_links *links = &session->links;
 
 	detach_link(session, SESSION_DOWN);
+	vacancy_update(session);
 	await_bye(session);
 	links->last_error = error;
 	snprintf(links->last_cause, sizeof(links->last_cause), "%s", cause);
@@ -141,6 +142,7 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 	link->events = &events;
 	link->owner = session;
 	session_move(session, SESSION_UP, link);
+	vacancy_update(session);
 	session->epoch = epoch;
 	session->heard = true;
 	session->links.transport = link->transport;
@@ -217,13 +219,14 @@ void session_end(struct gyre_session *session, int error)
 	reactor_timer(session->reactor, &session->expiry, NEVER);
 	shard->stats.sessions--;
 	shard->shared.load--;
-	shard->server->shared.sessions--;
+	vacancy_release(session);
 	reactor_defer(session->reactor, &session->ending);
 }
 
 void session_on_request_freed(struct gyre_session *session)
 {
 	shard_review_drain(session->shard);
+	vacancy_update(session);
 	if (session_is_alive(session))
 		await_bye(session);
 	else if (session->share.requests == 0)
@@ -335,6 +338,8 @@ uint32_t session_verify(const struct gyre_session *session)
 	const struct server_slot *listed;
 
 	assert((session->state == SESSION_UP) == (session->link != NULL));
+	assert(session->vacancy.listed ==
+	       (session->state == SESSION_DOWN && session->share.requests == 0));
 	if (session->link)
 		link_verify(session->link);
 	for_each_server_slot(slot, session) {

@@ -6,6 +6,7 @@
 #include "rpc/handshake.h"
 #include "rpc/server/admission.h"
 #include "rpc/server/lateness.h"
+#include "rpc/server/vacancy.h"
 
 enum session_state {
 	SESSION_OPENING, /* It has had no link yet, and the application may still turn it down. */
@@ -55,6 +56,7 @@ struct gyre_session {
 	struct server_run inquired; /* what the client last asked about */
 	LIST_ENTRY(gyre_session) entry;
 	LIST_ENTRY(gyre_session) bucket_entry;
+	struct vacancy vacancy;
 	struct session_links links;
 };
 

@@ -113,9 +113,24 @@ static void stop_working_if_done(struct shard *shard)
 	succession_remove_worker(succession);
 }
 
+void shard_announce_drain(const struct shard *shard, const struct request *request)
+{
+	const struct gyre_server_opts *opts = &shard->server->config.opts;
+
+	if (shard->drain.announced && opts->on_drain && request_is_held(request))
+		opts->on_drain(handle_of(request->handle), opts->arg);
+}
+
 static void continue_draining(struct task *task)
 {
 	struct shard *shard = container_of(task, struct shard, drain.review);
+
+	if (!shard->drain.announced) {
+		shard->drain.announced = true;
+		for_each_request(request, &shard->admission)
+			shard_announce_drain(shard, request);
+	}
+
 	bool empty = LIST_EMPTY(&shard->sessions);
 
 	stop_working_if_done(shard);
@@ -261,6 +276,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	shard->shared.unlisted.run = run_unlisted;
 	shard->shared.report.run = run_report;
 	shard->shared.free.run = run_free;
+	vacancy_init(&shard->vacancies);
 	timer_init(&shard->drain.limit, time_is_up);
 	shard->method_stats =
 		calloc(server->config.opts.method_count + 1, sizeof(*shard->method_stats));

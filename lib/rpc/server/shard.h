@@ -30,6 +30,7 @@ struct shard_shared {
 struct shard_drain {
 	struct task review;
 	struct timer limit;
+	bool announced; /* on_drain has run for the requests that were held at the start */
 	bool overdue;   /* its time has run out */
 	bool at_work;   /* it counts among the workers of its server's struct succession */
 	bool abandoned; /* the runtime stopped while handlers held requests, and they may go on */
@@ -48,6 +49,7 @@ struct shard {
 	struct gyre_shard_stats stats; /* only the counters that no walk can recompute */
 	uint64_t slow_logged_at;
 	uint64_t link_logged_at;
+	struct vacancies vacancies;
 	struct shard_drain drain;
 	struct component component;
 	struct shard_shared shared;
@@ -70,6 +72,9 @@ static inline void shard_review_drain(struct shard *shard)
 	if (unlikely(shard->state != SHARD_SERVING))
 		reactor_defer(shard->reactor, &shard->drain.review);
 }
+
+/* Runs on_drain for a request, if the application holds it and the drain has been announced. */
+void shard_announce_drain(const struct shard *shard, const struct request *request);
 
 /* How many of its requests are in one of these states. */
 uint32_t shard_count_requests(const struct shard *shard, unsigned states);

@@ -22,15 +22,18 @@ static struct client *client_with_key(struct server *server, const void *key)
 	return client_new(server->address, &opts);
 }
 
+/* Its calls fail at once, with the refusal: one that waited for that, and one made later. */
 static void check_kept_out(struct client *client, const char *cause)
 {
-	struct call *call = ask(client, WORK, 64, 64);
+	struct call *call = call_new(WORK, 64, 64);
 
+	call->spec.timeout_ns = NEVER;
+	CHECK_FAILS(call_start(client, call), -EACCES, GYRE_NOT_RUN);
 	CHECK_SAYS(client_down(client)->cause, cause);
-	CHECK_LE(client->error, -1);
+	CHECK_EQ(client->error, -EACCES);
+	CHECK_FAILS(call_start(client, call_like(call)), -EACCES, GYRE_NOT_RUN);
 	CHECK_EQ(client->ups, 0);
 	client_close(client, 0);
-	CHECK_FAILS(call, -ESHUTDOWN, GYRE_NOT_RUN);
 }
 
 TEST(only_a_client_with_the_key_reaches_a_handler)
@@ -93,6 +96,113 @@ TEST(a_server_can_refuse_a_peer_by_its_address)
 	CHECK(round_trip(client_new(server_listen(server, other_transport_address()), NULL), 0, 0));
 }
 
+TEST(a_channel_that_was_refused_at_first_works_once_it_is_let_in)
+{
+	struct server *server = server_new(NULL);
+
+	server->refusing = true;
+
+	struct client *client = client_new(server->address, NULL);
+
+	CHECK_FAILS(ask(client, WORK, 64, 64), -EACCES, GYRE_NOT_RUN);
+	server->refusing = false;
+	CHECK(round_trip(client_up(client), 64, 64));
+}
+
+TEST(a_refusal_on_one_rail_fails_no_call_that_another_can_carry)
+{
+	struct server *server = server_new(NULL);
+	const char *other = server_listen(server, other_transport_address());
+
+	server->barred = scheme_of(test_address);
+	CHECK(round_trip(client_new(text("%s,%s", server->address, other), NULL), 64, 64));
+	CHECK_GE(server->peers_barred, 1);
+}
+
+TEST(calls_wait_out_a_refusal_of_a_channel_that_has_been_up)
+{
+	struct pair pair = pair_new(NULL, NULL);
+
+	pair.server->barred = scheme_of(test_address);
+	cut_links(pair.server->address);
+	AWAIT(pair.client->error == -EACCES);
+
+	struct call *call = ask(pair.client, WORK, 64, 64);
+	unsigned before = pair.server->peers_barred;
+
+	AWAIT(pair.server->peers_barred > before + 1);
+	pair.server->barred = NULL;
+	CHECK(call_succeeds(call));
+}
+
+static enum gyre_session_state state_of(struct gyre_session *session)
+{
+	struct gyre_session_stats stats;
+
+	CHECK_OK(gyre_session_stats(session, &stats, sizeof(stats)));
+	return stats.state;
+}
+
+/* A client on an address of its own, so that its link can be cut alone. */
+struct loner {
+	struct client *client;
+	struct gyre_session *session;
+	const char *address;
+};
+
+static struct loner loner_new(struct server *server, int shard)
+{
+	struct loner loner = { .address = server_listen(server, fresh_address()) };
+	struct gyre_channel_opts opts = channel_opts();
+
+	opts.shard = shard;
+	loner.client = client_up(client_new(loner.address, &opts));
+	loner.session = server->session;
+	return loner;
+}
+
+/* Leaves its session without a link, as if its process had been killed. */
+static void vanish(struct loner loner)
+{
+	reactor_pause(loner.client->reactor);
+	CHECK_EQ(cut_links(loner.address), 1);
+	AWAIT(state_of(loner.session) == GYRE_SESSION_DOWN);
+}
+
+TEST(the_oldest_session_with_no_link_and_no_call_makes_way_on_any_shard)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.max_sessions = 3;
+
+	struct server *server = server_new(&opts);
+
+	CHECK_OK(gyre_server_join(server->handle, reactor_new(), NULL));
+
+	struct loner busy = loner_new(server, 0);
+	struct loner newer = loner_new(server, 0);
+	struct loner older = loner_new(server, 1);
+	struct call *held = ask(busy.client, HOLD, 64, 64);
+
+	AWAIT(server->held_count);
+	vanish(busy);
+	vanish(older);
+	vanish(newer);
+	CHECK(round_trip(loner_new(server, 0).client, 64, 64));
+	AWAIT(server->closed);
+	CHECK_EQ(server->close_error, -ECONNABORTED);
+
+	/* The other two still have their sessions, which fill the server again. */
+	reactor_resume(newer.client->reactor);
+	reactor_resume(busy.client->reactor);
+	server_release(server);
+	CHECK(call_succeeds(held) && round_trip(newer.client, 64, 64));
+	CHECK_EQ(newer.client->sessions + busy.client->sessions, 2);
+	CHECK_EQ(server->closed, 1);
+	reactor_resume(older.client->reactor);
+	AWAIT(older.client->error == -EUSERS);
+}
+
 TEST(a_session_over_the_limit_is_refused_until_another_ends)
 {
 	struct gyre_server_opts opts = server_opts();
@@ -104,13 +214,19 @@ TEST(a_session_over_the_limit_is_refused_until_another_ends)
 
 	CHECK_SAYS(second->cause, "sessions");
 
-	/* A link that resumes a session is no new session. */
+	/* A session with a call keeps its place without a link, and resuming it takes no other. */
+	struct call *held = ask(pair.client, HOLD, 64, 64);
+	struct call *waiting = ask(second, WORK, 64, 64);
+
+	AWAIT(pair.server->held_count);
 	cut_links(pair.server->address);
-	CHECK(round_trip(pair.client, 64, 64));
-	CHECK_EQ(second->ups, 0);
+	AWAIT(client_stats(pair.client).reconnects);
+	server_release(pair.server);
+	CHECK(call_succeeds(held));
+	CHECK_EQ(second->ups + waiting->completions, 0);
 
 	client_close(pair.client, 0);
-	CHECK(round_trip(second, 64, 64));
+	CHECK(call_succeeds(waiting));
 }
 
 /* A client that has its link, and goes no further. */

@@ -100,6 +100,71 @@ static void release_held(void *server)
 	server_release(server);
 }
 
+static void count_drain(struct gyre_request *request, void *arg)
+{
+	struct server *server = arg;
+
+	((unsigned *)server->user)[gyre_request_payload_len(request) > 64]++;
+}
+
+/* Of the bulk call only the head has come when the drain begins, so its handler starts later. */
+TEST(each_held_request_is_told_of_a_drain_once)
+{
+	struct gyre_server_opts opts = server_opts();
+	unsigned told[2] = { 0, 0 };
+
+	opts.on_drain = count_drain;
+
+	struct pair pair = pair_new(&opts, NULL);
+	struct call **calls = ask_many(pair.client, 3, HOLD, 64, 64);
+
+	pair.server->user = told;
+	AWAIT(pair.server->held_count == 3);
+	CHECK(round_trip(pair.client, 64, 64));
+
+	struct call *bulk = ask(pair.client, HOLD, SERVER_PAYLOAD_MAX, 0);
+
+	AWAIT(server_stats(pair.server).held_bytes >= SERVER_PAYLOAD_MAX);
+	CHECK_EQ(told[0] + told[1], 0);
+	server_close(pair.server, NEVER);
+	AWAIT(told[0] && told[1]);
+	server_release(pair.server);
+	CHECK(all_succeed(calls, 3) && call_succeeds(bulk));
+	CHECK_OK(done_await(pair.server->finished));
+	CHECK(told[0] == 3 && told[1] == 1);
+}
+
+static void answer_at_drain(struct gyre_request *request, void *server)
+{
+	server_answer(server, request);
+}
+
+static void keep(struct gyre_request *request, void *server)
+{
+}
+
+TEST(a_request_that_is_answered_at_a_drain_lets_its_channel_move_on)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.on_drain = answer_at_drain;
+
+	struct pair pair = pair_new(&opts, NULL);
+
+	pair.server->custom = keep;
+
+	struct call *watch = ask(pair.client, CUSTOM, 64, 64);
+
+	AWAIT(server_stats(pair.server).held == 1);
+	server_close(pair.server, NEVER);
+
+	struct server *successor = server_start(reactor_new(), NULL, pair.server->address);
+
+	CHECK(call_succeeds(watch));
+	CHECK(round_trip(pair.client, 64, 64));
+	CHECK_EQ(successor->runs, 1);
+}
+
 TEST(a_reply_that_is_given_as_a_drain_runs_out_still_arrives)
 {
 	struct pair pair = pair_new(NULL, NULL);

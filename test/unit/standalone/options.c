@@ -202,6 +202,49 @@ TEST(the_payload_limit_follows_the_pool)
 	CHECK(round_trip(client, client_stats(client).max_payload, 0));
 }
 
+/* The pool_bytes that a text asks for. */
+static size_t advised_pool(const char *advice)
+{
+	const char *at = strstr(advice, "raise pool_bytes to ");
+
+	CHECK(at);
+	return strtoul(at + strlen("raise pool_bytes to "), NULL, 10) * MIB;
+}
+
+static size_t max_payload_in(size_t pool_bytes, const struct gyre_server_opts *opts)
+{
+	struct gyre_opts runtime = runtime_opts(pool_bytes);
+	struct server *server = server_start(reactor_in(runtime_new(&runtime)), opts, NULL);
+
+	return client_stats(client_up(client_new(server->address, NULL))).max_payload;
+}
+
+TEST(a_payload_limit_that_shrinks_is_logged_with_the_pool_that_would_do)
+{
+	const struct gyre_method methods[] = { { 1, .handler = handle_work },
+					       { 2, .handler = handle_work, .class_id = 1 } };
+	struct gyre_server_opts opts = server_opts();
+
+	opts.methods = methods;
+	opts.method_count = COUNT_OF(methods);
+	opts.max_payload = 0;
+	CHECK_EQ(max_payload_in(86 * MIB, &opts), 16 * MIB);
+	CHECK_EQ(logged("max_payload"), 0);
+	CHECK_EQ(max_payload_in(64 * MIB, &opts), 12 * MIB);
+	CHECK_EQ(logged("max_payload is 12582912 bytes"), 1);
+	CHECK_EQ(logged("raise pool_bytes to 86 MiB"), 1);
+	CHECK_LE(max_payload_in(85 * MIB, &opts), 16 * MIB - 1);
+}
+
+TEST(a_payload_limit_that_does_not_fit_names_a_pool_that_does)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.max_payload = 50 * MIB;
+	CHECK_EQ(try_server(&opts), -ENOMEM);
+	CHECK_EQ(max_payload_in(advised_pool(gyre_last_error()), &opts), 50 * MIB);
+}
+
 TEST(a_bad_channel_option_is_named)
 {
 	struct gyre_channel_opts good = channel_opts();
