@@ -116,9 +116,10 @@ struct call_table {
 	uint8_t *stash; /* for each call, space for a reply that has to wait for the hold */
 };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the first argument is a name to declare */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
 #define for_each_call(each, table)                                                                 \
 	for (struct call *each = (table)->all; each < (table)->all + (table)->used; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool call_is(const struct call *call, unsigned states)
 {

@@ -15,7 +15,9 @@ bool client_send_plan_exposure(struct call *call, struct link *link, struct expo
 	struct vector *vectors[DIRECTIONS] = { &call->payload, &call->reply };
 	unsigned total = 0;
 
-	for (unsigned way = 0; way < DIRECTIONS && link->remote; way++) {
+	if (!link->remote)
+		return true;
+	for (unsigned way = 0; way < DIRECTIONS; way++) {
 		if (vectors[way]->length > link->eager_bytes &&
 		    !(way == TO_CLIENT && call->history.garbled))
 			exposure->count[way] = (uint8_t)link->remote->segments(

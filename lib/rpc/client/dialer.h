@@ -19,10 +19,11 @@ struct dialer {
 	struct timer review;
 };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the first argument is a name to declare */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
 #define for_each_rail(each, dialer)                                                                \
 	for (struct rail *each = (dialer)->rails; each < (dialer)->rails + (dialer)->rail_count;   \
 	     each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* `dialer->rails` is the caller's to free, also after an error. */
 int dialer_init(struct dialer *dialer, const char *addresses);

@@ -36,9 +36,10 @@ struct slots {
 	bool acks_urgent;    /* acknowledgements must not wait for other traffic */
 };
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the first argument is a name to declare */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
 #define for_each_slot(each, slots)                                                                 \
 	for (struct slot *each = (slots)->all; each < (slots)->all + (slots)->count; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool slot_is_taken(const struct slot *slot)
 {

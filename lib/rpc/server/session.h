@@ -60,10 +60,11 @@ struct gyre_session {
 
 LIST_HEAD(session_list, gyre_session);
 
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the first argument is a name to declare */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
 #define for_each_server_slot(each, session)                                                        \
 	for (struct server_slot *each = (session)->slots;                                          \
 	     each < (session)->slots + (session)->terms.slots; each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool session_is_alive(const struct gyre_session *session)
 {

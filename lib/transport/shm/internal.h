@@ -18,7 +18,7 @@
 
 #define RING_BYTES (512U << 10)
 #define CHUNK_MAX  EAGER_MAX
-#define LINE_PAIR  128U /* CPUs fetch cache lines in pairs */
+#define LINE_PAIR  128UL /* CPUs fetch cache lines in pairs */
 
 /*
  * A frame in a ring: this, the head, and the body from the next cache line. The stamp is written

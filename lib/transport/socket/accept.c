@@ -223,8 +223,11 @@ void accept_stop(struct listener *listener)
 {
 	struct acceptor *acceptor = listener->state;
 
-	while (!TAILQ_EMPTY(&acceptor->handshakes))
-		close(end_handshake(TAILQ_FIRST(&acceptor->handshakes)));
+	for (struct handshake *next, *each = TAILQ_FIRST(&acceptor->handshakes); each;
+	     each = next) {
+		next = TAILQ_NEXT(each, entry);
+		close(end_handshake(each));
+	}
 	control_watch(acceptor->control, &acceptor->watch, 0);
 	control_timer(acceptor->control, &acceptor->pause, NEVER);
 	shutdown(acceptor->watch.fd, SHUT_RDWR); /* a forked child may have the socket too */
