@@ -199,19 +199,24 @@ static ALWAYS_INLINE int finish_reply(struct request *request, bool lent)
 	return 0;
 }
 
+static OUT_OF_LINE int refuse_size(struct request *request, const struct gyre_reply *reply,
+				   size_t length, size_t length_max)
+{
+	return drop_reply(request, fail(-EMSGSIZE,
+					"the reply has %zu bytes of arguments and %zu of payload, "
+					"and the limits are %u and %zu",
+					reply->args_len, length, GYRE_ARGS_MAX, length_max));
+}
+
 /* Checks what both kinds of reply have in common, and copies the status and the arguments. */
 static ALWAYS_INLINE int copy_reply_head(struct request *request, const struct gyre_reply *reply,
-					 size_t length, size_t length_max)
+					 size_t length)
 {
 	if (unlikely(reply->args_len > 0 && !reply->args))
 		return fail(-EINVAL,
 			    "the reply has a length of arguments, but a null pointer to them");
-	if (unlikely(reply->args_len > GYRE_ARGS_MAX || length > length_max))
-		return drop_reply(request,
-				  fail(-EMSGSIZE,
-				       "the reply has %zu bytes of arguments and %zu of payload, "
-				       "and the limits are %u and %zu",
-				       reply->args_len, length, GYRE_ARGS_MAX, length_max));
+	if (unlikely(reply->args_len > GYRE_ARGS_MAX || length > request->reply_max))
+		return refuse_size(request, reply, length, request->reply_max);
 	request->reply.status = reply->status;
 	request->reply.args_len = (uint32_t)reply->args_len;
 	if (reply->args_len > 0)
@@ -231,10 +236,11 @@ int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 
 	size_t length = reply->payload_len;
 
-	error = copy_reply_head(request, reply, length,
-				MIN(request->reply_max, request->buffers.need.bytes));
+	error = copy_reply_head(request, reply, length);
 	if (unlikely(error))
 		return error;
+	if (unlikely(length > request->filled && length > request->buffers.need.bytes))
+		return refuse_size(request, reply, length, request->buffers.need.bytes);
 	if (unlikely(length > request->filled && !reply->payload))
 		return drop_reply(request,
 				  fail(-ENODATA,
@@ -256,8 +262,7 @@ int gyre_reply_lend(struct gyre_request *handle, const struct gyre_reply *reply,
 	int error = check_running(request);
 
 	if (!error)
-		error = copy_reply_head(request, reply ? reply : &empty_reply, length,
-					request->reply_max);
+		error = copy_reply_head(request, reply ? reply : &empty_reply, length);
 	if (error)
 		return error;
 	vector_init(&request->reply.payload, iov, (uint32_t)length);
