@@ -34,6 +34,7 @@ static const struct {
 	[FIELD_TEXT] = { PLACE(text) },
 	[FIELD_PLACE] = { PLACE(place) },
 	[FIELD_SESSION_TIMEOUT] = { PLACE(session_timeout_ns) },
+	[FIELD_CLASSES] = { PLACE(classes) },
 };
 
 static_assert(sizeof(struct wire_header) + sizeof(struct handshake) +

@@ -83,6 +83,24 @@ static inline bool method_set_has(const struct method_set *set, uint32_t method)
 	return set->bits[method / 8] & (1U << method % 8);
 }
 
+/* Each method's class, in two bits. */
+struct method_classes {
+	uint8_t bits[GYRE_METHODS / 4];
+};
+
+static_assert(GYRE_CLASSES == 4, "a class fits two bits");
+
+static inline unsigned method_class(const struct method_classes *classes, uint32_t method)
+{
+	return classes->bits[method / 4] >> method % 4 * 2 & 3;
+}
+
+/*
+ * Beyond its depth and its slots, a session has one more for each class but the first. So calls
+ * that wait for a higher class cannot keep that from being called.
+ */
+#define SPARE_SLOTS (GYRE_CLASSES - 1)
+
 /* Each is a tag, a length and a value on the wire. The numbers are part of the protocol. */
 enum field {
 	FIELD_TERMS = 1,
@@ -100,6 +118,7 @@ enum field {
 	FIELD_TEXT,
 	FIELD_PLACE,
 	FIELD_SESSION_TIMEOUT,
+	FIELD_CLASSES,
 	FIELDS,
 };
 
@@ -122,6 +141,7 @@ struct handshake {
 	char text[256];
 	uint64_t place; /* a server that gives it, even as 0, takes INQUIRY */
 	uint64_t session_timeout_ns;
+	struct method_classes classes; /* a server that gives them has spare slots */
 };
 
 /* Sets a field; the second from a variable. */

@@ -36,6 +36,8 @@ bool wire_send_pending(struct link *link, uint32_t *pending, const struct server
 	for (; *pending; *pending &= *pending - 1) {
 		struct wire_header header = { .type = (uint8_t)__builtin_ctz(*pending) };
 
+		if (header.type == MSG_PROGRESS)
+			header = (struct wire_header){ .type = MSG_PONG, .flags = WIRE_UNASKED };
 		if (header.type == MSG_INQUIRY || header.type == MSG_ENDED)
 			header.args_len = sizeof(*run);
 		if (!wire_send(link, header, run))

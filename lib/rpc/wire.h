@@ -63,6 +63,7 @@ enum message_flag {
 	WIRE_SUMMED = 1 << 5,   /* `checksum` is that of a payload which moves by READ or WRITE */
 	WIRE_RECOUNT = 1 << 6,  /* what was written of the reply by WRITE must be sent again */
 	WIRE_ONCE = 1 << 7,     /* the reply overwrites the payload, so the call cannot run again */
+	WIRE_UNASKED = 1 << 2,  /* in a PONG: it answers no PING, but reports progress */
 };
 
 struct wire_header {
@@ -77,8 +78,14 @@ struct wire_header {
 	uint32_t sequence;
 	uint16_t method;
 	uint16_t args_len;
-	uint32_t payload_len;
-	uint32_t checksum;
+	union {
+		uint32_t payload_len;
+		uint32_t measure; /* FAILURE: a size or a rate that explains the error, or 0 */
+	};
+	union {
+		uint32_t checksum;
+		uint32_t limit; /* FAILURE: what `measure` was held against */
+	};
 	union {
 		uint32_t reply_max; /* REQUEST */
 		int32_t status;     /* REPLY */
@@ -277,6 +284,8 @@ bool wire_send(struct link *link, struct wire_header header, const void *args);
 
 /* A set of the messages that concern no one call, such as PING, which wait for the link's pump. */
 #define WIRE_PENDING(type) (1U << (type))
+/* In such a set, the one type that is unused stands for an unasked PONG. */
+#define MSG_PROGRESS 0
 
 /*
  * Sends those in the set, and takes them out of it. INQUIRY and ENDED name `run`. False if the link

@@ -10,6 +10,9 @@
  * send, it calls link_schedule(). At the end of the reactor's turn the link is *pumped*: the
  * owner's pump() writes all that fits, and one flush follows, and so one doorbell. A flush may
  * leave an empty frame open, and the owner may then append short messages to that at any time.
+ *
+ * However slow its path, a link is full once it has about a tenth of a second's bytes to send. So a
+ * short message never waits long, and little is lost with a link.
  */
 #pragma once
 
@@ -94,6 +97,8 @@ struct link_events {
 	 * the head has been verified by then, but the body is only before receive(). Optional.
 	 */
 	struct vector *(*place)(struct link *link, const struct frame *frame, uint32_t *at);
+	/* The peer's reactor has sent bytes that make no frame, or none yet. Optional. */
+	void (*progress)(struct link *link);
 	void (*pump)(struct link *link); /* writes the messages that wait, as far as they fit */
 	/* The link has failed, perhaps before it opened. It frees itself. */
 	void (*lost)(struct link *link, int error, const char *cause);
@@ -107,8 +112,8 @@ struct remote_ops {
 	 */
 	unsigned (*segments)(struct link *link, struct vector *vector, unsigned max);
 	/*
-	 * Whether `count` segments can be exposed now: 0, -EAGAIN (the link is pumped when that may
-	 * have changed), or -ENOTSUP.
+	 * Whether `count` segments can be exposed now: 0, -EAGAIN, -ENOBUFS if not before other calls
+	 * have ended, or -ENOTSUP. After the middle two the link is pumped when that may have changed.
 	 */
 	int (*prepare)(struct link *link, unsigned count);
 	/* After segments() and prepare(): opens a vector to the peer, ahead of the open frame. */
@@ -321,6 +326,12 @@ static inline bool link_deliver(struct link *link, const struct frame *frame)
 	link->events->receive(link, frame);
 	link->flush_follows = false;
 	return likely(!link->task.queued);
+}
+
+static inline void link_note_progress(struct link *link)
+{
+	if (link_is_open(link) && link->events->progress)
+		link->events->progress(link);
 }
 
 /* Whether the open frame has space for a message of `length` bytes, a multiple of 8, at `tx`. */

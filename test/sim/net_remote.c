@@ -32,7 +32,9 @@ static int prepare(struct link *base, unsigned count)
 	for (unsigned i = 0; i < windows; i++)
 		unused += !link->windows[i].hold;
 	link->wants_windows |= count > unused;
-	return count <= unused && send_has_room(link) ? 0 : -EAGAIN;
+	if (count > unused)
+		return -ENOBUFS;
+	return send_has_room(link) ? 0 : -EAGAIN;
 }
 
 static void expose(struct link *base, struct vector *vector, enum direction direction,

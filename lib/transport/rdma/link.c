@@ -172,6 +172,7 @@ static int start(struct link *base)
 	if (!error)
 		error = poll_add_link(link->cq, link);
 	timer_init(&link->watchdog.timer, tick);
+	link->flight = FLIGHT_FIRST;
 	if (!error && link->passive)
 		control_post(link_control(base), &link->on_control.cm.accept);
 	return error;

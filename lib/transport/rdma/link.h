@@ -15,6 +15,7 @@
 #include "transport/check.h"
 #include "transport/rdma/cq.h"
 #include "transport/rdma/explain.h"
+#include "transport/rdma/flight.h"
 #include "transport/rdma/remote.h"
 #include "transport/rdma/staging.h"
 
@@ -40,6 +41,7 @@ struct rdma_link {
 	struct credits credits;
 	struct staging staging;
 	struct remote remote;
+	struct flight flight;
 	struct receive_queue rq;
 	struct send_queue sq;
 	struct watchdog watchdog;

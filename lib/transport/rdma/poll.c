@@ -63,6 +63,8 @@ static OUT_OF_LINE void deliver_in_turn(struct rdma_link *link, const struct fra
 	if (likely(frame->head_len > 0)) {
 		expect_answer(link);
 		link->link.events->receive(&link->link, frame);
+	} else {
+		link_note_progress(&link->link);
 	}
 	leave_to_flush(link);
 	if (unlikely(trailer.starved) && link_is_open(&link->link)) {

@@ -7,8 +7,6 @@
 
 #define WINDOWS_MAX 1024U /* of one link */
 #define GROW_BY     64U
-/* Bytes of READs and WRITEs in the send queue. More would only make small calls wait longer. */
-#define MOVING_MAX (2U << 20)
 
 static_assert(GROW_BY >= SEGMENTS_MAX, "one step is enough for any call");
 
@@ -131,7 +129,7 @@ static int prepare(struct link *base, unsigned count)
 		control_post(link_control(base), &remote->allocate);
 	}
 	link->sq.blocked = true;
-	return -EAGAIN;
+	return remote->cannot_grow ? -ENOBUFS : -EAGAIN;
 }
 
 /* Binds a free window. Its key changes with each bind, so that the last call's key is useless. */
@@ -262,9 +260,11 @@ static uint32_t move(struct link *base, enum direction direction, struct vector 
 	bool reading = direction == TO_SERVER;
 	unsigned max = reading ? (unsigned)MAX(link->device->limits.max_sge_rd, 1) : SGE_MAX;
 	struct ibv_sge sge[SGE_MAX];
-	uint32_t length = remote.length;
+	uint32_t half = link->flight.limit / 2, length = MIN(remote.length, half);
+	bool full = link->sq.moving >= link->flight.limit;
 
-	if (link->sq.moving >= MOVING_MAX || !rdma_link_can_post(link, 1)) {
+	link->flight.limited |= full;
+	if (full || !rdma_link_can_post(link, 1)) {
 		link->sq.blocked = true;
 		return 0;
 	}
@@ -284,6 +284,12 @@ static uint32_t move(struct link *base, enum direction direction, struct vector 
 	wr->num_sge = (int)count;
 	wr->wr.rdma.remote_addr = remote.address;
 	wr->wr.rdma.rkey = remote.key;
+	/* A completion in the middle lets the link be refilled before it has run empty. */
+	if (link->sq.moving >= half && link->sq.moving - length < half) {
+		send_queue_signal_last(&link->sq);
+		base->reactor->counters.signalled++;
+	}
+	flight_note_post(&link->flight, link->sq.added, base->reactor->now);
 	base->reactor->counters.direct_bytes += length;
 	return length;
 }

@@ -108,10 +108,9 @@ static inline void post_batch(struct rdma_link *link)
 	struct batch *batch = sq->batch;
 	struct ibv_send_wr *bad;
 
-	if (send_queue_end_batch(sq)) {
-		link->link.reactor->counters.signalled++;
+	link->link.reactor->counters.signalled += send_queue_end_batch(sq);
+	if (sq->signalled > 0)
 		rdma_link_watch(link);
-	}
 	rdma_link_check_post(link, "a send", ibv_post_send(link->qp, batch->wr, &bad));
 	link->link.reactor->counters.doorbells++;
 	link->staging.last_trailer = NULL;
@@ -215,6 +214,7 @@ OUT_OF_LINE void send_completed(struct rdma_link *link)
 	sq->signalled--;
 	while (sq->retired != sq->added && !retire(link, true))
 		continue;
+	flight_note_completion(&link->flight, sq->retired, link->link.reactor->now);
 	if (sq->blocked) {
 		sq->blocked = false;
 		link_schedule(&link->link);

@@ -2,7 +2,7 @@
 
 /*
  * The accounts of a queue pair's send queue. Work requests gather in a batch, which is posted under
- * one doorbell. Only the last of a batch is signalled, and only if something waits for it or the
+ * one doorbell. As a rule only the last of a batch is signalled, and only if something waits for it or the
  * queue is filling. A completion stands for its own work request and for all before it.
  *
  * A work request is *tracked* by an entry in `pending`, which says what its completion releases. An
@@ -110,21 +110,25 @@ static inline struct ibv_send_wr *send_queue_add(struct send_queue *sq, enum ibv
 	return wr;
 }
 
-/* Ends the batch for posting. Returns whether its last work request is signalled. */
-static inline bool send_queue_end_batch(struct send_queue *sq)
+static inline void send_queue_signal_last(struct send_queue *sq)
 {
-	struct ibv_send_wr *last = &sq->batch->wr[sq->batch->count - 1];
-
-	last->next = NULL;
-	sq->batch->owner = NULL;
-	if (!sq->must_signal && sq->unsignalled < send_queue_signal_interval(sq))
-		return false;
-	last->send_flags |= IBV_SEND_SIGNALED;
+	sq->batch->wr[sq->batch->count - 1].send_flags |= IBV_SEND_SIGNALED;
 	sq->pending[(sq->added - 1) % SEND_RING].signalled = true;
 	sq->unsignalled = 0;
 	sq->must_signal = false;
 	sq->signalled++;
-	return true;
+}
+
+/* Ends the batch for posting. Returns whether that has signalled its last work request. */
+static inline bool send_queue_end_batch(struct send_queue *sq)
+{
+	bool signal = sq->must_signal || sq->unsignalled >= send_queue_signal_interval(sq);
+
+	sq->batch->wr[sq->batch->count - 1].next = NULL;
+	sq->batch->owner = NULL;
+	if (signal)
+		send_queue_signal_last(sq);
+	return signal;
 }
 
 /* Removes the oldest entry. The caller releases what it names. */

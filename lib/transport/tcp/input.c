@@ -215,5 +215,7 @@ bool input_read(struct tcp_link *link)
 
 	if (got <= 0)
 		tcp_check_failure(link, got);
+	else if (unlikely(link->in.end > 0))
+		link_note_progress(&link->socket.link);
 	return got > 0;
 }

@@ -10,6 +10,7 @@
 
 #include "transport/check.h"
 #include "transport/socket/socket.h"
+#include "transport/tcp/quota.h"
 
 struct prefix {
 	uint32_t head_len;
@@ -22,6 +23,8 @@ struct prefix {
 #define BUFFER_BYTES (2 * FRAME_MAX)
 #define PIECES_MAX   128U
 
+static_assert(QUOTA_MAX <= CHUNK_MAX, "a quota fits one frame");
+
 /* What is to be written: runs of the link's own buffer, and bodies where they lie. */
 struct output {
 	uint8_t *buffer;
@@ -30,6 +33,7 @@ struct output {
 	unsigned first, count; /* the pieces from `first` to `count` are unwritten */
 	struct prefix *frame;  /* the start of the open frame */
 	bool blocked;          /* the owner is to be pumped when all is written */
+	struct quota quota;
 	struct iovec iov[PIECES_MAX];
 	struct hold *hold[PIECES_MAX];
 };
@@ -62,6 +66,7 @@ static inline struct tcp_link *tcp_link_of(const struct link *link)
 }
 
 /* output.c */
+void output_apply_quota(struct tcp_link *link);
 bool output_open(struct link *link, uint32_t head_len, uint32_t body_len);
 uint32_t output_attach(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
 		       struct hold *hold);

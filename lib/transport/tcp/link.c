@@ -9,8 +9,6 @@
 
 #include "transport/tcp/internal.h"
 
-/* What the kernel may hold unsent: a small call waits behind no more than this. */
-#define UNSENT_MAX (1 << 20)
 /* For how long the peer may take no data at all. */
 #define STALL_MS 60000
 
@@ -52,8 +50,9 @@ static int prepare(struct socket_link *socket, bool is_server, int *passed_fd)
 	struct tcp_link *link = tcp_link_of(&socket->link);
 
 	socket_set_option(socket->source.fd, IPPROTO_TCP, TCP_NODELAY, 1);
-	socket_set_option(socket->source.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_MAX);
 	socket_set_option(socket->source.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, STALL_MS);
+	link->out.quota.bytes = QUOTA_FIRST;
+	output_apply_quota(link);
 	link->prefix_len = offsetof(struct prefix, check) + check_len(&socket->link);
 	link->in.buffer = malloc(BUFFER_BYTES);
 	link->out.buffer = malloc(BUFFER_BYTES);

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Writing frames: all that a turn has queued goes to the socket in one call. */
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include "transport/tcp/internal.h"
 
 /* A body takes up to so many pieces; with it come its head and its padding. */
@@ -58,10 +61,10 @@ bool output_open(struct link *base, uint32_t head_len, uint32_t body_len)
 
 	if (base->tx)
 		close_frame(link, open_frame(link), 0);
-	/* One long body at a time, so that what comes in the next turn is not far behind. */
+	/* One quota at a time, so that what comes in the next turn is not far behind. */
 	if (unlikely(out->used + FRAME_MAX > BUFFER_BYTES ||
 		     out->count + FRAME_PIECES > PIECES_MAX ||
-		     (body_len > EAGER_MAX && out->queued >= CHUNK_MAX / 2))) {
+		     out->queued >= out->quota.bytes / 2)) {
 		out->blocked = true;
 		return false;
 	}
@@ -77,11 +80,12 @@ uint32_t output_attach(struct link *base, struct vector *vector, uint32_t at, ui
 	static uint8_t zeros[8];
 	struct tcp_link *link = tcp_link_of(base);
 	struct frame frame = open_frame(link);
-	uint32_t taken = length <= COPY_MAX ? 0 : MIN(length, CHUNK_MAX);
+	uint32_t wanted = MIN(length, MAX(link->out.quota.bytes, base->eager_bytes));
+	uint32_t taken = wanted <= COPY_MAX ? 0 : wanted;
 	struct iovec iov[BODY_PIECES];
 	unsigned count = vector_slice(vector, at, &taken, iov, BODY_PIECES);
 
-	frame.body_len = MAX(taken, MIN(length, EAGER_MAX));
+	frame.body_len = MAX(taken, MIN(wanted, EAGER_MAX));
 	if (taken < frame.body_len) {
 		/* It is short, or in too many pieces. */
 		uint8_t *copy = base->tx;
@@ -121,6 +125,11 @@ static inline void advance(struct output *out, size_t length)
 	}
 }
 
+void output_apply_quota(struct tcp_link *link)
+{
+	socket_set_option(link->socket.source.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int)link->out.quota.bytes);
+}
+
 bool output_write(struct tcp_link *link)
 {
 	struct link *base = &link->socket.link;
@@ -138,6 +147,8 @@ bool output_write(struct tcp_link *link)
 	else if (errno != EPIPE && errno != ECONNRESET)
 		tcp_check_failure(link, sent);
 
+	if (unlikely(quota_note_write(&out->quota, (uint32_t)MAX(sent, 0), out->queued > 0, base->reactor->now)))
+		output_apply_quota(link);
 	link->socket.source.wants_output = out->queued > 0;
 	if (unlikely(out->queued > 0)) {
 		source_heat(base->reactor, &link->socket.source);

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * How many bytes of READs and WRITEs a link has in flight. Every frame waits behind them, so the
+ * limit follows the delay that they add: one of them at a time is timed against the quickest.
+ */
+#pragma once
+
+#include <gyre/base.h>
+
+#include "env/util.h"
+
+#define FLIGHT_MIN      (16U << 10)
+#define FLIGHT_MAX      (2U << 20)
+#define FLIGHT_DELAY_NS (40 * GYRE_MSEC) /* the limit grows below this, and shrinks above twice */
+
+struct flight {
+	uint32_t limit;
+	bool limited;      /* the limit has held bytes back since it was last adjusted */
+	uint32_t timed;    /* the send queue's position behind the one that is being timed */
+	uint64_t timed_at; /* when that was posted; 0 if none is timed */
+	uint64_t quickest;
+};
+
+#define FLIGHT_FIRST ((struct flight){ .limit = FLIGHT_MIN, .quickest = NEVER })
+
+static inline void flight_note_post(struct flight *flight, uint32_t added, uint64_t now)
+{
+	if (flight->timed_at == 0) {
+		flight->timed = added;
+		flight->timed_at = now;
+	}
+}
+
+static inline void flight_note_completion(struct flight *flight, uint32_t retired, uint64_t now)
+{
+	if (likely(flight->timed_at == 0) || (int32_t)(retired - flight->timed) < 0)
+		return;
+
+	uint64_t took = time_between(flight->timed_at, now);
+
+	flight->quickest = MIN(flight->quickest, took);
+	if (took - flight->quickest > 2 * FLIGHT_DELAY_NS)
+		flight->limit = MAX(flight->limit / 2, FLIGHT_MIN);
+	else if (flight->limited && took - flight->quickest < FLIGHT_DELAY_NS)
+		flight->limit = MIN(flight->limit * 2, FLIGHT_MAX);
+	flight->limited = false;
+	flight->timed_at = 0;
+}
