@@ -26,7 +26,7 @@ struct gyre_opts {
 	const char *cores;
 	/* The options of the reactors that `cores` asks for. */
 	struct gyre_reactor_opts reactor;
-	/* The size of the pool. At least 2 MiB; default 64 MiB. RDMA locks all of it. */
+	/* The size of the pool. From 2 MiB to 1 TiB; default 64 MiB. RDMA locks all of it. */
 	size_t pool_bytes;
 	/* The share of the pool that is cut into small buffers. 5 to 95; default 25. */
 	unsigned small_percent;
@@ -61,7 +61,8 @@ void gyre_opts_init(struct gyre_opts *opts, size_t size);
  * has done so. Any thread that is not a reactor; it blocks, and leaves the thread's affinity alone.
  *
  * -EINVAL: a bad option, or a core that the process may not use. -ENOMEM: no memory, or too few
- * hugepages where they are required. -ENOTSUP: DPDK has no mempool driver.
+ * hugepages where they are required. -ENOTSUP: DPDK has no mempool driver. -EMFILE: too few
+ * free descriptors; the EAL needs 16. A start that has failed may be tried again.
  */
 int gyre_start(const struct gyre_opts *opts, struct gyre **gyre);
 

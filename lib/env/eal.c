@@ -10,8 +10,10 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
 #include <sys/select.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <rte_alarm.h>
 #include <rte_eal.h>
@@ -27,10 +29,13 @@
 #include "env/thread.h"
 #include "env/util.h"
 
-static pthread_once_t once = PTHREAD_ONCE_INIT;
-static atomic_bool ours;
-static int start_error;
-static char start_cause[CAUSE_MAX];
+/* What DPDK has open at one time while it starts, with a margin for its drivers. */
+#define DESCRIPTORS_NEEDED 16U
+
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool started;     /* eal_start() has succeeded */
+static atomic_bool ours; /* Gyre has called rte_eal_init(), which a process can do only once */
+static int init_failure; /* the rte_errno with which that call failed, or 0 */
 
 static ssize_t forward_log(void *cookie, const char *text, size_t length)
 {
@@ -86,8 +91,8 @@ static void await_interrupt_thread(void)
 		latch_wait(&rang);
 }
 
-/* On a thread of its own, since rte_eal_init() pins its caller. A failure sets an rte_errno. */
-static void *init_eal(void *failure)
+/* On a thread of its own, since rte_eal_init() pins its caller. */
+static void *init_eal(void *unused)
 {
 	/* Static, because DPDK may keep and reorder its arguments. */
 	static char arguments[][24] = { "gyre",
@@ -113,52 +118,71 @@ static void *init_eal(void *failure)
 
 	for (int fd = 0; fd < FD_SETSIZE; fd++)
 		before[fd] = file_of(fd);
+	ours = true;
 	if (rte_eal_init(RTE_DIM(arguments), argv) < 0)
-		*(int *)failure = rte_errno > 0 ? rte_errno : EIO;
+		init_failure = rte_errno > 0 ? rte_errno : EIO;
 	else
 		await_interrupt_thread();
 	close_new_descriptors_on_exec(before);
 	return NULL;
 }
 
+/* Short of descriptors, rte_eal_init() prints, aborts or leaves drivers out, and has no retry. */
+static int check_descriptors(void)
+{
+	int taken[DESCRIPTORS_NEEDED];
+	unsigned count = 0;
+	int error = 0;
+
+	while (count < DESCRIPTORS_NEEDED && (taken[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+		count++;
+	if (count < DESCRIPTORS_NEEDED)
+		error = fail_errno("DPDK needs %u free descriptors to start, and there are %u",
+				   DESCRIPTORS_NEEDED, count);
+	while (count > 0)
+		close(taken[--count]);
+	return error;
+}
+
 static int start_own_eal(void)
 {
 	cpu_set_t cores;
 	pthread_t thread;
-	int failure = 0;
+	int error = check_descriptors();
 
-	ours = true;
 	cores_allowed(&cores);
-
-	int error = thread_start(&thread, "gyre-eal", &cores, init_eal, &failure);
-
-	if (error)
-		return error;
-	pthread_join(thread, NULL);
-	if (!failure)
-		return 0;
-	return fail(failure < RTE_MIN_ERRNO ? -failure : -EIO,
-		    "the DPDK EAL did not start: %s; the debug log has DPDK's own words",
-		    rte_strerror(failure));
+	if (!error)
+		error = thread_start(&thread, "gyre-eal", &cores, init_eal, NULL);
+	if (!error)
+		pthread_join(thread, NULL);
+	return error;
 }
 
-static void start_once(void)
+static int try_to_start(void)
 {
 	if (sodium_init() < 0)
-		start_error = fail(-EIO, "libsodium did not start");
-	else if (!eal_is_the_hosts())
-		start_error = start_own_eal();
+		return fail(-EIO, "libsodium did not start");
 
-	if (start_error)
-		snprintf(start_cause, sizeof(start_cause), "%s", gyre_last_error());
-	else
+	int error = ours || eal_is_the_hosts() ? 0 : start_own_eal();
+
+	if (init_failure)
+		return fail(init_failure < RTE_MIN_ERRNO ? -init_failure : -EIO,
+			    "the DPDK EAL did not start: %s; the debug log has DPDK's own words",
+			    rte_strerror(init_failure));
+	if (!error)
 		clock_calibrate();
+	return error;
 }
 
 int eal_start(void)
 {
-	pthread_once(&once, start_once);
-	return start_error ? fail(start_error, "%s", start_cause) : 0;
+	pthread_mutex_lock(&start_lock);
+
+	int error = started ? 0 : try_to_start();
+
+	started = !error;
+	pthread_mutex_unlock(&start_lock);
+	return error;
 }
 
 bool eal_is_the_hosts(void)

@@ -5,7 +5,10 @@
 
 #include <stdbool.h>
 
-/* Starts the EAL unless it runs. It then stays until the process ends: DPDK cannot restart it. */
+/*
+ * Starts the EAL unless it runs. It then stays until the process ends: DPDK cannot restart it. For
+ * that reason a failure inside DPDK is final. After any other, a later call tries again.
+ */
 int eal_start(void);
 
 /* Whether the EAL is running, and it was the host application that started it. */

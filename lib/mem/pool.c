@@ -15,6 +15,12 @@
 
 #define CACHE_MAX 32U
 
+/* The objects are only read, so they may share cache lines. */
+#define MEMPOOL_FLAGS                                                                              \
+	(RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_CACHE_ALIGN)
+/* The most that the stack or the ring driver takes for each object. */
+#define DRIVER_BYTES 16U
+
 /* A mempool object only points to its descriptor, which can then be found by address too. */
 static void link_object(struct rte_mempool *mempool, void *arg, void *object, unsigned index)
 {
@@ -30,9 +36,15 @@ static int fill_mempool(struct pool_class *set)
 	char name[RTE_MEMPOOL_NAMESIZE];
 
 	snprintf(name, sizeof(name), "gyre-%u", atomic_fetch_add(&serial, 1));
-	set->mempool = rte_mempool_create_empty(
-		name, set->count, sizeof(struct buffer *), 0, 0, SOCKET_ID_ANY,
-		RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD);
+
+	size_t each = rte_mempool_calc_obj_size(sizeof(struct buffer *), MEMPOOL_FLAGS, NULL) +
+		      DRIVER_BYTES;
+	int error = heap_init(&set->heap, name, set->count * each);
+
+	if (error)
+		return error;
+	set->mempool = rte_mempool_create_empty(name, set->count, sizeof(struct buffer *), 0, 0,
+						set->heap.socket, MEMPOOL_FLAGS);
 	/* Some releases of DPDK pick the ring driver here already, and say EINVAL without it. */
 	if (!set->mempool && rte_errno != EINVAL)
 		return fail(-ENOMEM, "DPDK cannot create a mempool: %s", rte_strerror(rte_errno));
@@ -43,8 +55,10 @@ static int fill_mempool(struct pool_class *set)
 		return fail(-ENOTSUP, "DPDK has no mempool driver; install librte_mempool_ring, or "
 				      "link it with --whole-archive");
 	if (rte_mempool_populate_default(set->mempool) != (int)set->count)
-		return fail(-ENOMEM, "DPDK's heap is too small for %u buffers; use a smaller pool",
-			    set->count);
+		return fail(-ENOMEM,
+			    "DPDK's heap lacks %zu KiB to keep track of %u buffers; give the EAL "
+			    "more memory, or lower pool_bytes",
+			    set->count * each / 1024 + 1, set->count);
 	rte_mempool_obj_iter(set->mempool, link_object, set);
 	return 0;
 }
@@ -105,6 +119,7 @@ void pool_fini(struct pool *pool)
 {
 	for (unsigned kind = 0; kind < BUFFER_CLASSES; kind++) {
 		rte_mempool_free(pool->classes[kind].mempool);
+		heap_fini(&pool->classes[kind].heap);
 		free(pool->classes[kind].buffers);
 	}
 	slab_unmap(&pool->slab);

@@ -13,7 +13,7 @@
 
 #include "env/control.h"
 #include "mem/buffer.h"
-#include "mem/slab.h"
+#include "mem/heap.h"
 
 struct rte_mempool;
 struct rte_mempool_cache;
@@ -26,6 +26,7 @@ struct pool_class {
 	uint32_t bytes; /* the size of each buffer */
 	uint32_t count;
 	atomic_uint waiting_caches; /* those whose reactor waits for a buffer of this class */
+	struct heap heap;           /* where `mempool` is allocated */
 };
 
 /* One reactor's access to the pool. */

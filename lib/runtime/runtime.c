@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Starting and stopping a runtime. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "env/clock.h"
@@ -124,7 +125,7 @@ static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 	return error;
 }
 
-int gyre_start(const struct gyre_opts *given, struct gyre **result)
+static int runtime_start(const struct gyre_opts *given, struct gyre **result)
 {
 	struct gyre_opts opts;
 	struct core_list cores;
@@ -159,6 +160,20 @@ int gyre_start(const struct gyre_opts *given, struct gyre **result)
 		runtime_free(gyre);
 	else
 		*result = gyre;
+	return error;
+}
+
+/* A start gets over some failures, such as a lack of hugepages, and their text must not remain. */
+int gyre_start(const struct gyre_opts *opts, struct gyre **result)
+{
+	char earlier[CAUSE_MAX];
+
+	snprintf(earlier, sizeof(earlier), "%s", gyre_last_error());
+
+	int error = runtime_start(opts, result);
+
+	if (!error)
+		error_set("%s", earlier);
 	return error;
 }
 

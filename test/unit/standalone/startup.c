@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 /* More than all the hugepages that this machine has free, or 0 if that would be too much. */
@@ -35,6 +36,9 @@ ROLE(start_without_hugepages)
 	opts.hugepages = GYRE_HUGEPAGES_AUTO;
 	for (unsigned i = 0; i < 2; i++) {
 		struct gyre *gyre = runtime_new(&opts);
+
+		CHECK_EQ(strlen(gyre_last_error()), 0);
+
 		struct server *server = server_start(reactor_in(gyre), NULL, NULL);
 
 		CHECK(!pool_stats(gyre).hugepages);
@@ -182,4 +186,57 @@ ROLE(start_while_a_descriptor_is_closed)
 TEST(a_number_that_dpdk_takes_over_from_another_thread_is_not_passed_on_by_exec)
 {
 	CHECK_OK(child_await(child_start("start_while_a_descriptor_is_closed", NULL)));
+}
+
+/* The EAL starts only once, so a failure that reached DPDK would fail every later round too. */
+ROLE(start_with_ever_more_descriptors)
+{
+	struct gyre_opts opts = runtime_opts(2 * MIB);
+	int printed = memfd_create("stderr", MFD_CLOEXEC), real = dup(STDERR_FILENO);
+	int lowest_free = dup(STDERR_FILENO), error = -EMFILE;
+	struct rlimit usual;
+	struct gyre *gyre;
+
+	close(lowest_free);
+	opts.cores = text("%d", allowed_core(0));
+	CHECK_OK(getrlimit(RLIMIT_NOFILE, &usual));
+	dup2(printed, STDERR_FILENO);
+	for (int limit = lowest_free; limit < lowest_free + 64 && error == -EMFILE; limit++) {
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)limit, usual.rlim_max });
+		error = gyre_start(&opts, &gyre);
+	}
+	CHECK_OK(setrlimit(RLIMIT_NOFILE, &usual));
+	dup2(real, STDERR_FILENO);
+	CHECK_OK(error);
+	CHECK_SAYS(gyre_last_error(), "ulimit -n");
+	CHECK_EQ(lseek(printed, 0, SEEK_END), 0);
+	CHECK_OK(gyre_stop(gyre, 0));
+	CHECK(round_trip(pair_new(NULL, NULL).client, 64, 64));
+}
+
+TEST(a_start_that_lacks_descriptors_prints_nothing_and_can_be_repeated)
+{
+	CHECK_OK(child_await(child_start("start_with_ever_more_descriptors", NULL)));
+}
+
+/* The pool is lent and never touched. Its 3 million buffers would not fit the EAL's own heap. */
+ROLE(start_with_a_huge_pool)
+{
+	struct gyre_opts opts = runtime_opts(24 * KIB * MIB);
+	struct gyre *gyre;
+
+	poison_enable(false);
+	shared_runtime();
+	opts.small_percent = 95;
+	opts.pool_memory = mmap(NULL, opts.pool_bytes, PROT_NONE,
+				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	CHECK(opts.pool_memory != MAP_FAILED);
+	CHECK_OK(gyre_start(&opts, &gyre));
+	CHECK_GE(pool_stats(gyre).small.free, opts.pool_bytes / 100 * 95 / (8 * KIB));
+	CHECK_OK(gyre_stop(gyre, 0));
+}
+
+TEST(a_later_runtime_can_have_a_huge_pool)
+{
+	CHECK_OK(child_await(child_start("start_with_a_huge_pool", NULL)));
 }
