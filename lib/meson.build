@@ -65,8 +65,10 @@ if get_option('default_library') != 'shared'
     sources: custom_target('gyre.o', input: layers, output: 'gyre.o', command: prelink_command))
 endif
 if get_option('default_library') != 'static'
+  # A name lookup can outlast gyre_stop(), so dlclose() must leave its code in place.
   libgyre = shared_library('gyre', link_whole: layers, dependencies: lib_deps,
-    link_args: ['-Wl,--version-script=' + gyre_map] + lto_args, link_depends: gyre_map,
+    link_args: ['-Wl,--version-script=' + gyre_map, '-Wl,-z,nodelete'] + lto_args,
+    link_depends: gyre_map,
     version: meson.project_version(), soversion: 0, install: true)
 endif
 

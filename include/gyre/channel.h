@@ -23,8 +23,10 @@ enum gyre_channel_state {
 struct gyre_channel_event {
 	enum gyre_channel_state state;
 	/*
-	 * 0 when up. Else the path's error, such as -ECONNREFUSED, -ETIMEDOUT, or -EBADMSG for a
-	 * damaged frame; or the server's:
+	 * 0 when up. Else the path's error, such as -ECONNREFUSED, -ETIMEDOUT, -EHOSTUNREACH for a
+	 * name that is unknown or slow to look up, or -EBADMSG for a damaged frame.
+	 *
+	 * Or the server's:
 	 *   -EACCES           the keys differ, one side has none, or `admit` said no
 	 *   -EUSERS           it has max_sessions
 	 *   -EBUSY            it has max_handshakes
@@ -64,8 +66,12 @@ struct gyre_channel_opts {
 	 * intervals. Default 100 ms; 0 sends no heartbeats.
 	 */
 	uint64_t heartbeat_ns;
-	uint64_t connect_timeout_ns; /* of one attempt, handshake included; default 3 s */
-	uint64_t backoff_max_ns;     /* the longest pause between attempts; default 500 ms */
+	/*
+	 * Of one attempt, handshake included; default 3 s. A name's lookup has as long again before
+	 * the rail counts as failed, and a later answer is still used.
+	 */
+	uint64_t connect_timeout_ns;
+	uint64_t backoff_max_ns; /* the longest pause between attempts; default 500 ms */
 	/*
 	 * Checks all traffic with CRC32C on RDMA and shared memory too, as is done on TCP anyway. A
 	 * mismatch ends the link, and the calls resume on the next.

@@ -88,7 +88,8 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 
 /*
  * Listens on one more address. Port 0 picks a free one; `bound`, unless NULL, has
- * GYRE_ADDRESS_MAX bytes and receives the address as it is bound. Any thread; it blocks.
+ * GYRE_ADDRESS_MAX bytes and receives the address as it is bound. Any thread; it blocks, for a
+ * host's name until the name server answers. The server must not be freed meanwhile.
  *
  * -EINVAL: a bad address. -EADDRINUSE. -EADDRNOTAVAIL: not this host's. -ENODEV: no RDMA device
  * has it. -EHOSTUNREACH: the host's name does not resolve. -ENOMEM: the locked-memory limit.

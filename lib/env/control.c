@@ -24,12 +24,16 @@ struct control {
 	struct watch wakeup; /* on the eventfd of the inbox */
 	struct timer_heap timers;
 	bool stopping;
+	struct remote_call *call; /* the innermost one whose function is running, or NULL */
 };
 
 struct remote_call {
 	struct job job;
+	struct control *control;
 	int (*fn)(void *arg);
 	void *arg;
+	int (*detour)(void *arg); /* set by control_detour() */
+	void *detour_arg;
 	char cause[CAUSE_MAX];
 	struct latch done;
 };
@@ -140,28 +144,59 @@ void control_post(struct control *control, struct job *job)
 	inbox_post(&control->inbox, job);
 }
 
+static int run_function(struct remote_call *call)
+{
+	struct remote_call *outer = call->control->call;
+
+	call->control->call = call;
+
+	int error = call->fn(call->arg);
+
+	call->control->call = outer;
+	return error;
+}
+
 static void run_remote_call(struct job *job)
 {
 	struct remote_call *call = container_of(job, struct remote_call, job);
-	int error = call->fn(call->arg);
+	int error = run_function(call);
 
 	if (error)
 		snprintf(call->cause, sizeof(call->cause), "%s", gyre_last_error());
 	latch_done(error, &call->done);
 }
 
+static int call_once(struct remote_call *call)
+{
+	call->detour = NULL;
+	if (control_is_current(call->control))
+		return run_function(call);
+	latch_init(&call->done);
+	control_post(call->control, &call->job);
+
+	int error = latch_wait(&call->done);
+
+	return error && !call->detour ? fail(error, "%s", call->cause) : error;
+}
+
 int control_call(struct control *control, int (*fn)(void *arg), void *arg)
 {
-	struct remote_call call = { .job.run = run_remote_call, .fn = fn, .arg = arg };
+	struct remote_call call = {
+		.job.run = run_remote_call, .control = control, .fn = fn, .arg = arg
+	};
+	int error;
 
-	if (control_is_current(control))
-		return fn(arg);
-	latch_init(&call.done);
-	control_post(control, &call.job);
+	do
+		error = call_once(&call);
+	while (call.detour && (error = call.detour(call.detour_arg)) == 0);
+	return error;
+}
 
-	int error = latch_wait(&call.done);
-
-	return error ? fail(error, "%s", call.cause) : 0;
+int control_detour(struct control *control, int (*fn)(void *arg), void *arg)
+{
+	control->call->detour = fn;
+	control->call->detour_arg = arg;
+	return -EAGAIN;
 }
 
 int control_watch(struct control *control, struct watch *watch, uint32_t events)

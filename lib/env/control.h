@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The control thread does all that may block or is slow: name lookup, connecting, creating and
- * destroying queues, registering memory. The simulator links one that has no thread.
+ * The control thread does what is too slow for a reactor: connecting, creating and destroying
+ * queues, registering memory. It never waits for another host. The simulator links one that has no
+ * thread.
  */
 #pragma once
 
@@ -34,6 +35,13 @@ void control_post(struct control *control, struct job *job);
  * Returns its error, and copies its gyre_last_error() to the calling thread.
  */
 int control_call(struct control *control, int (*fn)(void *arg), void *arg);
+
+/*
+ * For the function of a control_call() that needs something which can take any time. It returns
+ * what this does. Its caller's thread then runs fn(arg), and unless that fails, makes the call
+ * again.
+ */
+int control_detour(struct control *control, int (*fn)(void *arg), void *arg);
 
 /* On the control thread. An `events` of 0 ends a watch. A `delay` of NEVER stops a timer. */
 int control_watch(struct control *control, struct watch *watch, uint32_t events);

@@ -76,55 +76,6 @@ int address_parse(struct address *address, const char *text, size_t length)
 					     : parse_name(address, separator + 3);
 }
 
-static uint64_t endpoint_id(const struct sockaddr *address)
-{
-	uint64_t halves[2];
-
-	if (address->sa_family != AF_INET6)
-		return ((const struct sockaddr_in *)address)->sin_addr.s_addr;
-	memcpy(halves, &((const struct sockaddr_in6 *)address)->sin6_addr, sizeof(halves));
-	return halves[0] * UINT64_C(0x9e3779b97f4a7c15) + halves[1];
-}
-
-int address_resolve(const struct address *address, struct lookup *lookup,
-		    struct sockaddr_storage *resolved)
-{
-	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
-	struct addrinfo *found;
-	char port[8];
-
-	snprintf(port, sizeof(port), "%u", address->port);
-
-	int error = getaddrinfo(address->host, port, &hints, &found);
-
-	lookup->complete = error == EAI_NONAME || error == EAI_NODATA;
-	if (error == EAI_SYSTEM)
-		return fail_errno("cannot look up host \"%s\"", address->host);
-	if (error)
-		return fail(-EHOSTUNREACH,
-			    "cannot look up host \"%s\": %s; check the name, or give "
-			    "an IP address",
-			    address->host, gai_strerror(error));
-
-	unsigned count = 0;
-	const struct addrinfo *chosen = found;
-
-	do {
-		if (count < ENDPOINTS_MAX)
-			lookup->found.ids[lookup->found.count++] = endpoint_id(chosen->ai_addr);
-		count++;
-	} while ((chosen = chosen->ai_next));
-	chosen = found;
-	for (unsigned skip = lookup->attempt % count; skip > 0 && chosen->ai_next; skip--)
-		chosen = chosen->ai_next;
-	lookup->chosen = endpoint_id(chosen->ai_addr);
-	lookup->complete = count <= ENDPOINTS_MAX;
-	*resolved = (struct sockaddr_storage){ 0 };
-	memcpy(resolved, chosen->ai_addr, chosen->ai_addrlen);
-	freeaddrinfo(found);
-	return 0;
-}
-
 void address_format(char *text, const char *scheme, const struct sockaddr *address)
 {
 	bool v6 = address->sa_family == AF_INET6;

@@ -1,5 +1,5 @@
 transport_sources = files('address.c', 'check.c', 'link.c', 'verdict.c')
-transport_real_sources = files('registry.c',
+transport_real_sources = files('lookup.c', 'registry.c',
   'rdma/cm.c', 'rdma/cq.c', 'rdma/device.c', 'rdma/explain.c', 'rdma/host.c', 'rdma/link.c',
   'rdma/listen.c', 'rdma/poll.c', 'rdma/receive_queue.c', 'rdma/remote.c', 'rdma/send.c',
   'shm/bulk.c', 'shm/link.c', 'shm/read.c', 'shm/ring.c',

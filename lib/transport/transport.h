@@ -16,7 +16,7 @@
 #include "env/state.h"
 #include "mem/vector.h"
 #include "reactor/reactor.h"
-#include "transport/address.h"
+#include "transport/lookup.h"
 
 #define HEAD_MAX 2048U /* bytes in the head of a frame with a body, and in any one message */
 #define PACK_MAX 4096U /* bytes in the head of a frame without a body */
@@ -183,6 +183,7 @@ extern const struct transport rdma_transport, shm_transport, tcp_transport;
 struct listener {
 	struct gyre *gyre;
 	struct address address; /* listen() rewrites the text and the port as they are bound */
+	struct sockaddr_storage resolved; /* zeros, until lookup_listener() has set it */
 	struct gyre_link_opts opts;
 	/* How many connections may be waiting to send their connect request, and for how long. */
 	uint32_t pending_max;

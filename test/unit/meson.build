@@ -37,6 +37,9 @@ foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:
     suite: 'host', is_parallel: false, timeout: 180)
 endforeach
 
+# For each transport that looks names up.
+lookup_tests = files('lookup/lookup.c', 'lookup/resolver.c')
+
 unit_programs = {
   'standalone': executable('standalone',
     'standalone/main.c', 'standalone/options.c', 'standalone/runtime.c', 'standalone/startup.c',
@@ -45,7 +48,7 @@ unit_programs = {
   'eal': executable('eal', 'eal/host.c', dependencies: [fixture_dep, dependency('libdpdk')]),
   'tcp': executable('tcp',
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
-    'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c',
+    'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c', lookup_tests,
     dependencies: fixture_dep),
   'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
 }

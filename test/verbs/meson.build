@@ -6,5 +6,5 @@ verbs_shim = shared_library('verbs-shim', 'shim/cm.c', 'shim/device.c', 'shim/ev
 
 # The shim comes ahead of Gyre and verbs in the search order, and so gets their calls.
 executable('verbs',
-  'main.c', 'rig.c', 'distant.c', 'faults.c', 'keys.c', 'payloads.c', 'queues.c',
+  'main.c', 'rig.c', 'distant.c', 'faults.c', 'keys.c', 'payloads.c', 'queues.c', lookup_tests,
   link_with: verbs_shim, dependencies: [fixture_dep, verbs_deps], export_dynamic: true)

@@ -160,7 +160,9 @@ void dialer_note_failed_attempt(struct dialer *dialer, struct rail *rail, int er
 	/* A name with several addresses may fail in two ways by turns. */
 	bool news = error != rail->last_error && error != rail->earlier_error;
 
-	rail->failures++;
+	/* The count picks the name's next address, so an attempt that goes on must not skip any. */
+	if (rail->state == RAIL_IDLE || rail->failures == 0)
+		rail->failures++;
 	if (error != rail->last_error)
 		rail->earlier_error = rail->last_error;
 	rail->last_error = error;

@@ -307,6 +307,23 @@ static void lost(struct link *link, int error, const char *cause)
 	give_up(rail, error, cause);
 }
 
+/* An attempt that has a link goes on, so that the answer is used however late it comes. */
+static void report_slow_lookup(struct rail *rail)
+{
+	char cause[CAUSE_MAX];
+
+	snprintf(cause, sizeof(cause),
+		 "the lookup of host \"%s\" got no answer in %lu ms; check the name server, or "
+		 "give an IP address",
+		 rail->address.host,
+		 (unsigned long)(rail->channel->config.opts.connect_timeout_ns / GYRE_MSEC));
+	if (rail->link)
+		set_limit(rail, rail->channel->config.reactor->now);
+	else
+		end_attempt(rail);
+	dialer_note_failed_attempt(&rail->channel->dialer, rail, -EHOSTUNREACH, cause);
+}
+
 /* It may wait in the throttle for as long as the attempts ahead of it get answers. */
 static void time_out_in_throttle(struct rail *rail)
 {
@@ -316,6 +333,10 @@ static void time_out_in_throttle(struct rail *rail)
 	if (rail->throttle->answered_at + channel->config.opts.connect_timeout_ns >
 	    channel->config.reactor->now) {
 		set_limit(rail, rail->throttle->answered_at);
+		return;
+	}
+	if (lookup_is_pending(&rail->address)) {
+		report_slow_lookup(rail);
 		return;
 	}
 	snprintf(cause, sizeof(cause),
@@ -328,10 +349,16 @@ static void time_out_in_throttle(struct rail *rail)
 static void time_out(struct timer *timer)
 {
 	struct rail *rail = container_of(timer, struct rail, limit);
-	unsigned long ms = rail->channel->config.opts.connect_timeout_ns / GYRE_MSEC;
+	const struct channel_config *config = &rail->channel->config;
+	unsigned long ms = config->opts.connect_timeout_ns / GYRE_MSEC;
+	uint64_t looked_up_at = rail->link ? rail->link->lookup.answered_at : 0;
 
 	if (!rail->link)
 		time_out_in_throttle(rail);
+	else if (looked_up_at == NEVER)
+		report_slow_lookup(rail);
+	else if (looked_up_at + config->opts.connect_timeout_ns > config->reactor->now)
+		set_limit(rail, looked_up_at); /* the lookup's time does not count */
 	else if (!has_connected(rail, rail->link))
 		link_fail(rail->link, -ETIMEDOUT,
 			  "the connect got no answer in %lu ms; check the address, the cable, the "

@@ -254,25 +254,28 @@ static void take_event(struct cm_handler *handler, const struct rdma_cm_event *e
 		link_break(link, follow_event(cm, event));
 }
 
-int cm_connect(struct link *link)
+static int connect_to_peer(struct link *link, struct sockaddr_storage *peer)
 {
 	struct cm_connection *cm = &rdma_link_of(link)->on_control.cm;
-	struct sockaddr_storage peer;
-	int error = cm_service_get(link->reactor->gyre, &cm->service);
+	int error = cm_create_id(cm->service, &cm->handler, &cm->id);
 
-	cm->handler.event = take_event;
-	if (!error)
-		error = address_resolve(&link->address, &link->lookup, &peer);
-	if (!error)
-		error = cm_create_id(cm->service, &cm->handler, &cm->id);
 	if (error)
 		return error;
 	cm_set_options(cm->id, &link->opts);
 	cm_move(cm, CM_RESOLVING_ADDRESS);
 	/* The route picks the device, the source address and so the GID. */
-	if (rdma_resolve_addr(cm->id, NULL, (struct sockaddr *)&peer, RESOLVE_MS) != 0)
+	if (rdma_resolve_addr(cm->id, NULL, (struct sockaddr *)peer, RESOLVE_MS) != 0)
 		return fail_errno("no RDMA port reaches the peer");
 	return 0;
+}
+
+int cm_connect(struct link *link)
+{
+	struct cm_connection *cm = &rdma_link_of(link)->on_control.cm;
+	int error = cm_service_get(link->reactor->gyre, &cm->service);
+
+	cm->handler.event = take_event;
+	return error ? error : lookup_start(link, connect_to_peer);
 }
 
 /* This waits until the reactor has started the link, because a frame can arrive at once. */
@@ -340,6 +343,7 @@ void cm_take_request(struct cm_service *service, struct listener *listener,
 
 void cm_close(struct cm_connection *cm)
 {
+	lookup_cancel(&link_of(cm)->link);
 	if (cm->state == CM_CONNECTED)
 		rdma_disconnect(cm->id);
 	cm_move(cm, CM_CLOSED);

@@ -114,18 +114,21 @@ static void listener_event(struct cm_handler *handler, const struct rdma_cm_even
 
 int listen_start(struct listener *listener)
 {
+	int error = lookup_listener(listener);
+
+	if (error)
+		return error;
+
 	struct rdma_listener *self = calloc(1, sizeof(*self));
 
 	if (!self)
 		return fail_errno("cannot allocate a listener");
 	self->listener = listener;
 	self->handler.event = listener_event;
+	self->address = listener->resolved;
 	timer_init(&self->retry, try_again);
 
-	int error = cm_service_get(listener->gyre, &self->service);
-
-	if (!error)
-		error = address_resolve(&listener->address, &(struct lookup){ 0 }, &self->address);
+	error = cm_service_get(listener->gyre, &self->service);
 	if (!error)
 		error = open_id(self);
 	if (error) {

@@ -37,6 +37,7 @@ void socket_destroy(struct link *link)
 {
 	struct socket_connection *connection = &socket_link_of(link)->on_control;
 
+	lookup_cancel(link);
 	if (!connection->family)
 		return;
 	if (connection->passed_fd >= 0)

@@ -77,23 +77,24 @@ static const struct socket_family family = { &tcp_transport, &source_ops, identi
 
 static int listen_on(struct listener *listener)
 {
-	struct sockaddr_storage address;
-	struct sockaddr *name = (struct sockaddr *)&address;
-	int error = address_resolve(&listener->address, &(struct lookup){ 0 }, &address);
+	struct sockaddr *name = (struct sockaddr *)&listener->resolved;
+	int error = lookup_listener(listener);
 
 	if (!error)
-		error = accept_start(listener, &family, name, length_of(&address));
+		error = accept_start(listener, &family, name, length_of(&listener->resolved));
 	if (!error)
 		address_format(listener->address.text, "tcp", name);
 	return error;
 }
 
+static int connect_to_peer(struct link *link, struct sockaddr_storage *peer)
+{
+	return connect_start(link, &family, (struct sockaddr *)peer, length_of(peer));
+}
+
 static int connect_to(struct link *link)
 {
-	struct sockaddr_storage peer;
-	int error = address_resolve(&link->address, &link->lookup, &peer);
-
-	return error ? error : connect_start(link, &family, (void *)&peer, length_of(&peer));
+	return lookup_start(link, connect_to_peer);
 }
 
 static void verify(const struct link *base)

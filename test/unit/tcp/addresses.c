@@ -16,7 +16,6 @@ TEST(a_host_name_works_on_both_sides)
 			 64, 64));
 }
 
-/* An empty label fails in the resolver itself, so no query leaves this machine. */
 TEST(a_name_that_does_not_resolve_is_named)
 {
 	struct server *server = server_new(NULL);

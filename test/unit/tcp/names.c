@@ -3,31 +3,7 @@
 /* One name that leads to several servers. */
 #include "fixture.h"
 
-#include <dlfcn.h>
-#include <netdb.h>
-
-#define NAME "storage.test"
-
-/* The name has 127.0.0.N for each bit N of this. */
-static atomic_uint hosts;
-
-/* glibc's freeaddrinfo() frees a list entry by entry, so two lists can be joined. */
-int getaddrinfo(const char *restrict name, const char *restrict service,
-		const struct addrinfo *restrict req, struct addrinfo **restrict pai)
-{
-	typeof(getaddrinfo) *real = dlsym(RTLD_NEXT, __func__);
-	unsigned listed = hosts;
-	char host[16];
-
-	if (!name || strcmp(name, NAME) != 0)
-		return real(name, service, req, pai);
-	for (unsigned n = 1; n < 8; n++) {
-		snprintf(host, sizeof(host), "127.0.0.%u", n);
-		if ((listed & 1U << n) && real(host, service, req, pai) == 0)
-			pai = &(*pai)->ai_next;
-	}
-	return listed ? 0 : EAI_NONAME;
-}
+#include "../lookup/resolver.h"
 
 struct named {
 	struct server *first, *second;
@@ -41,9 +17,9 @@ static struct named bereft_client(void)
 	uint16_t port = port_of(named.first->address);
 
 	named.second = server_start(reactor_new(), NULL, text("tcp://127.0.0.2:%u", port));
-	hosts = 1U << 1;
+	resolver.hosts = 1U << 1;
 	named.client = client_up(client_new(text("tcp://" NAME ":%u", port), NULL));
-	hosts = 1U << 1 | 1U << 2;
+	resolver.hosts = 1U << 1 | 1U << 2;
 	server_close(named.first, NEVER);
 	AWAIT(named.client->error == -ENOTUNIQ);
 	CHECK_SAYS(named.client->cause, "lead to different servers");
@@ -65,7 +41,7 @@ TEST(a_channel_follows_a_name_that_its_server_has_left)
 {
 	struct named named = bereft_client();
 
-	hosts = 1U << 2;
+	resolver.hosts = 1U << 2;
 	CHECK(round_trip(named.client, 64, 64));
 	CHECK_EQ(named.second->runs, 1);
 }
