@@ -28,7 +28,7 @@ struct gyre_channel_event {
 	 *
 	 * Or the server's:
 	 *   -EACCES           the keys differ, one side has none, or `admit` said no
-	 *   -EUSERS           it has max_sessions
+	 *   -EUSERS           it has max_sessions in use
 	 *   -EBUSY            it has max_handshakes
 	 *   -ENXIO            the shard that the channel names is absent, or draining
 	 *   -ESHUTDOWN        it is draining, or has no shard
@@ -117,7 +117,7 @@ int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_don
 struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel);
 
 enum gyre_outcome {
-	GYRE_RAN,          /* the handler replied */
+	GYRE_RAN,          /* the handler's reply has arrived */
 	GYRE_NOT_RUN,      /* it never ran, and never will */
 	GYRE_MAY_HAVE_RUN, /* it may have run, or may yet: see gyre_channel_fence() */
 };
@@ -134,6 +134,9 @@ struct gyre_result {
 	 *   -EMSGSIZE    the payload or the `reply` memory is over the server's limit, or the
 	 *                reply over the call's
 	 *   -ENODATA     the handler replied with a payload that it had not supplied
+	 * While a channel that has never been up is refused, its calls fail at once with that
+	 * error: -EACCES, -EPROTONOSUPPORT, or any of on_open's but -EAGAIN, -EBUSY, -EUSERS and
+	 * -ESHUTDOWN.
 	 */
 	int error;
 	enum gyre_outcome outcome;
@@ -153,7 +156,8 @@ typedef void (*gyre_result_fn)(const struct gyre_result *result, void *arg);
 /*
  * Describes a call; leave what you do not need at zero. The struct and the arguments are copied.
  * The iovec arrays and the memory that they name are lent to Gyre until the call completes. The
- * payload is only read, so it may be lent to several calls at once.
+ * payload is only read, so it may be lent to several calls at once. The call's own reply may go
+ * over it; once that has begun, even an idempotent call does not run again.
  *
  * A later Gyre may add members at the end, and reads them only if a new flag says so.
  */

@@ -27,7 +27,6 @@
 #include "env/error.h"
 #include "env/log.h"
 #include "env/thread.h"
-#include "env/util.h"
 
 /* What DPDK has open at one time while it starts, with a margin for its drivers. */
 #define DESCRIPTORS_NEEDED 16U

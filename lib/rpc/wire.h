@@ -62,6 +62,7 @@ enum message_flag {
 	WIRE_URGENT = 1 << 4,   /* acknowledge it at once */
 	WIRE_SUMMED = 1 << 5,   /* `checksum` is that of a payload which moves by READ or WRITE */
 	WIRE_RECOUNT = 1 << 6,  /* what was written of the reply by WRITE must be sent again */
+	WIRE_ONCE = 1 << 7,     /* the reply overwrites the payload, so the call cannot run again */
 };
 
 struct wire_header {
@@ -110,7 +111,7 @@ struct message {
 	const struct wire_header *header;
 	const struct wire_extension *extension; /* or NULL */
 	const void *args;
-	const void *payload; /* inline, or the body; NULL if it is bulk */
+	const void *payload; /* inline, or the body; NULL if it is bulk, and has yet to move */
 };
 
 static inline uint32_t wire_extension_len(unsigned segments)
@@ -206,8 +207,8 @@ static ALWAYS_INLINE bool wire_read_sole(const struct frame *frame, enum message
 }
 
 /* Whether a REQUEST or a REPLY has its payload where one of its size belongs. */
-bool wire_payload_in_place(const struct wire_header *header, const struct frame *frame,
-			   uint32_t eager_bytes);
+bool wire_payload_suits_size(const struct wire_header *header, const struct frame *frame,
+			     uint32_t eager_bytes);
 
 /* Takes `length` bytes at `*at`, more than 0, padded with zeros so that no stale byte goes out. */
 static inline uint8_t *wire_pad(uint8_t **at, size_t length)
@@ -249,8 +250,7 @@ static ALWAYS_INLINE struct wire_header *wire_begin(struct link *link, enum wire
 			wire_body_len((uint32_t)parts.payload_len, link->eager_bytes));
 	if (unlikely(!wire_is_inline(parts.payload_len) || !link_has_space(link, head_len)))
 		return NULL;
-	if (!link->tx)
-		__builtin_unreachable();
+	assume(link->tx);
 	return (void *)link->tx;
 }
 
@@ -272,8 +272,8 @@ static ALWAYS_INLINE void wire_end(struct link *link, enum wire_moment moment, u
 		link->transport->attach(link, parts.payload, 0, length, parts.hold);
 }
 
-/* Sends a message that is all header. False if the link is full. */
-bool wire_send(struct link *link, struct wire_header header);
+/* Sends a message that has no payload. False if the link is full. */
+bool wire_send(struct link *link, struct wire_header header, const void *args);
 
 /* A set of the messages that concern no one call, such as PING, which wait for the link's pump. */
 #define WIRE_PENDING(type) (1U << (type))

@@ -48,7 +48,8 @@ unit_programs = {
   'eal': executable('eal', 'eal/host.c', dependencies: [fixture_dep, dependency('libdpdk')]),
   'tcp': executable('tcp',
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
-    'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c', lookup_tests,
+    'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c', 'tcp/detours.c',
+    'tcp/in_place.c', lookup_tests,
     dependencies: fixture_dep),
   'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
 }

@@ -105,8 +105,12 @@ static void detach_link(struct gyre_channel *channel, bool another_follows)
 									      : CHANNEL_DOWN);
 	for_each_call(call, &channel->calls) {
 		call->history.exposed = false;
-		if (call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)))
-			call_requeue(call);
+		if (!call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)))
+			continue;
+		if (call_has_lost_payload(call) && !channel->session.knows_extensions)
+			call_give_up(call, -ECONNRESET);
+		else
+			call_queue_to_send(call);
 	}
 }
 
@@ -238,7 +242,11 @@ static void review(struct task *task)
 {
 	struct gyre_channel *channel = container_of(task, struct gyre_channel, review);
 	const struct gyre_channel_opts *opts = &channel->config.opts;
+	int refusal = dialer_refusal(&channel->dialer);
+	struct call *call;
 
+	while (refusal && (call = call_table_first(&channel->calls, CALL_NEEDS_SLOT)))
+		call_fail(call, refusal);
 	call_table_complete(&channel->calls);
 	if (channel->fences.waiting > 0)
 		fences_review(&channel->fences);

@@ -6,7 +6,7 @@
 #include "transport/check.h"
 
 /* The slot's call, unless there is no such slot or the call's result has been settled. */
-static inline struct call *open_call(const struct slot *slot)
+static inline struct call *unsettled_call(const struct slot *slot)
 {
 	return slot && slot->state == SLOT_TAKEN ? slot->call : NULL;
 }
@@ -92,8 +92,7 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 	release_slot(channel, slot, header->flags);
 	if (call->reply.iov && !bulk)
 		vector_write(&call->reply, 0, message.payload, length);
-	if (call->state != CALL_SENT)
-		__builtin_unreachable();
+	assume(call->state == CALL_SENT);
 	if (likely(call->hold.count == 0))
 		call_complete(&channel->calls, call, &result);
 	else
@@ -110,7 +109,7 @@ static void note_answer(struct call *call, const struct wire_header *header)
 static void take_failure(struct gyre_channel *channel, struct slot *slot,
 			 const struct wire_header *header)
 {
-	struct call *call = open_call(slot);
+	struct call *call = unsettled_call(slot);
 
 	release_unused(channel, slot, 0);
 	if (!call)
@@ -130,7 +129,7 @@ static void take_deferral(struct call *call, const struct wire_header *header)
 	call_revoke(call);
 	call_move(&channel->calls, call, CALL_DEFERRED);
 	if (header->type == MSG_INVITE)
-		call_requeue(call);
+		call_queue_to_send(call);
 	else if (channel_is_draining(channel))
 		channel_schedule_review(channel);
 }
@@ -171,19 +170,21 @@ static void take_data(struct gyre_channel *channel, struct call *call, const str
 		return;
 	}
 	call->history.received = header->offset + frame->body_len;
+	call->history.overwritten = true;
 }
 
 struct vector *client_receive_place(struct link *link, const struct frame *frame, uint32_t *at)
 {
 	struct gyre_channel *channel = link->owner;
 	const struct wire_header *header = bulk_header(frame);
-	struct call *call = header ? open_call(slots_find(&channel->slots, header)) : NULL;
+	struct call *call = header ? unsettled_call(slots_find(&channel->slots, header)) : NULL;
 
 	channel->heartbeat.heard = true;
 	if (!call || !continues_reply(call, header, frame))
 		return NULL;
 	/* What the chunk overwrites no longer counts, should it never end or prove damaged. */
 	*at = call->history.received = header->offset;
+	call->history.overwritten = true;
 	return &call->reply;
 }
 
@@ -193,12 +194,12 @@ static void take_message(struct gyre_channel *channel, const struct message *mes
 	const struct wire_header *header = message->header;
 	struct link *link = channel->link;
 	struct slot *slot = slots_find(&channel->slots, header);
-	struct call *call = open_call(slot);
+	struct call *call = unsettled_call(slot);
 	struct server_run run;
 
 	switch (header->type) {
 	case MSG_REPLY:
-		if (wire_payload_in_place(header, frame, link->eager_bytes))
+		if (wire_payload_suits_size(header, frame, link->eager_bytes))
 			take_reply(channel, *message, false);
 		else
 			wire_violation(link, "a reply's payload is not where its size puts it");

@@ -51,6 +51,12 @@ uint8_t *client_send_extension(struct call *call, struct link *link, struct wire
 	}
 	if (call->history.garbled)
 		header->flags |= WIRE_RECOUNT;
+	call->history.in_place = call->payload.length > 0 &&
+				 call->reply.length > link->eager_bytes &&
+				 method_set_has(&call->channel->session.idempotent, call->method) &&
+				 vectors_may_overlap(&call->payload, &call->reply);
+	if (call->history.in_place)
+		header->flags |= WIRE_ONCE;
 	if (reads > 0)
 		link->remote->expose(link, &call->payload, TO_SERVER, extension->segments,
 				     &call->hold);
@@ -59,6 +65,7 @@ uint8_t *client_send_extension(struct call *call, struct link *link, struct wire
 				     &call->hold);
 	call->history.exposed = reads + writes > 0;
 	call->history.writable |= writes > 0;
+	call->history.overwritten |= writes > 0;
 	return (uint8_t *)extension + wire_extension_len(reads + writes);
 }
 
@@ -77,15 +84,15 @@ static OUT_OF_LINE bool send_queue(struct gyre_channel *channel, struct link *li
 	while ((call = call_table_first(&channel->calls, state)) &&
 	       (call->slot || may_take_slot(channel))) {
 		bool repeated = call->history.sent;
-		enum request_outcome outcome =
+		enum send_result outcome =
 			client_send_request(channel, link, call, WIRE_IN_PUMP, now);
 
-		if (likely(outcome == REQUEST_WAS_SENT)) {
+		if (likely(outcome == SEND_DONE)) {
 			channel->stats.resent += repeated;
 			continue;
 		}
-		if (outcome == REQUEST_LACKS_SPACE || state == CALL_NEEDS_WINDOWS)
-			return outcome != REQUEST_LACKS_SPACE;
+		if (outcome == SEND_LACKS_SPACE || state == CALL_NEEDS_WINDOWS)
+			return outcome != SEND_LACKS_SPACE;
 		/* It keeps its place by taking its slot, and small calls pass it. */
 		if (!call->slot)
 			call->slot = slots_take(&channel->slots, call);

@@ -3,11 +3,6 @@
 /* What becomes of a channel's calls when one session ends and another begins. */
 #include "rpc/client/channel.h"
 
-static struct gyre_channel *channel_of(struct client_session *session)
-{
-	return container_of(session, struct gyre_channel, session);
-}
-
 /* A call starts over in the next session only if that cannot make it take effect twice. */
 static void take_out_of_session(struct call *call, bool may_run_twice)
 {
@@ -16,6 +11,7 @@ static void take_out_of_session(struct call *call, bool may_run_twice)
 	call->slot = NULL;
 	if (call_is(call, CALL_SETTLED))
 		return;
+	may_run_twice &= !call_has_lost_payload(call);
 	call->history = (struct call_history){
 		.sent = call->history.sent,
 		.ran = ran,
@@ -24,7 +20,7 @@ static void take_out_of_session(struct call *call, bool may_run_twice)
 	if (ran && !may_run_twice)
 		call_fail(call, -ECONNRESET);
 	else
-		call_requeue(call);
+		call_queue_to_send(call);
 }
 
 void client_session_forget(struct client_session *session, const struct method_set *successor)
@@ -48,7 +44,7 @@ void client_session_begin(struct client_session *session, const struct terms *te
 	struct gyre_channel *channel = channel_of(session);
 
 	if (session->exists) {
-		fences_note_lost_session(&channel->fences);
+		fences_note_lost_session(&channel->fences, welcome->incarnation);
 		client_session_forget(session, &welcome->idempotent);
 	}
 	/* Calls that lost their session earlier could not yet know what this server declares. */
@@ -57,8 +53,10 @@ void client_session_begin(struct client_session *session, const struct terms *te
 		    !method_set_has(&welcome->idempotent, call->method))
 			call_fail(call, -ECONNRESET);
 	}
-	if (welcome->incarnation != session->run.incarnation)
-		identity_forget(&channel->dialer);
+	for_each_rail(rail, &channel->dialer) {
+		if (welcome->incarnation != session->run.incarnation)
+			rail->answered.count = 0;
+	}
 	slots_reset(&channel->slots, terms->slots);
 	*session = (struct client_session){
 		.exists = true,
@@ -66,7 +64,7 @@ void client_session_begin(struct client_session *session, const struct terms *te
 		.terms = *terms,
 		.run = { welcome->incarnation, welcome->place },
 		.timeout_ns = welcome->session_timeout_ns ?: SESSION_TIMEOUT_DEFAULT_NS,
-		.takes_inquiries = welcome->length[FIELD_PLACE] > 0,
+		.knows_extensions = welcome->length[FIELD_PLACE] > 0,
 		.token = welcome->token,
 		.idempotent = welcome->idempotent,
 		.greeting_len = welcome->length[FIELD_GREETING],

@@ -24,11 +24,6 @@
 /* A silent link may just have a slow handler behind it, and a second one on its rail would too. */
 #define SAME_RAIL_TICKS 30U
 
-static struct gyre_channel *channel_of(struct dialer *dialer)
-{
-	return container_of(dialer, struct gyre_channel, dialer);
-}
-
 static bool needs_link(const struct gyre_channel *channel)
 {
 	return !channel->link || channel_is_silent(channel);
@@ -81,7 +76,7 @@ static void review(struct timer *timer)
 		else if (rail->state == RAIL_CLEARED)
 			rail_connect(rail);
 		else if (rail->state == RAIL_CHALLENGED && !dialer_is_proving(dialer) &&
-			 (needs_link(channel) || rail_has_passed_probation(rail)))
+			 (needs_link(channel) || rail->probes >= PROBATION_PROBES))
 			rail_prove(rail);
 	}
 }
@@ -153,6 +148,17 @@ static bool all_have_failed(const struct dialer *dialer)
 	return true;
 }
 
+int dialer_refusal(const struct dialer *dialer)
+{
+	if (dialer->linked_at != 0 || !all_have_failed(dialer))
+		return 0;
+	for_each_rail(rail, dialer) {
+		if (rail->refused)
+			return rail->last_error;
+	}
+	return 0;
+}
+
 void dialer_note_failed_attempt(struct dialer *dialer, struct rail *rail, int error,
 				const char *cause)
 {
@@ -168,6 +174,7 @@ void dialer_note_failed_attempt(struct dialer *dialer, struct rail *rail, int er
 	rail->last_error = error;
 	back_off(dialer, rail);
 	dialer_review(dialer);
+	channel_schedule_review(channel);
 
 	if (news)
 		log_line(GYRE_LOG_WARNING, "%s: %s", rail->address.text, cause);

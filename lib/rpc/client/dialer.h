@@ -37,15 +37,18 @@ bool dialer_is_proving(const struct dialer *dialer);
 void dialer_note_failed_attempt(struct dialer *dialer, struct rail *rail, int error,
 				const char *cause);
 
+/*
+ * The error with which calls fail at once, or 0: the channel has never been up, every rail has been
+ * tried, and the latest attempt on one was refused for a cause that lasts.
+ */
+int dialer_refusal(const struct dialer *dialer);
+
 /* The link in use has failed, or fallen silent. */
 void dialer_note_failed_link(struct dialer *dialer);
 
 /* identity.c: notes what the attempt's name lookup found, and that a run has answered on `link`. */
 void identity_note_lookup(struct rail *rail);
 void identity_note_answer(struct rail *rail, const struct link *link, uint64_t incarnation);
-
-/* The channel has taken another run. */
-void identity_forget(struct dialer *dialer);
 
 /* Whether the attempt may go on with this run. If not, this fails its link. */
 bool identity_admits(struct rail *rail, uint64_t incarnation);

@@ -6,11 +6,6 @@
 
 #define INQUIRY_INTERVAL_NS (20 * GYRE_MSEC)
 
-static struct gyre_channel *channel_of(struct fences *fences)
-{
-	return container_of(fences, struct gyre_channel, fences);
-}
-
 /* The order of the oldest call that the present session may still run, or NEVER. */
 static uint64_t oldest_at_server(const struct gyre_channel *channel)
 {
@@ -44,14 +39,14 @@ static void inquire(struct fences *fences)
 	const struct client_session *session = &channel->session;
 	const struct doubt *first = fences->doubts;
 
-	if (fences->doubt_count > 0 && channel->link && session->takes_inquiries &&
+	if (fences->doubt_count > 0 && channel->link && session->knows_extensions &&
 	    !(first->strayed && first->run.incarnation == session->run.incarnation))
 		channel_send_later(channel, MSG_INQUIRY);
 }
 
 static void on_interval_over(struct timer *timer)
 {
-	channel_schedule_review(channel_of(container_of(timer, struct fences, interval)));
+	channel_schedule_review(container_of(timer, struct gyre_channel, fences.interval));
 }
 
 void fences_init(struct fences *fences)
@@ -59,7 +54,7 @@ void fences_init(struct fences *fences)
 	timer_init(&fences->interval, on_interval_over);
 }
 
-void fences_note_lost_session(struct fences *fences)
+void fences_note_lost_session(struct fences *fences, uint64_t told_by)
 {
 	const struct gyre_channel *channel = channel_of(fences);
 	uint64_t oldest = oldest_at_server(channel);
@@ -73,7 +68,8 @@ void fences_note_lost_session(struct fences *fences)
 		fences->doubts[DOUBTS_MAX - 1].run = (struct server_run){ 0 };
 	else
 		fences->doubts[fences->doubt_count++] =
-			(struct doubt){ .run = channel->session.run };
+			(struct doubt){ .run = channel->session.run,
+					.strayed = told_by != channel->session.run.incarnation };
 }
 
 /* A run that is still serving can settle only those doubts about itself that have not strayed. */
@@ -130,7 +126,7 @@ static int fail_for_doubt(struct fences *fences)
 	return -ENOLINK;
 }
 
-void fence_fail(struct call *fence, int error)
+void fences_fail_one(struct call *fence, int error)
 {
 	fence->result.error = error;
 	fence->deadline = NEVER;

@@ -6,8 +6,6 @@
 #include "env/log.h"
 #include "rpc/client/channel.h"
 
-/* Before a channel leaves a working link for this one, it makes so many full-size round trips. */
-#define PROBATION_PROBES  5U
 #define PROBE_INTERVAL_NS (100 * GYRE_MSEC)
 
 static struct terms offer(const struct gyre_channel *channel)
@@ -41,8 +39,17 @@ void rail_abort(struct rail *rail)
 	end_attempt(rail);
 }
 
+/* `stated`: the error is the server's own. A server that is full or leaving may soon not be. */
+static bool is_lasting_refusal(int error, bool stated)
+{
+	if (!stated)
+		return error == -EACCES || error == -EPROTONOSUPPORT;
+	return error != -EUSERS && error != -ESHUTDOWN && error != -EBUSY && error != -EAGAIN;
+}
+
 static void give_up(struct rail *rail, int error, const char *cause)
 {
+	rail->refused = is_lasting_refusal(error, rail->state == RAIL_REFUSED);
 	end_attempt(rail);
 	dialer_note_failed_attempt(&rail->channel->dialer, rail, error, cause);
 }
@@ -172,16 +179,11 @@ static void send_probe(struct timer *timer)
 	send_later(container_of(timer, struct rail, probe), MSG_PING);
 }
 
-bool rail_has_passed_probation(const struct rail *rail)
-{
-	return rail->probes >= PROBATION_PROBES;
-}
-
 static void await_dialer(struct rail *rail)
 {
 	struct gyre_reactor *reactor = rail->channel->config.reactor;
 
-	if (!rail_has_passed_probation(rail)) {
+	if (rail->probes < PROBATION_PROBES) {
 		reactor_timer(reactor, &rail->probe, reactor->now + PROBE_INTERVAL_NS);
 		set_limit(rail, rail->probe.due);
 	}
@@ -226,10 +228,11 @@ static void take_refusal(struct rail *rail, const struct handshake *refusal)
 
 	if (rail->state == RAIL_PROVING && (refusal->flags & SESSION_GONE) && !channel->link &&
 	    channel->session.exists && identity_admits(rail, rail->incarnation)) {
-		fences_note_lost_session(&channel->fences);
+		fences_note_lost_session(&channel->fences, rail->incarnation);
 		client_session_forget(&channel->session, &channel->session.idempotent);
 	}
 	error_copy_printable(text, sizeof(text), refusal->text, sizeof(refusal->text));
+	rail->state = RAIL_REFUSED;
 	link_fail(rail->link, wire_error(refusal->error), "the server refused: %s", text);
 }
 

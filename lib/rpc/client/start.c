@@ -54,7 +54,7 @@ static ALWAYS_INLINE int check_memory(const struct gyre_channel *channel, const 
 	if (unlikely(length > channel->payload_max))
 		return fail(-EMSGSIZE,
 			    "%s of %zu bytes is over the limit of %zu; split it, or raise the "
-			    "server's max_payload",
+			    "server's max_payload to that size",
 			    what, length, channel->payload_max);
 	vector_init(vector, iov, (uint32_t)length);
 	return 0;
@@ -127,12 +127,11 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	call->args_len = (uint32_t)what->args_len;
 	vector_init(&call->payload, payload.iov, payload.length);
 	vector_init(&call->reply, reply.iov, reply.length);
-	if (call->state != CALL_FREE)
-		__builtin_unreachable();
+	assume(call->state == CALL_FREE);
 	if (unlikely(!may_send_at_once(channel, call) ||
 		     client_send_request(channel, channel->link, call, WIRE_AT_ONCE,
-					 call->started) != REQUEST_WAS_SENT)) {
-		call_requeue(call);
+					 call->started) != SEND_DONE)) {
+		call_queue_to_send(call);
 	} else if (unlikely(slots_owe_acks(&channel->slots))) {
 		/* The pump does not see this request, and would wait on for a frame to share. */
 		channel->slots.acks_urgent = true;

@@ -2,7 +2,6 @@
 
 /* A channel's counters, and what each of its calls is waiting for. */
 #include "rpc/stats.h"
-#include "env/clock.h"
 #include "env/sized.h"
 #include "rpc/client/channel.h"
 
@@ -65,7 +64,7 @@ static enum gyre_wait waiting_for(const struct call *call)
 {
 	const struct gyre_channel *channel = call->channel;
 
-	if (call_is(call, CALL_SETTLED | STATES(CALL_NEEDS_MEMORY)))
+	if (call_is(call, CALL_SETTLED | STATES(CALL_AWAITS_RELEASE)))
 		return GYRE_WAIT_WIRE;
 	if (call->state == CALL_SENT)
 		return call->history.received > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;

@@ -20,7 +20,6 @@ struct responder {
 	struct shard *shard;
 	struct link *link;
 	enum responder_state state;
-	bool listed;
 	struct timer limit;
 	struct transcript transcript;
 	struct terms terms;
@@ -37,7 +36,7 @@ static void end(struct responder *responder)
 {
 	struct shard *shard = responder->shard;
 
-	if (responder->listed)
+	if (responder->link->started)
 		LIST_REMOVE(responder, entry);
 	reactor_timer(shard->reactor, &responder->limit, NEVER);
 	shard->shared.load--;
@@ -141,13 +140,11 @@ static int open_session(struct responder *responder, const struct handshake *pro
 	if (!state_in(responder->shard->state, SHARD_SERVING, SHARD_DRAINING) ||
 	    responder->shard->drain.overdue)
 		return fail(-ESHUTDOWN, "it is shutting down");
-	if (atomic_fetch_add(&server->shared.sessions, 1) >= server->config.opts.max_sessions) {
-		server->shared.sessions--;
+	if (!vacancy_admit(server))
 		return fail(-EUSERS,
-			    "it has its limit of %u sessions; close some, or raise its "
-			    "max_sessions",
+			    "it has its limit of %u sessions in use; close some, or raise its "
+			    "max_sessions above that",
 			    server->config.opts.max_sessions);
-	}
 	responder->session = NULL;
 	memcpy(session->links.peer, responder->link->address.text, sizeof(session->links.peer));
 	session_begin(session, responder->shard, &responder->terms,
@@ -231,7 +228,6 @@ static void opened(struct link *link)
 	struct responder *responder = link->owner;
 	struct shard *shard = responder->shard;
 
-	responder->listed = true;
 	LIST_INSERT_HEAD(&shard->responders, responder, entry);
 	reactor_timer(shard->reactor, &responder->limit,
 		      shard->reactor->now + shard->server->config.opts.handshake_timeout_ns);
@@ -265,7 +261,7 @@ static int judge(struct gyre_server *server, const struct connect_request *reque
 	return shard_choose(server, request, shard);
 }
 
-int responder_admit(struct gyre_server *server, struct link *link)
+int responder_admit(struct listener *listener, struct link *link)
 {
 	static const struct link_events events = {
 		.opened = opened,
@@ -273,6 +269,7 @@ int responder_admit(struct gyre_server *server, struct link *link)
 		.pump = pump,
 		.lost = lost,
 	};
+	struct gyre_server *server = listener->owner;
 	struct connect_request request;
 	struct shard *shard;
 

@@ -9,6 +9,7 @@
 #include <sodium/utils.h>
 
 #include "env/clock.h"
+#include "env/log.h"
 #include "env/random.h"
 #include "env/sized.h"
 
@@ -26,11 +27,6 @@ struct control_args {
 	gyre_done_fn done;
 	void *arg;
 	int shard;
-};
-
-struct server_listener {
-	struct listener listener;
-	struct gyre_server *server;
 };
 
 static int on_control(int (*fn)(void *arg), struct control_args *args)
@@ -68,9 +64,8 @@ static int check_opts(const struct gyre_server_opts *opts)
 		OPTION_RANGE(opts, slow_handler_ns, 1, UINT64_MAX),
 		OPTION_RANGE(opts, greeting_len, 0, opts->greeting ? GYRE_GREETING_MAX : 0),
 	};
-	int error = sized_check_ranges(ranges, RTE_DIM(ranges));
 
-	return error ? error : link_opts_check(&opts->link);
+	return sized_check_ranges(ranges, RTE_DIM(ranges)) ?: link_opts_check(&opts->link);
 }
 
 static int add_method(struct gyre_server *server, size_t index, const struct gyre_method *given)
@@ -120,7 +115,33 @@ static int add_methods(struct gyre_server *server)
 	return error;
 }
 
-/* Sets buffers aside for one largest call of each class. By default they may take half the pool. */
+/* The pool_bytes, in MiB, at which `wanted` large buffers would be free, and not just `spare`. */
+static size_t pool_mib_for(const struct gyre *gyre, size_t spare, size_t wanted)
+{
+	size_t large = gyre->pool.classes[BUFFER_LARGE].count - spare + MAX(spare, wanted);
+
+	return howmany(large * GYRE_BUFFER_MAX * 100, (100 - gyre->opts.small_percent) << 20);
+}
+
+/* By default the reserves of `classes` classes may take half of the `spare` large buffers. */
+static size_t default_max_payload(const struct gyre *gyre, size_t spare, size_t classes)
+{
+	size_t wanted = 2 * classes * (DEFAULT_MAX_PAYLOAD / GYRE_BUFFER_MAX);
+
+	if (spare >= wanted)
+		return DEFAULT_MAX_PAYLOAD;
+
+	size_t bytes = MAX(spare / 2 / classes * GYRE_BUFFER_MAX, EAGER_MIN);
+
+	log_line(GYRE_LOG_WARNING,
+		 "a server's max_payload is %zu bytes and not 16 MiB, since the pool keeps that "
+		 "much aside for each class of each server; raise pool_bytes to %zu MiB, or set "
+		 "max_payload",
+		 bytes, pool_mib_for(gyre, spare, wanted));
+	return bytes;
+}
+
+/* Sets buffers aside for one largest call of each class. */
 static int fill_reserves(struct gyre_server *server)
 {
 	struct server_config *config = &server->config;
@@ -131,23 +152,21 @@ static int fill_reserves(struct gyre_server *server)
 		used |= 1U << config->methods[i].class_id;
 		buffered |= (unsigned)!config->methods[i].own_memory << config->methods[i].class_id;
 	}
-	if (config->opts.max_payload == 0) {
-		size_t each = buffered ? (size_t)(pool_available(pool, NULL, BUFFER_LARGE) / 2 /
-						  (unsigned)__builtin_popcount(buffered)) *
-						 GYRE_BUFFER_MAX
-				       : SIZE_MAX;
 
-		config->opts.max_payload = MAX(MIN(each, DEFAULT_MAX_PAYLOAD), EAGER_MIN);
-	}
+	size_t classes = (size_t)__builtin_popcount(buffered);
+	size_t spare = pool_available(pool, NULL, BUFFER_LARGE);
+	size_t max = config->opts.max_payload ?: default_max_payload(config->gyre, spare, classes);
+
+	config->opts.max_payload = max;
 	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
-		size_t bytes = buffered >> i & 1 ? config->opts.max_payload : 0;
-
-		if ((used >> i & 1) &&
-		    buffers_fill_reserve(&server->shared.reserves[i], pool, bytes) != 0)
+		if ((used >> i & 1) && buffers_fill_reserve(&server->shared.reserves[i], pool,
+							    buffered >> i & 1 ? max : 0) != 0)
 			return fail(-ENOMEM,
 				    "the pool cannot reserve %zu bytes for each class of methods; "
-				    "raise pool_bytes, or lower max_payload",
-				    config->opts.max_payload);
+				    "raise pool_bytes to %zu MiB, or lower max_payload",
+				    max,
+				    pool_mib_for(config->gyre, spare,
+						 2 * classes * howmany(max, GYRE_BUFFER_MAX)));
 	}
 	config->lane_limit[TIER_SMALL] = pool->classes[BUFFER_SMALL].count / 2;
 	config->lane_limit[TIER_LARGE] = pool_available(pool, NULL, BUFFER_LARGE) / 2;
@@ -166,9 +185,9 @@ static void stop_listening(struct service *service)
 		free(listener);
 	}
 	LIST_INIT(&server->control.listeners);
-	if (!server->control.retiring)
+	if (!server->shared.retiring)
 		succession_remove_worker(&server->shared.succession);
-	server->control.retiring = true;
+	server->shared.retiring = true;
 }
 
 static void server_free(struct service *service)
@@ -177,7 +196,7 @@ static void server_free(struct service *service)
 
 	for (unsigned i = 0; i < GYRE_CLASSES; i++)
 		buffers_empty_reserve(&server->shared.reserves[i], &server->config.gyre->pool);
-	succession_fini(&server->shared.succession);
+	presence_fini(&server->shared.succession.presence);
 	sodium_memzero(&server->control.keys, sizeof(server->control.keys));
 	free(server->config.methods);
 	free(server);
@@ -286,7 +305,7 @@ static int do_join(void *arg)
 
 	if (args->reactor->gyre != server->config.gyre)
 		return fail(-EINVAL, "the reactor belongs to another runtime");
-	if (server->control.retiring)
+	if (server->shared.retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
 	if (server->shared.by_reactor[args->reactor->fixed.index])
 		return fail(-EEXIST, "the reactor runs a shard of this server already");
@@ -343,6 +362,7 @@ static int do_start(void *arg)
 	uint32_t *made = attachment_get(&gyre->on_control.attachments, &made_key);
 	int error = made ? do_set_keys(args) : fail(-ENOMEM, "cannot allocate a server");
 
+	vacancy_init_counts(&server->shared.sessions);
 	succession_init(&server->shared.succession, server->config.incarnation);
 	server->config.number = made ? (*made)++ : 0;
 	service_add(gyre, &server->control.service, &server_type);
@@ -388,17 +408,11 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 	return error;
 }
 
-static int admit(struct listener *listener, struct link *link)
-{
-	return responder_admit(container_of(listener, struct server_listener, listener)->server,
-			       link);
-}
-
 static int do_listen(void *arg)
 {
 	struct control_args *args = arg;
 
-	if (args->server->control.retiring)
+	if (args->server->shared.retiring)
 		return fail(-ESHUTDOWN, "the server is being closed");
 
 	int error = args->listener->address.transport->listen(args->listener);
@@ -413,28 +427,27 @@ int gyre_server_listen(struct gyre_server *server, const char *address, char *bo
 	if (!address)
 		return fail(-EINVAL, "a server needs an address to listen on");
 
-	struct server_listener *owned = malloc(sizeof(*owned));
+	struct listener *listener = malloc(sizeof(*listener));
 
-	if (!owned)
+	if (!listener)
 		return fail_errno("cannot allocate a listener");
-	owned->server = server;
-	owned->listener = (struct listener){
+	*listener = (struct listener){
 		.gyre = server->config.gyre,
 		.opts = server->config.opts.link,
 		.pending_max = server->config.opts.max_handshakes,
 		.pending_ns = server->config.opts.handshake_timeout_ns,
-		.admit = admit,
+		.admit = responder_admit,
+		.owner = server,
 	};
 
-	int error = address_parse(&owned->listener.address, address, strlen(address));
+	int error = address_parse(&listener->address, address, strlen(address));
 
 	if (!error)
-		error = on_control(
-			do_listen,
-			&(struct control_args){ .server = server, .listener = &owned->listener });
+		error = on_control(do_listen, &(struct control_args){ .server = server,
+								      .listener = listener });
 	if (error)
-		free(owned);
+		free(listener);
 	else if (bound)
-		memcpy(bound, owned->listener.address.text, GYRE_ADDRESS_MAX);
+		memcpy(bound, listener->address.text, GYRE_ADDRESS_MAX);
 	return error;
 }

@@ -8,6 +8,7 @@
  *   shard.h            a server on one reactor, and draining it
  *   responder.c        a link, from its connect request to the end of its handshake
  *   session.h          a session across links, and its timers
+ *   vacancy.h          keeping to max_sessions
  *   server_slot.h      a session's place for one call
  *   server_receive.c   what the client's messages lead to
  *   lateness.h         how long a request may have been on its way
@@ -46,8 +47,9 @@ struct server_config {
 struct server_shared {
 	struct reserve reserves[GYRE_CLASSES];
 	struct succession succession;
-	atomic_uint sessions;
+	struct session_counts sessions;
 	atomic_uint handshakes;
+	atomic_bool retiring; /* it will never listen again */
 	_Atomic(struct shard *) by_reactor[REACTORS_MAX];
 };
 
@@ -61,7 +63,6 @@ struct server_control {
 	LIST_HEAD(, listener) listeners;
 	struct keyring keys;
 	uint64_t damage_logged_at; /* limits the log lines about damaged connect requests */
-	bool retiring;             /* it will never listen again */
 	bool closing;
 	struct job report; /* stands in for a shard's, when there is none to wait for */
 	int close_error;

@@ -19,7 +19,8 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 {
 	struct reply *reply = &request->reply;
 	uint32_t length = reply->payload.length;
-	bool kept = !request->method->idempotent;
+	bool kept = !request->method->idempotent ||
+		    (moment == WIRE_IN_PUMP && !request_may_rerun(request));
 	struct wire_parts parts = { request->reply_args, reply->args_len, &reply->payload, length,
 				    &request->transfer.hold };
 	struct wire_header *header = wire_begin(link, moment, 0, parts);
@@ -27,7 +28,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	if (unlikely(!header))
 		return false;
 	if (moment == WIRE_IN_PUMP)
-		transfer_move(request, TRANSFER_IDLE);
+		transfer_set_state(request, TRANSFER_IDLE);
 	if (kept)
 		request_move(request, REQUEST_KEPT);
 	*header = (struct wire_header){
@@ -42,7 +43,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	if (kept && admission_wants_back(&request->shard->admission, request))
 		header->flags |= WIRE_URGENT;
 	if (moment == WIRE_IN_PUMP && link->checked && length > link->eager_bytes &&
-	    request->transfer.unframed) {
+	    request->transfer.one_sided) {
 		header->flags |= WIRE_SUMMED;
 		header->checksum = check_sum_vector(&reply->payload, 0, length);
 	}

@@ -36,7 +36,7 @@ void session_send_later(struct gyre_session *session, enum message_type type)
 	link_schedule(session->link);
 }
 
-/* Nothing more is sent about any call until the client has named it on its next link. */
+/* Nothing more is sent about any call until its REQUEST has come on the next link. */
 static void detach_link(struct gyre_session *session, enum session_state to)
 {
 	session_move(session, to, NULL);
@@ -56,17 +56,23 @@ static void restart_heartbeat(struct gyre_session *session)
 	reactor_timer(session->reactor, &session->heartbeat, session->reactor->now + tick);
 }
 
+/* Its shard drains, and its client has nothing left here, or no way back. */
 static bool awaits_only_bye(const struct gyre_session *session)
 {
-	return session->shard->state != SHARD_SERVING && session->share.requests == 0;
+	return session->shard->state != SHARD_SERVING &&
+	       (session->share.requests == 0 ||
+		(!session->link && session->shard->server->shared.retiring));
 }
 
-/* A draining shard does not wait long for a client that has nothing left here. */
+/* Without a link it waits only if a handshake that is under way could bring one. */
 static void await_bye(struct gyre_session *session)
 {
+	bool may_hear = session->link ||
+			(session->share.requests > 0 && !LIST_EMPTY(&session->shard->responders));
+
 	if (awaits_only_bye(session))
 		reactor_timer(session->reactor, &session->heartbeat,
-			      session->reactor->now + (session->link ? BYE_WAIT_NS : 0));
+			      session->reactor->now + (may_hear ? BYE_WAIT_NS : 0));
 }
 
 static void on_link_lost(struct link *link, int error, const char *cause)
@@ -75,6 +81,7 @@ static void on_link_lost(struct link *link, int error, const char *cause)
 	struct session_links *links = &session->links;
 
 	detach_link(session, SESSION_DOWN);
+	vacancy_update(session);
 	await_bye(session);
 	links->last_error = error;
 	snprintf(links->last_cause, sizeof(links->last_cause), "%s", cause);
@@ -141,6 +148,7 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 	link->events = &events;
 	link->owner = session;
 	session_move(session, SESSION_UP, link);
+	vacancy_update(session);
 	session->epoch = epoch;
 	session->heard = true;
 	session->links.transport = link->transport;
@@ -217,13 +225,14 @@ void session_end(struct gyre_session *session, int error)
 	reactor_timer(session->reactor, &session->expiry, NEVER);
 	shard->stats.sessions--;
 	shard->shared.load--;
-	shard->server->shared.sessions--;
+	vacancy_release(session);
 	reactor_defer(session->reactor, &session->ending);
 }
 
 void session_on_request_freed(struct gyre_session *session)
 {
 	shard_review_drain(session->shard);
+	vacancy_update(session);
 	if (session_is_alive(session))
 		await_bye(session);
 	else if (session->share.requests == 0)
@@ -335,6 +344,8 @@ uint32_t session_verify(const struct gyre_session *session)
 	const struct server_slot *listed;
 
 	assert((session->state == SESSION_UP) == (session->link != NULL));
+	assert(session->vacancy.listed ==
+	       (session->state == SESSION_DOWN && session->share.requests == 0));
 	if (session->link)
 		link_verify(session->link);
 	for_each_server_slot(slot, session) {
@@ -347,7 +358,7 @@ uint32_t session_verify(const struct gyre_session *session)
 		waiting += slot->state == SERVER_SLOT_WAITING;
 		pending += slot->pending != 0;
 		queued += request &&
-			  state_in(request->transfer.state, TRANSFER_MOVING, TRANSFER_REPLYING);
+			  state_in(request->transfer.state, TRANSFER_MOVING, TRANSFER_REPLY_DUE);
 	}
 	TAILQ_FOREACH(listed, &session->pending_slots, pending_entry)
 		pending--;

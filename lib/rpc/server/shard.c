@@ -3,6 +3,7 @@
 /* A server on one reactor: joining, being chosen for links, and draining. */
 #include <stdlib.h>
 
+#include "env/clock.h"
 #include "env/log.h"
 #include "rpc/server/server.h"
 
@@ -38,6 +39,8 @@ void shard_report_slow_handler(struct shard *shard, const struct method *method,
 			"the handler of method \"%s\" (%u) held its reactor for %.1f ms; move slow "
 			"work off the reactor, and reply later",
 			method->name, method->number, (double)took / GYRE_MSEC);
+	/* The log's callback may have blocked, and the frame's next request is judged by this. */
+	shard->reactor->now = clock_now();
 }
 
 static struct control *control_of(const struct shard *shard)
@@ -113,9 +116,24 @@ static void stop_working_if_done(struct shard *shard)
 	succession_remove_worker(succession);
 }
 
+void shard_announce_drain(const struct shard *shard, const struct request *request)
+{
+	const struct gyre_server_opts *opts = &shard->server->config.opts;
+
+	if (shard->drain.announced && opts->on_drain && request_is_held(request))
+		opts->on_drain(handle_of(request->handle), opts->arg);
+}
+
 static void continue_draining(struct task *task)
 {
 	struct shard *shard = container_of(task, struct shard, drain.review);
+
+	if (!shard->drain.announced) {
+		shard->drain.announced = true;
+		for_each_request(request, &shard->admission)
+			shard_announce_drain(shard, request);
+	}
+
 	bool empty = LIST_EMPTY(&shard->sessions);
 
 	stop_working_if_done(shard);
@@ -168,8 +186,9 @@ static void time_is_up(struct timer *timer)
 	shard_review_drain(shard);
 }
 
-static void begin_draining(struct shard *shard, uint64_t deadline)
+static void begin_draining(struct component *component, uint64_t deadline)
 {
+	struct shard *shard = container_of(component, struct shard, component);
 	struct gyre_session *session;
 
 	if (!shard->drain.overdue)
@@ -211,14 +230,9 @@ static void verify(struct component *component)
 	admission_verify(&shard->admission);
 }
 
-static void drain_with_reactor(struct component *component, uint64_t deadline)
-{
-	begin_draining(container_of(component, struct shard, component), deadline);
-}
-
 const struct component_type shard_type = {
 	.stage = DRAIN_SERVERS,
-	.drain = drain_with_reactor,
+	.drain = begin_draining,
 	.abandon = abandon_requests,
 	.verify = verify,
 };
@@ -227,7 +241,7 @@ static void run_leave(struct job *job)
 {
 	struct shard *shard = container_of(job, struct shard, shared.leave);
 
-	begin_draining(shard, shard->shared.deadline);
+	begin_draining(&shard->component, shard->shared.deadline);
 }
 
 void shard_ask_to_leave(struct shard *shard, uint64_t deadline)
@@ -261,6 +275,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	shard->shared.unlisted.run = run_unlisted;
 	shard->shared.report.run = run_report;
 	shard->shared.free.run = run_free;
+	vacancy_init(&shard->vacancies);
 	timer_init(&shard->drain.limit, time_is_up);
 	shard->method_stats =
 		calloc(server->config.opts.method_count + 1, sizeof(*shard->method_stats));
@@ -277,7 +292,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	server->control.shards[number] = shard;
 	server->control.shard_limit = MAX(server->control.shard_limit, (unsigned)number + 1);
 	shard->drain.at_work = true;
-	succession_add_worker(&server->shared.succession);
+	server->shared.succession.workers++;
 	server->control.shards_alive++;
 	server->control.shards_unreported++;
 	server->shared.by_reactor[reactor->fixed.index] = shard;

@@ -30,6 +30,7 @@ struct shard_shared {
 struct shard_drain {
 	struct task review;
 	struct timer limit;
+	bool announced; /* on_drain has run for the requests that were held at the start */
 	bool overdue;   /* its time has run out */
 	bool at_work;   /* it counts among the workers of its server's struct succession */
 	bool abandoned; /* the runtime stopped while handlers held requests, and they may go on */
@@ -48,6 +49,7 @@ struct shard {
 	struct gyre_shard_stats stats; /* only the counters that no walk can recompute */
 	uint64_t slow_logged_at;
 	uint64_t link_logged_at;
+	struct vacancies vacancies;
 	struct shard_drain drain;
 	struct component component;
 	struct shard_shared shared;
@@ -71,11 +73,14 @@ static inline void shard_review_drain(struct shard *shard)
 		reactor_defer(shard->reactor, &shard->drain.review);
 }
 
+/* Runs on_drain for a request, if the application holds it and the drain has been announced. */
+void shard_announce_drain(const struct shard *shard, const struct request *request);
+
 /* How many of its requests are in one of these states. */
 uint32_t shard_count_requests(const struct shard *shard, unsigned states);
 
 void shard_report_slow_handler(struct shard *shard, const struct method *method, uint64_t took);
 
 /* responder.c: judges a connect request, on the control thread; and ends all handshakes. */
-int responder_admit(struct gyre_server *server, struct link *link);
+int responder_admit(struct listener *listener, struct link *link);
 void responder_dismiss_all(struct shard *shard);
