@@ -141,8 +141,7 @@ static void *run_query(void *arg)
 	return NULL;
 }
 
-/* With the lock: the query that a link to the host may join, or NULL. Frees those that are spent.
- */
+/* With the lock: the query that a link to the host may join, or NULL. Frees spent ones. */
 static struct query *query_find(const struct address *address)
 {
 	uint64_t now = clock_now();
@@ -252,17 +251,4 @@ int lookup_listener(struct listener *listener)
 	if (listener->resolved.ss_family != AF_UNSPEC)
 		return 0;
 	return control_detour(listener->gyre->control, resolve_listener, listener);
-}
-
-bool lookup_is_pending(const struct address *address)
-{
-	if (!address->transport->has_ports)
-		return false;
-	pthread_mutex_lock(&lock);
-
-	const struct query *query = query_find(address);
-	bool pending = query && query->expires_at == NEVER;
-
-	pthread_mutex_unlock(&lock);
-	return pending;
 }

@@ -52,6 +52,3 @@ void lookup_cancel(struct link *link);
  * `resolved`. A name is looked up by the thread that asked to listen, and listen() then runs again.
  */
 int lookup_listener(struct listener *listener);
-
-/* Any thread: whether the name server has been asked for the host, and has yet to answer. */
-bool lookup_is_pending(const struct address *address);

@@ -84,11 +84,6 @@ static enum site look_up(const struct path *path, struct lookup *lookup)
 	return (enum site)chosen;
 }
 
-bool lookup_is_pending(const struct address *address)
-{
-	return false;
-}
-
 static int start_connecting(struct link *link)
 {
 	struct connection *connection = sim_alloc(sizeof(*connection));

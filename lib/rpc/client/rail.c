@@ -320,6 +320,7 @@ static void report_slow_lookup(struct rail *rail)
 		 "give an IP address",
 		 rail->address.host,
 		 (unsigned long)(rail->channel->config.opts.connect_timeout_ns / GYRE_MSEC));
+	rail->refused = false;
 	if (rail->link)
 		set_limit(rail, rail->channel->config.reactor->now);
 	else
@@ -331,6 +332,7 @@ static void report_slow_lookup(struct rail *rail)
 static void time_out_in_throttle(struct rail *rail)
 {
 	const struct gyre_channel *channel = rail->channel;
+	const struct link *ahead = TAILQ_FIRST(&rail->throttle->cleared)->link;
 	char cause[CAUSE_MAX];
 
 	if (rail->throttle->answered_at + channel->config.opts.connect_timeout_ns >
@@ -338,7 +340,7 @@ static void time_out_in_throttle(struct rail *rail)
 		set_limit(rail, rail->throttle->answered_at);
 		return;
 	}
-	if (lookup_is_pending(&rail->address)) {
+	if (ahead && ahead->lookup.answered_at == NEVER) {
 		report_slow_lookup(rail);
 		return;
 	}

@@ -26,8 +26,8 @@ struct throttle {
 	unsigned width; /* narrow for a slow server, so that those inside finish in time */
 	unsigned left;  /* attempts that have ended since the width was adjusted */
 	uint64_t adjusted_at;
-	uint64_t answered_at; /* when an attempt last got any answer */
-	TAILQ_HEAD(, rail) queue;
+	uint64_t answered_at;              /* when an attempt last got any answer */
+	TAILQ_HEAD(, rail) queue, cleared; /* the rails that wait, and those inside; oldest first */
 	char address[GYRE_ADDRESS_MAX];
 };
 

@@ -33,8 +33,16 @@ static struct throttle *find_throttle(struct gyre_reactor *reactor, const char *
 	throttle->width = WIDTH_MIN;
 	throttle->adjusted_at = reactor->now;
 	TAILQ_INIT(&throttle->queue);
+	TAILQ_INIT(&throttle->cleared);
 	LIST_INSERT_HEAD(throttles, throttle, entry);
 	return throttle;
+}
+
+static void let_through(struct throttle *throttle, struct rail *rail)
+{
+	TAILQ_INSERT_TAIL(&throttle->cleared, rail, throttled);
+	throttle->inside++;
+	rail->state = RAIL_CLEARED;
 }
 
 bool throttle_enter(struct rail *rail)
@@ -46,8 +54,7 @@ bool throttle_enter(struct rail *rail)
 		return false;
 	rail->throttle = throttle;
 	if (throttle->inside < throttle->width) {
-		throttle->inside++;
-		rail->state = RAIL_CLEARED;
+		let_through(throttle, rail);
 	} else {
 		TAILQ_INSERT_TAIL(&throttle->queue, rail, throttled);
 		rail->state = RAIL_THROTTLED;
@@ -80,12 +87,12 @@ void throttle_leave(struct rail *rail)
 		TAILQ_REMOVE(&throttle->queue, rail, throttled);
 		return;
 	}
+	TAILQ_REMOVE(&throttle->cleared, rail, throttled);
 	throttle->inside--;
 	adjust_width(throttle, rail->channel);
 	while (throttle->inside < throttle->width && (next = TAILQ_FIRST(&throttle->queue))) {
 		TAILQ_REMOVE(&throttle->queue, next, throttled);
-		throttle->inside++;
-		next->state = RAIL_CLEARED;
+		let_through(throttle, next);
 		dialer_review(&next->channel->dialer);
 	}
 	if (throttle->inside == 0) {
