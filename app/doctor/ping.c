@@ -57,10 +57,14 @@ static const char *handshake_causes(const struct attempt *attempt)
 		return "a cable, an adapter or a switch damages data: see ethtool -S on both "
 		       "hosts\n"
 		       "something other than Gyre listens there";
+	if (attempt->error == -EMFILE || attempt->error == -ENFILE)
+		return "the limit on descriptors: see ulimit -n";
 	if (attempt->error != -ETIMEDOUT && attempt->target->transport != TRANSPORT_RDMA)
 		return "the server refuses this client: see its log\n"
 		       "something other than Gyre, or another version of it, listens there";
-	if (attempt->target->transport == TRANSPORT_SHM)
+	/* Over TCP the cause names the MTU only once the server has accepted the connection. */
+	if (attempt->target->transport == TRANSPORT_SHM ||
+	    (attempt->target->transport == TRANSPORT_TCP && !strstr(attempt->cause, "MTU")))
 		return "the server is stopped, or a handler holds its reactor: run gyre-top there";
 	return "the server is stopped, or a handler holds its reactor: run gyre-top there\n"
 	       "the hosts, or a switch between them, differ in MTU: run gyre-doctor fabric\n"

@@ -20,7 +20,7 @@
 #define WIND_UP_NS (3 * GYRE_SEC)
 
 /* Says what went wrong in a run, and returns its exit status. */
-static int judge(const struct result *result)
+static int judge(const struct result *result, const struct options *options)
 {
 	const struct faults *faults = &result->faults;
 	struct label run =
@@ -36,7 +36,9 @@ static int judge(const struct result *result)
 		console_say("%s: handlers run twice: %s", run.text,
 			    label_count(faults->repeats).text);
 	if (result->server_lost)
-		console_say("the server has stopped answering; check it, or raise --timeout");
+		console_say(
+			"the server has stopped answering; check it, or raise --timeout above %g",
+			(double)options->timeout_ns / GYRE_SEC);
 	return faults->errors || faults->wrong_bytes || faults->repeats ? EXIT_FAILURE
 									: EXIT_SUCCESS;
 }
@@ -62,7 +64,7 @@ static bool measure_size(struct client *client, uint32_t size, struct results *r
 	if (!client->options->json && results->count == 0)
 		table_print_head(client, runs);
 	for (unsigned i = 0; i < count; i++) {
-		results->status |= judge(&runs[i]);
+		results->status |= judge(&runs[i], client->options);
 		go_on &= !runs[i].server_lost;
 	}
 	if (!client->options->json)

@@ -27,9 +27,10 @@ static int check_sizes(const struct series *series)
 		if (series->options->sizes[i] > limit)
 			return console_fail(EXIT_FAILURE,
 					    "%s is over the server's limit of %s; lower --size, or "
-					    "start the server with a larger --max-size",
+					    "start the server with --max-size %zu",
 					    label_size(series->options->sizes[i]).text,
-					    label_size(limit).text);
+					    label_size(limit).text,
+					    (size_t)series->options->sizes[i]);
 	}
 	return EXIT_SUCCESS;
 }

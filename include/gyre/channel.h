@@ -30,6 +30,7 @@ struct gyre_channel_event {
 	 *   -EACCES           the keys differ, one side has none, or `admit` said no
 	 *   -EUSERS           it has max_sessions in use
 	 *   -EBUSY            it has max_handshakes
+	 *   -EMFILE           it is out of descriptors, if the cause says that it refused
 	 *   -ENXIO            the shard that the channel names is absent, or draining
 	 *   -ESHUTDOWN        it is draining, or has no shard
 	 *   -EPROTONOSUPPORT  no wire version is common to both, or only one has `checksum`

@@ -62,7 +62,8 @@ void gyre_opts_init(struct gyre_opts *opts, size_t size);
  *
  * -EINVAL: a bad option, or a core that the process may not use. -ENOMEM: no memory, or too few
  * hugepages where they are required. -ENOTSUP: DPDK has no mempool driver. -EMFILE: too few
- * free descriptors; the EAL needs 16. A start that has failed may be tried again.
+ * free descriptors; the EAL needs 16. A start that has failed may be tried again. One that succeeds
+ * leaves gyre_last_error() empty.
  */
 int gyre_start(const struct gyre_opts *opts, struct gyre **gyre);
 

@@ -5,6 +5,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include <gyre/base.h>
 
@@ -29,8 +30,6 @@ void error_set(const char *format, ...)
 static const char *remedy(int error)
 {
 	switch (error) {
-	case EMFILE:
-		return "; raise the descriptor limit (ulimit -n)";
 	case EADDRINUSE:
 		return "; stop the server that has it, or choose another";
 	case EADDRNOTAVAIL:
@@ -49,12 +48,17 @@ int error_from_errno(const char *format, ...)
 {
 	int error = errno > 0 ? errno : EIO;
 	char text[CAUSE_MAX];
+	struct rlimit limit;
 	va_list args;
 
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	error_set("%s: %s%s", text, strerror(error), remedy(error));
+	if (error == EMFILE && getrlimit(RLIMIT_NOFILE, &limit) == 0)
+		error_set("%s: %s; raise the descriptor limit (ulimit -n) above %llu", text,
+			  strerror(error), (unsigned long long)limit.rlim_cur);
+	else
+		error_set("%s: %s%s", text, strerror(error), remedy(error));
 	return -error;
 }
 

@@ -14,8 +14,7 @@ struct heap {
 	struct slab slab; /* its memory */
 };
 
-/* Finds a place for `bytes`: in a new heap, or in the EAL's, for which `socket` is SOCKET_ID_ANY.
- */
+/* Finds a place for `bytes`: a new heap, or the EAL's, whose `socket` is SOCKET_ID_ANY. */
 int heap_init(struct heap *heap, const char *name, size_t bytes);
 
 /* All that was allocated from it has been freed. It takes a heap of zeros, or whose init failed. */

@@ -68,9 +68,6 @@ static int class_init(struct pool *pool, enum buffer_class kind, size_t offset, 
 {
 	struct pool_class *set = &pool->classes[kind];
 
-	if (count == 0)
-		return fail(-EINVAL, "the pool has no space for %s buffers; raise pool_bytes",
-			    kind == BUFFER_SMALL ? "small" : "large");
 	set->base = pool->slab.base + offset;
 	set->bytes = bytes;
 	set->count = (uint32_t)count;
@@ -100,6 +97,13 @@ int pool_init(struct pool *pool, struct control *control, const struct gyre_opts
 	size_t split = large_count * GYRE_BUFFER_MAX;
 
 	*pool = (struct pool){ .control = control, .recall_all.run = recall_all };
+
+	/* The least pool at the least small_percent still has a small buffer. */
+	if (large_count == 0)
+		return fail(-EINVAL,
+			    "the pool has no space for large buffers; raise pool_bytes to %u MiB, "
+			    "or lower small_percent",
+			    howmany(GYRE_BUFFER_MAX * 100, (100 - opts->small_percent) << 20));
 
 	int error = 0;
 

@@ -63,10 +63,11 @@ static int explain_no_hugepages(size_t length)
 	size_t total = hugepage_count(HUGEPAGE_DIR "/nr_hugepages");
 
 	if (unused >= needed)
-		return fail(-ENOMEM,
-			    "the pool needs %zu hugepages of 2 MiB and %zu are free, but this "
-			    "process may not have them; raise its cgroup's hugetlb limit",
-			    needed, unused);
+		return fail(
+			-ENOMEM,
+			"the pool needs %zu hugepages of 2 MiB and %zu are free, but this "
+			"process may not have them; raise its cgroup's hugetlb limit by %zu MiB",
+			needed, unused, length >> 20);
 	return fail(-ENOMEM,
 		    "the pool needs %zu hugepages of 2 MiB and %zu are free; "
 		    "to add them: sysctl vm.nr_hugepages=%zu",

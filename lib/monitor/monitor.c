@@ -11,6 +11,7 @@
 
 #include "env/log.h"
 #include "env/random.h"
+#include "transport/socket/newcomer.h"
 
 #define BACKLOG  64
 #define PAUSE_NS (100 * GYRE_MSEC)
@@ -33,6 +34,7 @@ static void accept_one(struct watch *watch)
 	if (socket >= 0) {
 		reader_start(monitor, socket, may_look(socket));
 	} else if (errno != EAGAIN) {
+		newcomers_make_way(-errno);
 		/* Out of descriptors, say. The socket stays readable, so it must not be watched. */
 		control_watch(monitor->gyre->control, watch, 0);
 		control_timer(monitor->gyre->control, &monitor->pause, PAUSE_NS);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Starting and stopping a runtime. */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "env/clock.h"
@@ -125,7 +124,7 @@ static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 	return error;
 }
 
-static int runtime_start(const struct gyre_opts *given, struct gyre **result)
+int gyre_start(const struct gyre_opts *given, struct gyre **result)
 {
 	struct gyre_opts opts;
 	struct core_list cores;
@@ -156,25 +155,13 @@ static int runtime_start(const struct gyre_opts *given, struct gyre **result)
 	gyre->opts = opts;
 	gyre->opts.cores = NULL;
 	error = runtime_build(gyre, &cores);
-	if (error)
+	if (error) {
 		runtime_free(gyre);
-	else
-		*result = gyre;
-	return error;
-}
-
-/* A start gets over some failures, such as a lack of hugepages, and their text must not remain. */
-int gyre_start(const struct gyre_opts *opts, struct gyre **result)
-{
-	char earlier[CAUSE_MAX];
-
-	snprintf(earlier, sizeof(earlier), "%s", gyre_last_error());
-
-	int error = runtime_start(opts, result);
-
-	if (!error)
-		error_set("%s", earlier);
-	return error;
+		return error;
+	}
+	error_set("%s", ""); /* it may have got over a failure, such as a lack of hugepages */
+	*result = gyre;
+	return 0;
 }
 
 static int quiesce_services(void *arg)

@@ -3,5 +3,5 @@ transport_real_sources = files('lookup.c', 'registry.c',
   'rdma/cm.c', 'rdma/cq.c', 'rdma/device.c', 'rdma/explain.c', 'rdma/host.c', 'rdma/link.c',
   'rdma/listen.c', 'rdma/poll.c', 'rdma/receive_queue.c', 'rdma/remote.c', 'rdma/send.c',
   'shm/bulk.c', 'shm/link.c', 'shm/read.c', 'shm/ring.c',
-  'socket/accept.c', 'socket/connect.c', 'socket/socket.c',
+  'socket/accept.c', 'socket/connect.c', 'socket/newcomer.c', 'socket/socket.c',
   'tcp/input.c', 'tcp/link.c', 'tcp/output.c')

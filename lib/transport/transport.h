@@ -234,6 +234,9 @@ struct link {
 
 	/* Any thread: the peer's kernel has taken the connection, whatever its server will say. */
 	_Atomic bool reached;
+	/* Any thread, on a server: the handshake is over. Until then the link may have to make way.
+	 */
+	_Atomic bool welcomed;
 
 	/* The reactor's: why the link has failed. `error` is 0 until then. */
 	int error;

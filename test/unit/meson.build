@@ -49,7 +49,7 @@ unit_programs = {
   'tcp': executable('tcp',
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
     'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c', 'tcp/detours.c',
-    'tcp/in_place.c', lookup_tests,
+    'tcp/in_place.c', 'tcp/silent.c', lookup_tests,
     dependencies: fixture_dep),
   'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
 }

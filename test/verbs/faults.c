@@ -188,3 +188,17 @@ TEST(a_broken_link_is_replaced_while_the_pool_is_empty)
 		AWAIT(shim_counts().queue_pairs == 2);
 	}
 }
+
+TEST(a_link_that_the_pool_cannot_supply_names_the_pools_size)
+{
+	struct rig rig = rig_new("plain");
+	struct client *last;
+
+	/* The first few links get the buffers that the device keeps aside. */
+	do {
+		hoard_take(rig.gyre, NULL, 1);
+		last = client_open(rig.client->reactor, rig.server->address, NULL);
+		AWAIT(last->state != GYRE_CHANNEL_CONNECTING);
+	} while (last->state == GYRE_CHANNEL_UP);
+	CHECK_SAYS(last->cause, "raise pool_bytes above 16777216, or small_percent above 50");
+}

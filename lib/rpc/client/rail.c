@@ -294,13 +294,15 @@ static void lost(struct link *link, int error, const char *cause)
 	struct rail *rail = link->owner;
 	char hinted[CAUSE_MAX];
 
-	/* A peer that cannot take a full-size frame has no way to say so but to end the link. */
+	/*
+	 * An RDMA peer that cannot take a full-size frame has no way to say so but to end the link.
+	 * A socket, which alone sets `reached`, ends for other reasons.
+	 */
 	if ((rail->state == RAIL_GREETING || rail->state == RAIL_CHALLENGED) &&
 	    (error == -ECONNRESET || error == -EIO)) {
 		snprintf(hinted, sizeof(hinted),
-			 "%s, during the handshake; if that goes on, see the server's log, and "
-			 "check that both sides have the same MTU",
-			 cause);
+			 "%s, during the handshake; if that goes on, see the server's log%s", cause,
+			 link->reached ? "" : ", and check that both sides have the same MTU");
 		cause = hinted;
 	}
 	if (error != -ETIMEDOUT)
@@ -368,6 +370,12 @@ static void time_out(struct timer *timer)
 		link_fail(rail->link, -ETIMEDOUT,
 			  "the connect got no answer in %lu ms; check the address, the cable, the "
 			  "firewall, and that the server runs",
+			  ms);
+	else if (rail->state == RAIL_CONNECTING)
+		link_fail(rail->link, -ETIMEDOUT,
+			  "the peer's kernel took the connection, but the server did not accept it "
+			  "in "
+			  "%lu ms; check that it is not stopped, and see its log",
 			  ms);
 	else
 		link_fail(

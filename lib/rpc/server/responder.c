@@ -188,6 +188,7 @@ static void take_proof(struct responder *responder, const struct handshake *proo
 		refuse(responder, error, resumed ? 0 : SESSION_GONE);
 		return;
 	}
+	responder->link->welcomed = true;
 	session_attach(session, responder->link, proof->epoch);
 	end(responder);
 }

@@ -142,7 +142,7 @@ int explain_creation(const struct rdma_device *device, const char *what)
 				  device->name);
 	return fail(-ENOMEM,
 		    "cannot create a queue on %s under a locked-memory limit (memlock) of %llu "
-		    "bytes; raise it with ulimit -l",
+		    "bytes; raise it above that with ulimit -l",
 		    device->name, limit);
 }
 
@@ -161,6 +161,7 @@ int explain_registration(const struct rdma_device *device, size_t length)
 		return fail_errno("cannot register %zu bytes with %s", length, device->name);
 	return fail(-ENOMEM,
 		    "%s needs %zu bytes locked, and the locked-memory limit (memlock) is %llu "
-		    "bytes; raise it with ulimit -l, in limits.conf, or with LimitMEMLOCK",
-		    device->name, length, limit);
+		    "bytes; raise it to %llu KiB or more with ulimit -l, in limits.conf, or with "
+		    "LimitMEMLOCK",
+		    device->name, length, limit, howmany(limit + length, 1024));
 }

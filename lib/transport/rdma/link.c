@@ -84,6 +84,7 @@ static void init_queues(struct rdma_link *link, struct send_queue *sq, struct re
 /* Both sides post RECEIVES_MIN receives before they connect, so those need no grant. */
 static int post_first_receives(struct rdma_link *link)
 {
+	const struct gyre_opts *opts = &link->link.reactor->gyre->opts;
 	struct buffer *buffer = link->staging.spare = device_take_buffer(link->device);
 
 	while (buffer && link->rq.filled < RECEIVES_MIN &&
@@ -92,8 +93,8 @@ static int post_first_receives(struct rdma_link *link)
 	if (!buffer)
 		return fail(-ENOBUFS,
 			    "the pool has no %u small buffers for another link; raise "
-			    "pool_bytes or small_percent",
-			    LINK_BUFFERS);
+			    "pool_bytes above %zu, or small_percent above %u",
+			    LINK_BUFFERS, opts->pool_bytes, opts->small_percent);
 	link->credits.available = RECEIVES_MIN;
 
 	int result = receive_queue_post(&link->rq, link->qp);

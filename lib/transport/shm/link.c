@@ -103,9 +103,10 @@ static int prepare(struct socket_link *socket, bool is_server, int *memfd)
 			return fail_errno("cannot create a link's memory");
 		return map_memory(shm_link_of(&socket->link), *memfd, TO_CLIENT);
 	}
-	if (*memfd < 0)
-		return fail(-EMFILE, "the link's memory did not arrive; raise the descriptor limit "
-				     "(ulimit -n)");
+	if (*memfd < 0) {
+		errno = EMFILE;
+		return fail_errno("the link's memory did not arrive");
+	}
 
 	int seals = fcntl(*memfd, F_GET_SEALS);
 

@@ -3,14 +3,17 @@
 /* Accepting stream sockets, and waiting on the control thread for each one's connect request. */
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "env/clock.h"
 #include "env/log.h"
 #include "transport/socket/socket.h"
 
 #define BACKLOG       4096
 #define ACCEPT_BUDGET 16
 #define PAUSE_NS      (50 * GYRE_MSEC)
+#define MAKE_WAY_NS   GYRE_MSEC /* for the owners of sockets that make way to close them */
 
 struct acceptor {
 	struct listener *listener;
@@ -18,7 +21,8 @@ struct acceptor {
 	struct control *control;
 	struct watch watch;
 	struct timer pause;
-	bool logged;                        /* the failure to accept, since the last success */
+	int spare;          /* a descriptor to give up, so that a client can be refused; or -1 */
+	uint64_t logged_at; /* the last failure to accept */
 	TAILQ_HEAD(, handshake) handshakes; /* oldest first */
 	uint32_t handshake_count;
 };
@@ -28,6 +32,7 @@ struct handshake {
 	struct acceptor *acceptor;
 	struct watch watch;
 	struct timer timeout;
+	struct newcomer newcomer;
 	uint8_t request[CONNECT_BYTES];
 	size_t length; /* of `request` so far */
 	TAILQ_ENTRY(handshake) entry;
@@ -39,6 +44,7 @@ static int end_handshake(struct handshake *handshake)
 	struct acceptor *acceptor = handshake->acceptor;
 	int socket = handshake->watch.fd;
 
+	newcomer_remove(&handshake->newcomer);
 	control_watch(acceptor->control, &handshake->watch, 0);
 	control_timer(acceptor->control, &handshake->timeout, NEVER);
 	TAILQ_REMOVE(&acceptor->handshakes, handshake, entry);
@@ -94,6 +100,8 @@ static void judge(struct handshake *handshake)
 	error = send_verdict(socket, link, error, passed_fd);
 	if (passed_fd >= 0)
 		close(passed_fd);
+	if (!error)
+		newcomer_add(&socket_link_of(link)->on_control.newcomer, socket, link);
 	link_connected(link, error);
 }
 
@@ -123,7 +131,7 @@ static void evict_oldest(struct acceptor *acceptor)
 
 	error_set("it has its limit of %u unfinished handshakes (max_handshakes)",
 		  acceptor->listener->pending_max);
-	send_verdict(oldest->watch.fd, NULL, -EBUSY, -1);
+	newcomer_refuse(oldest->watch.fd, -EBUSY);
 	close(end_handshake(oldest));
 }
 
@@ -143,21 +151,63 @@ static void begin_handshake(struct acceptor *acceptor, int socket)
 	control_timer(acceptor->control, &handshake->timeout, acceptor->listener->pending_ns);
 	TAILQ_INSERT_TAIL(&acceptor->handshakes, handshake, entry);
 	acceptor->handshake_count++;
+	newcomer_add(&handshake->newcomer, socket, NULL);
 	if (control_watch(acceptor->control, &handshake->watch, EPOLLIN) != 0)
 		close(end_handshake(handshake));
 	else
 		read_request(&handshake->watch);
 }
 
-/* Out of descriptors or memory. The listener stays readable, so watching it would spin. */
-static void pause_accepting(struct acceptor *acceptor)
+static int accept_next(struct acceptor *acceptor)
 {
-	error_from_errno("%s cannot accept", acceptor->listener->address.text);
-	if (!acceptor->logged)
-		log_line(GYRE_LOG_WARNING, "%s", gyre_last_error());
-	acceptor->logged = true;
+	return accept4(acceptor->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+}
+
+static void take_spare(struct acceptor *acceptor)
+{
+	if (acceptor->spare < 0)
+		acceptor->spare = eventfd(0, EFD_CLOEXEC);
+}
+
+/* Tells the next client of the shortage. False if another thread got the spare descriptor first. */
+static bool refuse_next(struct acceptor *acceptor, int error)
+{
+	uint8_t request[CONNECT_BYTES];
+
+	if (acceptor->spare < 0 || !newcomers_explain_shortage(error))
+		return false;
+	close(acceptor->spare);
+	acceptor->spare = -1;
+
+	int socket = accept_next(acceptor);
+
+	if (socket >= 0) {
+		recv(socket, request, sizeof(request), 0); /* closing with it unread would reset */
+		newcomer_refuse(socket, error);
+		close(socket);
+	}
+	take_spare(acceptor);
+	return socket >= 0;
+}
+
+/* The listener stays readable, so watching it would spin. */
+static void pause_accepting(struct acceptor *acceptor, uint64_t delay)
+{
 	control_watch(acceptor->control, &acceptor->watch, 0);
-	control_timer(acceptor->control, &acceptor->pause, PAUSE_NS);
+	control_timer(acceptor->control, &acceptor->pause, delay);
+}
+
+/* A client waits, and errno says that descriptors or memory are lacking. */
+static void handle_shortage(struct acceptor *acceptor)
+{
+	int error = fail_errno("%s cannot accept", acceptor->listener->address.text);
+
+	if (log_due(&acceptor->logged_at, clock_now()))
+		log_line(GYRE_LOG_WARNING, "%s", gyre_last_error());
+	if (newcomers_make_way(error))
+		pause_accepting(acceptor, MAKE_WAY_NS);
+	else if (!refuse_next(acceptor, error))
+		pause_accepting(acceptor, PAUSE_NS);
 }
 
 static void resume_accepting(struct timer *timer)
@@ -172,16 +222,18 @@ static void accept_some(struct watch *watch)
 {
 	struct acceptor *acceptor = container_of(watch, struct acceptor, watch);
 
+	take_spare(acceptor);
 	for (int n = 0; n < ACCEPT_BUDGET; n++) {
-		int socket = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		int socket = accept_next(acceptor);
 
 		if (socket < 0) {
-			if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS ||
-			    errno == ENOMEM)
-				pause_accepting(acceptor);
+			/* It fails so even if no client waits, which is known only of the first
+			 * try. */
+			if (n == 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS ||
+				       errno == ENOMEM))
+				handle_shortage(acceptor);
 			return;
 		}
-		acceptor->logged = false;
 		begin_handshake(acceptor, socket);
 	}
 }
@@ -204,12 +256,14 @@ int accept_start(struct listener *listener, const struct socket_family *family,
 			.family = family,
 			.control = listener->gyre->control,
 			.watch = { .fd = fd, .ready = accept_some },
+			.spare = -1,
 		};
 		timer_init(&acceptor->pause, resume_accepting);
 		TAILQ_INIT(&acceptor->handshakes);
 		error = control_watch(acceptor->control, &acceptor->watch, EPOLLIN);
 	}
 	if (!error) {
+		take_spare(acceptor);
 		listener->state = acceptor;
 		return 0;
 	}
@@ -222,12 +276,18 @@ int accept_start(struct listener *listener, const struct socket_family *family,
 void accept_stop(struct listener *listener)
 {
 	struct acceptor *acceptor = listener->state;
+	struct handshake *next;
 
-	while (!TAILQ_EMPTY(&acceptor->handshakes))
-		close(end_handshake(TAILQ_FIRST(&acceptor->handshakes)));
+	for (struct handshake *handshake = TAILQ_FIRST(&acceptor->handshakes); handshake;
+	     handshake = next) {
+		next = TAILQ_NEXT(handshake, entry);
+		close(end_handshake(handshake));
+	}
 	control_watch(acceptor->control, &acceptor->watch, 0);
 	control_timer(acceptor->control, &acceptor->pause, NEVER);
 	shutdown(acceptor->watch.fd, SHUT_RDWR); /* a forked child may have the socket too */
 	close(acceptor->watch.fd);
+	if (acceptor->spare >= 0)
+		close(acceptor->spare);
 	free(acceptor);
 }

@@ -12,7 +12,10 @@ static int send_request(struct link *link, struct watch *watch)
 
 	getsockopt(watch->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
 	errno = error;
-	if (error || send(watch->fd, link->request, CONNECT_BYTES, MSG_NOSIGNAL) != CONNECT_BYTES)
+	/* A server may refuse and close before it has the request. Its verdict can still be read.
+	 */
+	if (error ||
+	    (send(watch->fd, link->request, CONNECT_BYTES, MSG_NOSIGNAL) < 0 && errno != EPIPE))
 		return fail_errno("cannot connect");
 	link->reached = true;
 	return control_watch(link_control(link), watch, EPOLLIN);

@@ -38,6 +38,10 @@ void socket_destroy(struct link *link)
 	struct socket_connection *connection = &socket_link_of(link)->on_control;
 
 	lookup_cancel(link);
+	newcomer_remove(&connection->newcomer);
+	/* If this process lacked a descriptor for the link, the next attempt is to find one. */
+	if (connection->verdict.error == 0)
+		newcomers_make_way(link->on_control.error);
 	if (!connection->family)
 		return;
 	if (connection->passed_fd >= 0)

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "transport/socket/newcomer.h"
 #include "transport/verdict.h"
 
 struct socket_link {
@@ -15,6 +16,7 @@ struct socket_link {
 	struct socket_connection {
 		const struct socket_family *family; /* NULL until there is a socket */
 		struct watch watch;                 /* its descriptor is the socket */
+		struct newcomer newcomer;           /* a server's */
 		/* A client's, while it connects. */
 		int passed_fd;      /* that came with the verdict, or -1 */
 		size_t verdict_len; /* the bytes of `verdict` that have arrived */

@@ -245,6 +245,17 @@ TEST(a_payload_limit_that_does_not_fit_names_a_pool_that_does)
 	CHECK_EQ(max_payload_in(advised_pool(gyre_last_error()), &opts), 50 * MIB);
 }
 
+TEST(a_pool_without_large_buffers_names_a_size_that_has_some)
+{
+	struct gyre_opts opts = runtime_opts(2 * MIB);
+
+	opts.small_percent = 95;
+	CHECK_EQ(try_runtime(&opts), -EINVAL);
+	opts.pool_bytes = advised_pool(gyre_last_error());
+	CHECK_EQ(opts.pool_bytes, 3 * MIB);
+	CHECK_OK(try_runtime(&opts));
+}
+
 TEST(a_bad_channel_option_is_named)
 {
 	struct gyre_channel_opts good = channel_opts();

@@ -194,8 +194,9 @@ ROLE(start_with_ever_more_descriptors)
 	struct gyre_opts opts = runtime_opts(2 * MIB);
 	int printed = memfd_create("stderr", MFD_CLOEXEC), real = dup(STDERR_FILENO);
 	int lowest_free = dup(STDERR_FILENO), error = -EMFILE;
+	unsigned unexplained = 0;
 	struct rlimit usual;
-	struct gyre *gyre;
+	struct gyre *gyre = NULL;
 
 	close(lowest_free);
 	opts.cores = text("%d", allowed_core(0));
@@ -204,11 +205,13 @@ ROLE(start_with_ever_more_descriptors)
 	for (int limit = lowest_free; limit < lowest_free + 64 && error == -EMFILE; limit++) {
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ (rlim_t)limit, usual.rlim_max });
 		error = gyre_start(&opts, &gyre);
+		unexplained += error && !strstr(gyre_last_error(), text("-n) above %d", limit));
 	}
 	CHECK_OK(setrlimit(RLIMIT_NOFILE, &usual));
 	dup2(real, STDERR_FILENO);
 	CHECK_OK(error);
-	CHECK_SAYS(gyre_last_error(), "ulimit -n");
+	CHECK_EQ(strlen(gyre_last_error()), 0);
+	CHECK_EQ(unexplained, 0);
 	CHECK_EQ(lseek(printed, 0, SEEK_END), 0);
 	CHECK_OK(gyre_stop(gyre, 0));
 	CHECK(round_trip(pair_new(NULL, NULL).client, 64, 64));
