@@ -276,12 +276,11 @@ int accept_start(struct listener *listener, const struct socket_family *family,
 void accept_stop(struct listener *listener)
 {
 	struct acceptor *acceptor = listener->state;
-	struct handshake *next;
 
-	for (struct handshake *handshake = TAILQ_FIRST(&acceptor->handshakes); handshake;
-	     handshake = next) {
-		next = TAILQ_NEXT(handshake, entry);
-		close(end_handshake(handshake));
+	for (struct handshake *next, *each = TAILQ_FIRST(&acceptor->handshakes); each;
+	     each = next) {
+		next = TAILQ_NEXT(each, entry);
+		close(end_handshake(each));
 	}
 	control_watch(acceptor->control, &acceptor->watch, 0);
 	control_timer(acceptor->control, &acceptor->pause, NEVER);
