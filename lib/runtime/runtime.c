@@ -155,11 +155,13 @@ int gyre_start(const struct gyre_opts *given, struct gyre **result)
 	gyre->opts = opts;
 	gyre->opts.cores = NULL;
 	error = runtime_build(gyre, &cores);
-	if (error)
+	if (error) {
 		runtime_free(gyre);
-	else
-		*result = gyre;
-	return error;
+		return error;
+	}
+	error_set("%s", ""); /* it may have got over a failure, such as a lack of hugepages */
+	*result = gyre;
+	return 0;
 }
 
 static int quiesce_services(void *arg)

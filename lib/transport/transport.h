@@ -19,7 +19,7 @@
 #include "env/state.h"
 #include "mem/vector.h"
 #include "reactor/reactor.h"
-#include "transport/address.h"
+#include "transport/lookup.h"
 
 #define HEAD_MAX 2048U /* bytes in the head of a frame with a body, and in any one message */
 #define PACK_MAX 4096U /* bytes in the head of a frame without a body */
@@ -188,6 +188,7 @@ extern const struct transport rdma_transport, shm_transport, tcp_transport;
 struct listener {
 	struct gyre *gyre;
 	struct address address; /* listen() rewrites the text and the port as they are bound */
+	struct sockaddr_storage resolved; /* zeros, until lookup_listener() has set it */
 	struct gyre_link_opts opts;
 	/* How many connections may be waiting to send their connect request, and for how long. */
 	uint32_t pending_max;
@@ -238,6 +239,9 @@ struct link {
 
 	/* Any thread: the peer's kernel has taken the connection, whatever its server will say. */
 	_Atomic bool reached;
+	/* Any thread, on a server: the handshake is over. Until then the link may have to make way.
+	 */
+	_Atomic bool welcomed;
 
 	/* The reactor's: why the link has failed. `error` is 0 until then. */
 	int error;
