@@ -84,7 +84,7 @@ struct gyre_channel_opts {
 	/* The state or the rail has changed, or the cause of being down has. */
 	void (*on_state)(struct gyre_channel *channel, const struct gyre_channel_event *event,
 			 void *arg);
-	/* Fewer than `depth` calls are unfinished again, after one was refused with -EAGAIN. */
+	/* A call that was refused with -EAGAIN may now be accepted. */
 	void (*on_room)(struct gyre_channel *channel, void *arg);
 	void *arg;
 	struct gyre_link_opts link;
@@ -118,7 +118,7 @@ int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_don
 struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel);
 
 enum gyre_outcome {
-	GYRE_RAN,          /* the handler's reply has arrived */
+	GYRE_RAN,          /* the handler has replied */
 	GYRE_NOT_RUN,      /* it never ran, and never will */
 	GYRE_MAY_HAVE_RUN, /* it may have run, or may yet: see gyre_channel_fence() */
 };
@@ -126,7 +126,7 @@ enum gyre_outcome {
 struct gyre_result {
 	/*
 	 * Gyre's own verdict: 0 if the handler's reply arrived, else one of
-	 *   -ETIMEDOUT   the deadline passed
+	 *   -ETIMEDOUT   the deadline passed, or the link was too full to meet it
 	 *   -ECANCELED   gyre_call_cancel()
 	 *   -ENOTCONN    the channel is down, and the call was to fail fast
 	 *   -ECONNRESET  the session is gone: the server restarted, or evicted it
@@ -135,6 +135,8 @@ struct gyre_result {
 	 *   -EMSGSIZE    the payload or the `reply` memory is over the server's limit, or the
 	 *                reply over the call's
 	 *   -ENODATA     the handler replied with a payload that it had not supplied
+	 *   -ENOBUFS     the handler replied, but this client was stalled while others needed the
+	 *                reply's room. The outcome is GYRE_RAN.
 	 * While a channel that has never been up is refused, its calls fail at once with that
 	 * error: -EACCES, -EPROTONOSUPPORT, or any of on_open's but -EAGAIN, -EBUSY, -EUSERS and
 	 * -ESHUTDOWN.
@@ -147,6 +149,11 @@ struct gyre_result {
 	size_t args_len;
 	const void *payload; /* NULL if it went into the call's `reply` memory */
 	size_t payload_len;
+	/*
+	 * NULL without an error. Else a sentence on its cause, with what the call was waiting for,
+	 * or the sizes that did not fit. It is valid until the callback returns.
+	 */
+	const char *cause;
 };
 
 typedef void (*gyre_result_fn)(const struct gyre_result *result, void *arg);
@@ -190,6 +197,9 @@ typedef uint64_t gyre_call_id;
  * run as a batch. For a call that such a callback starts on the same channel, the timeout may count
  * from the end of the batch, while gyre_request_time_left() counts from its beginning.
  *
+ * Beyond `depth`, a channel accepts a call if its method's class_id is above 0, and no other call
+ * of that class is unfinished. So calls that wait for a higher class cannot keep that one out.
+ *
  * -EAGAIN: `depth` calls are unfinished; on_room follows. -EMSGSIZE: the arguments or a payload
  * are over the limit. -ENOTCONN: see GYRE_CALL_FAIL_FAST. -ESHUTDOWN: closing. -EINVAL.
  */
@@ -214,7 +224,7 @@ uint64_t gyre_channel_now(const struct gyre_channel *channel);
  * Makes a call from a thread that is not a reactor, and blocks until it completes. If `depth` calls
  * are unfinished, it first waits for one to end. The reply's payload needs `reply` memory, and its
  * arguments go to `reply_args`, which has GYRE_ARGS_MAX bytes or is NULL. `result_size` is
- * sizeof(*result), since that struct may grow.
+ * sizeof(*result), since that struct may grow. Its `cause` is gyre_last_error().
  *
  * Returns `result->error`, which may also be an error of gyre_call_start(), or -EDEADLK on a thread
  * of the runtime or on the channel's reactor.

@@ -33,8 +33,10 @@ struct gyre_method {
 	gyre_handler_fn handler;
 	/*
 	 * Below GYRE_CLASSES. Each class has its own max_requests, and a reserve: buffers that are
-	 * kept back for one call of max_payload. So servers that call each other cannot deadlock,
-	 * if a handler only ever waits for methods of a higher class.
+	 * kept back for one call of max_payload. On a channel, each class above 0 has a place of
+	 * its own beyond `depth`. So servers that call each other cannot deadlock, if a handler
+	 * only ever waits for methods of a higher class, and no call is queued behind one of a
+	 * lower class.
 	 */
 	uint32_t class_id;
 	uint32_t reserved[5]; /* zero; space for later members, since the size cannot change */

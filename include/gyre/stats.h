@@ -137,6 +137,8 @@ struct gyre_shard_stats {
 	uint64_t deferred;   /* requests that were told to wait for room */
 	uint64_t expired;    /* requests whose time ran out before their handler started */
 	uint64_t slow_handlers;
+	uint64_t reclaimed; /* requests that were taken from stalled clients, for others' sake */
+	uint64_t shed;      /* calls that were failed early, since their link was too full */
 };
 
 /* The part of `server` that `reactor` runs. Reactor only. -ENOENT: it runs none. */

@@ -39,6 +39,13 @@ static inline void buffer_change_user(struct buffer *buffer)
 	buffer->mark.renewed = false;
 }
 
+/* Renews the mark if it is `owner`'s, and returns how many bytes it then covers. */
+static inline uint32_t buffer_renew_for(struct buffer *buffer, uint64_t owner)
+{
+	buffer->mark.renewed = buffer->mark.owner == owner;
+	return buffer->mark.renewed ? buffer->mark.length : 0;
+}
+
 /*
  * Zeroes whatever in the first `length` bytes may be another owner's data, and renews the mark. It
  * skips the first `own` bytes, which `owner` has just written, and those that the mark covers.

@@ -134,9 +134,23 @@ static void note_cached(struct pool_cache *cache)
 	atomic_store_explicit(&cache->cached, cache->small->len, memory_order_relaxed);
 }
 
+static void put_unannounced(struct pool *pool, struct buffer *buffer,
+			    struct rte_mempool_cache *through)
+{
+	struct pool_class *set = &pool->classes[buffer->kind];
+
+	tsan_release(set);
+	rte_mempool_generic_put(set->mempool, &buffer->object, 1, through);
+}
+
 static void empty_cache(struct pool_cache *cache)
 {
-	if (cache->small->len == 0)
+	struct buffer *latest =
+		atomic_exchange_explicit(&cache->latest, NULL, memory_order_relaxed);
+
+	if (latest)
+		put_unannounced(cache->pool, latest, NULL);
+	else if (cache->small->len == 0)
 		return;
 	rte_mempool_cache_flush(cache->small, cache->pool->classes[BUFFER_SMALL].mempool);
 	note_cached(cache);
@@ -166,6 +180,7 @@ int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *i
 		.recall.run = on_recall,
 		.retry = retry,
 	};
+	cache->keeps_latest = cache->small && cache->small->size > 0;
 	return cache->small ? 0 : fail(-ENOMEM, "DPDK's heap has no space for a reactor's cache");
 }
 
@@ -220,21 +235,13 @@ struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer
 
 void *pool_lend(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
 {
-	struct buffer *buffer = pool_get(pool, cache, kind);
+	struct buffer *buffer =
+		cache && kind == BUFFER_SMALL ? pool_get_small(cache) : pool_get(pool, cache, kind);
 
 	if (!buffer)
 		return NULL;
 	atomic_store_explicit(&buffer->lent, true, memory_order_relaxed);
 	return buffer->data;
-}
-
-static void put_unannounced(struct pool *pool, struct buffer *buffer,
-			    struct rte_mempool_cache *through)
-{
-	struct pool_class *set = &pool->classes[buffer->kind];
-
-	tsan_release(set);
-	rte_mempool_generic_put(set->mempool, &buffer->object, 1, through);
 }
 
 void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer)
@@ -278,7 +285,8 @@ void pool_put_large(struct pool *pool, struct pool_cache *cache, const struct io
 
 uint32_t pool_available(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
 {
-	uint32_t cached = cache && kind == BUFFER_SMALL ? cache->small->len : 0;
+	uint32_t cached =
+		cache && kind == BUFFER_SMALL ? cache->small->len + !!pool_cache_latest(cache) : 0;
 
 	return rte_mempool_avail_count(pool->classes[kind].mempool) + cached;
 }
@@ -365,7 +373,7 @@ static int count_buffers(void *arg)
 	count->stats.large = count_class(count->pool, BUFFER_LARGE);
 	count->stats.small.free += count->pool->on_control.set_aside;
 	LIST_FOREACH(cache, &count->pool->on_control.caches, entry)
-		count->stats.small.free += cache->cached;
+		count->stats.small.free += cache->cached + !!pool_cache_latest(cache);
 	return 0;
 }
 

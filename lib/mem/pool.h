@@ -33,13 +33,17 @@ struct pool_class {
 struct pool_cache {
 	struct pool *pool;
 	struct rte_mempool_cache *small;
+	/* In front of that, the small buffer that was freed last, or NULL. The statistics read it.
+	 */
+	_Atomic(struct buffer *) latest;
 	atomic_uint cached; /* a copy of how many buffers `small` holds, for the statistics */
 	unsigned awaited;   /* a bit for each class that the reactor waits for */
 	struct inbox *inbox;
 	struct job recall; /* empties the cache, and calls `retry` if the reactor waits */
 	void (*retry)(struct pool_cache *cache);
 	LIST_ENTRY(pool_cache) entry;
-	bool joined; /* it is in the pool's list of caches */
+	bool keeps_latest; /* unless `small` has no space at all */
+	bool joined;       /* it is in the pool's list of caches */
 };
 
 /* The part of the pool that belongs to the control thread. */
@@ -77,6 +81,37 @@ void pool_cache_leave(struct pool_cache *cache);
 struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
 void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer);
 
+static inline bool pool_is_awaited(const struct pool *pool, enum buffer_class kind)
+{
+	return atomic_load_explicit(&pool->classes[kind].waiting_caches, memory_order_relaxed) > 0;
+}
+
+static inline struct buffer *pool_cache_latest(const struct pool_cache *cache)
+{
+	return atomic_load_explicit(&cache->latest, memory_order_relaxed);
+}
+
+/* pool_get() and pool_put() for a reactor and a small buffer. They are quick for the latest. */
+static inline struct buffer *pool_get_small(struct pool_cache *cache)
+{
+	struct buffer *buffer = pool_cache_latest(cache);
+
+	if (unlikely(!buffer))
+		return pool_get(cache->pool, cache, BUFFER_SMALL);
+	atomic_store_explicit(&cache->latest, NULL, memory_order_relaxed);
+	buffer_change_user(buffer);
+	return buffer;
+}
+
+static inline void pool_put_small(struct pool_cache *cache, struct buffer *buffer)
+{
+	if (likely(!pool_cache_latest(cache) && cache->keeps_latest &&
+		   !pool_is_awaited(cache->pool, BUFFER_SMALL)))
+		atomic_store_explicit(&cache->latest, buffer, memory_order_relaxed);
+	else
+		pool_put(cache->pool, cache, buffer);
+}
+
 /* pool_get() for the application: marks the buffer as lent, and returns its data. */
 void *pool_lend(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
 
@@ -93,6 +128,13 @@ struct buffer *pool_find(struct pool *pool, const void *data);
 
 /* Sets the classes that a reactor waits for, as a bit for each. 0 ends its wait. */
 void pool_set_awaited(struct pool_cache *cache, unsigned classes);
+
+/* Whether another reactor than the cache's waits for buffers of that class. */
+static inline bool pool_is_awaited_elsewhere(const struct pool_cache *cache, enum buffer_class kind)
+{
+	return atomic_load_explicit(&cache->pool->classes[kind].waiting_caches,
+				    memory_order_relaxed) > (cache->awaited >> kind & 1);
+}
 
 /* Has the waiting reactors try again, because memory of class `kind` has come free. */
 void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);

@@ -87,6 +87,8 @@ static void describe_shard(struct record_stream *out, const struct shard_note *s
 	record_member(out, &shard->stats, deferred);
 	record_member(out, &shard->stats, expired);
 	record_member(out, &shard->stats, slow_handlers);
+	record_member(out, &shard->stats, reclaimed);
+	record_member(out, &shard->stats, shed);
 }
 
 static void describe_method(struct record_stream *out, const struct method_note *method)

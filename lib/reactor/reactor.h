@@ -195,7 +195,7 @@ static inline void reactor_post(struct gyre_reactor *reactor, struct job *job)
 /* Take a small buffer, or NULL, and give any buffer back, through the reactor's cache. */
 static inline struct buffer *reactor_get_small(struct gyre_reactor *reactor)
 {
-	return pool_get(&reactor->gyre->pool, &reactor->cache, BUFFER_SMALL);
+	return pool_get_small(&reactor->cache);
 }
 
 static inline void reactor_put(struct gyre_reactor *reactor, struct buffer *buffer)

@@ -8,12 +8,20 @@
 /* What one pump may send for bulk payloads, so that the turn stays short. */
 #define BULK_BUDGET (1U << 20)
 
-/* A payload goes to the back of the queue after each of these, so that a short one can pass. */
+/*
+ * Payloads move one after the other, since on a full link equal shares would make them all late.
+ * But after each quantum of one, those that are much shorter may pass it.
+ */
 #define BULK_QUANTUM (1U << 20)
 
 static inline bool bulk_quantum_spent(uint32_t before, uint32_t after)
 {
 	return before / BULK_QUANTUM != after / BULK_QUANTUM;
+}
+
+static inline bool bulk_may_pass(uint32_t bytes_left, uint32_t first_bytes_left)
+{
+	return bytes_left < first_bytes_left / 2;
 }
 
 /* Sends the next chunk from `at`, and returns its length, or 0 if the link is full. */

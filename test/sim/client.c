@@ -68,12 +68,15 @@ static void take_back_memory(struct record *record)
 		loan_return(record->reply);
 }
 
-static void note_start(struct caller *caller)
+/* `upper`: it is a call of the upper class, the first of which may go beyond the depth. */
+static void note_start(struct caller *caller, bool upper)
 {
+	check(caller->in_flight < caller->depth || (upper && caller->upper_in_flight == 0),
+	      "bounded", "a channel of depth %u took a call beside %u", caller->depth,
+	      caller->in_flight);
 	caller->in_flight++;
+	caller->upper_in_flight += upper;
 	run.unfinished++;
-	check(caller->in_flight <= caller->depth, "bounded", "a channel of depth %u took %u calls",
-	      caller->depth, caller->in_flight);
 }
 
 static void note_end(struct caller *caller)
@@ -83,11 +86,19 @@ static void note_end(struct caller *caller)
 	run.unfinished--;
 }
 
-static void note_no_room(struct caller *caller)
+static void note_no_room(struct caller *caller, bool upper)
 {
-	check(caller->in_flight == caller->depth, "bounded", "-EAGAIN with %u of %u calls",
+	check(!upper || caller->upper_in_flight > 0 || !caller->was_up, "classes",
+	      "the upper class has no call, and is refused one");
+	check(caller->in_flight >= caller->depth, "bounded", "-EAGAIN with %u of %u calls",
 	      caller->in_flight, caller->depth);
 	caller->awaits_room = true;
+	caller->refused_before_up = !caller->was_up;
+}
+
+static bool is_upper(const struct record *record)
+{
+	return record->method != METHOD_UNKNOWN && (record->method & METHOD_UPPER_CLASS);
 }
 
 static void completed(const struct gyre_result *result, void *arg)
@@ -97,6 +108,7 @@ static void completed(const struct gyre_result *result, void *arg)
 	trace("call %u completes: error %d, outcome %d", record->index, result->error,
 	      result->outcome);
 	note_end(record->caller);
+	record->caller->upper_in_flight -= is_upper(record);
 	/* The result must stay good although the callback starts more calls. */
 	if (one_in(4))
 		act(record->caller);
@@ -130,7 +142,7 @@ static void start_call(struct caller *caller)
 	      record->index, error, record->method, record->payload_len, record->reply_len,
 	      record->reply_max, (double)record->timeout / GYRE_SEC);
 	if (error == -EAGAIN)
-		note_no_room(caller);
+		note_no_room(caller, is_upper(record));
 	else
 		judge_start(record, error);
 	if (error) {
@@ -138,7 +150,7 @@ static void start_call(struct caller *caller)
 		return;
 	}
 	run.record_count++;
-	note_start(caller);
+	note_start(caller, is_upper(record));
 }
 
 static void fenced(int error, void *arg)
@@ -168,11 +180,11 @@ static void start_fence(struct caller *caller)
 
 	*fence = (struct fence){ caller, run.record_count, timeout, caller_now(caller) + timeout };
 	if (error == -EAGAIN) {
-		note_no_room(caller);
+		note_no_room(caller, false);
 		return;
 	}
 	must(error);
-	note_start(caller);
+	note_start(caller, false);
 }
 
 static void cancel(struct record *record)
@@ -237,8 +249,9 @@ static void on_room(struct gyre_channel *channel, void *arg)
 	struct caller *caller = arg;
 
 	judge_callback();
-	check(caller->awaits_room && caller->in_flight < caller->depth, "bounded",
-	      "on_room came with no room, or unasked");
+	check(caller->awaits_room && (caller->in_flight < caller->depth ||
+				      caller->upper_in_flight == 0 || caller->refused_before_up),
+	      "bounded", "on_room came with no room, or unasked");
 	caller->awaits_room = false;
 	tick(caller);
 }

@@ -105,6 +105,7 @@ static void deliver(struct end *end)
 	if (checked && !start_is_intact(&link->link, packet))
 		return;
 	if (packet->body_len > EAGER_MAX && !place_part(&link->link, packet, &frame)) {
+		link_note_progress(&link->link);
 		packet->arrives = sim.now + path_delay(end->path);
 		connection_tempt(end->connection);
 		return;

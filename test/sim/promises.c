@@ -121,14 +121,28 @@ static bool may_have_lost_session(const struct caller *caller)
 	       run.plan.faults[FAULT_RIVAL];
 }
 
-static bool has_excuse(const struct record *record, int error)
+/* Whether a client may have looked stalled to its server. */
+static bool may_have_been_silent(void)
+{
+	return !run.plan.gentle;
+}
+
+static bool has_excuse(const struct record *record, const struct gyre_result *result)
 {
 	const struct caller *caller = record->caller;
+	int error = result->error;
 
 	switch (error) {
+	case -ENOBUFS:
+		return may_have_been_silent() && record->runs == 1 && record->ran_for_good &&
+		       (record->reply_len > 0 || record->reply_args_len > 32);
 	case -ETIMEDOUT:
 		return may_time_out(caller, record->timeout, record->deadline) ||
-		       may_have_stalled(record);
+		       may_have_stalled(record) ||
+		       (record->timeout < PATIENT_NS &&
+			strstr(result->cause, "could not have finished")) ||
+		       (may_have_been_silent() && (record->method & METHOD_OWN_MEMORY) &&
+			record->runs > 0);
 	case -ECANCELED:
 		return record->cancelled;
 	case -ENOTCONN:
@@ -175,15 +189,16 @@ void judge_result(struct record *record, const struct gyre_result *result)
 	if (result->error == 0)
 		judge_reply(record, result);
 	else
-		check(has_excuse(record, result->error) && result->outcome != GYRE_RAN,
+		check(has_excuse(record, result) &&
+			      (result->outcome == GYRE_RAN) == (result->error == -ENOBUFS),
 		      promise_against(result->error), "call %u failed: %s", record->index,
-		      strerror(-result->error));
+		      result->cause);
 
 	if (result->error == 0)
 		record->caller->heard_at =
 			MAX(record->caller->heard_at, record->deadline - record->timeout);
 	run.tally->calls++;
-	run.tally->replies += result->outcome == GYRE_RAN;
+	run.tally->replies += result->error == 0;
 	run.tally->not_run += result->outcome == GYRE_NOT_RUN;
 	run.tally->may_have_run += result->outcome == GYRE_MAY_HAVE_RUN;
 }

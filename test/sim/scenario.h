@@ -91,7 +91,9 @@ struct caller {
 	unsigned brand; /* of all bytes that its calls carry */
 	uint32_t depth;
 	uint32_t in_flight; /* calls and fences */
+	uint32_t upper_in_flight;
 	bool awaits_room;
+	bool refused_before_up; /* so the channel did not know the class */
 	bool closing;
 	bool may_lose_session;
 	bool turned_down; /* by on_open, before its channel had ever been up */

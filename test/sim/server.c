@@ -65,8 +65,8 @@ static void check_shard(struct worker *worker)
 		return;
 	check(stats.held == held && stats.held + stats.kept <= stats.requests &&
 		      stats.requests <= CLASSES_USED * opts->max_requests &&
-		      stats.sessions <= opts->max_sessions &&
-		      stats.waiting <= opts->max_sessions * opts->depth &&
+		      stats.sessions <= 2 * opts->max_sessions &&
+		      stats.waiting <= opts->max_sessions * (opts->depth + 1) &&
 		      stats.held_bytes <= (stats.requests > 0 ? run.plan.pool_bytes : 0),
 	      "bounded",
 	      "handlers hold %u requests, and the shard counts %u sessions, %u requests, %u held, "

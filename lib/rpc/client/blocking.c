@@ -18,16 +18,6 @@ struct blocking_call {
 	TAILQ_ENTRY(blocking_call) entry;
 };
 
-static void explain(struct blocking_call *caller, int error)
-{
-	const struct gyre_channel *channel = caller->channel;
-	bool down = channel_public_state(channel) == GYRE_CHANNEL_DOWN;
-
-	snprintf(caller->cause, sizeof(caller->cause), "the call to %.100s failed: %s%s%.300s",
-		 channel->dialer.current->address.text, strerror(-error),
-		 down ? "; the channel is down: " : "", down ? channel->stats.last_cause : "");
-}
-
 static void completed(const struct gyre_result *result, void *arg)
 {
 	struct blocking_call *caller = arg;
@@ -38,7 +28,8 @@ static void completed(const struct gyre_result *result, void *arg)
 	if (caller->reply_args)
 		copy_bytes(caller->reply_args, result->args, result->args_len);
 	if (result->error)
-		explain(caller, result->error);
+		snprintf(caller->cause, sizeof(caller->cause), "the call to %.100s failed: %.380s",
+			 caller->channel->dialer.current->address.text, result->cause);
 	latch_open(&caller->done);
 }
 
@@ -56,7 +47,7 @@ void blocking_review(struct blocking_queue *blocking)
 	struct blocking_call *next;
 
 	for (struct blocking_call *caller = TAILQ_FIRST(blocking); caller; caller = next) {
-		bool wanted_room = channel->wants_room;
+		uint8_t wanted_room = channel->wants_room;
 		int error;
 
 		next = TAILQ_NEXT(caller, entry);
@@ -121,6 +112,10 @@ int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *cal
 	else
 		post(&caller);
 	latch_wait(&caller.done);
+	if (caller.result.error) {
+		error_set("%s", caller.cause);
+		caller.result.cause = gyre_last_error();
+	}
 	sized_export(result, result_size, &caller.result, sizeof(caller.result));
-	return caller.result.error ? fail(caller.result.error, "%s", caller.cause) : 0;
+	return caller.result.error;
 }

@@ -5,9 +5,10 @@
 
 #include "rpc/client/channel.h"
 
-#define ID_INDEX_BITS 12
+#define ID_INDEX_BITS 13
 
-static_assert(GYRE_DEPTH_MAX <= 1U << ID_INDEX_BITS, "an id can hold any call's index");
+static_assert(GYRE_DEPTH_MAX + SPARE_SLOTS <= 1U << ID_INDEX_BITS,
+	      "an id can hold any call's index");
 
 static size_t index_of(const struct call *call)
 {
@@ -33,6 +34,7 @@ void call_queue_to_send(struct call *call)
 		return;
 	}
 	call_move(&channel->calls, call, call->slot ? CALL_NEEDS_RESEND : CALL_NEEDS_SLOT);
+	channel->queued_classes |= 1U << channel_class_of(channel, call->method);
 	if (channel->link)
 		link_schedule(channel->link);
 	else
@@ -82,6 +84,7 @@ void call_fail(struct call *call, int error)
 {
 	bool may_have_run = call->history.ran || call->history.unanswered;
 
+	call->failure = (struct call_failure){ .waiting_for = explain_wait(call) };
 	call->result = (struct gyre_result){
 		.error = error,
 		.outcome = may_have_run ? GYRE_MAY_HAVE_RUN : GYRE_NOT_RUN,
@@ -126,10 +129,11 @@ void call_keep_reply(struct call *call, const struct gyre_result *result)
 
 void call_table_complete(struct call_table *table)
 {
+	char cause[CAUSE_MAX];
 	struct call *call;
 
 	/* The loop is bounded, because a callback may start a call and cancel it. */
-	for (uint32_t n = table->in_flight;
+	for (uint32_t n = call_table_in_flight(table);
 	     n > 0 && (call = call_table_first(table, CALL_COMPLETING)); n--) {
 		/* The callback's next call may take over this one's struct. */
 		struct gyre_result result = call->result;
@@ -139,7 +143,11 @@ void call_table_complete(struct call_table *table)
 			call->slot->call = NULL;
 		call->slot = NULL;
 		call->reply_buffer = NULL;
-		call->channel->stats.errors += result.error != 0;
+		if (result.error) {
+			call->channel->stats.errors++;
+			explain_failure(call, cause);
+			result.cause = cause;
+		}
 		call_complete(table, call, &result);
 		if (buffer)
 			reactor_put(table->reactor, buffer);
@@ -223,10 +231,22 @@ void call_table_unshare_clock(struct call_table *table)
 	}
 }
 
+bool call_table_has_spare(const struct call_table *table, unsigned class_id)
+{
+	if (class_id == 0)
+		return false;
+	for_each_call(call, table) {
+		if (!call_is(call, STATES(CALL_FREE, CALL_FENCE)) &&
+		    channel_class_of(call->channel, call->method) == class_id)
+			return false;
+	}
+	/* A new server may have put the calls that went beyond the depth in other classes. */
+	return call_table_in_flight(table) < table->depth + SPARE_SLOTS;
+}
+
 OUT_OF_LINE struct call *call_table_grow(struct call_table *table)
 {
-	if (table->used == table->depth)
-		return NULL;
+	assert(table->used < table->depth + SPARE_SLOTS);
 	table->all[table->used] = (struct call){
 		.channel = container_of(table, struct gyre_channel, calls),
 		.hold.released = on_memory_released,
@@ -240,8 +260,9 @@ int call_table_init(struct call_table *table, struct gyre_reactor *reactor, uint
 	*table = (struct call_table){
 		.reactor = reactor,
 		.depth = depth,
-		.all = aligned_alloc(CACHE_LINE, depth * sizeof(*table->all)),
-		.stash = malloc(depth * stash_bytes(reactor)),
+		.vacancies = (int32_t)depth,
+		.all = aligned_alloc(CACHE_LINE, (depth + SPARE_SLOTS) * sizeof(*table->all)),
+		.stash = malloc((depth + SPARE_SLOTS) * stash_bytes(reactor)),
 	};
 	for (unsigned state = 0; state < CALL_STATES; state++)
 		TAILQ_INIT(&table->queues[state]);
@@ -276,7 +297,7 @@ void call_table_verify(const struct call_table *table)
 		verify_call(call);
 		counts[call->state]++;
 	}
-	assert(table->in_flight == table->used - counts[CALL_FREE]);
+	assert(call_table_in_flight(table) == table->used - counts[CALL_FREE]);
 	for (const struct call *call = table->free; call; call = call->next_free) {
 		assert(call->state == CALL_FREE);
 		counts[CALL_FREE]--;

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <gyre/channel.h>
+#include <gyre/stats.h>
 
 #include "env/clock.h"
 #include "rpc/client/slots.h"
@@ -20,7 +21,7 @@ enum call_state {
 	CALL_FREE,           /* The struct is unused. */
 	CALL_NEEDS_SLOT,     /* It waits for a link that takes new calls, and for a free slot. */
 	CALL_NEEDS_WINDOWS,  /* It has a slot, and waits until the link can expose its memory. */
-	CALL_NEEDS_RESEND,   /* It has a slot, and its REQUEST is to be sent again. */
+	CALL_NEEDS_RESEND,   /* It has a slot, and its REQUEST is to be sent, as a rule again. */
 	CALL_AWAITS_RELEASE, /* It is sent again once the last link lets go of its memory. */
 	CALL_SENT,           /* Its REQUEST is out, and it waits for the server. */
 	CALL_DEFERRED,       /* The server has not started it, and will invite it. */
@@ -40,13 +41,13 @@ enum call_state {
 /* Any call that is under way can be settled, and any that loses its session needs a new slot. */
 static const uint16_t call_moves[CALL_STATES] = {
 	[CALL_FREE] = STATES(CALL_SENT, CALL_NEEDS_SLOT, CALL_FENCE),
-	[CALL_NEEDS_SLOT] = STATES(CALL_SENT, CALL_NEEDS_WINDOWS) | CALL_SETTLED,
+	[CALL_NEEDS_SLOT] = STATES(CALL_SENT, CALL_NEEDS_WINDOWS, CALL_NEEDS_RESEND) | CALL_SETTLED,
 	[CALL_NEEDS_WINDOWS] = STATES(CALL_SENT, CALL_NEEDS_SLOT) | CALL_SETTLED,
 	[CALL_NEEDS_RESEND] = STATES(CALL_SENT, CALL_NEEDS_SLOT, CALL_NEEDS_WINDOWS) | CALL_SETTLED,
 	[CALL_AWAITS_RELEASE] = STATES(CALL_NEEDS_SLOT) | CALL_REPEAT | CALL_SETTLED,
 	[CALL_SENT] = STATES(CALL_FREE, CALL_DEFERRED, CALL_UPLOADING) | CALL_REPEAT | CALL_SETTLED,
 	[CALL_DEFERRED] = STATES(CALL_DEFERRED) | CALL_REPEAT | CALL_SETTLED,
-	[CALL_UPLOADING] = STATES(CALL_SENT, CALL_UPLOADING) | CALL_REPEAT | CALL_SETTLED,
+	[CALL_UPLOADING] = STATES(CALL_SENT) | CALL_REPEAT | CALL_SETTLED,
 	[CALL_RELEASING] = STATES(CALL_COMPLETING),
 	[CALL_COMPLETING] = STATES(CALL_FREE),
 	[CALL_FENCE] = STATES(CALL_FREE),
@@ -64,6 +65,14 @@ struct call_history {
 	bool in_place : 1;   /* its method is idempotent, and its bulk reply may overlap its payload
 			      */
 	bool overwritten : 1; /* some of a reply may be in its memory */
+};
+
+/* What explains a call's error. */
+struct call_failure {
+	enum gyre_wait waiting_for;
+	bool by_server; /* a FAILURE has brought it */
+	uint32_t measure,
+		limit; /* of that; or the round trip, in us, for which the client shed it */
 };
 
 /* What a short call touches comes first. */
@@ -91,9 +100,9 @@ struct call {
 	gyre_done_fn on_fenced;
 	/* Once it is settled. */
 	struct gyre_result result;
+	struct call_failure failure;
 	struct buffer *reply_buffer; /* that holds the result's payload, or NULL */
 	uint64_t grace_ends;         /* when a link that still holds its memory is to be dropped */
-	uint8_t stagger[CACHE_LINE];
 };
 
 static_assert(sizeof(struct call) / CACHE_LINE % 2 == 1,
@@ -104,7 +113,7 @@ TAILQ_HEAD(call_queue, call);
 struct call_table {
 	struct gyre_reactor *reactor;
 	struct call *free; /* a stack */
-	uint32_t in_flight;
+	int32_t vacancies; /* `depth` less the unfinished calls; down to -SPARE_SLOTS */
 	uint64_t last_order;
 	/* Reading the clock is costly, so the calls that one frame's callbacks start share this. */
 	uint64_t shared_now; /* or 0 */
@@ -148,6 +157,11 @@ static ALWAYS_INLINE void call_move(struct call_table *table, struct call *call,
 		TAILQ_INSERT_TAIL(&table->queues[to], call, entry);
 }
 
+static inline uint32_t call_table_in_flight(const struct call_table *table)
+{
+	return (uint32_t)((int32_t)table->depth - table->vacancies);
+}
+
 static inline struct call *call_table_first(const struct call_table *table, enum call_state state)
 {
 	return TAILQ_FIRST(&table->queues[state]);
@@ -156,19 +170,20 @@ static inline struct call *call_table_first(const struct call_table *table, enum
 /* `table->all` and `table->stash` are the caller's to free, also after an error. */
 int call_table_init(struct call_table *table, struct gyre_reactor *reactor, uint32_t depth);
 
-/* Brings a call that has never been touched into use. NULL if there is none. */
+/* Brings a call that has never been touched into use. */
 struct call *call_table_grow(struct call_table *table);
 
-/* Takes a call, still in CALL_FREE, and starts its time. NULL if `depth` are unfinished. */
+/* Whether a call of that class may start although `depth` are unfinished: it is its class's first.
+ */
+bool call_table_has_spare(const struct call_table *table, unsigned class_id);
+
+/* Takes a call, still in CALL_FREE, and starts its time. The caller has lowered `vacancies`. */
 static ALWAYS_INLINE struct call *call_table_take(struct call_table *table, uint64_t timeout_ns)
 {
 	struct call *call = likely(table->free) ? table->free : call_table_grow(table);
 
-	if (unlikely(!call))
-		return NULL;
 	assume(call->state == CALL_FREE);
 	table->free = call->next_free;
-	table->in_flight++;
 	call->order = ++table->last_order;
 	call->started = unlikely(table->shared_now) ? table->shared_now : clock_now();
 	call->deadline = call->started + timeout_ns;
@@ -181,7 +196,7 @@ static ALWAYS_INLINE void call_table_put(struct call_table *table, struct call *
 	call_move(table, call, CALL_FREE);
 	call->next_free = table->free;
 	table->free = call;
-	table->in_flight--;
+	table->vacancies++;
 }
 
 /* The one end of a call. It is free before its callback runs, which can so start the next. */
@@ -214,3 +229,7 @@ void call_keep_reply(struct call *call, const struct gyre_result *result);
 /* Settles a call with an error. The second also cancels it at the server, if it has a slot. */
 void call_fail(struct call *call, int error);
 void call_give_up(struct call *call, int error);
+
+/* explain.c */
+enum gyre_wait explain_wait(const struct call *call);
+void explain_failure(const struct call *call, char cause[CAUSE_MAX]);

@@ -147,6 +147,7 @@ void channel_adopt_link(struct gyre_channel *channel, struct rail *rail, struct 
 	static const struct link_events events = {
 		.receive = client_receive,
 		.place = client_receive_place,
+		.progress = client_receive_progress,
 		.pump = client_send_pump,
 		.lost = on_link_lost,
 	};
@@ -238,6 +239,15 @@ static bool server_is_done(const struct gyre_channel *channel)
 	return !channel->session.has_orphans;
 }
 
+static bool has_wanted_room(const struct gyre_channel *channel)
+{
+	bool room = channel->calls.vacancies > 0;
+
+	for (unsigned i = 0; i < GYRE_CLASSES && channel->session.has_classes && !room; i++)
+		room = (channel->wants_room >> i & 1) && call_table_has_spare(&channel->calls, i);
+	return room;
+}
+
 static void review(struct task *task)
 {
 	struct gyre_channel *channel = container_of(task, struct gyre_channel, review);
@@ -252,8 +262,8 @@ static void review(struct task *task)
 		fences_review(&channel->fences);
 	if (!TAILQ_EMPTY(&channel->blocking))
 		blocking_review(&channel->blocking);
-	if (channel->wants_room && channel->calls.in_flight < opts->depth) {
-		channel->wants_room = false;
+	if (channel->wants_room && has_wanted_room(channel)) {
+		channel->wants_room = 0;
 		if (opts->on_room && !channel->shared.closing)
 			opts->on_room(channel, opts->arg);
 	}
@@ -285,7 +295,7 @@ void channel_verify(struct component *component)
 	assert((channel->link == NULL) == (LINKLESS >> channel->state & 1));
 	assert(channel->payload_max == derive_payload_max(channel));
 	assert(channel->has_waiters || channel->review.queued || !derive_has_waiters(channel));
-	assert(channel->slots.count ==
+	assert(channel->slots.regular ==
 	       (channel->session.exists ? channel->session.terms.slots : 0));
 	assert(channel->link ? channel->session.exists : channel->pending == 0);
 	for_each_call(call, &channel->calls) {

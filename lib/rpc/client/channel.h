@@ -9,6 +9,7 @@
  *   call.h             a call's states, and the table of calls
  *   client_send.h      writing REQUEST, and the link's pump
  *   client_receive.c   what the server's messages lead to
+ *   explain.c          what a call waits for, and why it has failed
  *   slots.h            the session's slots, with CANCEL and ACK
  *   client_session.h   the rest of the session
  *   fences.h           when a fence may pass
@@ -73,9 +74,10 @@ struct gyre_channel {
 	enum channel_state state;
 	struct link *link;  /* in use, or NULL */
 	size_t payload_max; /* the server's limit while there is a link, and else any server's */
-	bool wants_room;    /* the application has had -EAGAIN, and waits for on_room */
-	bool has_waiters;   /* the review must run when a call ends or a slot comes free */
-	uint32_t pending;   /* see WIRE_PENDING() */
+	uint8_t wants_room; /* a bit for each class that has had -EAGAIN, and waits for on_room */
+	uint8_t queued_classes;   /* a bit for each class that may have a call in CALL_NEEDS_SLOT */
+	bool has_waiters;         /* the review must run when a call ends or a slot comes free */
+	uint32_t pending;         /* see WIRE_PENDING() */
 	bool uploads_passed_over; /* new requests have gone out, and no chunk since */
 	struct heartbeat heartbeat;
 	struct slots slots;
@@ -96,6 +98,13 @@ struct gyre_channel {
 
 /* The channel that a part lies in. The pointer to the part has the name of its member. */
 #define channel_of(part) container_of(part, struct gyre_channel, part)
+
+#define ALL_CLASSES ((1U << GYRE_CLASSES) - 1)
+
+static inline unsigned channel_class_of(const struct gyre_channel *channel, uint32_t method)
+{
+	return method_class(&channel->session.classes, method);
+}
 
 static inline bool channel_is_silent(const struct gyre_channel *channel)
 {
@@ -161,4 +170,5 @@ void blocking_review(struct blocking_queue *blocking);
 
 /* client_receive.c: the link's events. */
 void client_receive(struct link *link, const struct frame *frame);
+void client_receive_progress(struct link *link);
 struct vector *client_receive_place(struct link *link, const struct frame *frame, uint32_t *at);

@@ -11,13 +11,18 @@ static inline struct call *unsettled_call(const struct slot *slot)
 	return slot && slot->state == SLOT_TAKEN ? slot->call : NULL;
 }
 
-/* The server has sent its final message on the slot's call. */
+/* The server has sent its final message on the slot's call. `is_regular` is a constant. */
 static ALWAYS_INLINE void release_slot(struct gyre_channel *channel, struct slot *slot,
-				       uint8_t flags)
+				       uint8_t flags, bool is_regular)
 {
 	if (likely(slot->call))
 		slot->call->slot = NULL;
-	slots_release(&channel->slots, slot, flags);
+	if (is_regular)
+		slots_release_regular(&channel->slots, slot, flags);
+	else
+		slots_release(&channel->slots, slot, flags);
+	if (!is_regular && unlikely(channel->slots.spare_owes_ack))
+		channel_schedule_pump(channel);
 	if (unlikely(channel->has_waiters))
 		channel_schedule_review(channel);
 }
@@ -28,7 +33,7 @@ static OUT_OF_LINE void release_unused(struct gyre_channel *channel, struct slot
 {
 	if (slot->call)
 		call_revoke(slot->call);
-	release_slot(channel, slot, flags);
+	release_slot(channel, slot, flags, false);
 }
 
 /*
@@ -54,16 +59,24 @@ static bool bulk_reply_is_whole(struct call *call, const struct wire_header *hea
 	return check_mismatch(link, "a reply's payload");
 }
 
-/* `is_short` is a constant, as for wire_read_as(). */
+static void take_any_reply(struct gyre_channel *channel, const struct wire_header *header,
+			   const void *args, const void *payload);
+
+/* `is_short` is a constant, as for wire_read_as(). It then covers only a regular slot's live call.
+ */
 static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct message message,
 				     bool is_short)
 {
 	const struct wire_header *header = message.header;
-	struct slot *slot = slots_find(&channel->slots, header);
+	struct slots *slots = &channel->slots;
+	struct slot *slot =
+		slots_find_among(slots, is_short ? slots->regular : slots->count, header);
 	uint32_t length = header->payload_len;
 
 	if (unlikely(!slot || slot->state != SLOT_TAKEN)) {
-		if (slot)
+		if (is_short)
+			take_any_reply(channel, header, message.args, message.payload);
+		else if (slot)
 			release_unused(channel, slot, header->flags);
 		return;
 	}
@@ -89,7 +102,7 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 		.payload_len = length,
 	};
 
-	release_slot(channel, slot, header->flags);
+	release_slot(channel, slot, header->flags, is_short);
 	if (call->reply.iov && !bulk)
 		vector_write(&call->reply, 0, message.payload, length);
 	assume(call->state == CALL_SENT);
@@ -97,6 +110,13 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 		call_complete(&channel->calls, call, &result);
 	else
 		call_keep_reply(call, &result);
+}
+
+static OUT_OF_LINE void take_any_reply(struct gyre_channel *channel,
+				       const struct wire_header *header, const void *args,
+				       const void *payload)
+{
+	take_reply(channel, (struct message){ header, NULL, args, payload }, false);
 }
 
 /* The server says that the handler is not running for this call, and whether it has. */
@@ -116,6 +136,11 @@ static void take_failure(struct gyre_channel *channel, struct slot *slot,
 		return;
 	note_answer(call, header);
 	call_fail(call, wire_error(header->error));
+	call->failure.by_server = true;
+	call->failure.measure = header->measure;
+	call->failure.limit = header->limit;
+	if (header->error == -ENOBUFS && (header->flags & WIRE_RAN))
+		call->result.outcome = GYRE_RAN;
 }
 
 /* WAIT or INVITE. The server keeps nothing of the request, so the call's windows go too. */
@@ -158,10 +183,23 @@ static bool continues_reply(const struct call *call, const struct wire_header *h
 	       (header->offset <= call->history.received || call->history.writable);
 }
 
+void client_receive_progress(struct link *link)
+{
+	struct gyre_channel *channel = link->owner;
+
+	channel->heartbeat.heard = true;
+	if (unlikely(channel_is_silent(channel)))
+		channel_on_end_of_silence(channel);
+	if (channel->state != CHANNEL_LEAVING &&
+	    pulse_report_is_due(&channel->heartbeat.pulse, link->reactor->now))
+		channel_send_later(channel, MSG_PROGRESS);
+}
+
 static void take_data(struct gyre_channel *channel, struct call *call, const struct frame *frame)
 {
 	const struct wire_header *header = bulk_header(frame);
 
+	client_receive_progress(channel->link);
 	if (header && !call)
 		return;
 	if (!header || !continues_reply(call, header, frame) ||
@@ -179,7 +217,6 @@ struct vector *client_receive_place(struct link *link, const struct frame *frame
 	const struct wire_header *header = bulk_header(frame);
 	struct call *call = header ? unsettled_call(slots_find(&channel->slots, header)) : NULL;
 
-	channel->heartbeat.heard = true;
 	if (!call || !continues_reply(call, header, frame))
 		return NULL;
 	/* What the chunk overwrites no longer counts, should it never end or prove damaged. */
@@ -200,7 +237,7 @@ static void take_message(struct gyre_channel *channel, const struct message *mes
 	switch (header->type) {
 	case MSG_REPLY:
 		if (wire_payload_suits_size(header, frame, link->eager_bytes))
-			take_reply(channel, *message, false);
+			take_any_reply(channel, header, message->args, message->payload);
 		else
 			wire_violation(link, "a reply's payload is not where its size puts it");
 		break;
@@ -228,6 +265,7 @@ static void take_message(struct gyre_channel *channel, const struct message *mes
 		channel_send_later(channel, MSG_PONG);
 		break;
 	case MSG_PONG:
+		pulse_take_pong(&channel->heartbeat.pulse, header, link->reactor->now);
 		break;
 	case MSG_DRAINING:
 		channel_on_draining(channel);

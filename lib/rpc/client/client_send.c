@@ -32,9 +32,13 @@ bool client_send_plan_exposure(struct call *call, struct link *link, struct expo
 
 	int error = link->remote->prepare(link, total);
 
-	if (error == -ENOTSUP)
+	/* The calls that have the windows may be waiting for this one, if it is of a higher class.
+	 */
+	if (error == -ENOTSUP || (error == -ENOBUFS && channel->session.has_classes)) {
 		*exposure = (struct exposure){ { 0, 0 } };
-	return error != -EAGAIN;
+		return true;
+	}
+	return error == 0;
 }
 
 uint8_t *client_send_extension(struct call *call, struct link *link, struct wire_header *header,
@@ -76,6 +80,23 @@ static bool may_take_slot(const struct gyre_channel *channel)
 	return channel->state == CHANNEL_UP && slots_have_free(&channel->slots);
 }
 
+/*
+ * The first of a long queue is always about to expire, and would only keep the link from the next.
+ * Fails the call if that is so.
+ */
+static bool shed(struct gyre_channel *channel, struct call *call, uint64_t now)
+{
+	uint64_t round_trip = pulse_round_trip(&channel->heartbeat.pulse);
+
+	if (likely(round_trip == 0) || call->state != CALL_NEEDS_SLOT ||
+	    now + 2 * round_trip < call->deadline || now < call->started + round_trip ||
+	    !TAILQ_NEXT(call, entry))
+		return false;
+	call_fail(call, -ETIMEDOUT);
+	call->failure.measure = (uint32_t)(round_trip / GYRE_USEC) + 1;
+	return true;
+}
+
 /* Sends the requests of the calls in that state. False if the link is full. */
 static OUT_OF_LINE bool send_queue(struct gyre_channel *channel, struct link *link,
 				   enum call_state state)
@@ -85,6 +106,9 @@ static OUT_OF_LINE bool send_queue(struct gyre_channel *channel, struct link *li
 
 	while ((call = call_table_first(&channel->calls, state)) &&
 	       (call->slot || may_take_slot(channel))) {
+		if (shed(channel, call, now))
+			continue;
+
 		bool repeated = call->history.sent;
 		enum send_result outcome =
 			client_send_request(channel, link, call, WIRE_IN_PUMP, now);
@@ -109,6 +133,39 @@ static inline bool send_requests(struct gyre_channel *channel, struct link *link
 	return !call_table_first(&channel->calls, state) || send_queue(channel, link, state);
 }
 
+/* With no regular slot free, gives the first queued call of each class that class's spare one. */
+static OUT_OF_LINE void lend_spare_slots(struct gyre_channel *channel)
+{
+	for (unsigned class_id = 1; class_id < GYRE_CLASSES; class_id++) {
+		struct slot *spare = slots_spare(&channel->slots, class_id);
+		struct call *call = call_table_first(&channel->calls, CALL_NEEDS_SLOT);
+
+		if (!spare || !(channel->queued_classes >> class_id & 1))
+			continue;
+		while (call && channel_class_of(channel, call->method) != class_id)
+			call = TAILQ_NEXT(call, entry);
+		if (!call) {
+			channel->queued_classes &= ~(1U << class_id);
+			continue;
+		}
+		call->slot = slot_take(spare, call);
+		call_queue_to_send(call);
+	}
+}
+
+/* Has the uploads that are much shorter than this one, the first, go before it. */
+static void let_short_ones_pass(struct call_queue *queue, struct call *call)
+{
+	for (struct call *next, *other = TAILQ_NEXT(call, entry); other; other = next) {
+		next = TAILQ_NEXT(other, entry);
+		if (!bulk_may_pass(other->payload.length - other->uploaded,
+				   call->payload.length - call->uploaded))
+			continue;
+		TAILQ_REMOVE(queue, other, entry);
+		TAILQ_INSERT_BEFORE(call, other, entry);
+	}
+}
+
 static void send_uploads(struct gyre_channel *channel, struct link *link, uint32_t budget)
 {
 	struct call *call;
@@ -129,7 +186,7 @@ static void send_uploads(struct gyre_channel *channel, struct link *link, uint32
 		if (call->uploaded == call->payload.length)
 			call_move(&channel->calls, call, CALL_SENT);
 		else if (bulk_quantum_spent(before, call->uploaded))
-			call_move(&channel->calls, call, CALL_UPLOADING);
+			let_short_ones_pass(&channel->calls.queues[CALL_UPLOADING], call);
 	}
 }
 
@@ -163,11 +220,14 @@ void client_send_pump(struct link *link)
 	    !send_requests(channel, link, CALL_NEEDS_WINDOWS) ||
 	    !send_requests(channel, link, CALL_NEEDS_RESEND) || !send_new_requests(channel, link))
 		return;
+	if (unlikely(call_table_first(&channel->calls, CALL_NEEDS_SLOT)) &&
+	    channel->state == CHANNEL_UP)
+		lend_spare_slots(channel);
 
 	/* Acknowledgements ride along if a frame is going anyway, or else wait a little for one. */
-	if (!slots_owe_acks(slots))
+	if (!slots_owe_acks(slots) && !slots->spare_owes_ack)
 		slots->acks_urgent = false;
-	else if (slots->acks_urgent || (link->tx && link->tx != tx_before))
+	else if (slots->acks_urgent || slots->spare_owes_ack || (link->tx && link->tx != tx_before))
 		slots_send_acks(slots, link);
 	else
 		reactor_timer(reactor, &channel->ack_timer, reactor->now + ACK_DELAY_NS);

@@ -33,7 +33,7 @@ void client_session_forget(struct client_session *session, const struct method_s
 					    method_set_has(&session->idempotent, call->method) &&
 						    method_set_has(successor, call->method));
 	}
-	slots_reset(&channel->slots, 0);
+	slots_reset(&channel->slots, 0, 0);
 	session->exists = session->has_orphans = false;
 	channel_schedule_review(channel);
 }
@@ -57,7 +57,6 @@ void client_session_begin(struct client_session *session, const struct terms *te
 		if (welcome->incarnation != session->run.incarnation)
 			rail->answered.count = 0;
 	}
-	slots_reset(&channel->slots, terms->slots);
 	*session = (struct client_session){
 		.exists = true,
 		.shard = (int)welcome->shard,
@@ -67,7 +66,11 @@ void client_session_begin(struct client_session *session, const struct terms *te
 		.knows_extensions = welcome->length[FIELD_PLACE] > 0,
 		.token = welcome->token,
 		.idempotent = welcome->idempotent,
+		.has_classes = welcome->length[FIELD_CLASSES] > 0,
+		.classes = welcome->classes,
 		.greeting_len = welcome->length[FIELD_GREETING],
 	};
 	memcpy(session->greeting, welcome->greeting, session->greeting_len);
+	slots_reset(&channel->slots, terms->slots, session->has_classes ? SPARE_SLOTS : 0);
+	channel->queued_classes = ALL_CLASSES;
 }

@@ -16,6 +16,8 @@ struct client_session {
 	bool knows_extensions; /* the server knows INQUIRY and WIRE_ONCE */
 	struct secret token;
 	struct method_set idempotent;
+	bool has_classes; /* the server has named classes, and so has spare slots */
+	struct method_classes classes;
 	uint8_t greeting[GYRE_GREETING_MAX];
 	size_t greeting_len;
 };

@@ -25,15 +25,22 @@ static void on_tick(struct timer *timer)
 	struct heartbeat *heartbeat = container_of(timer, struct heartbeat, tick);
 	struct gyre_channel *channel = channel_of(heartbeat);
 	const struct channel_config *config = &channel->config;
+	bool queued = call_table_first(&channel->calls, CALL_NEEDS_SLOT);
 
 	heartbeat->quiet_ticks = heartbeat->heard ? 0 : heartbeat->quiet_ticks + 1;
 	heartbeat->heard = false;
-	heartbeat->idle = heartbeat->quiet_ticks == 0 && channel->calls.in_flight == 0;
+	heartbeat->idle = heartbeat->quiet_ticks == 0 && call_table_in_flight(&channel->calls) == 0;
 	reactor_timer(config->reactor, timer,
 		      heartbeat->idle ? next_idle_tick(config)
 				      : config->reactor->now + config->opts.heartbeat_ns);
+	if (!queued)
+		memset(heartbeat->pulse.round_trips, 0, sizeof(heartbeat->pulse.round_trips));
+	if (queued && heartbeat->quiet_ticks != 1 &&
+	    pulse_may_ping(&heartbeat->pulse, config->reactor->now))
+		channel_send_later(channel, MSG_PING);
 	if (heartbeat->quiet_ticks == 1) {
 		channel->stats.heartbeats++;
+		pulse_may_ping(&heartbeat->pulse, config->reactor->now);
 		channel_send_later(channel, MSG_PING);
 	} else if (heartbeat->quiet_ticks == SILENT_TICKS && !channel_is_silent(channel)) {
 		channel_on_silence(channel, SILENT_TICKS * config->opts.heartbeat_ns);
@@ -52,6 +59,7 @@ void heartbeat_start(struct heartbeat *heartbeat)
 	const struct channel_config *config = &channel_of(heartbeat)->config;
 
 	heartbeat->heard = true;
+	heartbeat->pulse = (struct pulse){ 0 };
 	if (config->opts.heartbeat_ns)
 		heartbeat_quicken(heartbeat, config->reactor->now);
 }

@@ -6,13 +6,14 @@
  */
 #pragma once
 
-#include "reactor/reactor.h"
+#include "rpc/pulse.h"
 
 struct heartbeat {
 	bool heard; /* something has arrived since the last tick */
 	bool idle;  /* the channel had no calls at the last tick, so the next is far off */
 	uint32_t quiet_ticks; /* in a row, in which nothing has arrived */
 	struct timer tick;
+	struct pulse pulse; /* its round trips are forgotten at a tick that finds no call queued */
 };
 
 void heartbeat_init(struct heartbeat *heartbeat);

@@ -80,7 +80,7 @@ void channel_continue_closing(struct gyre_channel *channel)
 {
 	uint64_t limit = channel->config.reactor->now + channel->config.opts.grace_ns;
 
-	if (channel->calls.in_flight > 0)
+	if (call_table_in_flight(&channel->calls) > 0)
 		return;
 	dialer_stop(&channel->dialer);
 	if (channel->link)
@@ -178,7 +178,7 @@ static int init_parts(struct gyre_channel *channel)
 	channel->closing.bye_limit = NEVER;
 	timer_init(&channel->closing.drain, cut_calls_short);
 	channel_init(channel);
-	channel->slots.all = calloc(depth, sizeof(*channel->slots.all));
+	channel->slots.all = calloc(depth + SPARE_SLOTS, sizeof(*channel->slots.all));
 	if (!channel->slots.all)
 		return fail_errno("cannot allocate a channel's slots");
 	return call_table_init(&channel->calls, channel->config.reactor, depth);

@@ -9,10 +9,23 @@ void slots_cancel(struct slots *slots, struct slot *slot)
 	slots->cancelling++;
 }
 
-void slots_reset(struct slots *slots, uint32_t count)
+void slots_release(struct slots *slots, struct slot *slot, uint8_t flags)
 {
-	slots->count = count;
-	for (uint32_t i = 0; i < count; i++)
+	if (slot->index < slots->regular) {
+		slots_release_regular(slots, slot, flags);
+		return;
+	}
+	slots->cancelling -= slot->state == SLOT_CANCELLING;
+	slots->spare_owes_ack |= flags & WIRE_KEPT;
+	slot->call = NULL;
+	slot->state = flags & WIRE_KEPT ? SLOT_UNACKNOWLEDGED : SLOT_VACANT;
+}
+
+void slots_reset(struct slots *slots, uint32_t regular, uint32_t spare)
+{
+	slots->regular = regular;
+	slots->count = regular + spare;
+	for (uint32_t i = 0; i < slots->count; i++)
 		slots->all[i] = (struct slot){ .index = (uint16_t)i };
 	slots_resume(slots);
 }
@@ -20,7 +33,10 @@ void slots_reset(struct slots *slots, uint32_t count)
 /* It goes backwards, so that the lowest slot ends on top of its stack. */
 void slots_resume(struct slots *slots)
 {
-	*slots = (struct slots){ .all = slots->all, .count = slots->count, .acks_urgent = true };
+	*slots = (struct slots){ .all = slots->all,
+				 .regular = slots->regular,
+				 .count = slots->count,
+				 .acks_urgent = true };
 	for (uint32_t i = slots->count; i > 0; i--) {
 		struct slot *slot = &slots->all[i - 1];
 
@@ -63,7 +79,14 @@ void slots_send_acks(struct slots *slots, struct link *link)
 		SLIST_REMOVE_HEAD(&slots->unacknowledged, entry);
 		slots_release(slots, slot, 0);
 	}
-	slots->acks_urgent = false;
+	for (slot = slots->all + slots->regular; slot < slots->all + slots->count; slot++) {
+		if (slot->state != SLOT_UNACKNOWLEDGED)
+			continue;
+		if (!send_on_slot(link, MSG_ACK, slot))
+			return;
+		slot->state = SLOT_VACANT;
+	}
+	slots->acks_urgent = slots->spare_owes_ack = false;
 }
 
 static uint32_t verify_stack(const struct slot_stack *stack, enum slot_state state)
@@ -86,8 +109,10 @@ void slots_verify(const struct slots *slots)
 
 	for_each_slot(slot, slots) {
 		assert(slot->call || slot->state != SLOT_TAKEN);
-		taken += slot_is_taken(slot);
+		assert(slot->index < slots->regular || slot->state != SLOT_UNACKNOWLEDGED ||
+		       slots->spare_owes_ack);
+		taken += slot->index < slots->regular && slot_is_taken(slot);
 		cancelling += slot->state == SLOT_CANCELLING;
 	}
-	assert(taken + stacked == slots->count && cancelling == slots->cancelling);
+	assert(taken + stacked == slots->regular && cancelling == slots->cancelling);
 }

@@ -3,10 +3,13 @@
 /*
  * The client's copy of a session's slots. A request travels on a slot, under the slot's next
  * sequence number, and the server knows a repeated request by those two.
+ *
+ * Behind the regular slots there may be a spare one for each class but the first. Those are on no
+ * stack, and a call takes its class's only when it finds no other.
  */
 #pragma once
 
-#include "rpc/wire.h"
+#include "rpc/handshake.h"
 
 enum slot_state {
 	SLOT_VACANT,         /* It is free, and the server keeps nothing for it. */
@@ -29,11 +32,13 @@ SLIST_HEAD(slot_stack, slot);
 
 struct slots {
 	struct slot *all;
-	uint32_t count; /* of the session; 0 without one */
+	uint32_t regular; /* of the session; 0 without one */
+	uint32_t count;   /* with the spare ones */
 	struct slot_stack unacknowledged;
 	struct slot_stack vacant;
 	uint32_t cancelling; /* how many are in SLOT_CANCELLING */
 	bool acks_urgent;    /* acknowledgements must not wait for other traffic */
+	bool spare_owes_ack; /* a spare slot may be in SLOT_UNACKNOWLEDGED */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
@@ -61,6 +66,14 @@ static inline bool slots_have_free(const struct slots *slots)
 	return slots_owe_acks(slots) || !SLIST_EMPTY(&slots->vacant);
 }
 
+static inline struct slot *slot_take(struct slot *slot, struct call *call)
+{
+	slot->state = SLOT_TAKEN;
+	slot->sequence++;
+	slot->call = call;
+	return slot;
+}
+
 /* Prefers an unacknowledged slot, since a request acknowledges the reply before it. */
 static inline struct slot *slots_take(struct slots *slots, struct call *call)
 {
@@ -72,16 +85,24 @@ static inline struct slot *slots_take(struct slots *slots, struct call *call)
 		slot = SLIST_FIRST(&slots->vacant);
 		SLIST_REMOVE_HEAD(&slots->vacant, entry);
 	}
-	slot->state = SLOT_TAKEN;
-	slot->sequence++;
-	slot->call = call;
-	return slot;
+	return slot_take(slot, call);
 }
 
-/* The slot that a message is about, or NULL if that call is long over. */
-static inline struct slot *slots_find(struct slots *slots, const struct wire_header *header)
+/* The spare slot of a class, if it has one and that is free. */
+static inline struct slot *slots_spare(const struct slots *slots, unsigned class_id)
 {
-	if (unlikely(header->slot >= slots->count))
+	uint32_t index = slots->regular + class_id - 1;
+
+	return class_id > 0 && index < slots->count && !slot_is_taken(&slots->all[index])
+		       ? &slots->all[index]
+		       : NULL;
+}
+
+/* The slot among the first `count` that a message is about, or NULL if that call is long over. */
+static inline struct slot *slots_find_among(struct slots *slots, uint32_t count,
+					    const struct wire_header *header)
+{
+	if (unlikely(header->slot >= count))
 		return NULL;
 
 	struct slot *slot = &slots->all[header->slot];
@@ -92,8 +113,15 @@ static inline struct slot *slots_find(struct slots *slots, const struct wire_hea
 		       : NULL;
 }
 
-/* Frees a slot on the server's final message, which has these flags. */
-static inline void slots_release(struct slots *slots, struct slot *slot, uint8_t flags)
+static inline struct slot *slots_find(struct slots *slots, const struct wire_header *header)
+{
+	return slots_find_among(slots, slots->count, header);
+}
+
+/* Frees a slot on the server's final message, which has these flags. The second is quicker. */
+void slots_release(struct slots *slots, struct slot *slot, uint8_t flags);
+
+static inline void slots_release_regular(struct slots *slots, struct slot *slot, uint8_t flags)
 {
 	if (unlikely(slot->state == SLOT_CANCELLING))
 		slots->cancelling--;
@@ -111,8 +139,8 @@ static inline void slots_release(struct slots *slots, struct slot *slot, uint8_t
 
 void slots_cancel(struct slots *slots, struct slot *slot);
 
-/* For a new session, of `count` slots. */
-void slots_reset(struct slots *slots, uint32_t count);
+/* For a new session. */
+void slots_reset(struct slots *slots, uint32_t regular, uint32_t spare);
 
 /* For a new link: has the cancels and acknowledgements repeated, which the last may have lost. */
 void slots_resume(struct slots *slots);

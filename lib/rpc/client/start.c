@@ -54,8 +54,8 @@ static ALWAYS_INLINE int check_memory(const struct gyre_channel *channel, const 
 	if (unlikely(length > channel->payload_max))
 		return fail(-EMSGSIZE,
 			    "%s of %zu bytes is over the limit of %zu; split it, or raise the "
-			    "server's max_payload to that size",
-			    what, length, channel->payload_max);
+			    "server's max_payload to %zu",
+			    what, length, channel->payload_max, length);
 	vector_init(vector, iov, (uint32_t)length);
 	return 0;
 }
@@ -71,14 +71,32 @@ static ALWAYS_INLINE int check_flags(const struct gyre_channel *channel, uint32_
 	return 0;
 }
 
-/* Returns NULL, and arranges for on_room, if the channel is full. */
-static ALWAYS_INLINE struct call *take_call(struct gyre_channel *channel, uint64_t timeout_ns)
+/* A channel is full: either the call may go beyond the depth, or this arranges for on_room. */
+static OUT_OF_LINE bool overdraw(struct gyre_channel *channel, uint32_t method)
 {
+	unsigned class_id = method < GYRE_METHODS ? channel_class_of(channel, method) : 0;
+
+	channel->calls.vacancies++;
+	if (call_table_has_spare(&channel->calls, class_id)) {
+		channel->calls.vacancies--;
+		return true;
+	}
+	/* Before the first session, any class may turn out to be the method's. */
+	channel->wants_room |= channel->dialer.linked_at ? 1U << class_id : ALL_CLASSES;
+	channel->has_waiters = true;
+	return false;
+}
+
+/* NULL if the channel is full. A fence's method is GYRE_METHODS. */
+static ALWAYS_INLINE struct call *take_call(struct gyre_channel *channel, uint32_t method,
+					    uint64_t timeout_ns)
+{
+	if (unlikely(--channel->calls.vacancies < 0) && !overdraw(channel, method))
+		return NULL;
+
 	struct call *call = call_table_take(&channel->calls, timeout_ns);
 
-	if (unlikely(!call))
-		channel->wants_room = channel->has_waiters = true;
-	else if (unlikely(channel->heartbeat.idle))
+	if (unlikely(channel->heartbeat.idle))
 		heartbeat_quicken(&channel->heartbeat, call->started);
 	return call;
 }
@@ -110,7 +128,7 @@ int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, 
 	if (unlikely(error))
 		return error;
 
-	struct call *call = take_call(channel, timeout_ns);
+	struct call *call = take_call(channel, what->method, timeout_ns);
 
 	if (unlikely(!call))
 		return -EAGAIN;
@@ -150,7 +168,7 @@ int gyre_channel_fence(struct gyre_channel *channel, uint64_t timeout_ns, gyre_d
 	if (!done)
 		return fail(-EINVAL, "a fence needs a callback");
 
-	struct call *fence = take_call(channel, timeout_ns);
+	struct call *fence = take_call(channel, GYRE_METHODS, timeout_ns);
 
 	if (!fence)
 		return -EAGAIN;

@@ -39,9 +39,9 @@ int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *
 	now.state = channel->shared.closing ? GYRE_CHANNEL_CLOSING : channel_public_state(channel);
 	now.rail = (uint32_t)(channel->dialer.current - channel->dialer.rails);
 	now.transport = channel->dialer.current->address.transport->scheme;
-	now.in_flight = channel->calls.in_flight;
+	now.in_flight = call_table_in_flight(&channel->calls);
 	now.credits = link_credits(channel->link);
-	now.slots = channel->slots.count;
+	now.slots = channel->slots.regular;
 	now.eager_bytes = channel->session.terms.eager_bytes;
 	now.max_payload = channel->session.terms.max_payload;
 	now.shard = channel->session.shard;
@@ -60,22 +60,6 @@ const char *gyre_wait_name(enum gyre_wait wait)
 	return (unsigned)wait < RTE_DIM(names) ? names[wait] : NULL;
 }
 
-static enum gyre_wait waiting_for(const struct call *call)
-{
-	const struct gyre_channel *channel = call->channel;
-
-	if (call_is(call, CALL_SETTLED | STATES(CALL_AWAITS_RELEASE)))
-		return GYRE_WAIT_WIRE;
-	if (call->state == CALL_SENT)
-		return call->history.received > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
-	if (channel->state != CHANNEL_UP)
-		return GYRE_WAIT_LINK;
-	if (call_is(call, CALL_UNSENT))
-		return call->slot || slots_have_free(&channel->slots) ? GYRE_WAIT_CREDIT
-								      : GYRE_WAIT_SLOT;
-	return call->state == CALL_DEFERRED ? GYRE_WAIT_BUFFER : GYRE_WAIT_WIRE;
-}
-
 int gyre_channel_calls(struct gyre_channel *channel,
 		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg)
 {
@@ -91,7 +75,7 @@ int gyre_channel_calls(struct gyre_channel *channel,
 		struct gyre_call_info info = {
 			.id = call_id(call),
 			.method = call->method,
-			.waiting_for = waiting_for(call),
+			.waiting_for = explain_wait(call),
 			.age_ns = MAX(now, call->started) - call->started,
 		};
 

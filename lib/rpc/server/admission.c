@@ -10,30 +10,12 @@ static struct shard *shard_of(const struct admission *admission)
 	return container_of(admission, struct shard, admission);
 }
 
-static struct lane *lane_of(struct admission_share *share, struct need need)
+static struct rotation *rotation_of(struct admission *admission,
+				    const struct admission_share *share, struct need need)
 {
-	return &share->lanes[need.class_id][need.tier];
-}
+	unsigned pace = need.tier == TIER_LARGE ? share->ration.pace : 0;
 
-static struct rotation *rotation_of(struct admission *admission, struct need need)
-{
-	return &admission->classes[need.class_id].rotations[need.tier];
-}
-
-/* A session may always have one call in a lane, however large. */
-static bool within_limit(const struct admission *admission, const struct lane *lane,
-			 struct need need)
-{
-	return need.tier == TIER_INLINE || lane->buffers == 0 ||
-	       lane->buffers + need.count <=
-		       shard_of(admission)->server->config.lane_limit[need.tier];
-}
-
-static bool is_eligible(const struct admission *admission, const struct lane *lane)
-{
-	const struct server_slot *first = TAILQ_FIRST(&lane->waiting);
-
-	return first && within_limit(admission, lane, first->need);
+	return &admission->classes[need.class_id].rotations[need.tier + pace];
 }
 
 OUT_OF_LINE struct request *admission_grow(struct admission *admission, struct admission_class *set)
@@ -62,19 +44,38 @@ OUT_OF_LINE bool admission_take_buffers(struct request *request, struct admissio
 			  lane->buffers == 0 ? reserve : NULL))
 		return false;
 	lane->buffers += need.count;
+	if (need.tier == TIER_LARGE) {
+		lane->bytes += need.bytes;
+		shard->admission.classes[need.class_id].large_held[share->ration.pace] +=
+			need.count;
+	}
 	return true;
 }
 
-static OUT_OF_LINE void update_rotation(struct admission *admission, struct lane *lane,
-					struct need need)
+/* The rotation in which a lane belongs now, or NULL. */
+static struct rotation *due_rotation(struct admission *admission, const struct lane *lane)
 {
-	bool eligible = is_eligible(admission, lane);
+	const struct server_slot *first = TAILQ_FIRST(&lane->waiting);
 
-	if (eligible && !lane->in_rotation)
-		TAILQ_INSERT_TAIL(rotation_of(admission, need), lane, entry);
-	if (!eligible && lane->in_rotation)
-		TAILQ_REMOVE(rotation_of(admission, need), lane, entry);
-	lane->in_rotation = eligible;
+	return first && limits_allow_session(first->session, first->need)
+		       ? rotation_of(admission, &first->session->share, first->need)
+		       : NULL;
+}
+
+static void move_lane(struct lane *lane, struct rotation *to)
+{
+	if (lane->rotation == to)
+		return;
+	if (lane->rotation)
+		TAILQ_REMOVE(lane->rotation, lane, entry);
+	if (to)
+		TAILQ_INSERT_TAIL(to, lane, entry);
+	lane->rotation = to;
+}
+
+static void review_lane(struct admission *admission, struct lane *lane)
+{
+	move_lane(lane, due_rotation(admission, lane));
 	reactor_defer(shard_of(admission)->reactor, &admission->invite);
 }
 
@@ -88,19 +89,22 @@ OUT_OF_LINE void admission_defer(struct admission *admission, struct server_slot
 	TAILQ_INSERT_TAIL(&lane->waiting, slot, lane_entry);
 	admission->waiting++;
 	shard_of(admission)->stats.deferred++;
-	update_rotation(admission, lane, need);
+	review_lane(admission, lane);
 	server_slot_send_later(slot, MSG_WAIT);
+	progress_watch(slot->session);
 }
 
 bool admission_has_turn(struct admission *admission, struct server_slot *slot, struct need need)
 {
-	const struct lane *lane = lane_of(&slot->session->share, need);
+	const struct admission_class *set = &admission->classes[need.class_id];
+	struct admission_share *share = &slot->session->share;
 	bool others_go_first =
-		admission->waiting > 0 &&
-		(admission->classes[need.class_id].short_of_requests ||
-		 !TAILQ_EMPTY(rotation_of(admission, need)) || !TAILQ_EMPTY(&lane->waiting));
+		admission->waiting > 0 && (set->short_of_requests || set->short_of[need.tier] ||
+					   !TAILQ_EMPTY(rotation_of(admission, share, need)) ||
+					   !TAILQ_EMPTY(&lane_of(share, need)->waiting));
 
-	return !others_go_first && within_limit(admission, lane, need);
+	return !others_go_first && limits_allow_session(slot->session, need) &&
+	       (need.tier != TIER_LARGE || limits_allow_large(slot->session, need));
 }
 
 /* The lane goes to the back of its rotation. */
@@ -110,10 +114,8 @@ static void leave_lane(struct admission *admission, struct server_slot *slot)
 
 	TAILQ_REMOVE(&lane->waiting, slot, lane_entry);
 	admission->waiting--;
-	if (lane->in_rotation)
-		TAILQ_REMOVE(rotation_of(admission, slot->need), lane, entry);
-	lane->in_rotation = false;
-	update_rotation(admission, lane, slot->need);
+	move_lane(lane, NULL);
+	review_lane(admission, lane);
 }
 
 void admission_withdraw(struct admission *admission, struct server_slot *slot)
@@ -124,25 +126,58 @@ void admission_withdraw(struct admission *admission, struct server_slot *slot)
 
 OUT_OF_LINE void admission_pass_on(struct admission *admission, struct request *request)
 {
+	struct admission_share *share = &request->session->share;
 	struct need need = request->buffers.need;
-	struct lane *lane = lane_of(&request->session->share, need);
 
-	if (need.tier != TIER_INLINE) {
-		lane->buffers -= need.count;
-		buffers_release(&request->buffers, shard_of(admission)->reactor);
+	if (need.count > 0 && need.tier == TIER_LARGE) {
+		lane_of(share, need)->bytes -= need.bytes;
+		admission->classes[need.class_id].large_held[share->ration.pace] -= need.count;
 	}
-	if (unlikely(admission->waiting > 0))
-		update_rotation(admission, lane, need);
+	lane_of(share, need)->buffers -= need.count;
+	if (need.count > 0)
+		buffers_release(&request->buffers, shard_of(admission)->reactor);
+	for (unsigned tier = 0; tier < TIERS && unlikely(admission->waiting > 0); tier++)
+		review_lane(admission, &share->lanes[need.class_id][tier]);
+}
+
+void admission_set_ration(struct admission *admission, struct admission_share *share,
+			  struct ration ration)
+{
+	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
+		admission->classes[i].large_held[share->ration.pace] -=
+			share->lanes[i][TIER_LARGE].buffers;
+		admission->classes[i].large_held[ration.pace] +=
+			share->lanes[i][TIER_LARGE].buffers;
+	}
+	share->ration = ration;
+	for_each_lane(lane, share)
+	{
+		if (!TAILQ_EMPTY(&lane->waiting))
+			review_lane(admission, lane);
+	}
 }
 
 /* Invites the rotation's next call. If that has no room, neither do those behind it. */
 static bool invite_one(struct admission *admission, struct rotation *rotation)
 {
-	struct lane *lane = TAILQ_FIRST(rotation);
+	struct lane *lane;
+
+	/* A call of another tier may have taken a session to its limit since. */
+	while ((lane = TAILQ_FIRST(rotation)) && !due_rotation(admission, lane))
+		move_lane(lane, NULL);
+
 	struct server_slot *slot = lane ? TAILQ_FIRST(&lane->waiting) : NULL;
 
-	if (!slot || !admit_now(admission, slot->session, slot, slot->need))
+	if (!slot ||
+	    (slot->need.tier == TIER_LARGE && !limits_allow_large(slot->session, slot->need)))
 		return false;
+
+	struct admission_class *set = &admission->classes[slot->need.class_id];
+
+	if (!admit_now(admission, slot->session, slot, slot->need)) {
+		set->short_of[slot->need.tier] |= !set->short_of_requests;
+		return false;
+	}
 	leave_lane(admission, slot);
 	server_slot_send_later(slot, MSG_INVITE);
 	return true;
@@ -152,10 +187,11 @@ static bool invite_one(struct admission *admission, struct rotation *rotation)
 static unsigned invite_class(struct admission *admission, struct admission_class *set)
 {
 	set->short_of_requests = false;
-	for (unsigned misses = 0, tier = set->first_tier; misses < TIERS;
-	     tier = (tier + 1) % TIERS) {
-		if (invite_one(admission, &set->rotations[tier])) {
-			set->first_tier = (tier + 1) % TIERS;
+	memset(set->short_of, 0, sizeof(set->short_of));
+	for (unsigned misses = 0, next = set->first; misses < ROTATIONS;
+	     next = (next + 1) % ROTATIONS) {
+		if (invite_one(admission, &set->rotations[next])) {
+			set->first = (next + 1) % ROTATIONS;
 			misses = 0;
 		} else {
 			misses++;
@@ -165,9 +201,9 @@ static unsigned invite_class(struct admission *admission, struct admission_class
 		return 0;
 
 	struct gyre_reactor *reactor = shard_of(admission)->reactor;
-	bool large = !TAILQ_EMPTY(&set->rotations[TIER_LARGE]);
+	bool large = set->short_of[TIER_LARGE];
 	bool small =
-		!TAILQ_EMPTY(&set->rotations[TIER_SMALL]) ||
+		set->short_of[TIER_SMALL] ||
 		(large && pool_available(&reactor->gyre->pool, &reactor->cache, BUFFER_SMALL) == 0);
 
 	return (unsigned)small << BUFFER_SMALL | (unsigned)large << BUFFER_LARGE;
@@ -203,8 +239,8 @@ int admission_init(struct admission *admission)
 
 	admission->invite.run = run_invite;
 	admission->await_buffers.run = on_buffers_returned;
-	for (unsigned i = 0; i < GYRE_CLASSES * TIERS; i++)
-		TAILQ_INIT(&admission->classes[i / TIERS].rotations[i % TIERS]);
+	for (unsigned i = 0; i < GYRE_CLASSES * ROTATIONS; i++)
+		TAILQ_INIT(&admission->classes[i / ROTATIONS].rotations[i % ROTATIONS]);
 	for (size_t i = 0; i < config->opts.method_count; i++) {
 		struct admission_class *set = &admission->classes[config->methods[i].class_id];
 
@@ -234,31 +270,45 @@ void admission_fini(struct admission *admission)
 
 void admission_share_init(struct admission_share *share)
 {
-	for (unsigned i = 0; i < GYRE_CLASSES * TIERS; i++)
-		TAILQ_INIT(&share->lanes[i / TIERS][i % TIERS].waiting);
+	share->ration = RATION_OF(PACE_UNTRIED);
+	for_each_lane(lane, share) TAILQ_INIT(&lane->waiting);
+}
+
+bool admission_share_waits(const struct admission_share *share)
+{
+	for_each_lane(lane, share)
+	{
+		if (!TAILQ_EMPTY(&lane->waiting))
+			return true;
+	}
+	return false;
 }
 
 uint32_t admission_verify_share(const struct admission *admission,
 				const struct gyre_session *session)
 {
-	uint32_t buffers[GYRE_CLASSES][TIERS] = { 0 };
-	uint32_t requests = 0, waiting = 0;
+	struct admission_share sum = { 0 };
+	uint32_t waiting = 0;
 
 	for_each_request(request, admission) {
 		struct need need = request->buffers.need;
 
-		if (request->state != REQUEST_FREE && request->session == session) {
-			requests++;
-			buffers[need.class_id][need.tier] += need.count;
-		}
+		if (request->state == REQUEST_FREE || request->session != session)
+			continue;
+		sum.requests[need.class_id]++;
+		lane_of(&sum, need)->buffers += need.count;
+		lane_of(&sum, need)->bytes +=
+			need.count > 0 && need.tier == TIER_LARGE ? need.bytes : 0;
 	}
-	assert(requests == session->share.requests);
+	assert(memcmp(sum.requests, session->share.requests, sizeof(sum.requests)) == 0);
 	for (unsigned i = 0; i < GYRE_CLASSES * TIERS; i++) {
 		const struct lane *lane = &session->share.lanes[i / TIERS][i % TIERS];
-		const struct server_slot *slot;
+		const struct server_slot *slot = TAILQ_FIRST(&lane->waiting);
 
-		assert(lane->buffers == buffers[i / TIERS][i % TIERS]);
-		assert(lane->in_rotation == is_eligible(admission, lane));
+		assert(lane->buffers == sum.lanes[i / TIERS][i % TIERS].buffers);
+		assert(lane->bytes == sum.lanes[i / TIERS][i % TIERS].bytes);
+		assert(slot ? lane->rotation || !limits_allow_session(session, slot->need)
+			    : !lane->rotation);
 		TAILQ_FOREACH(slot, &lane->waiting, lane_entry) {
 			assert(slot->state == SERVER_SLOT_WAITING);
 			waiting++;
@@ -269,15 +319,21 @@ uint32_t admission_verify_share(const struct admission *admission,
 
 void admission_verify(const struct admission *admission)
 {
-	uint32_t unused = 0;
+	uint32_t unused = 0, large[GYRE_CLASSES][PACES] = { 0 };
 
 	for_each_request(request, admission) {
-		if (request->state == REQUEST_FREE)
+		struct need need = request->buffers.need;
+
+		if (request->state == REQUEST_FREE) {
 			unused++;
-		else
-			request_verify(request);
+			continue;
+		}
+		request_verify(request);
+		if (need.tier == TIER_LARGE)
+			large[need.class_id][request->session->share.ration.pace] += need.count;
 	}
 	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
+		assert(memcmp(large[i], admission->classes[i].large_held, sizeof(large[i])) == 0);
 		for (const struct request *each = admission->classes[i].free; each;
 		     each = each->next_free)
 			unused--;

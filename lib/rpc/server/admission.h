@@ -7,35 +7,70 @@
  *
  * A call for which there is no room leaves nothing here but its slot, in a lane. When its turn
  * comes, room is set aside and the client is invited to send it again.
+ *
+ * A slow client keeps room for long, so turns alone would soon leave all of it with such clients.
+ * Each session therefore has a ration, which progress.c sets by how its link has done.
  */
 #pragma once
 
 #include "rpc/server/server_slot.h"
 
+enum pace {
+	PACE_UNTRIED, /* It has not shown that it is quick or slow. */
+	PACE_QUICK,   /* It has moved bulk payloads at well over 100 Mbit/s. */
+	PACE_SLOW,    /* Its requests spend a long time waiting for its link. */
+	PACE_STALLED, /* It has not answered a PING. It gets no room, and can lose what it has. */
+	PACES
+};
+
+struct ration {
+	enum pace pace;
+	uint32_t requests; /* in each class; at least 1 */
+	uint64_t bytes;    /* a lane that holds so much in large buffers gets no more; at least 1 */
+};
+
+#define RATION_OF(pace) ((struct ration){ pace, UINT32_MAX, UINT64_MAX })
+
+TAILQ_HEAD(rotation, lane);
+
 /* A session's calls of one class and tier. */
 struct lane {
 	struct server_slot_queue waiting;
 	uint32_t buffers; /* that its requests hold */
-	bool in_rotation; /* its first waiting call is within the session's limit */
+	uint64_t bytes;   /* that they have asked for, in the large tier */
+	/* Where it awaits its turn. NULL if no call waits, or the session is over its own limits.
+	 */
+	struct rotation *rotation;
 	TAILQ_ENTRY(lane) entry;
 };
 
 /* What one session has of its shard's room. */
 struct admission_share {
-	uint32_t requests;
+	uint32_t requests[GYRE_CLASSES];
+	struct ration ration;
 	struct lane lanes[GYRE_CLASSES][TIERS];
 };
 
-TAILQ_HEAD(rotation, lane);
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
+#define for_each_lane(each, share)                                                                 \
+	for (typeof(&(share)->lanes[0][0]) each = (void *)(share)->lanes;                          \
+	     each != (const void *)((share)->lanes + GYRE_CLASSES); each++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Each tier has one, and the large tier one for each pace. */
+#define ROTATIONS (TIER_LARGE + PACES)
 
 struct admission_class {
 	struct request *free;     /* a stack */
 	struct request *requests; /* NULL if no method has this class */
 	uint32_t used;            /* only so many have ever been touched */
 	struct handle_range handles;
+	/* What a call has lacked, although its turn had come. */
 	bool short_of_requests;
-	unsigned first_tier;              /* to be served in the next round of invitations */
-	struct rotation rotations[TIERS]; /* the sessions' lanes, which take turns */
+	bool short_of[TIERS];
+	uint32_t large_held[PACES]; /* buffers, by the pace of the session that has them */
+	unsigned first; /* the rotation that the next round of invitations begins with */
+	struct rotation rotations[ROTATIONS]; /* the sessions' lanes, which take turns */
 };
 
 /* One shard's. */
@@ -62,11 +97,21 @@ void admission_fini(struct admission *admission);
 void admission_stop(struct admission *admission);
 
 void admission_share_init(struct admission_share *share);
+void admission_set_ration(struct admission *admission, struct admission_share *share,
+			  struct ration ration);
+
+static inline bool admission_share_has_requests(const struct admission_share *share)
+{
+	return share->requests[0] || share->requests[1] || share->requests[2] || share->requests[3];
+}
+
+/* Whether any of the session's calls waits for room. */
+bool admission_share_waits(const struct admission_share *share);
 
 /* Takes a waiting call out of its lane, and leaves its slot open. */
 void admission_withdraw(struct admission *admission, struct server_slot *slot);
 
-/* Whether others have reason to want what a request holds. */
+/* Whether others have reason to want what a kept request holds. */
 static inline bool admission_wants_back(const struct admission *admission,
 					const struct request *request)
 {

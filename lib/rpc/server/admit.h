@@ -3,7 +3,12 @@
 /* The two steps of admission that every call takes: getting its room, and giving that back. */
 #pragma once
 
-#include "rpc/server/server.h"
+#include "rpc/server/limits.h"
+
+static inline struct lane *lane_of(struct admission_share *share, struct need need)
+{
+	return &share->lanes[need.class_id][need.tier];
+}
 
 /* admission.c: whether no waiting call goes first, and the session is within its limit. */
 bool admission_has_turn(struct admission *admission, struct server_slot *slot, struct need need);
@@ -13,7 +18,8 @@ bool admission_take_buffers(struct request *request, struct admission_share *sha
 			    struct need need);
 /* admission.c: has the slot's call wait in its lane, and tells the client so. */
 void admission_defer(struct admission *admission, struct server_slot *slot, struct need need);
-/* admission.c: gives back the buffers of a request that is free, and has the next call invited. */
+/* admission.c: gives back the buffers of a request, if it has any, and has the next call invited.
+ */
 void admission_pass_on(struct admission *admission, struct request *request);
 
 /* Gives the slot a request in REQUEST_RESERVED, with all that its call needs, or returns NULL. */
@@ -37,7 +43,7 @@ static ALWAYS_INLINE struct request *admit_now(struct admission *admission,
 	request->slot = slot;
 	slot->request = request;
 	slot->state = SERVER_SLOT_BUSY;
-	session->share.requests++;
+	session->share.requests[need.class_id]++;
 	return request;
 }
 
@@ -56,13 +62,51 @@ static ALWAYS_INLINE struct request *admit_in_turn(struct admission *admission,
 	return request;
 }
 
+/* Moves a reply with an inline payload into the request's own struct, and frees its buffers. */
+static ALWAYS_INLINE void admit_shrink(struct admission *admission, struct request *request)
+{
+	struct buffers *buffers = &request->buffers;
+	uint32_t length = request->reply.payload.length;
+
+	if (length > 0) {
+		vector_read(&request->reply.payload, 0, request->bytes, length);
+		buffers->only = (struct iovec){ request->bytes, length };
+		vector_init(&request->reply.payload, &buffers->only, length);
+	}
+	request->history.bulk = false; /* its bulk page goes too */
+	if (unlikely(buffers->scarce || admission->waiting > 0)) {
+		admission_pass_on(admission, request);
+		return;
+	}
+	request->session->share.lanes[buffers->need.class_id][TIER_SMALL].buffers--;
+	buffers->need.count = 0;
+	pool_put_small(&request->session->reactor->cache, buffers->small);
+}
+
+/* Gives a request that admit_shrink() has left without its small buffer a new one, if it may. */
+static ALWAYS_INLINE bool admit_regrow(struct request *request, struct need need)
+{
+	struct gyre_session *session = request->session;
+	struct lane *lane = lane_of(&session->share, need);
+	struct buffers *buffers = &request->buffers;
+
+	if (unlikely(lane->buffers >= request->shard->server->config.lane_limit[TIER_SMALL]) ||
+	    unlikely(!(buffers->small = reactor_get_small(session->reactor))))
+		return false;
+	lane->buffers++;
+	buffers->need.count = 1;
+	buffers->cleared = buffer_renew_for(buffers->small, session->mark);
+	buffers->only.iov_base = buffers->small->data;
+	return true;
+}
+
 static ALWAYS_INLINE void admit_release(struct admission *admission, struct request *request)
 {
 	struct admission_class *set = &admission->classes[request->buffers.need.class_id];
 
 	request->next_free = set->free;
 	set->free = request;
-	request->session->share.requests--;
-	if (request->buffers.need.tier != TIER_INLINE || unlikely(admission->waiting > 0))
+	request->session->share.requests[request->buffers.need.class_id]--;
+	if (request->buffers.need.count > 0 || unlikely(admission->waiting > 0))
 		admission_pass_on(admission, request);
 }

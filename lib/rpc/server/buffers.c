@@ -95,6 +95,9 @@ void buffers_release(struct buffers *buffers, struct gyre_reactor *reactor)
 	} else {
 		put_large(buffers, reactor, buffers->count);
 	}
+	buffers->need.count = 0;
+	buffers->reserve = NULL;
+	buffers->scarce = false;
 }
 
 /* What a link receives into a buffer is covered by no mark. */
@@ -128,7 +131,7 @@ void buffers_clear(struct buffers *buffers, struct pool *pool, uint64_t owner, u
 
 uint64_t buffers_pool_bytes(const struct buffers *buffers, const struct pool *pool)
 {
-	if (buffers->need.tier == TIER_INLINE)
+	if (buffers->need.count == 0)
 		return 0;
 	return pool->classes[BUFFER_SMALL].bytes +
 	       (buffers->need.tier == TIER_LARGE ? (uint64_t)buffers->count * GYRE_BUFFER_MAX : 0);

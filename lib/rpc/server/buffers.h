@@ -18,7 +18,7 @@ enum tier {
 /* What a call needs besides a request. */
 struct need {
 	uint32_t bytes;
-	uint16_t count; /* of the tier's buffers */
+	uint16_t count; /* of the tier's buffers; in a request, 0 once it has given them back */
 	uint8_t class_id;
 	uint8_t tier;
 };

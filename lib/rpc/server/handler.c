@@ -181,6 +181,14 @@ static OUT_OF_LINE int drop_reply(struct request *request, int error)
 	return error;
 }
 
+/* The request may now have to wait for its link, which a short reply does without its buffers. */
+static OUT_OF_LINE void reply_later(struct request *request)
+{
+	if (wire_is_inline(request->reply.payload.length) && request->buffers.need.count > 0)
+		admit_shrink(&request->shard->admission, request);
+	transfer_start(request);
+}
+
 /* Sends `request->reply`: at once if that is short and copied, or else through its transfer. */
 static ALWAYS_INLINE int finish_reply(struct request *request, bool lent)
 {
@@ -195,13 +203,17 @@ static ALWAYS_INLINE int finish_reply(struct request *request, bool lent)
 
 	if (unlikely(lent || !request->history.on_link || !link ||
 		     !server_send_reply(request, link, WIRE_AT_ONCE)))
-		transfer_start(request);
+		reply_later(request);
 	return 0;
 }
 
 static OUT_OF_LINE int refuse_size(struct request *request, const struct gyre_reply *reply,
 				   size_t length, size_t length_max)
 {
+	if (reply->args_len > GYRE_ARGS_MAX)
+		server_slot_explain(request->slot, reply->args_len, GYRE_ARGS_MAX);
+	else
+		server_slot_explain(request->slot, length, length_max);
 	return drop_reply(request, fail(-EMSGSIZE,
 					"the reply has %zu bytes of arguments and %zu of payload, "
 					"and the limits are %u and %zu",

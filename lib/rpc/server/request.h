@@ -58,11 +58,12 @@ struct method {
 struct request_history {
 	int16_t error;         /* why it was cancelled or has failed, or 0 */
 	uint8_t stalled_ticks; /* of the session's heartbeat, since it last made progress */
+	uint8_t lag_ticks;     /* of progress.c, for which it has been waiting for its client */
 	bool on_link;          /* the client has sent its REQUEST on the link in use */
 	bool bulk;             /* its payload or its reply may be bulk */
 	bool rerun;            /* its idempotent handler had run for this call before */
-	bool fetched;          /* gyre_request_fetch() has been called */
-	bool owes_let_go;      /* the client has cancelled it, and waits for LET_GO */
+	bool fetched : 1;      /* gyre_request_fetch() has been called */
+	bool owes_let_go : 1;  /* the client has cancelled it, and waits for LET_GO */
 };
 
 struct reply {

@@ -98,6 +98,9 @@ static int add_method(struct gyre_server *server, size_t index, const struct gyr
 	server->config.by_number[method->number] = method;
 	server->config.idempotent.bits[method->number / 8] |= method->idempotent
 							      << method->number % 8;
+	server->config.classes.bits[method->number / 4] |= method->class_id
+							   << method->number % 4 * 2;
+	server->config.has_classes |= method->class_id > 0;
 	return 0;
 }
 

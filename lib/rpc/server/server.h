@@ -13,6 +13,10 @@
  *   server_receive.c   what the client's messages lead to
  *   lateness.h         how long a request may have been on its way
  *   admission.h        room for calls, and who waits for it; admit.h has its inline steps
+ *   limits.h           how much of it a session may have
+ *   progress.h         telling quick, slow and stalled clients apart
+ *   reclaim.c          taking room back from stalled ones
+ *   forecast.c         failing the calls that a link cannot carry in time
  *   buffers.h          the memory of one request
  *   request.h          a request's states; dispatch.h runs its handler
  *   handler.c          what the application can do with a request
@@ -37,6 +41,8 @@ struct server_config {
 	const struct method *by_number[GYRE_METHODS];
 	struct method *methods;
 	struct method_set idempotent;
+	struct method_classes classes;
+	bool has_classes; /* some method is not of the first */
 	uint64_t incarnation;
 	uint32_t number;            /* among the runtime's servers */
 	uint32_t lane_limit[TIERS]; /* the buffers that one session may hold in one class */
@@ -49,7 +55,9 @@ struct server_shared {
 	struct succession succession;
 	struct session_counts sessions;
 	atomic_uint handshakes;
-	atomic_bool retiring; /* it will never listen again */
+	atomic_uint shards;
+	_Atomic uint64_t quick_until; /* room is kept free for quick sessions until then */
+	atomic_bool retiring;         /* it will never listen again */
 	_Atomic(struct shard *) by_reactor[REACTORS_MAX];
 };
 
@@ -83,4 +91,5 @@ void server_on_shard_news(struct gyre_server *server, int error, bool reports, b
 
 /* server_receive.c: the link's events. */
 void server_receive(struct link *link, const struct frame *frame);
+void server_receive_progress(struct link *link);
 struct vector *server_receive_place(struct link *link, const struct frame *frame, uint32_t *at);

@@ -19,7 +19,7 @@ static OUT_OF_LINE bool end_last_call(struct server_slot *slot)
 		request->slot = NULL;
 	slot->request = NULL;
 	slot->state = SERVER_SLOT_OPEN;
-	slot->error = 0;
+	slot->failure = (struct failure){ 0 };
 	server_slot_drop_pending(slot);
 	return true;
 }
@@ -58,7 +58,7 @@ static ALWAYS_INLINE enum slot_claim claim_slot(struct gyre_session *session, st
 						const struct wire_header *header,
 						struct server_slot **slot)
 {
-	if (likely(header->slot < session->terms.slots)) {
+	if (likely(header->slot < session->slot_count)) {
 		*slot = &session->slots[header->slot];
 		if (likely(header->sequence == (*slot)->sequence + 1))
 			return advance_slot(session, link, *slot, header->sequence) ? CLAIM_NEW
@@ -83,7 +83,10 @@ static OUT_OF_LINE void take_duplicate(struct server_slot *slot, const struct me
 		request_resume(slot->request, message);
 	} else if (slot->state == SERVER_SLOT_DONE) {
 		slot->session->shard->stats.duplicates++;
-		server_slot_fail(slot, slot->error ? slot->error : -ECONNRESET);
+		server_slot_fail(slot, slot->failure.error ?: -ECONNRESET);
+	} else if (slot->state == SERVER_SLOT_ANSWERED) {
+		slot->session->shard->stats.duplicates++;
+		server_slot_send_later(slot, MSG_REPLY);
 	}
 }
 
@@ -104,7 +107,9 @@ static ALWAYS_INLINE struct request *reuse_or_admit(struct gyre_session *session
 {
 	struct request *request = slot->request;
 
-	if (request && likely(buffers_suit(&request->buffers, need))) {
+	if (request && likely(buffers_suit(&request->buffers, need)) &&
+	    (need.tier == TIER_INLINE || request->buffers.need.count > 0 ||
+	     (need.tier == TIER_SMALL && admit_regrow(request, need)))) {
 		buffers_resize(&request->buffers, need.bytes);
 		return request;
 	}
@@ -207,6 +212,7 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 		return;
 	}
 	if (unlikely(bytes > session->terms.max_payload)) {
+		server_slot_explain(slot, bytes, session->terms.max_payload);
 		server_slot_cancel(slot, -EMSGSIZE);
 		return;
 	}
@@ -236,8 +242,7 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	struct request *request = admit_by_size(session, slot, method, bytes, bulk);
 
 	if (unlikely(!request)) {
-		slot->method = method->number;
-		slot->arrived = now;
+		server_slot_note_wait(slot, header, times.deadline);
 		return;
 	}
 	request->deadline = times.deadline;
@@ -274,7 +279,7 @@ static void take_cancel(struct gyre_session *session, struct link *link,
 /* The request that an ACK or DATA is about; or NULL if its call is over, or has been cancelled. */
 static struct request *request_of(struct gyre_session *session, const struct wire_header *header)
 {
-	if (header->slot >= session->terms.slots)
+	if (header->slot >= session->slot_count)
 		return NULL;
 
 	struct server_slot *slot = &session->slots[header->slot];
@@ -304,12 +309,19 @@ struct vector *server_receive_place(struct link *link, const struct frame *frame
 	const struct wire_header *header = bulk_header(frame);
 	struct request *request = header ? request_of(session, header) : NULL;
 
-	session->heard = true;
 	if (!request || !awaits_chunk(request, header, frame))
 		return NULL;
-	request->history.stalled_ticks = 0;
 	*at = header->offset;
 	return &request->inbound;
+}
+
+void server_receive_progress(struct link *link)
+{
+	struct gyre_session *session = link->owner;
+
+	session->heard = HEARD_BY_ALL;
+	if (pulse_report_is_due(&session->progress.pulse, session->reactor->now))
+		session_send_later(session, MSG_PROGRESS);
 }
 
 static void take_data(struct gyre_session *session, struct link *link, const struct frame *frame)
@@ -324,8 +336,9 @@ static void take_data(struct gyre_session *session, struct link *link, const str
 		wire_violation(link, "it sent data that was not asked for");
 		return;
 	}
-	request->history.stalled_ticks = 0;
 	request->transfer.hold.moved += frame->body_len;
+	progress_note_moved(session, TO_SERVER, frame->body_len);
+	server_receive_progress(link);
 	request_advance(request);
 }
 
@@ -364,6 +377,7 @@ static void take_message(struct gyre_session *session, struct link *link,
 		session_send_later(session, MSG_PONG);
 		break;
 	case MSG_PONG:
+		pulse_take_pong(&session->progress.pulse, header, session->reactor->now);
 		break;
 	case MSG_INQUIRY:
 		if (wire_read_run(link, message, &session->inquired))
@@ -410,7 +424,7 @@ void server_receive(struct link *link, const struct frame *frame)
 
 	/* The turn may have begun long ago, and a handler must not start past its deadline. */
 	session->reactor->now = clock_now();
-	session->heard = true;
+	session->heard = HEARD_BY_ALL;
 	if (wire_read_sole(frame, MSG_REQUEST, &message))
 		take_request(session, link, message, true);
 	else

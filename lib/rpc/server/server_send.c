@@ -18,6 +18,8 @@ static bool send_welcome(struct gyre_session *session, struct link *link)
 		HANDSHAKE_PUT(&welcome, FIELD_PLACE, server->shared.succession.presence.place);
 		HANDSHAKE_PUT(&welcome, FIELD_SESSION_TIMEOUT, config->opts.session_timeout_ns);
 		HANDSHAKE_PUT(&welcome, FIELD_IDEMPOTENT, config->idempotent);
+		if (config->has_classes)
+			HANDSHAKE_PUT(&welcome, FIELD_CLASSES, config->classes);
 		handshake_put(&welcome, FIELD_GREETING, config->greeting,
 			      config->opts.greeting_len);
 	}

@@ -3,7 +3,7 @@
 /* Writing a request's REPLY: at once when it is answered, or in the link's pump. */
 #pragma once
 
-#include "rpc/server/server.h"
+#include "rpc/server/admit.h"
 #include "transport/check.h"
 
 /* The link's pump: it sends short messages first, then replies, then bulk data. */
@@ -19,8 +19,9 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 {
 	struct reply *reply = &request->reply;
 	uint32_t length = reply->payload.length;
-	bool kept = !request->method->idempotent ||
-		    (moment == WIRE_IN_PUMP && !request_may_rerun(request));
+	struct admission *admission = &request->shard->admission;
+	bool is_inline = moment == WIRE_AT_ONCE || wire_is_inline(length);
+	bool kept = is_inline ? !request->method->idempotent : !request_may_rerun(request);
 	struct wire_parts parts = { request->reply_args, reply->args_len, &reply->payload, length,
 				    &request->transfer.hold };
 	struct wire_header *header = wire_begin(link, moment, 0, parts);
@@ -33,14 +34,15 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 		request_move(request, REQUEST_KEPT);
 	*header = (struct wire_header){
 		.type = MSG_REPLY,
-		.flags = (wire_is_inline(length) ? WIRE_INLINE : 0) | (kept ? WIRE_KEPT : 0),
+		.flags = (is_inline ? WIRE_INLINE : 0) | (kept ? WIRE_KEPT : 0),
 		.slot = request->slot->index,
 		.sequence = request->slot->sequence,
 		.args_len = (uint16_t)parts.args_len,
 		.payload_len = length,
 		.status = reply->status,
 	};
-	if (kept && admission_wants_back(&request->shard->admission, request))
+	if (kept && (moment == WIRE_AT_ONCE ? unlikely(admission->waiting > 0)
+					    : admission_wants_back(admission, request)))
 		header->flags |= WIRE_URGENT;
 	if (moment == WIRE_IN_PUMP && link->checked && length > link->eager_bytes &&
 	    request->transfer.one_sided) {
@@ -50,5 +52,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	wire_end(link, moment, (uint8_t *)(header + 1), parts);
 	if (!kept)
 		request_forget(request);
+	else if (moment == WIRE_AT_ONCE && request->buffers.need.count > 0)
+		admit_shrink(admission, request);
 	return true;
 }

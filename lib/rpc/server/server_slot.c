@@ -31,13 +31,35 @@ bool server_slot_send_pending(struct server_slot_queue *queue, struct link *link
 	while ((slot = TAILQ_FIRST(queue))) {
 		struct wire_header header = server_slot_header(slot, slot->pending);
 
-		header.flags = slot->ran ? WIRE_RAN : 0;
-		header.error = slot->error;
-		if (!wire_send(link, header, NULL))
+		if (slot->pending == MSG_REPLY) {
+			header.flags = WIRE_INLINE;
+			header.status = slot->answer.status;
+			header.args_len = slot->answer.args_len;
+		} else {
+			header.flags = slot->ran ? WIRE_RAN : 0;
+			header.error = slot->failure.error;
+		}
+		if (slot->pending == MSG_FAILURE) {
+			header.measure = slot->failure.measure;
+			header.limit = slot->failure.limit;
+		}
+		if (!wire_send(link, header, slot->answer.args))
 			return false;
 		server_slot_drop_pending(slot);
 	}
 	return true;
+}
+
+void server_slot_note_wait(struct server_slot *slot, const struct wire_header *header,
+			   uint64_t deadline)
+{
+	if (slot->waited != slot->sequence)
+		slot->arrived = slot->session->reactor->now;
+	slot->waited = slot->sequence;
+	slot->method = header->method;
+	slot->bytes[TO_SERVER] = header->payload_len;
+	slot->bytes[TO_CLIENT] = header->reply_max;
+	slot->deadline = deadline;
 }
 
 static void stop_waiting(struct server_slot *slot)
@@ -50,7 +72,7 @@ void server_slot_fail(struct server_slot *slot, int error)
 {
 	stop_waiting(slot);
 	slot->state = SERVER_SLOT_DONE;
-	slot->error = error;
+	slot->failure.error = error;
 	server_slot_send_later(slot, MSG_FAILURE);
 }
 

@@ -9,30 +9,53 @@
 #include "rpc/server/request.h"
 
 enum server_slot_state {
-	SERVER_SLOT_DONE,    /* Its call is over, and must not start again. */
-	SERVER_SLOT_OPEN,    /* Its call may start when the REQUEST comes again. */
-	SERVER_SLOT_WAITING, /* Its call waits in a lane, for room. */
-	SERVER_SLOT_BUSY,    /* Its call has a request. */
+	SERVER_SLOT_DONE,     /* Its call is over, and must not start again. */
+	SERVER_SLOT_OPEN,     /* Its call may start when the REQUEST comes again. */
+	SERVER_SLOT_WAITING,  /* Its call waits in a lane, for room. */
+	SERVER_SLOT_BUSY,     /* Its call has a request. */
+	SERVER_SLOT_ANSWERED, /* It has given its request up, and keeps the reply itself. */
 };
+
+/* What FAILURE says. */
+struct failure {
+	int32_t error;
+	uint32_t measure, limit; /* as in struct wire_header */
+};
+
+#define SLOT_ARGS_MAX 32U
 
 struct server_slot {
 	struct request *request;
 	uint32_t sequence;
 	uint16_t index;
-	uint8_t pending; /* WAIT, INVITE, LET_GO or FAILURE, if that waits for the pump; or 0 */
+	uint8_t pending; /* WAIT, INVITE, LET_GO, REPLY or FAILURE, if that waits for the pump; or 0
+			  */
 	bool ran;        /* a handler has run for this sequence number */
 	enum server_slot_state state;
-	int32_t error;        /* with which the call has failed, or 0 */
-	uint64_t expires;     /* when its call's deadline has certainly passed */
-	uint64_t prompted_at; /* the client cannot have sent its next REQUEST here before then */
+	struct failure failure; /* all zeros, unless its call has failed or is about to */
+	uint64_t expires;       /* when its call's deadline has certainly passed */
+	uint64_t prompted_at;   /* the client cannot have sent its next REQUEST here before then */
 	struct gyre_session *session;
 	TAILQ_ENTRY(server_slot) pending_entry;
 
-	/* Of a call that has had to wait for room. */
-	TAILQ_ENTRY(server_slot) lane_entry;
-	struct need need;
+	/* Of the latest call that has had to wait for room. */
+	uint32_t waited; /* its sequence number */
 	uint16_t method;
 	uint64_t arrived;
+
+	union {
+		struct { /* in SERVER_SLOT_WAITING */
+			TAILQ_ENTRY(server_slot) lane_entry;
+			struct need need;
+			uint32_t bytes[DIRECTIONS]; /* of its payload, and the most of its reply */
+			uint64_t deadline;
+		};
+		struct { /* in SERVER_SLOT_ANSWERED: a reply that has no payload */
+			int32_t status;
+			uint16_t args_len;
+			uint8_t args[SLOT_ARGS_MAX];
+		} answer;
+	};
 };
 
 TAILQ_HEAD(server_slot_queue, server_slot);
@@ -51,6 +74,17 @@ void server_slot_drop_pending(struct server_slot *slot);
 
 /* In the pump: sends the queue's pending messages. False if the link is full. */
 bool server_slot_send_pending(struct server_slot_queue *queue, struct link *link);
+
+/* After admission_defer(): notes what the REQUEST said. */
+void server_slot_note_wait(struct server_slot *slot, const struct wire_header *header,
+			   uint64_t deadline);
+
+/* Before the call is failed: gives the figures that its FAILURE will carry. */
+static inline void server_slot_explain(struct server_slot *slot, uint64_t measure, uint64_t limit)
+{
+	slot->failure.measure = (uint32_t)MIN(measure, UINT32_MAX);
+	slot->failure.limit = (uint32_t)limit;
+}
 
 /* Ends the call of a slot that has no request. */
 void server_slot_fail(struct server_slot *slot, int error);

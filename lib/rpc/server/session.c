@@ -60,15 +60,15 @@ static void restart_heartbeat(struct gyre_session *session)
 static bool awaits_only_bye(const struct gyre_session *session)
 {
 	return session->shard->state != SHARD_SERVING &&
-	       (session->share.requests == 0 ||
+	       (!admission_share_has_requests(&session->share) ||
 		(!session->link && session->shard->server->shared.retiring));
 }
 
 /* Without a link it waits only if a handshake that is under way could bring one. */
 static void await_bye(struct gyre_session *session)
 {
-	bool may_hear = session->link ||
-			(session->share.requests > 0 && !LIST_EMPTY(&session->shard->responders));
+	bool may_hear = session->link || (admission_share_has_requests(&session->share) &&
+					  !LIST_EMPTY(&session->shard->responders));
 
 	if (awaits_only_bye(session))
 		reactor_timer(session->reactor, &session->heartbeat,
@@ -135,6 +135,7 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 	static const struct link_events events = {
 		.receive = server_receive,
 		.place = server_receive_place,
+		.progress = server_receive_progress,
 		.pump = server_send_pump,
 		.lost = on_link_lost,
 	};
@@ -150,7 +151,8 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 	session_move(session, SESSION_UP, link);
 	vacancy_update(session);
 	session->epoch = epoch;
-	session->heard = true;
+	session->heard = HEARD_BY_ALL;
+	progress_forget_link(&session->progress);
 	session->links.transport = link->transport;
 	session->links.reconnects += resumed;
 	memcpy(session->links.peer, link->address.text, sizeof(session->links.peer));
@@ -188,6 +190,7 @@ static void free_session(struct gyre_session *session)
 		opts->on_close(session, session->error, opts->arg);
 	LIST_REMOVE(session, entry);
 	LIST_REMOVE(session, bucket_entry);
+	progress_unwatch(session);
 	LIST_FOREACH(successor, bucket_of(shard, &session->channel), bucket_entry) {
 		if (successor->link && same_channel(successor, &session->channel) &&
 		    !has_orphans(successor))
@@ -207,7 +210,7 @@ static void continue_ending(struct task *task)
 		for_each_server_slot(slot, session)
 			server_slot_cancel(slot, -ECONNRESET);
 	}
-	if (session->share.requests == 0)
+	if (!admission_share_has_requests(&session->share))
 		free_session(session);
 }
 
@@ -235,17 +238,20 @@ void session_on_request_freed(struct gyre_session *session)
 	vacancy_update(session);
 	if (session_is_alive(session))
 		await_bye(session);
-	else if (session->share.requests == 0)
+	else if (!admission_share_has_requests(&session->share))
 		reactor_defer(session->reactor, &session->ending);
 }
 
 /* However long its deadline, a request waits for the client no longer than a session would. */
-static void check_progress(struct gyre_session *session, struct request *request)
+static void check_patience(struct gyre_session *session, struct request *request)
 {
 	struct request_history *history = &request->history;
 
 	if (request->state == REQUEST_RUNNING)
 		return;
+	if (session->progress.moved_lately && request->transfer.state != TRANSFER_IDLE &&
+	    !history->error)
+		history->stalled_ticks = 0; /* the transfers ahead of it move */
 	if (history->stalled_ticks < UINT8_MAX)
 		history->stalled_ticks++;
 	if (history->stalled_ticks > TIMEOUT_TICKS && !history->error)
@@ -259,8 +265,8 @@ static void on_heartbeat(struct timer *timer)
 	struct gyre_session *session = container_of(timer, struct gyre_session, heartbeat);
 	uint64_t timeout = session->shard->server->config.opts.session_timeout_ns;
 
-	session->quiet_ticks = session->heard ? 0 : session->quiet_ticks + 1;
-	session->heard = false;
+	session->quiet_ticks = session->heard & HEARD_BY_HEARTBEAT ? 0 : session->quiet_ticks + 1;
+	session->heard &= ~HEARD_BY_HEARTBEAT;
 	if (awaits_only_bye(session)) {
 		if (session->link && session->quiet_ticks == 0)
 			await_bye(session);
@@ -279,8 +285,9 @@ static void on_heartbeat(struct timer *timer)
 		session_send_later(session, MSG_PING);
 	for_each_server_slot(slot, session) {
 		if (slot->request && session_is_alive(session))
-			check_progress(session, slot->request);
+			check_patience(session, slot->request);
 	}
+	session->progress.moved_lately = false;
 }
 
 /* One timer serves all slots. It is only ever moved earlier, so a call that succeeds costs none. */
@@ -303,7 +310,7 @@ static void expire(struct timer *timer)
 struct gyre_session *session_new(uint32_t slots)
 {
 	struct gyre_session *session =
-		calloc(1, sizeof(*session) + slots * sizeof(session->slots[0]));
+		calloc(1, sizeof(*session) + (slots + SPARE_SLOTS) * sizeof(session->slots[0]));
 
 	if (!session)
 		return NULL;
@@ -313,9 +320,10 @@ struct gyre_session *session_new(uint32_t slots)
 	TAILQ_INIT(&session->pending_slots);
 	TAILQ_INIT(&session->transfers.moving);
 	TAILQ_INIT(&session->transfers.replying);
+	TAILQ_INIT(&session->transfers.arriving);
 	admission_share_init(&session->share);
 	session->slots = (struct server_slot *)(session + 1);
-	for (uint32_t i = 0; i < slots; i++)
+	for (uint32_t i = 0; i < slots + SPARE_SLOTS; i++)
 		session->slots[i] =
 			(struct server_slot){ .session = session, .index = (uint16_t)i };
 	timer_init(&session->heartbeat, on_heartbeat);
@@ -330,6 +338,7 @@ void session_begin(struct gyre_session *session, struct shard *shard, const stru
 	session->shard = shard;
 	session->reactor = shard->reactor;
 	session->terms = *terms;
+	session->slot_count = terms->slots + (shard->server->config.has_classes ? SPARE_SLOTS : 0);
 	session->channel = *channel;
 	LIST_INSERT_HEAD(&shard->sessions, session, entry);
 	LIST_INSERT_HEAD(bucket_of(shard, channel), session, bucket_entry);
@@ -345,7 +354,7 @@ uint32_t session_verify(const struct gyre_session *session)
 
 	assert((session->state == SESSION_UP) == (session->link != NULL));
 	assert(session->vacancy.listed ==
-	       (session->state == SESSION_DOWN && session->share.requests == 0));
+	       (session->state == SESSION_DOWN && !admission_share_has_requests(&session->share)));
 	if (session->link)
 		link_verify(session->link);
 	for_each_server_slot(slot, session) {
@@ -358,7 +367,7 @@ uint32_t session_verify(const struct gyre_session *session)
 		waiting += slot->state == SERVER_SLOT_WAITING;
 		pending += slot->pending != 0;
 		queued += request &&
-			  state_in(request->transfer.state, TRANSFER_MOVING, TRANSFER_REPLY_DUE);
+			  !state_in(request->transfer.state, TRANSFER_IDLE, TRANSFER_PARKED);
 	}
 	TAILQ_FOREACH(listed, &session->pending_slots, pending_entry)
 		pending--;

@@ -6,6 +6,7 @@
 #include "rpc/handshake.h"
 #include "rpc/server/admission.h"
 #include "rpc/server/lateness.h"
+#include "rpc/server/progress.h"
 #include "rpc/server/vacancy.h"
 
 enum session_state {
@@ -15,6 +16,13 @@ enum session_state {
 	SESSION_ENDING,  /* It is over, and its requests are cancelled at the end of the turn. */
 	SESSION_ENDED,   /* It is freed as soon as the last of them has gone. */
 	SESSION_STATES,
+};
+
+/* That something has arrived. Each of two timers clears its own bit. */
+enum heard {
+	HEARD_BY_HEARTBEAT = 1 << 0,
+	HEARD_BY_PROGRESS = 1 << 1,
+	HEARD_BY_ALL = HEARD_BY_HEARTBEAT | HEARD_BY_PROGRESS,
 };
 
 /* What the statistics show of a session's links. */
@@ -29,12 +37,13 @@ struct session_links {
 /* The control thread allocates it, and from session_begin() on it is its shard's reactor's. */
 struct gyre_session {
 	enum session_state state;
-	bool heard;       /* something has arrived since the last tick of its heartbeat */
+	uint8_t heard;    /* a set of enum heard */
 	uint32_t pending; /* see WIRE_PENDING() */
 	struct shard *shard;
 	struct gyre_reactor *reactor;
-	struct link *link;         /* or NULL */
-	struct server_slot *slots; /* as many as the terms say */
+	struct link *link; /* or NULL */
+	struct server_slot *slots;
+	uint32_t slot_count; /* as many as the terms say, and any spare ones */
 	struct terms terms;
 	struct client_clock clock;
 	struct timer expiry; /* due no later than any slot's `expires` */
@@ -43,6 +52,7 @@ struct gyre_session {
 	uint64_t mark; /* a random number that names it in the marks of buffers */
 	void *user;
 	struct admission_share share;
+	struct progress progress;
 
 	struct timer heartbeat;
 	uint32_t quiet_ticks;
@@ -65,7 +75,7 @@ LIST_HEAD(session_list, gyre_session);
 /* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
 #define for_each_server_slot(each, session)                                                        \
 	for (struct server_slot *each = (session)->slots;                                          \
-	     each < (session)->slots + (session)->terms.slots; each++)
+	     each < (session)->slots + (session)->slot_count; each++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool session_is_alive(const struct gyre_session *session)
@@ -73,6 +83,7 @@ static inline bool session_is_alive(const struct gyre_session *session)
 	return !state_in(session->state, SESSION_ENDING, SESSION_ENDED);
 }
 
+/* It has space for SPARE_SLOTS more. */
 struct gyre_session *session_new(uint32_t slots);
 void session_begin(struct gyre_session *session, struct shard *shard, const struct terms *terms,
 		   const struct secret *channel);

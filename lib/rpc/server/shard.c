@@ -83,7 +83,9 @@ static void retire(struct shard *shard)
 	shard->server->shared.by_reactor[reactor->fixed.index] = NULL;
 	reactor_timer(reactor, &shard->drain.limit, NEVER);
 	reactor_undefer(reactor, &shard->drain.review);
+	reactor_timer(reactor, &shard->watch.tick, NEVER);
 	admission_stop(&shard->admission);
+	shard->server->shared.shards--;
 	component_remove(reactor, &shard->component, error);
 	control_post(control_of(shard), &shard->shared.free);
 	if (done)
@@ -276,6 +278,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	shard->shared.report.run = run_report;
 	shard->shared.free.run = run_free;
 	vacancy_init(&shard->vacancies);
+	progress_init(&shard->watch);
 	timer_init(&shard->drain.limit, time_is_up);
 	shard->method_stats =
 		calloc(server->config.opts.method_count + 1, sizeof(*shard->method_stats));
@@ -293,6 +296,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	server->control.shard_limit = MAX(server->control.shard_limit, (unsigned)number + 1);
 	shard->drain.at_work = true;
 	server->shared.succession.workers++;
+	server->shared.shards++;
 	server->control.shards_alive++;
 	server->control.shards_unreported++;
 	server->shared.by_reactor[reactor->fixed.index] = shard;

@@ -50,6 +50,7 @@ struct shard {
 	uint64_t slow_logged_at;
 	uint64_t link_logged_at;
 	struct vacancies vacancies;
+	struct progress_watch watch;
 	struct shard_drain drain;
 	struct component component;
 	struct shard_shared shared;

@@ -136,28 +136,20 @@ static bool describe_slot(const struct server_slot *slot, uint64_t now, struct g
 	return true;
 }
 
-/* Most sessions are idle, and their slots are long out of the cache. */
-static bool is_idle(const struct gyre_session *session)
-{
-	for (unsigned i = 0; i < GYRE_CLASSES * TIERS; i++) {
-		if (!TAILQ_EMPTY(&session->share.lanes[i / TIERS][i % TIERS].waiting))
-			return false;
-	}
-	return session->share.requests == 0;
-}
-
 int gyre_session_calls(struct gyre_session *session,
 		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg)
 {
 	int error = reactor_check(session->reactor);
 
-	if (error || is_idle(session))
+	/* Most sessions are idle, and their slots are long out of the cache. */
+	if (error || (!admission_share_has_requests(&session->share) &&
+		      !admission_share_waits(&session->share)))
 		return error;
 
 	uint64_t now = clock_now();
 	struct gyre_call_info info;
 
-	for (uint32_t i = 0; i < session->terms.slots; i++) {
+	for (uint32_t i = 0; i < session->slot_count; i++) {
 		if (describe_slot(&session->slots[i], now, &info))
 			fn(&info, arg);
 	}

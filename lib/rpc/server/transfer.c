@@ -10,9 +10,7 @@
 static const uint8_t transfer_moves[TRANSFER_STATES] = {
 	[TRANSFER_IDLE] = HALTED,
 	[TRANSFER_PARKED] = STATES(TRANSFER_MOVING, TRANSFER_REPLY_DUE) | HALTED,
-	[TRANSFER_MOVING] =
-		STATES(TRANSFER_MOVING, TRANSFER_WANTED, TRANSFER_READING, TRANSFER_REPLY_DUE) |
-		HALTED,
+	[TRANSFER_MOVING] = STATES(TRANSFER_WANTED, TRANSFER_READING, TRANSFER_REPLY_DUE) | HALTED,
 	[TRANSFER_WANTED] = HALTED,
 	[TRANSFER_READING] = HALTED,
 	[TRANSFER_REPLY_DUE] = HALTED,
@@ -21,10 +19,13 @@ static const uint8_t transfer_moves[TRANSFER_STATES] = {
 /* The queue that the transfer's state calls for, or NULL. */
 static struct transfer_queue *queue_of(const struct request *request)
 {
+	struct transfer_queues *queues = &request->session->transfers;
+
+	if (state_in(request->transfer.state, TRANSFER_WANTED, TRANSFER_READING))
+		return &queues->arriving;
 	if (request->transfer.state == TRANSFER_MOVING)
-		return &request->session->transfers.moving;
-	return request->transfer.state == TRANSFER_REPLY_DUE ? &request->session->transfers.replying
-							     : NULL;
+		return &queues->moving;
+	return request->transfer.state == TRANSFER_REPLY_DUE ? &queues->replying : NULL;
 }
 
 void transfer_set_state(struct request *request, enum transfer_state to)
@@ -39,14 +40,22 @@ void transfer_set_state(struct request *request, enum transfer_state to)
 		TAILQ_INSERT_TAIL(queue, request, transfer.entry);
 }
 
-static enum direction direction_of(const struct request *request)
+enum direction transfer_direction(const struct request *request)
 {
 	return request->state == REQUEST_REPLYING ? TO_CLIENT : TO_SERVER;
 }
 
 static struct vector *payload_of(struct request *request)
 {
-	return direction_of(request) == TO_CLIENT ? &request->reply.payload : &request->inbound;
+	return transfer_direction(request) == TO_CLIENT ? &request->reply.payload
+							: &request->inbound;
+}
+
+uint32_t transfer_bytes_left(const struct request *request)
+{
+	if (transfer_direction(request) == TO_SERVER)
+		return request->inbound.length - request->transfer.hold.moved;
+	return request->reply.payload.length - request->transfer.issued;
 }
 
 static struct remote_segment *segments_of(const struct request *request)
@@ -83,6 +92,7 @@ void transfer_start(struct request *request)
 	request->history.stalled_ticks = 0;
 	transfer_set_state(request, TRANSFER_PARKED);
 	transfer_resume(request);
+	progress_start(request->shard);
 }
 
 void transfer_note_progress(struct request *request, const struct message *message)
@@ -102,13 +112,14 @@ void transfer_resume(struct request *request)
 {
 	struct transfer *transfer = &request->transfer;
 	struct link *link = request->session->link;
-	enum direction way = direction_of(request);
+	enum direction way = transfer_direction(request);
 
 	if (transfer->state != TRANSFER_PARKED || !request->history.on_link || !link ||
 	    transfer->hold.count > 0)
 		return;
 	link_schedule(link);
 	if (payload_of(request)->length <= link->eager_bytes) {
+		transfer->issued = 0;
 		transfer_set_state(request, TRANSFER_REPLY_DUE);
 		return;
 	}
@@ -139,7 +150,7 @@ static struct remote_segment remote_at(const struct request *request, uint32_t a
 {
 	const uint8_t *counts = request->transfer.segments;
 	const struct remote_segment *segment = segments_of(request);
-	enum direction way = direction_of(request);
+	enum direction way = transfer_direction(request);
 
 	if (way == TO_CLIENT)
 		segment += counts[TO_SERVER];
@@ -170,7 +181,7 @@ static uint32_t move_chunk(struct request *request, struct link *link)
 	}
 	transfer->one_sided = true;
 	remote.length = MIN(remote.length, MIN(payload->length - at, BULK_QUANTUM));
-	return link->remote->move(link, direction_of(request), payload, at, remote,
+	return link->remote->move(link, transfer_direction(request), payload, at, remote,
 				  &transfer->hold);
 }
 
@@ -187,14 +198,36 @@ static bool send_want(struct request *request, struct link *link)
 
 static bool send_reply(struct request *request, struct link *link)
 {
-	return server_send_reply(request, link, WIRE_IN_PUMP);
+	struct gyre_session *session = request->session;
+	uint32_t bytes = transfer_bytes_left(request) + sizeof(struct wire_header);
+
+	if (!server_send_reply(request, link, WIRE_IN_PUMP))
+		return false;
+	progress_note_moved(session, TO_CLIENT, bytes);
+	return true;
+}
+
+/* Has the transfers that are much shorter than this one, the first, go before it. */
+static void let_short_ones_pass(struct request *request)
+{
+	struct transfer_queue *queue = queue_of(request);
+
+	for (struct request *next, *other = TAILQ_NEXT(request, transfer.entry); other;
+	     other = next) {
+		next = TAILQ_NEXT(other, transfer.entry);
+		if (transfer_direction(other) == transfer_direction(request) &&
+		    !bulk_may_pass(transfer_bytes_left(other), transfer_bytes_left(request)))
+			continue;
+		TAILQ_REMOVE(queue, other, transfer.entry);
+		TAILQ_INSERT_BEFORE(request, other, transfer.entry);
+	}
 }
 
 /* Takes a transfer one step on, and adds what that cost. False if the link is full. */
 static bool step(struct request *request, struct link *link, uint32_t *spent)
 {
 	struct transfer *transfer = &request->transfer;
-	bool inbound = direction_of(request) == TO_SERVER;
+	bool inbound = transfer_direction(request) == TO_SERVER;
 	uint32_t length = payload_of(request)->length;
 	uint32_t before = transfer->issued;
 
@@ -205,12 +238,13 @@ static bool step(struct request *request, struct link *link, uint32_t *spent)
 		if (transfer->issued == before)
 			return false;
 	}
-	request->history.stalled_ticks = 0;
+	progress_note_moved(request->session, transfer_direction(request),
+			    transfer->issued - before);
 	if (!transfer->direct)
 		*spent += transfer->issued - before;
 	if (transfer->issued < length) {
 		if (bulk_quantum_spent(before, transfer->issued))
-			transfer_set_state(request, TRANSFER_MOVING);
+			let_short_ones_pass(request);
 		return true;
 	}
 	transfer_set_state(request, inbound ? TRANSFER_READING : TRANSFER_REPLY_DUE);
@@ -256,5 +290,6 @@ static uint32_t verify_queue(const struct transfer_queue *queue)
 
 uint32_t transfer_verify_queues(const struct transfer_queues *queues)
 {
-	return verify_queue(&queues->moving) + verify_queue(&queues->replying);
+	return verify_queue(&queues->moving) + verify_queue(&queues->replying) +
+	       verify_queue(&queues->arriving);
 }

@@ -36,10 +36,11 @@ struct transfer {
 
 TAILQ_HEAD(transfer_queue, request);
 
-/* A session's transfers that wait for its pump. */
+/* A session's transfers: those that wait for its pump, and those whose payload is on its way in. */
 struct transfer_queues {
 	struct transfer_queue moving;
 	struct transfer_queue replying;
+	struct transfer_queue arriving;
 	bool passed_over; /* replies have gone out, and no chunk since */
 };
 
@@ -57,6 +58,10 @@ void transfer_resume(struct request *request);
 
 /* Changes the state, and puts the request at the back of the new state's queue if that has one. */
 void transfer_set_state(struct request *request, enum transfer_state to);
+
+/* The direction of a transfer that is not idle, and the bytes that it has yet to move. */
+enum direction transfer_direction(const struct request *request);
+uint32_t transfer_bytes_left(const struct request *request);
 
 /* Whether a payload that has arrived is as the client sent it. If not, it will move again. */
 bool transfer_check_payload(struct request *request);

@@ -67,8 +67,10 @@ void vacancy_init_counts(struct session_counts *counts)
 bool vacancy_admit(struct gyre_server *server)
 {
 	struct session_counts *counts = &server->shared.sessions;
+	uint32_t max = server->config.opts.max_sessions;
 
-	if (atomic_fetch_add(&counts->occupied, 1) >= server->config.opts.max_sessions) {
+	/* Making way takes a moment, and longer if the shard that is to do so is stalled. */
+	if (atomic_fetch_add(&counts->occupied, 1) >= max || counts->all >= 2 * max) {
 		counts->occupied--;
 		return false;
 	}
@@ -81,7 +83,8 @@ void vacancy_update(struct gyre_session *session)
 {
 	struct vacancies *vacancies = &session->shard->vacancies;
 	struct session_counts *counts = &session->shard->server->shared.sessions;
-	bool vacant = session->state == SESSION_DOWN && session->share.requests == 0;
+	bool vacant =
+		session->state == SESSION_DOWN && !admission_share_has_requests(&session->share);
 
 	if (vacant == session->vacancy.listed)
 		return;

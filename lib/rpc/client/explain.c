@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* What a call is waiting for, and why it has failed, in words. */
+#include <stdio.h>
+
+#include "rpc/client/channel.h"
+
+enum gyre_wait explain_wait(const struct call *call)
+{
+	const struct gyre_channel *channel = call->channel;
+
+	if (call_is(call, CALL_SETTLED | STATES(CALL_AWAITS_RELEASE)))
+		return GYRE_WAIT_WIRE;
+	if (call->state == CALL_SENT)
+		return call->history.received > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
+	if (channel->state != CHANNEL_UP)
+		return GYRE_WAIT_LINK;
+	if (call_is(call, CALL_UNSENT))
+		return call->slot || slots_have_free(&channel->slots) ? GYRE_WAIT_CREDIT
+								      : GYRE_WAIT_SLOT;
+	return call->state == CALL_DEFERRED ? GYRE_WAIT_BUFFER : GYRE_WAIT_WIRE;
+}
+
+static const char *const waits[] = {
+	[GYRE_WAIT_LINK] = "a link",
+	[GYRE_WAIT_SLOT] = "a slot of the session",
+	[GYRE_WAIT_CREDIT] = "space on the link",
+	[GYRE_WAIT_BUFFER] = "room at the server",
+	[GYRE_WAIT_WIRE] = "its payload to move",
+	[GYRE_WAIT_HANDLER] = "the reply",
+};
+
+static const char *event_of(const struct call *call)
+{
+	switch (call->result.error) {
+	case -ETIMEDOUT:
+		return call->failure.by_server ? "the server timed it out" : "its deadline passed";
+	case -ECANCELED:
+		return "it was cancelled";
+	case -ENOTCONN:
+		return "it was to fail fast";
+	case -ECONNRESET:
+		return "its session was lost";
+	case -ESHUTDOWN:
+		return "its channel was closed";
+	default:
+		return call->failure.by_server ? strerror(-call->result.error)
+					       : "the server refused the channel";
+	}
+}
+
+static const char *verdict_of(int error)
+{
+	switch (error) {
+	case -ENOSYS:
+		return "the server has no such method";
+	case -ENODATA:
+		return "the handler replied with a payload that it had not supplied";
+	case -ENOBUFS:
+		return "the handler has replied, but this client did not take the reply, and the "
+		       "server needed the room for others";
+	case -EMSGSIZE:
+		return "it or its reply is over a limit of the server's";
+	default:
+		return NULL;
+	}
+}
+
+void explain_failure(const struct call *call, char cause[CAUSE_MAX])
+{
+	const struct call_failure *failure = &call->failure;
+	const struct gyre_channel *channel = call->channel;
+	int error = call->result.error;
+	bool down = channel_public_state(channel) == GYRE_CHANNEL_DOWN;
+
+	if (error == -EMSGSIZE && failure->measure > 0 && call->history.ran)
+		snprintf(cause, CAUSE_MAX,
+			 "the handler's reply has %u bytes, and the call allows %u",
+			 failure->measure, failure->limit);
+	else if (error == -EMSGSIZE && failure->measure > 0)
+		snprintf(cause, CAUSE_MAX,
+			 "its payload or its memory for a reply has %u bytes, and the server "
+			 "allows %u; split it, or raise the server's max_payload to %u",
+			 failure->measure, failure->limit, failure->measure);
+	else if (error == -ETIMEDOUT && failure->measure > 0 && failure->by_server)
+		snprintf(cause, CAUSE_MAX,
+			 "it could not have finished in time on a link that carries %u bytes/s; "
+			 "offer less, or give it longer",
+			 failure->measure);
+	else if (error == -ETIMEDOUT && failure->measure > 0)
+		snprintf(cause, CAUSE_MAX,
+			 "it could not have finished in time on a link so full that a round trip "
+			 "takes %u us; offer less, or give it longer",
+			 failure->measure);
+	else if (failure->by_server && verdict_of(error))
+		snprintf(cause, CAUSE_MAX, "%s", verdict_of(error));
+	else
+		snprintf(cause, CAUSE_MAX, "%s while it waited for %s%s%.380s", event_of(call),
+			 waits[failure->waiting_for], down ? "; the channel is down: " : "",
+			 down ? channel->stats.last_cause : "");
+}

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Failing the calls that a link cannot carry in time. Left alone, a queue that is longer than the
+ * deadlines starts each payload just too late, and the link stays full while no call succeeds.
+ *
+ * A forecast goes through a session's calls in the order in which their payloads will move, and
+ * adds up the time at the rate that the link has shown.
+ */
+#include "rpc/bulk.h"
+#include "rpc/server/server.h"
+
+#define METER_SPAN_NS (2 * GYRE_SEC)
+/* A link that moves nothing for longer is cut or stalled, which says nothing about its rate. */
+#define DRY_TICKS 12U
+/* A rate counts after this long, and after the round trips that TCP takes to get up to speed. */
+#define OBSERVE_NS          (250 * GYRE_MSEC)
+#define OBSERVE_ROUND_TRIPS 20U
+/* The link may yet get quicker, so a call gets the benefit of this factor. */
+#define HOPE 0.85
+/* No forecast reaches further than so many times the call's age, which also paces its retries. */
+#define HORIZON     4U
+#define OVERLOAD_NS (10 * GYRE_SEC)
+
+struct forecast {
+	struct gyre_session *session;
+	bool backlog[DIRECTIONS];
+	uint64_t bytes_ahead[DIRECTIONS];
+	uint32_t calls_ahead[DIRECTIONS];
+	uint32_t calls_left; /* that have not been judged */
+};
+
+struct candidate {
+	struct server_slot *slot;
+	uint32_t bytes[DIRECTIONS]; /* that it has yet to move */
+	bool begun;
+	uint64_t arrived;
+	uint64_t deadline;
+};
+
+static void update_meter(struct meter *meter, bool backlog, uint64_t elapsed_ns)
+{
+	if (meter->moved > 0)
+		meter->dry_ticks = 0;
+	else if (backlog)
+		meter->dry_ticks++;
+	if (backlog && meter->had_backlog && meter->dry_ticks <= DRY_TICKS) {
+		meter->bytes += meter->moved;
+		meter->ns += elapsed_ns;
+		meter->observed_ns += elapsed_ns;
+	}
+	if (meter->ns > METER_SPAN_NS) {
+		meter->bytes /= 2;
+		meter->ns /= 2;
+	}
+	meter->moved = 0;
+	meter->had_backlog = backlog;
+}
+
+/* In bytes a second, or 0 if it is not known. */
+static uint64_t rate_of(const struct progress *progress, enum direction way)
+{
+	const struct meter *meter = &progress->meters[way];
+	uint64_t shortest = progress->pulse.shortest;
+
+	if (shortest == 0 || meter->dry_ticks > DRY_TICKS ||
+	    meter->observed_ns < MAX(OBSERVE_NS, OBSERVE_ROUND_TRIPS * shortest))
+		return 0;
+	return (uint64_t)((double)meter->bytes * GYRE_SEC / (double)meter->ns);
+}
+
+static double ns_to_move(const struct progress *progress, enum direction way, uint64_t bytes)
+{
+	uint64_t rate = rate_of(progress, way);
+
+	return rate > 0 ? (double)bytes * GYRE_SEC / (double)rate : 0;
+}
+
+/* A long payload lets a short one pass, so it counts only in part. */
+static double ns_in_queue(const struct forecast *forecast, enum direction way, uint32_t bytes)
+{
+	uint64_t most = forecast->calls_ahead[way] * MAX(UINT64_C(2) * bytes, BULK_QUANTUM);
+
+	if (bytes == 0)
+		return 0;
+	return ns_to_move(&forecast->session->progress, way, MIN(forecast->bytes_ahead[way], most));
+}
+
+static bool is_hopeless(const struct forecast *forecast, const struct candidate *call)
+{
+	const struct progress *progress = &forecast->session->progress;
+	uint64_t now = forecast->session->reactor->now;
+	uint64_t left = time_between(now, call->deadline), age = time_between(call->arrived, now);
+	double up = ns_to_move(progress, TO_SERVER, call->bytes[TO_SERVER]);
+	double down = ns_to_move(progress, TO_CLIENT, call->bytes[TO_CLIENT]);
+	double queue = MAX(ns_in_queue(forecast, TO_SERVER, call->bytes[TO_SERVER]),
+			   ns_in_queue(forecast, TO_CLIENT, call->bytes[TO_CLIENT]) - up);
+	double round_trip = (double)pulse_round_trip(&progress->pulse);
+	double needed = HOPE * (queue + up + down + round_trip);
+
+	if (up + down == 0 || left > HORIZON * age)
+		return false;
+	/* Under overload the link does better to start on a later call, which has time to spare. */
+	if (now < progress->overloaded_until && !call->begun && forecast->calls_left > 0)
+		needed += MIN(up + down + round_trip + 2 * PROGRESS_TICK_NS, (double)age / 2);
+	return needed > (double)left;
+}
+
+static void judge(struct forecast *forecast, const struct candidate *call)
+{
+	struct gyre_session *session = forecast->session;
+	struct progress *progress = &session->progress;
+
+	forecast->calls_left--;
+	if (is_hopeless(forecast, call)) {
+		enum direction way =
+			call->bytes[TO_SERVER] > call->bytes[TO_CLIENT] ? TO_SERVER : TO_CLIENT;
+
+		progress->overloaded_until = session->reactor->now + OVERLOAD_NS;
+		session->shard->stats.shed++;
+		server_slot_explain(call->slot, rate_of(progress, way) ?: rate_of(progress, !way),
+				    0);
+		server_slot_cancel(call->slot, -ETIMEDOUT);
+		return;
+	}
+	for (unsigned way = 0; way < DIRECTIONS; way++) {
+		forecast->bytes_ahead[way] += call->bytes[way];
+		forecast->calls_ahead[way] += call->bytes[way] > 0;
+	}
+}
+
+static void judge_transfers(struct forecast *forecast, struct transfer_queue *queue)
+{
+	uint32_t reply_bytes = forecast->session->progress.reply_bytes;
+
+	for (struct request *next, *request = TAILQ_FIRST(queue);
+	     request && forecast->calls_left > 0; request = next) {
+		struct server_slot *slot = request->slot;
+		enum direction way = transfer_direction(request);
+		struct candidate call = {
+			.slot = slot,
+			.bytes[TO_CLIENT] = MIN(request->reply_max, reply_bytes),
+			.begun = (way == TO_SERVER ? request->transfer.hold.moved
+						   : request->transfer.issued) > 0,
+			.arrived =
+				slot->waited == slot->sequence ? slot->arrived : request->started,
+			.deadline = request->deadline,
+		};
+
+		next = TAILQ_NEXT(request, transfer.entry);
+		call.bytes[way] = transfer_bytes_left(request);
+		judge(forecast, &call);
+	}
+}
+
+static void judge_lane(struct forecast *forecast, struct lane *lane)
+{
+	uint32_t reply_bytes = forecast->session->progress.reply_bytes;
+
+	for (struct server_slot *next, *slot = TAILQ_FIRST(&lane->waiting);
+	     slot && forecast->calls_left > 0; slot = next) {
+		struct candidate call = {
+			.slot = slot,
+			.bytes = { slot->bytes[TO_SERVER],
+				   MIN(slot->bytes[TO_CLIENT], reply_bytes) },
+			.arrived = slot->arrived,
+			.deadline = slot->deadline,
+		};
+
+		next = TAILQ_NEXT(slot, lane_entry);
+		judge(forecast, &call);
+	}
+}
+
+/* Counts the calls, and notes in which directions there is a backlog and how long its replies are.
+ */
+static void count_calls(struct forecast *forecast)
+{
+	struct gyre_session *session = forecast->session;
+	uint32_t longest = 0;
+
+	for_each_server_slot(slot, session) {
+		const struct request *request = slot->request;
+		bool moving = request &&
+			      !state_in(request->transfer.state, TRANSFER_IDLE, TRANSFER_PARKED);
+
+		forecast->calls_left += moving || slot->state == SERVER_SLOT_WAITING;
+		if (moving)
+			forecast->backlog[transfer_direction(request)] = true;
+		if (moving && transfer_direction(request) == TO_CLIENT)
+			longest = MAX(longest, request->reply.payload.length);
+	}
+	session->progress.reply_bytes = longest ?: session->progress.reply_bytes;
+}
+
+bool forecast_review(struct gyre_session *session, uint64_t elapsed_ns)
+{
+	struct forecast forecast = { .session = session };
+
+	if (session->link)
+		count_calls(&forecast);
+	for (unsigned way = 0; way < DIRECTIONS; way++)
+		update_meter(&session->progress.meters[way], forecast.backlog[way], elapsed_ns);
+
+	bool backlog = forecast.backlog[TO_SERVER] || forecast.backlog[TO_CLIENT];
+
+	if (backlog || session->share.ration.pace == PACE_SLOW) {
+		judge_transfers(&forecast, &session->transfers.replying);
+		judge_transfers(&forecast, &session->transfers.arriving);
+		judge_transfers(&forecast, &session->transfers.moving);
+		for_each_lane(lane, &session->share) judge_lane(&forecast, lane);
+	}
+	return backlog;
+}
+
+/* Under overload calls wait for room rather than for the link, so those that fail have not run. */
+uint64_t forecast_ration(const struct gyre_session *session)
+{
+	const struct progress *progress = &session->progress;
+	uint64_t rate = MAX(rate_of(progress, TO_SERVER), rate_of(progress, TO_CLIENT));
+
+	return rate > 0 && session->reactor->now < progress->overloaded_until ? rate : UINT64_MAX;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The limits that sessions share. A server's shards each have an equal part of them. */
+#include "rpc/server/limits.h"
+
+#define ALL_PACES STATES(PACE_UNTRIED, PACE_QUICK, PACE_SLOW, PACE_STALLED)
+
+static uint32_t large_held(const struct admission_class *set, unsigned paces)
+{
+	uint32_t held = 0;
+
+	for (unsigned pace = 0; pace < PACES; pace++)
+		held += paces >> pace & 1 ? set->large_held[pace] : 0;
+	return held;
+}
+
+/* Whether the sessions of those paces would stay within so many quarters of the shard's part. */
+static bool stays_within(const struct shard *shard, struct need need, unsigned paces,
+			 unsigned quarters)
+{
+	const struct gyre_server *server = shard->server;
+	uint64_t held = need.count;
+
+	for (unsigned i = 0; i < GYRE_CLASSES; i++)
+		held += large_held(&shard->admission.classes[i], paces);
+	return 2 * held * server->shared.shards <=
+	       (uint64_t)server->config.lane_limit[TIER_LARGE] * quarters;
+}
+
+bool limits_allow_large(const struct gyre_session *session, struct need need)
+{
+	const struct shard *shard = session->shard;
+	const struct admission_class *set = &shard->admission.classes[need.class_id];
+	enum pace pace = session->share.ration.pace;
+
+	if (pool_is_awaited_elsewhere(&shard->reactor->cache, BUFFER_LARGE) &&
+	    large_held(set, ALL_PACES) > 0 && !stays_within(shard, need, ALL_PACES, 4))
+		return false;
+	if (pace == PACE_QUICK || set->large_held[pace] == 0)
+		return true;
+	if (pace == PACE_SLOW)
+		return stays_within(shard, need, STATES(PACE_SLOW), 2);
+	return shard->reactor->now >= shard->server->shared.quick_until ||
+	       stays_within(shard, need, STATES(PACE_UNTRIED, PACE_SLOW), 3);
+}
+
+uint32_t limits_slow_requests(const struct shard *shard, uint32_t slow)
+{
+	const struct server_config *config = &shard->server->config;
+	uint32_t buffers = config->lane_limit[TIER_SMALL] / shard->server->shared.shards;
+
+	return MAX(MIN(config->opts.max_requests, buffers) / 2 / MAX(slow, 1), 1);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * How much room a session may have, although more is free. No limit ever stops the first call of a
+ * class, so none can make servers deadlock.
+ */
+#pragma once
+
+#include "rpc/server/server.h"
+
+/* Whether a call is within its session's ration, and within half of the buffers of its tier. */
+static inline bool limits_allow_session(const struct gyre_session *session, struct need need)
+{
+	const struct admission_share *share = &session->share;
+	const struct lane *lane = &share->lanes[need.class_id][need.tier];
+
+	if (share->ration.pace == PACE_STALLED ||
+	    share->requests[need.class_id] >= share->ration.requests)
+		return false;
+	return lane->buffers == 0 ||
+	       (lane->buffers + need.count <=
+			session->shard->server->config.lane_limit[need.tier] &&
+		lane->bytes < share->ration.bytes);
+}
+
+/* Whether a call leaves enough large buffers to quicker sessions, and to other reactors. */
+bool limits_allow_large(const struct gyre_session *session, struct need need);
+
+/* The requests of one class that each of a shard's `slow` slow sessions may have. */
+uint32_t limits_slow_requests(const struct shard *shard, uint32_t slow);

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* The shard's tick, and each watched session's pace. */
+#include "rpc/server/limits.h"
+
+/* A request that waits for its client has its session watched, and later makes that slow. */
+#define WATCH_TICKS 2U
+#define LAG_TICKS   8U
+/* While room is contended, a quiet client is pinged. It has so long, and two round trips, to
+ * answer. */
+#define PING_TICKS   6U
+#define ANSWER_TICKS 16U
+#define PROBE_NS     (100 * GYRE_MSEC) /* between the PINGs that time a backlog's queues */
+
+/* 200 Mbit/s, and more bytes than a slow path's buffers can swallow. */
+#define BURST_BYTES (512U << 10)
+#define BURST_NS    (20 * GYRE_MSEC)
+/* For so long after a quick session was at work, room is kept free for it. */
+#define QUICK_NS (2 * GYRE_SEC)
+
+void progress_start(struct shard *shard)
+{
+	reactor_timer_by(shard->reactor, &shard->watch.tick,
+			 shard->reactor->now + PROGRESS_TICK_NS);
+}
+
+void progress_watch(struct gyre_session *session)
+{
+	if (session->progress.watched)
+		return;
+	session->progress.watched = true;
+	session->progress.quiet_ticks = 0;
+	for (unsigned way = 0; way < DIRECTIONS; way++)
+		session->progress.meters[way].had_backlog = false;
+	LIST_INSERT_HEAD(&session->shard->watch.sessions, session, progress.entry);
+	progress_start(session->shard);
+}
+
+void progress_unwatch(struct gyre_session *session)
+{
+	if (session->progress.watched)
+		LIST_REMOVE(session, progress.entry);
+	session->progress.watched = false;
+}
+
+void progress_forget_link(struct progress *progress)
+{
+	progress->pulse = (struct pulse){ 0 };
+	memset(progress->meters, 0, sizeof(progress->meters));
+}
+
+static void set_ration(struct gyre_session *session, bool stalled)
+{
+	struct shard *shard = session->shard;
+	struct ration ration = RATION_OF(stalled ? PACE_STALLED : session->progress.pace);
+
+	if (ration.pace == PACE_SLOW) {
+		ration.requests = limits_slow_requests(shard, shard->watch.slow);
+		ration.bytes = forecast_ration(session);
+	}
+	admission_set_ration(&shard->admission, &session->share, ration);
+}
+
+static void note_burst(struct gyre_session *session, uint64_t now)
+{
+	struct progress *progress = &session->progress;
+	_Atomic uint64_t *quick_until = &session->shard->server->shared.quick_until;
+
+	progress->burst_at = now;
+	if (progress->pace == PACE_UNTRIED) {
+		progress->pace = PACE_QUICK;
+		set_ration(session, session->share.ration.pace == PACE_STALLED);
+	}
+	/* All shards read this, so it is written seldom. */
+	if (*quick_until < now + QUICK_NS / 2)
+		*quick_until = now + QUICK_NS;
+}
+
+void progress_note_moved(struct gyre_session *session, enum direction way, uint32_t bytes)
+{
+	struct progress *progress = &session->progress;
+	uint64_t now = session->reactor->now;
+
+	progress->moved_lately = true;
+	progress->meters[way].moved += bytes;
+	if (now - progress->burst_from > BURST_NS) {
+		progress->burst_from = now;
+		progress->burst_bytes = 0;
+	}
+	progress->burst_bytes += bytes;
+	if (unlikely(progress->burst_bytes >= BURST_BYTES)) {
+		progress->burst_bytes = 0;
+		note_burst(session, now);
+	}
+	if (unlikely(progress->pace == PACE_SLOW))
+		progress_watch(session);
+}
+
+/* Returns whether any request waits for its client. */
+static bool count_lags(struct shard *shard)
+{
+	bool any = false;
+
+	for_each_request(request, &shard->admission) {
+		struct request_history *history = &request->history;
+		bool light = request->state == REQUEST_KEPT && request->buffers.need.count == 0;
+
+		if (state_in(request->state, REQUEST_FREE, REQUEST_RUNNING) ||
+		    (light && shard->admission.waiting == 0)) {
+			history->lag_ticks = 0;
+			continue;
+		}
+		any = true;
+		history->lag_ticks = MIN(history->lag_ticks + 1U, LAG_TICKS);
+		if (history->lag_ticks >= WATCH_TICKS) {
+			progress_watch(request->session);
+			request->session->progress.awaited = true;
+		}
+		request->session->progress.lags |= history->lag_ticks == LAG_TICKS && !light;
+	}
+	return any;
+}
+
+static void ping(struct gyre_session *session)
+{
+	if (session->link && pulse_may_ping(&session->progress.pulse, session->reactor->now))
+		session_send_later(session, MSG_PING);
+}
+
+/* A stopped process's kernel and adapter go on working, so only what its reactor sends counts. */
+static bool is_stalled(struct gyre_session *session, bool contended)
+{
+	struct progress *progress = &session->progress;
+	uint64_t grace = 2 * pulse_round_trip(&progress->pulse) / PROGRESS_TICK_NS;
+
+	if (session->heard & HEARD_BY_PROGRESS) {
+		/* A second round trip tells a long path from a pause. */
+		if (progress->quiet_ticks >= PING_TICKS + ANSWER_TICKS)
+			ping(session);
+		progress->quiet_ticks = 0;
+	} else if (contended || progress->quiet_ticks != PING_TICKS - 1) {
+		progress->quiet_ticks++;
+	}
+	session->heard &= ~HEARD_BY_PROGRESS;
+	if (progress->quiet_ticks == PING_TICKS)
+		ping(session);
+	return progress->quiet_ticks >= PING_TICKS + ANSWER_TICKS + grace;
+}
+
+/* A slow session recovers by a burst, or by finishing its transfers before any of them lags. */
+static enum pace judge_pace(const struct progress *progress, bool finished, uint64_t now)
+{
+	if (progress->lags)
+		return PACE_SLOW;
+	if (progress->pace == PACE_SLOW && now - progress->burst_at < LAG_TICKS * PROGRESS_TICK_NS)
+		return PACE_QUICK;
+	return progress->pace == PACE_SLOW && finished && !progress->lagged ? PACE_UNTRIED
+									    : progress->pace;
+}
+
+static void review_session(struct gyre_session *session, uint64_t elapsed_ns, bool contended)
+{
+	struct progress *progress = &session->progress;
+	uint64_t now = session->reactor->now;
+	bool moved = progress->meters[TO_SERVER].moved + progress->meters[TO_CLIENT].moved > 0;
+	bool backlog = forecast_review(session, elapsed_ns);
+	bool idle = !progress->awaited && !backlog && !admission_share_waits(&session->share);
+
+	progress->pace = judge_pace(progress, moved && !backlog, now);
+	progress->lagged = progress->lags;
+	progress->lags = progress->awaited = false;
+	set_ration(session, is_stalled(session, contended) && !idle);
+	if (backlog && now - progress->probed_at >= PROBE_NS) {
+		progress->probed_at = now;
+		ping(session);
+	}
+	if (idle)
+		progress_unwatch(session);
+}
+
+static void on_tick(struct timer *timer)
+{
+	struct shard *shard = container_of(timer, struct shard, watch.tick);
+	struct progress_watch *watch = &shard->watch;
+	const struct pool_cache *cache = &shard->reactor->cache;
+	uint64_t elapsed_ns =
+		MIN(time_between(watch->ticked_at, shard->reactor->now), 2 * PROGRESS_TICK_NS);
+	bool contended = shard->admission.waiting > 0 ||
+			 pool_is_awaited(cache->pool, BUFFER_SMALL) ||
+			 pool_is_awaited(cache->pool, BUFFER_LARGE);
+	bool lagging = count_lags(shard);
+	uint32_t slow = 0, stalled = 0;
+
+	watch->ticked_at = shard->reactor->now;
+	for (struct gyre_session *next, *session = LIST_FIRST(&watch->sessions); session;
+	     session = next) {
+		next = LIST_NEXT(session, progress.entry);
+		review_session(session, elapsed_ns, contended);
+		slow += session->progress.watched && session->share.ration.pace == PACE_SLOW;
+		stalled += session->share.ration.pace == PACE_STALLED;
+	}
+	watch->slow = slow;
+	if (stalled > 0)
+		reclaim_room(shard);
+	if (lagging || !LIST_EMPTY(&watch->sessions))
+		progress_start(shard);
+}
+
+void progress_init(struct progress_watch *watch)
+{
+	timer_init(&watch->tick, on_tick);
+}
