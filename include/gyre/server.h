@@ -81,7 +81,8 @@ struct gyre_server_opts {
 	/*
 	 * The request's shard has begun to drain. Its client's other calls wait until it has been
 	 * answered, so a handler that holds requests for long should answer now. This runs once for
-	 * each request that is held, and never inside a handler.
+	 * each request that is held, and never inside a handler. One whose fetch is under way can
+	 * be answered only when that has ended.
 	 */
 	gyre_handler_fn on_drain;
 };

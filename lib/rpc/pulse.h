@@ -2,7 +2,8 @@
 
 /*
  * What either end does about a link that is busy: it times PINGs, which wait in the same queues as
- * calls do, and it tells a sender that its bytes are arriving, since that one may hear nothing else.
+ * calls do, and it tells a sender that its bytes are arriving, since that one may hear nothing
+ * else.
  */
 #pragma once
 
@@ -27,10 +28,12 @@ static inline bool pulse_may_ping(struct pulse *pulse, uint64_t now)
 	return true;
 }
 
-static inline void pulse_take_pong(struct pulse *pulse, const struct wire_header *pong, uint64_t now)
+/* Returns whether it has measured a round trip. */
+static inline bool pulse_take_pong(struct pulse *pulse, const struct wire_header *pong,
+				   uint64_t now)
 {
 	if (pulse->pinged_at == 0 || (pong->flags & WIRE_UNASKED))
-		return;
+		return false;
 
 	uint64_t took = time_between(pulse->pinged_at, now) + 1;
 
@@ -38,6 +41,7 @@ static inline void pulse_take_pong(struct pulse *pulse, const struct wire_header
 	pulse->round_trips[0] = took;
 	pulse->shortest = MIN(pulse->shortest ?: took, took);
 	pulse->pinged_at = 0;
+	return true;
 }
 
 /* The shorter of the last two, so that one stall of a reactor does not count. */

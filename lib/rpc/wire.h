@@ -284,7 +284,7 @@ bool wire_send(struct link *link, struct wire_header header, const void *args);
 
 /* A set of the messages that concern no one call, such as PING, which wait for the link's pump. */
 #define WIRE_PENDING(type) (1U << (type))
-/* In such a set, the one type that is unused stands for an unasked PONG. */
+/* No message has type 0. In such a set it stands for a PONG with WIRE_UNASKED. */
 #define MSG_PROGRESS 0
 
 /*

@@ -112,8 +112,9 @@ struct remote_ops {
 	 */
 	unsigned (*segments)(struct link *link, struct vector *vector, unsigned max);
 	/*
-	 * Whether `count` segments can be exposed now: 0, -EAGAIN, -ENOBUFS if not before other calls
-	 * have ended, or -ENOTSUP. After the middle two the link is pumped when that may have changed.
+	 * Whether `count` segments can be exposed now: 0, or -ENOTSUP if never. Else -EAGAIN, or
+	 * -ENOBUFS if other calls must end first; the link is then pumped when that may have
+	 * changed.
 	 */
 	int (*prepare)(struct link *link, unsigned count);
 	/* After segments() and prepare(): opens a vector to the peer, ahead of the open frame. */
@@ -164,6 +165,9 @@ struct transport {
 	struct buffer *(*exchange)(struct link *link, struct buffer *buffer);
 	/* Optional, for statistics: how many frames flow control lets an open link send now. */
 	uint32_t (*credits)(const struct link *link);
+	/* Optional: whether the path is congested but alive, so that silence may be a lost packet.
+	 */
+	bool (*congested)(const struct link *link);
 	/* Optional, for link_verify(): asserts the transport's own invariants of an open link. */
 	void (*verify)(const struct link *link);
 	/*
@@ -302,6 +306,12 @@ static inline uint32_t link_credits(const struct link *link)
 	bool has_credits = link && link->started && link->transport->credits;
 
 	return has_credits ? link->transport->credits(link) : 0;
+}
+
+static inline bool link_is_congested(const struct link *link)
+{
+	return link && link_is_open(link) && link->transport->congested &&
+	       link->transport->congested(link);
 }
 
 /* Has pump() called at the end of this turn, or in the next one. */

@@ -6,6 +6,7 @@
 #include "rpc/client/channel.h"
 #include "rpc/server/server.h"
 #include "transport/shm/internal.h"
+#include "transport/tcp/internal.h"
 
 struct link *link_to_server(struct gyre_channel *channel)
 {
@@ -19,6 +20,9 @@ struct link *link_to_client(struct gyre_session *session)
 
 static bool open_frame(struct link *link, uint32_t head_len, uint32_t body_len)
 {
+	/* A forger's frames may be as long as any, however young the link. */
+	if (link && strcmp(link->transport->scheme, "tcp") == 0)
+		tcp_link_of(link)->out.quota.bytes = QUOTA_MAX;
 	return link && link->state == LINK_OPEN && link->transport->open(link, head_len, body_len);
 }
 

@@ -27,6 +27,7 @@ conformance = executable('conformance',
   'conformance/replication.c', 'conformance/fairness.c', 'conformance/crashes.c',
   'conformance/statistics.c', 'conformance/guest.c', 'conformance/call_path.c',
   'conformance/packs.c', 'conformance/slips.c', 'conformance/succession.c',
+  'conformance/stalls.c', 'conformance/classes.c', 'conformance/causes.c',
   'conformance/gigabyte.c',
   dependencies: fixture_dep, export_dynamic: true)
 
@@ -49,7 +50,7 @@ unit_programs = {
   'tcp': executable('tcp',
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
     'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c', 'tcp/detours.c',
-    'tcp/in_place.c', 'tcp/silent.c', lookup_tests,
+    'tcp/in_place.c', 'tcp/slow.c', 'tcp/silent.c', lookup_tests,
     dependencies: fixture_dep),
   'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
 }

@@ -260,7 +260,7 @@ int call_table_init(struct call_table *table, struct gyre_reactor *reactor, uint
 	*table = (struct call_table){
 		.reactor = reactor,
 		.depth = depth,
-		.vacancies = (int32_t)depth,
+		.headroom = (int32_t)depth,
 		.all = aligned_alloc(CACHE_LINE, (depth + SPARE_SLOTS) * sizeof(*table->all)),
 		.stash = malloc((depth + SPARE_SLOTS) * stash_bytes(reactor)),
 	};

@@ -70,9 +70,10 @@ struct call_history {
 /* What explains a call's error. */
 struct call_failure {
 	enum gyre_wait waiting_for;
-	bool by_server; /* a FAILURE has brought it */
-	uint32_t measure,
-		limit; /* of that; or the round trip, in us, for which the client shed it */
+	bool by_server; /* a FAILURE has brought the error */
+	/* As in that FAILURE. For a call that the client has shed, `measure` is the round trip in
+	 * us. */
+	uint32_t measure, limit;
 };
 
 /* What a short call touches comes first. */
@@ -113,7 +114,7 @@ TAILQ_HEAD(call_queue, call);
 struct call_table {
 	struct gyre_reactor *reactor;
 	struct call *free; /* a stack */
-	int32_t vacancies; /* `depth` less the unfinished calls; down to -SPARE_SLOTS */
+	int32_t headroom;  /* `depth` less the unfinished calls; down to -SPARE_SLOTS */
 	uint64_t last_order;
 	/* Reading the clock is costly, so the calls that one frame's callbacks start share this. */
 	uint64_t shared_now; /* or 0 */
@@ -159,7 +160,7 @@ static ALWAYS_INLINE void call_move(struct call_table *table, struct call *call,
 
 static inline uint32_t call_table_in_flight(const struct call_table *table)
 {
-	return (uint32_t)((int32_t)table->depth - table->vacancies);
+	return (uint32_t)((int32_t)table->depth - table->headroom);
 }
 
 static inline struct call *call_table_first(const struct call_table *table, enum call_state state)
@@ -177,7 +178,7 @@ struct call *call_table_grow(struct call_table *table);
  */
 bool call_table_has_spare(const struct call_table *table, unsigned class_id);
 
-/* Takes a call, still in CALL_FREE, and starts its time. The caller has lowered `vacancies`. */
+/* Takes a call, still in CALL_FREE, and starts its time. The caller has lowered `headroom`. */
 static ALWAYS_INLINE struct call *call_table_take(struct call_table *table, uint64_t timeout_ns)
 {
 	struct call *call = likely(table->free) ? table->free : call_table_grow(table);
@@ -196,7 +197,7 @@ static ALWAYS_INLINE void call_table_put(struct call_table *table, struct call *
 	call_move(table, call, CALL_FREE);
 	call->next_free = table->free;
 	table->free = call;
-	table->vacancies++;
+	table->headroom++;
 }
 
 /* The one end of a call. It is free before its callback runs, which can so start the next. */

@@ -81,8 +81,8 @@ static bool may_take_slot(const struct gyre_channel *channel)
 }
 
 /*
- * The first of a long queue is always about to expire, and would only keep the link from the next.
- * Fails the call if that is so.
+ * Fails a queued call that could no longer get there and back. The first of a long queue is always
+ * about to expire, and sending it would only make the next one late too.
  */
 static bool shed(struct gyre_channel *channel, struct call *call, uint64_t now)
 {

@@ -72,5 +72,7 @@ void client_session_begin(struct client_session *session, const struct terms *te
 	};
 	memcpy(session->greeting, welcome->greeting, session->greeting_len);
 	slots_reset(&channel->slots, terms->slots, session->has_classes ? SPARE_SLOTS : 0);
+	/* The classes of the methods may have changed. */
 	channel->queued_classes = ALL_CLASSES;
+	channel->wants_room = channel->wants_room ? ALL_CLASSES : 0;
 }

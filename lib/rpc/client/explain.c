@@ -34,7 +34,8 @@ static const char *event_of(const struct call *call)
 {
 	switch (call->result.error) {
 	case -ETIMEDOUT:
-		return call->failure.by_server ? "the server timed it out" : "its deadline passed";
+		return call->failure.by_server ? "the server gave up on this client"
+					       : "its deadline passed";
 	case -ECANCELED:
 		return "it was cancelled";
 	case -ENOTCONN:
@@ -75,7 +76,8 @@ void explain_failure(const struct call *call, char cause[CAUSE_MAX])
 
 	if (error == -EMSGSIZE && failure->measure > 0 && call->history.ran)
 		snprintf(cause, CAUSE_MAX,
-			 "the handler's reply has %u bytes, and the call allows %u",
+			 "the payload or the arguments of its reply have %u bytes, and the limit "
+			 "is %u",
 			 failure->measure, failure->limit);
 	else if (error == -EMSGSIZE && failure->measure > 0)
 		snprintf(cause, CAUSE_MAX,

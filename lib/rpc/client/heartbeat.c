@@ -3,8 +3,9 @@
 /* Noticing that the link in use has fallen silent. */
 #include "rpc/client/channel.h"
 
-#define SILENT_TICKS 4U
-#define IDLE_TICKS   50U
+#define SILENT_TICKS  4U
+#define EXCUSED_TICKS 26U
+#define IDLE_TICKS    50U
 
 /*
  * Each idle channel has its own tick in a period that all share. So those that came up together do
@@ -20,6 +21,19 @@ static uint64_t next_idle_tick(const struct channel_config *config)
 	return (tick + (own + IDLE_TICKS - tick % IDLE_TICKS) % IDLE_TICKS) * interval;
 }
 
+/* Congestion stops the count just short of silence. Each PING makes the path show itself again. */
+static bool excuse_silence(struct heartbeat *heartbeat)
+{
+	struct gyre_channel *channel = channel_of(heartbeat);
+
+	if (heartbeat->quiet_ticks != SILENT_TICKS - 1 ||
+	    heartbeat->excused_ticks == EXCUSED_TICKS || !link_is_congested(channel->link))
+		return false;
+	heartbeat->excused_ticks++;
+	channel_send_later(channel, MSG_PING);
+	return true;
+}
+
 static void on_tick(struct timer *timer)
 {
 	struct heartbeat *heartbeat = container_of(timer, struct heartbeat, tick);
@@ -27,7 +41,10 @@ static void on_tick(struct timer *timer)
 	const struct channel_config *config = &channel->config;
 	bool queued = call_table_first(&channel->calls, CALL_NEEDS_SLOT);
 
-	heartbeat->quiet_ticks = heartbeat->heard ? 0 : heartbeat->quiet_ticks + 1;
+	if (heartbeat->heard)
+		heartbeat->quiet_ticks = heartbeat->excused_ticks = 0;
+	else if (!excuse_silence(heartbeat))
+		heartbeat->quiet_ticks++;
 	heartbeat->heard = false;
 	heartbeat->idle = heartbeat->quiet_ticks == 0 && call_table_in_flight(&channel->calls) == 0;
 	reactor_timer(config->reactor, timer,
@@ -43,7 +60,8 @@ static void on_tick(struct timer *timer)
 		pulse_may_ping(&heartbeat->pulse, config->reactor->now);
 		channel_send_later(channel, MSG_PING);
 	} else if (heartbeat->quiet_ticks == SILENT_TICKS && !channel_is_silent(channel)) {
-		channel_on_silence(channel, SILENT_TICKS * config->opts.heartbeat_ns);
+		channel_on_silence(channel, (SILENT_TICKS + heartbeat->excused_ticks) *
+						    config->opts.heartbeat_ns);
 	}
 	if (channel_is_silent(channel))
 		dialer_review(&channel->dialer);

@@ -11,7 +11,8 @@
 struct heartbeat {
 	bool heard; /* something has arrived since the last tick */
 	bool idle;  /* the channel had no calls at the last tick, so the next is far off */
-	uint32_t quiet_ticks; /* in a row, in which nothing has arrived */
+	uint32_t quiet_ticks;   /* in a row, in which nothing has arrived */
+	uint32_t excused_ticks; /* more of them, which congestion has explained */
 	struct timer tick;
 	struct pulse pulse; /* its round trips are forgotten at a tick that finds no call queued */
 };

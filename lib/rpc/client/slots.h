@@ -118,9 +118,10 @@ static inline struct slot *slots_find(struct slots *slots, const struct wire_hea
 	return slots_find_among(slots, slots->count, header);
 }
 
-/* Frees a slot on the server's final message, which has these flags. The second is quicker. */
+/* Frees a slot on the server's final message, which has these flags. */
 void slots_release(struct slots *slots, struct slot *slot, uint8_t flags);
 
+/* slots_release() for a slot that is known to be no spare one. */
 static inline void slots_release_regular(struct slots *slots, struct slot *slot, uint8_t flags)
 {
 	if (unlikely(slot->state == SLOT_CANCELLING))

@@ -76,13 +76,12 @@ static OUT_OF_LINE bool overdraw(struct gyre_channel *channel, uint32_t method)
 {
 	unsigned class_id = method < GYRE_METHODS ? channel_class_of(channel, method) : 0;
 
-	channel->calls.vacancies++;
+	channel->calls.headroom++;
 	if (call_table_has_spare(&channel->calls, class_id)) {
-		channel->calls.vacancies--;
+		channel->calls.headroom--;
 		return true;
 	}
-	/* Before the first session, any class may turn out to be the method's. */
-	channel->wants_room |= channel->dialer.linked_at ? 1U << class_id : ALL_CLASSES;
+	channel->wants_room |= 1U << class_id;
 	channel->has_waiters = true;
 	return false;
 }
@@ -91,7 +90,7 @@ static OUT_OF_LINE bool overdraw(struct gyre_channel *channel, uint32_t method)
 static ALWAYS_INLINE struct call *take_call(struct gyre_channel *channel, uint32_t method,
 					    uint64_t timeout_ns)
 {
-	if (unlikely(--channel->calls.vacancies < 0) && !overdraw(channel, method))
+	if (unlikely(--channel->calls.headroom < 0) && !overdraw(channel, method))
 		return NULL;
 
 	struct call *call = call_table_take(&channel->calls, timeout_ns);

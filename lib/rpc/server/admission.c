@@ -219,6 +219,8 @@ static void invite_all(struct admission *admission)
 	reactor_undefer(reactor, &admission->invite);
 	if (lacking)
 		buffer_wait_start(reactor, &admission->await_buffers, lacking);
+	else if (admission->await_buffers.queued) /* a retry tells the pool that nobody waits */
+		reactor_post(reactor, &reactor->cache.recall);
 }
 
 static void run_invite(struct task *task)

@@ -36,8 +36,8 @@ TAILQ_HEAD(rotation, lane);
 /* A session's calls of one class and tier. */
 struct lane {
 	struct server_slot_queue waiting;
-	uint32_t buffers; /* that its requests hold */
-	uint64_t bytes;   /* that they have asked for, in the large tier */
+	uint32_t buffers; /* how many the lane's requests hold */
+	uint64_t bytes;   /* in the large tier: how many bytes those were taken for */
 	/* Where it awaits its turn. NULL if no call waits, or the session is over its own limits.
 	 */
 	struct rotation *rotation;
@@ -57,7 +57,7 @@ struct admission_share {
 	     each != (const void *)((share)->lanes + GYRE_CLASSES); each++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Each tier has one, and the large tier one for each pace. */
+/* A class has one rotation for each tier, but in the large tier one for each pace. */
 #define ROTATIONS (TIER_LARGE + PACES)
 
 struct admission_class {
@@ -65,7 +65,7 @@ struct admission_class {
 	struct request *requests; /* NULL if no method has this class */
 	uint32_t used;            /* only so many have ever been touched */
 	struct handle_range handles;
-	/* What a call has lacked, although its turn had come. */
+	/* What the last round of invitations ran out of: requests, or the buffers of a tier. */
 	bool short_of_requests;
 	bool short_of[TIERS];
 	uint32_t large_held[PACES]; /* buffers, by the pace of the session that has them */

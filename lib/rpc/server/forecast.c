@@ -16,10 +16,20 @@
 /* A rate counts after this long, and after the round trips that TCP takes to get up to speed. */
 #define OBSERVE_NS          (250 * GYRE_MSEC)
 #define OBSERVE_ROUND_TRIPS 20U
-/* The link may yet get quicker, so a call gets the benefit of this factor. */
+/* The link may yet get quicker, so only this part of the estimated time is held against a call. */
 #define HOPE 0.85
-/* No forecast reaches further than so many times the call's age, which also paces its retries. */
-#define HORIZON     4U
+/*
+ * A call fails no sooner than halfway to its deadline, since a far forecast is unsure, and a caller
+ * that tries again at once would fill the link with requests. One that is using the link already
+ * fails once its time left is this many times its age.
+ */
+#define BEGUN_HORIZON 4U
+/*
+ * For so long after a call was found too late, its session counts as overloaded. A call is then
+ * begun only with MARGIN times the time that it needs, since a later one would be surer to use the
+ * link.
+ */
+#define MARGIN      3
 #define OVERLOAD_NS (10 * GYRE_SEC)
 
 struct forecast {
@@ -44,7 +54,7 @@ static void update_meter(struct meter *meter, bool backlog, uint64_t elapsed_ns)
 		meter->dry_ticks = 0;
 	else if (backlog)
 		meter->dry_ticks++;
-	if (backlog && meter->had_backlog && meter->dry_ticks <= DRY_TICKS) {
+	if (meter->had_backlog && meter->dry_ticks <= DRY_TICKS) {
 		meter->bytes += meter->moved;
 		meter->ns += elapsed_ns;
 		meter->observed_ns += elapsed_ns;
@@ -57,8 +67,7 @@ static void update_meter(struct meter *meter, bool backlog, uint64_t elapsed_ns)
 	meter->had_backlog = backlog;
 }
 
-/* In bytes a second, or 0 if it is not known. */
-static uint64_t rate_of(const struct progress *progress, enum direction way)
+uint64_t forecast_rate(const struct progress *progress, enum direction way)
 {
 	const struct meter *meter = &progress->meters[way];
 	uint64_t shortest = progress->pulse.shortest;
@@ -69,56 +78,69 @@ static uint64_t rate_of(const struct progress *progress, enum direction way)
 	return (uint64_t)((double)meter->bytes * GYRE_SEC / (double)meter->ns);
 }
 
-static double ns_to_move(const struct progress *progress, enum direction way, uint64_t bytes)
+static bool is_overloaded(const struct gyre_session *session)
 {
-	uint64_t rate = rate_of(progress, way);
+	return session->reactor->now < session->progress.overloaded_until;
+}
 
+/*
+ * A session may be slow only while others take its share of a link. So until it is known to be
+ * overloaded, its calls are judged by twice the rate of them all.
+ */
+static double ns_to_move(const struct gyre_session *session, enum direction way, uint64_t bytes)
+{
+	uint64_t rate = forecast_rate(&session->progress, way);
+
+	if (rate > 0 && !is_overloaded(session))
+		rate = 2 * MAX(rate, session->shard->watch.rates[way]);
 	return rate > 0 ? (double)bytes * GYRE_SEC / (double)rate : 0;
 }
 
-/* A long payload lets a short one pass, so it counts only in part. */
+/* A payload of more than twice the size lets this one pass, so it counts only up to that. */
 static double ns_in_queue(const struct forecast *forecast, enum direction way, uint32_t bytes)
 {
 	uint64_t most = forecast->calls_ahead[way] * MAX(UINT64_C(2) * bytes, BULK_QUANTUM);
 
 	if (bytes == 0)
 		return 0;
-	return ns_to_move(&forecast->session->progress, way, MIN(forecast->bytes_ahead[way], most));
+	return ns_to_move(forecast->session, way, MIN(forecast->bytes_ahead[way], most));
 }
 
-static bool is_hopeless(const struct forecast *forecast, const struct candidate *call)
+/* The time that a call needs, over the time that it has left; 0 if it is too soon to tell. */
+static double lateness(const struct forecast *forecast, const struct candidate *call)
 {
 	const struct progress *progress = &forecast->session->progress;
 	uint64_t now = forecast->session->reactor->now;
 	uint64_t left = time_between(now, call->deadline), age = time_between(call->arrived, now);
-	double up = ns_to_move(progress, TO_SERVER, call->bytes[TO_SERVER]);
-	double down = ns_to_move(progress, TO_CLIENT, call->bytes[TO_CLIENT]);
+	double up = ns_to_move(forecast->session, TO_SERVER, call->bytes[TO_SERVER]);
+	double down = ns_to_move(forecast->session, TO_CLIENT, call->bytes[TO_CLIENT]);
 	double queue = MAX(ns_in_queue(forecast, TO_SERVER, call->bytes[TO_SERVER]),
 			   ns_in_queue(forecast, TO_CLIENT, call->bytes[TO_CLIENT]) - up);
 	double round_trip = (double)pulse_round_trip(&progress->pulse);
-	double needed = HOPE * (queue + up + down + round_trip);
+	double needed = HOPE * (queue + up + down + round_trip) + PROGRESS_TICK_NS;
 
-	if (up + down == 0 || left > HORIZON * age)
-		return false;
-	/* Under overload the link does better to start on a later call, which has time to spare. */
-	if (now < progress->overloaded_until && !call->begun && forecast->calls_left > 0)
-		needed += MIN(up + down + round_trip + 2 * PROGRESS_TICK_NS, (double)age / 2);
-	return needed > (double)left;
+	if (up + down == 0 || left > (call->begun ? BEGUN_HORIZON * age : age))
+		return 0;
+	return needed / (double)(left + 1);
 }
 
 static void judge(struct forecast *forecast, const struct candidate *call)
 {
 	struct gyre_session *session = forecast->session;
 	struct progress *progress = &session->progress;
+	double late = lateness(forecast, call);
+	bool has_follower = --forecast->calls_left > 0;
 
-	forecast->calls_left--;
-	if (is_hopeless(forecast, call)) {
+	if (late > 1)
+		progress->overloaded_until = session->reactor->now + OVERLOAD_NS;
+	if (late > 1 ||
+	    (late * MARGIN > 1 && is_overloaded(session) && !call->begun && has_follower)) {
 		enum direction way =
 			call->bytes[TO_SERVER] > call->bytes[TO_CLIENT] ? TO_SERVER : TO_CLIENT;
 
-		progress->overloaded_until = session->reactor->now + OVERLOAD_NS;
 		session->shard->stats.shed++;
-		server_slot_explain(call->slot, rate_of(progress, way) ?: rate_of(progress, !way),
+		server_slot_explain(call->slot,
+				    forecast_rate(progress, way) ?: forecast_rate(progress, !way),
 				    0);
 		server_slot_cancel(call->slot, -ETIMEDOUT);
 		return;
@@ -204,7 +226,8 @@ bool forecast_review(struct gyre_session *session, uint64_t elapsed_ns)
 
 	bool backlog = forecast.backlog[TO_SERVER] || forecast.backlog[TO_CLIENT];
 
-	if (backlog || session->share.ration.pace == PACE_SLOW) {
+	if (session->progress.quiet_ticks <= DRY_TICKS &&
+	    (backlog || session->share.ration.pace == PACE_SLOW)) {
 		judge_transfers(&forecast, &session->transfers.replying);
 		judge_transfers(&forecast, &session->transfers.arriving);
 		judge_transfers(&forecast, &session->transfers.moving);
@@ -217,7 +240,7 @@ bool forecast_review(struct gyre_session *session, uint64_t elapsed_ns)
 uint64_t forecast_ration(const struct gyre_session *session)
 {
 	const struct progress *progress = &session->progress;
-	uint64_t rate = MAX(rate_of(progress, TO_SERVER), rate_of(progress, TO_CLIENT));
+	uint64_t rate = MAX(forecast_rate(progress, TO_SERVER), forecast_rate(progress, TO_CLIENT));
 
-	return rate > 0 && session->reactor->now < progress->overloaded_until ? rate : UINT64_MAX;
+	return rate > 0 && is_overloaded(session) ? rate : UINT64_MAX;
 }

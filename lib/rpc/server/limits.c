@@ -1,6 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The limits that sessions share. A server's shards each have an equal part of them. */
+/*
+ * The limits that sessions share. Each shard's *part* is an equal share of the large buffers that
+ * lie outside the reserves.
+ *
+ *   Slow sessions together hold at most half of the part.
+ *   While quick sessions are about, slow and untried ones together hold at most three quarters.
+ *   While another reactor waits for buffers, all sessions together hold at most the whole part.
+ *
+ * A stalled session counts only towards the last, since it loses its buffers when they are needed.
+ */
 #include "rpc/server/limits.h"
 
 #define ALL_PACES STATES(PACE_UNTRIED, PACE_QUICK, PACE_SLOW, PACE_STALLED)
@@ -19,12 +28,12 @@ static bool stays_within(const struct shard *shard, struct need need, unsigned p
 			 unsigned quarters)
 {
 	const struct gyre_server *server = shard->server;
+	uint64_t all = 2 * (uint64_t)server->config.lane_limit[TIER_LARGE]; /* that is one half */
 	uint64_t held = need.count;
 
 	for (unsigned i = 0; i < GYRE_CLASSES; i++)
 		held += large_held(&shard->admission.classes[i], paces);
-	return 2 * held * server->shared.shards <=
-	       (uint64_t)server->config.lane_limit[TIER_LARGE] * quarters;
+	return held <= all * quarters / 4 / server->shared.shards;
 }
 
 bool limits_allow_large(const struct gyre_session *session, struct need need)

@@ -3,20 +3,48 @@
 /* The shard's tick, and each watched session's pace. */
 #include "rpc/server/limits.h"
 
-/* A request that waits for its client has its session watched, and later makes that slow. */
+/* Ticks for which a request waits for its client until the session is watched, and is slow. */
 #define WATCH_TICKS 2U
 #define LAG_TICKS   8U
-/* While room is contended, a quiet client is pinged. It has so long, and two round trips, to
- * answer. */
-#define PING_TICKS   6U
-#define ANSWER_TICKS 16U
-#define PROBE_NS     (100 * GYRE_MSEC) /* between the PINGs that time a backlog's queues */
+#define LAG_NS      (LAG_TICKS * PROGRESS_TICK_NS)
+/* A session that has not lagged for this long gets a new trial. */
+#define SLOW_NS (2 * GYRE_SEC)
 
-/* 200 Mbit/s, and more bytes than a slow path's buffers can swallow. */
+/*
+ * While calls wait for room, a client that has been quiet for PING_TICKS is pinged. It is stalled
+ * after ANSWER_TICKS and two round trips more; on a congested path, after CONGESTED_TICKS in all.
+ */
+#define PING_TICKS      6U
+#define ANSWER_TICKS    16U
+#define CONGESTED_TICKS 120U
+#define PROBE_NS        (100 * GYRE_MSEC) /* between the PINGs that time a link's queues */
+
+/* A burst: 200 Mbit/s, for more bytes than the buffers along a slow path could take in. */
 #define BURST_BYTES (512U << 10)
 #define BURST_NS    (20 * GYRE_MSEC)
-/* For so long after a quick session was at work, room is kept free for it. */
+/* For so long after a burst, the server keeps room free for quick sessions. */
 #define QUICK_NS (2 * GYRE_SEC)
+
+static void set_ration(struct gyre_session *session, bool stalled)
+{
+	struct shard *shard = session->shard;
+	const struct progress *progress = &session->progress;
+	struct ration ration = RATION_OF(stalled ? PACE_STALLED : progress->pace);
+
+	/* Without a backlog its requests are with the handlers, and say nothing about its link. */
+	if (ration.pace == PACE_SLOW && progress->watched &&
+	    shard->reactor->now - progress->backlog_at < LAG_NS)
+		ration.requests = limits_slow_requests(shard, shard->watch.slow);
+	if (ration.pace == PACE_SLOW && progress->watched)
+		ration.bytes = forecast_ration(session);
+	admission_set_ration(&shard->admission, &session->share, ration);
+}
+
+static void ping(struct gyre_session *session)
+{
+	if (session->link && pulse_may_ping(&session->progress.pulse, session->reactor->now))
+		session_send_later(session, MSG_PING);
+}
 
 void progress_start(struct shard *shard)
 {
@@ -26,12 +54,18 @@ void progress_start(struct shard *shard)
 
 void progress_watch(struct gyre_session *session)
 {
-	if (session->progress.watched)
+	struct progress *progress = &session->progress;
+
+	if (progress->watched)
 		return;
-	session->progress.watched = true;
-	session->progress.quiet_ticks = 0;
+	progress->watched = true;
+	progress->quiet_ticks = 0;
 	for (unsigned way = 0; way < DIRECTIONS; way++)
-		session->progress.meters[way].had_backlog = false;
+		progress->meters[way].had_backlog = false;
+	if (progress->pace == PACE_SLOW && session->reactor->now - progress->lagged_at > SLOW_NS) {
+		progress->pace = PACE_UNTRIED;
+		set_ration(session, false);
+	}
 	LIST_INSERT_HEAD(&session->shard->watch.sessions, session, progress.entry);
 	progress_start(session->shard);
 }
@@ -43,22 +77,20 @@ void progress_unwatch(struct gyre_session *session)
 	session->progress.watched = false;
 }
 
+void progress_take_pong(struct gyre_session *session, const struct wire_header *pong)
+{
+	struct pulse *pulse = &session->progress.pulse;
+
+	/* After a long round trip a second one is timed, to tell a long path from a pause. */
+	if (pulse_take_pong(pulse, pong, session->reactor->now) &&
+	    pulse->round_trips[0] > 2 * pulse->round_trips[1] + LAG_NS)
+		ping(session);
+}
+
 void progress_forget_link(struct progress *progress)
 {
 	progress->pulse = (struct pulse){ 0 };
 	memset(progress->meters, 0, sizeof(progress->meters));
-}
-
-static void set_ration(struct gyre_session *session, bool stalled)
-{
-	struct shard *shard = session->shard;
-	struct ration ration = RATION_OF(stalled ? PACE_STALLED : session->progress.pace);
-
-	if (ration.pace == PACE_SLOW) {
-		ration.requests = limits_slow_requests(shard, shard->watch.slow);
-		ration.bytes = forecast_ration(session);
-	}
-	admission_set_ration(&shard->admission, &session->share, ration);
 }
 
 static void note_burst(struct gyre_session *session, uint64_t now)
@@ -103,10 +135,11 @@ static bool count_lags(struct shard *shard)
 
 	for_each_request(request, &shard->admission) {
 		struct request_history *history = &request->history;
-		bool light = request->state == REQUEST_KEPT && request->buffers.need.count == 0;
+		bool bufferless =
+			request->state == REQUEST_KEPT && request->buffers.need.count == 0;
 
 		if (state_in(request->state, REQUEST_FREE, REQUEST_RUNNING) ||
-		    (light && shard->admission.waiting == 0)) {
+		    (bufferless && shard->admission.waiting == 0)) {
 			history->lag_ticks = 0;
 			continue;
 		}
@@ -116,35 +149,30 @@ static bool count_lags(struct shard *shard)
 			progress_watch(request->session);
 			request->session->progress.awaited = true;
 		}
-		request->session->progress.lags |= history->lag_ticks == LAG_TICKS && !light;
+		request->session->progress.lags |= history->lag_ticks == LAG_TICKS && !bufferless;
 	}
 	return any;
-}
-
-static void ping(struct gyre_session *session)
-{
-	if (session->link && pulse_may_ping(&session->progress.pulse, session->reactor->now))
-		session_send_later(session, MSG_PING);
 }
 
 /* A stopped process's kernel and adapter go on working, so only what its reactor sends counts. */
 static bool is_stalled(struct gyre_session *session, bool contended)
 {
 	struct progress *progress = &session->progress;
-	uint64_t grace = 2 * pulse_round_trip(&progress->pulse) / PROGRESS_TICK_NS;
+	uint64_t round_trip = MIN(pulse_round_trip(&progress->pulse),
+				  progress->pulse.shortest + 2 * PROGRESS_TICK_NS);
 
-	if (session->heard & HEARD_BY_PROGRESS) {
-		/* A second round trip tells a long path from a pause. */
-		if (progress->quiet_ticks >= PING_TICKS + ANSWER_TICKS)
-			ping(session);
+	/* While nobody waits for room, the count stops just before the PING. */
+	if (session->heard & HEARD_BY_PROGRESS)
 		progress->quiet_ticks = 0;
-	} else if (contended || progress->quiet_ticks != PING_TICKS - 1) {
+	else if (contended || progress->quiet_ticks != PING_TICKS - 1)
 		progress->quiet_ticks++;
-	}
 	session->heard &= ~HEARD_BY_PROGRESS;
 	if (progress->quiet_ticks == PING_TICKS)
 		ping(session);
-	return progress->quiet_ticks >= PING_TICKS + ANSWER_TICKS + grace;
+	if (progress->quiet_ticks < PING_TICKS + ANSWER_TICKS + 2 * round_trip / PROGRESS_TICK_NS)
+		return false;
+	return session->share.ration.pace == PACE_STALLED ||
+	       progress->quiet_ticks >= CONGESTED_TICKS || !link_is_congested(session->link);
 }
 
 /* A slow session recovers by a burst, or by finishing its transfers before any of them lags. */
@@ -152,10 +180,12 @@ static enum pace judge_pace(const struct progress *progress, bool finished, uint
 {
 	if (progress->lags)
 		return PACE_SLOW;
-	if (progress->pace == PACE_SLOW && now - progress->burst_at < LAG_TICKS * PROGRESS_TICK_NS)
+	if (progress->pace != PACE_SLOW)
+		return progress->pace;
+	if (now - progress->burst_at < LAG_NS)
 		return PACE_QUICK;
-	return progress->pace == PACE_SLOW && finished && !progress->lagged ? PACE_UNTRIED
-									    : progress->pace;
+	return finished && now - progress->lagged_at > 2 * PROGRESS_TICK_NS ? PACE_UNTRIED
+									    : PACE_SLOW;
 }
 
 static void review_session(struct gyre_session *session, uint64_t elapsed_ns, bool contended)
@@ -167,15 +197,21 @@ static void review_session(struct gyre_session *session, uint64_t elapsed_ns, bo
 	bool idle = !progress->awaited && !backlog && !admission_share_waits(&session->share);
 
 	progress->pace = judge_pace(progress, moved && !backlog, now);
-	progress->lagged = progress->lags;
+	if (progress->lags)
+		progress->lagged_at = now;
+	if (backlog)
+		progress->backlog_at = now;
+	if (idle)
+		progress_unwatch(session);
 	progress->lags = progress->awaited = false;
 	set_ration(session, is_stalled(session, contended) && !idle);
 	if (backlog && now - progress->probed_at >= PROBE_NS) {
 		progress->probed_at = now;
 		ping(session);
+		/* A client whose packets are being lost would otherwise take the path for cut. */
+		if (progress->quiet_ticks > 0 && link_is_congested(session->link))
+			session_send_later(session, MSG_PROGRESS);
 	}
-	if (idle)
-		progress_unwatch(session);
 }
 
 static void on_tick(struct timer *timer)
@@ -190,6 +226,7 @@ static void on_tick(struct timer *timer)
 			 pool_is_awaited(cache->pool, BUFFER_LARGE);
 	bool lagging = count_lags(shard);
 	uint32_t slow = 0, stalled = 0;
+	uint64_t rates[DIRECTIONS] = { 0 };
 
 	watch->ticked_at = shard->reactor->now;
 	for (struct gyre_session *next, *session = LIST_FIRST(&watch->sessions); session;
@@ -197,11 +234,17 @@ static void on_tick(struct timer *timer)
 		next = LIST_NEXT(session, progress.entry);
 		review_session(session, elapsed_ns, contended);
 		slow += session->progress.watched && session->share.ration.pace == PACE_SLOW;
+		for (unsigned way = 0; way < DIRECTIONS; way++)
+			rates[way] += forecast_rate(&session->progress, way);
 		stalled += session->share.ration.pace == PACE_STALLED;
 	}
 	watch->slow = slow;
+	memcpy(watch->rates, rates, sizeof(rates));
+	/* At the first tick of a stall, those who seem to wait may be the stalled ones themselves.
+	 */
 	if (stalled > 0)
-		reclaim_room(shard);
+		reclaim_room(shard, watch->stalled > 0);
+	watch->stalled = stalled;
 	if (lagging || !LIST_EMPTY(&watch->sessions))
 		progress_start(shard);
 }

@@ -16,41 +16,47 @@
 
 struct shard;
 
-/* The rate of one direction of a link, measured only while it has a backlog. */
+/* The rate of one direction of a link, measured only while payloads wait to move that way. */
 struct meter {
-	uint64_t moved;     /* bytes since the last tick */
-	uint64_t bytes, ns; /* sums in which the older part fades */
-	uint64_t observed_ns;
-	uint32_t dry_ticks; /* in a row, in which nothing has moved */
-	bool had_backlog;   /* at the last tick */
+	uint64_t moved;       /* bytes since the last tick */
+	uint64_t bytes, ns;   /* the rate is their quotient; both are halved from time to time */
+	uint64_t observed_ns; /* for how long in all it has been measured */
+	uint32_t dry_ticks;   /* how many ticks in a row have moved nothing */
+	bool had_backlog;     /* payloads were waiting at the last tick */
 };
 
-/* A session's. */
+/* What the shard knows of one session's progress. */
 struct progress {
-	enum pace pace; /* never PACE_STALLED, which only its ration says */
+	enum pace pace; /* never PACE_STALLED, which only the session's ration says */
 	bool watched;
-	bool awaited;      /* at this tick a request waits for the client */
-	bool lags, lagged; /* a request has waited long for its link: at this tick, at the last */
+	bool awaited;      /* this tick has found a request that waits for the client */
+	bool lags;         /* this tick has found one that has done so for long */
 	bool moved_lately; /* payloads have moved since the last tick of the session's heartbeat */
 	uint32_t quiet_ticks; /* since the client was last heard */
+	uint64_t lagged_at;   /* the last tick at which `lags` was true */
+	uint64_t backlog_at;  /* the last tick at which payloads were waiting for the link */
+	/* A burst is a run of bytes that only a quick link can carry in so short a time. */
 	uint32_t burst_bytes; /* moved since `burst_from` */
 	uint64_t burst_from;
-	uint64_t burst_at; /* when a burst last showed that the link is quick */
+	uint64_t burst_at; /* when there last was one */
 	struct pulse pulse;
-	uint64_t probed_at;
+	uint64_t probed_at; /* when a PING was last due, to time the link's queues */
 	struct meter meters[DIRECTIONS];
 	uint32_t reply_bytes;      /* the longest reply in the latest backlog */
 	uint64_t overloaded_until; /* its calls have lately been more than its link can carry */
 	LIST_ENTRY(gyre_session) entry;
 };
 
-/* A shard's. */
+/* A shard's tick, and the sessions that it watches. */
 struct progress_watch {
 	struct timer tick;
 	uint64_t ticked_at;
 	uint64_t logged_at;
-	uint32_t slow; /* how many of the sessions were slow at the last tick */
 	LIST_HEAD(, gyre_session) sessions;
+	/* What the last tick found. */
+	uint32_t slow, stalled;     /* how many of the sessions had that pace */
+	uint32_t failed;            /* how many calls reclaim_room() failed */
+	uint64_t rates[DIRECTIONS]; /* of all the sessions together */
 };
 
 void progress_init(struct progress_watch *watch);
@@ -64,6 +70,8 @@ void progress_unwatch(struct gyre_session *session);
 /* Bytes of a payload have arrived, or the link has taken them. */
 void progress_note_moved(struct gyre_session *session, enum direction way, uint32_t bytes);
 
+void progress_take_pong(struct gyre_session *session, const struct wire_header *pong);
+
 /* The session has a new link. */
 void progress_forget_link(struct progress *progress);
 
@@ -73,8 +81,11 @@ void progress_forget_link(struct progress *progress);
  */
 bool forecast_review(struct gyre_session *session, uint64_t elapsed_ns);
 
+/* forecast.c: in bytes a second, or 0 if it is not known. */
+uint64_t forecast_rate(const struct progress *progress, enum direction way);
+
 /* forecast.c: how many bytes the session's lanes should each hold at most. */
 uint64_t forecast_ration(const struct gyre_session *session);
 
-/* reclaim.c: takes from the stalled sessions whatever others are short of. */
-void reclaim_room(struct shard *shard);
+/* reclaim.c: takes from the stalled sessions what others are short of. */
+void reclaim_room(struct shard *shard, bool may_fail);

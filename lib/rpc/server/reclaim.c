@@ -43,42 +43,70 @@ static void keep_in_slot(struct request *request)
 		server_slot_send_later(slot, MSG_REPLY);
 }
 
-static void take_back(struct request *request)
+static bool may_start_over(const struct request *request)
 {
-	bool answered = state_in(request->state, REQUEST_REPLYING, REQUEST_KEPT);
-
-	request->shard->stats.reclaimed++;
-	if (request->state == REQUEST_FETCHING)
-		request_cancel(request, -ETIMEDOUT);
-	else if (!answered || request_may_rerun(request))
-		start_over(request);
-	else if (request->reply.payload.length == 0 && request->reply.args_len <= SLOT_ARGS_MAX)
-		keep_in_slot(request);
-	else
-		request_end(request, -ENOBUFS);
+	return state_in(request->state, REQUEST_RESERVED, REQUEST_RECEIVING) ||
+	       (request->state == REQUEST_REPLYING && request_may_rerun(request));
 }
 
-void reclaim_room(struct shard *shard)
+static bool fits_slot(const struct request *request)
 {
+	return state_in(request->state, REQUEST_REPLYING, REQUEST_KEPT) &&
+	       request->reply.payload.length == 0 && request->reply.args_len <= SLOT_ARGS_MAX;
+}
+
+static bool has_failed(const struct request *request)
+{
+	return request->state == REQUEST_ENDING || request->history.error;
+}
+
+/* Returns whether it has done anything. */
+static bool take_back(struct request *request)
+{
+	struct link *link = request->session->link;
+	/* Only the end of its link frees memory that the link is sending, or stops an upload. */
+	bool cuts =
+		link && link_is_open(link) &&
+		(request->transfer.hold.count > 0 || request->transfer.state == TRANSFER_WANTED);
+
+	if (cuts)
+		link_fail(link, -ENOBUFS, "the client takes no data, and others need its room");
+	if (has_failed(request))
+		return cuts;
+	if (log_due(&request->shard->watch.logged_at, request->shard->reactor->now))
+		log_line(GYRE_LOG_NOTICE,
+			 "%s: it does not answer, and loses room that others wait for",
+			 request->session->links.peer);
+	request->shard->stats.reclaimed++;
+	if (may_start_over(request))
+		start_over(request);
+	else if (fits_slot(request))
+		keep_in_slot(request);
+	else
+		request_cancel(request, request->state == REQUEST_FETCHING ? -ETIMEDOUT : -ENOBUFS);
+	return true;
+}
+
+/* Takes up to `most` requests: those whose calls lose nothing by it, or the others. */
+static uint32_t sweep(struct shard *shard, bool harmless, uint32_t most)
+{
+	uint32_t taken = 0;
+
 	for_each_request(request, &shard->admission) {
-		if (state_in(request->state, REQUEST_FREE, REQUEST_RUNNING))
-			continue;
-
-		struct gyre_session *session = request->session;
-
-		if (session->share.ration.pace != PACE_STALLED || !is_wanted(request))
-			continue;
-		if (log_due(&shard->watch.logged_at, shard->reactor->now))
-			log_line(GYRE_LOG_NOTICE,
-				 "%s: it does not answer, and loses the room that others wait for",
-				 session->links.peer);
-		/* Only the end of the link frees what that holds, or stops DATA that is on its way.
-		 */
-		if (session->link && (request->transfer.hold.count > 0 ||
-				      request->transfer.state == TRANSFER_WANTED))
-			link_fail(session->link, -ENOBUFS,
-				  "the client takes no data, and others need its room");
-		if (request->state != REQUEST_ENDING && !request->history.error)
-			take_back(request);
+		if (taken < most && !state_in(request->state, REQUEST_FREE, REQUEST_RUNNING) &&
+		    request->session->share.ration.pace == PACE_STALLED && is_wanted(request) &&
+		    harmless ==
+			    (has_failed(request) || may_start_over(request) || fits_slot(request)))
+			taken += take_back(request);
 	}
+	return taken;
+}
+
+/* Only the next tick shows whether that was enough. So it fails one call, then two, then four. */
+void reclaim_room(struct shard *shard, bool may_fail)
+{
+	uint32_t *failed = &shard->watch.failed;
+
+	if (sweep(shard, true, UINT32_MAX) == 0)
+		*failed = may_fail ? sweep(shard, false, MAX(2 * *failed, 1)) : 0;
 }

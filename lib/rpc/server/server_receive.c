@@ -377,7 +377,7 @@ static void take_message(struct gyre_session *session, struct link *link,
 		session_send_later(session, MSG_PONG);
 		break;
 	case MSG_PONG:
-		pulse_take_pong(&session->progress.pulse, header, session->reactor->now);
+		progress_take_pong(session, header);
 		break;
 	case MSG_INQUIRY:
 		if (wire_read_run(link, message, &session->inquired))

@@ -227,8 +227,8 @@ static void accept_some(struct watch *watch)
 		int socket = accept_next(acceptor);
 
 		if (socket < 0) {
-			/* It fails so even if no client waits, which is known only of the first
-			 * try. */
+			/* These errors come even if no client waits. Only on the first try is one
+			 * sure to. */
 			if (n == 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS ||
 				       errno == ENOMEM))
 				handle_shortage(acceptor);

@@ -73,7 +73,7 @@ static inline void deliver(struct tcp_link *link)
 		if (base->checked && !check_lengths(base, check, &frame))
 			return;
 		if (unlikely(frame.head_len == 0 || frame.head_len > PACK_MAX ||
-			     frame.head_len % 8 != 0 || frame.body_len > CHUNK_MAX)) {
+			     frame.head_len % 8 != 0 || frame.body_len > BODY_MAX)) {
 			link_fail(base, -EPROTO, "the peer sent bytes that are no Gyre frame");
 			return;
 		}

@@ -2,8 +2,8 @@
 
 /* Setting up, polling and ending a TCP link. */
 #include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
@@ -11,6 +11,10 @@
 
 /* For how long the peer may take no data at all. */
 #define STALL_MS 60000
+/* A congested path has queues, and has brought some packet lately. */
+#define QUEUE_US       10000U
+#define DELAYED_ACK_US 50000U /* so much of a round trip may be the peer's doing */
+#define LATELY_MS      800U
 
 static socklen_t length_of(const struct sockaddr_storage *address)
 {
@@ -96,6 +100,22 @@ static int connect_to(struct link *link)
 	return lookup_start(link, connect_to_peer);
 }
 
+/* One lost packet holds back all that comes behind it, and on such a path for a long time. */
+static bool congested(const struct link *base)
+{
+	struct tcp_info info = { 0 };
+
+	getsockopt(tcp_link_of(base)->socket.source.fd, IPPROTO_TCP, TCP_INFO, &info,
+		   &(socklen_t){ sizeof(info) });
+
+	bool loses = info.tcpi_total_retrans || info.tcpi_rcv_ooopack ||
+		     info.tcpi_ca_state != TCP_CA_Open;
+
+	return info.tcpi_rtt >=
+		       (loses ? QUEUE_US : info.tcpi_min_rtt + DELAYED_ACK_US + QUEUE_US) &&
+	       MIN(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) < LATELY_MS;
+}
+
 static void verify(const struct link *base)
 {
 	const struct tcp_link *link = tcp_link_of(base);
@@ -156,6 +176,7 @@ const struct transport tcp_transport = {
 	.open = output_open,
 	.attach = output_attach,
 	.flush = output_flush,
+	.congested = congested,
 	.verify = verify,
 	.finish = finish,
 	.stop = socket_stop,

@@ -127,7 +127,8 @@ static inline void advance(struct output *out, size_t length)
 
 void output_apply_quota(struct tcp_link *link)
 {
-	socket_set_option(link->socket.source.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int)link->out.quota.bytes);
+	socket_set_option(link->socket.source.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+			  (int)link->out.quota.bytes);
 }
 
 bool output_write(struct tcp_link *link)
@@ -136,10 +137,12 @@ bool output_write(struct tcp_link *link)
 	struct output *out = &link->out;
 	struct msghdr message = { .msg_iov = &out->iov[out->first],
 				  .msg_iovlen = out->count - out->first };
-	ssize_t sent = message.msg_iovlen == 1
-			       ? send(link->socket.source.fd, message.msg_iov->iov_base,
-				      out->queued, MSG_NOSIGNAL)
-			       : sendmsg(link->socket.source.fd, &message, MSG_NOSIGNAL);
+	/* The kernel fills its last buffer up whatever the quota, unless a record ends there. */
+	int flags = MSG_NOSIGNAL |
+		    (out->queued >= COPY_MAX && out->quota.bytes <= QUOTA_FIRST ? MSG_EOR : 0);
+	ssize_t sent = message.msg_iovlen == 1 ? send(link->socket.source.fd,
+						      message.msg_iov->iov_base, out->queued, flags)
+					       : sendmsg(link->socket.source.fd, &message, flags);
 
 	/* If the peer has gone, the reader fails the link, after it has taken what came before. */
 	if (likely(sent > 0))
@@ -147,7 +150,8 @@ bool output_write(struct tcp_link *link)
 	else if (errno != EPIPE && errno != ECONNRESET)
 		tcp_check_failure(link, sent);
 
-	if (unlikely(quota_note_write(&out->quota, (uint32_t)MAX(sent, 0), out->queued > 0, base->reactor->now)))
+	if (unlikely(quota_note_write(&out->quota, (uint32_t)MAX(sent, 0), out->queued > 0,
+				      base->reactor->now)))
 		output_apply_quota(link);
 	link->socket.source.wants_output = out->queued > 0;
 	if (unlikely(out->queued > 0)) {

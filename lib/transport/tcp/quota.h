@@ -2,7 +2,7 @@
 
 /*
  * How much a TCP link writes at a time. The quota bounds a frame's body, and what the kernel holds
- * unsent. It starts low, grows while the socket takes bytes quickly, and shrinks when a write waits.
+ * unsent. It starts low, grows while the socket takes bytes quickly, and shrinks if a write waits.
  */
 #pragma once
 
@@ -24,7 +24,8 @@ struct quota {
 };
 
 /* Notes a write, which has left bytes queued or not. Returns whether the quota has changed. */
-static inline bool quota_note_write(struct quota *quota, uint32_t written, bool blocked, uint64_t now)
+static inline bool quota_note_write(struct quota *quota, uint32_t written, bool blocked,
+				    uint64_t now)
 {
 	uint64_t waited = quota->blocked_at && !blocked ? time_between(quota->blocked_at, now) : 0;
 	uint32_t before = quota->bytes;

@@ -67,6 +67,8 @@ static void note_result(const struct gyre_result *result, void *arg)
 	call->completions++;
 	call->premature |= call->client->submitting;
 	call->result = *result;
+	if (result->cause)
+		call->result.cause = text("%s", result->cause);
 	if (result->args_len)
 		call->result.args = memcpy(call->args, result->args, result->args_len);
 	if (result->payload)

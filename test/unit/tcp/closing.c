@@ -4,20 +4,25 @@
 #include "fixture.h"
 #include "relay.h"
 
-/* The reply is too long for the client's socket, and the client writes before it reads. */
+/* The replies are too many for the client's socket, and the client writes before it reads. */
 TEST(a_reply_that_has_yet_to_leave_outlasts_the_end_of_a_drain)
 {
 	struct pair pair = pair_new(NULL, NULL);
-	struct call *call = ask(pair.client, HOLD, 0, 512 * KIB);
+	struct call **calls = ask_many(pair.client, 60, HOLD, 0, 32 * KIB);
 
-	AWAIT(pair.server->held_count == 1);
+	AWAIT(pair.server->held_count == 60);
 	reactor_pause(pair.client->reactor);
 	server_release(pair.server);
+	AWAIT(server_stats(pair.server).kept > 0);
+	linger(20 * GYRE_MSEC);
+
+	unsigned sent = server_stats(pair.server).kept;
+
 	server_close(pair.server, 0);
 	linger(20 * GYRE_MSEC);
 	reactor_resume(pair.client->reactor);
 	ask(pair.client, WORK, 0, 0);
-	CHECK(call_succeeds(call));
+	CHECK(all_succeed(calls, sent));
 }
 
 TEST(a_write_that_meets_a_reset_loses_no_reply_that_came_before)

@@ -26,13 +26,34 @@ static int without_delay(int fd)
 	return fd;
 }
 
-int socket_to(uint16_t port)
+/* A small window stalls with the long segments of loopback. */
+static void buffer_little(int fd)
+{
+	CHECK_OK(setsockopt(fd, IPPROTO_TCP, TCP_MAXSEG, &(int){ 1448 }, sizeof(int)));
+	CHECK_OK(setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){ 16 * KIB }, sizeof(int)));
+}
+
+void relay_limit(struct relay *relay, size_t rate)
+{
+	relay->rate = rate;
+	relay->most = 4 * KIB;
+	buffer_little(relay->listener);
+}
+
+static int connect_to(uint16_t port, bool limited)
 {
 	struct sockaddr_in address = loopback(port);
 	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
+	if (limited)
+		buffer_little(fd);
 	CHECK_OK(connect(fd, (struct sockaddr *)&address, sizeof(address)));
 	return without_delay(fd);
+}
+
+int socket_to(uint16_t port)
+{
+	return connect_to(port, false);
 }
 
 void socket_reset(int fd)
@@ -61,7 +82,7 @@ static bool link_accept(struct relay *relay, int link[2])
 	if (fd < 0)
 		return false;
 	link[TO_CLIENT] = without_delay(fd);
-	link[TO_SERVER] = socket_to(relay->server_port);
+	link[TO_SERVER] = connect_to(relay->server_port, relay->rate > 0);
 	relay->accepted++;
 	return true;
 }
@@ -69,6 +90,10 @@ static bool link_accept(struct relay *relay, int link[2])
 static bool link_pass(struct relay *relay, int link[2], enum direction direction)
 {
 	static uint8_t bytes[CHUNK];
+
+	if (clock_ns() < relay->busy_until[direction])
+		return false;
+
 	size_t position = relay->position[direction];
 	size_t until_reset = relay->reset_at[direction] - position;
 	ssize_t count =
@@ -90,6 +115,8 @@ static bool link_pass(struct relay *relay, int link[2], enum direction direction
 		memcpy(relay->tape + relay->taped, bytes, kept);
 		relay->taped += kept;
 	}
+	if (count > 0 && relay->rate)
+		relay->busy_until[direction] = clock_ns() + (size_t)count * GYRE_SEC / relay->rate;
 	if (count > 0)
 		relay->position[direction] +=
 			(size_t)recv(link[!direction], bytes, (size_t)count, 0);

@@ -17,6 +17,9 @@ struct relay {
 	size_t most;  /* bytes that it passes on in one step, each way */
 	bool stalled; /* it passes on nothing, and takes nothing in */
 	unsigned accepted;
+	size_t rate;            /* see relay_limit(); or 0 */
+	uint64_t busy_until[2]; /* when the bytes that it has passed on would have gone, at that
+				   rate */
 
 	/* Positions count all the bytes that went in one direction. SIZE_MAX is never. */
 	size_t position[2];
@@ -34,6 +37,9 @@ struct relay {
 
 /* It runs in step(). */
 struct relay *relay_new(const struct server *server);
+
+/* Before a link is made: passes on so many bytes a second each way, and buffers few. */
+void relay_limit(struct relay *relay, size_t rate);
 
 /* A non-blocking socket that is connected to a port on loopback. */
 int socket_to(uint16_t port);
