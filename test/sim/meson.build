@@ -10,12 +10,17 @@ sim_scenario = static_library('sim-scenario', 'client.c', 'faults.c', 'handler.c
   'promises.c', 'scenario.c', 'server.c', dependencies: sim_base)
 
 sim = executable('gyre-sim', link_whole: [sim_world, sim_scenario], dependencies: sim_base)
+sim_crowd = static_library('sim-crowd', 'crowd.c', 'main.c', dependencies: sim_base)
+crowd = executable('gyre-sim-crowd', link_whole: [sim_world, sim_crowd], dependencies: sim_base)
 
 seeds = {'none': '2500', 'thread': '100'}.get(get_option('b_sanitize'), '400')
 test('sim', sim, args: ['1', seeds], suite: 'host', timeout: 120)
+test('sim-crowd', crowd, args: ['1', get_option('b_sanitize') == 'none' ? '40' : '4'],
+  suite: 'host', timeout: 120)
 test('sim-replays', find_program('replays'), args: sim, suite: 'host', timeout: 60)
 
 # Each takes one safeguard out of a copy of one file, and names the promise that must then break.
+# It runs the usual scenario, unless it names another.
 mutants = {
   'duplicate-check': ['server/server_receive.c',
     ': slot->state == SERVER_SLOT_OPEN;', ': slot->state != SERVER_SLOT_WAITING;',
@@ -35,13 +40,15 @@ mutants = {
     'if (other->answered.count > 0)', 'if (false)', 'one server'],
   'clearing': ['server/handler.c',
     '&& !request->method->fills_reply)', '&& false)', 'no leak'],
+  'reclaiming': ['server/progress.c', 'if (stalled > 0)', 'if (false)', 'progress', sim_crowd],
+  'shedding': ['server/forecast.c', 'return needed /', 'return 0 * needed /', 'overload', sim_crowd],
 }
 foreach name, mutant : mutants
   source = custom_target(input: meson.project_source_root() / 'lib/rpc' / mutant[0],
     output: 'without-@0@.c'.format(name), capture: true,
     command: [find_program('mutate'), '@INPUT@', mutant[1], mutant[2]])
-  program = executable('sim-without-' + name, source, link_whole: [sim_world, sim_scenario],
-    dependencies: sim_base)
+  program = executable('sim-without-' + name, source,
+    link_whole: [sim_world, mutant.get(4, sim_scenario)], dependencies: sim_base)
   test('sim-without-' + name, find_program('catches'), args: [program, mutant[3]],
     suite: 'host', timeout: 60)
 endforeach

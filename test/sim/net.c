@@ -347,6 +347,14 @@ void net_add_path(enum fabric fabric, uint64_t latency)
 	      path->queue_depth, path->windows);
 }
 
+void net_limit_path(struct path *path, uint64_t rate)
+{
+	path->rate = rate;
+	path->queue_depth = 2;
+	path->credits = MAX(path->credits, 4);
+	trace("%s carries %" PRIu64 " bytes/s", path->address, rate);
+}
+
 void net_listen_at(struct gyre_server *server, enum site site)
 {
 	char address[GYRE_ADDRESS_MAX];

@@ -30,9 +30,11 @@ struct path {
 	enum fabric fabric;
 	char address[16];
 	uint64_t latency;
-	unsigned credits;            /* frames that the receiver has not yet taken */
-	unsigned queue_depth;        /* operations that have not completed */
-	unsigned windows;            /* of one link */
+	uint64_t rate;        /* bytes a second, of all its links and both directions; or 0 */
+	uint64_t busy_until;  /* when what it has been given will have passed, at that rate */
+	unsigned credits;     /* frames that the receiver has not yet taken */
+	unsigned queue_depth; /* operations that have not completed */
+	unsigned windows;     /* of one link */
 	bool has_remote[DIRECTIONS]; /* at the end that sends that way */
 	struct listener *listeners[SITES];
 	uint64_t named_since[SITES]; /* NEVER while its name lacks that site */
@@ -73,6 +75,9 @@ bool net_is_empty(void);
 
 /* The other settings are left to chance. */
 void net_add_path(enum fabric fabric, uint64_t latency);
+
+/* Gives a path a rate. Its links then queue little, as transport.h demands. */
+void net_limit_path(struct path *path, uint64_t rate);
 
 /* Has a server listen on every path: at the main site, or at either. */
 void net_listen(struct gyre_server *server);

@@ -14,7 +14,8 @@
 #include "transport/check.h"
 #include "transport/verdict.h"
 
-#define PIECES_MAX 4U
+#define PIECES_MAX    4U
+#define LIMITED_CHUNK (8U << 10) /* the most that one operation moves on a path with a rate */
 
 struct packet {
 	STAILQ_ENTRY(packet) entry;
@@ -136,6 +137,7 @@ void end_note_claim(struct end *end, const struct packet *proof);
 /* net_send.c */
 struct packet *packet_new(const void *head, uint32_t head_len, uint32_t body_len);
 struct op *op_post(struct sim_link *link, enum op_kind kind, struct hold *hold);
+void op_occupy(struct op *op, struct path *path, uint32_t bytes);
 void op_gather(const struct op *op, uint8_t *to);
 void hold_take(struct hold *hold, struct sim_link *link);
 bool maybe_corrupt(bool checked, void *bytes, size_t length);

@@ -94,8 +94,11 @@ static uint32_t move(struct link *base, enum direction direction, struct vector 
 
 	if (one_in(2))
 		remote.length = (uint32_t)chance_between(1, remote.length);
+	if (link->end->path->rate > 0)
+		remote.length = MIN(remote.length, LIMITED_CHUNK);
 	op->piece_count = vector_slice(vector, at, &remote.length, op->pieces, PIECES_MAX);
 	op->remote = remote;
+	op_occupy(op, link->end->path, remote.length);
 	return remote.length;
 }
 

@@ -45,6 +45,15 @@ struct op *op_post(struct sim_link *link, enum op_kind kind, struct hold *hold)
 	return op;
 }
 
+/* On a path with a rate, the operation waits for its turn and then takes its time. */
+void op_occupy(struct op *op, struct path *path, uint32_t bytes)
+{
+	if (path->rate == 0)
+		return;
+	path->busy_until = MAX(path->busy_until, sim.now) + bytes * GYRE_SEC / path->rate;
+	op->due = MAX(op->due, path->busy_until);
+}
+
 void op_gather(const struct op *op, uint8_t *to)
 {
 	for (unsigned i = 0; i < op->piece_count; i++)
@@ -95,6 +104,7 @@ static struct op *close_frame(struct sim_link *link, uint32_t body_len, struct h
 		op->packet = packet_new(link->head, head_len, body_len);
 		op->packet->has_credit = true;
 		link->end->credits--;
+		op_occupy(op, link->end->path, head_len + body_len);
 	}
 	base->tx = base->tx_end = NULL;
 	return op;
@@ -124,6 +134,8 @@ bool send_open(struct link *base, uint32_t head_len, uint32_t body_len)
 
 static uint32_t longest_body(const struct sim_link *link)
 {
+	if (link->end->path->rate > 0 && link->end->path->fabric != FABRIC_RDMA)
+		return MAX(link->link.eager_bytes, LIMITED_CHUNK);
 	switch (link->end->path->fabric) {
 	case FABRIC_RDMA:
 		return link->link.eager_bytes;
@@ -181,7 +193,8 @@ void send_flush(struct link *base)
 	close_frame(link, 0, NULL);
 	if (link->blocked)
 		return;
-	while (link->end->path->fabric == FABRIC_TCP && effect_due(link) != NEVER && !one_in(4)) {
+	while (link->end->path->fabric == FABRIC_TCP && link->end->path->rate == 0 &&
+	       effect_due(link) != NEVER && !one_in(4)) {
 		take_effect(link);
 		send_complete(link);
 	}
