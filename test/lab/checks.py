@@ -43,8 +43,30 @@ def recovered(runs: Json, reconnects: int = 1) -> None:
 @check
 def recovered_within(runs: Json, seconds: float) -> None:
     recovered(runs)
+    waited_less_than(runs, seconds)
+
+
+@check
+def waited_less_than(runs: Json, seconds: float) -> None:
+    no_errors(runs)
     for run in runs:
         below("the longest latency in us", run["latency_us"]["max"], seconds * 1e6)
+
+
+@check
+def outrun_by(runs: Json, quick_client: str) -> None:
+    """A quick client that had to take turns with several slow ones would make fewer calls."""
+    undisturbed(runs)
+    with open(quick_client, encoding="utf-8") as quick:
+        below("calls", runs[0]["calls"], json.load(quick)["runs"][0]["calls"])
+
+
+@check
+def shed_little(runs: Json, carried: int) -> None:
+    """Some calls failed, yet most of the bytes that the link carried were those of the others."""
+    for run in runs:
+        above("errors", run["errors"], 0)
+        above(f"the useful bytes of {carried}", run["calls"] * run["size"], carried / 2)
 
 
 @check

@@ -10,6 +10,11 @@ source "$(dirname "${BASH_SOURCE[0]}")/case.sh"
 readonly RAIL0=rdma://192.0.2.1:7000 RAIL1=rdma://198.51.100.1:7000 TCP1=tcp://198.51.100.1:7001 \
 	DEPTH=32 SIZES=(4096 1048576)
 
+# Options that put all of a client's calls in one round. Between rounds no call is in flight, and
+# the first ones after that are not timed.
+# shellcheck disable=SC2034
+readonly ONE_ROUND=(--duration 1000000)
+
 orders=0
 declare -A clients
 
@@ -44,6 +49,11 @@ lose() {
 	tc qdisc change dev "$1" root netem limit 100000 loss "$2%"
 }
 
+# limit INTERFACE MBIT: what this guest sends waits in a queue, which drains at that rate.
+limit() {
+	tc qdisc change dev "$1" root netem limit 100000 rate "$2mbit"
+}
+
 # lose_roce INTERFACE: drops the RDMA packets that this guest sends, and no others.
 lose_roce() {
 	tc filter add dev "$1" egress protocol ip u32 match ip protocol 17 0xff \
@@ -51,8 +61,8 @@ lose_roce() {
 }
 
 mend() {
-	printf '%s\n' "qdisc change dev $1 root netem limit 100000" "filter delete dev $1 egress" |
-		tc -batch -
+	printf '%s\n' "qdisc change dev $1 root netem limit 100000 rate 0bit" \
+		"filter delete dev $1 egress" | tc -batch -
 }
 
 # plug INTERFACE on|off: as a hand would. Unlike `ip link set down`, it leaves the routes in place.
@@ -88,6 +98,7 @@ stop_server() {
 kill_server() {
 	kill -KILL "$server"
 	wait "$server" 2>/dev/null || true
+	server=
 }
 
 has_no_queue_pair() {
@@ -115,12 +126,17 @@ has_reached() {
 	((value >= $2))
 }
 
+# launch_calls NAME SIZE ADDRESSES [OPTION...]: returns at once.
+launch_calls() {
+	size=$2
+	gyre-perf "$3" --mode event --cores 1 --size "$size" --depth $DEPTH --duration 3600 \
+		--timeout 120 --verify --json "${@:4}" >"$CASE/$1.json" 2>"$CASE/$1.log" &
+	clients[$1]=$!
+}
+
 # start_calls NAME INTERFACE SIZE ADDRESSES [OPTION...]: returns once the warm-up is over.
 start_calls() {
-	size=$3
-	gyre-perf "$4" --mode event --cores 1 --size "$size" --depth $DEPTH --duration 3600 \
-		--timeout 120 --verify --json "${@:5}" >"$CASE/$1.json" 2>"$CASE/$1.log" &
-	clients[$1]=$!
+	launch_calls "$1" "${@:3}"
 	await_traffic "$2" $((DEPTH * size))
 	nap 0.5
 	await_traffic "$2"
