@@ -133,15 +133,25 @@ TEST(scattered_pages_of_two_registrations_each_get_a_window)
 	CHECK_EQ(shim_counts().writes_with_reply, 1);
 }
 
+/* Returns how many WRITEs it took. The last must have had the reply in its batch. */
+static unsigned read_with_reply(struct rig rig, struct iovec *memory)
+{
+	struct shim_counts before = shim_counts();
+
+	CHECK(call_succeeds(ask_with(rig.client, WORK, NULL, memory)));
+	CHECK_EQ(shim_counts().writes_with_reply, before.writes_with_reply + 1);
+	return shim_counts().posted[IBV_WR_RDMA_WRITE] - before.posted[IBV_WR_RDMA_WRITE];
+}
+
+/* A link splits a payload until it has proved quick, and again after the machine has stalled. */
 TEST(a_reads_write_and_its_reply_share_one_doorbell)
 {
 	struct rig rig = rig_new("plain");
 	struct iovec *memory = rig_memory(rig, BULK);
 
-	for (unsigned i = 1; i <= 8; i++) {
-		CHECK(call_succeeds(ask_with(rig.client, WORK, NULL, memory)));
-		CHECK_EQ(shim_counts().posted[IBV_WR_RDMA_WRITE], i);
-		CHECK_EQ(shim_counts().writes_with_reply, i);
+	for (unsigned reads = 0, whole_in_a_row = 0; whole_in_a_row < 8; reads++) {
+		CHECK_LE(reads, 200);
+		whole_in_a_row = read_with_reply(rig, memory) == 1 ? whole_in_a_row + 1 : 0;
 	}
 }
 

@@ -16,7 +16,7 @@
 
 struct flight {
 	uint32_t limit;
-	bool limited;      /* the limit has held bytes back since it was last adjusted */
+	bool limited;      /* the limit has delayed or split a payload since its last review */
 	uint32_t timed;    /* the send queue's position behind the one that is being timed */
 	uint64_t timed_at; /* when that was posted; 0 if none is timed */
 	uint64_t quickest;

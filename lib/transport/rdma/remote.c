@@ -263,7 +263,7 @@ static uint32_t move(struct link *base, enum direction direction, struct vector 
 	uint32_t half = link->flight.limit / 2, length = MIN(remote.length, half);
 	bool full = link->sq.moving >= link->flight.limit;
 
-	link->flight.limited |= full;
+	link->flight.limited |= full || remote.length >= half;
 	if (full || !rdma_link_can_post(link, 1)) {
 		link->sq.blocked = true;
 		return 0;

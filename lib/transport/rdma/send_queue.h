@@ -2,8 +2,8 @@
 
 /*
  * The accounts of a queue pair's send queue. Work requests gather in a batch, which is posted under
- * one doorbell. As a rule only the last of a batch is signalled, and only if something waits for it or the
- * queue is filling. A completion stands for its own work request and for all before it.
+ * one doorbell. As a rule only the last of a batch is signalled, and only if something waits for it
+ * or the queue is filling. A completion stands for its own work request and for all before it.
  *
  * A work request is *tracked* by an entry in `pending`, which says what its completion releases. An
  * inline, unsignalled SEND releases nothing, so it may go *untracked*: it is only counted, and the
