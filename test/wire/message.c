@@ -30,6 +30,13 @@ const char *message_name(struct frame message)
 	return names[message.head.data[0] < COUNT_OF(names) ? message.head.data[0] : 0];
 }
 
+bool message_depends_on_timing(struct frame message, enum direction way)
+{
+	if (strcmp(message_name(message), "PING") == 0)
+		return way == TO_CLIENT;
+	return strcmp(message_name(message), "PONG") == 0 && message.head.data[FLAGS_AT] != 0;
+}
+
 struct frame message_take(struct frame *frame)
 {
 	const uint8_t *head = frame->head.data;

@@ -22,6 +22,12 @@
 /* The name of a message's type, as in doc/protocol.md. */
 const char *message_name(struct frame message);
 
+/*
+ * Whether the library sends it only when a transfer takes long: the unasked PONG with which a
+ * receiver reports progress, or the PING with which a server times its link.
+ */
+bool message_depends_on_timing(struct frame message, enum direction way);
+
 /* Takes the first message off a frame. */
 struct frame message_take(struct frame *frame);
 

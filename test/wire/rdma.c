@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
 
+#include "message.h"
 #include "sums.h"
 
 #define BODY_MAX      4096U /* the eager size of all scenes */
@@ -281,9 +282,17 @@ static struct frame receive_any(struct rdma_peer *self)
 	return frame;
 }
 
+/* Credits may ride on a message that no scene expects, but on no other. */
 static void receive_credits(struct rdma_peer *self)
 {
-	CHECK_EQ(receive_any(self).head.length, 0);
+	struct frame frame = receive_any(self);
+
+	while (frame.head.length > 0) {
+		struct frame message = message_take(&frame);
+
+		if (!message_depends_on_timing(message, self->listener ? TO_SERVER : TO_CLIENT))
+			FAIL("%s came in place of credits", message_name(message));
+	}
 }
 
 static void send_frame(struct peer *peer, struct frame frame)

@@ -123,12 +123,11 @@ struct frame stage_receive(struct stage *stage, enum direction way)
 	struct side *side = &stage->from[way];
 	struct frame message;
 
-	/* Whether a receiver reports its progress depends on how long the transfer takes. */
 	do {
 		if (side->unread.head.length == 0)
 			side->unread = side->peer->framing->receive(side->peer);
 		message = message_take(&side->unread);
-	} while (strcmp(message_name(message), "PONG") == 0 && message.head.data[1] != 0);
+	} while (message_depends_on_timing(message, way));
 	return message;
 }
 
