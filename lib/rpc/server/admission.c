@@ -13,7 +13,7 @@ static struct shard *shard_of(const struct admission *admission)
 static struct rotation *rotation_of(struct admission *admission,
 				    const struct admission_share *share, struct need need)
 {
-	unsigned pace = need.tier == TIER_LARGE ? share->ration.pace : 0;
+	unsigned pace = need.tier == TIER_LARGE ? admission_standing(share, need) : 0;
 
 	return &admission->classes[need.class_id].rotations[need.tier + pace];
 }
@@ -131,6 +131,7 @@ OUT_OF_LINE void admission_pass_on(struct admission *admission, struct request *
 
 	if (need.count > 0 && need.tier == TIER_LARGE) {
 		lane_of(share, need)->bytes -= need.bytes;
+		share->served = share->ration.pace == PACE_UNTRIED;
 		admission->classes[need.class_id].large_held[share->ration.pace] -= need.count;
 	}
 	lane_of(share, need)->buffers -= need.count;

@@ -38,8 +38,7 @@ struct lane {
 	struct server_slot_queue waiting;
 	uint32_t buffers; /* how many the lane's requests hold */
 	uint64_t bytes;   /* in the large tier: how many bytes those were taken for */
-	/* Where it awaits its turn. NULL if no call waits, or the session is over its own limits.
-	 */
+	/* Where it awaits its turn. NULL if no call waits, or the session is over its limits. */
 	struct rotation *rotation;
 	TAILQ_ENTRY(lane) entry;
 };
@@ -48,6 +47,7 @@ struct lane {
 struct admission_share {
 	uint32_t requests[GYRE_CLASSES];
 	struct ration ration;
+	bool served; /* it has held large buffers, and given them back without a lag */
 	struct lane lanes[GYRE_CLASSES][TIERS];
 };
 
@@ -103,6 +103,17 @@ void admission_set_ration(struct admission *admission, struct admission_share *s
 static inline bool admission_share_has_requests(const struct admission_share *share)
 {
 	return share->requests[0] || share->requests[1] || share->requests[2] || share->requests[3];
+}
+
+/*
+ * The pace by which a call for large buffers takes its turn. A session that calls too seldom to
+ * show a burst counts as quick for one call at a time, and so does not queue behind newcomers.
+ */
+static inline enum pace admission_standing(const struct admission_share *share, struct need need)
+{
+	bool modest = share->served && share->lanes[need.class_id][TIER_LARGE].buffers == 0;
+
+	return share->ration.pace == PACE_UNTRIED && modest ? PACE_QUICK : share->ration.pace;
 }
 
 /* Whether any of the session's calls waits for room. */

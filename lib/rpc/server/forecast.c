@@ -26,11 +26,14 @@
 #define BEGUN_HORIZON 4U
 /*
  * For so long after a call was found too late, its session counts as overloaded. A call is then
- * begun only with MARGIN times the time that it needs, since a later one would be surer to use the
- * link.
+ * admitted only with MARGIN times the time that it needs, since a later one would be surer to use
+ * the link, and begun only with half of that. A lane holds what the link carries in HOLD_NS and a
+ * few round trips.
  */
-#define MARGIN      3
-#define OVERLOAD_NS (10 * GYRE_SEC)
+#define OVERLOAD_NS      (10 * GYRE_SEC)
+#define MARGIN           3.0
+#define HOLD_NS          (250 * GYRE_MSEC)
+#define HOLD_ROUND_TRIPS 4U
 
 struct forecast {
 	struct gyre_session *session;
@@ -129,12 +132,13 @@ static void judge(struct forecast *forecast, const struct candidate *call)
 	struct gyre_session *session = forecast->session;
 	struct progress *progress = &session->progress;
 	double late = lateness(forecast, call);
+	double margin = call->slot->state == SERVER_SLOT_WAITING ? MARGIN : MARGIN / 2;
 	bool has_follower = --forecast->calls_left > 0;
 
 	if (late > 1)
 		progress->overloaded_until = session->reactor->now + OVERLOAD_NS;
 	if (late > 1 ||
-	    (late * MARGIN > 1 && is_overloaded(session) && !call->begun && has_follower)) {
+	    (late * margin > 1 && is_overloaded(session) && !call->begun && has_follower)) {
 		enum direction way =
 			call->bytes[TO_SERVER] > call->bytes[TO_CLIENT] ? TO_SERVER : TO_CLIENT;
 
@@ -162,8 +166,7 @@ static void judge_transfers(struct forecast *forecast, struct transfer_queue *qu
 		struct candidate call = {
 			.slot = slot,
 			.bytes[TO_CLIENT] = MIN(request->reply_max, reply_bytes),
-			.begun = (way == TO_SERVER ? request->transfer.hold.moved
-						   : request->transfer.issued) > 0,
+			.begun = request->transfer.hold.moved + request->transfer.issued > 0,
 			.arrived =
 				slot->waited == slot->sequence ? slot->arrived : request->started,
 			.deadline = request->deadline,
@@ -194,8 +197,7 @@ static void judge_lane(struct forecast *forecast, struct lane *lane)
 	}
 }
 
-/* Counts the calls, and notes in which directions there is a backlog and how long its replies are.
- */
+/* Counts the calls, and notes where there is a backlog and how long its replies are. */
 static void count_calls(struct forecast *forecast)
 {
 	struct gyre_session *session = forecast->session;
@@ -241,6 +243,9 @@ uint64_t forecast_ration(const struct gyre_session *session)
 {
 	const struct progress *progress = &session->progress;
 	uint64_t rate = MAX(forecast_rate(progress, TO_SERVER), forecast_rate(progress, TO_CLIENT));
+	uint64_t hold_ns = HOLD_NS + HOLD_ROUND_TRIPS * progress->pulse.shortest;
 
-	return rate > 0 && is_overloaded(session) ? rate : UINT64_MAX;
+	if (rate == 0 || !is_overloaded(session))
+		return UINT64_MAX;
+	return (uint64_t)((double)rate * (double)hold_ns / GYRE_SEC) + 1;
 }

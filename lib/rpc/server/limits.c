@@ -5,7 +5,7 @@
  * lie outside the reserves.
  *
  *   Slow sessions together hold at most half of the part.
- *   While quick sessions are about, slow and untried ones together hold at most three quarters.
+ *   Slow and untried ones together hold at most three quarters.
  *   While another reactor waits for buffers, all sessions together hold at most the whole part.
  *
  * A stalled session counts only towards the last, since it loses its buffers when they are needed.
@@ -40,7 +40,7 @@ bool limits_allow_large(const struct gyre_session *session, struct need need)
 {
 	const struct shard *shard = session->shard;
 	const struct admission_class *set = &shard->admission.classes[need.class_id];
-	enum pace pace = session->share.ration.pace;
+	enum pace pace = admission_standing(&session->share, need);
 
 	if (pool_is_awaited_elsewhere(&shard->reactor->cache, BUFFER_LARGE) &&
 	    large_held(set, ALL_PACES) > 0 && !stays_within(shard, need, ALL_PACES, 4))
@@ -49,8 +49,7 @@ bool limits_allow_large(const struct gyre_session *session, struct need need)
 		return true;
 	if (pace == PACE_SLOW)
 		return stays_within(shard, need, STATES(PACE_SLOW), 2);
-	return shard->reactor->now >= shard->server->shared.quick_until ||
-	       stays_within(shard, need, STATES(PACE_UNTRIED, PACE_SLOW), 3);
+	return stays_within(shard, need, STATES(PACE_UNTRIED, PACE_SLOW), 3);
 }
 
 uint32_t limits_slow_requests(const struct shard *shard, uint32_t slow)

@@ -22,8 +22,6 @@
 /* A burst: 200 Mbit/s, for more bytes than the buffers along a slow path could take in. */
 #define BURST_BYTES (512U << 10)
 #define BURST_NS    (20 * GYRE_MSEC)
-/* For so long after a burst, the server keeps room free for quick sessions. */
-#define QUICK_NS (2 * GYRE_SEC)
 
 static void set_ration(struct gyre_session *session, bool stalled)
 {
@@ -96,16 +94,12 @@ void progress_forget_link(struct progress *progress)
 static void note_burst(struct gyre_session *session, uint64_t now)
 {
 	struct progress *progress = &session->progress;
-	_Atomic uint64_t *quick_until = &session->shard->server->shared.quick_until;
 
 	progress->burst_at = now;
 	if (progress->pace == PACE_UNTRIED) {
 		progress->pace = PACE_QUICK;
 		set_ration(session, session->share.ration.pace == PACE_STALLED);
 	}
-	/* All shards read this, so it is written seldom. */
-	if (*quick_until < now + QUICK_NS / 2)
-		*quick_until = now + QUICK_NS;
 }
 
 void progress_note_moved(struct gyre_session *session, enum direction way, uint32_t bytes)
@@ -240,8 +234,7 @@ static void on_tick(struct timer *timer)
 	}
 	watch->slow = slow;
 	memcpy(watch->rates, rates, sizeof(rates));
-	/* At the first tick of a stall, those who seem to wait may be the stalled ones themselves.
-	 */
+	/* At a stall's first tick, those who seem to wait may be the stalled ones themselves. */
 	if (stalled > 0)
 		reclaim_room(shard, watch->stalled > 0);
 	watch->stalled = stalled;

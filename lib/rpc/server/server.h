@@ -56,8 +56,7 @@ struct server_shared {
 	struct session_counts sessions;
 	atomic_uint handshakes;
 	atomic_uint shards;
-	_Atomic uint64_t quick_until; /* room is kept free for quick sessions until then */
-	atomic_bool retiring;         /* it will never listen again */
+	atomic_bool retiring; /* it will never listen again */
 	_Atomic(struct shard *) by_reactor[REACTORS_MAX];
 };
 
