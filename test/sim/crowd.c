@@ -195,11 +195,13 @@ static void stall(struct group *group)
 static void check_goodput(struct group *group, const struct path *path)
 {
 	const unsigned seconds = 8;
+	/* The forecast takes the two directions for separate, but this path is shared by both. */
+	unsigned percent = group->payload.iov_len > 0 && group->reply.iov_len > 0 ? 50 : 70;
 
 	sim_pass(5 * GYRE_SEC, UINT64_MAX);
 	group->useful_bytes = 0;
 	sim_pass(seconds * GYRE_SEC, UINT64_MAX);
-	check(10 * group->useful_bytes >= 7 * path->rate * seconds, "overload",
+	check(100 * group->useful_bytes >= percent * path->rate * seconds, "overload",
 	      "%" PRIu64 "%% of the link was of use",
 	      100 * group->useful_bytes / (path->rate * seconds));
 }
