@@ -114,6 +114,12 @@ crowd() {
 	return "$status"
 }
 
+# sharing NAME CASE ARGUMENT...
+sharing() {
+	timeout $PROBE_LIMIT unshare -rn "$(dirname "$0")/sharing" "$perf" "${@:2}" 2>"$log" |
+		record "$1" named-numbers
+}
+
 # call_path NAME ADDRESS CALLS: counts heap allocations, and traces system calls.
 call_path() {
 	on_server timeout $PROBE_LIMIT strace -f -y -o /dev/stderr "$programs/call-path" "$2" \
