@@ -71,6 +71,8 @@ static const struct metric {
 	MEMBER("server_deferred_total", shards, "deferred", "Requests told to wait for room."),
 	MEMBER("server_expired_total", shards, "expired", "Requests too late for their handler."),
 	MEMBER("server_slow_handlers_total", shards, "slow_handlers", "Handlers that ran too long."),
+	MEMBER("server_reclaimed_total", shards, "reclaimed", "Requests lost by stalled clients."),
+	MEMBER("server_shed_total", shards, "shed", "Calls failed early, on a link too full."),
 
 	MEMBER("method_calls_total", methods, "calls", "Runs of the handler."),
 	MEMBER("method_errors_total", methods, "errors", "Answers that were late, or not status 0."),

@@ -165,8 +165,7 @@ struct transport {
 	struct buffer *(*exchange)(struct link *link, struct buffer *buffer);
 	/* Optional, for statistics: how many frames flow control lets an open link send now. */
 	uint32_t (*credits)(const struct link *link);
-	/* Optional: whether the path is congested but alive, so that silence may be a lost packet.
-	 */
+	/* Optional: whether the path is congested but alive, so that silence may be a loss. */
 	bool (*congested)(const struct link *link);
 	/* Optional, for link_verify(): asserts the transport's own invariants of an open link. */
 	void (*verify)(const struct link *link);
