@@ -71,8 +71,7 @@ struct call_history {
 struct call_failure {
 	enum gyre_wait waiting_for;
 	bool by_server; /* a FAILURE has brought the error */
-	/* As in that FAILURE. For a call that the client has shed, `measure` is the round trip in
-	 * us. */
+	/* As in that FAILURE. If the client has shed the call, `measure` is a round trip in us. */
 	uint32_t measure, limit;
 };
 

@@ -57,6 +57,11 @@ void client_session_begin(struct client_session *session, const struct terms *te
 		if (welcome->incarnation != session->run.incarnation)
 			rail->answered.count = 0;
 	}
+	/* Calls were queued, or refused, by the classes that their methods had until now. */
+	channel->queued_classes = ALL_CLASSES;
+	if (channel->wants_room &&
+	    memcmp(&session->classes, &welcome->classes, sizeof(session->classes)) != 0)
+		channel->wants_room = ALL_CLASSES;
 	*session = (struct client_session){
 		.exists = true,
 		.shard = (int)welcome->shard,
@@ -72,7 +77,4 @@ void client_session_begin(struct client_session *session, const struct terms *te
 	};
 	memcpy(session->greeting, welcome->greeting, session->greeting_len);
 	slots_reset(&channel->slots, terms->slots, session->has_classes ? SPARE_SLOTS : 0);
-	/* The classes of the methods may have changed. */
-	channel->queued_classes = ALL_CLASSES;
-	channel->wants_room = channel->wants_room ? ALL_CLASSES : 0;
 }

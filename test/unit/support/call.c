@@ -67,8 +67,10 @@ static void note_result(const struct gyre_result *result, void *arg)
 	call->completions++;
 	call->premature |= call->client->submitting;
 	call->result = *result;
-	if (result->cause)
-		call->result.cause = text("%s", result->cause);
+	if (result->cause) {
+		snprintf(call->cause, sizeof(call->cause), "%s", result->cause);
+		call->result.cause = call->cause;
+	}
 	if (result->args_len)
 		call->result.args = memcpy(call->args, result->args, result->args_len);
 	if (result->payload)

@@ -73,6 +73,7 @@ struct call {
 	bool poisoned;             /* its reply's payload had bytes of a free buffer */
 	struct gyre_result result; /* with copies of the reply */
 	uint8_t args[GYRE_ARGS_MAX];
+	char cause[512];
 };
 
 /* An order that no other call of this process has. */
