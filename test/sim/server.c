@@ -50,6 +50,9 @@ static void on_close(struct gyre_session *session, int error, void *arg)
 	judge_callback();
 	check(guest->requests == 0, "all comes back", "a session closed with %u requests",
 	      guest->requests);
+	/* At a full server, a session without a link makes way. */
+	guest->caller->may_lose_session |=
+		error == -ECONNABORTED && run.plan.server.max_sessions == CALLERS_MAX;
 	LIST_REMOVE(guest, entry);
 }
 

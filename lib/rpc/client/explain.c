@@ -34,8 +34,10 @@ static const char *event_of(const struct call *call)
 {
 	switch (call->result.error) {
 	case -ETIMEDOUT:
-		return call->failure.by_server ? "the server gave up on this client"
-					       : "its deadline passed";
+		if (!call->failure.by_server)
+			return "its deadline passed";
+		return call->history.ran ? "the server gave up on this client"
+					 : "its time ran out at the server";
 	case -ECANCELED:
 		return "it was cancelled";
 	case -ENOTCONN:
@@ -86,8 +88,8 @@ void explain_failure(const struct call *call, char cause[CAUSE_MAX])
 			 failure->measure, failure->limit, failure->measure);
 	else if (error == -ETIMEDOUT && failure->measure > 0 && failure->by_server)
 		snprintf(cause, CAUSE_MAX,
-			 "it could not have finished in time on a link that carries %u bytes/s; "
-			 "offer less, or give it longer",
+			 "it could not have finished in time at the %u bytes/s that its channel "
+			 "gets; offer less, or give it longer",
 			 failure->measure);
 	else if (error == -ETIMEDOUT && failure->measure > 0)
 		snprintf(cause, CAUSE_MAX,
