@@ -10,10 +10,10 @@ static struct shard *shard_of(const struct admission *admission)
 	return container_of(admission, struct shard, admission);
 }
 
-static struct rotation *rotation_of(struct admission *admission,
-				    const struct admission_share *share, struct need need)
+static struct rotation *rotation_of(struct admission *admission, const struct gyre_session *session,
+				    struct need need)
 {
-	unsigned pace = need.tier == TIER_LARGE ? admission_standing(share, need) : 0;
+	unsigned pace = need.tier == TIER_LARGE ? limits_standing(session, need) : 0;
 
 	return &admission->classes[need.class_id].rotations[need.tier + pace];
 }
@@ -58,7 +58,7 @@ static struct rotation *due_rotation(struct admission *admission, const struct l
 	const struct server_slot *first = TAILQ_FIRST(&lane->waiting);
 
 	return first && limits_allow_session(first->session, first->need)
-		       ? rotation_of(admission, &first->session->share, first->need)
+		       ? rotation_of(admission, first->session, first->need)
 		       : NULL;
 }
 
@@ -98,10 +98,10 @@ bool admission_has_turn(struct admission *admission, struct server_slot *slot, s
 {
 	const struct admission_class *set = &admission->classes[need.class_id];
 	struct admission_share *share = &slot->session->share;
-	bool others_go_first =
-		admission->waiting > 0 && (set->short_of_requests || set->short_of[need.tier] ||
-					   !TAILQ_EMPTY(rotation_of(admission, share, need)) ||
-					   !TAILQ_EMPTY(&lane_of(share, need)->waiting));
+	bool others_go_first = admission->waiting > 0 &&
+			       (set->short_of_requests || set->short_of[need.tier] ||
+				!TAILQ_EMPTY(rotation_of(admission, slot->session, need)) ||
+				!TAILQ_EMPTY(&lane_of(share, need)->waiting));
 
 	return !others_go_first && limits_allow_session(slot->session, need) &&
 	       (need.tier != TIER_LARGE || limits_allow_large(slot->session, need));

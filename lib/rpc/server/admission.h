@@ -16,9 +16,10 @@
 #include "rpc/server/server_slot.h"
 
 enum pace {
-	PACE_UNTRIED, /* It has not shown that it is quick or slow. */
-	PACE_QUICK,   /* It has moved bulk payloads at well over 100 Mbit/s. */
-	PACE_SLOW,    /* Its requests spend a long time waiting for its link. */
+	PACE_UNTRIED,    /* It has not shown that it is quick or slow. */
+	PACE_QUICK,      /* It has moved bulk payloads at well over 100 Mbit/s. */
+	PACE_SLOW,       /* Its requests spend a long time waiting for its link. */
+	PACE_OVERLOADED, /* It is slow, and is offered more than it can carry in time. */
 	PACE_STALLED, /* It has not answered a PING. It gets no room, and can lose what it has. */
 	PACES
 };
@@ -103,17 +104,6 @@ void admission_set_ration(struct admission *admission, struct admission_share *s
 static inline bool admission_share_has_requests(const struct admission_share *share)
 {
 	return share->requests[0] || share->requests[1] || share->requests[2] || share->requests[3];
-}
-
-/*
- * The pace by which a call for large buffers takes its turn. A session that calls too seldom to
- * show a burst counts as quick for one call at a time, and so does not queue behind newcomers.
- */
-static inline enum pace admission_standing(const struct admission_share *share, struct need need)
-{
-	bool modest = share->served && share->lanes[need.class_id][TIER_LARGE].buffers == 0;
-
-	return share->ration.pace == PACE_UNTRIED && modest ? PACE_QUICK : share->ration.pace;
 }
 
 /* Whether any of the session's calls waits for room. */

@@ -8,7 +8,7 @@
  * adds up the time at the rate that the link has shown.
  */
 #include "rpc/bulk.h"
-#include "rpc/server/server.h"
+#include "rpc/server/limits.h"
 
 #define METER_SPAN_NS (2 * GYRE_SEC)
 /* A link that moves nothing for longer is cut or stalled, which says nothing about its rate. */
@@ -81,7 +81,7 @@ uint64_t forecast_rate(const struct progress *progress, enum direction way)
 	return (uint64_t)((double)meter->bytes * GYRE_SEC / (double)meter->ns);
 }
 
-static bool is_overloaded(const struct gyre_session *session)
+bool forecast_is_overloaded(const struct gyre_session *session)
 {
 	return session->reactor->now < session->progress.overloaded_until;
 }
@@ -94,7 +94,7 @@ static double ns_to_move(const struct gyre_session *session, enum direction way,
 {
 	uint64_t rate = forecast_rate(&session->progress, way);
 
-	if (rate > 0 && !is_overloaded(session))
+	if (rate > 0 && !forecast_is_overloaded(session))
 		rate = 2 * MAX(rate, session->shard->watch.rates[way]);
 	return rate > 0 ? (double)bytes * GYRE_SEC / (double)rate : 0;
 }
@@ -131,18 +131,22 @@ static void judge(struct forecast *forecast, const struct candidate *call)
 {
 	struct gyre_session *session = forecast->session;
 	struct progress *progress = &session->progress;
+	struct shard *shard = session->shard;
+	uint64_t now = session->reactor->now;
 	double late = lateness(forecast, call);
 	double margin = call->slot->state == SERVER_SLOT_WAITING ? MARGIN : MARGIN / 2;
-	bool has_follower = --forecast->calls_left > 0;
+	bool has_follower = --forecast->calls_left > 0 || shard->watch.slow > 1;
 
-	if (late > 1)
-		progress->overloaded_until = session->reactor->now + OVERLOAD_NS;
-	if (late > 1 ||
-	    (late * margin > 1 && is_overloaded(session) && !call->begun && has_follower)) {
+	if (late > 1 || (late * margin > 1 && forecast_is_overloaded(session) && !call->begun &&
+			 has_follower)) {
 		enum direction way =
 			call->bytes[TO_SERVER] > call->bytes[TO_CLIENT] ? TO_SERVER : TO_CLIENT;
 
-		session->shard->stats.shed++;
+		progress->overloaded_until = now + OVERLOAD_NS;
+		if (call->begun)
+			throttle_note_waste(&shard->watch.throttle, call->slot->request->started,
+					    limits_overloaded_bytes(shard), now);
+		shard->stats.shed++;
 		server_slot_explain(call->slot,
 				    forecast_rate(progress, way) ?: forecast_rate(progress, !way),
 				    0);
@@ -229,7 +233,7 @@ bool forecast_review(struct gyre_session *session, uint64_t elapsed_ns)
 	bool backlog = forecast.backlog[TO_SERVER] || forecast.backlog[TO_CLIENT];
 
 	if (session->progress.quiet_ticks <= DRY_TICKS &&
-	    (backlog || session->share.ration.pace == PACE_SLOW)) {
+	    (backlog || state_in(session->share.ration.pace, PACE_SLOW, PACE_OVERLOADED))) {
 		judge_transfers(&forecast, &session->transfers.replying);
 		judge_transfers(&forecast, &session->transfers.arriving);
 		judge_transfers(&forecast, &session->transfers.moving);
@@ -245,7 +249,7 @@ uint64_t forecast_ration(const struct gyre_session *session)
 	uint64_t rate = MAX(forecast_rate(progress, TO_SERVER), forecast_rate(progress, TO_CLIENT));
 	uint64_t hold_ns = HOLD_NS + HOLD_ROUND_TRIPS * progress->pulse.shortest;
 
-	if (rate == 0 || !is_overloaded(session))
+	if (rate == 0 || !forecast_is_overloaded(session))
 		return UINT64_MAX;
 	return (uint64_t)((double)rate * (double)hold_ns / GYRE_SEC) + 1;
 }

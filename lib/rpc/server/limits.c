@@ -8,11 +8,14 @@
  *   Slow and untried ones together hold at most three quarters.
  *   While another reactor waits for buffers, all sessions together hold at most the whole part.
  *
+ * Overloaded sessions count as slow, and have the throttle's limit too.
  * A stalled session counts only towards the last, since it loses its buffers when they are needed.
  */
 #include "rpc/server/limits.h"
 
-#define ALL_PACES STATES(PACE_UNTRIED, PACE_QUICK, PACE_SLOW, PACE_STALLED)
+#define SLOW_PACES     STATES(PACE_SLOW, PACE_OVERLOADED)
+#define DOUBTFUL_PACES (SLOW_PACES | STATES(PACE_UNTRIED))
+#define ALL_PACES      (DOUBTFUL_PACES | STATES(PACE_QUICK, PACE_STALLED))
 
 static uint32_t large_held(const struct admission_class *set, unsigned paces)
 {
@@ -23,33 +26,69 @@ static uint32_t large_held(const struct admission_class *set, unsigned paces)
 	return held;
 }
 
+static uint64_t shard_held(const struct shard *shard, unsigned paces)
+{
+	uint64_t held = 0;
+
+	for (unsigned i = 0; i < GYRE_CLASSES; i++)
+		held += large_held(&shard->admission.classes[i], paces);
+	return held;
+}
+
 /* Whether the sessions of those paces would stay within so many quarters of the shard's part. */
 static bool stays_within(const struct shard *shard, struct need need, unsigned paces,
 			 unsigned quarters)
 {
 	const struct gyre_server *server = shard->server;
 	uint64_t all = 2 * (uint64_t)server->config.lane_limit[TIER_LARGE]; /* that is one half */
-	uint64_t held = need.count;
 
-	for (unsigned i = 0; i < GYRE_CLASSES; i++)
-		held += large_held(&shard->admission.classes[i], paces);
-	return held <= all * quarters / 4 / server->shared.shards;
+	return need.count + shard_held(shard, paces) <= all * quarters / 4 / server->shared.shards;
+}
+
+uint64_t limits_overloaded_bytes(const struct shard *shard)
+{
+	return shard_held(shard, STATES(PACE_OVERLOADED)) * GYRE_BUFFER_MAX;
+}
+
+/*
+ * An untried session that has been served counts as quick for one call at a time: it may call too
+ * seldom to show a burst. Else a call for over a quarter of the pool counts as slow, since trying
+ * it is too costly.
+ */
+enum pace limits_standing(const struct gyre_session *session, struct need need)
+{
+	const struct admission_share *share = &session->share;
+
+	if (share->ration.pace != PACE_UNTRIED)
+		return share->ration.pace;
+	if (share->served && share->lanes[need.class_id][TIER_LARGE].buffers == 0)
+		return PACE_QUICK;
+	return need.count > session->shard->server->config.lane_limit[TIER_LARGE] / 2
+		       ? PACE_SLOW
+		       : PACE_UNTRIED;
 }
 
 bool limits_allow_large(const struct gyre_session *session, struct need need)
 {
 	const struct shard *shard = session->shard;
 	const struct admission_class *set = &shard->admission.classes[need.class_id];
-	enum pace pace = admission_standing(&session->share, need);
+	enum pace pace = session->share.ration.pace, standing = limits_standing(session, need);
 
 	if (pool_is_awaited_elsewhere(&shard->reactor->cache, BUFFER_LARGE) &&
 	    large_held(set, ALL_PACES) > 0 && !stays_within(shard, need, ALL_PACES, 4))
 		return false;
-	if (pace == PACE_QUICK || set->large_held[pace] == 0)
+	if (standing == PACE_QUICK)
 		return true;
-	if (pace == PACE_SLOW)
-		return stays_within(shard, need, STATES(PACE_SLOW), 2);
-	return stays_within(shard, need, STATES(PACE_UNTRIED, PACE_SLOW), 3);
+	if (standing == PACE_UNTRIED)
+		return set->large_held[PACE_UNTRIED] == 0 ||
+		       stays_within(shard, need, DOUBTFUL_PACES, 3);
+	if (pace == PACE_UNTRIED)
+		return large_held(set, DOUBTFUL_PACES) < need.count ||
+		       stays_within(shard, need, DOUBTFUL_PACES, 3);
+	if (set->large_held[pace] == 0)
+		return true;
+	return stays_within(shard, need, SLOW_PACES, 2) &&
+	       (pace == PACE_SLOW || limits_overloaded_bytes(shard) < shard->watch.throttle.bytes);
 }
 
 uint32_t limits_slow_requests(const struct shard *shard, uint32_t slow)

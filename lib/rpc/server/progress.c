@@ -29,11 +29,15 @@ static void set_ration(struct gyre_session *session, bool stalled)
 	const struct progress *progress = &session->progress;
 	struct ration ration = RATION_OF(stalled ? PACE_STALLED : progress->pace);
 
+	if (!stalled && ration.pace != PACE_QUICK && forecast_is_overloaded(session))
+		ration.pace = PACE_OVERLOADED;
+
+	bool slow = state_in(ration.pace, PACE_SLOW, PACE_OVERLOADED) && progress->watched;
+
 	/* Without a backlog its requests are with the handlers, and say nothing about its link. */
-	if (ration.pace == PACE_SLOW && progress->watched &&
-	    shard->reactor->now - progress->backlog_at < LAG_NS)
+	if (slow && shard->reactor->now - progress->backlog_at < LAG_NS)
 		ration.requests = limits_slow_requests(shard, shard->watch.slow);
-	if (ration.pace == PACE_SLOW && progress->watched)
+	if (slow)
 		ration.bytes = forecast_ration(session);
 	admission_set_ration(&shard->admission, &session->share, ration);
 }
@@ -118,7 +122,7 @@ void progress_note_moved(struct gyre_session *session, enum direction way, uint3
 		progress->burst_bytes = 0;
 		note_burst(session, now);
 	}
-	if (unlikely(progress->pace == PACE_SLOW))
+	if (unlikely(state_in(session->share.ration.pace, PACE_SLOW, PACE_OVERLOADED)))
 		progress_watch(session);
 }
 
@@ -182,11 +186,16 @@ static enum pace judge_pace(const struct progress *progress, bool finished, uint
 									    : PACE_SLOW;
 }
 
+static uint64_t moved_in_tick(const struct progress *progress)
+{
+	return progress->meters[TO_SERVER].moved + progress->meters[TO_CLIENT].moved;
+}
+
 static void review_session(struct gyre_session *session, uint64_t elapsed_ns, bool contended)
 {
 	struct progress *progress = &session->progress;
 	uint64_t now = session->reactor->now;
-	bool moved = progress->meters[TO_SERVER].moved + progress->meters[TO_CLIENT].moved > 0;
+	bool moved = moved_in_tick(progress) > 0;
 	bool backlog = forecast_review(session, elapsed_ns);
 	bool idle = !progress->awaited && !backlog && !admission_share_waits(&session->share);
 
@@ -220,18 +229,29 @@ static void on_tick(struct timer *timer)
 			 pool_is_awaited(cache->pool, BUFFER_LARGE);
 	bool lagging = count_lags(shard);
 	uint32_t slow = 0, stalled = 0;
-	uint64_t rates[DIRECTIONS] = { 0 };
+	uint64_t rates[DIRECTIONS] = { 0 }, moved = 0;
+	bool overloaded = false;
 
 	watch->ticked_at = shard->reactor->now;
 	for (struct gyre_session *next, *session = LIST_FIRST(&watch->sessions); session;
 	     session = next) {
 		next = LIST_NEXT(session, progress.entry);
+		if (session->share.ration.pace == PACE_OVERLOADED) {
+			overloaded = true;
+			moved += moved_in_tick(&session->progress);
+		}
 		review_session(session, elapsed_ns, contended);
-		slow += session->progress.watched && session->share.ration.pace == PACE_SLOW;
+		slow += session->progress.watched &&
+			state_in(session->share.ration.pace, PACE_SLOW, PACE_OVERLOADED);
 		for (unsigned way = 0; way < DIRECTIONS; way++)
 			rates[way] += forecast_rate(&session->progress, way);
 		stalled += session->share.ration.pace == PACE_STALLED;
 	}
+	if (overloaded)
+		throttle_note_moved(&watch->throttle, moved, limits_overloaded_bytes(shard),
+				    shard->reactor->now);
+	else
+		watch->throttle = (struct throttle){ 0 };
 	watch->slow = slow;
 	memcpy(watch->rates, rates, sizeof(rates));
 	/* At a stall's first tick, those who seem to wait may be the stalled ones themselves. */

@@ -11,6 +11,7 @@
 
 #include "rpc/pulse.h"
 #include "rpc/server/admission.h"
+#include "rpc/server/throttle.h"
 
 #define PROGRESS_TICK_NS (25 * GYRE_MSEC)
 
@@ -27,7 +28,7 @@ struct meter {
 
 /* What the shard knows of one session's progress. */
 struct progress {
-	enum pace pace; /* never PACE_STALLED, which only the session's ration says */
+	enum pace pace; /* only its ration says whether it is overloaded or stalled */
 	bool watched;
 	bool awaited;      /* this tick has found a request that waits for the client */
 	bool lags;         /* this tick has found one that has done so for long */
@@ -42,8 +43,8 @@ struct progress {
 	struct pulse pulse;
 	uint64_t probed_at; /* when a PING was last due, to time the link's queues */
 	struct meter meters[DIRECTIONS];
-	uint32_t reply_bytes;      /* the longest reply in the latest backlog */
-	uint64_t overloaded_until; /* its calls have lately been more than its link can carry */
+	uint32_t reply_bytes; /* the longest reply in the latest backlog */
+	uint64_t overloaded_until;
 	LIST_ENTRY(gyre_session) entry;
 };
 
@@ -53,6 +54,7 @@ struct progress_watch {
 	uint64_t ticked_at;
 	uint64_t logged_at;
 	LIST_HEAD(, gyre_session) sessions;
+	struct throttle throttle;
 	/* What the last tick found. */
 	uint32_t slow, stalled;     /* how many of the sessions had that pace */
 	uint32_t failed;            /* how many calls reclaim_room() failed */
@@ -83,6 +85,9 @@ bool forecast_review(struct gyre_session *session, uint64_t elapsed_ns);
 
 /* forecast.c: in bytes a second, or 0 if it is not known. */
 uint64_t forecast_rate(const struct progress *progress, enum direction way);
+
+/* forecast.c: whether its calls have lately been more than its link can carry. */
+bool forecast_is_overloaded(const struct gyre_session *session);
 
 /* forecast.c: how many bytes the session's lanes should each hold at most. */
 uint64_t forecast_ration(const struct gyre_session *session);
