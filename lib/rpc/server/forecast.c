@@ -51,7 +51,7 @@ struct candidate {
 	uint64_t deadline;
 };
 
-static void update_meter(struct meter *meter, bool backlog, uint64_t elapsed_ns)
+static void update_meter(struct meter *meter, bool backlog, uint64_t elapsed_ns, uint32_t busy)
 {
 	if (meter->moved > 0)
 		meter->dry_ticks = 0;
@@ -60,11 +60,13 @@ static void update_meter(struct meter *meter, bool backlog, uint64_t elapsed_ns)
 	if (meter->had_backlog && meter->dry_ticks <= DRY_TICKS) {
 		meter->bytes += meter->moved;
 		meter->ns += elapsed_ns;
+		meter->own_ns += elapsed_ns / MAX(busy, 1) + 1;
 		meter->observed_ns += elapsed_ns;
 	}
 	if (meter->ns > METER_SPAN_NS) {
 		meter->bytes /= 2;
 		meter->ns /= 2;
+		meter->own_ns /= 2;
 	}
 	meter->moved = 0;
 	meter->had_backlog = backlog;
@@ -88,15 +90,21 @@ bool forecast_is_overloaded(const struct gyre_session *session)
 
 /*
  * A session may be slow only while others take its share of a link. So until it is known to be
- * overloaded, its calls are judged by twice the rate of them all.
+ * overloaded, its calls are judged by twice the rate of them all. After that they are judged by its
+ * own, scaled up if fewer sessions are busy now than when it was measured.
  */
 static double ns_to_move(const struct gyre_session *session, enum direction way, uint64_t bytes)
 {
+	const struct progress_watch *watch = &session->shard->watch;
+	const struct meter *meter = &session->progress.meters[way];
 	uint64_t rate = forecast_rate(&session->progress, way);
 
-	if (rate > 0 && !forecast_is_overloaded(session))
-		rate = 2 * MAX(rate, session->shard->watch.rates[way]);
-	return rate > 0 ? (double)bytes * GYRE_SEC / (double)rate : 0;
+	if (rate == 0)
+		return 0;
+	if (!forecast_is_overloaded(session))
+		return (double)bytes * GYRE_SEC / (double)(2 * MAX(rate, watch->rates[way]));
+	return (double)bytes * (double)MIN(meter->ns, meter->own_ns * MAX(watch->busy, 1)) /
+	       (double)meter->bytes;
 }
 
 /* A payload of more than twice the size lets this one pass, so it counts only up to that. */
@@ -228,7 +236,8 @@ bool forecast_review(struct gyre_session *session, uint64_t elapsed_ns)
 	if (session->link)
 		count_calls(&forecast);
 	for (unsigned way = 0; way < DIRECTIONS; way++)
-		update_meter(&session->progress.meters[way], forecast.backlog[way], elapsed_ns);
+		update_meter(&session->progress.meters[way], forecast.backlog[way], elapsed_ns,
+			     session->shard->watch.busy);
 
 	bool backlog = forecast.backlog[TO_SERVER] || forecast.backlog[TO_CLIENT];
 

@@ -228,7 +228,7 @@ static void on_tick(struct timer *timer)
 			 pool_is_awaited(cache->pool, BUFFER_SMALL) ||
 			 pool_is_awaited(cache->pool, BUFFER_LARGE);
 	bool lagging = count_lags(shard);
-	uint32_t slow = 0, stalled = 0;
+	uint32_t slow = 0, stalled = 0, busy = 0;
 	uint64_t rates[DIRECTIONS] = { 0 }, moved = 0;
 	bool overloaded = false;
 
@@ -245,6 +245,7 @@ static void on_tick(struct timer *timer)
 			state_in(session->share.ration.pace, PACE_SLOW, PACE_OVERLOADED);
 		for (unsigned way = 0; way < DIRECTIONS; way++)
 			rates[way] += forecast_rate(&session->progress, way);
+		busy += session->progress.backlog_at == shard->reactor->now;
 		stalled += session->share.ration.pace == PACE_STALLED;
 	}
 	if (overloaded)
@@ -253,6 +254,7 @@ static void on_tick(struct timer *timer)
 	else
 		watch->throttle = (struct throttle){ 0 };
 	watch->slow = slow;
+	watch->busy = busy;
 	memcpy(watch->rates, rates, sizeof(rates));
 	/* At a stall's first tick, those who seem to wait may be the stalled ones themselves. */
 	if (stalled > 0)

@@ -21,6 +21,7 @@ struct shard;
 struct meter {
 	uint64_t moved;       /* bytes since the last tick */
 	uint64_t bytes, ns;   /* the rate is their quotient; both are halved from time to time */
+	uint64_t own_ns;      /* `ns`, with each tick divided among the shard's busy sessions */
 	uint64_t observed_ns; /* for how long in all it has been measured */
 	uint32_t dry_ticks;   /* how many ticks in a row have moved nothing */
 	bool had_backlog;     /* payloads were waiting at the last tick */
@@ -57,6 +58,7 @@ struct progress_watch {
 	struct throttle throttle;
 	/* What the last tick found. */
 	uint32_t slow, stalled;     /* how many of the sessions had that pace */
+	uint32_t busy;              /* how many had a backlog */
 	uint32_t failed;            /* how many calls reclaim_room() failed */
 	uint64_t rates[DIRECTIONS]; /* of all the sessions together */
 };
