@@ -171,11 +171,12 @@ static struct process *start_server(struct gyre_server **server)
 	return process;
 }
 
-/* Each channel has at least a megabit, and a call takes at most a second of that. */
+/* Each channel has at least a megabit, and may be offered far more. */
 static struct group *start_slow_group(struct path *path, unsigned channels, bool overloads)
 {
-	struct group *group = overloads ? group_new("slow", 32U << 10, MEGABIT / 2, 3 * GYRE_SEC)
-					: group_new("slow", 64, PAYLOAD_MAX / 2, PATIENT_NS);
+	struct group *group =
+		overloads ? group_new("slow", 16U << 10, channels * MEGABIT / 4, 3 * GYRE_SEC)
+			  : group_new("slow", 64, PAYLOAD_MAX / 2, PATIENT_NS);
 
 	net_limit_path(path, (uint64_t)channels * MEGABIT * chance_between(1, 2));
 	group->excuse = overloads ? -ETIMEDOUT : 0;
@@ -195,13 +196,11 @@ static void stall(struct group *group)
 static void check_goodput(struct group *group, const struct path *path)
 {
 	const unsigned seconds = 8;
-	/* The forecast takes the two directions for separate, but this path is shared by both. */
-	unsigned percent = group->payload.iov_len > 0 && group->reply.iov_len > 0 ? 50 : 70;
 
 	sim_pass(5 * GYRE_SEC, UINT64_MAX);
 	group->useful_bytes = 0;
 	sim_pass(seconds * GYRE_SEC, UINT64_MAX);
-	check(100 * group->useful_bytes >= percent * path->rate * seconds, "overload",
+	check(10 * group->useful_bytes >= 7 * path->rate * seconds, "overload",
 	      "%" PRIu64 "%% of the link was of use",
 	      100 * group->useful_bytes / (path->rate * seconds));
 }
