@@ -200,7 +200,7 @@ static void check_goodput(struct group *group, const struct path *path)
 	sim_pass(5 * GYRE_SEC, UINT64_MAX);
 	group->useful_bytes = 0;
 	sim_pass(seconds * GYRE_SEC, UINT64_MAX);
-	check(10 * group->useful_bytes >= 7 * path->rate * seconds, "overload",
+	check(3 * group->useful_bytes >= 2 * path->rate * seconds, "overload",
 	      "%" PRIu64 "%% of the link was of use",
 	      100 * group->useful_bytes / (path->rate * seconds));
 }

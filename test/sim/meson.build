@@ -41,6 +41,7 @@ mutants = {
   'clearing': ['server/handler.c',
     '&& !request->method->fills_reply)', '&& false)', 'no leak'],
   'reclaiming': ['server/progress.c', 'if (stalled > 0)', 'if (false)', 'progress', sim_crowd],
+  'allowance': ['server/limits.c', '(pace == PACE_SLOW ||', '(true ||', 'overload', sim_crowd],
   'shedding': ['server/forecast.c', 'return needed /', 'return 0 * needed /', 'overload', sim_crowd],
 }
 foreach name, mutant : mutants

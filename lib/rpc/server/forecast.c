@@ -152,8 +152,8 @@ static void judge(struct forecast *forecast, const struct candidate *call)
 
 		progress->overloaded_until = now + OVERLOAD_NS;
 		if (call->begun)
-			throttle_note_waste(&shard->watch.throttle, call->slot->request->started,
-					    limits_overloaded_bytes(shard), now);
+			allowance_note_waste(&shard->watch.allowance, call->slot->request->started,
+					     limits_overloaded_bytes(shard), now);
 		shard->stats.shed++;
 		server_slot_explain(call->slot,
 				    forecast_rate(progress, way) ?: forecast_rate(progress, !way),

@@ -8,7 +8,7 @@
  *   Slow and untried ones together hold at most three quarters.
  *   While another reactor waits for buffers, all sessions together hold at most the whole part.
  *
- * Overloaded sessions count as slow, and have the throttle's limit too.
+ * Overloaded sessions count as slow, and have their allowance too.
  * A stalled session counts only towards the last, since it loses its buffers when they are needed.
  */
 #include "rpc/server/limits.h"
@@ -88,7 +88,7 @@ bool limits_allow_large(const struct gyre_session *session, struct need need)
 	if (set->large_held[pace] == 0)
 		return true;
 	return stays_within(shard, need, SLOW_PACES, 2) &&
-	       (pace == PACE_SLOW || limits_overloaded_bytes(shard) < shard->watch.throttle.bytes);
+	       (pace == PACE_SLOW || limits_overloaded_bytes(shard) < shard->watch.allowance.bytes);
 }
 
 uint32_t limits_slow_requests(const struct shard *shard, uint32_t slow)

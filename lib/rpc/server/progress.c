@@ -249,10 +249,10 @@ static void on_tick(struct timer *timer)
 		stalled += session->share.ration.pace == PACE_STALLED;
 	}
 	if (overloaded)
-		throttle_note_moved(&watch->throttle, moved, limits_overloaded_bytes(shard),
-				    shard->reactor->now);
+		allowance_note_moved(&watch->allowance, moved, limits_overloaded_bytes(shard),
+				     shard->reactor->now);
 	else
-		watch->throttle = (struct throttle){ 0 };
+		watch->allowance = (struct allowance){ 0 };
 	watch->slow = slow;
 	watch->busy = busy;
 	memcpy(watch->rates, rates, sizeof(rates));

@@ -11,7 +11,7 @@
 
 #include "rpc/pulse.h"
 #include "rpc/server/admission.h"
-#include "rpc/server/throttle.h"
+#include "rpc/server/allowance.h"
 
 #define PROGRESS_TICK_NS (25 * GYRE_MSEC)
 
@@ -55,7 +55,7 @@ struct progress_watch {
 	uint64_t ticked_at;
 	uint64_t logged_at;
 	LIST_HEAD(, gyre_session) sessions;
-	struct throttle throttle;
+	struct allowance allowance;
 	/* What the last tick found. */
 	uint32_t slow, stalled;     /* how many of the sessions had that pace */
 	uint32_t busy;              /* how many had a backlog */

@@ -17,7 +17,7 @@
  *   progress.h         telling quick, slow and stalled clients apart
  *   reclaim.c          taking room back from stalled ones
  *   forecast.c         failing the calls that a link cannot carry in time
- *   throttle.h         keeping overloaded sessions from making each other late
+ *   allowance.h        keeping overloaded sessions from making each other late
  *   buffers.h          the memory of one request
  *   request.h          a request's states; dispatch.h runs its handler
  *   handler.c          what the application can do with a request

@@ -108,6 +108,22 @@ void transfer_note_progress(struct request *request, const struct message *messa
 			    MIN(message->extension->received, request->reply.payload.length));
 }
 
+/* A call that is half done goes before the uploads that have not begun, which would make it late.
+ */
+static void pass_new_uploads(struct request *request)
+{
+	struct transfer_queue *queue = queue_of(request);
+	struct request *other;
+
+	TAILQ_FOREACH(other, queue, transfer.entry) {
+		if (transfer_direction(other) == TO_SERVER && other->transfer.issued == 0) {
+			TAILQ_REMOVE(queue, request, transfer.entry);
+			TAILQ_INSERT_BEFORE(other, request, transfer.entry);
+			return;
+		}
+	}
+}
+
 void transfer_resume(struct request *request)
 {
 	struct transfer *transfer = &request->transfer;
@@ -128,6 +144,8 @@ void transfer_resume(struct request *request)
 			   !(way == TO_SERVER && transfer->garbled) &&
 			   link->remote->segments(link, payload_of(request), UINT_MAX) > 0;
 	transfer_set_state(request, TRANSFER_MOVING);
+	if (way == TO_CLIENT && request->inbound.length > link->eager_bytes)
+		pass_new_uploads(request);
 }
 
 bool transfer_check_payload(struct request *request)

@@ -60,7 +60,7 @@ static ALWAYS_INLINE void ring_write_head(struct shm_link *link, size_t head_len
 	if (head_len > SHORT_HEAD)
 		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, head_len - FIRST_LINE);
 	else if (head_len > FIRST_PAIR)
-		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, 2 * CACHE_LINE);
+		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, (size_t)2 * CACHE_LINE);
 	else if (likely(head_len > FIRST_LINE))
 		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, CACHE_LINE);
 	atomic_signal_fence(memory_order_seq_cst);

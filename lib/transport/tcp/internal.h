@@ -18,12 +18,9 @@ struct prefix {
 	struct frame_check check; /* only on a checked link */
 };
 
-#define BODY_MAX     (1U << 20) /* the longest body of a frame */
 #define FRAME_MAX    (sizeof(struct prefix) + PACK_MAX + EAGER_MAX) /* read whole into the buffer */
 #define BUFFER_BYTES (2 * FRAME_MAX)
 #define PIECES_MAX   128U
-
-static_assert(QUOTA_MAX <= BODY_MAX, "a quota fits one frame");
 
 /* What is to be written: runs of the link's own buffer, and bodies where they lie. */
 struct output {

@@ -10,9 +10,11 @@
 
 #include "env/util.h"
 
+#define BODY_MAX (1U << 20) /* the longest body of a frame */
+
 #define QUOTA_MIN   (8U << 10)
 #define QUOTA_FIRST (32U << 10)
-#define QUOTA_MAX   (1U << 20)
+#define QUOTA_MAX   BODY_MAX
 /* A quota's bytes should take from a quarter of this to twice as long. */
 #define QUOTA_NS (50 * GYRE_MSEC)
 

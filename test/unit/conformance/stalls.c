@@ -196,3 +196,22 @@ TEST(a_short_reply_that_is_kept_holds_no_buffer)
 	reactor_resume(pair.client->reactor);
 	CHECK(all_succeed(calls, COUNT_OF(calls)));
 }
+
+TEST(newcomers_with_huge_calls_leave_room_for_others)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	/* The reserve takes one such payload, and two more would take all that is left. */
+	opts.max_payload = pool_stats(shared_runtime()).large.free / 3 * (size_t)GYRE_BUFFER_MAX;
+
+	struct server *server = server_new(&opts);
+	struct call *huge[3];
+
+	for (size_t i = 0; i < COUNT_OF(huge); i++)
+		huge[i] = ask(client_up(client_new(server->address, NULL)), HOLD, 0,
+			      opts.max_payload);
+	AWAIT(server->held_count == 1 && server_stats(server).waiting == 2);
+	CHECK(round_trip(client_up(client_new(server->address, NULL)), MIB, MIB));
+	server_release(server);
+	CHECK(all_succeed(huge, COUNT_OF(huge)));
+}

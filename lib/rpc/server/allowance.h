@@ -12,27 +12,27 @@
 
 #include "env/util.h"
 
-#define THROTTLE_CAUTION 12U /* after a cut, the limit grows so many times more slowly */
+#define ALLOWANCE_CAUTION 12U /* after a cut, the limit grows so many times more slowly */
 
 /* All zeros while no session is overloaded. */
-struct throttle {
+struct allowance {
 	uint64_t bytes;
 	uint64_t since; /* a transfer that was admitted earlier says nothing about `bytes` */
 	bool cut;
 };
 
 /* At each tick, with what the overloaded sessions have moved since the last, and hold now. */
-static inline void throttle_note_moved(struct throttle *throttle, uint64_t moved, uint64_t held,
-				       uint64_t now)
+static inline void allowance_note_moved(struct allowance *allowance, uint64_t moved, uint64_t held,
+					uint64_t now)
 {
-	throttle->since = throttle->since ?: now;
-	if (throttle->bytes < 2 * held)
-		throttle->bytes += throttle->cut ? moved / THROTTLE_CAUTION : moved / 2;
+	allowance->since = allowance->since ?: now;
+	if (allowance->bytes < 2 * held)
+		allowance->bytes += allowance->cut ? moved / ALLOWANCE_CAUTION : moved / 2;
 }
 
-static inline void throttle_note_waste(struct throttle *throttle, uint64_t admitted, uint64_t held,
-				       uint64_t now)
+static inline void allowance_note_waste(struct allowance *allowance, uint64_t admitted,
+					uint64_t held, uint64_t now)
 {
-	if (throttle->since != 0 && admitted > throttle->since)
-		*throttle = (struct throttle){ MIN(throttle->bytes, held) / 2, now, true };
+	if (allowance->since != 0 && admitted > allowance->since)
+		*allowance = (struct allowance){ MIN(allowance->bytes, held) / 2, now, true };
 }
