@@ -5,6 +5,8 @@
  * channels: a crowd that is stopped or killed in the middle of its calls, others on a link with a
  * rate, which they may overload, and a healthy one, whose every call must complete within a bound.
  */
+#include <stdlib.h>
+
 #include "scenario.h"
 
 #define POOL_BYTES   ((size_t)16 << 20)
@@ -17,6 +19,8 @@
 enum {
 	KEPT,
 	IDEMPOTENT,
+	LENT,       /* it has pool buffers, but lends its reply */
+	OWN_MEMORY, /* it fetches its payload too */
 	METHODS
 };
 
@@ -25,12 +29,17 @@ struct lane {
 	struct gyre_channel *channel;
 	struct gyre_timer *pause; /* NULL if it calls again at once */
 	uint64_t started;
+	struct iovec payload, reply;
+	uint32_t reply_len; /* its call's argument */
 };
 
 struct group {
 	struct process *process;
-	struct gyre_call call;
-	struct iovec payload, reply;
+	uint32_t method;
+	uint64_t timeout_ns;
+	struct iovec payload, reply; /* the longest; the lanes share their memory */
+	bool mixed;                  /* each call has other lengths */
+	bool vague;                  /* its memory for a reply does not show that reply's length */
 	unsigned ups, unfinished;
 	bool stopping;
 	int excuse;     /* the one error that its calls may have */
@@ -40,11 +49,43 @@ struct group {
 
 static struct tally *totals;
 
-static void handle(struct gyre_request *request, void *arg)
+static uint8_t server_bytes[PAYLOAD_MAX];
+
+static uint32_t reply_len_of(const struct gyre_request *request)
+{
+	return *(const uint32_t *)gyre_request_args(request, NULL);
+}
+
+static void reply_in_place(struct gyre_request *request, void *arg)
 {
 	gyre_request_buffer(request, NULL);
-	must(gyre_reply(request,
-			&(struct gyre_reply){ .payload_len = gyre_request_reply_max(request) }));
+	must(gyre_reply(request, &(struct gyre_reply){ .payload_len = reply_len_of(request) }));
+}
+
+static void on_released(int error, void *iov)
+{
+	free(iov);
+}
+
+static void lend(struct gyre_request *request, void *arg)
+{
+	struct iovec *iov = malloc(sizeof(*iov));
+
+	check(iov, "no stray error", "cannot allocate a reply");
+	*iov = (struct iovec){ server_bytes, reply_len_of(request) };
+	must(gyre_reply_lend(request, NULL, iov, 1, on_released, iov));
+}
+
+static void on_fetched(int error, void *request)
+{
+	lend(request, NULL);
+}
+
+static void fetch(struct gyre_request *request, void *arg)
+{
+	static const struct iovec memory = { server_bytes, sizeof(server_bytes) };
+
+	must(gyre_request_fetch(request, &memory, 1, on_fetched, request));
 }
 
 static void call(void *arg);
@@ -63,7 +104,7 @@ static void completed(const struct gyre_result *result, void *arg)
 	totals->replies += result->error == 0;
 	totals->not_run += result->outcome == GYRE_NOT_RUN;
 	totals->may_have_run += result->outcome == GYRE_MAY_HAVE_RUN;
-	group->useful_bytes += result->error ? 0 : group->payload.iov_len + group->reply.iov_len;
+	group->useful_bytes += result->error ? 0 : lane->payload.iov_len + result->payload_len;
 	group->unfinished--;
 	if (lane->pause)
 		must(gyre_timer_start(lane->pause, PAUSE_NS, 0));
@@ -74,12 +115,34 @@ static void completed(const struct gyre_result *result, void *arg)
 static void call(void *arg)
 {
 	struct lane *lane = arg;
+	struct group *group = lane->group;
 
-	if (lane->group->stopping)
+	if (group->stopping)
 		return;
+	lane->payload = group->payload;
+	lane->reply = group->reply;
+	lane->reply_len = (uint32_t)lane->reply.iov_len;
+	if (group->mixed) {
+		lane->payload.iov_len = chance_between(0, lane->payload.iov_len);
+		lane->reply_len = (uint32_t)chance_between(0, lane->reply_len);
+	}
+	if (!group->vague)
+		lane->reply.iov_len = lane->reply_len;
+
+	const struct gyre_call spec = {
+		.method = group->method,
+		.timeout_ns = group->timeout_ns,
+		.args = &lane->reply_len,
+		.args_len = sizeof(lane->reply_len),
+		.payload = &lane->payload,
+		.payload_count = 1,
+		.reply = &lane->reply,
+		.reply_count = 1,
+	};
+
 	lane->started = sim.now;
-	lane->group->unfinished++;
-	must(gyre_call_start(lane->channel, &lane->group->call, completed, lane, NULL));
+	group->unfinished++;
+	must(gyre_call_start(lane->channel, &spec, completed, lane, NULL));
 }
 
 static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
@@ -89,8 +152,9 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	totals->links += event->state == GYRE_CHANNEL_UP;
 }
 
-/* Reads, writes or echoes, of up to `most` bytes. The lanes share their memory. */
-static struct group *group_new(const char *name, uint32_t least, uint32_t most, uint64_t timeout_ns)
+/* Reads, writes or echoes, of up to `most` bytes, by one of the first `methods`. */
+static struct group *group_new(const char *name, unsigned methods, uint32_t least, uint32_t most,
+			       uint64_t timeout_ns)
 {
 	struct group *group = sim_alloc(sizeof(*group));
 	size_t size = chance_spread(least, most);
@@ -100,16 +164,13 @@ static struct group *group_new(const char *name, uint32_t least, uint32_t most, 
 	group->bound = NEVER;
 	group->payload = (struct iovec){ sim_alloc(size), ways & 1 ? size : 0 };
 	group->reply = (struct iovec){ sim_alloc(size), ways & 2 ? size : 0 };
-	group->call = (struct gyre_call){
-		.method = chance_below(METHODS),
-		.timeout_ns = timeout_ns,
-		.payload = &group->payload,
-		.payload_count = 1,
-		.reply = &group->reply,
-		.reply_count = 1,
-	};
-	trace("%s has method %u, payload %zu and reply %zu", name, group->call.method,
-	      group->payload.iov_len, group->reply.iov_len);
+	group->method = chance_below(methods);
+	group->timeout_ns = timeout_ns;
+	group->mixed = one_in(2);
+	group->vague = one_in(2);
+	trace("%s has method %u, payload %zu and reply %zu%s%s", name, group->method,
+	      group->payload.iov_len, group->reply.iov_len, group->mixed ? ", mixed" : "",
+	      group->vague ? ", vague" : "");
 	return group;
 }
 
@@ -151,8 +212,11 @@ static void group_end(struct group *group)
 static struct process *start_server(struct gyre_server **server)
 {
 	static const struct gyre_method methods[] = {
-		{ KEPT, GYRE_METHOD_FILLS_REPLY, .handler = handle },
-		{ IDEMPOTENT, GYRE_METHOD_FILLS_REPLY | GYRE_METHOD_IDEMPOTENT, .handler = handle },
+		{ KEPT, GYRE_METHOD_FILLS_REPLY, .handler = reply_in_place },
+		{ IDEMPOTENT, GYRE_METHOD_FILLS_REPLY | GYRE_METHOD_IDEMPOTENT,
+		  .handler = reply_in_place },
+		{ LENT, .handler = lend },
+		{ OWN_MEMORY, GYRE_METHOD_OWN_MEMORY, .handler = fetch },
 	};
 	struct process *process =
 		process_start("server", 1 + chance_below(WORKERS_MAX), POOL_BYTES, EAGER_MIN);
@@ -174,9 +238,10 @@ static struct process *start_server(struct gyre_server **server)
 /* Each channel has at least a megabit, and may be offered far more. */
 static struct group *start_slow_group(struct path *path, unsigned channels, bool overloads)
 {
-	struct group *group =
-		overloads ? group_new("slow", 16U << 10, channels * MEGABIT / 4, 3 * GYRE_SEC)
-			  : group_new("slow", 64, PAYLOAD_MAX / 2, PATIENT_NS);
+	struct group *group = overloads
+				      ? group_new("slow", METHODS, 16U << 10,
+						  channels * MEGABIT / 4, 3 * GYRE_SEC)
+				      : group_new("slow", METHODS, 64, PAYLOAD_MAX / 2, PATIENT_NS);
 
 	net_limit_path(path, (uint64_t)channels * MEGABIT * chance_between(1, 2));
 	group->excuse = overloads ? -ETIMEDOUT : 0;
@@ -200,7 +265,7 @@ static void check_goodput(struct group *group, const struct path *path)
 	sim_pass(5 * GYRE_SEC, UINT64_MAX);
 	group->useful_bytes = 0;
 	sim_pass(seconds * GYRE_SEC, UINT64_MAX);
-	check(3 * group->useful_bytes >= 2 * path->rate * seconds, "overload",
+	check(5 * group->useful_bytes >= 4 * path->rate * seconds, "overload",
 	      "%" PRIu64 "%% of the link was of use",
 	      100 * group->useful_bytes / (path->rate * seconds));
 }
@@ -216,13 +281,13 @@ void scenario_run(uint64_t seed, struct tally *tally)
 		     chance_spread(10 * GYRE_USEC, GYRE_MSEC));
 
 	struct process *serving = start_server(&server);
-	struct group *healthy = group_new("healthy", 64, PAYLOAD_MAX, PATIENT_NS);
-	struct group *crowd = group_new("crowd", 64, PAYLOAD_MAX, 2 * PATIENT_NS);
+	struct group *healthy = group_new("healthy", METHODS, 64, PAYLOAD_MAX, PATIENT_NS);
+	struct group *crowd = group_new("crowd", OWN_MEMORY, 64, PAYLOAD_MAX, 2 * PATIENT_NS);
 	unsigned slow_channels = (unsigned)chance_spread(1, 8);
 	bool overloads = one_in(4);
 
 	healthy->bound = BOUND_NS;
-	crowd->excuse = crowd->call.method == KEPT ? -ENOBUFS : 0;
+	crowd->excuse = crowd->method == IDEMPOTENT ? 0 : -ENOBUFS;
 	group_start(healthy, &net.paths[0], 1, 1, true);
 
 	struct group *slow = start_slow_group(&net.paths[1], slow_channels, overloads);

@@ -41,8 +41,10 @@ mutants = {
   'clearing': ['server/handler.c',
     '&& !request->method->fills_reply)', '&& false)', 'no leak'],
   'reclaiming': ['server/progress.c', 'if (stalled > 0)', 'if (false)', 'progress', sim_crowd],
-  'allowance': ['server/limits.c', '(pace == PACE_SLOW ||', '(true ||', 'overload', sim_crowd],
-  'shedding': ['server/forecast.c', 'return needed /', 'return 0 * needed /', 'overload', sim_crowd],
+  'allowance': ['server/admission.c',
+    'return slot->lane_tier == TIER_LARGE &&', 'return false &&', 'overload', sim_crowd],
+  'forecast': ['server/forecast.c',
+    'progress->overloaded_until = until;', '(void)progress;', 'overload', sim_crowd],
 }
 foreach name, mutant : mutants
   source = custom_target(input: meson.project_source_root() / 'lib/rpc' / mutant[0],

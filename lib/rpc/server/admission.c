@@ -44,12 +44,28 @@ OUT_OF_LINE bool admission_take_buffers(struct request *request, struct admissio
 			  lane->buffers == 0 ? reserve : NULL))
 		return false;
 	lane->buffers += need.count;
-	if (need.tier == TIER_LARGE) {
-		lane->bytes += need.bytes;
+	if (need.tier == TIER_LARGE)
 		shard->admission.classes[need.class_id].large_held[share->ration.pace] +=
 			need.count;
-	}
 	return true;
+}
+
+static struct lane *waiting_lane(const struct server_slot *slot)
+{
+	return &slot->session->share.lanes[slot->need.class_id][slot->lane_tier];
+}
+
+/* Whether a call waits for the shard's allowance, as well as for room. */
+static bool needs_allowance(const struct server_slot *slot)
+{
+	return slot->lane_tier == TIER_LARGE && slot->session->share.ration.pace == PACE_OVERLOADED;
+}
+
+/* Whether a call is within the limits of its own session. */
+static bool may_take_turns(const struct server_slot *slot)
+{
+	return limits_allow_session(slot->session, slot->need) &&
+	       !(needs_allowance(slot) && waiting_lane(slot)->held_back);
 }
 
 /* The rotation in which a lane belongs now, or NULL. */
@@ -57,9 +73,27 @@ static struct rotation *due_rotation(struct admission *admission, const struct l
 {
 	const struct server_slot *first = TAILQ_FIRST(&lane->waiting);
 
-	return first && limits_allow_session(first->session, first->need)
-		       ? rotation_of(admission, first->session, first->need)
-		       : NULL;
+	if (!first || !may_take_turns(first))
+		return NULL;
+	if (needs_allowance(first))
+		return &admission->classes[first->need.class_id]
+				.rotations[TIER_LARGE + PACE_OVERLOADED];
+	return rotation_of(admission, first->session, first->need);
+}
+
+/*
+ * The lane behind which another joins a rotation, or NULL for the front. An overloaded session's
+ * lane leaves whenever a call is shed, so it comes back by how long it has gone without a turn.
+ */
+static struct lane *place_for(const struct lane *lane, struct rotation *rotation)
+{
+	struct lane *ahead = TAILQ_LAST(rotation, rotation);
+
+	if (needs_allowance(TAILQ_FIRST(&lane->waiting))) {
+		while (ahead && ahead->invited_at > lane->invited_at)
+			ahead = TAILQ_PREV(ahead, rotation, entry);
+	}
+	return ahead;
 }
 
 static void move_lane(struct lane *lane, struct rotation *to)
@@ -68,9 +102,14 @@ static void move_lane(struct lane *lane, struct rotation *to)
 		return;
 	if (lane->rotation)
 		TAILQ_REMOVE(lane->rotation, lane, entry);
-	if (to)
-		TAILQ_INSERT_TAIL(to, lane, entry);
 	lane->rotation = to;
+
+	struct lane *ahead = to ? place_for(lane, to) : NULL;
+
+	if (ahead)
+		TAILQ_INSERT_AFTER(to, ahead, lane, entry);
+	else if (to)
+		TAILQ_INSERT_HEAD(to, lane, entry);
 }
 
 static void review_lane(struct admission *admission, struct lane *lane)
@@ -80,12 +119,14 @@ static void review_lane(struct admission *admission, struct lane *lane)
 }
 
 OUT_OF_LINE void admission_defer(struct admission *admission, struct server_slot *slot,
-				 struct need need)
+				 struct need need, enum tier lane_tier)
 {
-	struct lane *lane = lane_of(&slot->session->share, need);
-
 	slot->state = SERVER_SLOT_WAITING;
 	slot->need = need;
+	slot->lane_tier = (uint8_t)lane_tier;
+
+	struct lane *lane = waiting_lane(slot);
+
 	TAILQ_INSERT_TAIL(&lane->waiting, slot, lane_entry);
 	admission->waiting++;
 	shard_of(admission)->stats.deferred++;
@@ -107,10 +148,10 @@ bool admission_has_turn(struct admission *admission, struct server_slot *slot, s
 	       (need.tier != TIER_LARGE || limits_allow_large(slot->session, need));
 }
 
-/* The lane goes to the back of its rotation. */
+/* The lane joins its rotation anew. */
 static void leave_lane(struct admission *admission, struct server_slot *slot)
 {
-	struct lane *lane = lane_of(&slot->session->share, slot->need);
+	struct lane *lane = waiting_lane(slot);
 
 	TAILQ_REMOVE(&lane->waiting, slot, lane_entry);
 	admission->waiting--;
@@ -130,7 +171,6 @@ OUT_OF_LINE void admission_pass_on(struct admission *admission, struct request *
 	struct need need = request->buffers.need;
 
 	if (need.count > 0 && need.tier == TIER_LARGE) {
-		lane_of(share, need)->bytes -= need.bytes;
 		share->served = share->ration.pace == PACE_UNTRIED;
 		admission->classes[need.class_id].large_held[share->ration.pace] -= need.count;
 	}
@@ -169,7 +209,7 @@ static bool invite_one(struct admission *admission, struct rotation *rotation)
 
 	struct server_slot *slot = lane ? TAILQ_FIRST(&lane->waiting) : NULL;
 
-	if (!slot ||
+	if (!slot || (needs_allowance(slot) && !allowance_covers(slot)) ||
 	    (slot->need.tier == TIER_LARGE && !limits_allow_large(slot->session, slot->need)))
 		return false;
 
@@ -179,7 +219,12 @@ static bool invite_one(struct admission *admission, struct rotation *rotation)
 		set->short_of[slot->need.tier] |= !set->short_of_requests;
 		return false;
 	}
+	lane->invited_at = slot->session->reactor->now;
 	leave_lane(admission, slot);
+	if (needs_allowance(slot)) {
+		allowance_spend(slot);
+		review_lane(admission, lane);
+	}
 	server_slot_send_later(slot, MSG_INVITE);
 	return true;
 }
@@ -300,8 +345,6 @@ uint32_t admission_verify_share(const struct admission *admission,
 			continue;
 		sum.requests[need.class_id]++;
 		lane_of(&sum, need)->buffers += need.count;
-		lane_of(&sum, need)->bytes +=
-			need.count > 0 && need.tier == TIER_LARGE ? need.bytes : 0;
 	}
 	assert(memcmp(sum.requests, session->share.requests, sizeof(sum.requests)) == 0);
 	for (unsigned i = 0; i < GYRE_CLASSES * TIERS; i++) {
@@ -309,9 +352,7 @@ uint32_t admission_verify_share(const struct admission *admission,
 		const struct server_slot *slot = TAILQ_FIRST(&lane->waiting);
 
 		assert(lane->buffers == sum.lanes[i / TIERS][i % TIERS].buffers);
-		assert(lane->bytes == sum.lanes[i / TIERS][i % TIERS].bytes);
-		assert(slot ? lane->rotation || !limits_allow_session(session, slot->need)
-			    : !lane->rotation);
+		assert(slot ? lane->rotation || !may_take_turns(slot) : !lane->rotation);
 		TAILQ_FOREACH(slot, &lane->waiting, lane_entry) {
 			assert(slot->state == SERVER_SLOT_WAITING);
 			waiting++;

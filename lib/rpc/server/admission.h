@@ -27,18 +27,21 @@ enum pace {
 struct ration {
 	enum pace pace;
 	uint32_t requests; /* in each class; at least 1 */
-	uint64_t bytes;    /* a lane that holds so much in large buffers gets no more; at least 1 */
 };
 
-#define RATION_OF(pace) ((struct ration){ pace, UINT32_MAX, UINT64_MAX })
+#define RATION_OF(pace) ((struct ration){ pace, UINT32_MAX })
 
 TAILQ_HEAD(rotation, lane);
 
-/* A session's calls of one class and tier. */
+/*
+ * A session's calls of one class and tier. While it is overloaded, all of its bulk calls wait in
+ * the large tier's lane, even those of methods with their own memory.
+ */
 struct lane {
 	struct server_slot_queue waiting;
 	uint32_t buffers; /* how many the lane's requests hold */
-	uint64_t bytes;   /* in the large tier: how many bytes those were taken for */
+	bool held_back;   /* by allowance.c: its link is busy, or no call of it would be in time */
+	uint64_t invited_at; /* when one of its calls last was */
 	/* Where it awaits its turn. NULL if no call waits, or the session is over its limits. */
 	struct rotation *rotation;
 	TAILQ_ENTRY(lane) entry;

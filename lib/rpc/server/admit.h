@@ -16,8 +16,9 @@ bool admission_has_turn(struct admission *admission, struct server_slot *slot, s
 struct request *admission_grow(struct admission *admission, struct admission_class *set);
 bool admission_take_buffers(struct request *request, struct admission_share *share,
 			    struct need need);
-/* admission.c: has the slot's call wait in its lane, and tells the client so. */
-void admission_defer(struct admission *admission, struct server_slot *slot, struct need need);
+/* admission.c: has the slot's call wait in the lane of that tier, and tells the client so. */
+void admission_defer(struct admission *admission, struct server_slot *slot, struct need need,
+		     enum tier lane_tier);
 /* admission.c: gives back the buffers of a request, if it has any, and has the next call invited.
  */
 void admission_pass_on(struct admission *admission, struct request *request);
@@ -47,18 +48,26 @@ static ALWAYS_INLINE struct request *admit_now(struct admission *admission,
 	return request;
 }
 
-/* Like admit_now(), but a call that has no room, or whose turn it is not, is made to wait. */
+/*
+ * Like admit_now(), but a call that has no room, or whose turn it is not, is made to wait. So is
+ * every bulk call of an overloaded session, since only the shard's allowance starts those.
+ */
 static ALWAYS_INLINE struct request *admit_in_turn(struct admission *admission,
 						   struct gyre_session *session,
-						   struct server_slot *slot, struct need need)
+						   struct server_slot *slot, struct need need,
+						   bool bulk)
 {
 	struct request *request = NULL;
 
+	if (bulk && unlikely(session->share.ration.pace == PACE_OVERLOADED)) {
+		admission_defer(admission, slot, need, TIER_LARGE);
+		return NULL;
+	}
 	if ((need.tier == TIER_INLINE && likely(admission->waiting == 0)) ||
 	    admission_has_turn(admission, slot, need))
 		request = admit_now(admission, session, slot, need);
 	if (unlikely(!request))
-		admission_defer(admission, slot, need);
+		admission_defer(admission, slot, need, need.tier);
 	return request;
 }
 

@@ -1,38 +1,33 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * How many large buffers a shard's overloaded sessions hold together. If they share a link, each
+ * When an overloaded session may start another bulk call. If such sessions share a link, each
  * transfer slows the others down, until none ends in time. If they do not, all should be at work.
- * The server cannot see which it is. So the limit grows with what they move, and is halved when a
- * transfer that has begun must be given up.
+ *
+ * The server cannot see which it is. So it takes each transfer to be using an equal share of one
+ * link, and starts a call only if that one and those under way would then still be in time. If the
+ * links are apart after all, their rates do not fall, and the next call passes the same test.
  */
 #pragma once
 
-#include <gyre/base.h>
+#include <math.h>
 
-#include "env/util.h"
+#include "rpc/server/server_slot.h"
 
-#define ALLOWANCE_CAUTION 12U /* after a cut, the limit grows so many times more slowly */
-
-/* All zeros while no session is overloaded. */
+/* A shard's. Each tick counts it anew, and each call that starts between two ticks adds to it. */
 struct allowance {
-	uint64_t bytes;
-	uint64_t since; /* a transfer that was admitted earlier says nothing about `bytes` */
-	bool cut;
+	uint32_t flows;  /* see progress_flows(); a call that is about to move counts as one */
+	uint8_t classes; /* a bit for each class in which an overloaded session uses its link */
+	double spare_ns; /* for how long those sessions' calls could all be held up */
 };
 
-/* At each tick, with what the overloaded sessions have moved since the last, and hold now. */
-static inline void allowance_note_moved(struct allowance *allowance, uint64_t moved, uint64_t held,
-					uint64_t now)
-{
-	allowance->since = allowance->since ?: now;
-	if (allowance->bytes < 2 * held)
-		allowance->bytes += allowance->cut ? moved / ALLOWANCE_CAUTION : moved / 2;
-}
+#define ALLOWANCE_UNUSED ((struct allowance){ .spare_ns = INFINITY })
 
-static inline void allowance_note_waste(struct allowance *allowance, uint64_t admitted,
-					uint64_t held, uint64_t now)
-{
-	if (allowance->since != 0 && admitted > allowance->since)
-		*allowance = (struct allowance){ MIN(allowance->bytes, held) / 2, now, true };
-}
+/* At each tick, for each watched session: counts its calls, and chooses its lanes' next ones. */
+void allowance_review(struct gyre_session *session);
+
+/* Whether a waiting bulk call of an overloaded session may start. */
+bool allowance_covers(const struct server_slot *slot);
+
+/* That call has got its room, and has left its lane. */
+void allowance_spend(const struct server_slot *slot);

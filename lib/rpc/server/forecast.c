@@ -8,7 +8,7 @@
  * adds up the time at the rate that the link has shown.
  */
 #include "rpc/bulk.h"
-#include "rpc/server/limits.h"
+#include "rpc/server/server.h"
 
 #define METER_SPAN_NS (2 * GYRE_SEC)
 /* A link that moves nothing for longer is cut or stalled, which says nothing about its rate. */
@@ -25,15 +25,13 @@
  */
 #define BEGUN_HORIZON 4U
 /*
- * For so long after a call was found too late, its session counts as overloaded. A call is then
- * admitted only with MARGIN times the time that it needs, since a later one would be surer to use
- * the link, and begun only with half of that. A lane holds what the link carries in HOLD_NS and a
- * few round trips.
+ * For so long after a call was found too late, its shard and its session count as overloaded. So
+ * does any other session there that has a call with less than MARGIN times the time that it needs.
  */
-#define OVERLOAD_NS      (10 * GYRE_SEC)
-#define MARGIN           3.0
-#define HOLD_NS          (250 * GYRE_MSEC)
-#define HOLD_ROUND_TRIPS 4U
+#define OVERLOAD_NS (10 * GYRE_SEC)
+#define MARGIN      2.0
+/* The longest reply so far counts for one part in so many less, after each tick with a reply. */
+#define REPLY_DECAY 100U
 
 struct forecast {
 	struct gyre_session *session;
@@ -72,6 +70,11 @@ static void update_meter(struct meter *meter, bool backlog, uint64_t elapsed_ns,
 	meter->had_backlog = backlog;
 }
 
+static uint64_t meter_rate(const struct meter *meter)
+{
+	return (uint64_t)((double)meter->bytes * GYRE_SEC / (double)MAX(meter->ns, 1));
+}
+
 uint64_t forecast_rate(const struct progress *progress, enum direction way)
 {
 	const struct meter *meter = &progress->meters[way];
@@ -80,7 +83,34 @@ uint64_t forecast_rate(const struct progress *progress, enum direction way)
 	if (shortest == 0 || meter->dry_ticks > DRY_TICKS ||
 	    meter->observed_ns < MAX(OBSERVE_NS, OBSERVE_ROUND_TRIPS * shortest))
 		return 0;
-	return (uint64_t)((double)meter->bytes * GYRE_SEC / (double)meter->ns);
+	return meter_rate(meter);
+}
+
+/* A direction that has hardly been measured is taken to be like the other. */
+static const struct meter *meter_for(const struct progress *progress, enum direction way)
+{
+	const struct meter *meter = &progress->meters[way], *other = &progress->meters[!way];
+
+	return meter->observed_ns < OBSERVE_NS && other->bytes > meter->bytes ? other : meter;
+}
+
+double forecast_ns_alone(const struct progress *progress, uint32_t payload_len, uint32_t reply_len)
+{
+	const uint32_t bytes[DIRECTIONS] = { [TO_SERVER] = payload_len, [TO_CLIENT] = reply_len };
+	double ns = 0;
+
+	for (unsigned way = 0; way < DIRECTIONS; way++) {
+		const struct meter *meter = meter_for(progress, way);
+
+		if (meter->bytes > 0)
+			ns += (double)bytes[way] * (double)meter->own_ns / (double)meter->bytes;
+	}
+	return ns;
+}
+
+uint32_t forecast_reply(const struct progress *progress, uint32_t reply_max)
+{
+	return MIN(reply_max, progress->reply_bytes);
 }
 
 bool forecast_is_overloaded(const struct gyre_session *session)
@@ -88,23 +118,36 @@ bool forecast_is_overloaded(const struct gyre_session *session)
 	return session->reactor->now < session->progress.overloaded_until;
 }
 
+static bool shard_is_overloaded(const struct shard *shard)
+{
+	return shard->reactor->now < shard->watch.overloaded_until;
+}
+
+static void note_overload(struct gyre_session *session, uint64_t until)
+{
+	struct progress *progress = &session->progress;
+
+	session->shard->watch.overloaded_until = until;
+	progress->overloaded_until = until;
+}
+
 /*
- * A session may be slow only while others take its share of a link. So until it is known to be
- * overloaded, its calls are judged by twice the rate of them all. After that they are judged by its
- * own, scaled up if fewer sessions are busy now than when it was measured.
+ * A session may be slow only while others take its share of a link. So until its shard is known to
+ * be overloaded, its calls are judged by twice the rate of them all. After that they are judged by
+ * its own, however briefly measured, and scaled up if there are fewer flows now than there were.
  */
 static double ns_to_move(const struct gyre_session *session, enum direction way, uint64_t bytes)
 {
 	const struct progress_watch *watch = &session->shard->watch;
-	const struct meter *meter = &session->progress.meters[way];
+	const struct meter *meter = meter_for(&session->progress, way);
 	uint64_t rate = forecast_rate(&session->progress, way);
 
+	if (shard_is_overloaded(session->shard) && meter->bytes > 0)
+		return (double)bytes * (double)MIN(meter->ns, meter->own_ns * MAX(watch->busy, 1)) /
+		       (double)meter->bytes;
 	if (rate == 0)
 		return 0;
-	if (!forecast_is_overloaded(session))
-		return (double)bytes * GYRE_SEC / (double)(2 * MAX(rate, watch->rates[way]));
-	return (double)bytes * (double)MIN(meter->ns, meter->own_ns * MAX(watch->busy, 1)) /
-	       (double)meter->bytes;
+	return (double)bytes * GYRE_SEC / (double)(2 * MAX(rate, watch->rates[way]));
 }
 
 /* A payload of more than twice the size lets this one pass, so it counts only up to that. */
@@ -117,22 +160,32 @@ static double ns_in_queue(const struct forecast *forecast, enum direction way, u
 	return ns_to_move(forecast->session, way, MIN(forecast->bytes_ahead[way], most));
 }
 
-/* The time that a call needs, over the time that it has left; 0 if it is too soon to tell. */
-static double lateness(const struct forecast *forecast, const struct candidate *call)
+/* The time that a call needs behind those ahead of it; 0 if it is too soon to tell. */
+static double ns_needed(const struct forecast *forecast, const struct candidate *call)
 {
-	const struct progress *progress = &forecast->session->progress;
-	uint64_t now = forecast->session->reactor->now;
-	uint64_t left = time_between(now, call->deadline), age = time_between(call->arrived, now);
 	double up = ns_to_move(forecast->session, TO_SERVER, call->bytes[TO_SERVER]);
 	double down = ns_to_move(forecast->session, TO_CLIENT, call->bytes[TO_CLIENT]);
 	double queue = MAX(ns_in_queue(forecast, TO_SERVER, call->bytes[TO_SERVER]),
 			   ns_in_queue(forecast, TO_CLIENT, call->bytes[TO_CLIENT]) - up);
-	double round_trip = (double)pulse_round_trip(&progress->pulse);
-	double needed = HOPE * (queue + up + down + round_trip) + PROGRESS_TICK_NS;
+	double round_trip = (double)pulse_round_trip(&forecast->session->progress.pulse);
 
-	if (up + down == 0 || left > (call->begun ? BEGUN_HORIZON * age : age))
-		return 0;
-	return needed / (double)(left + 1);
+	return up + down == 0 ? 0 : HOPE * (queue + up + down + round_trip) + PROGRESS_TICK_NS;
+}
+
+/* What a call has moved is lost with it, so one that has begun goes on while it has any chance. */
+static bool is_lost(const struct gyre_session *session, const struct candidate *call, double needed)
+{
+	const struct progress *progress = &session->progress;
+	uint64_t now = session->reactor->now;
+	uint64_t left = time_between(now, call->deadline), age = time_between(call->arrived, now);
+
+	if (needed <= (double)left)
+		return false;
+	if (!call->begun)
+		return left <= age;
+	return left <= BEGUN_HORIZON * age &&
+	       forecast_ns_alone(progress, call->bytes[TO_SERVER], call->bytes[TO_CLIENT]) >
+		       (double)left;
 }
 
 static void judge(struct forecast *forecast, const struct candidate *call)
@@ -141,23 +194,22 @@ static void judge(struct forecast *forecast, const struct candidate *call)
 	struct progress *progress = &session->progress;
 	struct shard *shard = session->shard;
 	uint64_t now = session->reactor->now;
-	double late = lateness(forecast, call);
-	double margin = call->slot->state == SERVER_SLOT_WAITING ? MARGIN : MARGIN / 2;
-	bool has_follower = --forecast->calls_left > 0 || shard->watch.slow > 1;
+	uint64_t left = time_between(now, call->deadline);
+	double needed = ns_needed(forecast, call);
+	bool lost = is_lost(session, call, needed);
 
-	if (late > 1 || (late * margin > 1 && forecast_is_overloaded(session) && !call->begun &&
-			 has_follower)) {
+	forecast->calls_left--;
+	/* Many sessions that start together can miss their deadlines before any has a rate. */
+	if (lost || (progress->pace == PACE_SLOW && left < PROGRESS_TICK_NS))
+		note_overload(session, now + OVERLOAD_NS);
+	else if (shard_is_overloaded(shard) && MARGIN * needed > (double)left)
+		note_overload(session, shard->watch.overloaded_until);
+	if (lost) {
 		enum direction way =
 			call->bytes[TO_SERVER] > call->bytes[TO_CLIENT] ? TO_SERVER : TO_CLIENT;
 
-		progress->overloaded_until = now + OVERLOAD_NS;
-		if (call->begun)
-			allowance_note_waste(&shard->watch.allowance, call->slot->request->started,
-					     limits_overloaded_bytes(shard), now);
 		shard->stats.shed++;
-		server_slot_explain(call->slot,
-				    forecast_rate(progress, way) ?: forecast_rate(progress, !way),
-				    0);
+		server_slot_explain(call->slot, meter_rate(meter_for(progress, way)), 0);
 		server_slot_cancel(call->slot, -ETIMEDOUT);
 		return;
 	}
@@ -167,9 +219,17 @@ static void judge(struct forecast *forecast, const struct candidate *call)
 	}
 }
 
+/* Whether any of a call's bulk payloads has begun to move. */
+static bool has_begun(const struct request *request)
+{
+	return request->transfer.hold.moved + request->transfer.issued > 0 ||
+	       (transfer_direction(request) == TO_CLIENT &&
+		request->payload_len > request->session->terms.eager_bytes);
+}
+
 static void judge_transfers(struct forecast *forecast, struct transfer_queue *queue)
 {
-	uint32_t reply_bytes = forecast->session->progress.reply_bytes;
+	const struct progress *progress = &forecast->session->progress;
 
 	for (struct request *next, *request = TAILQ_FIRST(queue);
 	     request && forecast->calls_left > 0; request = next) {
@@ -177,8 +237,8 @@ static void judge_transfers(struct forecast *forecast, struct transfer_queue *qu
 		enum direction way = transfer_direction(request);
 		struct candidate call = {
 			.slot = slot,
-			.bytes[TO_CLIENT] = MIN(request->reply_max, reply_bytes),
-			.begun = request->transfer.hold.moved + request->transfer.issued > 0,
+			.bytes[TO_CLIENT] = forecast_reply(progress, request->reply_max),
+			.begun = has_begun(request),
 			.arrived =
 				slot->waited == slot->sequence ? slot->arrived : request->started,
 			.deadline = request->deadline,
@@ -192,14 +252,14 @@ static void judge_transfers(struct forecast *forecast, struct transfer_queue *qu
 
 static void judge_lane(struct forecast *forecast, struct lane *lane)
 {
-	uint32_t reply_bytes = forecast->session->progress.reply_bytes;
+	const struct progress *progress = &forecast->session->progress;
 
 	for (struct server_slot *next, *slot = TAILQ_FIRST(&lane->waiting);
 	     slot && forecast->calls_left > 0; slot = next) {
 		struct candidate call = {
 			.slot = slot,
 			.bytes = { slot->bytes[TO_SERVER],
-				   MIN(slot->bytes[TO_CLIENT], reply_bytes) },
+				   forecast_reply(progress, slot->bytes[TO_CLIENT]) },
 			.arrived = slot->arrived,
 			.deadline = slot->deadline,
 		};
@@ -213,7 +273,7 @@ static void judge_lane(struct forecast *forecast, struct lane *lane)
 static void count_calls(struct forecast *forecast)
 {
 	struct gyre_session *session = forecast->session;
-	uint32_t longest = 0;
+	uint32_t longest = 0, *recent = &session->progress.reply_bytes;
 
 	for_each_server_slot(slot, session) {
 		const struct request *request = slot->request;
@@ -226,7 +286,8 @@ static void count_calls(struct forecast *forecast)
 		if (moving && transfer_direction(request) == TO_CLIENT)
 			longest = MAX(longest, request->reply.payload.length);
 	}
-	session->progress.reply_bytes = longest ?: session->progress.reply_bytes;
+	if (longest > 0)
+		*recent = MAX(longest, *recent - *recent / REPLY_DECAY);
 }
 
 bool forecast_review(struct gyre_session *session, uint64_t elapsed_ns)
@@ -249,16 +310,4 @@ bool forecast_review(struct gyre_session *session, uint64_t elapsed_ns)
 		for_each_lane(lane, &session->share) judge_lane(&forecast, lane);
 	}
 	return backlog;
-}
-
-/* Under overload calls wait for room rather than for the link, so those that fail have not run. */
-uint64_t forecast_ration(const struct gyre_session *session)
-{
-	const struct progress *progress = &session->progress;
-	uint64_t rate = MAX(forecast_rate(progress, TO_SERVER), forecast_rate(progress, TO_CLIENT));
-	uint64_t hold_ns = HOLD_NS + HOLD_ROUND_TRIPS * progress->pulse.shortest;
-
-	if (rate == 0 || !forecast_is_overloaded(session))
-		return UINT64_MAX;
-	return (uint64_t)((double)rate * (double)hold_ns / GYRE_SEC) + 1;
 }

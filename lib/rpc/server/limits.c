@@ -8,7 +8,7 @@
  *   Slow and untried ones together hold at most three quarters.
  *   While another reactor waits for buffers, all sessions together hold at most the whole part.
  *
- * Overloaded sessions count as slow, and have their allowance too.
+ * Overloaded sessions count as slow.
  * A stalled session counts only towards the last, since it loses its buffers when they are needed.
  */
 #include "rpc/server/limits.h"
@@ -43,11 +43,6 @@ static bool stays_within(const struct shard *shard, struct need need, unsigned p
 	uint64_t all = 2 * (uint64_t)server->config.lane_limit[TIER_LARGE]; /* that is one half */
 
 	return need.count + shard_held(shard, paces) <= all * quarters / 4 / server->shared.shards;
-}
-
-uint64_t limits_overloaded_bytes(const struct shard *shard)
-{
-	return shard_held(shard, STATES(PACE_OVERLOADED)) * GYRE_BUFFER_MAX;
 }
 
 /*
@@ -85,10 +80,7 @@ bool limits_allow_large(const struct gyre_session *session, struct need need)
 	if (pace == PACE_UNTRIED)
 		return large_held(set, DOUBTFUL_PACES) < need.count ||
 		       stays_within(shard, need, DOUBTFUL_PACES, 3);
-	if (set->large_held[pace] == 0)
-		return true;
-	return stays_within(shard, need, SLOW_PACES, 2) &&
-	       (pace == PACE_SLOW || limits_overloaded_bytes(shard) < shard->watch.allowance.bytes);
+	return set->large_held[pace] == 0 || stays_within(shard, need, SLOW_PACES, 2);
 }
 
 uint32_t limits_slow_requests(const struct shard *shard, uint32_t slow)

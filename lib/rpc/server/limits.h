@@ -18,16 +18,11 @@ static inline bool limits_allow_session(const struct gyre_session *session, stru
 	    share->requests[need.class_id] >= share->ration.requests)
 		return false;
 	return lane->buffers == 0 ||
-	       (lane->buffers + need.count <=
-			session->shard->server->config.lane_limit[need.tier] &&
-		lane->bytes < share->ration.bytes);
+	       lane->buffers + need.count <= session->shard->server->config.lane_limit[need.tier];
 }
 
 /* The pace by which a call for large buffers takes its turn. */
 enum pace limits_standing(const struct gyre_session *session, struct need need);
-
-/* The bytes of large buffers that a shard's overloaded sessions hold. */
-uint64_t limits_overloaded_bytes(const struct shard *shard);
 
 /* Whether a call leaves enough large buffers to quicker sessions, and to other reactors. */
 bool limits_allow_large(const struct gyre_session *session, struct need need);

@@ -37,8 +37,6 @@ static void set_ration(struct gyre_session *session, bool stalled)
 	/* Without a backlog its requests are with the handlers, and say nothing about its link. */
 	if (slow && shard->reactor->now - progress->backlog_at < LAG_NS)
 		ration.requests = limits_slow_requests(shard, shard->watch.slow);
-	if (slow)
-		ration.bytes = forecast_ration(session);
 	admission_set_ration(&shard->admission, &session->share, ration);
 }
 
@@ -186,18 +184,17 @@ static enum pace judge_pace(const struct progress *progress, bool finished, uint
 									    : PACE_SLOW;
 }
 
-static uint64_t moved_in_tick(const struct progress *progress)
-{
-	return progress->meters[TO_SERVER].moved + progress->meters[TO_CLIENT].moved;
-}
-
 static void review_session(struct gyre_session *session, uint64_t elapsed_ns, bool contended)
 {
 	struct progress *progress = &session->progress;
 	uint64_t now = session->reactor->now;
-	bool moved = moved_in_tick(progress) > 0;
+	bool moved = progress->meters[TO_SERVER].moved + progress->meters[TO_CLIENT].moved > 0;
 	bool backlog = forecast_review(session, elapsed_ns);
-	bool idle = !progress->awaited && !backlog && !admission_share_waits(&session->share);
+
+	allowance_review(session);
+
+	bool idle = !progress->awaited && !backlog && !admission_share_waits(&session->share) &&
+		    progress->started_ns == 0;
 
 	progress->pace = judge_pace(progress, moved && !backlog, now);
 	if (progress->lags)
@@ -228,33 +225,27 @@ static void on_tick(struct timer *timer)
 			 pool_is_awaited(cache->pool, BUFFER_SMALL) ||
 			 pool_is_awaited(cache->pool, BUFFER_LARGE);
 	bool lagging = count_lags(shard);
-	uint32_t slow = 0, stalled = 0, busy = 0;
-	uint64_t rates[DIRECTIONS] = { 0 }, moved = 0;
-	bool overloaded = false;
+	uint32_t slow = 0, stalled = 0, busy = 0, free_flows = 0;
+	uint64_t rates[DIRECTIONS] = { 0 };
 
 	watch->ticked_at = shard->reactor->now;
+	watch->allowance = ALLOWANCE_UNUSED;
 	for (struct gyre_session *next, *session = LIST_FIRST(&watch->sessions); session;
 	     session = next) {
 		next = LIST_NEXT(session, progress.entry);
-		if (session->share.ration.pace == PACE_OVERLOADED) {
-			overloaded = true;
-			moved += moved_in_tick(&session->progress);
-		}
 		review_session(session, elapsed_ns, contended);
 		slow += session->progress.watched &&
 			state_in(session->share.ration.pace, PACE_SLOW, PACE_OVERLOADED);
 		for (unsigned way = 0; way < DIRECTIONS; way++)
 			rates[way] += forecast_rate(&session->progress, way);
-		busy += session->progress.backlog_at == shard->reactor->now;
+		busy += progress_flows(&session->progress);
+		if (session->share.ration.pace != PACE_OVERLOADED)
+			free_flows += progress_flows(&session->progress);
 		stalled += session->share.ration.pace == PACE_STALLED;
 	}
-	if (overloaded)
-		allowance_note_moved(&watch->allowance, moved, limits_overloaded_bytes(shard),
-				     shard->reactor->now);
-	else
-		watch->allowance = (struct allowance){ 0 };
 	watch->slow = slow;
 	watch->busy = busy;
+	watch->free_flows = free_flows;
 	memcpy(watch->rates, rates, sizeof(rates));
 	/* At a stall's first tick, those who seem to wait may be the stalled ones themselves. */
 	if (stalled > 0)
@@ -267,4 +258,5 @@ static void on_tick(struct timer *timer)
 void progress_init(struct progress_watch *watch)
 {
 	timer_init(&watch->tick, on_tick);
+	watch->allowance = ALLOWANCE_UNUSED;
 }

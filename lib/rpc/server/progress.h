@@ -21,7 +21,7 @@ struct shard;
 struct meter {
 	uint64_t moved;       /* bytes since the last tick */
 	uint64_t bytes, ns;   /* the rate is their quotient; both are halved from time to time */
-	uint64_t own_ns;      /* `ns`, with each tick divided among the shard's busy sessions */
+	uint64_t own_ns;      /* `ns`, with each tick divided among the shard's flows */
 	uint64_t observed_ns; /* for how long in all it has been measured */
 	uint32_t dry_ticks;   /* how many ticks in a row have moved nothing */
 	bool had_backlog;     /* payloads were waiting at the last tick */
@@ -44,8 +44,10 @@ struct progress {
 	struct pulse pulse;
 	uint64_t probed_at; /* when a PING was last due, to time the link's queues */
 	struct meter meters[DIRECTIONS];
-	uint32_t reply_bytes; /* the longest reply in the latest backlog */
+	uint32_t reply_bytes; /* the longest of the recent replies that waited for the link */
 	uint64_t overloaded_until;
+	/* While it is overloaded: for how long its started calls would fill a link of their own. */
+	double started_ns;
 	LIST_ENTRY(gyre_session) entry;
 };
 
@@ -56,12 +58,20 @@ struct progress_watch {
 	uint64_t logged_at;
 	LIST_HEAD(, gyre_session) sessions;
 	struct allowance allowance;
+	uint64_t overloaded_until; /* the latest `overloaded_until` of its sessions */
 	/* What the last tick found. */
 	uint32_t slow, stalled;     /* how many of the sessions had that pace */
-	uint32_t busy;              /* how many had a backlog */
+	uint32_t busy;              /* how many flows they had: see progress_flows() */
+	uint32_t free_flows;        /* how many of those flows were not an overloaded session's */
 	uint32_t failed;            /* how many calls reclaim_room() failed */
 	uint64_t rates[DIRECTIONS]; /* of all the sessions together */
 };
+
+/* A flow is a direction of a session's link in which payloads waited, at the last tick. */
+static inline uint32_t progress_flows(const struct progress *progress)
+{
+	return progress->meters[TO_SERVER].had_backlog + progress->meters[TO_CLIENT].had_backlog;
+}
 
 void progress_init(struct progress_watch *watch);
 
@@ -91,8 +101,11 @@ uint64_t forecast_rate(const struct progress *progress, enum direction way);
 /* forecast.c: whether its calls have lately been more than its link can carry. */
 bool forecast_is_overloaded(const struct gyre_session *session);
 
-/* forecast.c: how many bytes the session's lanes should each hold at most. */
-uint64_t forecast_ration(const struct gyre_session *session);
+/* forecast.c: the length to expect of a reply for which the client has `reply_max` bytes. */
+uint32_t forecast_reply(const struct progress *progress, uint32_t reply_max);
+
+/* forecast.c: the time for a call's bytes if no other flow shared the link; 0 if not known. */
+double forecast_ns_alone(const struct progress *progress, uint32_t payload_len, uint32_t reply_len);
 
 /* reclaim.c: takes from the stalled sessions what others are short of. */
 void reclaim_room(struct shard *shard, bool may_fail);

@@ -102,8 +102,8 @@ static inline bool may_be_late(const struct call_times *times, uint64_t now, boo
 }
 
 /* Returns the slot's reserved request if that suits the call, else a new one, or NULL. */
-static ALWAYS_INLINE struct request *reuse_or_admit(struct gyre_session *session,
-						    struct server_slot *slot, struct need need)
+static ALWAYS_INLINE struct request *
+reuse_or_admit(struct gyre_session *session, struct server_slot *slot, struct need need, bool bulk)
 {
 	struct request *request = slot->request;
 
@@ -115,7 +115,7 @@ static ALWAYS_INLINE struct request *reuse_or_admit(struct gyre_session *session
 	}
 	if (unlikely(request))
 		request_forget(request);
-	return admit_in_turn(&session->shard->admission, session, slot, need);
+	return admit_in_turn(&session->shard->admission, session, slot, need, bulk);
 }
 
 /* Chooses the tier for a call whose payload and reply have at most `bytes`. */
@@ -130,13 +130,15 @@ static ALWAYS_INLINE struct request *admit_by_size(struct gyre_session *session,
 		return reuse_or_admit(session, slot,
 				      (struct need){ bytes,
 						     (uint16_t)howmany(bytes, GYRE_BUFFER_MAX),
-						     class_id, TIER_LARGE });
+						     class_id, TIER_LARGE },
+				      true);
 	if (wire_is_inline(bytes))
 		return reuse_or_admit(session, slot,
-				      (struct need){ bytes, 0, class_id, TIER_INLINE });
-	return reuse_or_admit(session, slot,
-			      (struct need){ bulk ? session->terms.eager_bytes : bytes, 1, class_id,
-					     TIER_SMALL });
+				      (struct need){ bytes, 0, class_id, TIER_INLINE }, false);
+	return reuse_or_admit(
+		session, slot,
+		(struct need){ bulk ? session->terms.eager_bytes : bytes, 1, class_id, TIER_SMALL },
+		bulk);
 }
 
 /* Zeros follow them, and not an earlier call's, since a handler may neglect their length. */

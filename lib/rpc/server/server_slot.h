@@ -41,6 +41,7 @@ struct server_slot {
 	/* Of the latest call that has had to wait for room. */
 	uint32_t waited; /* its sequence number */
 	uint16_t method;
+	uint8_t lane_tier; /* of the lane in which it waited */
 	uint64_t arrived;
 
 	union {
