@@ -120,6 +120,11 @@ sharing() {
 		record "$1" named-numbers
 }
 
+# mixed NAME MBIT ARGUMENT...
+mixed() {
+	sharing "$1" mixed "$programs/mixed" "${@:2}"
+}
+
 # call_path NAME ADDRESS CALLS: counts heap allocations, and traces system calls.
 call_path() {
 	on_server timeout $PROBE_LIMIT strace -f -y -o /dev/stderr "$programs/call-path" "$2" \

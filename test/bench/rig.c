@@ -44,19 +44,25 @@ struct gyre *rig_start(const char *cores, enum gyre_mode mode, const char *addre
 	return gyre;
 }
 
-void rig_serve(struct gyre *gyre, gyre_handler_fn handler, const char *address, char *bound)
+void rig_serve_methods(struct gyre *gyre, const struct gyre_method *methods, size_t count,
+		       const char *address, char *bound)
 {
-	struct gyre_method method = { .name = "bench", .handler = handler };
 	struct gyre_server_opts opts;
 	struct gyre_server *server;
 
 	gyre_server_opts_init(&opts, sizeof(opts));
-	opts.methods = &method;
-	opts.method_count = 1;
+	opts.methods = methods;
+	opts.method_count = count;
 	opts.manual_join = true;
 	must(gyre_server_create(gyre, &opts, &server));
 	must(gyre_server_join(server, gyre_reactor_at(gyre, 0), NULL));
 	must(gyre_server_listen(server, address, bound));
+}
+
+void rig_serve(struct gyre *gyre, gyre_handler_fn handler, const char *address, char *bound)
+{
+	rig_serve_methods(gyre, &(struct gyre_method){ .name = "bench", .handler = handler }, 1,
+			  address, bound);
 }
 
 void rig_await(void)

@@ -12,7 +12,11 @@ void must(int error);
 /* Starts a runtime with a reactor on each of `cores`. `links` is how many its pool must bear. */
 struct gyre *rig_start(const char *cores, enum gyre_mode mode, const char *address, uint32_t links);
 
-/* Serves method 0 on the first reactor. `bound` has GYRE_ADDRESS_MAX bytes. */
+/* Serves on the first reactor. `bound` has GYRE_ADDRESS_MAX bytes. */
+void rig_serve_methods(struct gyre *gyre, const struct gyre_method *methods, size_t count,
+		       const char *address, char *bound);
+
+/* The same, with only method 0. */
 void rig_serve(struct gyre *gyre, gyre_handler_fn handler, const char *address, char *bound);
 
 /* The main thread sleeps in rig_await() until a callback has called rig_wake(). */
