@@ -10,9 +10,13 @@
 
 #include "env/util.h"
 
-#define FLIGHT_MIN      (16U << 10)
-#define FLIGHT_MAX      (2U << 20)
-#define FLIGHT_DELAY_NS (40 * GYRE_MSEC) /* the limit grows below this, and shrinks above twice */
+#define FLIGHT_MIN (16U << 10)
+#define FLIGHT_MAX (2U << 20)
+/*
+ * The limit grows below this delay, and shrinks above twice as much. The delay must stay well under
+ * the default ack_timeout, 134 ms, or the device sends again what is only queued.
+ */
+#define FLIGHT_DELAY_NS (30 * GYRE_MSEC)
 
 struct flight {
 	uint32_t limit;
@@ -40,10 +44,16 @@ static inline void flight_note_completion(struct flight *flight, uint32_t retire
 	uint64_t took = time_between(flight->timed_at, now);
 
 	flight->quickest = MIN(flight->quickest, took);
-	if (took - flight->quickest > 2 * FLIGHT_DELAY_NS)
+
+	uint64_t delay = took - flight->quickest;
+	/* A step shows in the delay only after the next, so doubling may make that four times as
+	 * long. */
+	uint32_t step = delay < FLIGHT_DELAY_NS / 4 ? flight->limit : flight->limit / 8;
+
+	if (delay > 2 * FLIGHT_DELAY_NS)
 		flight->limit = MAX(flight->limit / 2, FLIGHT_MIN);
-	else if (flight->limited && took - flight->quickest < FLIGHT_DELAY_NS)
-		flight->limit = MIN(flight->limit * 2, FLIGHT_MAX);
+	else if (flight->limited && delay < FLIGHT_DELAY_NS)
+		flight->limit = MIN(flight->limit + step, FLIGHT_MAX);
 	flight->limited = false;
 	flight->timed_at = 0;
 }
