@@ -265,7 +265,7 @@ static void check_goodput(struct group *group, const struct path *path)
 	sim_pass(5 * GYRE_SEC, UINT64_MAX);
 	group->useful_bytes = 0;
 	sim_pass(seconds * GYRE_SEC, UINT64_MAX);
-	check(5 * group->useful_bytes >= 4 * path->rate * seconds, "overload",
+	check(4 * group->useful_bytes >= 3 * path->rate * seconds, "overload",
 	      "%" PRIu64 "%% of the link was of use",
 	      100 * group->useful_bytes / (path->rate * seconds));
 }

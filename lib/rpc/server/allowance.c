@@ -8,7 +8,9 @@
 /* A call that has this many times the time that it needs can share the link with another. */
 #define AMPLE 2.0
 /* A call is fresh while its time left is this many times its age. */
-#define FRESH 7U
+#define FRESH 7.0
+/* How long a lane goes without a turn before a call that seems hopeless is tried. */
+#define RETRIAL_NS (4 * GYRE_SEC)
 /* A session has under way what its link carries in HOLD_NS and a few round trips. */
 #define HOLD_NS          (250 * GYRE_MSEC)
 #define HOLD_ROUND_TRIPS 4U
@@ -49,18 +51,23 @@ static double ns_for_started(const struct request *request)
 	return forecast_ns_alone(progress, unfetched ? request->payload_len : 0, reply_len);
 }
 
-/* For how long the session's started calls and `more_ns` could be held up, among so many flows. */
+/* The time for the session's started calls and `more_ns`, if so many flows share the link. */
+static double ns_among(const struct gyre_session *session, double more_ns, uint32_t flows)
+{
+	return (session->progress.started_ns + more_ns) * MAX(flows, 1) +
+	       2 * (double)pulse_round_trip(&session->progress.pulse);
+}
+
+static double ns_until(const struct gyre_session *session, uint64_t deadline)
+{
+	return (double)time_between(session->reactor->now, deadline);
+}
+
+/* For how long they could be held up, and still be safely in time. */
 static double spare_ns(const struct gyre_session *session, double more_ns, uint32_t flows,
 		       uint64_t deadline)
 {
-	return (double)time_between(session->reactor->now, deadline) / CAUTION -
-	       2 * (double)pulse_round_trip(&session->progress.pulse) -
-	       (session->progress.started_ns + more_ns) * MAX(flows, 1);
-}
-
-static double spare_ns_if_started(const struct server_slot *slot, uint32_t other_flows)
-{
-	return spare_ns(slot->session, ns_for_waiting(slot), other_flows + 1, slot->deadline);
+	return ns_until(session, deadline) / CAUTION - ns_among(session, more_ns, flows);
 }
 
 /*
@@ -75,12 +82,11 @@ static struct server_slot *choose_next(const struct gyre_session *session, const
 
 	TAILQ_FOREACH(slot, &lane->waiting, lane_entry) {
 		double needed = ns_for_waiting(slot) + 1;
-		double left = (double)time_between(session->reactor->now, slot->deadline);
+		double left = ns_until(session, slot->deadline);
 		double ratio = MIN(left / needed, AMPLE);
 
 		queue_ns += needed;
-		all_in_time &= spare_ns(session, queue_ns, session->shard->watch.slow,
-					slot->deadline) >= 0;
+		all_in_time &= ns_among(session, queue_ns, session->shard->watch.slow) <= left;
 		if (!best || ratio > best_ratio ||
 		    (ratio == best_ratio && slot->arrived > best->arrived)) {
 			best = slot;
@@ -90,14 +96,21 @@ static struct server_slot *choose_next(const struct gyre_session *session, const
 	return all_in_time ? TAILQ_FIRST(&lane->waiting) : best;
 }
 
-/* A fresh call is tried even if it seems to lack the time, since only that corrects a rate. */
-static bool is_worth_starting(const struct server_slot *slot)
+/*
+ * A fresh call needs no CAUTION, since no later one would have more time. Now and then one is tried
+ * although it seems to lack the time, because only that can correct the session's rate.
+ */
+static bool is_worth_starting(const struct lane *lane, const struct server_slot *slot)
 {
 	const struct gyre_session *session = slot->session;
 	uint64_t now = session->reactor->now;
+	double left = ns_until(session, slot->deadline);
+	double needed =
+		ns_among(session, ns_for_waiting(slot), session->shard->watch.free_flows + 1);
 
-	return time_between(now, slot->deadline) >= FRESH * (now - slot->arrived) ||
-	       spare_ns_if_started(slot, session->shard->watch.free_flows) >= 0;
+	if (left < FRESH * (double)(now - slot->arrived))
+		return CAUTION * needed <= left;
+	return needed <= left || now - lane->invited_at > RETRIAL_NS;
 }
 
 /* Puts the call that is to start next first in the lane, and sets `held_back`. */
@@ -113,7 +126,7 @@ static void arrange_lane(struct gyre_session *session, unsigned class_id)
 		TAILQ_INSERT_HEAD(&lane->waiting, next, lane_entry);
 	}
 	lane->held_back =
-		(next && !is_worth_starting(next)) ||
+		(next && !is_worth_starting(lane, next)) ||
 		(session->share.requests[class_id] > 0 &&
 		 progress->started_ns * MAX(session->shard->watch.busy, 1) > (double)hold_ns);
 }
@@ -160,12 +173,13 @@ bool allowance_covers(const struct server_slot *slot)
 {
 	const struct allowance *allowance = &slot->session->shard->watch.allowance;
 	uint32_t other_flows = allowance->flows - (slot->session->progress.started_ns > 0);
+	double ns = ns_for_waiting(slot);
 
 	/* Nothing stops the first call of a class, so that one class cannot starve another. */
 	if (!(allowance->classes >> slot->need.class_id & 1))
 		return true;
-	return ns_for_waiting(slot) <= allowance->spare_ns &&
-	       spare_ns_if_started(slot, other_flows) >= 0;
+	return ns <= allowance->spare_ns &&
+	       spare_ns(slot->session, ns, other_flows + 1, slot->deadline) >= 0;
 }
 
 void allowance_spend(const struct server_slot *slot)

@@ -25,11 +25,10 @@
  */
 #define BEGUN_HORIZON 4U
 /*
- * For so long after a call was found too late, its shard and its session count as overloaded. So
- * does any other session there that has a call with less than MARGIN times the time that it needs.
+ * For so long after a call has failed for lack of time, its shard and its session count as
+ * overloaded. So does any other session there as soon as one of its calls looks late.
  */
 #define OVERLOAD_NS (10 * GYRE_SEC)
-#define MARGIN      2.0
 /* The longest reply so far counts for one part in so many less, after each tick with a reply. */
 #define REPLY_DECAY 100U
 
@@ -202,7 +201,7 @@ static void judge(struct forecast *forecast, const struct candidate *call)
 	/* Many sessions that start together can miss their deadlines before any has a rate. */
 	if (lost || (progress->pace == PACE_SLOW && left < PROGRESS_TICK_NS))
 		note_overload(session, now + OVERLOAD_NS);
-	else if (shard_is_overloaded(shard) && MARGIN * needed > (double)left)
+	else if (shard_is_overloaded(shard) && needed > HOPE * (double)left)
 		note_overload(session, shard->watch.overloaded_until);
 	if (lost) {
 		enum direction way =
