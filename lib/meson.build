@@ -84,4 +84,5 @@ pc.generate(name: 'gyre', libraries: ['-L${libdir}', '-lgyre'],
 
 version_script = meson.current_source_dir() / 'gyre-spdk.map'
 export_args = ['-Wl,--version-script=' + version_script]
+subdir('block')
 subdir('spdk')

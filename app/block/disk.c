@@ -4,10 +4,12 @@
 #include "disk.h"
 
 #include "console.h"
+#include "sysfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -109,8 +111,9 @@ bool disk_open(struct disk *disk, const char *path, bool read_only)
 		return complain(disk, "open");
 	disk->device = status.st_dev;
 	disk->inode = status.st_ino;
+	disk->is_device = S_ISBLK(status.st_mode);
 	/* On a device, this refuses one that is mounted. */
-	if (S_ISBLK(status.st_mode) && !read_only)
+	if (disk->is_device && !read_only)
 		flags |= O_EXCL;
 	return (read_only || await_other_writers(disk)) && measure(disk) &&
 	       open_direct(disk, flags);
@@ -129,15 +132,37 @@ int disk_reopen(const struct disk *disk)
 	return fd;
 }
 
-bool disk_close(struct disk *disk)
+uint64_t disk_size(const struct disk *disk)
 {
-	bool flushed = disk->cached < 0 || disk->read_only || fdatasync(disk->cached) == 0;
+	return (uint64_t)MAX(lseek(disk->cached, 0, SEEK_END), 0);
+}
 
-	if (!flushed || (errno = -disk->flush_error))
-		flushed = complain(disk, "flush");
+bool disk_is_blank(void *arg)
+{
+	const struct disk *disk = arg;
+
+	return lseek(disk->cached, 0, SEEK_DATA) < 0 && errno == ENXIO;
+}
+
+bool disk_trims_to_zeroes(void *arg)
+{
+	const struct disk *disk = arg;
+	char limit[SYSFS_TEXT_MAX];
+
+	if (disk->read_only)
+		return false;
+	if (disk->is_device)
+		return sysfs_read_of_whole(disk->cached, "queue/write_zeroes_max_bytes", limit) &&
+		       strcmp(limit, "0") != 0;
+	/* The hole lies beyond the end, where there is nothing to lose. */
+	return fallocate(disk->cached, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			 (off_t)disk_size(disk), 1) == 0;
+}
+
+void disk_close(struct disk *disk)
+{
 	if (disk->direct >= 0)
 		close(disk->direct);
 	if (disk->cached >= 0)
 		close(disk->cached);
-	return flushed;
 }

@@ -15,12 +15,13 @@ struct disk {
 	const char *path;
 	dev_t device; /* these two name the file that the path led to at first */
 	ino_t inode;
-	uint64_t size;
+	uint64_t size; /* when it was opened */
 	bool read_only;
+	bool is_device;
 	int cached;
 	int direct; /* with O_DIRECT, or -1 if the file does not allow that */
-	/* Linux reports lost writes to one flush only. No later one may pass for a success. */
-	_Atomic int flush_error;
+	/* Linux reports lost writes to one sync only. No later one may pass for a success. */
+	_Atomic int sync_error;
 };
 
 /* Waits until no other target can write to the file. Close it even if this fails. */
@@ -29,7 +30,13 @@ bool disk_open(struct disk *disk, const char *path, bool read_only);
 /* Returns a new descriptor, to which Linux reports lost writes apart from all others, or -1. */
 int disk_reopen(const struct disk *disk);
 
-/* Flushes and closes it. */
-bool disk_close(struct disk *disk);
+/* Its size now, or 0 if that cannot be told. */
+uint64_t disk_size(const struct disk *disk);
+
+/* These two are for block_disk_ops. */
+bool disk_is_blank(void *disk);
+bool disk_trims_to_zeroes(void *disk);
+
+void disk_close(struct disk *disk);
 
 #endif

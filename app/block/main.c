@@ -18,11 +18,15 @@ static const char usage[] =
 	"Exports a file or a block device until SIGTERM or SIGINT.\n"
 	"An ADDRESS is rdma://HOST:PORT, tcp://HOST:PORT or shm://NAME.\n"
 	"\n"
-	"  --mirror ADDRESS  another gyre-block, which gets every write too; up to 8 of them\n"
-	"  --cores LIST      that each get a reactor, as in 0,2-3 (all)\n"
-	"  --mode MODE       poll, event or adaptive (adaptive)\n"
-	"  --pool SIZE       memory for requests (64m)\n"
-	"  --read-only       refuse every change\n"
+	"  --mirror ADDRESS       another gyre-block, which gets every write too; up to 8 of them\n"
+	"  --resync               overwrite mirrors that hold unknown data\n"
+	"  --drop-mirror ADDRESS  go on without the mirror that was there\n"
+	"  --state PATH           the record of the volume's id and this copy's state (FILE.gyre)\n"
+	"  --id UUID              serve the file as that volume, as after a move or a restore\n"
+	"  --cores LIST           that each get a reactor, as in 0,2-3 (all)\n"
+	"  --mode MODE            poll, event or adaptive (adaptive)\n"
+	"  --pool SIZE            memory for requests (64m)\n"
+	"  --read-only            refuse every change\n"
 	"  --help, --version\n";
 
 static enum gyre_mode mode_named(const char *name)
@@ -34,15 +38,39 @@ static enum gyre_mode mode_named(const char *name)
 	refuse("--mode takes poll, event or adaptive, not '%s'", name);
 }
 
+static void add_address(const char **list, const char *address)
+{
+	unsigned count = 0;
+
+	while (list[count])
+		count++;
+	if (count == BLOCK_MIRRORS_MAX)
+		refuse("a target takes at most %u mirrors", BLOCK_MIRRORS_MAX);
+	list[count] = address;
+}
+
 static void take_option(struct options *options, int option, const char *word)
 {
 	uint64_t bytes;
 
 	switch (option) {
 	case 'm':
-		if (options->mirror_count == MIRRORS_MAX)
-			refuse("a target takes at most %u mirrors", MIRRORS_MAX);
-		options->mirrors[options->mirror_count++] = optarg;
+		add_address(options->target.mirrors, optarg);
+		break;
+	case 'd':
+		add_address(options->target.dropped, optarg);
+		break;
+	case 'R':
+		options->target.resync = true;
+		break;
+	case 's':
+		if (!*optarg)
+			refuse("--state takes a path, not an empty one");
+		options->target.record = optarg;
+		break;
+	case 'i':
+		if (!block_id_parse(optarg, &options->target.id))
+			refuse("--id takes a UUID that is not all zeroes, not '%s'", optarg);
 		break;
 	case 'c':
 		if (!*optarg)
@@ -77,6 +105,10 @@ int main(int argc, char **argv)
 {
 	static const struct option known[] = {
 		{ "mirror", required_argument, NULL, 'm' },
+		{ "drop-mirror", required_argument, NULL, 'd' },
+		{ "resync", no_argument, NULL, 'R' },
+		{ "state", required_argument, NULL, 's' },
+		{ "id", required_argument, NULL, 'i' },
 		{ "cores", required_argument, NULL, 'c' },
 		{ "mode", required_argument, NULL, 'M' },
 		{ "pool", required_argument, NULL, 'p' },
@@ -95,8 +127,11 @@ int main(int argc, char **argv)
 
 	if (argc - optind < 3 || strcmp(argv[optind], "serve") != 0)
 		refuse("give the command serve, a file and an address; see gyre-block --help");
-	if (options.read_only && options.mirror_count > 0)
+	if (options.read_only && options.target.mirrors[0])
 		refuse("a target that is --read-only has nothing to send to a --mirror");
+	if (options.target.resync && !options.target.mirrors[0])
+		refuse("--resync belongs to the primary, with the --mirror that it is to "
+		       "overwrite");
 	options.file = argv[optind + 1];
 	options.addresses = &argv[optind + 2];
 	return serve(&options);

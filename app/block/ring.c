@@ -4,38 +4,69 @@
 #include "ring.h"
 
 #include "console.h"
+#include "stamp.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #define REAP_BUDGET 64U
+#define RING_JOBS   1024U /* more than a reactor's requests, repairs and closing flush together */
 
-static _Alignas(DISK_PAGE) char zeroes[TRANSFER_MAX];
+/*
+ * Linux keeps the page cache and O_DIRECT in step only if they do not touch a folio at the same
+ * time. So whatever goes through the cache claims this much around itself, even a read.
+ */
+#define FOLIO_MAX (UINT64_C(2) << 20)
 
-static bool is_direct(const struct disk *disk, const struct command *command)
+enum step {
+	STEP_TRANSFER,  /* read or write the data */
+	STEP_FALLOCATE, /* have the kernel zero a part of the range */
+	STEP_FILL,      /* write zeroes, since it cannot */
+	STEP_SYNC,
+};
+
+/* How far a job has come. It lies in the job's scratch space. */
+struct progress {
+	struct block_job *job;
+	enum step step;
+	bool must_fill; /* the kernel has refused to zero the range */
+	uint64_t moved;
+	SLIST_ENTRY(progress) entry;
+};
+
+static_assert(sizeof(struct progress) <= sizeof(((struct block_job *)NULL)->scratch), "it fits");
+
+static _Alignas(DISK_PAGE) char zeroes[BLOCK_TRANSFER_MAX];
+
+static bool is_direct(const struct disk *disk, const struct block_command *command)
 {
-	return disk->direct >= 0 && (command->args.offset | command->args.length) % DISK_PAGE == 0;
+	return disk->direct >= 0 && (command->offset | command->length) % DISK_PAGE == 0;
 }
 
-bool ring_mixes_caching(const struct ring *ring, const struct command *command)
+static uint64_t exclusion(void *arg, const struct block_command *command)
 {
-	return !ring->disk->read_only && ring->disk->direct >= 0 && !is_direct(ring->disk, command);
+	const struct disk *disk = arg;
+
+	if (disk->read_only || disk->direct < 0)
+		return 0;
+	return is_direct(disk, command) ? block_method_changes(command->method) : FOLIO_MAX;
 }
 
 /* Such a write can use the device's own FUA, which spares it a flush of everything. */
-static bool writes_through(const struct disk *disk, const struct command *command)
+static bool writes_through(const struct disk *disk, const struct block_command *command)
 {
-	return command->method == BLOCK_WRITE && (command->args.flags & BLOCK_FUA) &&
+	return command->method == BLOCK_WRITE && (command->flags & BLOCK_FUA) &&
 	       is_direct(disk, command);
 }
 
-static void prepare_transfer(struct io_uring_sqe *sqe, int fd, const struct job *job)
+static void prepare_transfer(struct io_uring_sqe *sqe, int fd, const struct progress *progress)
 {
-	const struct command *command = job->command;
+	const struct block_command *command = progress->job->command;
 	const struct iovec *segment = command->data;
-	uint64_t offset = command->args.offset + job->moved;
-	uint64_t skip = job->moved;
+	uint64_t offset = command->offset + progress->moved;
+	uint64_t skip = progress->moved;
 	bool reads = command->method == BLOCK_READ;
 
 	if (skip == 0) {
@@ -51,34 +82,66 @@ static void prepare_transfer(struct io_uring_sqe *sqe, int fd, const struct job 
 			 offset);
 }
 
-static void queue_step(struct ring *ring, struct job *job, enum job_step step)
+/*
+ * How many of the next bytes the kernel is asked to zero. On a device that is whole pages only: it
+ * cannot drop a page from its cache that also holds a write beside the range.
+ */
+static uint64_t length_to_fallocate(const struct disk *disk, const struct progress *progress)
+{
+	const struct block_command *command = progress->job->command;
+	uint64_t left = command->length - progress->moved;
+
+	if (progress->must_fill)
+		return 0;
+	if (!disk->is_device)
+		return left;
+	return (command->offset + progress->moved) % DISK_PAGE ? 0 : left - left % DISK_PAGE;
+}
+
+static unsigned length_to_fill(const struct progress *progress)
+{
+	const struct block_command *command = progress->job->command;
+	uint64_t to_page_end = DISK_PAGE - (command->offset + progress->moved) % DISK_PAGE;
+
+	return (unsigned)MIN(command->length - progress->moved,
+			     progress->must_fill ? sizeof(zeroes) : to_page_end);
+}
+
+static void queue_step(struct ring *ring, struct progress *progress, enum step step)
 {
 	const struct disk *disk = ring->disk;
-	const struct block_args *args = &job->command->args;
-	int fd = is_direct(disk, job->command) ? disk->direct : disk->cached;
-	int zeroing = args->flags & BLOCK_MAY_TRIM ? FALLOC_FL_PUNCH_HOLE : FALLOC_FL_ZERO_RANGE;
+	const struct block_command *command = progress->job->command;
+	uint64_t offset = command->offset + progress->moved;
+	int fd = is_direct(disk, command) ? disk->direct : disk->cached;
+	bool punches = command->method == BLOCK_TRIM || (command->flags & BLOCK_MAY_TRIM);
+	int zeroing = punches ? FALLOC_FL_PUNCH_HOLE : FALLOC_FL_ZERO_RANGE;
 	struct io_uring_sqe *sqe = io_uring_get_sqe(&ring->uring); /* each job has one */
 
 	switch (step) {
-	case JOB_TRANSFER:
-		prepare_transfer(sqe, fd, job);
-		sqe->rw_flags = writes_through(disk, job->command) ? RWF_DSYNC : 0;
+	case STEP_TRANSFER:
+		prepare_transfer(sqe, fd, progress);
+		sqe->rw_flags = writes_through(disk, command) ? RWF_DSYNC : 0;
 		break;
-	case JOB_FALLOCATE:
-		io_uring_prep_fallocate(sqe, fd, zeroing | FALLOC_FL_KEEP_SIZE, (off_t)args->offset,
-					(off_t)args->length);
+	case STEP_FALLOCATE:
+		/* A device drops dirty pages only for the descriptor that holds it exclusively. */
+		io_uring_prep_fallocate(sqe, disk->direct >= 0 ? disk->direct : fd,
+					zeroing | FALLOC_FL_KEEP_SIZE, (off_t)offset,
+					(off_t)length_to_fallocate(disk, progress));
 		break;
-	case JOB_FILL:
-		io_uring_prep_write(sqe, fd, zeroes,
-				    (unsigned)MIN(args->length - job->moved, sizeof(zeroes)),
-				    args->offset + job->moved);
+	case STEP_FILL:
+		io_uring_prep_write(sqe, fd, zeroes, length_to_fill(progress), offset);
 		break;
-	case JOB_SYNC:
+	case STEP_SYNC:
 		io_uring_prep_fsync(sqe, ring->sync_fd, IORING_FSYNC_DATASYNC);
 		break;
 	}
-	job->step = step;
-	io_uring_sqe_set_data(sqe, job);
+	progress->step = step;
+	io_uring_sqe_set_data(sqe, progress);
+}
+
+static void finish(struct progress *progress, int error)
+{
+	progress->job->done(error, progress->job->arg);
 }
 
 static void sync_if_due(struct ring *ring)
@@ -87,97 +150,81 @@ static void sync_if_due(struct ring *ring)
 		return;
 	SLIST_FIRST(&ring->syncing) = SLIST_FIRST(&ring->unsynced);
 	SLIST_INIT(&ring->unsynced);
-	queue_step(ring, SLIST_FIRST(&ring->syncing), JOB_SYNC);
+	queue_step(ring, SLIST_FIRST(&ring->syncing), STEP_SYNC);
 }
 
-static void await_sync(struct ring *ring, struct job *job)
+static void await_sync(struct ring *ring, struct progress *progress)
 {
-	SLIST_INSERT_HEAD(&ring->unsynced, job, entry);
+	SLIST_INSERT_HEAD(&ring->unsynced, progress, entry);
 	sync_if_due(ring);
 }
 
 static void synced(struct ring *ring, int result)
 {
-	struct job *job = SLIST_FIRST(&ring->syncing);
+	struct progress *progress = SLIST_FIRST(&ring->syncing);
 
 	if (result < 0)
-		ring->disk->flush_error = result;
+		ring->disk->sync_error = result;
 	SLIST_INIT(&ring->syncing);
 	sync_if_due(ring);
-	for (struct job *next; job; job = next) {
-		next = SLIST_NEXT(job, entry);
-		job->done(ring->disk->flush_error, job->arg);
+	for (struct progress *next; progress; progress = next) {
+		next = SLIST_NEXT(progress, entry);
+		finish(progress, ring->disk->sync_error);
 	}
 }
 
-void ring_start(struct ring *ring, struct job *job)
+static void go_on(struct ring *ring, struct progress *progress)
 {
-	enum block_method method = job->command->method;
+	const struct block_command *command = progress->job->command;
 
-	job->moved = 0;
-	if (method == BLOCK_FLUSH)
-		await_sync(ring, job);
-	else
-		queue_step(ring, job, method == BLOCK_ZERO ? JOB_FALLOCATE : JOB_TRANSFER);
-}
-
-static void range_done(struct ring *ring, struct job *job)
-{
-	if ((job->command->args.flags & BLOCK_FUA) && !writes_through(ring->disk, job->command))
-		await_sync(ring, job);
-	else
-		job->done(0, job->arg);
-}
-
-/*
- * A write through includes a sync, and that may have been the one to learn of other writes' loss.
- * A full disk, a quota or a size limit is assumed to concern this write alone.
- */
-static void transfer_failed(struct ring *ring, struct job *job, int error)
-{
-	if (writes_through(ring->disk, job->command) && error != -ENOSPC && error != -EDQUOT &&
-	    error != -EFBIG)
-		ring->disk->flush_error = error;
-	job->done(error, job->arg);
-}
-
-static void bytes_moved(struct ring *ring, struct job *job, int result)
-{
-	if (result <= 0) {
-		transfer_failed(ring, job, result ?: -EIO); /* at 0, the disk has shrunk */
-		return;
+	if (progress->moved < command->length) {
+		if (command->method == BLOCK_READ || command->method == BLOCK_WRITE)
+			queue_step(ring, progress, STEP_TRANSFER);
+		else if (length_to_fallocate(ring->disk, progress) > 0)
+			queue_step(ring, progress, STEP_FALLOCATE);
+		else
+			queue_step(ring, progress, STEP_FILL);
+	} else if (command->method == BLOCK_FLUSH ||
+		   ((command->flags & BLOCK_FUA) && !writes_through(ring->disk, command))) {
+		await_sync(ring, progress);
+	} else {
+		finish(progress, 0);
 	}
-	job->moved += (unsigned)result;
-	if (job->moved < job->command->args.length)
-		queue_step(ring, job, job->step);
-	else
-		range_done(ring, job);
 }
 
-static void fallocated(struct ring *ring, struct job *job, int result)
+static void start(void *ring, struct block_job *job)
 {
-	/* The file system lacks the mode, or a device was asked for part of a sector. */
-	if (result == -EOPNOTSUPP || result == -EINVAL)
-		queue_step(ring, job, JOB_FILL);
-	else if (result < 0)
-		job->done(result, job->arg);
-	else
-		range_done(ring, job);
+	go_on(ring,
+	      memcpy(job->scratch, &(struct progress){ .job = job }, sizeof(struct progress)));
 }
 
-static void step_done(struct ring *ring, struct job *job, int result)
+static void fallocated(struct ring *ring, struct progress *progress, int result)
 {
-	switch (job->step) {
-	case JOB_TRANSFER:
-	case JOB_FILL:
-		bytes_moved(ring, job, result);
-		break;
-	case JOB_FALLOCATE:
-		fallocated(ring, job, result);
-		break;
-	case JOB_SYNC:
+	/* The file system lacks the mode, or the device has larger sectors. */
+	bool unable = result == -EOPNOTSUPP || result == -EINVAL;
+
+	if (unable && progress->job->command->method == BLOCK_TRIM) {
+		finish(progress, -EOPNOTSUPP);
+	} else if (result < 0 && !unable) {
+		finish(progress, result);
+	} else {
+		progress->must_fill = unable;
+		progress->moved += length_to_fallocate(ring->disk, progress);
+		go_on(ring, progress);
+	}
+}
+
+static void step_done(struct ring *ring, struct progress *progress, int result)
+{
+	if (progress->step == STEP_SYNC) {
 		synced(ring, result);
-		break;
+	} else if (progress->step == STEP_FALLOCATE) {
+		fallocated(ring, progress, result);
+	} else if (result <= 0) {
+		finish(progress, result ?: -EIO); /* at 0, the disk has shrunk */
+	} else {
+		progress->moved += (unsigned)result;
+		go_on(ring, progress);
 	}
 }
 
@@ -199,9 +246,9 @@ static bool poll_ring(void *arg)
 	return submitting || count > 0;
 }
 
-static bool open_uring(struct ring *ring, struct gyre_reactor *reactor, unsigned jobs)
+static bool open_uring(struct ring *ring, struct gyre_reactor *reactor)
 {
-	int error = io_uring_queue_init(jobs, &ring->uring, 0);
+	int error = io_uring_queue_init(RING_JOBS, &ring->uring, 0);
 
 	if (error) {
 		console_say("cannot use io_uring: %s; %s", strerror(-error),
@@ -220,22 +267,39 @@ static bool open_uring(struct ring *ring, struct gyre_reactor *reactor, unsigned
 	return !error;
 }
 
-bool ring_open(struct ring *ring, struct gyre_reactor *reactor, struct disk *disk, unsigned jobs)
+static int open_ring(void *disk, struct gyre_reactor *reactor, void **queue)
 {
+	struct ring *ring = malloc(sizeof(*ring));
+
+	if (!ring)
+		return console_fail(-ENOMEM, "out of memory");
 	*ring = (struct ring){ .disk = disk, .sync_fd = disk_reopen(disk) };
-	if (ring->sync_fd < 0)
-		return false;
-	if (open_uring(ring, reactor, jobs))
-		return true;
-	close(ring->sync_fd);
-	return false;
+	if (ring->sync_fd >= 0 && open_uring(ring, reactor)) {
+		*queue = ring;
+		return 0;
+	}
+	if (ring->sync_fd >= 0)
+		close(ring->sync_fd);
+	free(ring);
+	return -EIO;
 }
 
-void ring_close(struct ring *ring)
+static void close_ring(void *arg)
 {
-	if (!ring->poller)
-		return;
+	struct ring *ring = arg;
+
 	gyre_poller_destroy(ring->poller);
 	io_uring_queue_exit(&ring->uring);
 	close(ring->sync_fd);
+	free(ring);
 }
+
+const struct block_disk_ops ring_ops = {
+	.open_queue = open_ring,
+	.close_queue = close_ring,
+	.start = start,
+	.exclusion = exclusion,
+	.is_blank = disk_is_blank,
+	.trims_to_zeroes = disk_trims_to_zeroes,
+	.stamp = stamp_disk,
+};

@@ -1,26 +1,32 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A target's life: open the disk, start the workers, listen, wait for a signal, and undo it all. */
+/* A target's life: open the disk, start the target, listen, wait for a signal, and undo it all. */
 #include "serve.h"
 
 #include "console.h"
-#include "worker.h"
+#include "ring.h"
+#include "stamp.h"
+
+#include <gyre/stats.h>
 
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
-#include <sys/random.h>
+#include <unistd.h>
 
-#define DRAIN_NS (5 * GYRE_SEC)
+#define DRAIN_NS     (5 * GYRE_SEC)
+#define REACTORS_MAX 1024U
 
 struct service {
 	const struct options *options;
-	struct target target;
+	struct disk disk;
+	char *record; /* the default path, or NULL */
 	struct gyre *gyre;
-	unsigned worker_count; /* how many have been started, and so must be stopped */
-	struct gyre_server *server;
+	struct block_server *server;
+	struct block_target *target;
+	_Atomic bool misconfigured;
 };
 
 /* Says why Gyre has failed, and returns the exit status. */
@@ -29,95 +35,78 @@ static int failure(int error)
 	return console_fail(error == -EINVAL ? EXIT_USAGE : EXIT_FAILURE, "%s", gyre_last_error());
 }
 
-static void describe(struct target *target)
+static void say(const char *line, void *arg)
 {
-	target->info = (struct block_info){
-		.size = target->disk.size,
-		.features = BLOCK_CAN_TRIM | BLOCK_CAN_ZERO | BLOCK_CAN_FUA | BLOCK_CAN_MIRROR |
-			    (target->disk.read_only ? BLOCK_READ_ONLY : 0),
-		.block_size = 1,
-		.best_size = DISK_PAGE,
-		.max_transfer = TRANSFER_MAX,
-		.max_extent = BLOCK_EXTENT_MAX,
-		.boot = boot_of_host(),
-	};
-	target->wire_info = block_info_encode(&target->info);
+	console_say("%s", line);
 }
 
-static int start_workers(struct service *service)
+static void on_misconfigured(void *arg)
 {
-	struct target *target = &service->target;
+	struct service *service = arg;
+
+	service->misconfigured = true;
+	kill(getpid(), SIGTERM);
+}
+
+static int start_server(struct service *service)
+{
+	struct gyre_reactor *reactors[REACTORS_MAX];
+	struct block_server_opts opts = { .reactors = reactors, .reads_fill = true };
 	int error = gyre_start(&service->options->runtime, &service->gyre);
 
 	if (error)
 		return failure(error);
-
-	unsigned count = gyre_reactor_count(service->gyre);
-
-	target->workers = calloc(count, sizeof(*target->workers));
-	if (!target->workers)
-		return console_fail(EXIT_FAILURE, "out of memory");
-	while (service->worker_count < count) {
-		unsigned i = service->worker_count++;
-
-		if (!worker_start(&target->workers[i], target, gyre_reactor_at(service->gyre, i)))
-			return EXIT_FAILURE;
-	}
-	return EXIT_SUCCESS;
+	opts.gyre = service->gyre;
+	for (; opts.reactor_count < gyre_reactor_count(opts.gyre); opts.reactor_count++)
+		reactors[opts.reactor_count] = gyre_reactor_at(opts.gyre, opts.reactor_count);
+	error = block_server_create(&opts, &service->server);
+	return error ? failure(error) : EXIT_SUCCESS;
 }
 
-static int reach_mirrors(struct service *service)
+static int open_target(struct service *service)
 {
-	struct target *target = &service->target;
-	uint64_t primary;
+	struct disk *disk = &service->disk;
+	struct block_target_opts opts = service->options->target;
 
-	if (getrandom(&primary, sizeof(primary), 0) != sizeof(primary))
-		return console_fail(EXIT_FAILURE, "cannot get random bytes: %s", strerror(errno));
+	opts.is_default = true;
+	opts.label = disk->path;
+	opts.ops = &ring_ops;
+	opts.disk = disk;
+	opts.size = disk->size;
+	opts.block_size = 1;
+	opts.best_size = DISK_PAGE;
+	opts.features = BLOCK_CAN_TRIM | (disk->read_only ? BLOCK_READ_ONLY : 0);
+	opts.identity_is_id = disk->is_device;
+	opts.record_optional = !opts.record;
+	opts.record = opts.record ?: (service->record = stamp_default_record(disk));
+	opts.on_misconfigured = on_misconfigured;
+	opts.arg = service;
+	opts.log.write = say;
 
-	struct block_hello hello = block_hello_encode(target->info.size, primary | 1);
+	int error = block_target_open(service->server, &opts, &service->target);
 
-	for (unsigned w = 0; w < service->worker_count; w++) {
-		struct worker *worker = &target->workers[w];
-
-		for (unsigned i = 0; i < target->mirror_count; i++) {
-			int error = mirror_open(&worker->mirrors[i], worker->reactor,
-						service->options->mirrors[i], &hello,
-						&target->watches[i], worker_capacity(target),
-						worker_resume, worker);
-
-			if (error)
-				return failure(error);
-		}
-	}
-	for (unsigned i = 0; i < target->mirror_count; i++) {
-		if (!mirror_await(&target->workers[0].mirrors[i]))
-			return EXIT_FAILURE;
-	}
-	return EXIT_SUCCESS;
+	return !error ? EXIT_SUCCESS : error == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 /* An address may be a list with commas, so that one string serves both ends. */
 static int listen_on_all(struct service *service)
 {
-	struct gyre_server_opts opts;
+	struct gyre_server *server = block_server_transport(service->server);
 	char bound[GYRE_ADDRESS_MAX];
-
-	gyre_server_opts_init(&opts, sizeof(opts));
-	workers_serve(&service->target, &opts);
-	int error = gyre_server_create(service->gyre, &opts, &service->server);
+	int error = 0;
 
 	/*
 	 * A writer holds the file's lock, which an earlier run keeps until its last I/O is over.
-	 * What that run has sent to a mirror is ordered there: see block_hello.primary.
+	 * What that run has sent to a mirror is ordered there, by its term.
 	 */
-	if (!error && !service->target.disk.read_only)
-		gyre_server_vouch(service->server);
+	if (!service->disk.read_only)
+		gyre_server_vouch(server);
 
 	/* A script that waits for the first line finds every address ready. */
 	setvbuf(stdout, NULL, _IOFBF, BUFSIZ);
 	for (char **address = service->options->addresses; *address; address++) {
 		for (char *list = *address; list && !error;) {
-			error = gyre_server_listen(service->server, strsep(&list, ","), bound);
+			error = gyre_server_listen(server, strsep(&list, ","), bound);
 			if (!error)
 				printf("listening on %s\n", bound);
 		}
@@ -128,37 +117,63 @@ static int listen_on_all(struct service *service)
 	return error ? failure(error) : EXIT_SUCCESS;
 }
 
-/* gyre_stop() alone would free the buffers of requests that the disk is still working on. */
-static void stop(struct service *service)
+struct traffic {
+	struct gyre_reactor *reactor;
+	uint64_t direct;
+	uint64_t copied;
+};
+
+static void add_traffic(void *arg)
 {
-	uint64_t direct = 0, copied = 0;
-	struct latch closed;
+	struct traffic *traffic = arg;
+	struct gyre_reactor_stats stats;
 
-	if (service->server) {
-		latch_init(&closed);
-		gyre_server_close(service->server, DRAIN_NS, latch_done, &closed);
-		if (latch_wait(&closed))
-			console_say("stopping with requests unfinished; their clients see errors");
-	}
-	for (unsigned i = 0; i < service->worker_count; i++) {
-		struct worker *worker = &service->target.workers[i];
+	gyre_reactor_stats(traffic->reactor, &stats, sizeof(stats));
+	traffic->direct += stats.direct_bytes;
+	traffic->copied += stats.copied_bytes;
+}
 
-		worker_stop(worker);
-		direct += worker->stats.direct_bytes;
-		copied += worker->stats.copied_bytes;
+static void report_traffic(struct gyre *gyre)
+{
+	struct traffic traffic = { 0 };
+
+	for (unsigned i = 0; i < gyre_reactor_count(gyre); i++) {
+		traffic.reactor = gyre_reactor_at(gyre, i);
+		gyre_reactor_post_wait(traffic.reactor, add_traffic, &traffic);
 	}
-	if (direct || copied)
+	if (traffic.direct || traffic.copied)
 		console_say("RDMA moved %" PRIu64 " bytes by READ and WRITE, and copied %" PRIu64,
-			    direct, copied);
-	if (service->gyre)
+			    traffic.direct, traffic.copied);
+}
+
+/* gyre_stop() alone would free the buffers of requests that the disk is still working on. */
+static bool stop(struct service *service)
+{
+	int error = service->server ? block_server_close(service->server, DRAIN_NS) : 0;
+
+	if (error == -ETIMEDOUT)
+		console_say("stopped with requests unfinished; their clients see errors");
+	if (service->gyre) {
+		report_traffic(service->gyre);
 		gyre_stop(service->gyre, 0);
-	free(service->target.workers);
+	}
+	return !error || error == -ETIMEDOUT;
+}
+
+/* Nothing tells a process that a file or a device has grown, so this looks once a second. */
+static void serve_until(struct service *service, const sigset_t *signals)
+{
+	struct block_info info = block_target_info(service->target);
+
+	console_release_log();
+	console_say("%s is volume %s", service->disk.path, block_id_format(&info.volume).text);
+	while (sigtimedwait(signals, NULL, &(struct timespec){ .tv_sec = 1 }) < 0)
+		block_target_resize(service->target, disk_size(&service->disk));
 }
 
 static int run(struct service *service)
 {
 	sigset_t stop_signals;
-	int received;
 
 	sigemptyset(&stop_signals);
 	sigaddset(&stop_signals, SIGTERM);
@@ -166,30 +181,24 @@ static int run(struct service *service)
 	pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
 	console_hold_log(GYRE_LOG_NOTICE, "");
 
-	int status = start_workers(service) ?: reach_mirrors(service) ?: listen_on_all(service);
+	int status = start_server(service) ?: open_target(service) ?: listen_on_all(service);
 
-	if (status == EXIT_SUCCESS) {
-		console_release_log();
-		sigwait(&stop_signals, &received);
-	}
-	stop(service);
-	return status;
+	if (status == EXIT_SUCCESS)
+		serve_until(service, &stop_signals);
+	return stop(service) && !service->misconfigured ? status : EXIT_FAILURE;
 }
 
 int serve(const struct options *options)
 {
 	struct service service = { .options = options };
-	struct target *target = &service.target;
 	int status = EXIT_FAILURE;
 
 	/* Neither a file size limit nor a log that nobody reads may end a target. */
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
-	if (disk_open(&target->disk, options->file, options->read_only)) {
-		target->mirror_count = options->mirror_count;
-		order_init(&target->order);
-		describe(target);
+	if (disk_open(&service.disk, options->file, options->read_only))
 		status = run(&service);
-	}
-	return disk_close(&target->disk) ? status : EXIT_FAILURE;
+	disk_close(&service.disk);
+	free(service.record);
+	return status;
 }

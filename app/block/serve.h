@@ -4,16 +4,15 @@
 #ifndef BLOCK_SERVE_H
 #define BLOCK_SERVE_H
 
-#include "mirror.h"
+#include "block/target.h"
 
 #include <gyre/runtime.h>
 
 struct options {
 	const char *file;
 	char **addresses; /* up to a NULL */
-	const char *mirrors[MIRRORS_MAX];
-	unsigned mirror_count;
 	bool read_only;
+	struct block_target_opts target; /* the record, the id and the mirrors */
 	struct gyre_opts runtime;
 };
 

@@ -15,6 +15,7 @@
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
 
 #define PROBE_NS      (5 * GYRE_SEC)
+#define SIZE_NS       GYRE_SEC
 #define NBD_BLOCK_MAX (64U << 10)
 
 /* All of nbdkit's connections share it, so a flush or a fence covers every one of them. */
@@ -43,6 +44,14 @@ static int set_timeout(const char *text)
 	return 0;
 }
 
+static int set_volume(const char *text)
+{
+	if (block_id_parse(text, &client.known.volume))
+		return 0;
+	nbdkit_error("volume takes a UUID, not '%s'", text);
+	return -1;
+}
+
 static int config(const char *key, const char *value)
 {
 	unsigned core;
@@ -51,6 +60,8 @@ static int config(const char *key, const char *value)
 		return set_mode(value);
 	if (strcmp(key, "timeout") == 0)
 		return set_timeout(value);
+	if (strcmp(key, "volume") == 0)
+		return set_volume(value);
 	if (strcmp(key, "core") == 0) {
 		client.core = value;
 		return nbdkit_parse_unsigned(key, value, &core);
@@ -90,16 +101,21 @@ static int get_ready(void)
 		return -1;
 	}
 	if (child == 0) {
-		if (client_start(&client) && client_ask(&client, PROBE_NS))
-			*answer = client.info;
+		struct block_info info;
+
+		if (client_start(&client) && client_ask(&client, PROBE_NS, &info))
+			*answer = info;
 		client_stop(&client);
 		_exit(EXIT_SUCCESS);
 	}
 	while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
 		continue;
-	client.info = *answer;
+	client.known = *answer;
 	munmap(answer, sizeof(*answer));
-	return client.info.magic == BLOCK_MAGIC ? 0 : -1;
+	if (client.known.block_size <= BLOCK_TRANSFER_MAX)
+		return client.known.magic == BLOCK_MAGIC ? 0 : -1;
+	nbdkit_error("%s has blocks of more than %u bytes", client.address, BLOCK_TRANSFER_MAX);
+	return -1;
 }
 
 static int after_fork(void)
@@ -117,16 +133,20 @@ static void *open_connection(int read_only)
 	return NBDKIT_HANDLE_NOT_NEEDED;
 }
 
+/* NBD fixes the size for each connection. If the target is away, it is the last one known. */
 static int64_t get_size(void *handle)
 {
-	return (int64_t)client.info.size;
+	struct block_info info;
+
+	client_ask(&client, MIN(client.timeout_ns, SIZE_NS), &info);
+	return (int64_t)info.size;
 }
 
 /* NBD can tell of powers of two only. Any length will do, since long requests are split. */
 static int block_size(void *handle, uint32_t *minimum, uint32_t *preferred, uint32_t *maximum)
 {
-	uint32_t least = client.info.block_size;
-	uint32_t best = MAX(MAX(client.info.best_size, least), 512);
+	uint32_t least = client.known.block_size;
+	uint32_t best = MAX(MAX(client.known.best_size, least), 512);
 	bool tellable = powerof2(least) && least <= NBD_BLOCK_MAX;
 
 	*minimum = tellable ? least : 0;
@@ -137,22 +157,22 @@ static int block_size(void *handle, uint32_t *minimum, uint32_t *preferred, uint
 
 static int can_write(void *handle)
 {
-	return !(client.info.features & BLOCK_READ_ONLY);
+	return !(client.known.features & BLOCK_READ_ONLY);
 }
 
 static int can_trim(void *handle)
 {
-	return block_offers(&client.info, BLOCK_TRIM, 0);
+	return block_offers(&client.known, BLOCK_TRIM, 0);
 }
 
 static int can_zero(void *handle)
 {
-	return block_offers(&client.info, BLOCK_ZERO, 0);
+	return block_offers(&client.known, BLOCK_ZERO, 0);
 }
 
 static int can_fua(void *handle)
 {
-	return client.info.features & BLOCK_CAN_FUA ? NBDKIT_FUA_NATIVE : NBDKIT_FUA_EMULATE;
+	return client.known.features & BLOCK_CAN_FUA ? NBDKIT_FUA_NATIVE : NBDKIT_FUA_EMULATE;
 }
 
 static int can_multi_conn(void *handle)
@@ -222,6 +242,7 @@ static struct nbdkit_plugin plugin = {
 	.version = GYRE_VERSION,
 	.magic_config_key = "address",
 	.config_help = "address=ADDRESS  (required) The target, or its rails with commas between.\n"
+		       "volume=UUID      The only volume to accept (the first that it sees).\n"
 		       "timeout=SECONDS  For each request (30).\n"
 		       "mode=MODE        Of the reactor: poll, event or adaptive (event).\n"
 		       "core=NUMBER      For the reactor (the one that nbdkit starts on).",

@@ -6,7 +6,8 @@ gyre-block - export a file or a block device through Gyre, with mirrors
 
 # SYNOPSIS
 
-*gyre-block serve* _file_ _address_... [*--mirror* _address_]... [*--cores* _list_]
+*gyre-block serve* _file_ _address_... [*--mirror* _address_]... [*--resync*]
+\[*--drop-mirror* _address_]... [*--state* _path_] [*--id* _uuid_] [*--cores* _list_]
 \[*--mode* _mode_] [*--pool* _size_] [*--read-only*]
 
 # DESCRIPTION
@@ -20,15 +21,20 @@ An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_na
 free one. Whoever can reach an address can read and write the file.
 
 The file must exist and have its size. It needs io_uring, which some containers forbid. Requests
-that start and end on multiples of 4 KiB use O_DIRECT where the file allows it.
+that start and end on multiples of 4 KiB use O_DIRECT where the file allows it. If the file grows,
+so does the volume.
+
+The file stays a raw image. The volume's id, which is logged at the start, and the state of this copy
+are kept in a record, _file_*.gyre*. If the file has been replaced, has shrunk, or was written to
+since the last run stopped, it becomes a new volume, which running clients refuse. Where no record
+can be made, as for a device, the id is derived from the file itself, and mirroring needs *--state*.
 
 A write that was acknowledged survives the death of the process. It survives a power cut once it
 has been flushed, or if it had FUA. After a flush has failed, every later one fails too. So they do
-after an aligned write with FUA has failed on the file, unless that was for lack of space.
+after a change with FUA has failed, unless that was for lack of space.
 
-A flush covers what this run of the target has acknowledged. It can succeed though an earlier run,
-of the target or of a mirror, has lost writes: to a power cut, or to a write error that only that
-run was told of. A run that knows of such an error logs it, and ends with status 1.
+A flush covers what this run of the target has acknowledged. It can succeed though an earlier run
+has lost writes: to a power cut, or to a write error that only that run was told of. A run that knows of such an error logs it, and ends with status 1.
 
 While another *gyre-block* can still write to the file, a new one says so and waits. It ends if the
 name leads to another file after that. A device that is mounted is refused.
@@ -40,8 +46,24 @@ that writes to the file before you start it.
 # OPTIONS
 
 *--mirror* _address_
-	Another *gyre-block*, with a file of the same size and content, that gets every change and
-	every flush too. Up to 8. Several addresses of one mirror go with commas between.
+	Another *gyre-block*, with a file of the same size, that gets every change and every flush
+	too. Up to 8. Several addresses of one mirror go with commas between, and *#*_name_ after
+	them names an export of *gyre-block-spdk*(1).
+
+*--resync*
+	Overwrite mirrors that hold data which no record explains, and compare all others in full.
+	It never overwrites a mirror that has newer data, or another volume.
+
+*--drop-mirror* _address_
+	Forget the mirror that was last given as _address_, and so serve without waiting for it. It
+	cannot know that it falls behind, so keep clients away from it.
+
+*--state* _path_
+	Keep the record there.
+
+*--id* _uuid_
+	Serve the file as that volume, though it has been moved, restored or edited. It is needed for
+	one run. A file that its record shows to hold another volume is refused.
 
 *--cores* _list_
 	The cores that each get a reactor, as in 0,2-3. The default is all that it may use.
@@ -60,29 +82,31 @@ that writes to the file before you start it.
 
 # MIRRORS
 
-A change is acknowledged when the file and every mirror have it. Changes that overlap reach all
-copies in the same order. If a mirror has not answered by the client's deadline the change fails,
-and the log names the mirror. Reads use the local file.
+A target with *--mirror* is a primary. A change is acknowledged when its file and every mirror have
+it, and changes that overlap reach all copies in the same order. If a mirror has not answered by the
+client's deadline the change fails, and the log names the mirror. Reads use the local file.
 
-A mirror may have tighter limits, such as whole blocks only. A change beyond them is refused before
-any copy takes it, and the log gives the limit. Until every mirror has answered once, changes wait.
+A mirror that is blank or behind, or may differ after a failed change or a crash, is brought level
+in the background. It refuses clients for as long as it lacks acknowledged writes. One that holds
+unknown data is compared, and taken if it is equal; otherwise it waits for *--resync*.
 
-If a mirror's host restarts, even in good order, while the mirror has changes from this run that
-were not flushed, every later flush fails with EIO. Make the copies alike, and restart the primary.
+A primary serves nothing until each mirror in its record has answered. If one has newer data, the
+primary refuses clients for good: start it without *--mirror*, and name it as a mirror of the other.
+A mirror takes no second primary, and has no mirrors of its own.
+
+Any copy that lets itself be read can take over from a primary that is gone. Its first change waits
+until the primary has been silent for 3 seconds. Other mirrors cannot know of that, so restart it as
+their primary, or keep clients away from them. There is no membership and no automatic fail-over.
+
+A mirror may take whole blocks only. Any other change is then refused before a copy takes it.
 
 If a mirror restarts and cannot show that its earlier run has ended, the changes that were in flight
-fail, and so do later ones of the same bytes. Once that run has surely ended, restart the primary.
-
-A mirror serves one primary, and logs it when another takes over. It does not keep out one that
-still runs: two take it from each other, and the copies come to differ.
-
-This is an example of replicated writes, not a cluster. It has no membership and no
-resynchronisation: after a change that failed or was never acknowledged, the copies may differ in
-its range until that is written again.
+fail, and so do later ones near them. Once that run has surely ended, restart the primary.
 
 # EXIT STATUS
 
-0 after a signal. 1 if it could not start or could not flush the file. 2 for bad usage, a bad
+0 after a signal. 1 if it could not start, could not flush the file or write its record, or found
+that its mirrors form a cycle or are named twice. 2 for bad usage, a bad
 address or a forbidden core.
 
 # EXAMPLE

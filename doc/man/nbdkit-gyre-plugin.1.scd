@@ -6,7 +6,8 @@ nbdkit-gyre-plugin - serve a Gyre block target to NBD clients
 
 # SYNOPSIS
 
-*nbdkit gyre* [*address=*]_address_ [*timeout=*_seconds_] [*mode=*_mode_] [*core=*_number_]
+*nbdkit gyre* [*address=*]_address_ [*volume=*_uuid_] [*timeout=*_seconds_] [*mode=*_mode_]
+\[*core=*_number_]
 
 # DESCRIPTION
 
@@ -15,8 +16,11 @@ This plugin for *nbdkit*(1) passes NBD requests to a target such as *gyre-block*
 and offers flush, multi-conn, and what the target has of trim, zero and FUA.
 
 The target must answer within 5 seconds of the start, or nbdkit ends with an error. Later, requests
-go on across broken links and restarts of the target, until their timeout. A target that returns
-with another size is not used.
+go on across broken links and restarts of the target, until their timeout.
+
+The plugin keeps to the volume that it found at the start. If another comes up on the address,
+requests fail, and the log gives both ids. A target of release 0.1 has no id, and is known by its
+size. If the volume grows, new NBD connections get the new size.
 
 A write that has timed out may still reach the disk. Later writes wait until it no longer can, so it
 never overwrites them. After a restart of the target that takes proof that the old run has ended,
@@ -36,7 +40,10 @@ elsewhere, give it the path of *nbdkit-gyre-plugin.so* in place of *gyre*, or co
 *address=*_address_
 	*rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Several addresses of one
 	target go with commas between, best first. RDMA locks 32 MiB of memory, and some more for
-	queues.
+	queues. *#*_name_ at the end names an export of *gyre-block-spdk*(1).
+
+*volume=*_uuid_
+	Start only if the target has this volume.
 
 *timeout=*_seconds_
 	For each request, or each piece of a long one. From 0.001 to 3600; the default is 30.

@@ -163,6 +163,13 @@ void *gyre_session_user(const struct gyre_session *session);
 struct gyre_reactor *gyre_session_reactor(const struct gyre_session *session);
 int gyre_session_shard(const struct gyre_session *session);
 
+/*
+ * For on_open: shows this session's channel these bytes, in place of the server's greeting. They
+ * are lent until on_close, or until on_open has refused the session.
+ * -EINVAL: no `greeting`, or more than GYRE_GREETING_MAX. -EALREADY: on_open has returned.
+ */
+int gyre_session_greet(struct gyre_session *session, const void *greeting, size_t greeting_len);
+
 /* The address of its latest link, in text that the next link overwrites. */
 const char *gyre_session_peer(const struct gyre_session *session);
 

@@ -30,6 +30,26 @@ target() {
 	listen "$block" serve "$1" "$2" "${modest[@]}" "${@:3}"
 }
 
+# refuses STATUS PATTERN COMMAND...: it prints one line, which matches.
+refuses() {
+	expect "$1" "${@:3}"
+	[[ ! -s out && $(wc -l <err) == 1 ]] || fail "not just one line from: ${*:3}"
+	shows err "$2"
+}
+
+# cannot_start PATTERN FILE OPTION...: a target of that file ends at once, and says so.
+cannot_start() {
+	expect 1 timeout 60 "$block" serve "$2" "$name-refused" "${modest[@]}" "${@:3}"
+	[ ! -s out ] || fail "it has listened: ${*:2}"
+	shows err "$1"
+}
+
+# fresh FILE...: blank images of 4 MiB, with nothing beside them.
+fresh() {
+	rm -f "$@" "${@/%/.gyre}" "${@/%/.state}"
+	truncate -s $((4 * M)) "$@"
+}
+
 # begin COMMAND: passes it to the driver, which driver.c describes.
 begin() {
 	[ -v driver_PID ] || coproc driver { exec "$tools/driver" 2>driver.err; }
@@ -55,6 +75,13 @@ gets() {
 
 ok() {
 	gets ok "$@"
+}
+
+# answers PATTERN COMMAND: for await.
+answers() {
+	begin "${@:2}"
+	take_answer
+	[[ $answer =~ ^($1)$ ]]
 }
 
 # times_out COMMAND: whichever end notices first.
@@ -91,6 +118,11 @@ alike() {
 	for file in "${@:2}"; do
 		cmp "$1" "$file" || fail "$1 and $file differ"
 	done
+}
+
+# becomes_alike FILE FILE
+becomes_alike() {
+	await cmp -s "$1" "$2"
 }
 
 # logged LOG PATTERN

@@ -4,9 +4,11 @@
  * A block client that the test scripts steer. It reads a command on each line, and answers with a
  * line: "ok", the name of the target's errno, or "lost" and the name of Gyre's.
  *
- *   connect ADDRESS [SHARD [PRIMARY]]    opens the next channel, numbered from 0, and uses it
+ *   connect ADDRESS [SHARD [RETIRED]]    opens the next channel, numbered from 0, and uses it
  *   use CHANNEL
  *   timeout MILLISECONDS
+ *   term NUMBER                          for later requests, as if from a primary; 0 for none
+ *   volume, size                         answer with that of the target
  *   write|read|trim|zero|flush OFFSET LENGTH [SEED [FLAGS [PAYLOAD_LEN [ARGS_LEN]]]]
  *   holds FILE OFFSET LENGTH SEED        compares a file with what such a write leaves
  *   clean FILE                           "ok" if no page of it waits to be written
@@ -17,6 +19,7 @@
 #include "support.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -40,7 +43,7 @@ struct request {
 static struct gyre *gyre;
 static struct gyre_channel *channels[CHANNELS_MAX];
 static unsigned channel_count, current;
-static uint64_t timeout_ns = 60 * GYRE_SEC;
+static uint64_t timeout_ns = 60 * GYRE_SEC, term;
 
 static uint8_t *pattern(uint64_t offset, size_t length, uint64_t seed)
 {
@@ -63,8 +66,10 @@ static const char *verdict(const uint8_t *bytes, uint64_t offset, size_t length,
 static const char *perform(struct gyre_channel *channel, const struct request *request)
 {
 	static _Thread_local char lost[32];
-	struct block_args args =
-		block_args_encode(request->offset, request->length, request->flags);
+	struct block_args args = { .offset = request->offset,
+				   .length = request->length,
+				   .flags = request->flags,
+				   .term = term };
 	bool reads = request->method == BLOCK_READ;
 	size_t length = request->payload_len;
 	struct iovec data = { pattern(request->offset, length, request->seed + reads), length };
@@ -72,7 +77,7 @@ static const char *perform(struct gyre_channel *channel, const struct request *r
 		.method = request->method,
 		.timeout_ns = timeout_ns,
 		.args = &args,
-		.args_len = MIN(request->args_len, sizeof(args)),
+		.args_len = term ? sizeof(args) : MIN(request->args_len, sizeof(args)),
 		.payload = &data,
 		.payload_count = !reads,
 		.reply = &data,
@@ -108,7 +113,7 @@ static const char *do_request(uint32_t method, char **words)
 		.seed = number(words[2], 0),
 		.flags = (uint32_t)number(words[3], 0),
 		.payload_len = number(words[4], has_data ? number(words[1], 0) : 0),
-		.args_len = number(words[5], sizeof(struct block_args)),
+		.args_len = number(words[5], BLOCK_ARGS_SHORT),
 	};
 
 	return perform(channels[current], &request);
@@ -116,19 +121,36 @@ static const char *do_request(uint32_t method, char **words)
 
 static const char *do_connect(char **words)
 {
-	struct block_hello hello = block_hello_encode(0, number(words[2], 0));
+	struct block_hello hello = { .magic = BLOCK_MAGIC, .retired = number(words[2], 0) };
 	struct gyre_channel_opts opts;
 
 	gyre_channel_opts_init(&opts, sizeof(opts));
 	opts.shard = (int)number(words[1], 0);
 	opts.greeting = &hello;
-	opts.greeting_len = sizeof(hello);
+	opts.greeting_len = BLOCK_HELLO_SHORT;
 	opts.backoff_max_ns = 20 * GYRE_MSEC;
 	if (channel_count == CHANNELS_MAX)
 		return "too many channels";
 	current = channel_count++;
 	must(gyre_channel_open(gyre_reactor_at(gyre, 0), words[0], &opts, &channels[current]));
 	return perform(channels[current], &(struct request){ .method = BLOCK_INFO });
+}
+
+static const char *do_describe(bool by_size)
+{
+	static char text[64];
+	struct gyre_call call = { .method = BLOCK_INFO, .timeout_ns = timeout_ns };
+	struct gyre_result result;
+	struct block_info info;
+	char answer[GYRE_ARGS_MAX];
+
+	must(gyre_call_blocking(channels[current], &call, &result, sizeof(result), answer));
+	must(block_info_decode(answer, result.args_len, &info));
+	if (by_size)
+		snprintf(text, sizeof(text), "%" PRIu64, info.size);
+	else
+		snprintf(text, sizeof(text), "%s", block_id_format(&info.volume).text);
+	return text;
 }
 
 static const char *do_holds(char **words)
@@ -186,7 +208,7 @@ static void *rage(void *arg)
 			.length = shape->length,
 			.seed = thread + 1,
 			.payload_len = shape->method == BLOCK_WRITE ? shape->length : 0,
-			.args_len = sizeof(struct block_args),
+			.args_len = BLOCK_ARGS_SHORT,
 		};
 
 		pthread_barrier_wait(&storm.barrier);
@@ -217,6 +239,8 @@ static const char *obey(const char *verb, char **words)
 		if (strcmp(verb, methods[method]) == 0)
 			return do_request(method, words);
 	}
+	if (strcmp(verb, "volume") == 0 || strcmp(verb, "size") == 0)
+		return do_describe(*verb == 's');
 	if (!words[0])
 		return "too few words";
 	if (strcmp(verb, "connect") == 0)
@@ -231,6 +255,8 @@ static const char *obey(const char *verb, char **words)
 		current = (unsigned)number(words[0], 0) % CHANNELS_MAX;
 	else if (strcmp(verb, "timeout") == 0)
 		timeout_ns = number(words[0], 0) * GYRE_MSEC;
+	else if (strcmp(verb, "term") == 0)
+		term = number(words[0], 0);
 	else
 		return "no such command";
 	return "ok";

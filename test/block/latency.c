@@ -33,7 +33,7 @@ static void send_next(void *arg)
 	struct stream *stream = arg;
 	size_t length = stream->data.iov_len;
 	uint64_t offset = stream->base + (uint64_t)random() % (half_size / length) * length;
-	struct block_args args = block_args_encode(offset, length, 0);
+	struct block_args args = { .offset = offset, .length = length };
 	struct gyre_call call = {
 		.method = BLOCK_WRITE,
 		.args = &args,

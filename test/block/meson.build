@@ -2,26 +2,28 @@ if not is_variable('gyre_block')
   subdir_done()
 endif
 
-block_test_deps = [block_protocol_dep, threads_dep]
+block_test_deps = [block_dep, declare_dependency(include_directories: '.')]
 cutter = executable('cutter', 'cutter.c', dependencies: threads_dep)
 block_programs = [
   gyre_block, gyre_perf, cutter,
   executable('driver', 'driver.c', dependencies: block_test_deps),
   executable('laggard', 'laggard.c', dependencies: block_test_deps),
+  executable('scribe', 'scribe.c', dependencies: block_test_deps),
   executable('has-uring', 'has-uring.c', dependencies: uring_dep),
   executable('latency', 'latency.c', dependencies: [block_test_deps, perf_parts_dep]),
 ]
 
 # A process takes a second to start under ThreadSanitizer, which so gets only the tests with races.
 races_only = get_option('b_sanitize') == 'thread'
-block_tests = ['mirrors', 'ordering']
+block_tests = ['mirrors', 'ordering', 'histories']
 block_tests += races_only ? [] : ['refusals', 'serve', 'durability', 'full-disk', 'device']
 block_tests += races_only ? [] : ['flushes', 'limits', 'reboots', 'closed-fds', 'successors']
+block_tests += races_only ? [] : ['records', 'pairs', 'takeovers', 'growth']
 block_env = {}
 
 if is_variable('nbdkit_plugin')
   block_programs += nbdkit_plugin
-  block_tests += races_only ? ['broken-links'] : ['broken-links', 'plugin']
+  block_tests += races_only ? ['broken-links'] : ['broken-links', 'plugin', 'volumes']
 
   # nbdkit is not built with a sanitizer, so the plugin's has to be loaded ahead of it.
   sanitizer = {'address': 'asan', 'thread': 'tsan', 'undefined': 'ubsan_standalone'}.get(
@@ -38,7 +40,9 @@ if is_variable('nbdkit_plugin')
 endif
 
 test('block-syncs', executable('syncs', 'syncs.c', block_disk_sources,
-  dependencies: [block_test_deps, app_common_dep, uring_dep]), suite: 'host')
+  dependencies: block_disk_dep), suite: 'host')
+test('block-exports', executable('exports', 'exports.c', dependencies: block_test_deps),
+  suite: 'host')
 
 foreach name : block_tests
   test('block-' + name, find_program(name), args: meson.project_build_root(), env: block_env,

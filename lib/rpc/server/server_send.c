@@ -20,8 +20,9 @@ static bool send_welcome(struct gyre_session *session, struct link *link)
 		HANDSHAKE_PUT(&welcome, FIELD_IDEMPOTENT, config->idempotent);
 		if (config->has_classes)
 			HANDSHAKE_PUT(&welcome, FIELD_CLASSES, config->classes);
-		handshake_put(&welcome, FIELD_GREETING, config->greeting,
-			      config->opts.greeting_len);
+		handshake_put(&welcome, FIELD_GREETING, session->greeting ?: config->greeting,
+			      session->greeting ? session->greeting_len
+						: config->opts.greeting_len);
 	}
 	return handshake_send(link, &welcome, 0);
 }

@@ -398,6 +398,18 @@ void *gyre_session_user(const struct gyre_session *session)
 	return session->user;
 }
 
+int gyre_session_greet(struct gyre_session *session, const void *greeting, size_t greeting_len)
+{
+	if (!greeting || greeting_len > GYRE_GREETING_MAX)
+		return fail(-EINVAL, "a greeting needs a pointer, and at most %u bytes",
+			    GYRE_GREETING_MAX);
+	if (session->accepted)
+		return fail(-EALREADY, "a session can be greeted only by on_open");
+	session->greeting = greeting;
+	session->greeting_len = (uint32_t)greeting_len;
+	return 0;
+}
+
 struct gyre_reactor *gyre_session_reactor(const struct gyre_session *session)
 {
 	return session->reactor;

@@ -63,6 +63,8 @@ struct gyre_session {
 	struct secret token;
 	uint64_t epoch; /* of the PROOF that brought its latest link */
 	uint32_t welcome_flags;
+	uint32_t greeting_len;
+	const void *greeting;       /* lent by gyre_session_greet(), or NULL for the server's */
 	struct server_run inquired; /* what the client last asked about */
 	LIST_ENTRY(gyre_session) entry;
 	LIST_ENTRY(gyre_session) bucket_entry;

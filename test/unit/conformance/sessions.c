@@ -42,6 +42,35 @@ TEST(greetings_cross_and_a_request_shows_its_session)
 	CHECK_SAYS(gyre_session_peer(session), scheme_of(test_address));
 }
 
+static int greet_in_kind(struct gyre_session *session, const void *greeting, size_t greeting_len,
+			 void *arg)
+{
+	void *copy = memcpy(scratch(greeting_len), greeting, greeting_len);
+
+	CHECK_EQ(gyre_session_greet(session, copy, GYRE_GREETING_MAX + 1), -EINVAL);
+	return gyre_session_greet(session, copy, greeting_len);
+}
+
+TEST(a_session_can_have_a_greeting_of_its_own)
+{
+	struct gyre_server_opts server = server_opts();
+	struct gyre_channel_opts channel = channel_opts();
+
+	server.on_open = greet_in_kind;
+	server.greeting = "for everyone else";
+	server.greeting_len = 17;
+	channel.greeting = "volume 7";
+	channel.greeting_len = 8;
+
+	struct pair pair = pair_new(&server, &channel);
+
+	CHECK_EQ(pair.client->greeting_len, 8);
+	CHECK(!memcmp(pair.client->greeting, "volume 7", 8));
+	ask(pair.client, HOLD, 0, 0);
+	AWAIT(pair.server->held_count);
+	CHECK_EQ(gyre_session_greet(gyre_request_session(pair.server->held[0]), "", 0), -EALREADY);
+}
+
 TEST(a_session_closes_only_after_its_last_request)
 {
 	struct pair pair = pair_new(NULL, NULL);

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The order of changes, which is all that the reactors share. A change claims its range, and starts
- * when every earlier claim that overlaps it has been released.
+ * The order of changes across reactors. A change claims its range, and starts when every
+ * earlier claim that overlaps it has been released.
  */
-#ifndef BLOCK_ORDER_H
-#define BLOCK_ORDER_H
+#pragma once
 
 #include <gyre/reactor.h>
 
@@ -27,8 +26,6 @@ struct claim {
 struct order {
 	pthread_mutex_t lock; /* never held across a system call */
 	TAILQ_HEAD(, claim) claims;
-	uint64_t primary;
-	_Atomic uintptr_t term;
 };
 
 void order_init(struct order *order);
@@ -41,12 +38,3 @@ void order_release(struct order *order, struct claim *claim);
 
 /* Ends a claim that still waits. Returns false if that is too late, and `granted` will run. */
 bool order_withdraw(struct order *order, struct claim *claim);
-
-/*
- * For a target that is a mirror. A term is a run of sessions that one primary has opened, and is
- * never 0. Returns the term of a session that `primary` opens now, and tells whether that
- * has ended another primary's.
- */
-uintptr_t order_admit(struct order *order, uint64_t primary, bool *ousted);
-
-#endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Claims, in one list by age. Each counts the older ones that stand in its way. */
-#include "order.h"
+#include "block/order.h"
 
 #include <stdlib.h>
 
@@ -65,16 +65,4 @@ bool order_withdraw(struct order *order, struct claim *claim)
 	}
 	remove_and_unlock(order, claim);
 	return true;
-}
-
-uintptr_t order_admit(struct order *order, uint64_t primary, bool *ousted)
-{
-	pthread_mutex_lock(&order->lock);
-	uintptr_t term = order->term + (primary != order->primary);
-
-	*ousted = order->primary && primary != order->primary;
-	order->term = term;
-	order->primary = primary;
-	pthread_mutex_unlock(&order->lock);
-	return term;
 }

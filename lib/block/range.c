@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "block/range.h"
+
+#include <sodium.h>
+#include <sys/param.h>
+
+int range_alloc(struct gyre *gyre, struct gyre_reactor *reactor, struct block_command *command)
+{
+	command->segments = 0;
+	for (uint64_t left = command->length; left > 0; command->segments++) {
+		struct iovec *segment = &command->data[command->segments];
+
+		segment->iov_len = MIN(left, GYRE_BUFFER_MAX);
+		left -= segment->iov_len;
+		if (gyre_buffer_alloc(gyre, reactor, segment->iov_len, &segment->iov_base) != 0) {
+			range_free(gyre, reactor, command);
+			return -EBUSY;
+		}
+	}
+	return 0;
+}
+
+void range_free(struct gyre *gyre, struct gyre_reactor *reactor, struct block_command *command)
+{
+	while (command->segments > 0)
+		gyre_buffer_free(gyre, reactor, command->data[--command->segments].iov_base);
+}
+
+static bool is_blank(const struct block_command *command)
+{
+	for (unsigned i = 0; i < command->segments; i++) {
+		const char *bytes = command->data[i].iov_base;
+
+		if (*bytes != 0 || memcmp(bytes, bytes + 1, command->data[i].iov_len - 1) != 0)
+			return false;
+	}
+	return true;
+}
+
+/* A CRC would not do: blocks that end in their own CRC all have the same one. */
+struct block_sum range_sum(const struct block_command *command)
+{
+	struct block_sum sum = { 0 };
+	crypto_generichash_state state;
+
+	if (is_blank(command))
+		return sum;
+	crypto_generichash_init(&state, NULL, 0, sizeof(sum.bytes));
+	for (unsigned i = 0; i < command->segments; i++)
+		crypto_generichash_update(&state, command->data[i].iov_base,
+					  command->data[i].iov_len);
+	crypto_generichash_final(&state, sum.bytes, sizeof(sum.bytes));
+	return sum;
+}
+
+void range_cover(struct claim *claim, const struct block_command *command, uint64_t unit)
+{
+	claim->start = command->offset - command->offset % unit;
+	claim->end = roundup(command->offset + command->length, unit);
+}
