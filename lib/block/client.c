@@ -25,6 +25,7 @@ struct block_client {
 	bool ticking;
 
 	struct block_link link;
+	int logged_refusal;     /* the error of the link, if the log has had it as a refusal */
 	struct block_id volume; /* that requests name, once `introduced` */
 	bool introduced;        /* it is known whether the target takes the long form */
 	uint64_t boot;          /* from the latest greeting */
@@ -197,12 +198,19 @@ static void meet(struct block_client *client, const void *bytes, size_t length)
 
 static void report_link(struct block_client *client)
 {
+	const struct block_remote_opts *opts = &client->remote->opts;
+	int refusal = client->link.refused ? client->link.error : 0;
+
+	if (refusal && refusal != client->logged_refusal && !opts->is_mirror)
+		block_say(&opts->log, "cannot use target %s: %s", opts->address,
+			  client->link.cause);
+	client->logged_refusal = refusal;
 	if (client->opts.on_link && client->channel)
 		client->opts.on_link(&client->link, client->opts.arg);
 }
 
 /* What a refusal by a target's on_open means, or NULL if it is none. */
-static const char *refusal(const struct gyre_channel_event *event)
+static const char *explain_refusal(const struct gyre_channel_event *event)
 {
 	switch (event->connected ? event->error : 0) {
 	case -EPROTO:
@@ -231,9 +239,9 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 		meet(client, event->greeting, event->greeting_len);
 	} else {
 		link->error = event->error;
-		link->refused = refusal(event) != NULL;
+		link->refused = explain_refusal(event) != NULL;
 		snprintf(link->cause, sizeof(link->cause), "%s",
-			 refusal(event) ?: event->cause ?: "");
+			 explain_refusal(event) ?: event->cause ?: "");
 	}
 	report_link(client);
 	advance_all(client);
