@@ -137,11 +137,29 @@ uint64_t disk_size(const struct disk *disk)
 	return (uint64_t)MAX(lseek(disk->cached, 0, SEEK_END), 0);
 }
 
-bool disk_is_blank(void *arg)
+bool disk_is_blank(void *arg, bool read)
 {
 	const struct disk *disk = arg;
+	_Alignas(DISK_PAGE) char bytes[64 * DISK_PAGE];
 
-	return lseek(disk->cached, 0, SEEK_DATA) < 0 && errno == ENXIO;
+	for (off_t offset = 0;;) {
+		off_t data = lseek(disk->cached, offset, SEEK_DATA);
+
+		if (data < 0 && errno == ENXIO)
+			return true;
+		if (!read)
+			return false;
+		offset = MAX(offset, data - data % DISK_PAGE); /* a device knows of no holes */
+
+		ssize_t length = pread(disk->direct >= 0 ? disk->direct : disk->cached, bytes,
+				       sizeof(bytes), offset);
+
+		if (length <= 0)
+			return length == 0;
+		if (*bytes != 0 || memcmp(bytes, bytes + 1, (size_t)length - 1) != 0)
+			return false;
+		offset += length;
+	}
 }
 
 bool disk_trims_to_zeroes(void *arg)

@@ -34,7 +34,7 @@ int disk_reopen(const struct disk *disk);
 uint64_t disk_size(const struct disk *disk);
 
 /* These two are for block_disk_ops. */
-bool disk_is_blank(void *disk);
+bool disk_is_blank(void *disk, bool read);
 bool disk_trims_to_zeroes(void *disk);
 
 void disk_close(struct disk *disk);

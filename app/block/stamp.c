@@ -114,7 +114,7 @@ static void take_samples(const struct disk *disk, uint64_t size, struct block_st
 int stamp_disk(void *arg, uint64_t size, struct block_stamp *stamp)
 {
 	const struct disk *disk = arg;
-	struct statx status;
+	struct statx status = { 0 };
 
 	/* A flush leaves the file's times in memory, and after a power cut they would differ. */
 	int error = !disk->read_only && fsync(disk->cached) != 0 ? -errno

@@ -106,16 +106,24 @@ static void start_afresh(struct copy *copy, struct block_id volume, uint32_t fla
 	copy->record = (struct record){ .volume = volume, .copy = random_id(), .flags = flags };
 }
 
-static void note_how_it_stopped(struct copy *copy, bool touched)
+static void note_how_it_stopped(struct copy *copy, const struct block_stamp *stamp, bool replaced)
 {
+	const struct block_target_opts *opts = copy->opts;
 	struct record *record = &copy->record;
 	uint64_t boot = block_boot_of_host();
 	bool crashed = record->flags & RECORD_RUNNING;
+	/* A crash leaves no stamp to compare with, but a disk that was wiped since still shows. */
+	bool wiped = crashed && is_entangled(record) && opts->ops->is_blank &&
+		     opts->ops->is_blank(opts->disk, true);
+	/* A backup that was restored with its record keeps all times but this one. */
+	bool touched = !crashed && stamp->changed != record->stamp.changed &&
+		       opts->size == record->stamp_size;
 
 	copy->rebooted = crashed && (boot != record->boot || boot == 0);
-	if (touched)
+	/* A primary that was restored so learns of it from its mirrors' count of joins. */
+	if (replaced || wiped || (touched && block_id_is_set(&record->primary)))
 		record->flags |= RECORD_UNPROVEN;
-	if (touched || copy->rebooted || copy->opts->forgetful)
+	if (replaced || wiped || copy->rebooted || opts->forgetful)
 		record->flags |= RECORD_LOSSY;
 	for (unsigned i = 0; i < record->member_count; i++)
 		record->members[i].level &= !crashed;
@@ -141,8 +149,7 @@ static int take_record(struct copy *copy, const struct block_stamp *stamp)
 		}
 		start_afresh(copy, opts->id, RECORD_UNPROVEN);
 	} else if (sign && !named) {
-		/* Without a file to keep it in, an id must be one that the next run arrives at too.
-		 */
+		/* An id that is not kept must be one that the next run arrives at too. */
 		start_afresh(copy, copy->fd >= 0 ? random_id() : stamp->identity, RECORD_UNPROVEN);
 		block_say(
 			&opts->log,
@@ -150,9 +157,7 @@ static int take_record(struct copy *copy, const struct block_stamp *stamp)
 			"with --id and that",
 			opts->label, sign, block_id_format(&was).text);
 	} else {
-		bool changed = stamp->changed != record->stamp.changed;
-
-		note_how_it_stopped(copy, sign || (changed && !(record->flags & RECORD_RUNNING)));
+		note_how_it_stopped(copy, stamp, sign != NULL);
 	}
 	return 0;
 }
@@ -290,7 +295,7 @@ bool copy_is_blank(const struct copy *copy)
 {
 	const struct block_target_opts *opts = copy->opts;
 
-	return opts->ops->is_blank && opts->ops->is_blank(opts->disk);
+	return opts->ops->is_blank && opts->ops->is_blank(opts->disk, false);
 }
 
 struct block_state copy_state(const struct copy *copy)
@@ -305,6 +310,7 @@ struct block_state copy_state(const struct copy *copy)
 		.joins = record->joins,
 		.version = copy->version,
 		.flags = (record->flags & RECORD_BEHIND ? STATE_BEHIND : 0) |
-			 (record->flags & RECORD_LOSSY ? STATE_LOSSY : 0),
+			 (record->flags & RECORD_LOSSY ? STATE_LOSSY : 0) |
+			 (record->flags & RECORD_UNPROVEN ? STATE_UNPROVEN : 0),
 	};
 }

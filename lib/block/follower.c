@@ -6,16 +6,26 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
-static bool leader_is_alive(const struct block_target *target)
+static bool primary_is_alive(const struct block_target *target)
 {
 	uint64_t heard = target->heard;
 
-	return block_id_is_set(&target->follower.leader) && gyre_now() < heard + LEASE_NS;
+	return block_id_is_set(&target->follower.primary) && gyre_now() < heard + LEASE_NS;
 }
 
 static bool is_taken(const struct block_target *target, const struct block_caller *caller)
 {
-	return !block_id_equal(&caller->copy, &target->follower.leader) && leader_is_alive(target);
+	return !block_id_equal(&caller->copy, &target->follower.primary) &&
+	       primary_is_alive(target);
+}
+
+/* A mirror that has been touched may be a backup. Its primary can tell, or the operator. */
+static bool is_in_doubt(const struct block_target *target)
+{
+	const struct record *record = &target->copy.record;
+
+	return (record->flags & RECORD_UNPROVEN) && block_id_is_set(&record->primary) &&
+	       !block_id_is_set(&target->opts.id);
 }
 
 void follower_start(struct block_target *target)
@@ -24,7 +34,7 @@ void follower_start(struct block_target *target)
 	const struct block_log *log = &target->opts.log;
 
 	/* Its primary may be alive, and about to connect again. */
-	target->follower.leader = record->primary;
+	target->follower.primary = record->primary;
 	target->heard = gyre_now();
 	if (record->flags & RECORD_BEHIND)
 		block_say(log,
@@ -33,6 +43,11 @@ void follower_start(struct block_target *target)
 			  "--id %s",
 			  target->opts.label, target->opts.record,
 			  block_id_format(&record->volume).text);
+	else if (is_in_doubt(target))
+		block_say(log,
+			  "%s has been touched since it was last served, and refuses clients until "
+			  "its primary has answered. To serve it as it is, start it with --id %s",
+			  target->opts.label, block_id_format(&record->volume).text);
 	for (unsigned i = 0; i < record->member_count && !(record->flags & RECORD_BEHIND); i++)
 		block_say(
 			log,
@@ -100,7 +115,7 @@ static int accept_join(struct block_target *target, const struct block_join *joi
 	if (error)
 		return error;
 	target->copy.version++;
-	target->follower = (struct follower){ .leader = join->caller.copy,
+	target->follower = (struct follower){ .primary = join->caller.copy,
 					      .term = join->caller.term,
 					      .trial = join->caller.trial };
 	return 0;
@@ -118,7 +133,7 @@ void follower_run_errand(struct block_target *target, struct errand *errand)
 		errand->status = accept_join(target, &errand->join);
 	if (errand->status)
 		return;
-	if (block_id_equal(&caller->copy, &target->follower.leader))
+	if (block_id_equal(&caller->copy, &target->follower.primary))
 		target->heard = gyre_now();
 	errand->state = state_for(target, caller);
 }
@@ -143,9 +158,9 @@ static void take_over(struct block_target *target)
 static enum gate gate_for_changes(const struct block_target *target)
 {
 	const struct record *record = &target->copy.record;
-	bool is_own = record->generation.number > 0 && !block_id_is_set(&target->follower.leader);
+	bool is_own = record->generation.number > 0 && !block_id_is_set(&target->follower.primary);
 
-	if (record->member_count > 0 || (record->flags & RECORD_BEHIND))
+	if (record->member_count > 0 || (record->flags & RECORD_BEHIND) || is_in_doubt(target))
 		return GATE_STALE;
 	return is_own || target->copy.fd < 0 ? GATE_OPEN : GATE_TAKEOVER;
 }
@@ -159,7 +174,7 @@ void follower_review(struct block_target *target)
 		target_grow(target, &next);
 	/* Whoever still waits asks again when the next view comes. */
 	if (atomic_exchange(&target->takeover_wanted, false) &&
-	    gate_for_changes(target) == GATE_TAKEOVER && !leader_is_alive(target))
+	    gate_for_changes(target) == GATE_TAKEOVER && !primary_is_alive(target))
 		take_over(target);
 }
 

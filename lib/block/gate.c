@@ -12,7 +12,10 @@
 static int check_sender(const struct view *view, const struct passage *passage)
 {
 	if (passage->term)
-		return passage->term == view->term || passage->term == view->trial ? 0 : -EAGAIN;
+		return passage->term == view->term || (passage->term == view->trial &&
+						       passage->command.method == BLOCK_READ)
+			       ? 0
+			       : -EAGAIN;
 	if (block_id_is_set(&passage->volume) &&
 	    !block_id_equal(&passage->volume, &view->info.volume))
 		return -EMEDIUMTYPE;
@@ -59,6 +62,7 @@ int gate_admit(struct worker *worker, const struct gyre_request *request, struct
 
 	if (length != sizeof(*args) && length != BLOCK_ARGS_SHORT)
 		return -EINVAL;
+	command->method = method == BLOCK_SUM ? BLOCK_READ : method;
 	passage->volume = args->volume;
 	passage->term = args->term;
 	passage->asked_at = 0;
@@ -71,7 +75,6 @@ int gate_admit(struct worker *worker, const struct gyre_request *request, struct
 		atomic_store_explicit(&worker->target->heard, gyre_now(), memory_order_relaxed);
 	if (method == BLOCK_FLUSH ? view->info.features & BLOCK_READ_ONLY : args->length == 0)
 		return VERDICT_SKIP;
-	command->method = method == BLOCK_SUM ? BLOCK_READ : method;
 	command->flags = args->flags;
 	command->offset = args->offset;
 	command->length = args->length;
@@ -134,9 +137,7 @@ static int check_alignment(struct worker *worker, const struct block_command *co
 static bool awaits_survey(struct worker *worker, const struct block_command *command)
 {
 	for (unsigned i = 0; i < worker->target->mirror_count; i++) {
-		const struct mirror_view *mirror = &worker->view.mirrors[i];
-
-		if ((command->method == BLOCK_READ ? mirror->gates_reads : mirror->on_trial) &&
+		if (worker->view.mirrors[i].gates_reads &&
 		    repair_is_awaited(&worker->target->mirrors[i].repair, command->offset,
 				      command->length))
 			return true;
@@ -161,13 +162,15 @@ int gate_judge(struct worker *worker, struct passage *passage)
 		return await_takeover(worker->target, passage);
 	if (worker->target->mirror_count == 0 || command->method == BLOCK_FLUSH)
 		return VERDICT_RUN;
-	error = command->method == BLOCK_READ ? 0 : check_alignment(worker, command);
+	if (command->method == BLOCK_READ)
+		return awaits_survey(worker, command) ? VERDICT_WAIT : VERDICT_RUN;
+	error = check_alignment(worker, command);
 	if (error)
 		return error;
 	/* Unless it leaves zeroes on every copy, it is made on none. */
 	if (command->method == BLOCK_TRIM && !(view->info.features & BLOCK_TRIM_ZEROES))
 		return VERDICT_SKIP;
-	return awaits_survey(worker, command) ? VERDICT_WAIT : VERDICT_RUN;
+	return VERDICT_RUN;
 }
 
 void gate_report_expiry(struct worker *worker, const struct passage *passage)

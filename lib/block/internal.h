@@ -4,7 +4,7 @@
  * The parts of a target, and who owns each.
  *
  * A worker on each reactor takes requests from their arrival to their reply. One ordinary thread,
- * the steward, owns the record and makes every decision that rests on it: as a primary (leader.c),
+ * the steward, owns the record and makes every decision that rests on it: as a primary (primary.c),
  * or as a mirror (follower.c). It tells the workers by giving each a new view.
  */
 #pragma once
@@ -35,17 +35,16 @@ struct view {
 	struct block_info info;
 	enum gate reads;   /* of clients; a primary's requests pass by their term */
 	enum gate changes; /* and flushes, but for GATE_TAKEOVER */
-	uint64_t term;     /* these two are what a primary's requests may carry, or 0 */
+	/* What a primary's requests may carry, or 0. With the trial it can only read. */
+	uint64_t term;
 	uint64_t trial;
-	bool gates_reads;         /* any mirror does */
 	struct block_state state; /* of a primary, whose steward may be waiting for the asker */
 	struct mirror_view {
 		uint64_t term; /* for its requests; 0 while it takes none */
 		uint32_t block_size;
-		bool is_missed;   /* it is what requests wait for */
-		bool on_trial;    /* no change may touch a region that has not been compared */
-		bool gates_reads; /* nor may a read, since the mirror may be the one that is right
-				   */
+		bool is_missed; /* it is what requests wait for */
+		/* It may be the copy that is right, so a read waits until its range is compared. */
+		bool gates_reads;
 	} mirrors[BLOCK_MIRRORS_MAX];
 };
 
@@ -100,10 +99,11 @@ struct errand {
 /* In the order of how far a mirror has come. */
 enum mirror_phase {
 	MIRROR_AWAY,
-	MIRROR_CONTESTED, /* it has another primary, which may have just died */
-	MIRROR_REFUSED,   /* it has answered, and will not do */
-	MIRROR_READY,     /* it will do, and is joined when all others will too */
-	MIRROR_ON_TRIAL,  /* it gets changes while its data is compared */
+	MIRROR_CONTESTED,   /* it has another primary, which may have just died */
+	MIRROR_REFUSED,     /* it has answered, and will not do */
+	MIRROR_ON_TRIAL,    /* a survey compares its data, and changes wait for the outcome */
+	MIRROR_SEEMS_BLANK, /* the survey goes on, and changes go on without it */
+	MIRROR_READY,       /* it will do, and is joined when all others will too */
 	MIRROR_JOINED,
 };
 
@@ -121,11 +121,13 @@ struct mirror {
 	struct block_caller caller;
 	bool answered; /* the latest question */
 	enum mirror_phase phase;
-	enum relation relation;   /* when it was last judged */
-	struct block_state state; /* its latest answer */
-	struct block_id copy;     /* that `repair` keeps track of */
-	uint64_t term;            /* these two are for its block_caller */
+	enum relation relation;     /* when it was last judged */
+	struct block_state state;   /* its latest answer */
+	struct block_id copy;       /* that `repair` keeps track of */
+	struct block_id first_copy; /* that answered at its address */
+	uint64_t term;              /* these two are for its block_caller */
 	uint64_t trial;
+	uint64_t trial_began;
 	uint64_t taken_since; /* when it first said that another primary has it, or 0 */
 	uint32_t block_size;
 	bool trim_zeroes;
@@ -150,13 +152,13 @@ struct steward {
 
 /* The steward's side of being a mirror. */
 struct follower {
-	struct block_id leader; /* the primary that has it, be that on trial; or none */
+	struct block_id primary; /* the primary that has it, be that on trial; or none */
 	uint64_t term;
 	uint64_t trial;
 };
 
 /* The steward's side of being a primary. */
-struct leader {
+struct primary {
 	bool is_outdated;       /* a mirror has newer data */
 	bool members_answered;  /* every recorded mirror has, in this run */
 	bool member_is_unnamed; /* one is at none of the addresses */
@@ -171,7 +173,7 @@ struct block_target {
 	struct copy copy; /* the steward's, while that runs */
 	struct steward steward;
 	struct follower follower;
-	struct leader leader;
+	struct primary primary;
 	struct mirror mirrors[BLOCK_MIRRORS_MAX];
 	unsigned mirror_count;
 
@@ -179,7 +181,7 @@ struct block_target {
 	struct order order;
 	uint64_t boot;
 	_Atomic uint64_t disk_size;
-	_Atomic uint64_t heard;  /* when the follower's leader last sent anything, or 0 */
+	_Atomic uint64_t heard;  /* when the follower's primary last sent anything, or 0 */
 	_Atomic unsigned parked; /* ios, on all workers */
 	_Atomic bool takeover_wanted;
 	_Atomic bool stopping;
@@ -199,6 +201,12 @@ struct block_server {
 	LIST_HEAD(, block_target) targets;
 	struct gyre_reactor *reactors[];
 };
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
+#define for_each_mirror(mirror, target)                                                            \
+	for (__auto_type mirror = (target)->mirrors;                                               \
+	     mirror < (target)->mirrors + (target)->mirror_count; mirror++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* How many ios a worker may have: two classes of requests, and those that wait for a fence. */
 static inline unsigned worker_capacity(const struct block_target *target)
@@ -232,7 +240,7 @@ int target_note_result(struct block_target *target, const struct block_command *
 /* The steward only: records a larger size. */
 void target_grow(struct block_target *target, struct record *next);
 
-/* steward.c. Starting waits for leader_start_outcome(), and returns that. */
+/* steward.c. Starting waits for primary_start_outcome(), and returns that. */
 void steward_init(struct steward *steward);
 int steward_start(struct block_target *target);
 void steward_stop(struct block_target *target);
@@ -250,18 +258,27 @@ void follower_describe(const struct block_target *target, struct view *view);
 int mirror_open(struct mirror *mirror, struct block_target *target, const char *address);
 void mirror_ask(struct mirror *mirror);
 void mirror_assess(struct mirror *mirror);
-bool mirror_join(struct mirror *mirror, bool on_trial, bool behind, uint64_t joins);
+bool mirror_join(struct mirror *mirror, uint64_t joins);
 void mirror_refuse_twin(struct mirror *mirror, const struct mirror *twin);
 void mirror_note_return(struct mirror *mirror);
 
-/* leader.c: the steward only, or its starter. */
-int leader_open(struct block_target *target);
-void leader_close(struct block_target *target);
-void leader_review(struct block_target *target);
-void leader_describe(const struct block_target *target, struct view *view);
+/* Has the repair keep track of the copy that has answered. Returns whether it did so already. */
+bool mirror_track(struct mirror *mirror);
+
+/* roster.c: the steward only. The call returns whether the mirrors may be joined. */
+bool roster_call(struct block_target *target);
+void roster_join(struct block_target *target);
+void roster_confirm(struct block_target *target);
+bool roster_all_reach(const struct block_target *target, enum mirror_phase phase);
+
+/* primary.c: the steward only, or its starter. */
+int primary_open(struct block_target *target);
+void primary_close(struct block_target *target);
+void primary_review(struct block_target *target);
+void primary_describe(const struct block_target *target, struct view *view);
 
 /*
  * 0 if the target can serve, -EINPROGRESS if that is not clear yet, or else -EPERM. Only if it is
  * `patient` does it wait for comparisons and joins.
  */
-int leader_start_outcome(const struct block_target *target, bool patient);
+int primary_start_outcome(const struct block_target *target, bool patient);

@@ -59,9 +59,6 @@ static enum relation judge_relative(const struct record *own, const struct stand
 	const struct member *member = membership(own, other);
 	bool emptied = (other->flags & STATE_BLANK) && !standing->blank;
 
-	/* A disk that was wiped after a crash has a record that fits it. */
-	if (standing->first && standing->blank && !(other->flags & (STATE_BLANK | STATE_BEHIND)))
-		return RELATION_UNKNOWN;
 	/* After this host's own restart, no flush covers what was acknowledged before. */
 	if (other->flags & STATE_LOSSY && !(standing->first && standing->rebooted))
 		return RELATION_BEHIND;
@@ -81,7 +78,7 @@ enum relation lineage_judge(const struct record *own, const struct standing *sta
 	if (block_id_equal(&own->copy, &other->copy))
 		return RELATION_ITSELF;
 	if (same_volume && is_newer(own, other))
-		return RELATION_NEWER;
+		return other->flags & STATE_UNPROVEN ? RELATION_FORKED : RELATION_NEWER;
 	if (other->flags & STATE_LEADS)
 		return RELATION_LEADS;
 	if (!stranger && !same_volume)
@@ -96,6 +93,6 @@ enum relation lineage_judge(const struct record *own, const struct standing *sta
 	if (!stranger && !unproven)
 		return judge_relative(own, standing, other);
 	if (other->flags & STATE_BLANK)
-		return standing->blank ? RELATION_EQUAL : RELATION_BEHIND;
+		return standing->blank && standing->first ? RELATION_EQUAL : RELATION_BEHIND;
 	return RELATION_UNKNOWN;
 }

@@ -33,6 +33,7 @@ struct block_caller {
 #define STATE_TAKEN    (1U << 4) /* another primary has it, and is alive */
 #define STATE_FOLLOWS  (1U << 5) /* it takes requests with the caller's term */
 #define STATE_ON_TRIAL (1U << 6) /* it takes requests with the caller's trial */
+#define STATE_UNPROVEN (1U << 7) /* its data may not be that of its generation */
 
 /* A copy, as it answers a primary. */
 struct block_state {
@@ -47,7 +48,7 @@ struct block_state {
 
 /*
  * Makes a copy the caller's mirror, unless its state has another version by now (-EAGAIN). With a
- * term of 0 the copy is only on trial: it takes requests, and records nothing.
+ * term of 0 the copy is only on trial: it gives sums, and records nothing.
  */
 struct block_join {
 	struct block_caller caller;

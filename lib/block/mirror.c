@@ -11,6 +11,8 @@
 #define ASK_NS  (LEASE_NS / 2)
 #define JOIN_NS (30 * GYRE_SEC) /* the mirror syncs its record for that */
 
+#define BLANK_NS (2 * GYRE_SEC) /* of finding only zeroes, before a mirror seems blank */
+
 static void on_link(const struct block_link *link, void *arg)
 {
 	struct mirror *mirror = arg;
@@ -149,6 +151,104 @@ static void explain(struct mirror *mirror)
 	}
 }
 
+static struct block_caller caller_for(const struct mirror *mirror)
+{
+	return (struct block_caller){ .copy = mirror->target->copy.record.copy,
+				      .term = mirror->term,
+				      .trial = mirror->trial };
+}
+
+/* Fills in the rest of `join`. */
+static bool send_join(struct mirror *mirror, struct block_join *join)
+{
+	const struct record *record = &mirror->target->copy.record;
+	struct block_request request = {
+		.method = BLOCK_JOIN,
+		.deadline = gyre_now() + JOIN_NS,
+		.args = join,
+		.args_len = sizeof(*join),
+		.answer = &mirror->state,
+		.answer_len = sizeof(mirror->state),
+	};
+
+	join->version = mirror->state.version;
+	join->volume = record->volume;
+	join->generation = record->generation;
+	return block_client_call(mirror->control, &request) == 0;
+}
+
+bool mirror_track(struct mirror *mirror)
+{
+	if (block_id_equal(&mirror->copy, &mirror->state.copy))
+		return true;
+	mirror->copy = mirror->state.copy;
+	/* The copy that was here before may live on, and must not pass for joined if it returns. */
+	mirror->term = lineage_random();
+	return false;
+}
+
+static void begin_trial(struct mirror *mirror)
+{
+	mirror_track(mirror);
+	mirror->trial = lineage_random();
+	mirror->trial_began = gyre_now();
+	repair_begin_survey(&mirror->repair);
+
+	struct block_join join = { .caller = caller_for(mirror) };
+
+	join.caller.term = 0;
+	mirror->phase = send_join(mirror, &join) ? MIRROR_ON_TRIAL : MIRROR_AWAY;
+}
+
+/*
+ * Whether changes may go on without it. A relative can be read under this volume's id, so they may
+ * not. And a wrong disk on the address shows its data soon, before it has cost a member its place.
+ */
+static bool may_be_passed_by(const struct mirror *mirror)
+{
+	return mirror->state.generation.number == 0 && gyre_now() - mirror->trial_began > BLANK_NS;
+}
+
+static void assess_trial(struct mirror *mirror)
+{
+	switch (repair_survey(&mirror->repair)) {
+	case SURVEY_RUNNING:
+		mirror->phase = MIRROR_ON_TRIAL;
+		break;
+	case SURVEY_SEEMS_BLANK:
+		mirror->phase = may_be_passed_by(mirror) ? MIRROR_SEEMS_BLANK : MIRROR_ON_TRIAL;
+		break;
+	case SURVEY_EQUAL:
+		mirror->relation = RELATION_EQUAL;
+		mirror->phase = MIRROR_READY;
+		break;
+	case SURVEY_BLANK:
+		mirror->relation = RELATION_BEHIND;
+		mirror->phase = MIRROR_READY;
+		break;
+	case SURVEY_CONFLICT:
+		refuse(mirror,
+		       "its data differs from that of %s, and nothing shows which is newer. Make "
+		       "the right copy the primary, and start that with --resync",
+		       mirror->target->opts.label);
+		break;
+	case SURVEY_NONE: /* it is over, and its outcome stands, but the join has failed */
+		mirror->phase = MIRROR_READY;
+	}
+}
+
+/* The option is for the copy that the operator had in mind, not for one that comes later. */
+static void apply_resync(struct mirror *mirror)
+{
+	if (!mirror->target->opts.resync || mirror->has_joined ||
+	    !block_id_equal(&mirror->first_copy, &mirror->state.copy))
+		return;
+	if (mirror->relation == RELATION_UNKNOWN)
+		mirror->relation = RELATION_BEHIND;
+	else if (mirror->relation == RELATION_MEMBER)
+		mirror->relation = RELATION_MAY_DIFFER;
+}
+
 static void judge(struct mirror *mirror)
 {
 	struct block_target *target = mirror->target;
@@ -161,6 +261,9 @@ static void judge(struct mirror *mirror)
 	struct block_info info;
 
 	block_remote_info(mirror->remote, &info);
+	if (!block_id_is_set(&mirror->first_copy))
+		mirror->first_copy = mirror->state.copy;
+	mirror->trial = 0;
 	if (mirror->failed_a_sync)
 		mirror->state.flags |= STATE_LOSSY;
 	mirror->relation = lineage_judge(&target->copy.record, &standing, &mirror->state);
@@ -175,24 +278,13 @@ static void judge(struct mirror *mirror)
 		       info.block_size);
 		return;
 	}
-	/* The option is for the copy that the operator had in mind, not for whatever comes later.
-	 */
-	if (target->opts.resync && !mirror->has_joined)
-		mirror->relation = mirror->relation == RELATION_UNKNOWN  ? RELATION_BEHIND
-				   : mirror->relation == RELATION_MEMBER ? RELATION_MAY_DIFFER
-									 : mirror->relation;
+	apply_resync(mirror);
 	mirror->block_size = info.block_size;
 	mirror->trim_zeroes = info.features & BLOCK_TRIM_ZEROES;
-	mirror->phase = MIRROR_READY;
-}
-
-static struct block_caller caller_for(const struct mirror *mirror)
-{
-	const struct block_target *target = mirror->target;
-
-	return (struct block_caller){ .copy = target->copy.record.copy,
-				      .term = mirror->term,
-				      .trial = mirror->trial };
+	if (mirror->relation == RELATION_UNKNOWN)
+		begin_trial(mirror);
+	else
+		mirror->phase = MIRROR_READY;
 }
 
 void mirror_ask(struct mirror *mirror)
@@ -220,15 +312,10 @@ void mirror_assess(struct mirror *mirror)
 		assess_silence(mirror, error);
 	else if (mirror->state.flags & STATE_FOLLOWS)
 		mirror->phase = MIRROR_JOINED;
-	else if (!(mirror->state.flags & STATE_ON_TRIAL))
-		judge(mirror);
-	else if (repair_survey(&mirror->repair) != SURVEY_CONFLICT)
-		mirror->phase = MIRROR_ON_TRIAL;
+	else if (mirror->state.flags & STATE_ON_TRIAL)
+		assess_trial(mirror);
 	else
-		refuse(mirror,
-		       "its data differs from that of %s, and nothing shows which is newer. Make "
-		       "the right copy the primary, and start that with --resync",
-		       mirror->target->opts.label);
+		judge(mirror);
 }
 
 void mirror_note_return(struct mirror *mirror)
@@ -239,30 +326,19 @@ void mirror_note_return(struct mirror *mirror)
 	*mirror->trouble = '\0';
 }
 
-bool mirror_join(struct mirror *mirror, bool on_trial, bool behind, uint64_t joins)
+bool mirror_join(struct mirror *mirror, uint64_t joins)
 {
-	const struct record *record = &mirror->target->copy.record;
-	struct block_join join = {
-		.caller = caller_for(mirror),
-		.version = mirror->state.version,
-		.volume = record->volume,
-		.generation = record->generation,
-		.joins = joins,
-		.flags = behind ? STATE_BEHIND : 0,
-	};
-	struct block_request request = {
-		.method = BLOCK_JOIN,
-		.deadline = gyre_now() + JOIN_NS,
-		.args = &join,
-		.args_len = sizeof(join),
-		.answer = &mirror->state,
-		.answer_len = sizeof(mirror->state),
-	};
+	bool was_judged = mirror->phase == MIRROR_READY;
+	bool behind = (was_judged && mirror->relation == RELATION_BEHIND) ||
+		      ((mirror->state.flags & STATE_BEHIND) && !repair_is_level(&mirror->repair));
+	struct block_join join = { .caller = caller_for(mirror),
+				   .joins = joins,
+				   .flags = behind ? STATE_BEHIND : 0 };
 
-	if (on_trial)
-		join.caller.term = 0;
-	if (block_client_call(mirror->control, &request) != 0)
+	if (!send_join(mirror, &join))
 		return false;
-	mirror->phase = on_trial ? MIRROR_ON_TRIAL : MIRROR_JOINED;
+	mirror->phase = MIRROR_JOINED;
+	if (was_judged)
+		mirror->failed_a_sync = false;
 	return true;
 }

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #define WORD_BITS    64U
+#define NO_REGION    UINT64_MAX
 #define REQUEST_NS   (30 * GYRE_SEC)
 #define PROGRESS_NS  (10 * GYRE_SEC)
 #define PAUSE_MIN_NS (50 * GYRE_MSEC) /* after a failure; it doubles with each in a row */
@@ -164,16 +165,22 @@ static int copy_region(struct mirror *mirror, const struct block_command *comman
 	return block_client_call(mirror->control, &request);
 }
 
+static bool survey_runs(const struct repair *repair)
+{
+	return repair->survey == SURVEY_RUNNING || repair->survey == SURVEY_SEEMS_BLANK;
+}
+
 /* Returns false for a conflict. A copy that lacks some data and has other data is one too. */
 static bool note_for_survey(struct repair *repair, const struct sums *sums, bool equal)
 {
-	repair->saw_equal_data |= equal && !range_sum_is_blank(&sums->own);
-	repair->saw_missing_data |= !equal;
-	if ((equal || range_sum_is_blank(&sums->mirror)) &&
-	    !(repair->saw_equal_data && repair->saw_missing_data))
-		return true;
-	repair->survey = SURVEY_CONFLICT;
-	return false;
+	bool blank = range_sum_is_blank(&sums->mirror);
+
+	repair->saw_equal_data |= equal && !blank;
+	if (blank && !equal)
+		repair->survey = SURVEY_SEEMS_BLANK;
+	if ((!blank && !equal) || (repair->saw_equal_data && repair->survey == SURVEY_SEEMS_BLANK))
+		repair->survey = SURVEY_CONFLICT;
+	return repair->survey != SURVEY_CONFLICT;
 }
 
 /*
@@ -186,9 +193,10 @@ static int level_region(struct repair *repair, struct inspection *inspection, st
 	bool surveying = repair->survey != SURVEY_NONE;
 	struct sums sums;
 
-	if (!term || (surveying && repair->survey != SURVEY_RUNNING))
+	if (!term || (surveying && !survey_runs(repair)))
 		return 0;
 	set_mark(repair, region, false);
+	repair->in_hand = region;
 	pthread_mutex_unlock(&repair->lock);
 
 	int error = take_sums(repair->mirror, inspection, term, &sums);
@@ -198,6 +206,7 @@ static int level_region(struct repair *repair, struct inspection *inspection, st
 		error = copy_region(repair->mirror, &inspection->command, term,
 				    range_sum_is_blank(&sums.own));
 	pthread_mutex_lock(&repair->lock);
+	repair->in_hand = NO_REGION;
 	if (error ||
 	    (surveying && (repair->term != term || !note_for_survey(repair, &sums, equal))))
 		set_mark(repair, region, true);
@@ -213,6 +222,7 @@ static int visit_next_region(struct repair *repair, struct pass *pass)
 	struct gyre *gyre = target->server->opts.gyre;
 	uint64_t offset = next_marked(repair) * REGION_BYTES;
 	uint64_t length = MIN(repair->size - offset, REGION_BYTES);
+	enum survey survey = repair->survey;
 	struct inspection inspection = {
 		.worker = &target->workers[0],
 		.command = { .method = BLOCK_READ, .offset = offset, .length = length },
@@ -230,13 +240,13 @@ static int visit_next_region(struct repair *repair, struct pass *pass)
 			error = level_region(repair, &inspection, pass);
 
 		bool awaited = repair->survey != SURVEY_NONE && target->parked > 0;
-		bool conflict = repair->survey == SURVEY_CONFLICT;
+		bool has_news = repair->survey != survey;
 
 		pthread_mutex_unlock(&repair->lock);
 		run_step(&inspection, release_claim);
 		if (awaited)
 			target_resume(target);
-		if (conflict)
+		if (has_news)
 			steward_kick(target);
 	}
 	range_free(gyre, NULL, &inspection.command);
@@ -260,9 +270,7 @@ static void report_progress(const struct repair *repair, struct pass *pass)
 
 static void finish_survey(struct repair *repair, struct pass *pass)
 {
-	repair->survey = repair->saw_missing_data ? SURVEY_BLANK : SURVEY_EQUAL;
-	if (repair->saw_missing_data || repair->saw_failed_change)
-		mark_range(repair, 0, repair->size);
+	repair->survey = repair->survey == SURVEY_RUNNING ? SURVEY_EQUAL : SURVEY_BLANK;
 	*pass = (struct pass){ 0 };
 }
 
@@ -304,7 +312,7 @@ static void pause_after_failure(struct repair *repair, struct pass *pass)
 static bool has_work(const struct repair *repair)
 {
 	return repair->term && !repair->level &&
-	       (repair->survey == SURVEY_NONE || repair->survey == SURVEY_RUNNING);
+	       (repair->survey == SURVEY_NONE || survey_runs(repair));
 }
 
 static void *run(void *arg)
@@ -350,6 +358,7 @@ int repair_start(struct repair *repair, struct mirror *mirror, uint64_t size)
 		.woken = PTHREAD_COND_INITIALIZER,
 		.size = size,
 		.marks = calloc(1, mark_bytes(size)),
+		.in_hand = NO_REGION,
 		.level = true,
 	};
 
@@ -401,11 +410,7 @@ int repair_grow(struct repair *repair, uint64_t size)
 void repair_mark(struct repair *repair, uint64_t offset, uint64_t length)
 {
 	pthread_mutex_lock(&repair->lock);
-	/* A survey would take the difference for data of the stranger's own. */
-	if (repair->survey == SURVEY_RUNNING)
-		repair->saw_failed_change = true;
-	else
-		mark_range(repair, offset, length);
+	mark_range(repair, offset, length);
 	pthread_mutex_unlock(&repair->lock);
 }
 
@@ -420,7 +425,7 @@ void repair_begin_survey(struct repair *repair)
 {
 	pthread_mutex_lock(&repair->lock);
 	repair->survey = SURVEY_RUNNING;
-	repair->saw_equal_data = repair->saw_missing_data = repair->saw_failed_change = false;
+	repair->saw_equal_data = false;
 	repair->term = 0;
 	repair->cursor = 0;
 	mark_range(repair, 0, repair->size);
@@ -470,7 +475,7 @@ bool repair_is_awaited(struct repair *repair, uint64_t offset, uint64_t length)
 	uint64_t region = offset / REGION_BYTES, end = regions_in(offset + length);
 
 	pthread_mutex_lock(&repair->lock);
-	while (region < end && !is_marked(repair, region))
+	while (region < end && !is_marked(repair, region) && region != repair->in_hand)
 		region++;
 	if (region < end)
 		repair->cursor = region;

@@ -14,13 +14,14 @@
 
 struct mirror;
 
-/* What comparing a stranger has shown. Nothing is copied during such a survey. */
+/* What comparing a mirror with unknown data has shown. Nothing is copied during such a survey. */
 enum survey {
 	SURVEY_NONE,
-	SURVEY_RUNNING,
-	SURVEY_EQUAL,    /* but for changes that have failed, which are marked */
-	SURVEY_BLANK,    /* the stranger had nothing but zeroes */
-	SURVEY_CONFLICT, /* it has other data */
+	SURVEY_RUNNING,     /* the mirror is equal so far */
+	SURVEY_SEEMS_BLANK, /* so far it has only zeroes, also where the primary has data */
+	SURVEY_EQUAL,
+	SURVEY_BLANK,
+	SURVEY_CONFLICT, /* it is neither */
 };
 
 struct repair {
@@ -30,18 +31,17 @@ struct repair {
 
 	pthread_mutex_t lock; /* for all that follows */
 	pthread_cond_t woken;
-	uint64_t size;   /* of the volume */
-	uint64_t *marks; /* a bit for each region */
-	uint64_t marked; /* how many are set */
-	uint64_t cursor; /* the region at which the search for the next mark begins */
-	bool level;      /* nothing is marked, and the mirror has flushed what was copied to it */
-	uint64_t term;   /* for requests to the mirror; the thread rests while this is 0 */
+	uint64_t size;    /* of the volume */
+	uint64_t *marks;  /* a bit for each region */
+	uint64_t marked;  /* how many are set */
+	uint64_t cursor;  /* the region at which the search for the next mark begins */
+	uint64_t in_hand; /* the region that is being compared, whose mark is clear for now */
+	bool level;       /* nothing is marked, and the mirror has flushed what was copied to it */
+	uint64_t term;    /* for requests to the mirror; the thread rests while this is 0 */
 	bool dismissed;
 
 	enum survey survey;
 	bool saw_equal_data;
-	bool saw_missing_data;
-	bool saw_failed_change;
 };
 
 /* These two block. Stopping waits for the region in hand, so end the mirror's requests first. */
@@ -62,5 +62,5 @@ enum survey repair_survey(struct repair *repair);
 void repair_set_term(struct repair *repair, uint64_t term);
 bool repair_is_level(struct repair *repair);
 
-/* Whether a part of the range is marked. If so, that part is compared next. */
+/* Whether a survey has yet to pass a part of the range. If so, that part is compared next. */
 bool repair_is_awaited(struct repair *repair, uint64_t offset, uint64_t length);

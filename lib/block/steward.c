@@ -33,7 +33,7 @@ static void describe(const struct block_target *target, struct view *view)
 		.volume = record->volume,
 	};
 	if (target->mirror_count > 0)
-		leader_describe(target, view);
+		primary_describe(target, view);
 	else
 		follower_describe(target, view);
 	if (record->flags & RECORD_BEHIND)
@@ -149,7 +149,7 @@ static void note_loss(struct block_target *target)
 static void decide_start(struct block_target *target, uint64_t deadline)
 {
 	struct steward *steward = &target->steward;
-	int outcome = leader_start_outcome(target, gyre_now() < deadline);
+	int outcome = primary_start_outcome(target, gyre_now() < deadline);
 
 	if (outcome == -EINPROGRESS)
 		return;
@@ -162,7 +162,7 @@ static bool await_work(struct block_target *target)
 {
 	struct steward *steward = &target->steward;
 	bool ticks = target->mirror_count > 0 || target->parked > 0 ||
-		     block_id_is_set(&target->follower.leader);
+		     block_id_is_set(&target->follower.primary);
 	struct timespec until = target_time_in(ticks ? TICK_NS : GYRE_TIMEOUT_MAX);
 
 	pthread_mutex_lock(&steward->lock);
@@ -189,7 +189,7 @@ static void *run(void *arg)
 		if (target->stopping)
 			continue;
 		if (target->mirror_count > 0)
-			leader_review(target);
+			primary_review(target);
 		else
 			follower_review(target);
 		steward_publish(target);

@@ -201,7 +201,7 @@ int block_target_close(struct block_target *target)
 		latch_wait(&target->workers[i].idle);
 	steward_stop(target);
 	close_clients(target);
-	leader_close(target);
+	primary_close(target);
 
 	int error = flush_disk(target);
 
@@ -252,7 +252,7 @@ static int start(struct block_target *target)
 	if (opts->ops->trims_to_zeroes && opts->ops->trims_to_zeroes(opts->disk))
 		opts->features |= BLOCK_TRIM_ZEROES;
 	if (target->mirror_count > 0)
-		error = leader_open(target);
+		error = primary_open(target);
 	else
 		follower_start(target);
 	return error ?: steward_start(target);

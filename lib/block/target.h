@@ -66,10 +66,12 @@ struct block_disk_ops {
 	 * out to multiples of the result, and no other such command runs in that at the same time.
 	 */
 	uint64_t (*exclusion)(void *disk, const struct block_command *command);
-	/* The rest run on ordinary threads. This may be NULL, and says whether it is all holes. */
-	bool (*is_blank)(void *disk);
-	/* May be NULL. Says whether to offer BLOCK_TRIM_ZEROES, and may touch the disk to find out.
+	/*
+	 * The rest run on ordinary threads. This may be NULL, and says whether the disk is all
+	 * holes; or, if it is to `read`, whether it holds nothing but zeroes.
 	 */
+	bool (*is_blank)(void *disk, bool read);
+	/* May be NULL. Whether to offer BLOCK_TRIM_ZEROES; it may touch the disk to find out. */
 	bool (*trims_to_zeroes)(void *disk);
 	/* Samples only the first `size` bytes. Returns 0 or a negative errno. */
 	int (*stamp)(void *disk, uint64_t size, struct block_stamp *stamp);
@@ -86,8 +88,7 @@ struct block_target_opts {
 	uint32_t best_size;
 	uint32_t features; /* of BLOCK_READ_ONLY and BLOCK_CAN_TRIM */
 	bool forgetful;    /* it may lose writes whenever its process ends, even in good order */
-	/* The volume's id is the stamp's identity at first, even with a record; else it is random.
-	 */
+	/* A first record takes the stamp's identity as the volume's id, not a random one. */
 	bool identity_is_id;
 
 	const char *record;                         /* its path, or NULL for none */

@@ -94,6 +94,14 @@ static bool is_refusal(int error)
 	       error == -EBUSY || error == -EMSGSIZE || error == -EAGAIN || error == -EMEDIUMTYPE;
 }
 
+static int status_for(const struct io *io, int error)
+{
+	/* A trim need not do anything. Only a primary is told, since its copies may now differ. */
+	if (io->passage.command.method == BLOCK_TRIM && error == -EOPNOTSUPP)
+		return io->passage.term ? error : 0;
+	return is_refusal(error) ? -EIO : error;
+}
+
 /* It then starts over, since what stands in the mirror's place may have to be compared first. */
 static bool is_to_be_redone(const struct io *io)
 {
@@ -104,11 +112,7 @@ static void part_answered(struct io *io, int error)
 {
 	const struct block_command *command = &io->passage.command;
 
-	/* A trim need not do anything. Only a primary is told, since its copies may now differ. */
-	if (command->method == BLOCK_TRIM && error == -EOPNOTSUPP)
-		io->status = io->status ?: io->passage.term ? error : 0;
-	else if (io->status == 0)
-		io->status = is_refusal(error) ? -EIO : error;
+	io->status = io->status ?: status_for(io, error);
 	if (--io->unanswered > 0 || is_to_be_redone(io))
 		return;
 	if (io->is_sum)
@@ -183,6 +187,12 @@ static void carry_out(struct io *io)
 	for (unsigned i = 0; i < mirrors; i++) {
 		struct forward *forward = &io->forwards[i];
 
+		/* It seems blank, and gets everything once that is certain. */
+		if (!worker->view.mirrors[i].term) {
+			part_answered(io, 0);
+			part_settled(io);
+			continue;
+		}
 		forward->io = io;
 		forward->mirror = &target->mirrors[i];
 		forward->request = (struct block_request){
@@ -275,15 +285,13 @@ static void on_granted(void *arg)
 /* Copies stay alike only if overlapping changes reach each in the same order. */
 static uint64_t claim_unit(const struct io *io)
 {
-	const struct view *view = &io->worker->view;
 	const struct block_command *command = &io->passage.command;
+	bool may_have_copies = io->worker->view.info.features & BLOCK_CAN_MIRROR;
+	bool is_ordered = may_have_copies && (block_method_changes(command->method) || io->is_sum);
 
 	if (command->method == BLOCK_FLUSH)
 		return 0;
-	return target_exclusion(io->worker->target, command)
-		       ?: (view->info.features & BLOCK_CAN_MIRROR) &&
-				  (command->method != BLOCK_READ || io->is_sum ||
-				   view->gates_reads);
+	return MAX(target_exclusion(io->worker->target, command), is_ordered);
 }
 
 static void claim_range(struct io *io)

@@ -50,6 +50,23 @@ fresh() {
 	truncate -s $((4 * M)) "$@"
 }
 
+# mirrors FILE OPTION...: serves it at $name-copy.
+mirrors() {
+	target "$1" "$name-copy" "${@:2}"
+	mirror=$listener mirror_log=$listener_log
+}
+
+# leads OPTION...: serves disk, with that mirror.
+leads() {
+	target disk "$name" --mirror "$name-copy" "$@"
+	primary=$listener log=$listener_log
+}
+
+both_stop() {
+	stop "$primary"
+	stop "$mirror"
+}
+
 # begin COMMAND: passes it to the driver, which driver.c describes.
 begin() {
 	[ -v driver_PID ] || coproc driver { exec "$tools/driver" 2>driver.err; }

@@ -3,7 +3,7 @@
 /*
  * A relay on loopback that breaks each link, at any byte, after about BYTES have gone one way.
  * It prints "cut" each time. With "flip" it flips a bit there instead, and carries on.
- * Usage: cutter SERVER_PORT BYTES [flip]
+ * Usage: cutter SERVER_PORT BYTES [flip]     It listens on $CUTTER_PORT, or else on a free one.
  */
 #include <err.h>
 #include <netinet/in.h>
@@ -75,6 +75,8 @@ int main(int argc, char **argv)
 
 	if (bytes == 0)
 		errx(2, "give SERVER_PORT and BYTES");
+	address.sin_port = htons((uint16_t)strtoul(getenv("CUTTER_PORT") ?: "0", NULL, 10));
+	setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	if (bind(listener, any, length) || listen(listener, 16) ||
 	    getsockname(listener, any, &length))
 		err(EXIT_FAILURE, "cannot listen");

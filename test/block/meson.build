@@ -18,7 +18,7 @@ races_only = get_option('b_sanitize') == 'thread'
 block_tests = ['mirrors', 'ordering', 'histories']
 block_tests += races_only ? [] : ['refusals', 'serve', 'durability', 'full-disk', 'device']
 block_tests += races_only ? [] : ['flushes', 'limits', 'reboots', 'closed-fds', 'successors']
-block_tests += races_only ? [] : ['records', 'pairs', 'takeovers', 'growth']
+block_tests += races_only ? [] : ['records', 'pairs', 'guesses', 'takeovers', 'growth']
 block_env = {}
 
 if is_variable('nbdkit_plugin')

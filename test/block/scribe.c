@@ -6,7 +6,7 @@
  *
  *   write ADDRESS   starts to write there, on several threads
  *   halt            stops that; answers with the number of versions that have become durable
- *   check ADDRESS   "right", "refused" if the copy does not let itself be read, or what is wrong
+ *   check ADDRESS   "right"; "refused" or "silent", if it cannot be read; or what is wrong
  */
 #include "support.h"
 
@@ -119,9 +119,12 @@ static void check(struct block_client *client)
 
 	for (unsigned slot = 0; slot < slot_count; slot++) {
 		const struct slot *model = &slots[slot];
+		int error = request(client, BLOCK_READ, slot, words, 0);
 
-		if (request(client, BLOCK_READ, slot, words, 0) != 0) {
-			puts("refused");
+		if (error) {
+			puts(error == -ESTALE || error == -EMEDIUMTYPE ? "refused"
+			     : error == -ETIMEDOUT                     ? "silent"
+								       : strerror(-error));
 			return;
 		}
 		for (size_t i = 0; i < words_of(slot); i++) {
