@@ -167,8 +167,14 @@ static void serve_until(struct service *service, const sigset_t *signals)
 
 	console_release_log();
 	console_say("%s is volume %s", service->disk.path, block_id_format(&info.volume).text);
-	while (sigtimedwait(signals, NULL, &(struct timespec){ .tv_sec = 1 }) < 0)
-		block_target_resize(service->target, disk_size(&service->disk));
+	for (uint64_t known = service->disk.size;
+	     sigtimedwait(signals, NULL, &(struct timespec){ .tv_sec = 1 }) < 0;) {
+		uint64_t size = disk_size(&service->disk);
+
+		if (size != known)
+			block_target_resize(service->target, size);
+		known = size;
+	}
 }
 
 static int run(struct service *service)

@@ -115,15 +115,20 @@ static void note_how_it_stopped(struct copy *copy, const struct block_stamp *sta
 	/* A crash leaves no stamp to compare with, but a disk that was wiped since still shows. */
 	bool wiped = crashed && is_entangled(record) && opts->ops->is_blank &&
 		     opts->ops->is_blank(opts->disk, true);
+	/* What passes for a crash may be a backup that was taken while the target ran. */
+	bool restored =
+		crashed && is_entangled(record) && copy->fd >= 0 && record_was_touched(copy->fd);
 	/* A backup that was restored with its record keeps all times but this one. */
 	bool touched = !crashed && stamp->changed != record->stamp.changed &&
 		       opts->size == record->stamp_size;
 
 	copy->rebooted = crashed && (boot != record->boot || boot == 0);
+	if (crashed)
+		record->flags |= RECORD_CRASHED;
 	/* A primary that was restored so learns of it from its mirrors' count of joins. */
-	if (replaced || wiped || (touched && block_id_is_set(&record->primary)))
+	if (replaced || wiped || restored || (touched && block_id_is_set(&record->primary)))
 		record->flags |= RECORD_UNPROVEN;
-	if (replaced || wiped || copy->rebooted || opts->forgetful)
+	if (replaced || wiped || restored || copy->rebooted || opts->forgetful)
 		record->flags |= RECORD_LOSSY;
 	for (unsigned i = 0; i < record->member_count; i++)
 		record->members[i].level &= !crashed;
@@ -311,6 +316,7 @@ struct block_state copy_state(const struct copy *copy)
 		.version = copy->version,
 		.flags = (record->flags & RECORD_BEHIND ? STATE_BEHIND : 0) |
 			 (record->flags & RECORD_LOSSY ? STATE_LOSSY : 0) |
+			 (record->flags & RECORD_CRASHED ? STATE_CRASHED : 0) |
 			 (record->flags & RECORD_UNPROVEN ? STATE_UNPROVEN : 0),
 	};
 }

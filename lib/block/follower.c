@@ -62,6 +62,7 @@ static struct block_state state_for(const struct block_target *target,
 	const struct follower *follower = &target->follower;
 	struct block_state state = copy_state(&target->copy);
 
+	state.size = target->disk_size; /* an old primary's volume may have been smaller */
 	if (is_taken(target, caller))
 		state.flags |= STATE_TAKEN;
 	if (follower->term && follower->term == caller->term)
@@ -84,6 +85,7 @@ static int record_join(struct block_target *target, const struct block_join *joi
 	next.primary = join->caller.copy;
 	next.generation = join->generation;
 	next.joins = join->joins;
+	next.size = target->disk_size;
 	next.member_count = 0;
 	next.flags = RECORD_RUNNING | (is_behind ? RECORD_BEHIND : 0) |
 		     (target->flush_error ? RECORD_LOSSY : 0);

@@ -184,6 +184,7 @@ struct block_target {
 	_Atomic uint64_t heard;  /* when the follower's primary last sent anything, or 0 */
 	_Atomic unsigned parked; /* ios, on all workers */
 	_Atomic bool takeover_wanted;
+	_Atomic bool has_shrunk; /* and the steward has yet to act on that */
 	_Atomic bool stopping;
 	/* A disk reports lost writes to one flush only. No later one may pass for a success. */
 	_Atomic int flush_error;

@@ -65,7 +65,8 @@ static enum relation judge_relative(const struct record *own, const struct stand
 	if (emptied || (member ? other->joins < member->joins_confirmed
 			       : !lineage_is_same(&own->generation, &other->generation)))
 		return RELATION_BEHIND;
-	return member && !(other->flags & STATE_LOSSY) ? RELATION_MEMBER : RELATION_MAY_DIFFER;
+	return member && !(other->flags & (STATE_LOSSY | STATE_CRASHED)) ? RELATION_MEMBER
+									 : RELATION_MAY_DIFFER;
 }
 
 enum relation lineage_judge(const struct record *own, const struct standing *standing,

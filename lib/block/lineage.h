@@ -34,6 +34,7 @@ struct block_caller {
 #define STATE_FOLLOWS  (1U << 5) /* it takes requests with the caller's term */
 #define STATE_ON_TRIAL (1U << 6) /* it takes requests with the caller's trial */
 #define STATE_UNPROVEN (1U << 7) /* its data may not be that of its generation */
+#define STATE_CRASHED  (1U << 8) /* its target has crashed since it was last joined */
 
 /* A copy, as it answers a primary. */
 struct block_state {

@@ -8,18 +8,22 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define RECORD_MAGIC   "GYREVOL\n"
 #define RECORD_VERSION 1U
 #define SLOT_BYTES     4096
-#define SLOTS          2
+#define SAVE_TRIES     4U
 
 /* A target that was killed may let go of its disk a moment before it lets go of its record. */
 #define LOCK_TRIES  100
 #define LOCK_NAP_US 20000
 
-static_assert(sizeof(struct record) == 2848, "the layout is that of the file");
+#define SAVE_SLACK_NS (20 * GYRE_MSEC) /* between `saved_at` and the time of its write */
+
+static_assert(sizeof(struct record) == 2856, "the layout is that of the file");
 
 int record_find_member(const struct record *record, const struct block_id *copy)
 {
@@ -110,18 +114,48 @@ int record_load(int fd, struct record *record)
 	return error && error != -EPROTO && load_slot(fd, SLOT_BYTES, record) == 0 ? 0 : error;
 }
 
+/* 0 if that cannot be told. */
+static uint64_t change_time(int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) != 0)
+		return 0;
+	return (uint64_t)status.st_ctim.tv_sec * GYRE_SEC + (uint64_t)status.st_ctim.tv_nsec;
+}
+
+static int save_slot(int fd, off_t offset, struct record *record)
+{
+	/* Each write moves the file's time on, and so tells the next what to record. */
+	for (unsigned tries = 0; tries < SAVE_TRIES; tries++) {
+		record->saved_at = change_time(fd);
+		record->checksum = checksum(record);
+
+		ssize_t length = pwrite(fd, record, sizeof(*record), offset);
+
+		if (length != sizeof(*record))
+			return length < 0 ? -errno : -ENOSPC;
+		if (change_time(fd) <= record->saved_at + SAVE_SLACK_NS)
+			break;
+	}
+	return fdatasync(fd) == 0 ? 0 : -errno;
+}
+
 int record_save(int fd, struct record *record)
 {
 	memcpy(record->magic, RECORD_MAGIC, sizeof(record->magic));
 	record->version = RECORD_VERSION;
-	record->checksum = checksum(record);
-	for (off_t slot = 0; slot < SLOTS; slot++) {
-		ssize_t length = pwrite(fd, record, sizeof(*record), slot * SLOT_BYTES);
+	return save_slot(fd, 0, record) ?: save_slot(fd, SLOT_BYTES, record);
+}
 
-		if (length != sizeof(*record))
-			return length < 0 ? -errno : -ENOSPC;
-		if (fdatasync(fd) != 0)
-			return -errno;
+bool record_was_touched(int fd)
+{
+	uint64_t saved_at = 0;
+	struct record record;
+
+	for (off_t offset = 0; offset <= SLOT_BYTES; offset += SLOT_BYTES) {
+		if (load_slot(fd, offset, &record) == 0)
+			saved_at = MAX(saved_at, record.saved_at);
 	}
-	return 0;
+	return change_time(fd) > saved_at + SAVE_SLACK_NS;
 }

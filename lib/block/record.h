@@ -16,6 +16,7 @@
 #define RECORD_BEHIND   (1U << 1) /* the copy lacks acknowledged writes */
 #define RECORD_LOSSY    (1U << 2) /* it may have lost writes that were not flushed */
 #define RECORD_UNPROVEN (1U << 3) /* its data may not be that of its generation */
+#define RECORD_CRASHED  (1U << 4) /* its target has crashed since a primary last joined it */
 
 /* A mirror, as its primary records it. */
 struct member {
@@ -37,6 +38,7 @@ struct record {
 	struct block_generation generation;
 	uint64_t size; /* of the volume, which at a primary may be less than its disk's */
 	uint64_t joins;
+	uint64_t saved_at;   /* by the clock of the file's own times */
 	uint64_t boot;       /* of the host, when its target last started */
 	uint64_t stamp_size; /* the disk's, when the stamp was taken */
 	struct block_stamp stamp;
@@ -60,3 +62,6 @@ int record_load(int fd, struct record *record);
 
 /* When this returns 0, the record survives a power cut. */
 int record_save(int fd, struct record *record);
+
+/* Whether anything but record_save() has touched the file since, as restoring a backup does. */
+bool record_was_touched(int fd);

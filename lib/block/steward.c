@@ -3,6 +3,7 @@
 /* The steward's thread: it runs errands, reviews the target's role, and tells the workers. */
 #include "block/internal.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #define TICK_NS (250 * GYRE_MSEC) /* also between a primary's signs of life */
@@ -146,6 +147,23 @@ static void note_loss(struct block_target *target)
 		copy_update(&target->copy, &next);
 }
 
+/* Only another copy can make that good, so a disk without one goes on as it is. */
+static void note_shrinking(struct block_target *target)
+{
+	struct record next = target->copy.record;
+
+	if (!atomic_exchange(&target->has_shrunk, false))
+		return;
+	block_say(&target->opts.log, "%s has shrunk, and so has lost data", target->opts.label);
+	if (next.member_count == 0 && !block_id_is_set(&next.primary))
+		return;
+	next.flags |= RECORD_BEHIND | RECORD_LOSSY;
+	target->follower.term = 0;
+	target->primary.is_outdated = true;
+	if (copy_update(&target->copy, &next) != 0)
+		target->has_shrunk = true;
+}
+
 static void decide_start(struct block_target *target, uint64_t deadline)
 {
 	struct steward *steward = &target->steward;
@@ -186,6 +204,7 @@ static void *run(void *arg)
 	do {
 		run_errands(target);
 		note_loss(target);
+		note_shrinking(target);
 		if (target->stopping)
 			continue;
 		if (target->mirror_count > 0)

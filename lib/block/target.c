@@ -290,7 +290,9 @@ void block_target_resize(struct block_target *target, uint64_t size)
 
 	while (known < size && !atomic_compare_exchange_weak(&target->disk_size, &known, size))
 		continue;
-	if (known < size)
+	if (known > size)
+		target->has_shrunk = true;
+	if (known != size)
 		steward_kick(target);
 }
 

@@ -139,7 +139,7 @@ int block_target_open(struct block_server *server, const struct block_target_opt
  */
 int block_target_close(struct block_target *target);
 
-/* The disk has this size now; only growth counts. Any thread, and it does not block. */
+/* The disk has another size; if a smaller, it has lost data. Any thread; it does not block. */
 void block_target_resize(struct block_target *target, uint64_t size);
 
 /* Any thread, and it does not block. */
