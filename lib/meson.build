@@ -67,7 +67,8 @@ if get_option('default_library') != 'shared'
 endif
 if get_option('default_library') != 'static'
   # A name lookup can outlast gyre_stop(), so dlclose() must leave its code in place.
-  libgyre = shared_library('gyre', link_whole: layers, dependencies: lib_deps,
+  libgyre = shared_library('gyre', env_shared_sources, link_whole: layers,
+    dependencies: [lib_deps, dependency('dl')],
     link_args: ['-Wl,--version-script=' + gyre_map, '-Wl,-z,nodelete'] + lto_args,
     link_depends: gyre_map,
     version: meson.project_version(), soversion: 0, install: true)
