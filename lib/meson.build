@@ -1,4 +1,23 @@
 dpdk_dep = dependency('libdpdk', version: '>= 21.11', include_type: 'system')
+dpdk_libdir = dpdk_dep.get_variable(pkgconfig: 'libdir', default_value: '/usr/lib')
+
+# SPDK's bundled DPDK loads no driver by itself, so the mempool driver is linked. Outside the
+# loader's path, DPDK's libraries do not find each other, so every one that Gyre needs is named.
+fs = import('fs')
+if (not dpdk_libdir.startswith('/usr/lib') or
+    cc.get_define('RTE_EAL_PMD_PATH', dependencies: dpdk_dep) == '""')
+  dpdk_files = []
+  foreach name : ['mempool_ring', 'mempool', 'rcu', 'ring', 'eal', 'telemetry', 'argparse',
+      'kvargs', 'log']
+    file = dpdk_libdir / 'librte_@0@.so'.format(name)
+    dpdk_files += fs.exists(file) ? file : []
+  endforeach
+  # Spelled otherwise than Meson's own entry, which it removes when it installs.
+  dpdk_rpath = '-Wl,-rpath,' + dpdk_libdir + '/.'
+  dpdk_dep = declare_dependency(dependencies: dpdk_dep, link_args: [dpdk_rpath,
+    ','.join(['-Wl,--push-state,--no-as-needed', dpdk_files, '--pop-state'])])
+endif
+
 sodium_dep = dependency('libsodium')
 jansson_dep = dependency('jansson', version: '>= 2.11')
 isal_dep = dependency('libisal')
