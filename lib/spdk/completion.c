@@ -4,7 +4,7 @@
 #include "internal.h"
 
 struct completion {
-	struct spdk_thread *thread;
+	uint64_t thread_id;
 	gyre_done_fn done;
 	void *arg;
 	int error;
@@ -15,7 +15,7 @@ struct completion *completion_new(gyre_done_fn done, void *arg)
 	struct completion *completion = malloc(sizeof(*completion));
 
 	if (completion)
-		*completion = (struct completion){ .thread = spdk_get_thread(),
+		*completion = (struct completion){ .thread_id = spdk_thread_get_id(spdk_get_thread()),
 						   .done = done,
 						   .arg = arg };
 	return completion;
@@ -32,7 +32,16 @@ static void deliver(void *arg)
 void completion_send(struct completion *completion, int error)
 {
 	completion->error = error;
-	/* A thread that did not ask to be told may have gone. SPDK logs a message that fails. */
-	if (!completion->done || spdk_thread_send_msg(completion->thread, deliver, completion) != 0)
-		free(completion);
+
+	/* SPDK aborts on a message to a thread that has exited, as one that did not wait may have. */
+	struct spdk_thread *thread =
+		completion->done ? spdk_thread_get_by_id(completion->thread_id) : NULL;
+
+	if (thread && !spdk_thread_is_exited(thread)) {
+		spdk_thread_send_msg(thread, deliver, completion);
+		return;
+	}
+	if (completion->done)
+		SPDK_ERRLOG("gyre: a thread has exited without waiting for its `done`\n");
+	free(completion);
 }
