@@ -15,8 +15,6 @@ pc.generate(name: 'gyre-bdev', libraries: ['-L${libdir}', keep.format('-lgyre-bd
   requires: 'gyre-spdk', description: 'bdev_gyre, an SPDK bdev module for Gyre block targets')
 
 # The same goes for SPDK's own modules. Meson would sort these flags, so they travel as one.
-pkg_config = find_program('pkg-config')
-spdk_search = {'PKG_CONFIG_PATH': spdk_dep.get_variable('pcfiledir')}
 spdk_dirs = []
 spdk_libs = []
 foreach flag : run_command(pkg_config, '--libs', 'spdk_event', 'spdk_event_bdev',

@@ -3,6 +3,21 @@ if not spdk_dep.found()
   subdir_done()
 endif
 
+# A process has one EAL. An installed SPDK names no folder, and uses the DPDK that the linker finds.
+pkg_config = find_program('pkg-config')
+spdk_search = {'PKG_CONFIG_PATH': spdk_dep.get_variable('pcfiledir')}
+foreach flag : run_command(pkg_config, '--libs-only-L', 'spdk_env_dpdk', env: spdk_search,
+    check: true).stdout().split()
+  folder = flag.substring(2)
+  if fs.exists(folder / 'librte_eal.a') or fs.exists(folder / 'librte_eal.so')
+    if not fs.is_samepath(folder, dpdk_libdir)
+      error(('SPDK uses the DPDK in @0@, but pkg-config finds the one in @1@, and a process can ' +
+        'have only one. Put @0@/pkgconfig first on PKG_CONFIG_PATH and configure a new build ' +
+        'folder, or give -Dspdk=disabled.').format(folder, dpdk_libdir))
+    endif
+  endif
+endforeach
+
 # SPDK's symbols stay undefined. They come from the program, so there is never a second SPDK.
 spdk_headers_dep = spdk_dep.partial_dependency(compile_args: true, includes: true)
 adapter = static_library('adapter', 'completion.c', 'memory.c', 'rpc.c', 'runtime.c', 'thread.c',
