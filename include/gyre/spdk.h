@@ -21,6 +21,7 @@ extern "C" {
  * Takes a hold on the runtime. The first call starts it on SPDK's EAL; later ones ignore `opts`.
  * Here `cores` defaults to none, and `pool_memory` to SPDK's DMA memory. So a bdev can use Gyre's
  * buffers without a copy, and RDMA can use SPDK's. Gyre's log goes to SPDK's log. It blocks.
+ * If `opts` is NULL, the pool has the size that the JSON-RPC method gyre_set_options has set.
  *
  * -EPERM: not on an spdk_thread. -ESHUTDOWN: the runtime is stopping. The errors of gyre_start().
  */

@@ -15,9 +15,9 @@ struct completion *completion_new(gyre_done_fn done, void *arg)
 	struct completion *completion = malloc(sizeof(*completion));
 
 	if (completion)
-		*completion = (struct completion){ .thread_id = spdk_thread_get_id(spdk_get_thread()),
-						   .done = done,
-						   .arg = arg };
+		*completion = (struct completion){
+			.thread_id = spdk_thread_get_id(spdk_get_thread()), .done = done, .arg = arg
+		};
 	return completion;
 }
 
@@ -33,7 +33,8 @@ void completion_send(struct completion *completion, int error)
 {
 	completion->error = error;
 
-	/* SPDK aborts on a message to a thread that has exited, as one that did not wait may have. */
+	/* SPDK aborts on a message to a thread that has exited, as one that did not wait may have.
+	 */
 	struct spdk_thread *thread =
 		completion->done ? spdk_thread_get_by_id(completion->thread_id) : NULL;
 

@@ -24,6 +24,9 @@ void completion_send(struct completion *completion, int error);
 int runtime_enter(struct gyre **gyre, struct gyre_reactor_opts *opts);
 void runtime_leave(void);
 
+/* Changes the defaults to what gyre_set_options has set. */
+void options_apply(struct gyre_opts *opts);
+
 /* SPDK's memory, as one runtime knows it. */
 struct memory {
 	struct gyre *gyre;

@@ -20,8 +20,8 @@ endforeach
 
 # SPDK's symbols stay undefined. They come from the program, so there is never a second SPDK.
 spdk_headers_dep = spdk_dep.partial_dependency(compile_args: true, includes: true)
-adapter = static_library('adapter', 'completion.c', 'memory.c', 'rpc.c', 'runtime.c', 'thread.c',
-  pic: true, include_directories: public_inc, dependencies: [spdk_headers_dep, threads_dep])
+adapter = static_library('adapter', 'completion.c', 'memory.c', 'options.c', 'rpc.c', 'runtime.c',
+  'thread.c', pic: true, include_directories: public_inc, dependencies: [spdk_headers_dep, threads_dep])
 
 if get_option('default_library') != 'shared'
   libgyre_spdk = static_library('gyre-spdk', install: true,
@@ -42,3 +42,40 @@ meson.override_dependency('gyre-spdk', gyre_spdk_dep)
 
 pc.generate(name: 'gyre-spdk', libraries: ['-L${libdir}', '-lgyre-spdk'], requires: 'gyre',
   description: 'Gyre on the threads and the memory of an SPDK application')
+
+# Nothing refers to a module: it registers itself when it is loaded, or linked whole.
+keep = '-Wl,--push-state,--no-as-needed,--whole-archive,@0@,--pop-state'
+spdk_modules = []
+spdk_module_libraries = []
+foreach name, module : {
+  'bdev': {
+    'sources': files('bdev/disk.c', 'bdev/path.c', 'bdev/rpc.c', 'bdev/watch.c'),
+    'description': 'bdev_gyre, an SPDK bdev module for Gyre block targets',
+  },
+  'target': {
+    'sources': files('target/disk.c', 'target/exports.c', 'target/rpc.c', 'target/server.c',
+      'target/task.c'),
+    'description': 'An SPDK subsystem that exports bdevs as Gyre block targets',
+  },
+}
+  archive = static_library(name + '-module', module['sources'], pic: true,
+    dependencies: [gyre_spdk_dep, block_dep], gnu_symbol_visibility: 'hidden')
+  spdk_modules += archive
+  if get_option('default_library') != 'shared'
+    object = 'gyre-@0@.o'.format(name)
+    spdk_module_libraries += static_library('gyre-' + name, install: true,
+      sources: custom_target(object, input: archive, output: object,
+        command: [prelink_command, '-Wl,--no-whole-archive', libblock, layers[-1]]))
+  endif
+  if get_option('default_library') != 'static'
+    spdk_module_libraries += shared_library('gyre-' + name, link_whole: archive,
+      dependencies: [gyre_spdk_dep, block_dep], override_options: ['b_lundef=false'],
+      link_args: '-Wl,--exclude-libs,ALL',
+      install_rpath: get_option('prefix') / get_option('libdir'),
+      version: meson.project_version(), soversion: 0, install: true)
+  endif
+  pc.generate(name: 'gyre-' + name, libraries: ['-L${libdir}', keep.format('-lgyre-' + name)],
+    libraries_private: '-luuid', requires: 'gyre-spdk', description: module['description'])
+endforeach
+
+install_data('gyre_rpc.py', install_dir: get_option('datadir') / 'gyre')

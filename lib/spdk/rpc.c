@@ -2,14 +2,9 @@
 
 /* The JSON-RPC method gyre_get_reactors, which shows the reactor of each attached thread. */
 #include <spdk/env.h>
-#include <spdk/rpc.h>
 
 #include "internal.h"
-
-struct answer {
-	struct spdk_jsonrpc_request *request;
-	struct spdk_json_write_ctx *json;
-};
+#include "json_rpc.h"
 
 static void describe_thread(void *arg)
 {
@@ -34,30 +29,11 @@ static void describe_thread(void *arg)
 	spdk_json_write_object_end(json);
 }
 
-static void finish(void *arg)
-{
-	struct answer *answer = arg;
-
-	spdk_json_write_array_end(answer->json);
-	spdk_jsonrpc_end_result(answer->request, answer->json);
-	free(answer);
-}
-
 static void get_reactors(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	if (params) {
-		spdk_jsonrpc_send_error_response(request, -EINVAL, "it takes no parameters");
-		return;
-	}
+	struct answer *answer = takes_nothing(request, params) ? answer_begin_array(request) : NULL;
 
-	struct answer *answer = malloc(sizeof(*answer));
-
-	if (!answer) {
-		spdk_jsonrpc_send_error_response(request, -ENOMEM, "out of memory");
-		return;
-	}
-	*answer = (struct answer){ request, spdk_jsonrpc_begin_result(request) };
-	spdk_json_write_array_begin(answer->json);
-	spdk_for_each_thread(describe_thread, answer, finish);
+	if (answer)
+		spdk_for_each_thread(describe_thread, answer, answer_end_array);
 }
 SPDK_RPC_REGISTER("gyre_get_reactors", get_reactors, SPDK_RPC_RUNTIME)

@@ -57,8 +57,10 @@ static int stop(void)
 static int import_opts(struct gyre_opts *opts, const struct gyre_opts *given)
 {
 	gyre_opts_init(opts, sizeof(*opts));
-	if (!given)
+	if (!given) {
+		options_apply(opts);
 		return 0;
+	}
 	if (given->size < sizeof(given->size) || given->size > OPTS_BYTES_MAX)
 		return refuse(-EINVAL, "struct gyre_opts has size %zu; use gyre_opts_init()",
 			      given->size);
