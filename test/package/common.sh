@@ -18,11 +18,15 @@ stage() {
 	export LD_LIBRARY_PATH=$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 
+# copy_example FIRST_LINE FILE: copies the block of doc/embedding.md that starts with that pattern.
+copy_example() {
+	sed -n "\|^$1\$|,/^\`\`\`/p" "$root/doc/embedding.md" | sed '$d' >"$2"
+}
+
 # build_example NAME: builds NAME.c of doc/embedding.md, with the command that stands there.
 build_example() {
-	local page=$root/doc/embedding.md
-	sed -n "\|^/\* $1.c \*/\$|,/^\`\`\`/p" "$page" | sed '$d' >"$1.c"
-	eval "$(grep "^cc $1.c " "$page") -Wall -Werror"
+	copy_example "/\* $1.c \*/" "$1.c"
+	eval "$(sed -n "/^cc $1.c /,/ -o $1\$/{p; / -o $1\$/q}" "$root/doc/embedding.md") -Wall -Werror"
 }
 
 # declared_functions HEADER: with those of the headers that it includes.

@@ -10,6 +10,7 @@
 #define HASTY_MS 500U
 
 static const struct block_info geometry = {
+	.magic = BLOCK_MAGIC,
 	.size = MIB,
 	.block_size = 1,
 	.max_transfer = MIB,
@@ -77,10 +78,10 @@ static void target_start(struct rig *rig, const char *address, bool stranger)
 		{ BLOCK_WRITE, 0, "write", hold, .class_id = 0 },
 		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", hold, .class_id = 0 },
 	};
-	struct block_info greeting = block_info_encode(&geometry);
+	struct block_info greeting = geometry;
 	struct gyre_server_opts opts;
 
-	greeting.boot = htole64(rig->boot);
+	greeting.boot = rig->boot;
 	gyre_server_opts_init(&opts, sizeof(opts));
 	opts.methods = methods;
 	opts.method_count = COUNT_OF(methods);
@@ -92,26 +93,24 @@ static void target_start(struct rig *rig, const char *address, bool stranger)
 	CHECK_OK(gyre_server_listen(rig->server, address, rig->address));
 }
 
+static void note_created(int error, const char *text, void *done)
+{
+	note_done(error, done);
+}
+
 /* The threads after the first have a channel each. */
 static struct rig *rig_new(uint32_t timeout_ms)
 {
 	struct rig *rig = scratch(sizeof(*rig));
-	struct disk *disk = malloc(sizeof(*disk));
-	struct gyre_reactor *reactor;
+	struct done *created = done_new();
 
-	CHECK(disk);
 	rig->reactor = reactor_new();
 	target_start(rig, test_address, false);
-	*disk = (struct disk){
-		.opts = { strdup("remote"), strdup(rig->address), .block_size = BLOCK,
-			  .queue_depth = DEPTH, .timeout_ms = timeout_ms },
-		.info = geometry,
-		.references = 1,
-	};
 	bdevs_start();
-	CHECK_OK(bdev_gyre_attach(&reactor));
-	CHECK_OK(bdev_gyre_register(disk));
-	CHECK_OK(gyre_spdk_detach(0, NULL, NULL));
+	disk_create(&(struct disk_opts){ strdup("remote"), strdup(rig->address),
+					 .queue_depth = DEPTH, .timeout_ms = timeout_ms },
+		    note_created, created);
+	CHECK_OK(done_spin(created));
 	CHECK_OK(spdk_bdev_open_ext("remote", true, ignore_event, NULL, &rig->desc));
 	for (unsigned i = 1; i < THREADS; i++) {
 		spdk_set_thread(threads[i]);

@@ -7,7 +7,7 @@ import re
 import sys
 
 sys.path.append(f"{sys.path[0]}/..")
-from judge import Json, above, at_least, check, equal, has, main, matches
+from judge import Json, above, at_least, check, column, equal, has, main, matches
 
 
 @check
@@ -92,6 +92,42 @@ def one_reactor_in(response: Json, mode: str) -> None:
         above("sleeps", reactor["sleeps"], 0)
     else:
         equal("sleeps", reactor["sleeps"], 0)
+
+
+@check
+def raid_members(response: Json, count: int) -> None:
+    has("the array", response["result"][0], num_base_bdevs_operational=count)
+
+
+# The checks from here on take what rpc.py prints: a result, without the response around it.
+
+
+@check
+def column_is(result: Json, key: str, values: str) -> None:
+    """The values have spaces between, and may be in any order."""
+    equal(f"each {key}", sorted(set(map(str, column(result, key)))), sorted(values.split()))
+
+
+@check
+def bdev_link_is(result: Json, state: str, cause_pattern: str) -> None:
+    link = result[0]["driver_specific"]["gyre"]["link"]
+    has("the link", link, state=state)
+    matches("its cause", link.get("cause", ""), cause_pattern)
+
+
+@check
+def has_paths(result: Json, thread_pattern: str) -> None:
+    has("the bdev", result[0], registered=True)
+    above("the number of paths", len(result[0]["paths"]), 0)
+    for path in result[0]["paths"]:
+        matches("a path's thread", path["thread"], thread_pattern)
+        has("a path's link", path["link"], state="up", address=result[0]["link"]["address"])
+
+
+@check
+def saves(config: Json, method: str, key: str, values: str) -> None:
+    steps = [step for subsystem in config["subsystems"] for step in subsystem["config"] or []]
+    column_is([step["params"] for step in steps if step["method"] == method], key, values)
 
 
 main()

@@ -3,16 +3,18 @@
 # shellcheck disable=SC2034 # The tests use what is set here.
 #
 # What the scripts that run SPDK share. Each takes Gyre's build folder as its first argument, and
-# finds a built SPDK, with shared libraries, in $SPDK_DIR.
+# finds a built SPDK in $SPDK_DIR. A static bdevperf cannot load bdev_gyre, so for a static SPDK
+# $BDEVPERF names one that has it linked in.
 # shellcheck source=../package/common.sh
 source "${BASH_SOURCE[0]%/*}/../package/common.sh"
 
 build=$(realpath "${1:?name the build folder}")
 target=$build/app/block-spdk/gyre-block-spdk
 checks=$root/test/spdk/checks.py
-bdevperf=${SPDK_DIR-}/build/examples/bdevperf
-[ -x "$bdevperf" ] || skip "SPDK_DIR does not name an SPDK with a built bdevperf"
+bdevperf=${BDEVPERF:-${SPDK_DIR-}/build/examples/bdevperf}
+[ -f "${SPDK_DIR-}/scripts/rpc.py" ] || skip "SPDK_DIR does not name a built SPDK"
 [ -x "$target" ] || skip "$build was configured without SPDK"
+any=tcp://127.0.0.1:0
 export LD_LIBRARY_PATH=$SPDK_DIR/build/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 
 # The first and the last core that this process may use.
@@ -21,9 +23,11 @@ read -r first_core last_core < <(sed -nE 's/^Cpus_allowed_list:\s*//; T
 
 # No devices, files or locks, and hugepages only where two processes' worth are free.
 spdk_options=(--no-pci --disable-cpumask-locks --num-trace-entries 0 --limit-coredump
-	--msg-mempool-size 16383 --iova-mode va)
+	--msg-mempool-size 16383)
 if (($(sed -n 's/^HugePages_Free: *//p' /proc/meminfo) < 400)); then
-	spdk_options+=(--mem-size 768 --env-context '--no-huge --legacy-mem')
+	spdk_options+=(--mem-size 768 --no-huge)
+else
+	spdk_options+=(--iova-mode va)
 fi
 
 # Two processes that poll would leave the script itself little of two cores.
@@ -40,6 +44,12 @@ subsystem() {
 	printf '{"subsystem": "%s", "config": [%s]}' "$1" "${*:2}"
 }
 
+need_bdevperf() {
+	[ -x "$bdevperf" ] || skip "that SPDK has no bdevperf"
+	[[ -n ${BDEVPERF-} || -e $SPDK_DIR/build/lib/libspdk_bdev.so ]] ||
+		skip "that SPDK is static, and BDEVPERF is not set"
+}
+
 # configure NAME BDEV_STEP...: writes $scratch/NAME.json, with $also among its subsystems.
 configure() {
 	cat >"$scratch/$1.json" <<-END
@@ -50,9 +60,10 @@ configure() {
 	END
 }
 
-# malloc_bdev NAME MEBIBYTES
+# malloc_bdev NAME MEBIBYTES [PARAMS]
 malloc_bdev() {
-	step bdev_malloc_create "\"name\": \"$1\", \"block_size\": 512, \"num_blocks\": $(($2 * 2048))"
+	step bdev_malloc_create \
+		"\"name\": \"$1\", \"block_size\": 512, \"num_blocks\": $(($2 * 2048))${3:+, $3}"
 }
 
 # gyre_bdev NAME ADDRESS [PARAMS]
@@ -63,8 +74,8 @@ gyre_bdev() {
 # command_for NAME PROGRAM: sets `command` to start it with the configuration and a socket of that name.
 command_for() {
 	command=("$2" "${spdk_options[@]}" --json "$scratch/$1.json" --rpc-socket "$scratch/$1.sock")
-	[ "$2" != "$bdevperf" ] ||
-		command=(env "LD_PRELOAD=$build/app/block-spdk/libgyre-bdev.so" "${command[@]}")
+	[[ $2 != "$bdevperf" || -n ${BDEVPERF-} ]] ||
+		command=(env "LD_PRELOAD=$build/lib/spdk/libgyre-bdev.so" "${command[@]}")
 	command=("${launcher[@]}" "${command[@]}")
 }
 
@@ -72,6 +83,23 @@ command_for() {
 serve() {
 	command_for "$1" "$target"
 	listen "${command[@]}" "${@:2}"
+}
+
+# serve_file FILE ADDRESS [OPTION...]: starts gyre-block on a file in $scratch, of 16 MiB if it is new.
+serve_file() {
+	[ -e "$scratch/$1" ] || truncate -s 16M "$scratch/$1"
+	listen "$build/app/block/gyre-block" serve "$scratch/$1" "$2" --mode event \
+		--cores "$first_core" "${@:3}"
+}
+
+# over_nbd STATUS ADDRESS COMMAND [ARGUMENT...]: the command finds the target in $uri.
+over_nbd() {
+	expect "$1" nbdkit -U - --run "$3" "$build/app/nbdkit/nbdkit-gyre-plugin.so" "address=$2" "${@:4}"
+}
+
+free_port() {
+	perl -MSocket -e 'socket(S, AF_INET, SOCK_STREAM, 0);
+		bind(S, sockaddr_in(0, INADDR_LOOPBACK)); print +(sockaddr_in(getsockname(S)))[0]'
 }
 
 # rpc NAME METHOD [PARAMS]: leaves the whole response in $scratch/out.
@@ -122,4 +150,14 @@ end_load() {
 run_load() {
 	start_load "$@"
 	end_load
+}
+
+# run_cases DEFAULTS [CASE...]: runs the functions case_CASE, by default those of the first list.
+run_cases() {
+	local name names=("${@:2}")
+	((${#names[@]})) || read -ra names <<<"$1"
+	for name in "${names[@]}"; do
+		"case_$name"
+		echo "ok: $name"
+	done
 }

@@ -72,8 +72,7 @@ void bdevs_stop(void)
 
 int main(int argc, char **argv)
 {
-	static char no_hugepages[] = "--no-huge --legacy-mem";
-	struct spdk_env_opts opts;
+	struct spdk_env_opts opts = { .opts_size = sizeof(opts) };
 	char cores[32];
 
 	spdk_env_opts_init(&opts);
@@ -81,8 +80,7 @@ int main(int argc, char **argv)
 	opts.core_mask = cores;
 	opts.mem_size = 768;
 	opts.no_pci = true;
-	opts.iova_mode = "va";
-	opts.env_context = no_hugepages;
+	opts.no_huge = true;
 	CHECK_OK(spdk_env_init(&opts));
 	CHECK_OK(spdk_interrupt_mode_enable());
 	CHECK_OK(spdk_thread_lib_init(NULL, 0));
