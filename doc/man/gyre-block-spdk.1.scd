@@ -2,116 +2,230 @@ gyre-block-spdk(1)
 
 # NAME
 
-gyre-block-spdk - export an SPDK bdev with Gyre's block protocol
+gyre-block-spdk - export SPDK bdevs with Gyre's block protocol, and use block targets as bdevs
 
 # SYNOPSIS
 
-*gyre-block-spdk* *--json* _file_ [_options_] _bdev_ _address_...
+*gyre-block-spdk* *--json* _file_ [_options_] [_bdev_ _address_...]
 
 # DESCRIPTION
 
-*gyre-block-spdk* is an SPDK application. It sets up the bdevs that _file_ defines, exports the one
-named _bdev_ at every _address_, and prints one line for each. Its clients are those of
-*gyre-block*(1): the nbdkit plugin, a target that has it as a mirror, and *bdev_gyre*, which is
-described below.
+Gyre has two modules for any SPDK application. The *target module* exports bdevs by name, and
+*bdev_gyre* makes a bdev of a block target. JSON-RPC controls both, and *save_config* saves them.
+
+*gyre-block-spdk* is an SPDK application with both. It sets up what _file_ defines. Given a _bdev_,
+it exports that one as the default export at every _address_, and prints one line for each.
+*save_config* leaves out what the command line has added.
+
+An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Port 0 is any
+free one. Whoever can reach an address can read and write every export.
+
+To add the modules to another application, link it with *pkg-config --libs gyre-target gyre-bdev*.
+One that uses SPDK's shared libraries can also load them:
+
+```
+LD_PRELOAD='libgyre-target.so libgyre-bdev.so' spdk_tgt
+```
+
+The plugin _gyre_rpc_ gives SPDK's *rpc.py* every method below. It is installed in _share/gyre_:
+
+```
+PYTHONPATH=/usr/local/share/gyre rpc.py --plugin gyre_rpc bdev_gyre_create --help
+```
+
+# OPTIONS
+
+It takes SPDK's options, which *--help* lists. *--cpumask* chooses the cores, and with
+*--interrupt-mode* idle ones sleep. And:
+
+*--read-only*, *--state* _path_, *--id* _uuid_, *--write-through*
+	The parameters *read_only*, *state*, *volume* and *write_through* of the export.
+
+*--vouch*
+	As *gyre_target_vouch*.
+
+# THE TARGET MODULE
+
+Its clients are those of *gyre-block*(1): the nbdkit plugin, a primary that has it as a mirror, and
+*bdev_gyre*. A client names an export as _address_*#*_name_.
 
 It makes one spdk_thread for each of SPDK's cores. A request arrives, goes to the bdev and is
 answered on one of them, from one buffer.
 
-An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Port 0 is any
-free one. Whoever can reach an address can read and write the bdev.
-
 Requests must be aligned to the bdev's blocks. A read or write may have 1 MiB, and a trim or a
-write of zeroes 128 MiB. Trim is offered if the bdev can unmap. FUA is a write and then a flush.
-The size is that of the bdev at the start.
+write of zeroes 128 MiB. Trim is offered if the bdev can unmap. FUA is a write and then a flush. An
+export grows with its bdev. A bdev that is removed takes its own export along, and no other. One
+with interleaved metadata, protection information or zones is refused.
 
-A flush covers what this run of the target has acknowledged, and can succeed though an earlier run
-has lost writes.
+*gyre_target_add_export*
+	Returns the export's name. It takes:
 
-A flush is only as good as the bdev's. If the bdev cannot flush, as raid1, lvol and uring cannot in
-SPDK v23.05, flushes and FUA succeed and make nothing durable; a writable target warns of that at
-its start. The NVMe bdev of that version completes a flush without sending it, and draws no warning.
-Use all of these only on devices without a volatile write cache.
+	*bdev_name*
+		Required.
 
-On SIGTERM or SIGINT it stops listening, gives the requests that have started 5 seconds, waits for
-the bdev to return those that it still has, and ends. The clients' other requests wait for a
-successor at the same address.
+	*name*
+		Up to 127 bytes; by default the bdev's.
 
-Start a successor on the same storage only after the old process has exited. The bdev may still hold
+	*is_default*
+		True to also serve the clients that name no export. Only one export may.
+
+	*read_only*
+		True to refuse every change. Otherwise the bdev is claimed, so that no other module
+		can write to it.
+
+	*write_through*
+		True states that nothing beneath the bdev has a volatile cache. See *Flushes*.
+
+	*state*
+		The file for the volume's record. With one, the export can be a mirror of
+		*gyre-block*(1). It cannot be a primary: for that, use RAID 1 over *bdev_gyre*.
+
+	*volume*
+		A UUID to serve the bdev under, in place of its own.
+
+*gyre_target_remove_export*
+	Takes the *name*. It ends the export's sessions, flushes the bdev, and lets go of it. Clients
+	go on if the export comes back before their timeout.
+
+*gyre_target_add_listener*
+	Serves every export at one more *address*, until the application ends. Returns the address as
+	it is bound, which is also the one that is saved.
+
+*gyre_target_get_exports*
+	Lists each export's parameters, its *volume*, its *size* in bytes, and whether it is *stale*:
+	a mirror that lacks acknowledged writes, and so refuses clients.
+
+*gyre_target_get_listeners*
+	Lists the addresses.
+
+*gyre_target_get_clients*
+	Lists each session's *export*, *peer* and *thread*.
+
+*gyre_target_vouch*
+	Tells clients that every earlier run on this storage has exited. Call it only where something
+	makes sure of that, such as a service manager or *flock*(1). It is not saved.
+
+## The volume's id
+
+A client keeps to one volume, and refuses any other at its address. An export's id is its bdev's
+UUID; a mirror takes its primary's, and keeps that in its record.
+
+Some bdevs, such as aio, get a random UUID at every start unless their configuration has a *uuid*.
+Give them one, or use *volume*. Otherwise the clients of one run refuse the next.
+
+## Flushes
+
+A flush is only as good as the bdev's. In SPDK v26.05, lvol and uring cannot flush, nor can a RAID
+over them. The NVMe bdev sends no flush unless *bdev_nvme_set_options* has set *enable_flush*. A
+writable export of such a bdev is refused without *write_through*, since a power cut could lose what
+clients have flushed. For the _bdev_ of the command line that is only a warning, unless it has
+*--state*.
+
+An NVMe bdev beneath another bdev goes unnoticed, so set *enable_flush* there too.
+
+## Stopping
+
+On SIGTERM or SIGINT the target stops listening, gives the requests that have started 5 seconds,
+waits for the bdevs to return those that they still have, flushes, and ends. The clients' other
+requests wait for a successor at the same address.
+
+Start a successor on the same storage only after the old process has exited. A bdev may still hold
 a write when the 5 seconds are over, and no lock holds the successor back.
 
 A client whose change was in flight makes no further one until it knows that the old run has ended.
 A successor sees that for itself on the same boot and in the same network namespace. Anywhere else
-it needs *--vouch*.
-
-# OPTIONS
-
-It takes SPDK's options, which *--help* lists; *--cpumask* chooses the cores. And:
-
-*--read-only*
-	Refuse every change. Otherwise it claims the bdev, so that no other module can write to it.
-
-*--vouch*
-	Tell clients that every earlier run on this storage has exited. Give it only where something
-	makes sure of that, such as a service manager or *flock*(1).
-
-*--interrupt-mode*
-	Run SPDK in interrupt mode, so that idle cores sleep. A bdev module that does not support
-	that mode keeps its core busy.
+it has to vouch.
 
 # BDEV_GYRE
 
-*bdev_gyre* makes a bdev of a block target. It is part of *gyre-block-spdk*. Link it into another
-application with *pkg-config --libs gyre-bdev*, or load it into one that uses SPDK's shared
-libraries with *LD_PRELOAD=libgyre-bdev.so*.
+*bdev_gyre_create*
+	Returns the bdev's name. It fails if the target cannot be used, unless *lazy* is set. It takes:
 
-The JSON-RPC method *bdev_gyre_create* returns the bdev's name, and fails if the target cannot be
-reached. *bdev_gyre_delete* takes the *name*. A saved configuration includes these parameters:
+	*name*, *address*
+		Required. Several addresses of one target may be given with commas between, best
+		first, and then *#*_export_.
 
-*name*, *address*
-	Required. Several addresses of one target may be given with commas between, best first.
+	*volume*
+		The id of the only volume to accept; by default the first that is seen. A saved
+		configuration has it.
 
-*block_size*
-	A multiple of the target's, and at least 512. The default is the target's, or 512.
+	*uuid*
+		The bdev's own. By default it is the volume's id, or a random one if another bdev of
+		the application has that.
 
-*queue_depth*
-	The I/Os in flight on each thread, up to 1024; by default 128. Further ones get NOMEM, and wait
-	in SPDK's bdev layer.
+	*block_size*
+		A multiple of the target's, and at least 512. The default is the target's, or 512.
 
-*timeout_ms*
-	How long an I/O may take, reconnecting included; by default 10000.
+	*queue_depth*
+		The I/Os in flight on each thread, up to 1024; by default 128. Further ones get NOMEM,
+		and wait in SPDK's bdev layer.
 
-*checksum*
-	True to check all traffic with CRC32C on RDMA and shared memory too, as is done on TCP
-	anyway. The default is false.
+	*timeout_ms*
+		How long an I/O may take, reconnecting included; by default 10000.
 
-*unchecked_tcp*
-	True to turn that check off on TCP. The default is false.
+	*checksum*
+		True to check all traffic with CRC32C on RDMA and shared memory too, as is done on TCP
+		anyway.
 
-*uuid*
-	By default a random one.
+	*unchecked_tcp*
+		True to turn that check off on TCP.
 
-A write, unmap or write of zeroes that fails on the way may still be carried out. So its failure is
-held back, for up to *timeout_ms* more, until that can no longer happen. If the target stays silent,
-the I/O fails all the same, and so does every other change to the bdev until the target answers or
-has been restarted. If the thread that made the write gives up its I/O channel before then, the bdev
-refuses changes for good: restart the target, and create the bdev again.
+	*lazy*
+		True to succeed though the target is down, or refuses. The bdev then appears when the
+		target can be used. That suits what finds its bdevs later, such as RAID and lvol.
+
+	*num_blocks*
+		With *lazy* and *block_size*: the target has at least this many blocks, and the bdev
+		appears at once. That suits a configuration whose later steps need the bdev. Its I/O
+		waits for the target, up to *timeout_ms*. A bdev that was made without its target is
+		writable, and cannot unmap.
+
+*bdev_gyre_delete*
+	Takes the *name*.
+
+*bdev_gyre_get_paths*
+	Lists every Gyre bdev, or the one with that *name*: whether it is *registered* yet, its
+	*link*, and its *paths*. A path is one thread's connection, with its *thread*, the I/Os
+	*in_flight*, and its own *link*.
+
+A link has an *address*, a *state* (*connecting*, *up*, *down* or *refused*), and a *cause* if it
+cannot be used. *bdev_get_bdevs* shows it too. The bdev's own link is one more session at the
+target, which asks for the size every second; when the volume has grown, so does the bdev.
+
+A write, unmap or write of zeroes that fails on the way may still be carried out. Until that can no
+longer happen, later changes to the bdev wait, and fail after *timeout_ms*. If the thread that made
+the write gives up its I/O channel before then, the bdev refuses changes for good: restart the
+target, and create the bdev again.
 
 This keeps an old write from landing on top of a newer one. A target that has been restarted must
 also show that its old run has ended. If it cannot, the log says so: once that run has surely ended,
-create the bdev again, or restart the target with *--vouch*.
+create the bdev again, or have the target vouch.
 
 If the target's host restarts, even in good order, while the bdev has changes there that it has not
 flushed, every later flush fails until the bdev is created again.
 
-If a server that is no block target takes the address, I/O fails until a target is back.
+If another volume takes the address, or a server that is no block target, I/O fails until the volume
+is back.
 
 A reset succeeds when every earlier I/O of every thread has completed and can take no further
 effect. It fails if a thread has to wait longer than *timeout_ms* for that.
 
+## RAID 1
+
+SPDK's RAID 1 over Gyre bdevs passes flushes on, and drops a member whose I/O has failed. To replace
+it, delete its bdev, create one for the new target, and give that to *bdev_raid_add_base_bdev*,
+which rebuilds it while I/O goes on. I/O stalls for up to *timeout_ms* when a member's target dies.
+
+# THE POOL
+
+Requests pass through Gyre's pool, which takes 64 MiB of SPDK's memory. *gyre_set_options* changes
+that with *pool_bytes*. It must come before the subsystems start: in the configuration file, or
+with *--wait-for-rpc*.
+
 # EXIT STATUS
 
-0 after a signal. 1 if it could not start, or the bdev was removed. 2 for bad usage.
+0 after a signal. 1 if it could not start, or the _bdev_ of the command line was removed. 2 for bad
+usage.
 
 # EXAMPLE
 
@@ -137,6 +251,13 @@ SPDK's *bdevperf* verifies the disk through Gyre:
 gyre-block-spdk --json target.json -m 1 disk tcp://127.0.0.1:7000 &
 LD_PRELOAD=libgyre-bdev.so bdevperf --json client.json -m 2 \\
 	-r /var/tmp/bdevperf.sock -w verify -o 4096 -q 32 -t 10
+```
+
+This adds a second export to that target, which clients name as _tcp://127.0.0.1:7000#logs_:
+
+```
+rpc.py bdev_malloc_create -b logs 64 512
+rpc.py --plugin gyre_rpc gyre_target_add_export logs
 ```
 
 # SEE ALSO
