@@ -5,10 +5,11 @@ if not uuid_dep.found()
 endif
 
 block_deps = [gyre_dep, support_dep, isal_dep, sodium_dep, threads_dep, uuid_dep]
+libblock = static_library('gyre-block',
+  'call.c', 'client.c', 'copy.c', 'follower.c', 'gate.c', 'lineage.c', 'log.c', 'mirror.c',
+  'order.c', 'primary.c', 'protocol.c', 'range.c', 'record.c', 'remote.c', 'repair.c', 'roster.c',
+  'server.c', 'steward.c', 'target.c', 'worker.c',
+  pic: true, gnu_symbol_visibility: 'hidden', build_by_default: false,
+  include_directories: lib_inc, dependencies: block_deps)
 block_dep = declare_dependency(include_directories: lib_inc, dependencies: block_deps,
-  link_with: static_library('gyre-block',
-    'call.c', 'client.c', 'copy.c', 'follower.c', 'gate.c', 'lineage.c', 'log.c', 'mirror.c',
-    'order.c', 'primary.c', 'protocol.c', 'range.c', 'record.c', 'remote.c', 'repair.c', 'roster.c',
-    'server.c', 'steward.c', 'target.c', 'worker.c',
-    pic: true, gnu_symbol_visibility: 'hidden', build_by_default: false,
-    include_directories: lib_inc, dependencies: block_deps))
+  link_with: libblock)
