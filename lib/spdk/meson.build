@@ -43,6 +43,8 @@ meson.override_dependency('gyre-spdk', gyre_spdk_dep)
 pc.generate(name: 'gyre-spdk', libraries: ['-L${libdir}', '-lgyre-spdk'], requires: 'gyre',
   description: 'Gyre on the threads and the memory of an SPDK application')
 
+assert(uuid_dep.found(), 'the SPDK modules need libuuid, as SPDK does')
+
 # Nothing refers to a module: it registers itself when it is loaded, or linked whole.
 keep = '-Wl,--push-state,--no-as-needed,--whole-archive,@0@,--pop-state'
 spdk_modules = []
