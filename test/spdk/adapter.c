@@ -99,6 +99,27 @@ TEST(users_share_the_runtime_and_a_threads_reactor)
 	SPIN(!spdk_thread_has_pollers(threads[1]));
 }
 
+TEST(a_thread_that_exits_before_its_done_is_not_sent_it)
+{
+	struct spdk_thread *hasty = spdk_thread_create("hasty", NULL);
+	struct done *stopped = done_new();
+	struct gyre *gyre;
+
+	spdk_set_thread(hasty);
+	spdk_thread_set_interrupt_mode(false);
+	CHECK_OK(gyre_spdk_start(NULL, &gyre));
+	attach(threads[1]);
+	spdk_set_thread(hasty);
+	CHECK_OK(gyre_spdk_stop(note_done, stopped));
+	spdk_thread_exit(hasty);
+	AWAIT(spdk_thread_poll(hasty, 0, 0) >= 0 && spdk_thread_is_exited(hasty));
+
+	CHECK_OK(done_spin(detach(threads[1], 0)));
+	start();
+	CHECK_EQ(stopped->count, 0);
+	spdk_thread_destroy(hasty);
+}
+
 static void poll_elsewhere(void *thread)
 {
 	spdk_thread_poll(thread, 0, 0);

@@ -21,7 +21,7 @@ struct rig {
 	struct gyre_request *held[4 * DEPTH];
 	unsigned held_count;
 	unsigned arrivals;
-	uint64_t boot; /* that the next target greets with */
+	struct block_info info; /* that the next target greets with */
 	struct gyre_server *server;
 	struct gyre_reactor *reactor; /* the server's */
 	char address[GYRE_ADDRESS_MAX];
@@ -35,6 +35,14 @@ static void hold(struct gyre_request *request, void *arg)
 
 	rig->held[rig->held_count++] = request;
 	rig->arrivals++;
+}
+
+static void describe(struct gyre_request *request, void *arg)
+{
+	const struct rig *rig = arg;
+
+	gyre_reply(request,
+		   &(struct gyre_reply){ .args = &rig->info, .args_len = sizeof(rig->info) });
 }
 
 static void answer(struct rig *rig, int status)
@@ -74,20 +82,19 @@ static void rig_end(void *arg)
 static void target_start(struct rig *rig, const char *address, bool stranger)
 {
 	const struct gyre_method methods[] = {
+		{ BLOCK_INFO, GYRE_METHOD_IDEMPOTENT, "info", describe, .class_id = 0 },
 		{ BLOCK_READ, GYRE_METHOD_IDEMPOTENT, "read", hold, .class_id = 0 },
 		{ BLOCK_WRITE, 0, "write", hold, .class_id = 0 },
 		{ BLOCK_FLUSH, GYRE_METHOD_IDEMPOTENT, "flush", hold, .class_id = 0 },
 	};
-	struct block_info greeting = geometry;
 	struct gyre_server_opts opts;
 
-	greeting.boot = rig->boot;
 	gyre_server_opts_init(&opts, sizeof(opts));
 	opts.methods = methods;
 	opts.method_count = COUNT_OF(methods);
 	opts.arg = rig;
-	opts.greeting = &greeting;
-	opts.greeting_len = stranger ? 0 : sizeof(greeting);
+	opts.greeting = &rig->info;
+	opts.greeting_len = stranger ? 0 : sizeof(rig->info);
 	CHECK_OK(gyre_server_create(shared_runtime(), &opts, &rig->server));
 	CHECK_OK(gyre_server_join(rig->server, rig->reactor, NULL));
 	CHECK_OK(gyre_server_listen(rig->server, address, rig->address));
@@ -104,6 +111,7 @@ static struct rig *rig_new(uint32_t timeout_ms)
 	struct rig *rig = scratch(sizeof(*rig));
 	struct done *created = done_new();
 
+	rig->info = geometry;
 	rig->reactor = reactor_new();
 	target_start(rig, test_address, false);
 	bdevs_start();
@@ -180,16 +188,19 @@ TEST(the_targets_errno_arrives_and_a_short_read_fails)
 static int write_to_successor(struct rig *rig, bool stranger)
 {
 	const struct disk *disk = spdk_bdev_desc_get_bdev(rig->desc)->ctxt;
-	struct done *write;
 
 	target_stop(rig);
 	target_start(rig, disk->opts.address, stranger);
-	/* One that is sent before the channel has noticed the change fails on the way. */
+
+	struct done *write;
+
+	/* Until the client has noticed that a stranger has gone, it sends nothing. */
 	do {
 		write = SUBMIT(rig, 1, WRITE);
 		SPIN(rig->held_count > 0 || write->count > 0);
-	} while (write->count > 0 && write->error == -ECONNRESET);
-	answer(rig, 0);
+	} while (!stranger && write->count > 0 && write->error == -EPROTO);
+	if (rig->held_count > 0)
+		answer(rig, 0);
 	return done_spin(write);
 }
 
@@ -217,11 +228,11 @@ TEST(flushes_fail_after_a_reboot_with_unflushed_writes)
 	CHECK_OK(write_to_successor(rig, false));
 	CHECK_OK(write_to_successor(rig, false));
 	CHECK_OK(flush(rig));
-	rig->boot++;
+	rig->info.boot++;
 	CHECK_OK(write_to_successor(rig, false));
 	CHECK_OK(flush(rig));
 	CHECK_OK(write_to_successor(rig, false));
-	rig->boot++;
+	rig->info.boot++;
 	CHECK_OK(write_to_successor(rig, false));
 	CHECK_EQ(flush(rig), -EIO);
 	CHECK_EQ(flush(rig), -EIO);
@@ -241,7 +252,7 @@ TEST(a_flush_does_not_cover_a_write_that_passes_it)
 	CHECK_OK(done_spin(write));
 	answer(rig, 0);
 	CHECK_OK(done_spin(early));
-	rig->boot++;
+	rig->info.boot++;
 	CHECK_OK(write_to_successor(rig, false));
 	CHECK_EQ(flush(rig), -EIO);
 }
@@ -275,7 +286,7 @@ TEST(nothing_overtakes_a_write_that_timed_out)
 	struct rig *rig = rig_new(HASTY_MS * slowdown());
 
 	CHECK_EQ(done_spin(stall_write(rig)), -ETIMEDOUT);
-	CHECK_EQ(done_spin(SUBMIT(rig, 1, WRITE)), -EIO);
+	CHECK_EQ(done_spin(SUBMIT(rig, 1, WRITE)), -ETIMEDOUT);
 	CHECK_EQ(done_spin(SUBMIT(rig, 1, RESET)), -EIO);
 	CHECK_EQ(rig->arrivals, 1);
 
@@ -297,7 +308,7 @@ TEST(a_doubt_outlives_the_channel_that_it_arose_on)
 	SPIN(!spdk_thread_has_pollers(threads[2]));
 	rig->channels[2] = spdk_bdev_get_io_channel(rig->desc);
 	CHECK_EQ(done_spin(SUBMIT(rig, 2, RESET)), -EIO);
-	CHECK_EQ(done_spin(SUBMIT(rig, 2, WRITE)), -EIO);
+	CHECK_EQ(done_spin(SUBMIT(rig, 2, WRITE)), -ETIMEDOUT);
 	CHECK_EQ(rig->arrivals, 1);
 	answer(rig, 0);
 }
