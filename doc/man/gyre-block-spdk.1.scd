@@ -139,7 +139,8 @@ it has to vouch.
 # BDEV_GYRE
 
 *bdev_gyre_create*
-	Returns the bdev's name. It fails if the target cannot be used, unless *lazy* is set. It takes:
+	Returns the bdev's name. It fails if the target cannot be used, unless *lazy* is set.
+	It takes:
 
 	*name*, *address*
 		Required. Several addresses of one target may be given with commas between, best

@@ -21,7 +21,8 @@ endforeach
 # SPDK's symbols stay undefined. They come from the program, so there is never a second SPDK.
 spdk_headers_dep = spdk_dep.partial_dependency(compile_args: true, includes: true)
 adapter = static_library('adapter', 'completion.c', 'memory.c', 'options.c', 'rpc.c', 'runtime.c',
-  'thread.c', pic: true, include_directories: public_inc, dependencies: [spdk_headers_dep, threads_dep])
+  'thread.c', pic: true, include_directories: public_inc,
+  dependencies: [spdk_headers_dep, threads_dep])
 
 if get_option('default_library') != 'shared'
   libgyre_spdk = static_library('gyre-spdk', install: true,

@@ -36,15 +36,19 @@ struct disk *disk_find(const char *name)
 	return disk;
 }
 
-void disk_release(struct disk *disk)
+static void disk_free(struct disk *disk)
 {
-	if (--disk->references > 0)
-		return;
 	if (disk->remote)
 		block_remote_release(disk->remote);
 	free(disk->opts.name);
 	free(disk->opts.address);
 	free(disk);
+}
+
+void disk_release(struct disk *disk)
+{
+	if (--disk->references == 0)
+		disk_free(disk);
 }
 
 static void watcher_closed(int error, void *disk)
@@ -258,7 +262,6 @@ static int conclude_creation(struct disk *disk, const struct block_link *link, c
 		return explain(cause, link->error, "%s: %s", link->address, link->cause);
 	SPDK_NOTICELOG("%s: waiting for %s: %s\n", disk->opts.name, disk->opts.address,
 		       link->cause);
-	disk->logged_refusal = link->error;
 	if (disk->opts.num_blocks) {
 		info = assumed_info(&disk->opts);
 		return register_bdev(disk, &info, cause);
@@ -326,9 +329,6 @@ static void review(struct disk *disk)
 		end_creation(disk, conclude_creation(disk, link, cause), cause);
 		return;
 	}
-	if (link->refused && link->error != disk->logged_refusal)
-		SPDK_ERRLOG("%s: %s: %s\n", disk->opts.name, link->address, link->cause);
-	disk->logged_refusal = link->refused ? link->error : 0;
 	/* A stale copy may be repaired within one session. Another volume stays what it is. */
 	if (link->state == GYRE_CHANNEL_UP && (!link->error || link->error == -ESTALE))
 		query_if_due(disk);
@@ -395,7 +395,7 @@ void disk_create(const struct disk_opts *opts, disk_done_fn done, void *arg)
 	int error = start_watching(disk, cause);
 
 	if (error) {
-		disk_release(disk);
+		disk_free(disk);
 		done(error, cause, arg);
 	} else {
 		TAILQ_INSERT_TAIL(&disks, disk, entry);

@@ -52,7 +52,6 @@ struct disk {
 	struct block_client *watcher;
 	struct block_request query;
 	uint64_t next_query; /* by gyre_now(); UINT64_MAX while one is under way */
-	int logged_refusal;  /* the error of the refusal that the log has, or 0 */
 	bool logged_misfit;  /* the log has said that the target is not what was assumed */
 
 	TAILQ_ENTRY(disk) entry;
