@@ -69,8 +69,6 @@ static void add_export(int error, const char *cause, void *unused)
 	if (gives_up(error, cause) || !options.bdev_name)
 		return;
 	options.on_removed = bdev_removed;
-	/* A mirror's primary relies on its flushes, and would never see a warning. */
-	options.warns_of_flushes = !options.state;
 	exports_add(&options, export_added, NULL);
 }
 

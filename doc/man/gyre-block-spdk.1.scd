@@ -118,8 +118,7 @@ Give them one, or use *volume*. Otherwise the clients of one run refuse the next
 A flush is only as good as the bdev's. In SPDK v26.05, lvol and uring cannot flush, nor can a RAID
 over them. The NVMe bdev sends no flush unless *bdev_nvme_set_options* has set *enable_flush*. A
 writable export of such a bdev is refused without *write_through*, since a power cut could lose what
-clients have flushed. For the _bdev_ of the command line that is only a warning, unless it has
-*--state*.
+clients have flushed.
 
 An NVMe bdev beneath another bdev goes unnoticed, so set *enable_flush* there too.
 

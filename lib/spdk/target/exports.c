@@ -124,18 +124,12 @@ static int open_bdev(void *arg)
 	const char *defect =
 		error || opts->write_through ? NULL : bdev_disk_flush_defect(&exported->disk);
 
-	if (defect && !opts->warns_of_flushes)
+	if (defect)
 		return task_fail(
 			-ENOTSUP,
 			"%s %s, so a power cut could lose writes that a client has flushed; "
 			"if nothing beneath it has a volatile write cache, give "
 			"write_through (--write-through)",
-			opts->bdev_name, defect);
-	if (defect)
-		SPDK_WARNLOG(
-			"gyre_target: %s %s, so flushes and FUA succeed without making anything "
-			"durable; turn off any volatile write cache beneath it, and give "
-			"--write-through\n",
 			opts->bdev_name, defect);
 	return error;
 }

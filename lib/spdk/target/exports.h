@@ -21,7 +21,6 @@ struct export_opts {
 	bool read_only;
 	bool write_through; /* nothing beneath the bdev has a volatile cache */
 
-	bool warns_of_flushes;    /* a bdev that cannot flush draws a warning, and is not refused */
 	bool unsaved;             /* a saved configuration leaves it out */
 	void (*on_removed)(void); /* its bdev is being removed */
 };
