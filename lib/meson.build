@@ -51,10 +51,12 @@ subdir('transport')
 subdir('rpc')
 subdir('monitor')
 subdir('runtime')
+subdir('group')
 
 # Each layer uses only those after it.
 layers = []
 foreach name, sources : {
+  'group': group_sources,
   'runtime': runtime_sources,
   'monitor': monitor_sources,
   'rpc': rpc_sources,

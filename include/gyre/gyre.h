@@ -10,6 +10,7 @@
  *   thread of the runtime, or on one of the host: the application that embeds Gyre.
  * - A channel is one reactor's handle to one server, and a call is one RPC on it. Each address of
  *   the server is a rail, one connection on a rail is a link, and a link carries frames.
+ * - A group is one reactor's handle to several servers, with a channel to each.
  * - A shard is the part of a server that one reactor runs. A session is what a shard keeps of one
  *   channel, across its links. It has a slot for each call that may be in flight. A request is a
  *   call as its handler sees it.
@@ -43,6 +44,7 @@
 
 #include <gyre/base.h>
 #include <gyre/channel.h>
+#include <gyre/group.h>
 #include <gyre/memory.h>
 #include <gyre/reactor.h>
 #include <gyre/request.h>

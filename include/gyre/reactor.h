@@ -128,9 +128,9 @@ int gyre_reactor_fd(const struct gyre_reactor *reactor);
 int gyre_reactor_adopt(struct gyre_reactor *reactor);
 
 /*
- * Starts to drain a host's reactor: it leaves its servers, then closes its channels, giving them
- * `drain_ns` in all. Keep polling until `done` has run; its error is -ETIMEDOUT if work was cut
- * short. Reactor only. -EALREADY: a drain has begun. -EPERM: not the host's reactor.
+ * Starts to drain a host's reactor: it leaves its servers, then closes its groups and channels,
+ * giving them `drain_ns` in all. Keep polling until `done` has run; its error is -ETIMEDOUT if work
+ * was cut short. Reactor only. -EALREADY: a drain has begun. -EPERM: not the host's reactor.
  */
 int gyre_reactor_drain(struct gyre_reactor *reactor, uint64_t drain_ns, gyre_done_fn done,
 		       void *arg);

@@ -18,6 +18,7 @@ struct gyre_reactor;
 enum drain_stage {
 	DRAIN_NOT,      /* no drain has begun */
 	DRAIN_SERVERS,  /* shards go first, because their handlers may still need channels */
+	DRAIN_GROUPS,   /* groups close the channels that are theirs */
 	DRAIN_CHANNELS, /* channels close, and all links end */
 	DRAIN_ABANDON,  /* requests that handlers have kept past the time limit are dropped */
 	DRAIN_MESSAGES, /* messages are refused; last, since every other stage may need them */

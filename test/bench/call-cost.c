@@ -5,7 +5,8 @@
  * reactor in turn, so neither spins while it waits for the other.
  *
  * An echo is answered in its handler. A read, which is idempotent, and a write have 32 bytes of
- * arguments, and are answered from a poller, as by a disk's completion.
+ * arguments, and are answered from a poller, as by a disk's completion. With "group" an echo goes
+ * through a group, whose one member is that server.
  */
 #include "units.h"
 
@@ -21,6 +22,7 @@
 
 static struct gyre_reactor *client, *server;
 static struct gyre_channel *channel;
+static struct gyre_group *group;
 static uint32_t calls_left;
 
 enum method {
@@ -108,6 +110,14 @@ static void on_result(const struct gyre_result *result, void *arg)
 		must(gyre_call_start(channel, &call, on_result, NULL, NULL));
 }
 
+static void on_group_result(const struct gyre_result *result, void *arg)
+{
+	if (result->error)
+		errx(EXIT_FAILURE, "a call failed: %s", strerror(-result->error));
+	if (--calls_left)
+		must(gyre_group_call(group, &call, NULL, on_group_result, NULL, NULL));
+}
+
 static void step_until_zero(const uint32_t *count)
 {
 	while (*count) {
@@ -119,7 +129,8 @@ static void step_until_zero(const uint32_t *count)
 static void make_calls(uint32_t count)
 {
 	calls_left = count;
-	must(gyre_call_start(channel, &call, on_result, NULL, NULL));
+	must(group ? gyre_group_call(group, &call, NULL, on_group_result, NULL, NULL)
+		   : gyre_call_start(channel, &call, on_result, NULL, NULL));
 	step_until_zero(&calls_left);
 }
 
@@ -129,7 +140,7 @@ __attribute__((noinline)) static void counted_calls(uint32_t count)
 	make_calls(count);
 }
 
-static struct gyre *set_up(const char *address)
+static struct gyre *set_up(const char *address, bool grouped)
 {
 	static const struct gyre_method methods[METHODS] = {
 		{ .number = ECHO, .handler = echo },
@@ -161,7 +172,8 @@ static struct gyre *set_up(const char *address)
 	must(gyre_server_create(gyre, &server_opts, &service));
 	must(gyre_server_join(service, server, NULL));
 	must(gyre_server_listen(service, address, bound));
-	must(gyre_channel_open(client, bound, NULL, &channel));
+	must(grouped ? gyre_group_open(client, NULL, &group) ?: gyre_group_add(group, 1, bound)
+		     : gyre_channel_open(client, bound, NULL, &channel));
 	return gyre;
 }
 
@@ -186,15 +198,17 @@ int main(int argc, char **argv)
 {
 	enum method method = ECHO;
 	uint32_t count;
+	bool grouped = argc == 4 && strcmp(argv[3], "group") == 0;
 
-	while (argc == 4 && method < METHODS && strcmp(argv[3], method_names[method]) != 0)
+	while (argc == 4 && !grouped && method < METHODS &&
+	       strcmp(argv[3], method_names[method]) != 0)
 		method++;
 	if (argc != 4 || method == METHODS || !parse_count(argv[2], 1, UINT32_MAX, &count))
-		errx(2,
-		     "give an address to listen on, the number of calls, and echo, read or write");
+		errx(2, "give an address to listen on, the number of calls, and echo, read, write "
+			"or group");
 	call = describe_call(method);
 
-	struct gyre *gyre = set_up(argv[1]);
+	struct gyre *gyre = set_up(argv[1], grouped);
 
 	make_calls(1);
 	counted_calls(count);

@@ -10,6 +10,7 @@ rig_dep = declare_dependency(
   dependencies: [app_common_dep, perf_parts_dep])
 executable('crowd', 'crowd.c', dependencies: rig_dep)
 executable('mixed', 'mixed.c', dependencies: rig_dep)
+executable('team', 'team.c', dependencies: rig_dep)
 executable('storm', 'storm.c', dependencies: rig_dep)
 executable('call-path', 'call-path.c', include_directories: '../unit/support',
   dependencies: rig_dep, export_dynamic: true)

@@ -48,3 +48,8 @@ uint64_t clock_now(void)
 {
 	return sim.process ? sim_clock_read(&sim.process->clock) : sim.now;
 }
+
+uint64_t gyre_now(void)
+{
+	return clock_now();
+}

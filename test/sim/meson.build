@@ -12,10 +12,14 @@ sim_scenario = static_library('sim-scenario', 'client.c', 'faults.c', 'handler.c
 sim = executable('gyre-sim', link_whole: [sim_world, sim_scenario], dependencies: sim_base)
 sim_crowd = static_library('sim-crowd', 'crowd.c', 'main.c', dependencies: sim_base)
 crowd = executable('gyre-sim-crowd', link_whole: [sim_world, sim_crowd], dependencies: sim_base)
+sim_team = static_library('sim-team', 'main.c', 'team.c', dependencies: sim_base)
+team = executable('gyre-sim-team', link_whole: [sim_world, sim_team], dependencies: sim_base)
 
 seeds = {'none': '2500', 'thread': '100'}.get(get_option('b_sanitize'), '400')
 test('sim', sim, args: ['1', seeds], suite: 'host', timeout: 120)
 test('sim-crowd', crowd, args: ['1', get_option('b_sanitize') == 'none' ? '40' : '4'],
+  suite: 'host', timeout: 120)
+test('sim-team', team, args: ['1', get_option('b_sanitize') == 'none' ? '500' : '50'],
   suite: 'host', timeout: 120)
 test('sim-replays', find_program('replays'), args: sim, suite: 'host', timeout: 60)
 
@@ -45,6 +49,10 @@ mutants = {
     'return slot->lane_tier == TIER_LARGE &&', 'return false &&', 'overload', sim_crowd],
   'forecast': ['server/forecast.c',
     'progress->overloaded_until = until;', '(void)progress;', 'overload', sim_crowd],
+  'retry-rule': ['../group/order.c', '(has_run && !order', '(false && !order', 'at most once',
+    sim_team],
+  'loser-wait': ['../group/order.c', 'if (may_deliver && !holds_callers_memory(order))',
+    'if (may_deliver)', 'buffers come back clean', sim_team],
 }
 foreach name, mutant : mutants
   source = custom_target(input: meson.project_source_root() / 'lib/rpc' / mutant[0],

@@ -28,7 +28,7 @@ conformance = executable('conformance',
   'conformance/statistics.c', 'conformance/guest.c', 'conformance/call_path.c',
   'conformance/packs.c', 'conformance/slips.c', 'conformance/succession.c',
   'conformance/stalls.c', 'conformance/classes.c', 'conformance/causes.c',
-  'conformance/gigabyte.c',
+  'conformance/groups.c', 'conformance/gigabyte.c',
   dependencies: fixture_dep, export_dynamic: true)
 
 foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}

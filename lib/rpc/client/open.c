@@ -214,3 +214,8 @@ struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel)
 {
 	return channel->config.reactor;
 }
+
+bool gyre_channel_is_idempotent(const struct gyre_channel *channel, uint32_t method)
+{
+	return method < GYRE_METHODS && method_set_has(&channel->session.idempotent, method);
+}

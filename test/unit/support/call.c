@@ -56,7 +56,7 @@ struct call *call_like(const struct call *model)
 	return call;
 }
 
-static void note_result(const struct gyre_result *result, void *arg)
+void call_note_result(const struct gyre_result *result, void *arg)
 {
 	struct call *call = arg;
 	struct iovec flat = { (void *)result->payload, result->payload_len };
@@ -84,7 +84,8 @@ int call_try(struct client *client, struct call *call)
 	call->reply = call->spec.reply;
 	client->submitting = true;
 
-	int error = gyre_call_start(client->channel, &call->spec, note_result, call, &call->id);
+	int error =
+		gyre_call_start(client->channel, &call->spec, call_note_result, call, &call->id);
 
 	client->submitting = false;
 	if (!error) {

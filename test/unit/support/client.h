@@ -89,6 +89,9 @@ struct call *call_like(const struct call *model);
 void call_set_payload(struct call *call, const struct iovec *iov, size_t count);
 void call_set_reply(struct call *call, const struct iovec *iov, size_t count);
 
+/* The gyre_result_fn of such a call, whose `client` and `reply` are set. */
+void call_note_result(const struct gyre_result *result, void *call);
+
 int call_try(struct client *client, struct call *call);
 struct call *call_start(struct client *client, struct call *call);
 void call_cancel(struct call *call);

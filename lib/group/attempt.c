@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "group/group.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+void attempt_free(struct attempt *attempt)
+{
+	struct member *member = attempt->member;
+
+	TAILQ_REMOVE(attempt->state == ATTEMPT_SENT ? &member->sent : &member->queued, attempt,
+		     entry);
+	attempt->state = ATTEMPT_FREE;
+	attempt->order->live--;
+	member->load--;
+}
+
+/* Ends an attempt that the group has stopped, with the group's reason in place of -ECANCELED. */
+static void take_stop(struct attempt *attempt, enum gyre_outcome outcome, bool from_channel)
+{
+	struct gyre_result result = { .error = attempt->stop_reason, .outcome = outcome };
+	char cause[CAUSE_MAX];
+
+	if (result.error == -ENOTCONN) {
+		snprintf(cause, sizeof(cause), "member %" PRIu64 " is down: %s",
+			 attempt->member->id, attempt->member->cause);
+		result.cause = cause;
+	} else if (result.error == -ETIMEDOUT) {
+		result.cause = "its deadline passed while it waited in the group's queue";
+	} else {
+		result.cause =
+			result.error == -ESHUTDOWN ? "the group was closed" : "it was cancelled";
+	}
+	order_take_result(attempt, &result, from_channel);
+}
+
+static void on_result(const struct gyre_result *result, void *arg)
+{
+	struct attempt *attempt = arg;
+
+	if (unlikely(result->error == -ECANCELED))
+		take_stop(attempt, result->outcome, true);
+	else
+		order_take_result(attempt, result, true);
+}
+
+/* Returns 0, -EAGAIN if the attempt must stay in the queue, or an error that ends it. */
+static ALWAYS_INLINE int start_call(struct attempt *attempt, const struct gyre_call *call)
+{
+	int error =
+		gyre_call_start(attempt->member->channel, call, on_result, attempt, &attempt->id);
+
+	if (likely(!error)) {
+		attempt->state = ATTEMPT_SENT;
+		TAILQ_INSERT_TAIL(&attempt->member->sent, attempt, entry);
+	}
+	return error == -ENOTCONN ? -EAGAIN : error;
+}
+
+static void enqueue(struct attempt *attempt)
+{
+	attempt->state = ATTEMPT_QUEUED;
+	TAILQ_INSERT_TAIL(&attempt->member->queued, attempt, entry);
+}
+
+/* Returns false if the channel takes no more for now. */
+static bool send_first_queued(struct member *member)
+{
+	struct attempt *attempt = TAILQ_FIRST(&member->queued);
+	struct order *order = attempt->order;
+	struct gyre_call call = order->call;
+	uint64_t now = gyre_now();
+
+	if (now >= order_deadline(order)) {
+		attempt_stop(attempt, -ETIMEDOUT);
+		return true;
+	}
+	call.timeout_ns = order_deadline(order) - now;
+	if (attempt->is_hedge && call.reply_count > 0) {
+		call.reply = order->spare;
+		call.reply_count = order->spare_count;
+	}
+	TAILQ_REMOVE(&member->queued, attempt, entry);
+
+	int error = start_call(attempt, &call);
+
+	if (error)
+		TAILQ_INSERT_HEAD(&member->queued, attempt, entry);
+	if (error && error != -EAGAIN)
+		order_take_result(attempt,
+				  &(struct gyre_result){ .error = error,
+							 .outcome = GYRE_NOT_RUN,
+							 .cause = gyre_last_error() },
+				  false);
+	return error != -EAGAIN;
+}
+
+void attempt_send_queued(struct member *member)
+{
+	while (member->health < HEALTH_DOWN && !TAILQ_EMPTY(&member->queued) &&
+	       send_first_queued(member))
+		continue;
+}
+
+static ALWAYS_INLINE void assign(struct attempt *attempt, struct member *member, bool is_hedge)
+{
+	struct order *order = attempt->order;
+
+	attempt->member = member;
+	attempt->is_hedge = is_hedge;
+	attempt->stop_reason = 0;
+	order->live++;
+	order->tried_ids[order->tried++] = member->id;
+	member->load++;
+}
+
+void attempt_begin(struct order *order, struct member *member, bool is_hedge)
+{
+	struct attempt *attempt = order->attempts;
+
+	while (attempt->state != ATTEMPT_FREE)
+		attempt++;
+	assign(attempt, member, is_hedge);
+	enqueue(attempt);
+	/* Behind others it waits for on_room. That also keeps this from running inside itself. */
+	if (TAILQ_FIRST(&member->queued) == attempt && member->health < HEALTH_DOWN)
+		send_first_queued(member);
+	if (attempt->state == ATTEMPT_QUEUED)
+		order_set_timer(order);
+}
+
+/* An order's time has only just begun, so its own description of the call will do. */
+void attempt_begin_first(struct order *order, struct member *member)
+{
+	struct attempt *attempt = order->attempts;
+
+	if (likely(member->health < HEALTH_DOWN && TAILQ_EMPTY(&member->queued))) {
+		attempt->member = member;
+		if (likely(start_call(attempt, &order->call) == 0)) {
+			assign(attempt, member, false);
+			return;
+		}
+	}
+	attempt_begin(order, member, false);
+}
+
+void attempt_stop(struct attempt *attempt, int reason)
+{
+	if (attempt->state == ATTEMPT_FREE || attempt->stop_reason)
+		return;
+	attempt->stop_reason = reason;
+	if (attempt->state == ATTEMPT_SENT)
+		gyre_call_cancel(attempt->member->channel, attempt->id);
+	else
+		take_stop(attempt, GYRE_NOT_RUN, false);
+}

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "group/group.h"
+
+#include <sodium/crypto_shorthash.h>
+
+/* The finaliser of SplitMix64. Data is placed by it, so it must not change. */
+static uint64_t mix(uint64_t bits)
+{
+	bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+	bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+	return bits ^ bits >> 31;
+}
+
+/* Rendezvous hashing: each member draws a lot for the key, and the highest come first. */
+size_t gyre_group_rank(const struct gyre_group *group, const void *key, size_t key_len,
+		       gyre_member_id *ids, size_t count)
+{
+	static const unsigned char no_secret[crypto_shorthash_siphash24_KEYBYTES];
+	uint64_t hash, lots[GYRE_GROUP_FANOUT];
+	size_t ranked = 0;
+
+	count = MIN(count, GYRE_GROUP_FANOUT);
+	crypto_shorthash_siphash24((unsigned char *)&hash, key, key_len, no_secret);
+	for (uint32_t i = 0; i < group->member_count; i++) {
+		gyre_member_id id = group->members[i]->id;
+		uint64_t lot = mix(hash ^ mix(id));
+		size_t place = ranked;
+
+		for (; place > 0 && lots[place - 1] < lot; place--) {
+			if (place < count) {
+				lots[place] = lots[place - 1];
+				ids[place] = ids[place - 1];
+			}
+		}
+		if (place < count) {
+			lots[place] = lot;
+			ids[place] = id;
+			ranked += ranked < count;
+		}
+	}
+	return ranked;
+}
+
+static bool was_tried(const struct order *order, const struct member *member)
+{
+	for (unsigned i = 0; i < order->tried; i++) {
+		if (order->tried_ids[i] == member->id)
+			return true;
+	}
+	return false;
+}
+
+static struct member *first_named(const struct order *order)
+{
+	struct member *best = NULL;
+
+	for (unsigned i = 0; i < order->named && (!best || best->health != HEALTH_UP); i++) {
+		struct member *member = member_find(order->group, order->candidates[i]);
+
+		if (member && !was_tried(order, member) && (!best || member->health < best->health))
+			best = member;
+	}
+	return best;
+}
+
+/* The search begins at another member each time, so that equals take turns. */
+static struct member *least_loaded(const struct order *order)
+{
+	struct gyre_group *group = order->group;
+	uint32_t count = group->member_count, index = group->rotation;
+	uint64_t least = UINT64_MAX;
+	struct member *best = NULL;
+
+	for (uint32_t left = count; left > 0 && least > 0; left--) {
+		index = index + 1 < count ? index + 1 : 0;
+
+		struct member *member = group->members[index];
+		uint64_t burden = (uint64_t)member->health << 32 | member->load;
+
+		if (burden < least && !was_tried(order, member)) {
+			least = burden;
+			best = member;
+			group->rotation = index;
+		}
+	}
+	return best;
+}
+
+struct member *choose_member(struct order *order, enum health worst)
+{
+	struct member *best = order->is_restricted ? first_named(order) : least_loaded(order);
+
+	return best && best->health <= worst && order->tried < GYRE_GROUP_FANOUT ? best : NULL;
+}

@@ -1,0 +1,449 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+#include "group/group.h"
+
+#include <stdio.h>
+
+#include "env/sized.h"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
+#define for_each_attempt(attempt, order)                                                           \
+	for (struct attempt *attempt = (order)->attempts;                                          \
+	     attempt < (order)->attempts + GYRE_GROUP_FANOUT; attempt++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Whether the result must wait, since an attempt can still touch memory that the caller lent. */
+static bool holds_callers_memory(const struct order *order)
+{
+	for (unsigned i = 0; i < GYRE_GROUP_FANOUT && !order->quorum.need; i++) {
+		const struct attempt *attempt = &order->attempts[i];
+
+		if (attempt->state == ATTEMPT_SENT &&
+		    (order->call.payload_count || (order->call.reply_count && !attempt->is_hedge)))
+			return true;
+	}
+	return false;
+}
+
+void order_set_timer(struct order *order)
+{
+	uint64_t due = order->state == ORDER_OPEN && order->hedge_at ? order->hedge_at : UINT64_MAX;
+	uint64_t now = gyre_now();
+
+	for_each_attempt(attempt, order) {
+		if (attempt->state == ATTEMPT_QUEUED)
+			due = MIN(due, order_deadline(order));
+	}
+	/* A result that waits for the caller's memory goes on when an attempt ends. */
+	if (order->live == 0 || (order->state == ORDER_DECIDED && !holds_callers_memory(order)))
+		due = now;
+	if (due == UINT64_MAX)
+		return;
+	order->timer_runs = true;
+	gyre_timer_start(order->timer, due > now ? due - now : 0, 0);
+}
+
+static ALWAYS_INLINE void order_free(struct order *order)
+{
+	struct gyre_group *group = order->group;
+
+	if (unlikely(order->timer_runs))
+		gyre_timer_stop(order->timer);
+	if (unlikely(order->spare_count))
+		hedge_free_memory(order);
+	order->state = ORDER_FREE;
+	order->generation++;
+	SLIST_INSERT_HEAD(&group->free_orders, order, entry);
+	if (--group->orders_in_use == 0 && unlikely(group->closing.begun))
+		group_review_soon(group);
+}
+
+static void deliver(struct order *order, const struct gyre_result *result)
+{
+	if (order->hedge_has_won)
+		hedge_copy_reply(order, result->payload_len);
+	order->state = ORDER_DELIVERED;
+	order->group->answerer = order->answerer;
+	order->fn(result, order->arg);
+}
+
+/* Runs the callbacks that are due, and frees an order that is over. */
+static void conclude(struct order *order)
+{
+	if (order->state == ORDER_DECIDED && !holds_callers_memory(order))
+		deliver(order, &order->result);
+	if (order->state != ORDER_DELIVERED || order->live > 0)
+		return;
+
+	gyre_done_fn released = order->quorum.need ? order->quorum.released : NULL;
+	int error = order->quorum.first_error;
+	void *arg = order->arg;
+
+	order_free(order);
+	if (released)
+		released(error, arg);
+}
+
+/* A result's pointers last only for its callback. */
+static void keep(struct order *order, const struct gyre_result *result)
+{
+	order->result = *result;
+	if (result->error) {
+		snprintf(order->kept.cause, sizeof(order->kept.cause), "%s", result->cause);
+		order->result.cause = order->kept.cause;
+		return;
+	}
+	order->result.args = order->kept.args;
+	if (result->args_len > 0)
+		memcpy(order->kept.args, result->args, result->args_len);
+	if (result->payload && result->payload_len > 0)
+		order->result.payload =
+			memcpy(order->spare->iov_base, result->payload, result->payload_len);
+}
+
+static void decide(struct order *order, const struct gyre_result *result, gyre_member_id answerer,
+		   bool may_deliver)
+{
+	order->state = ORDER_DECIDED;
+	order->answerer = answerer;
+	for (unsigned i = 0; i < GYRE_GROUP_FANOUT && !order->quorum.need; i++)
+		attempt_stop(&order->attempts[i], -ECANCELED);
+	if (may_deliver && !holds_callers_memory(order))
+		deliver(order, result);
+	else
+		keep(order, result);
+}
+
+static void decide_without_member(struct order *order)
+{
+	char cause[CAUSE_MAX] = "none of its candidates is a member of the group";
+	const struct member *member = choose_member(order, HEALTH_DEAD);
+
+	if (member)
+		snprintf(cause, sizeof(cause), "no candidate is up; member %" PRIu64 " is down: %s",
+			 member->id, member->cause);
+	decide(order,
+	       &(struct gyre_result){ .error = -ENOTCONN, .outcome = GYRE_NOT_RUN, .cause = cause },
+	       0, false);
+	order_set_timer(order);
+}
+
+/* A reply that has begun to arrive may have overwritten the payload. */
+static bool reply_may_cover_payload(const struct gyre_call *call)
+{
+	for (const struct iovec *in = call->reply; in < call->reply + call->reply_count; in++) {
+		for (size_t i = 0; i < call->payload_count; i++) {
+			uintptr_t start = (uintptr_t)call->payload[i].iov_base;
+
+			if (start < (uintptr_t)in->iov_base + in->iov_len &&
+			    (uintptr_t)in->iov_base < start + call->payload[i].iov_len)
+				return true;
+		}
+	}
+	return false;
+}
+
+bool order_may_run_twice(const struct order *order, const struct member *member)
+{
+	return gyre_channel_is_idempotent(member->channel, order->call.method) &&
+	       (order->call.reply_count == 0 || !reply_may_cover_payload(&order->call));
+}
+
+static bool retry(struct order *order, struct member *from, const struct gyre_result *result)
+{
+	bool has_run = result->outcome != GYRE_NOT_RUN;
+	/* It has cost nothing, and says nothing against waiting for the same member. */
+	bool never_left = !has_run && result->error == -ENOTCONN;
+
+	if (order->stop_reason || result->error == -EMSGSIZE || result->error == -EINVAL ||
+	    gyre_now() >= order_deadline(order) || (has_run && !order_may_run_twice(order, from)))
+		return false;
+	if (never_left && order->tried_ids[order->tried - 1] == from->id)
+		order->tried--;
+
+	struct member *to = choose_member(order, HEALTH_DOWN);
+
+	if (!to || (!never_left && !budget_spend(order->group, &order->group->retries)))
+		return false;
+	attempt_begin(order, to, false);
+	return true;
+}
+
+static void take_failure(struct order *order, struct member *member,
+			 const struct gyre_result *result, bool from_channel)
+{
+	struct gyre_result failure = *result;
+
+	/* The attempt that it was hedged with may yet succeed. */
+	if (order->live > 0 || retry(order, member, result))
+		return;
+	failure.outcome = order->worst;
+	decide(order, &failure, member->id, from_channel);
+}
+
+static void count_vote(struct order *order, const struct gyre_result *result, gyre_member_id voter,
+		       bool may_deliver)
+{
+	int error = result->error ?: result->status ? -EREMOTEIO : 0;
+	struct gyre_result decisive = *result;
+
+	order->quorum.successes += !error;
+	order->quorum.failures += !!error;
+	order->quorum.first_error = order->quorum.first_error ?: error;
+	if (order->state != ORDER_OPEN ||
+	    (order->quorum.successes < order->quorum.need &&
+	     order->named - order->quorum.failures >= order->quorum.need))
+		return;
+	if (result->error && (order->worst != GYRE_NOT_RUN ||
+			      order->quorum.successes + order->quorum.failures < order->named))
+		decisive.outcome = GYRE_MAY_HAVE_RUN;
+	decide(order, &decisive, voter, may_deliver);
+}
+
+static void take_vote(struct order *order, struct member *member, const struct gyre_result *result,
+		      bool from_channel)
+{
+	bool never_left = result->error == -ENOTCONN && result->outcome == GYRE_NOT_RUN;
+
+	if (never_left && member->health != HEALTH_DEAD && !order->stop_reason) {
+		order->tried = 0;
+		attempt_begin(order, member, false);
+	} else {
+		count_vote(order, result, member->id, from_channel);
+	}
+}
+
+static OUT_OF_LINE void take_any_result(struct attempt *attempt, const struct gyre_result *result,
+					bool from_channel)
+{
+	struct order *order = attempt->order;
+	struct member *member = attempt->member;
+
+	if (result->outcome != GYRE_NOT_RUN && order->worst != GYRE_MAY_HAVE_RUN)
+		order->worst = result->outcome;
+	if (order->quorum.need) {
+		take_vote(order, member, result, from_channel);
+	} else if (order->state == ORDER_OPEN && result->error) {
+		take_failure(order, member, result, from_channel);
+	} else if (order->state == ORDER_OPEN) {
+		hedge_note_time(order);
+		order->hedge_has_won = attempt->is_hedge && order->call.reply_count > 0;
+		decide(order, result, member->id, from_channel);
+	}
+	if (from_channel)
+		conclude(order);
+	else
+		order_set_timer(order);
+}
+
+void order_take_result(struct attempt *attempt, const struct gyre_result *result, bool from_channel)
+{
+	struct order *order = attempt->order;
+
+	attempt_free(attempt);
+	if (unlikely(result->error || !order->is_plain)) {
+		take_any_result(attempt, result, from_channel);
+		return;
+	}
+	/* Its place is free for a call that the callback starts. */
+	order_free(order);
+	order->group->answerer = attempt->member->id;
+	order->fn(result, order->arg);
+}
+
+void order_on_timer(void *arg)
+{
+	struct order *order = arg;
+	uint64_t now = gyre_now();
+
+	for_each_attempt(attempt, order) {
+		if (attempt->state == ATTEMPT_QUEUED && now >= order_deadline(order))
+			attempt_stop(attempt, -ETIMEDOUT);
+	}
+	if (order->state == ORDER_OPEN && order->hedge_at && now >= order->hedge_at) {
+		order->hedge_at = 0;
+		hedge_begin(order);
+	}
+	order_set_timer(order);
+	conclude(order);
+}
+
+void order_stop(struct order *order, int reason)
+{
+	order->stop_reason = order->stop_reason ?: reason;
+	order->hedge_at = 0;
+	for_each_attempt(attempt, order)
+		attempt_stop(attempt, reason);
+}
+
+static OUT_OF_LINE int check_policy(const struct gyre_call *call, const struct gyre_policy *policy)
+{
+	size_t named = policy->member_count ?: policy->key ? policy->copies ?: 1 : 0;
+
+	if (named > GYRE_GROUP_FANOUT)
+		return fail(-EINVAL, "a call can have at most %u candidates", GYRE_GROUP_FANOUT);
+	if ((policy->member_count && (!policy->members || policy->key)) ||
+	    (!policy->key && (policy->key_len || policy->copies)))
+		return fail(-EINVAL,
+			    "a policy takes members with their count, or a key, or neither");
+	for (size_t i = 0; i < policy->member_count; i++) {
+		for (size_t j = 0; j < i; j++) {
+			if (policy->members[i] == policy->members[j])
+				return fail(-EINVAL, "the policy names a member twice");
+		}
+	}
+	if (policy->need > named)
+		return fail(-EINVAL, "the policy needs %u replies from %zu candidates",
+			    policy->need, named);
+	if (policy->need && (call->reply_count || policy->hedge_ns || policy->hedge_percentile))
+		return fail(-EINVAL, "a call to several members has no reply memory and no hedge");
+	if (policy->need ? call->payload_count && !policy->released : policy->released != NULL)
+		return fail(-EINVAL,
+			    "`released` goes with `need`, and a payload must then have it");
+	if (policy->hedge_percentile > 99 || policy->hedge_ns > GYRE_TIMEOUT_MAX)
+		return fail(-EINVAL, "hedge_percentile may be at most 99, and hedge_ns an hour");
+	return sized_check_unknown(policy->reserved, sizeof(policy->reserved), "gyre_policy");
+}
+
+/* What a channel would only find wrong later, once the call has left the queue. */
+static ALWAYS_INLINE int check_call(const struct gyre_call *call, gyre_result_fn fn)
+{
+	if (unlikely(call->args_len > GYRE_ARGS_MAX))
+		return fail(-EMSGSIZE, "the arguments have %zu bytes, and the limit is %u",
+			    call->args_len, GYRE_ARGS_MAX);
+	if (unlikely(!fn || (call->args_len && !call->args)))
+		return fail(-EINVAL, "the call lacks its callback, or its arguments");
+	if (unlikely(call->timeout_ns > GYRE_TIMEOUT_MAX))
+		return fail(-EINVAL, "a timeout may be at most an hour");
+	return 0;
+}
+
+static void send_to_all(struct order *order)
+{
+	static const struct gyre_result absent = {
+		.error = -ENOTCONN,
+		.outcome = GYRE_NOT_RUN,
+		.cause = "too few of its candidates are members that are up",
+	};
+	struct member *members[GYRE_GROUP_FANOUT];
+	unsigned count = 0;
+
+	for (unsigned i = 0; i < order->named; i++) {
+		members[count] = member_find(order->group, order->candidates[i]);
+		count += members[count] && members[count]->health != HEALTH_DEAD;
+	}
+	/* A call that cannot reach its quorum is sent to nobody. */
+	if (count < order->quorum.need) {
+		order->quorum.first_error = absent.error;
+		decide(order, &absent, 0, false);
+		order_set_timer(order);
+		return;
+	}
+	order->quorum.failures = (uint8_t)(order->named - count);
+	order->quorum.first_error = order->quorum.failures ? absent.error : 0;
+	for (unsigned i = 0; i < count; i++)
+		attempt_begin(order, members[i], false);
+}
+
+static OUT_OF_LINE void apply_policy(struct order *order, const struct gyre_policy *policy)
+{
+	uint64_t delay = hedge_delay(order->group, order->call.method, policy);
+
+	order->is_restricted = policy->member_count || policy->key;
+	order->named = (uint8_t)policy->member_count;
+	if (policy->key)
+		order->named = (uint8_t)gyre_group_rank(order->group, policy->key, policy->key_len,
+							order->candidates, policy->copies ?: 1);
+	else if (order->named)
+		memcpy(order->candidates, policy->members, order->named * sizeof(*policy->members));
+	order->quorum =
+		(struct quorum){ .need = (uint8_t)policy->need, .released = policy->released };
+	order->is_gauged = policy->hedge_percentile > 0;
+	order->is_plain = !policy->need && !delay && !order->is_gauged;
+	order->hedge_at = delay ? order->started + delay : 0;
+}
+
+static ALWAYS_INLINE struct order *order_new(struct gyre_group *group, const struct gyre_call *call)
+{
+	struct order *order = SLIST_FIRST(&group->free_orders);
+
+	SLIST_REMOVE_HEAD(&group->free_orders, entry);
+	group->orders_in_use++;
+	group->calls++;
+	order->state = ORDER_OPEN;
+	order->call = *call;
+	order->call.flags |= GYRE_CALL_FAIL_FAST; /* so that it comes back to the group */
+	order->call.timeout_ns = call->timeout_ns ?: group->channel_opts.timeout_ns;
+	if (call->args_len > 0)
+		order->call.args = memcpy(order->args, call->args, call->args_len);
+	order->started = gyre_now();
+	order->hedge_at = 0;
+	order->timer_runs = order->is_gauged = order->hedge_has_won = order->is_restricted = false;
+	order->is_plain = true;
+	order->tried = order->quorum.need = 0;
+	order->worst = GYRE_NOT_RUN;
+	order->stop_reason = 0;
+	return order;
+}
+
+int gyre_group_call(struct gyre_group *group, const struct gyre_call *call,
+		    const struct gyre_policy *policy, gyre_result_fn fn, void *arg,
+		    gyre_call_id *id)
+{
+	int error = group_check(group) ?: check_call(call, fn);
+
+	if (!error && policy)
+		error = check_policy(call, policy);
+	if (unlikely(error))
+		return error;
+	if (unlikely(SLIST_EMPTY(&group->free_orders))) {
+		if (id)
+			*id = UINT64_MAX;
+		return group_refuse(group,
+				    &(struct refusal){ fn, policy ? policy->released : NULL, arg });
+	}
+
+	struct order *order = order_new(group, call);
+
+	order->fn = fn;
+	order->arg = arg;
+	if (id)
+		*id = order->generation << ID_INDEX_BITS | (uint64_t)(order - group->orders + 1);
+	if (policy)
+		apply_policy(order, policy);
+	if (unlikely(order->quorum.need)) {
+		send_to_all(order);
+		return 0;
+	}
+
+	struct member *member = choose_member(order, HEALTH_DOWN);
+
+	if (likely(member))
+		attempt_begin_first(order, member);
+	else
+		decide_without_member(order);
+	if (unlikely(order->hedge_at))
+		order_set_timer(order);
+	return 0;
+}
+
+int gyre_group_cancel(struct gyre_group *group, gyre_call_id id)
+{
+	uint64_t index = (id & ((UINT64_C(1) << ID_INDEX_BITS) - 1)) - 1;
+
+	if (!gyre_reactor_is_current(group->reactor))
+		return group_check(group);
+
+	struct order *order = index < group->opts.calls ? &group->orders[index] : NULL;
+
+	if (!order || order->generation != id >> ID_INDEX_BITS || order->state != ORDER_OPEN ||
+	    order->stop_reason)
+		return fail(-ENOENT, "the call has completed, or its result is settled");
+	order_stop(order, -ECANCELED);
+	return 0;
+}
+
+gyre_member_id gyre_group_answerer(const struct gyre_group *group)
+{
+	return group->answerer;
+}
