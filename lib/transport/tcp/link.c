@@ -103,10 +103,13 @@ static int connect_to(struct link *link)
 /* One lost packet holds back all that comes behind it, and on such a path for a long time. */
 static bool congested(const struct link *base)
 {
-	struct tcp_info info = { 0 };
+	struct tcp_info info = { .tcpi_snd_wnd = UINT32_MAX }; /* Linux tells it from 5.4 on */
 
 	getsockopt(tcp_link_of(base)->socket.source.fd, IPPROTO_TCP, TCP_INFO, &info,
 		   &(socklen_t){ sizeof(info) });
+	/* All has arrived, and the peer does not read it. Its kernel still answers the probes. */
+	if (info.tcpi_unacked == 0 && info.tcpi_snd_wnd < info.tcpi_snd_mss)
+		return false;
 
 	bool loses = info.tcpi_total_retrans || info.tcpi_rcv_ooopack ||
 		     info.tcpi_ca_state != TCP_CA_Open;
