@@ -113,6 +113,11 @@ UUID; a mirror takes its primary's, and keeps that in its record.
 Some bdevs, such as aio, get a random UUID at every start unless their configuration has a *uuid*.
 Give them one, or use *volume*. Otherwise the clients of one run refuse the next.
 
+For an export with *state*, give the bdev a *uuid*: its record knows the bdev by that. Use *volume*
+only for one run there, since it also silences the record's doubts; a saved configuration leaves it
+out. A mirror on a malloc bdev refuses clients after each restart, until it is level again. Any other
+bdev that is overwritten after a crash is compared and repaired, but can be read meanwhile.
+
 ## Flushes
 
 A flush is only as good as the bdev's. In SPDK v26.05, lvol and uring cannot flush, nor can a RAID
@@ -173,6 +178,7 @@ it has to vouch.
 	*lazy*
 		True to succeed though the target is down, or refuses. The bdev then appears when the
 		target can be used. That suits what finds its bdevs later, such as RAID and lvol.
+		A bdev of the application's own export needs it in a saved configuration.
 
 	*num_blocks*
 		With *lazy* and *block_size*: the target has at least this many blocks, and the bdev

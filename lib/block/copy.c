@@ -121,15 +121,18 @@ static void note_how_it_stopped(struct copy *copy, const struct block_stamp *sta
 	/* A backup that was restored with its record keeps all times but this one. */
 	bool touched = !crashed && stamp->changed != record->stamp.changed &&
 		       opts->size == record->stamp_size;
+	bool leads = record->member_count > 0 && opts->mirrors[0];
 
 	copy->rebooted = crashed && (boot != record->boot || boot == 0);
 	if (crashed)
 		record->flags |= RECORD_CRASHED;
 	/* A primary that was restored so learns of it from its mirrors' count of joins. */
-	if (replaced || wiped || restored || (touched && block_id_is_set(&record->primary)))
+	if (replaced || wiped || restored || (touched && is_entangled(record) && !leads))
 		record->flags |= RECORD_UNPROVEN;
 	if (replaced || wiped || restored || copy->rebooted || opts->forgetful)
 		record->flags |= RECORD_LOSSY;
+	if (opts->forgetful && is_entangled(record))
+		record->flags |= RECORD_BEHIND;
 	for (unsigned i = 0; i < record->member_count; i++)
 		record->members[i].level &= !crashed;
 }

@@ -58,9 +58,13 @@ static enum relation judge_relative(const struct record *own, const struct stand
 {
 	const struct member *member = membership(own, other);
 	bool emptied = (other->flags & STATE_BLANK) && !standing->blank;
-
 	/* After this host's own restart, no flush covers what was acknowledged before. */
-	if (other->flags & STATE_LOSSY && !(standing->first && standing->rebooted))
+	bool is_excused = standing->first && standing->rebooted && !(other->flags & STATE_UNPROVEN);
+
+	if ((other->flags & STATE_LOSSY) && !is_excused)
+		return RELATION_BEHIND;
+	/* It may be a backup, and only for a member would the count of joins show that. */
+	if ((other->flags & STATE_UNPROVEN) && !member)
 		return RELATION_BEHIND;
 	if (emptied || (member ? other->joins < member->joins_confirmed
 			       : !lineage_is_same(&own->generation, &other->generation)))

@@ -69,8 +69,11 @@ static uint64_t term_for_repair(const struct mirror *mirror)
 void primary_review(struct block_target *target)
 {
 	/* Falling silent frees its mirrors for the copy that has taken over. */
-	if (target->primary.is_outdated && (target->copy.record.flags & RECORD_BEHIND))
+	if (target->primary.is_outdated && (target->copy.record.flags & RECORD_BEHIND)) {
+		for_each_mirror(mirror, target)
+			repair_set_term(&mirror->repair, 0);
 		return;
+	}
 	for_each_mirror(mirror, target)
 		mirror_ask(mirror);
 	for_each_mirror(mirror, target)

@@ -145,18 +145,20 @@ void roster_join(struct block_target *target)
 void roster_confirm(struct block_target *target)
 {
 	struct record next = target->copy.record;
-	bool changed = false;
+	bool changed = false, all_are_enrolled = true;
 
 	for_each_mirror(mirror, target) {
 		int index = record_find_member(&next, &mirror->state.copy);
 
+		all_are_enrolled &= index >= 0 && (mirror->phase == MIRROR_JOINED ||
+						   mirror->phase == MIRROR_SEEMS_BLANK);
 		if (mirror->phase != MIRROR_JOINED || index < 0)
 			continue;
 		mirror->has_joined = true;
 		changed |= next.members[index].joins_confirmed != mirror->state.joins;
 		next.members[index].joins_confirmed = mirror->state.joins;
 	}
-	if (roster_all_reach(target, MIRROR_JOINED) && !target->flush_error)
+	if (all_are_enrolled && !target->flush_error)
 		next.flags &= ~(RECORD_UNPROVEN | RECORD_LOSSY);
 	if (changed || next.flags != target->copy.record.flags)
 		copy_update(&target->copy, &next);

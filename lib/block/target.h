@@ -87,7 +87,7 @@ struct block_target_opts {
 	uint32_t block_size;
 	uint32_t best_size;
 	uint32_t features; /* of BLOCK_READ_ONLY and BLOCK_CAN_TRIM */
-	bool forgetful;    /* it may lose writes whenever its process ends, even in good order */
+	bool forgetful;    /* it loses its data whenever its process ends */
 	/* A first record takes the stamp's identity as the volume's id, not a random one. */
 	bool identity_is_id;
 

@@ -125,6 +125,11 @@ mixed() {
 	sharing "$1" mixed "$programs/mixed" "${@:2}"
 }
 
+# team KIND
+team() {
+	timeout $PROBE_LIMIT "$programs/team" "$1" 2 2>"$log" | record "$1" named-numbers
+}
+
 # call_path NAME ADDRESS CALLS: counts heap allocations, and traces system calls.
 call_path() {
 	on_server timeout $PROBE_LIMIT strace -f -y -o /dev/stderr "$programs/call-path" "$2" \

@@ -329,8 +329,8 @@ static void review(struct disk *disk)
 		end_creation(disk, conclude_creation(disk, link, cause), cause);
 		return;
 	}
-	/* A stale copy may be repaired within one session. Another volume stays what it is. */
-	if (link->state == GYRE_CHANNEL_UP && (!link->error || link->error == -ESTALE))
+	/* Within one session a stale copy may be repaired, and a blank one may join the volume. */
+	if (link->state == GYRE_CHANNEL_UP && link->error != -EPROTO)
 		query_if_due(disk);
 	if (!link->error)
 		follow_geometry(disk);

@@ -8,6 +8,7 @@
 #include <spdk/env.h>
 #include <spdk/module/bdev/nvme.h>
 #include <spdk/string.h>
+#include <spdk/thread.h>
 #include <spdk/util.h>
 
 #include "latch.h"
@@ -15,7 +16,7 @@
 
 /* One thread's way to the bdev. */
 struct queue {
-	const struct bdev_disk *disk;
+	struct bdev_disk *disk;
 	struct spdk_io_channel *channel;
 };
 
@@ -23,7 +24,10 @@ struct queue {
 struct __attribute__((may_alias)) progress {
 	struct queue *queue;
 	enum block_method step; /* the command's method, and then a flush if it has BLOCK_FUA */
-	struct spdk_bdev_io_wait_entry wait;
+	union {
+		struct spdk_bdev_io_wait_entry wait;
+		struct block_job *next; /* among those that share a flush, or wait for one */
+	};
 };
 
 static_assert(sizeof(struct progress) <= SPDK_SIZEOF_MEMBER(struct block_job, scratch),
@@ -46,23 +50,82 @@ uint64_t bdev_disk_size(const struct bdev_disk *disk)
 
 static void submit(void *job);
 
-static void completed(struct spdk_bdev_io *bdev_io, bool success, void *arg)
+static void on_own_thread(struct block_job *job, spdk_msg_fn fn)
+{
+	spdk_thread_send_msg(spdk_io_channel_get_thread(progress_of(job)->queue->channel), fn, job);
+}
+
+static void report_flush(void *arg)
 {
 	struct block_job *job = arg;
-	struct progress *progress = progress_of(job);
+
+	job->done(progress_of(job)->queue->disk->flush_error, job->arg);
+}
+
+static void end_flush(struct block_job *job, int error)
+{
+	struct bdev_disk *disk = progress_of(job)->queue->disk;
+
+	if (error)
+		disk->flush_error = error;
+	pthread_mutex_lock(&disk->lock);
+
+	struct block_job *sharer = disk->sharing, *starter = disk->waiting;
+
+	disk->flushing = starter != NULL;
+	disk->sharing = starter ? progress_of(starter)->next : NULL;
+	disk->waiting = NULL;
+	pthread_mutex_unlock(&disk->lock);
+	if (starter)
+		on_own_thread(starter, submit);
+	for (struct block_job *next; sharer; sharer = next) {
+		next = progress_of(sharer)->next;
+		on_own_thread(sharer, report_flush);
+	}
+	report_flush(job);
+}
+
+static void begin_flush(struct block_job *job)
+{
+	struct bdev_disk *disk = progress_of(job)->queue->disk;
+
+	if (!disk->flushes) {
+		job->done(0, job->arg);
+		return;
+	}
+	progress_of(job)->step = BLOCK_FLUSH;
+	pthread_mutex_lock(&disk->lock);
+
+	bool must_wait = disk->flushing;
+
+	disk->flushing = true;
+	if (must_wait) {
+		progress_of(job)->next = disk->waiting;
+		disk->waiting = job;
+	}
+	pthread_mutex_unlock(&disk->lock);
+	if (!must_wait)
+		submit(job);
+}
+
+static void end_step(struct block_job *job, int error)
+{
+	if (progress_of(job)->step == BLOCK_FLUSH)
+		end_flush(job, error);
+	else if (!error && (job->command->flags & BLOCK_FUA))
+		begin_flush(job);
+	else
+		job->done(error, job->arg);
+}
+
+static void completed(struct spdk_bdev_io *bdev_io, bool success, void *job)
+{
 	int error = 0;
 
 	if (!success)
 		spdk_bdev_io_get_aio_status(bdev_io, &error);
 	spdk_bdev_free_io(bdev_io);
-	if (!success) {
-		job->done(error < 0 ? error : -EIO, job->arg);
-	} else if (progress->step != BLOCK_FLUSH && (job->command->flags & BLOCK_FUA)) {
-		progress->step = BLOCK_FLUSH;
-		submit(job);
-	} else {
-		job->done(0, job->arg);
-	}
+	end_step(job, success || error < 0 ? error : -EIO);
 }
 
 static int start_io(struct block_job *job)
@@ -97,12 +160,6 @@ static void submit(void *arg)
 	struct block_job *job = arg;
 	struct progress *progress = progress_of(job);
 	const struct queue *queue = progress->queue;
-
-	if (progress->step == BLOCK_FLUSH && !queue->disk->flushes) {
-		job->done(0, job->arg);
-		return;
-	}
-
 	int error = start_io(job);
 
 	if (error == -ENOMEM) {
@@ -113,19 +170,22 @@ static void submit(void *arg)
 						&progress->wait);
 	}
 	if (error)
-		job->done(error, job->arg);
+		end_step(job, error);
 }
 
 static void start(void *queue, struct block_job *job)
 {
 	progress_of(job)->queue = queue;
 	progress_of(job)->step = job->command->method;
-	submit(job);
+	if (job->command->method == BLOCK_FLUSH)
+		begin_flush(job);
+	else
+		submit(job);
 }
 
 static int open_queue(void *arg, struct gyre_reactor *reactor, void **result)
 {
-	const struct bdev_disk *disk = arg;
+	struct bdev_disk *disk = arg;
 	struct queue *queue = malloc(sizeof(*queue));
 	struct spdk_io_channel *channel = queue ? spdk_bdev_get_io_channel(disk->desc) : NULL;
 
@@ -294,6 +354,7 @@ int bdev_disk_open(struct bdev_disk *disk, const char *name, bool read_only,
 		disk->writable = true;
 		disk->flushes = spdk_bdev_io_type_supported(bdev, SPDK_BDEV_IO_TYPE_FLUSH);
 	}
+	pthread_mutex_init(&disk->lock, NULL);
 	disk->sampled = opts->record != NULL;
 	describe(disk, opts);
 	return 0;

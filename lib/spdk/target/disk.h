@@ -3,6 +3,7 @@
 /* A bdev as the disk of a block target. */
 #pragma once
 
+#include <pthread.h>
 #include <spdk/bdev.h>
 
 #include "block/target.h"
@@ -12,6 +13,16 @@ struct bdev_disk {
 	bool writable; /* it is open for writing, and claimed */
 	bool flushes;  /* a flush is passed to the bdev; else it succeeds at once */
 	bool sampled;  /* its stamp has samples, which only a record needs */
+
+	/*
+	 * A file beneath the bdev reports lost writes to only one of two flushes that overlap. So
+	 * one runs at a time, and those that arrive meanwhile share the next.
+	 */
+	pthread_mutex_t lock;
+	bool flushing;
+	struct block_job *sharing; /* the flush under way, beside the job that has started it */
+	struct block_job *waiting;
+	_Atomic int flush_error;
 };
 
 /*

@@ -347,7 +347,8 @@ static void write_config(struct spdk_json_write_ctx *json)
 			continue;
 		config_step_begin(json, "gyre_target_add_export");
 		write_opts(&exported->opts, json);
-		if (!spdk_uuid_is_null(&exported->opts.volume))
+		/* A record keeps the id, and a primary may have changed it since. */
+		if (!spdk_uuid_is_null(&exported->opts.volume) && !exported->opts.state)
 			spdk_json_write_named_uuid(json, "volume", &exported->opts.volume);
 		config_step_end(json);
 	}
