@@ -111,7 +111,9 @@ static bool congested(const struct link *base)
 	if (info.tcpi_unacked == 0 && info.tcpi_snd_wnd < info.tcpi_snd_mss)
 		return false;
 
-	bool loses = info.tcpi_total_retrans || info.tcpi_rcv_ooopack ||
+	/* A delayed acknowledgement can draw a retransmission, which the peer reports as needless.
+	 */
+	bool loses = info.tcpi_total_retrans > info.tcpi_dsack_dups || info.tcpi_rcv_ooopack ||
 		     info.tcpi_ca_state != TCP_CA_Open;
 
 	return info.tcpi_rtt >=
