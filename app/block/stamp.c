@@ -97,10 +97,10 @@ static struct block_id identify(const struct disk *disk, const struct statx *sta
 /* A sample that cannot be read counts as zeroes, so that a bad sector does not stop a target. */
 static void take_samples(const struct disk *disk, uint64_t size, struct block_stamp *stamp)
 {
-	for (unsigned i = 0; i < BLOCK_SAMPLES && block_sample_offset(i) < size; i++) {
+	for (unsigned i = 0; i < BLOCK_SAMPLES && block_sample_offset(stamp, i) < size; i++) {
 		_Alignas(DISK_PAGE) unsigned char page[DISK_PAGE] = { 0 };
 		unsigned char hash[crypto_generichash_BYTES_MIN];
-		uint64_t offset = block_sample_offset(i);
+		uint64_t offset = block_sample_offset(stamp, i) / DISK_PAGE * DISK_PAGE;
 
 		if (pread(disk->direct >= 0 ? disk->direct : disk->cached, page, sizeof(page),
 			  (off_t)offset) < 0)

@@ -115,7 +115,8 @@ Give them one, or use *volume*. Otherwise the clients of one run refuse the next
 
 For an export with *state*, give the bdev a *uuid*: its record knows the bdev by that. Use *volume*
 only for one run there, since it also silences the record's doubts; a saved configuration leaves it
-out. A mirror on a malloc bdev refuses clients after each restart, until it is level again. Any other
+out. Where the log advises *--id*, give *volume*. The record notices a bdev that was changed between
+two runs by the block that was written last, and one at each power of two. A mirror on a malloc bdev refuses clients after each restart, until it is level again. Any other
 bdev that is overwritten after a crash is compared and repaired, but can be read meanwhile.
 
 ## Flushes
@@ -220,7 +221,13 @@ effect. It fails if a thread has to wait longer than *timeout_ms* for that.
 
 SPDK's RAID 1 over Gyre bdevs passes flushes on, and drops a member whose I/O has failed. To replace
 it, delete its bdev, create one for the new target, and give that to *bdev_raid_add_base_bdev*,
-which rebuilds it while I/O goes on. I/O stalls for up to *timeout_ms* when a member's target dies.
+which rebuilds it while reads and writes go on. I/O stalls for up to *timeout_ms* when a member's target dies.
+
+*With SPDK v26.05, let no client flush or unmap during a rebuild.* Its RAID splits such a request at
+the place that the rebuild has reached. It then writes through a pointer that it has not set, which
+has corrupted both members, and it crashes if the rebuild ends between the two halves. Members on a
+network make both likely. It can also crash if the new member fails under load, with any kind of
+member. So stop the clients for a rebuild, unless they only read and write.
 
 # THE POOL
 

@@ -197,7 +197,8 @@ static int take_stamp(struct copy *copy, uint64_t size, struct block_stamp *stam
 {
 	const struct block_target_opts *opts = copy->opts;
 
-	*stamp = (struct block_stamp){ 0 };
+	*stamp = (struct block_stamp){ .latest_write =
+					       copy->latest_write < size ? copy->latest_write : 0 };
 
 	int error = opts->ops->stamp(opts->disk, size, stamp);
 
@@ -233,6 +234,7 @@ static int establish(struct copy *copy)
 	int error = find_record(copy);
 	bool is_new = error == -ENODATA;
 
+	copy->latest_write = is_new ? 0 : record->stamp.latest_write;
 	/* The samples can be compared only if they cover the same bytes. */
 	if (!error)
 		error = take_stamp(copy, MIN(record->stamp_size, opts->size), &stamp)

@@ -13,6 +13,7 @@ struct copy {
 	uint64_t version;     /* see block_state */
 	bool rebooted;        /* see struct standing */
 	struct block_throttle complaints;
+	_Atomic uint64_t latest_write; /* for the stamp; any thread sets it */
 };
 
 /* Reads the record, or makes one, and notes in it that the target runs. */

@@ -32,6 +32,7 @@ int mirror_open(struct mirror *mirror, struct block_target *target, const char *
 		.remedy = "restart this primary",
 		.log = target->opts.log,
 	};
+	struct block_client_opts data = { .depth = worker_capacity(target) };
 	struct block_client_opts control = { .depth = 4, .on_link = on_link, .arg = mirror };
 
 	*mirror = (struct mirror){
@@ -45,8 +46,17 @@ int mirror_open(struct mirror *mirror, struct block_target *target, const char *
 		block_say(&target->opts.log, "cannot use mirror %s: %s", address, strerror(-error));
 		return error;
 	}
-	return block_client_open(mirror->remote, target->workers[0].reactor, &control,
-				 &mirror->control);
+	for (unsigned i = 0; i < target->worker_count && !error; i++) {
+		struct worker *worker = &target->workers[i];
+
+		error = block_client_open(mirror->remote, worker->reactor, &data,
+					  &worker->clients[mirror - target->mirrors]);
+	}
+	/* It comes last, so that the mirror spreads the workers' channels evenly over its shards.
+	 */
+	return error
+		       ?: block_client_open(mirror->remote, target->workers[0].reactor, &control,
+					    &mirror->control);
 }
 
 /* Moves a mirror to a phase in which it takes no requests, and logs a cause that is new. */

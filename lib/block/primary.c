@@ -174,7 +174,6 @@ int primary_start_outcome(const struct block_target *target, bool patient)
 int primary_open(struct block_target *target)
 {
 	const struct block_target_opts *opts = &target->opts;
-	struct block_client_opts client = { .depth = worker_capacity(target) };
 	int error = 0;
 
 	if (target->copy.fd < 0) {
@@ -191,14 +190,8 @@ int primary_open(struct block_target *target)
 			  opts->label);
 		return -ESTALE;
 	}
-	for (unsigned i = 0; i < target->mirror_count && !error; i++) {
-		struct mirror *mirror = &target->mirrors[i];
-
-		error = mirror_open(mirror, target, opts->mirrors[i]);
-		for (unsigned w = 0; w < target->worker_count && !error; w++)
-			error = block_client_open(mirror->remote, target->workers[w].reactor,
-						  &client, &target->workers[w].clients[i]);
-	}
+	for (unsigned i = 0; i < target->mirror_count && !error; i++)
+		error = mirror_open(&target->mirrors[i], target, opts->mirrors[i]);
 	return error;
 }
 

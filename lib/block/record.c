@@ -23,7 +23,7 @@
 
 #define SAVE_SLACK_NS (20 * GYRE_MSEC) /* between `saved_at` and the time of its write */
 
-static_assert(sizeof(struct record) == 2856, "the layout is that of the file");
+static_assert(sizeof(struct record) == 2864, "the layout is that of the file");
 
 int record_find_member(const struct record *record, const struct block_id *copy)
 {

@@ -38,6 +38,9 @@ static bool is_failed_sync(const struct block_command *command, int error)
 
 int target_note_result(struct block_target *target, const struct block_command *command, int error)
 {
+	if (command->method == BLOCK_WRITE && !error)
+		atomic_store_explicit(&target->copy.latest_write, command->offset,
+				      memory_order_relaxed);
 	if (command->method == BLOCK_FLUSH)
 		error = error ?: target->flush_error;
 	if (!error || (command->method == BLOCK_TRIM && error == -EOPNOTSUPP))

@@ -48,12 +48,16 @@ struct block_stamp {
 	struct block_id identity; /* the same after a reboot, and different for any other disk */
 	uint64_t modified;        /* when its data was last written */
 	uint64_t changed;         /* when that, or anything else about it, last changed */
+	uint64_t latest_write;    /* its offset; this one is given to the disk, not asked of it */
 	uint32_t samples[BLOCK_SAMPLES]; /* hashes of its bytes at block_sample_offset() */
 };
 
-static inline uint64_t block_sample_offset(unsigned sample)
+/* The latest write is what an older image, or a blank one, is most sure to lack. */
+static inline uint64_t block_sample_offset(const struct block_stamp *stamp, unsigned sample)
 {
-	return sample ? UINT64_C(2048) << sample : 0;
+	if (sample == 0)
+		return stamp->latest_write;
+	return sample == 1 ? 0 : UINT64_C(1024) << sample;
 }
 
 struct block_disk_ops {

@@ -237,7 +237,7 @@ static int sampler_close(void *sampler)
 	return 0;
 }
 
-static int take_samples(struct bdev_disk *disk, uint64_t size, uint32_t *samples)
+static int take_samples(struct bdev_disk *disk, uint64_t size, struct block_stamp *stamp)
 {
 	uint32_t block = spdk_bdev_get_block_size(bdev_of(disk));
 	void *buffer = spdk_dma_zmalloc(block, spdk_bdev_get_buf_align(bdev_of(disk)), NULL);
@@ -248,12 +248,13 @@ static int take_samples(struct bdev_disk *disk, uint64_t size, uint32_t *samples
 	};
 	int error = buffer ? task_call_app(sampler_open, &sampler) : -ENOMEM;
 
-	for (unsigned i = 0; !error && i < BLOCK_SAMPLES && block_sample_offset(i) < size; i++) {
-		sampler.command.offset = block_sample_offset(i) / block * block;
+	for (unsigned i = 0; !error && i < BLOCK_SAMPLES && block_sample_offset(stamp, i) < size;
+	     i++) {
+		sampler.command.offset = block_sample_offset(stamp, i) / block * block;
 		latch_init(&sampler.read);
 		task_call_app(sampler_read, &sampler);
 		error = latch_wait(&sampler.read);
-		samples[i] = spdk_crc32c_update(buffer, block, ~0U);
+		stamp->samples[i] = spdk_crc32c_update(buffer, block, ~0U);
 	}
 	if (sampler.queue)
 		task_call_app(sampler_close, &sampler);
@@ -261,12 +262,12 @@ static int take_samples(struct bdev_disk *disk, uint64_t size, uint32_t *samples
 	return error;
 }
 
-static int stamp(void *arg, uint64_t size, struct block_stamp *result)
+static int take_stamp(void *arg, uint64_t size, struct block_stamp *result)
 {
 	struct bdev_disk *disk = arg;
 
 	memcpy(&result->identity, spdk_bdev_get_uuid(bdev_of(disk)), sizeof(result->identity));
-	return disk->sampled ? take_samples(disk, size, result->samples) : 0;
+	return disk->sampled ? take_samples(disk, size, result) : 0;
 }
 
 static bool is_of_module(const struct spdk_bdev *bdev, const char *module)
@@ -312,9 +313,10 @@ static int check_format(const struct spdk_bdev *bdev)
 
 static void describe(struct bdev_disk *disk, struct block_target_opts *opts)
 {
-	static const struct block_disk_ops ops = {
-		.open_queue = open_queue, .close_queue = close_queue, .start = start, .stamp = stamp
-	};
+	static const struct block_disk_ops ops = { .open_queue = open_queue,
+						   .close_queue = close_queue,
+						   .start = start,
+						   .stamp = take_stamp };
 	struct spdk_bdev *bdev = bdev_of(disk);
 
 	opts->ops = &ops;
