@@ -104,8 +104,7 @@ struct gyre_policy {
 	 * it wins; a call with more than 1 MiB of that is not hedged.
 	 */
 	uint64_t hedge_ns;
-	/* From 1 to 99: hedge no sooner than that percentile of the method's recent hedged calls.
-	 */
+	/* From 1 to 99: hedge no sooner than that percentile of the method's recent times. */
 	uint32_t hedge_percentile;
 	uint32_t reserved[7]; /* zero; space for later members, since the size cannot change */
 };

@@ -52,8 +52,7 @@ int mirror_open(struct mirror *mirror, struct block_target *target, const char *
 		error = block_client_open(mirror->remote, worker->reactor, &data,
 					  &worker->clients[mirror - target->mirrors]);
 	}
-	/* It comes last, so that the mirror spreads the workers' channels evenly over its shards.
-	 */
+	/* It comes last, so that the workers' channels spread evenly over the mirror's shards. */
 	return error
 		       ?: block_client_open(mirror->remote, target->workers[0].reactor, &control,
 					    &mirror->control);
