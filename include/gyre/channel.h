@@ -117,8 +117,9 @@ int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_don
 /* Any thread. */
 struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel);
 
-/* Whether the server of its latest session has that method as idempotent. Reactor only. */
+/* What its latest server says of a method, or else false and 0. Reactor only. */
 bool gyre_channel_is_idempotent(const struct gyre_channel *channel, uint32_t method);
+uint32_t gyre_channel_class_of(const struct gyre_channel *channel, uint32_t method);
 
 enum gyre_outcome {
 	GYRE_RAN,          /* the handler has replied */

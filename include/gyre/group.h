@@ -116,14 +116,16 @@ struct gyre_policy {
  *   -EAGAIN     the group has `calls` unfinished
  *   -ENOTCONN   no candidate is a member, or all have been down for `patience_ns`
  *
- * -EINVAL: a bad call or policy. -EMSGSIZE: the arguments are over the limit. -ESHUTDOWN: closing.
- * -ENOMEM: the group is full, and not even that can be noted.
+ * A bad method, flag or segment goes to `fn` too, as -EINVAL.
+ *
+ * -EINVAL: a bad policy, timeout, `fn` or `args`. -EMSGSIZE: the arguments are over the limit.
+ * -ESHUTDOWN: closing. -ENOMEM: the group is full, and not even that can be noted.
  */
 int gyre_group_call(struct gyre_group *group, const struct gyre_call *call,
 		    const struct gyre_policy *policy, gyre_result_fn fn, void *arg,
 		    gyre_call_id *id);
 
-/* As gyre_call_cancel(), on every member that has the call. */
+/* As gyre_call_cancel(), on every member. A reply that has arrived already is still delivered. */
 int gyre_group_cancel(struct gyre_group *group, gyre_call_id id);
 
 /* Inside a call's `fn`: the member that the result is from, or 0 if it is from none. */

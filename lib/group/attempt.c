@@ -13,7 +13,8 @@ void attempt_free(struct attempt *attempt)
 		     entry);
 	attempt->state = ATTEMPT_FREE;
 	attempt->order->live--;
-	member->load--;
+	if (--member->load == 0 && unlikely(member->is_removed))
+		member_close_soon(member);
 }
 
 /* Ends an attempt that the group has stopped, with the group's reason in place of -ECANCELED. */
@@ -39,7 +40,7 @@ static void on_result(const struct gyre_result *result, void *arg)
 {
 	struct attempt *attempt = arg;
 
-	if (unlikely(result->error == -ECANCELED))
+	if (unlikely(result->error == -ECANCELED) && attempt->stop_reason)
 		take_stop(attempt, result->outcome, true);
 	else
 		order_take_result(attempt, result, true);
@@ -58,10 +59,24 @@ static ALWAYS_INLINE int start_call(struct attempt *attempt, const struct gyre_c
 	return error == -ENOTCONN ? -EAGAIN : error;
 }
 
+static uint32_t class_of(const struct attempt *attempt)
+{
+	return gyre_channel_class_of(attempt->member->channel, attempt->order->call.method);
+}
+
+/* Behind a lower class, a call could wait for the very handlers that wait for it. */
 static void enqueue(struct attempt *attempt)
 {
+	struct attempt_list *queue = &attempt->member->queued;
+	struct attempt *ahead = TAILQ_LAST(queue, attempt_list);
+
+	while (ahead && class_of(ahead) < class_of(attempt))
+		ahead = TAILQ_PREV(ahead, attempt_list, entry);
 	attempt->state = ATTEMPT_QUEUED;
-	TAILQ_INSERT_TAIL(&attempt->member->queued, attempt, entry);
+	if (ahead)
+		TAILQ_INSERT_AFTER(queue, ahead, attempt, entry);
+	else
+		TAILQ_INSERT_HEAD(queue, attempt, entry);
 }
 
 /* Returns false if the channel takes no more for now. */

@@ -98,7 +98,7 @@ static void report_refusals(struct gyre_group *group)
 
 static void group_free(struct gyre_group *group)
 {
-	for (uint32_t i = 0; group->orders && i < group->opts.calls && group->orders[i].timer; i++)
+	for (uint32_t i = 0; group->orders && i <= group->opts.calls && group->orders[i].timer; i++)
 		gyre_timer_destroy(group->orders[i].timer);
 	if (group->review)
 		gyre_timer_destroy(group->review);
@@ -123,7 +123,7 @@ static void end(struct gyre_group *group)
 
 static void cut_orders_short(struct gyre_group *group)
 {
-	for (struct order *order = group->orders; order < group->orders + group->opts.calls;
+	for (struct order *order = group->orders; order <= group->orders + group->opts.calls;
 	     order++) {
 		if (order->state == ORDER_FREE)
 			continue;
@@ -213,6 +213,7 @@ static int configure(struct gyre_group *group, const struct gyre_group_opts *giv
 	if (channel->greeting)
 		channel->greeting =
 			memcpy(group->greeting, channel->greeting, channel->greeting_len);
+	group->order_limit = group->opts.calls;
 	group->retries = full_budget(group, group->opts.calls);
 	group->hedges = full_budget(group, HEDGES_SAVED);
 	return 0;
@@ -222,10 +223,10 @@ static int make_orders(struct gyre_group *group)
 {
 	int error = 0;
 
-	group->orders = calloc(group->opts.calls, sizeof(*group->orders));
+	group->orders = calloc(group->opts.calls + 1UL, sizeof(*group->orders));
 	if (!group->orders)
 		return fail_errno("cannot allocate a group's calls");
-	for (uint32_t i = 0; i < group->opts.calls && !error; i++) {
+	for (uint32_t i = 0; i <= group->opts.calls && !error; i++) {
 		struct order *order = &group->orders[i];
 
 		order->group = group;

@@ -67,6 +67,9 @@ struct member {
 	struct attempt_list queued;
 	struct attempt_list sent;
 	struct gyre_timer *patience;
+	struct gyre_timer *leave; /* closes the channel, once the member has been removed */
+	bool is_removed;
+	bool drains;     /* it is down only for new calls, and finishes those that it has started */
 	char cause[256]; /* of its being down */
 };
 
@@ -89,6 +92,7 @@ struct order {
 	struct gyre_timer *timer;
 	bool timer_runs;
 	bool is_plain;      /* it has one attempt at a time, whose reply needs no further thought */
+	bool has_paid;      /* for its next retry */
 	bool is_gauged;     /* its time counts towards its method's percentile */
 	bool hedge_has_won; /* so the reply must be copied to the caller's memory */
 	uint8_t live;       /* attempts that are not free */
@@ -160,7 +164,8 @@ struct gyre_group {
 	uint32_t channel_count; /* those of removed members too, until they have closed */
 	uint32_t rotation;      /* where the search for the least loaded member begins */
 
-	struct order *orders;
+	struct order *orders; /* one more than `calls`, for a callback whose own is not free yet */
+	uint32_t order_limit; /* `calls`; or that one more, during such a callback */
 	SLIST_HEAD(, order) free_orders;
 	uint32_t orders_in_use;
 	uint64_t calls;
@@ -192,6 +197,7 @@ bool budget_spend(struct gyre_group *group, struct budget *budget);
 
 /* member.c */
 struct member *member_find(const struct gyre_group *group, gyre_member_id id);
+void member_close_soon(struct member *member);
 void member_remove(struct member *member, uint64_t drain_ns);
 
 /* choice.c: the best candidate that the order has not tried, if it is at least that healthy. */
@@ -208,7 +214,8 @@ void attempt_free(struct attempt *attempt);
 void order_on_timer(void *order);
 void order_set_timer(struct order *order);
 void order_stop(struct order *order, int reason);
-bool order_may_run_twice(const struct order *order, const struct member *member);
+bool order_may_run_twice(const struct order *order, const struct member *first,
+			 const struct member *second);
 
 /* Takes an attempt's end. Only if that comes `from_channel` may the caller's callbacks run now. */
 void order_take_result(struct attempt *attempt, const struct gyre_result *result,

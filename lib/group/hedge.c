@@ -95,8 +95,9 @@ static bool take_memory(struct order *order)
 void hedge_begin(struct order *order)
 {
 	struct member *member = choose_member(order, HEALTH_UP);
+	const struct member *first = order->attempts->member; /* it has had one attempt at a time */
 
-	if (member && order_may_run_twice(order, member) && take_memory(order) &&
+	if (member && order_may_run_twice(order, first, member) && take_memory(order) &&
 	    budget_spend(order->group, &order->group->hedges))
 		attempt_begin(order, member, true);
 	else

@@ -18,38 +18,49 @@ struct member *member_find(const struct gyre_group *group, gyre_member_id id)
 static bool can_move(struct attempt *attempt)
 {
 	struct order *order = attempt->order;
+	struct member *from = attempt->member;
+	struct member *to = order->quorum.need ? NULL : choose_member(order, HEALTH_UP);
 
-	return !order->quorum.need &&
-	       (attempt->state == ATTEMPT_QUEUED || order_may_run_twice(order, attempt->member)) &&
-	       choose_member(order, HEALTH_UP);
+	if (!to || attempt->stop_reason)
+		return false;
+	if (attempt->state == ATTEMPT_QUEUED || from->health == HEALTH_CONNECTING)
+		return true;
+	/* Without a retry to follow, it is better off waiting for the link. */
+	order->has_paid = order_may_run_twice(order, from, to) &&
+			  (order->has_paid || budget_spend(order->group, &order->group->retries));
+	return order->has_paid;
 }
 
 /* An attempt that is stopped may come back to the list, so this visits only those there now. */
 static void stop_attempts(struct attempt_list *list, bool all)
 {
-	struct attempt *last = TAILQ_LAST(list, attempt_list), *next = TAILQ_FIRST(list);
+	struct attempt *next = TAILQ_FIRST(list), *attempt;
+	size_t count = 0;
 
-	for (struct attempt *attempt = NULL; attempt != last;) {
-		attempt = next;
+	TAILQ_FOREACH(attempt, list, entry)
+		count++;
+	for (; count > 0 && (attempt = next); count--) {
 		next = TAILQ_NEXT(attempt, entry);
 		if (all || can_move(attempt))
 			attempt_stop(attempt, -ENOTCONN);
 	}
 }
 
-static void lose_patience(void *arg)
+static void give_up_on(void *arg)
 {
 	struct member *member = arg;
 
 	member->health = HEALTH_DEAD;
 	stop_attempts(&member->queued, true);
-	stop_attempts(&member->sent, true);
+	if (!member->drains)
+		stop_attempts(&member->sent, true);
 }
 
 static void move_what_can(struct member *member)
 {
 	stop_attempts(&member->queued, false);
-	stop_attempts(&member->sent, false);
+	if (!member->drains)
+		stop_attempts(&member->sent, false);
 }
 
 static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
@@ -58,6 +69,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	struct member *member = arg;
 	struct gyre_group *group = member->group;
 
+	member->drains = event->error == -ESHUTDOWN;
 	if (event->state == GYRE_CHANNEL_UP) {
 		member->health = HEALTH_UP;
 		gyre_timer_stop(member->patience);
@@ -68,7 +80,11 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 		if (member->health < HEALTH_DOWN) {
 			member->health = HEALTH_DOWN;
 			gyre_timer_start(member->patience, group->opts.patience_ns, 0);
+		} else if (member->health == HEALTH_DEAD) {
+			give_up_on(member);
 		}
+		if (member->is_removed)
+			move_what_can(member);
 	}
 	for (uint32_t i = 0; i < group->member_count; i++) {
 		if (group->members[i]->health != HEALTH_UP)
@@ -83,21 +99,44 @@ static void on_room(struct gyre_channel *channel, void *member)
 	attempt_send_queued(member);
 }
 
+static void member_free(struct member *member)
+{
+	if (member->patience)
+		gyre_timer_destroy(member->patience);
+	if (member->leave)
+		gyre_timer_destroy(member->leave);
+	free(member);
+}
+
+static void on_closed(int error, void *arg)
+{
+	struct member *member = arg;
+	struct gyre_group *group = member->group;
+
+	member_free(member);
+	if (--group->channel_count == 0 && group->closing.begun)
+		group_review_soon(group);
+}
+
+/* It may run again as the last calls end, and then changes nothing. */
+static void close_channel(void *arg)
+{
+	struct member *member = arg;
+
+	gyre_channel_close(member->channel, 0, on_closed, member);
+}
+
 static int open_channel(struct member *member, const char *addresses)
 {
-	struct gyre_group *group = member->group;
-	struct gyre_channel_opts opts = group->channel_opts;
-	int error = gyre_timer_create(group->reactor, lose_patience, member, &member->patience);
+	struct gyre_reactor *reactor = member->group->reactor;
+	struct gyre_channel_opts opts = member->group->channel_opts;
+	int error = gyre_timer_create(reactor, give_up_on, member, &member->patience)
+			    ?: gyre_timer_create(reactor, close_channel, member, &member->leave);
 
-	if (error)
-		return error;
 	opts.on_state = on_state;
 	opts.on_room = on_room;
 	opts.arg = member;
-	error = gyre_channel_open(group->reactor, addresses, &opts, &member->channel);
-	if (error)
-		gyre_timer_destroy(member->patience);
-	return error;
+	return error ?: gyre_channel_open(reactor, addresses, &opts, &member->channel);
 }
 
 int gyre_group_add(struct gyre_group *group, gyre_member_id id, const char *addresses)
@@ -127,7 +166,7 @@ int gyre_group_add(struct gyre_group *group, gyre_member_id id, const char *addr
 	};
 	error = open_channel(member, addresses);
 	if (error) {
-		free(member);
+		member_free(member);
 		return error;
 	}
 	group->members[group->member_count++] = member;
@@ -135,16 +174,12 @@ int gyre_group_add(struct gyre_group *group, gyre_member_id id, const char *addr
 	return 0;
 }
 
-static void on_closed(int error, void *arg)
+void member_close_soon(struct member *member)
 {
-	struct member *member = arg;
-	struct gyre_group *group = member->group;
-
-	free(member);
-	if (--group->channel_count == 0 && group->closing.begun)
-		group_review_soon(group);
+	gyre_timer_start(member->leave, 0, 0);
 }
 
+/* Its channel stays open while it has calls, so that the group still hears if it goes down. */
 void member_remove(struct member *member, uint64_t drain_ns)
 {
 	struct gyre_group *group = member->group;
@@ -153,11 +188,10 @@ void member_remove(struct member *member, uint64_t drain_ns)
 	while (*place != member)
 		place++;
 	*place = group->members[--group->member_count];
-	member->health = HEALTH_DEAD;
+	member->is_removed = true;
 	snprintf(member->cause, sizeof(member->cause), "it has been removed");
-	gyre_timer_destroy(member->patience);
+	gyre_timer_start(member->leave, member->load ? drain_ns : 0, 0);
 	stop_attempts(&member->queued, true);
-	gyre_channel_close(member->channel, drain_ns, on_closed, member);
 }
 
 int gyre_group_remove(struct gyre_group *group, gyre_member_id id, uint64_t drain_ns)

@@ -64,7 +64,9 @@ static void deliver(struct order *order, const struct gyre_result *result)
 		hedge_copy_reply(order, result->payload_len);
 	order->state = ORDER_DELIVERED;
 	order->group->answerer = order->answerer;
+	order->group->order_limit += order->live == 0;
 	order->fn(result, order->arg);
+	order->group->order_limit = order->group->opts.calls;
 }
 
 /* Runs the callbacks that are due, and frees an order that is over. */
@@ -143,9 +145,12 @@ static bool reply_may_cover_payload(const struct gyre_call *call)
 	return false;
 }
 
-bool order_may_run_twice(const struct order *order, const struct member *member)
+/* The two servers may be of different releases. */
+bool order_may_run_twice(const struct order *order, const struct member *first,
+			 const struct member *second)
 {
-	return gyre_channel_is_idempotent(member->channel, order->call.method) &&
+	return gyre_channel_is_idempotent(first->channel, order->call.method) &&
+	       gyre_channel_is_idempotent(second->channel, order->call.method) &&
 	       (order->call.reply_count == 0 || !reply_may_cover_payload(&order->call));
 }
 
@@ -155,16 +160,20 @@ static bool retry(struct order *order, struct member *from, const struct gyre_re
 	/* It has cost nothing, and says nothing against waiting for the same member. */
 	bool never_left = !has_run && result->error == -ENOTCONN;
 
+	/* A channel itself sends again what it safely can after a restart. */
 	if (order->stop_reason || result->error == -EMSGSIZE || result->error == -EINVAL ||
-	    gyre_now() >= order_deadline(order) || (has_run && !order_may_run_twice(order, from)))
+	    (has_run && result->error == -ECONNRESET) || gyre_now() >= order_deadline(order))
 		return false;
 	if (never_left && order->tried_ids[order->tried - 1] == from->id)
 		order->tried--;
 
 	struct member *to = choose_member(order, HEALTH_DOWN);
 
-	if (!to || (!never_left && !budget_spend(order->group, &order->group->retries)))
+	if (!to || (has_run && !order_may_run_twice(order, from, to)))
 		return false;
+	if (!never_left && !order->has_paid && !budget_spend(order->group, &order->group->retries))
+		return false;
+	order->has_paid = false;
 	attempt_begin(order, to, false);
 	return true;
 }
@@ -205,7 +214,8 @@ static void take_vote(struct order *order, struct member *member, const struct g
 {
 	bool never_left = result->error == -ENOTCONN && result->outcome == GYRE_NOT_RUN;
 
-	if (never_left && member->health != HEALTH_DEAD && !order->stop_reason) {
+	if (never_left && member->health != HEALTH_DEAD && !member->is_removed &&
+	    !order->stop_reason) {
 		order->tried = 0;
 		attempt_begin(order, member, false);
 	} else {
@@ -379,6 +389,7 @@ static ALWAYS_INLINE struct order *order_new(struct gyre_group *group, const str
 	order->started = gyre_now();
 	order->hedge_at = 0;
 	order->timer_runs = order->is_gauged = order->hedge_has_won = order->is_restricted = false;
+	order->has_paid = false;
 	order->is_plain = true;
 	order->tried = order->quorum.need = 0;
 	order->worst = GYRE_NOT_RUN;
@@ -396,7 +407,7 @@ int gyre_group_call(struct gyre_group *group, const struct gyre_call *call,
 		error = check_policy(call, policy);
 	if (unlikely(error))
 		return error;
-	if (unlikely(SLIST_EMPTY(&group->free_orders))) {
+	if (unlikely(group->orders_in_use >= group->order_limit)) {
 		if (id)
 			*id = UINT64_MAX;
 		return group_refuse(group,
@@ -434,7 +445,7 @@ int gyre_group_cancel(struct gyre_group *group, gyre_call_id id)
 	if (!gyre_reactor_is_current(group->reactor))
 		return group_check(group);
 
-	struct order *order = index < group->opts.calls ? &group->orders[index] : NULL;
+	struct order *order = index <= group->opts.calls ? &group->orders[index] : NULL;
 
 	if (!order || order->generation != id >> ID_INDEX_BITS || order->state != ORDER_OPEN ||
 	    order->stop_reason)

@@ -219,3 +219,8 @@ bool gyre_channel_is_idempotent(const struct gyre_channel *channel, uint32_t met
 {
 	return method < GYRE_METHODS && method_set_has(&channel->session.idempotent, method);
 }
+
+uint32_t gyre_channel_class_of(const struct gyre_channel *channel, uint32_t method)
+{
+	return method < GYRE_METHODS ? channel_class_of(channel, method) : 0;
+}

@@ -214,6 +214,88 @@ TEST(only_what_was_not_run_or_is_idempotent_goes_elsewhere)
 	CHECK_FAILS(send_to_first(team, 1, WORK), -ENOTCONN, GYRE_NOT_RUN);
 }
 
+/* Member 4 has HOLD_IDEMPOTENT as a method that must run once, and WORK in a higher class. */
+static struct server *add_dissenter(struct team *team)
+{
+	static const struct gyre_method methods[] = {
+		{ HOLD_IDEMPOTENT, .handler = handle_hold },
+		{ WORK, .handler = handle_work, .class_id = 1 },
+	};
+	struct gyre_server_opts opts = server_opts();
+
+	opts.methods = methods;
+	opts.method_count = COUNT_OF(methods);
+
+	struct server *server = server_new(&opts);
+
+	CHECK_OK(gyre_group_add(team->group, 4, server->address));
+	AWAIT(team->client->ups > MEMBERS);
+	return server;
+}
+
+TEST(a_call_runs_twice_only_if_both_servers_allow_it)
+{
+	for (unsigned turn = 0; turn < 2; turn++) {
+		const void *mark = clean_up_mark();
+		struct team *team = usual_team();
+		struct server *pair[] = { add_dissenter(team), team->servers[0] };
+		gyre_member_id ids[] = { turn ? 1 : 4, turn ? 4 : 1 };
+		struct gyre_policy policy = { .members = ids, .member_count = 2, .hedge_ns = 1 };
+		struct call *call = send_by(team, call_new(HOLD_IDEMPOTENT, 64, 64), &policy);
+
+		AWAIT(pair[turn]->held_count);
+		CHECK_OK(gyre_group_remove(team->group, ids[0], 0));
+		CHECK_FAILS(call, -ESHUTDOWN, GYRE_MAY_HAVE_RUN);
+		CHECK_EQ(pair[!turn]->runs, 0);
+		clean_up_to(mark);
+	}
+}
+
+TEST(a_higher_class_passes_the_queue)
+{
+	struct gyre_channel_opts channel = channel_opts();
+	struct gyre_policy policy = { .members = (gyre_member_id[]){ 4 }, .member_count = 1 };
+
+	channel.depth = 1;
+
+	struct team *team = team_new(group_opts(), channel);
+
+	add_dissenter(team);
+	for (unsigned i = 0; i < 2; i++)
+		send_by(team, call_new(HOLD_IDEMPOTENT, 64, 64), &policy);
+	CHECK(call_succeeds(send_by(team, call_new(WORK, 64, 64), &policy)));
+}
+
+TEST(a_member_that_drains_finishes_its_calls)
+{
+	struct gyre_group_opts opts = group_opts();
+
+	opts.patience_ns = 0;
+
+	struct team *team = team_new(opts, channel_opts());
+	struct call *call = send_to_first(team, 1, HOLD);
+	struct gyre_request *request = server_take(team->servers[0]);
+
+	server_close(team->servers[0], NEVER);
+	AWAIT(team->client->downs);
+	CHECK_FAILS(send_to_first(team, 1, WORK), -ENOTCONN, GYRE_NOT_RUN);
+	linger(2 * GYRE_MSEC);
+	server_answer(team->servers[0], request);
+	CHECK(call_succeeds(call));
+}
+
+TEST(a_removed_member_that_dies_does_not_hold_its_calls)
+{
+	struct team *team = usual_team();
+	struct call *call = send_to_first(team, 2, HOLD_IDEMPOTENT);
+
+	server_release(team->servers[1]);
+	AWAIT(team->servers[0]->held_count);
+	CHECK_OK(gyre_group_remove(team->group, 1, NEVER));
+	lose_member(team, 0);
+	CHECK(call_succeeds(call));
+}
+
 TEST(retries_keep_to_the_budget)
 {
 	struct gyre_group_opts opts = group_opts();
