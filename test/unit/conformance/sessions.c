@@ -47,7 +47,7 @@ static int greet_in_kind(struct gyre_session *session, const void *greeting, siz
 {
 	void *copy = memcpy(scratch(greeting_len), greeting, greeting_len);
 
-	CHECK_EQ(gyre_session_greet(session, copy, GYRE_GREETING_MAX + 1), -EINVAL);
+	((struct server *)arg)->opened++;
 	return gyre_session_greet(session, copy, greeting_len);
 }
 
@@ -68,7 +68,11 @@ TEST(a_session_can_have_a_greeting_of_its_own)
 	CHECK(!memcmp(pair.client->greeting, "volume 7", 8));
 	ask(pair.client, HOLD, 0, 0);
 	AWAIT(pair.server->held_count);
-	CHECK_EQ(gyre_session_greet(gyre_request_session(pair.server->held[0]), "", 0), -EALREADY);
+
+	struct gyre_session *session = gyre_request_session(pair.server->held[0]);
+
+	CHECK_EQ(gyre_session_greet(session, "", GYRE_GREETING_MAX + 1), -EINVAL);
+	CHECK_EQ(gyre_session_greet(session, "", 0), -EALREADY);
 }
 
 TEST(a_session_closes_only_after_its_last_request)
