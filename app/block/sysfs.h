@@ -12,7 +12,7 @@
 /* Reads an attribute, without its newline. Returns false if it is absent or empty. */
 bool sysfs_read(int fd, const char *name, char *text);
 
-/* The same, but for a partition it reads that of the whole device. */
+/* Like sysfs_read(), but for a partition it reads the whole device's attribute. */
 bool sysfs_read_of_whole(int fd, const char *name, char *text);
 
 /* Gives the device's place among the host's buses. */

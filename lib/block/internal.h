@@ -43,7 +43,7 @@ struct view {
 		uint64_t term; /* for its requests; 0 while it takes none */
 		uint32_t block_size;
 		bool is_missed; /* it is what requests wait for */
-		/* It may be the copy that is right, so a read waits until its range is compared. */
+		/* This mirror may have the right data, so reads wait for their comparison. */
 		bool gates_reads;
 	} mirrors[BLOCK_MIRRORS_MAX];
 };

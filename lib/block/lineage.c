@@ -63,7 +63,7 @@ static enum relation judge_relative(const struct record *own, const struct stand
 
 	if ((other->flags & STATE_LOSSY) && !is_excused)
 		return RELATION_BEHIND;
-	/* It may be a backup, and only for a member would the count of joins show that. */
+	/* An unproven copy may be a backup, which only a member's count of joins would show. */
 	if ((other->flags & STATE_UNPROVEN) && !member)
 		return RELATION_BEHIND;
 	if (emptied || (member ? other->joins < member->joins_confirmed

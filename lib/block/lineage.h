@@ -65,7 +65,7 @@ static_assert(sizeof(struct block_state) == 200 && sizeof(struct block_join) == 
 
 /* What a copy is to a primary. */
 enum relation {
-	/* It cannot be a mirror. */
+	/* Copies that cannot be mirrors. */
 	RELATION_ITSELF,
 	RELATION_NEWER, /* it has acknowledged writes that the primary lacks */
 	RELATION_LEADS,
@@ -73,7 +73,7 @@ enum relation {
 	RELATION_FORKED, /* each has gone on without the other */
 	RELATION_WRONG_SIZE,
 	RELATION_TAKEN,
-	/* It can. */
+	/* Copies that can be mirrors. */
 	RELATION_UNKNOWN,    /* only its data can show whether anything would be lost */
 	RELATION_BEHIND,     /* it lacks acknowledged writes */
 	RELATION_MAY_DIFFER, /* it has them all, but may differ anywhere in others */

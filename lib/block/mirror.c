@@ -52,7 +52,7 @@ int mirror_open(struct mirror *mirror, struct block_target *target, const char *
 		error = block_client_open(mirror->remote, worker->reactor, &data,
 					  &worker->clients[mirror - target->mirrors]);
 	}
-	/* It comes last, so that the workers' channels spread evenly over the mirror's shards. */
+	/* The control channel opens last, so that the workers' spread evenly over the shards. */
 	return error
 		       ?: block_client_open(mirror->remote, target->workers[0].reactor, &control,
 					    &mirror->control);

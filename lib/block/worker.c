@@ -102,7 +102,7 @@ static int status_for(const struct io *io, int error)
 	return is_refusal(error) ? -EIO : error;
 }
 
-/* It then starts over, since what stands in the mirror's place may have to be compared first. */
+/* An io that a mirror has bounced starts over, since that copy may have to be compared first. */
 static bool is_to_be_redone(const struct io *io)
 {
 	return io->bounced && io->status == 0;
@@ -187,7 +187,7 @@ static void carry_out(struct io *io)
 	for (unsigned i = 0; i < mirrors; i++) {
 		struct forward *forward = &io->forwards[i];
 
-		/* It seems blank, and gets everything once that is certain. */
+		/* A mirror without a term seems blank, and gets all once that is certain. */
 		if (!worker->view.mirrors[i].term) {
 			part_answered(io, 0);
 			part_settled(io);
@@ -315,7 +315,7 @@ void worker_resume(struct worker *worker)
 {
 	struct io *last = TAILQ_LAST(&worker->parked, io_list);
 
-	/* Those that are parked again line up behind `last`. */
+	/* An io that is parked again lines up behind `last`. */
 	for (struct io *io = NULL; io != last;) {
 		io = TAILQ_FIRST(&worker->parked);
 		unpark(io);

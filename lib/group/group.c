@@ -71,7 +71,7 @@ int group_refuse(struct gyre_group *group, const struct refusal *refusal)
 	return 0;
 }
 
-/* Those that the callbacks add wait for the next turn. */
+/* Refusals that the callbacks add wait for the next turn. */
 static void report_refusals(struct gyre_group *group)
 {
 	static const struct gyre_result full = {

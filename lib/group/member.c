@@ -118,7 +118,7 @@ static void on_closed(int error, void *arg)
 		group_review_soon(group);
 }
 
-/* It may run again as the last calls end, and then changes nothing. */
+/* The timer may fire again as the last calls end; closing twice changes nothing. */
 static void close_channel(void *arg)
 {
 	struct member *member = arg;

@@ -157,7 +157,7 @@ bool order_may_run_twice(const struct order *order, const struct member *first,
 static bool retry(struct order *order, struct member *from, const struct gyre_result *result)
 {
 	bool has_run = result->outcome != GYRE_NOT_RUN;
-	/* It has cost nothing, and says nothing against waiting for the same member. */
+	/* An attempt that never left costs no retry, and may wait for the same member. */
 	bool never_left = !has_run && result->error == -ENOTCONN;
 
 	/* A channel itself sends again what it safely can after a restart. */
