@@ -230,8 +230,11 @@ void worker_resume(struct worker *worker);
 void worker_finish_one(struct worker *worker);
 void worker_free_ios(struct worker *worker);
 
-/* target.c: any thread, but target_resume() is not for reactors. */
+/* target.c: not for reactors. These block until each worker has had its turn. */
+void target_on_each_worker(struct block_target *target, gyre_fn fn);
 void target_resume(struct block_target *target);
+
+/* target.c: any thread. */
 uint64_t target_exclusion(const struct block_target *target, const struct block_command *command);
 struct timespec target_time_in(uint64_t ns);
 

@@ -140,10 +140,9 @@ static void explain(struct mirror *mirror)
 	case RELATION_OTHER_VOLUME:
 		refuse(mirror,
 		       "it holds volume %s, and %s holds volume %s. If the mirror has the right "
-		       "data, "
-		       "start this copy without --mirror, and that one with --mirror and this "
-		       "address. To "
-		       "erase the mirror instead, stop it, remove its record, and give --resync",
+		       "data, start this copy without --mirror, and that one with --mirror and "
+		       "this address. To erase the mirror instead, stop it, remove its record, "
+		       "and give --resync",
 		       block_id_format(&state->volume).text, target->opts.label,
 		       block_id_format(&own->volume).text);
 		break;

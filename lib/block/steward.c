@@ -64,8 +64,7 @@ void steward_publish(struct block_target *target)
 	pthread_mutex_lock(&steward->lock);
 	memcpy(&steward->view, &view, sizeof(view));
 	pthread_mutex_unlock(&steward->lock);
-	for (unsigned i = 0; i < target->worker_count; i++)
-		gyre_reactor_post_wait(target->workers[i].reactor, take_view, &target->workers[i]);
+	target_on_each_worker(target, take_view);
 }
 
 void steward_kick(struct block_target *target)
@@ -147,7 +146,7 @@ static void note_loss(struct block_target *target)
 		copy_update(&target->copy, &next);
 }
 
-/* Only another copy can make that good, so a disk without one goes on as it is. */
+/* Only another copy can restore what a shrunk disk has lost, so one alone goes on as it is. */
 static void note_shrinking(struct block_target *target)
 {
 	struct record next = target->copy.record;

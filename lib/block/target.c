@@ -64,7 +64,7 @@ void target_grow(struct block_target *target, struct record *next)
 			  target->opts.label, next->size);
 }
 
-static void on_each_worker(struct block_target *target, gyre_fn fn)
+void target_on_each_worker(struct block_target *target, gyre_fn fn)
 {
 	for (unsigned i = 0; i < target->worker_count; i++)
 		gyre_reactor_post_wait(target->workers[i].reactor, fn, &target->workers[i]);
@@ -77,7 +77,7 @@ static void resume(void *worker)
 
 void target_resume(struct block_target *target)
 {
-	on_each_worker(target, resume);
+	target_on_each_worker(target, resume);
 }
 
 static void open_queue(void *arg)
@@ -197,7 +197,7 @@ int block_target_close(struct block_target *target)
 {
 	server_remove(target);
 	target->stopping = true;
-	on_each_worker(target, wind_down);
+	target_on_each_worker(target, wind_down);
 	for (unsigned i = 0; i < target->mirror_count; i++)
 		repair_stop(&target->mirrors[i].repair);
 	for (unsigned i = 0; i < target->worker_count; i++)
@@ -208,7 +208,7 @@ int block_target_close(struct block_target *target)
 
 	int error = flush_disk(target);
 
-	on_each_worker(target, close_queue);
+	target_on_each_worker(target, close_queue);
 	error = copy_close(&target->copy, target->disk_size, !error) ?: error;
 	free(target);
 	return error;

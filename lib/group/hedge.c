@@ -106,23 +106,10 @@ void hedge_begin(struct order *order)
 
 void hedge_copy_reply(const struct order *order, size_t length)
 {
-	const struct iovec *to = order->call.reply;
-	size_t placed = 0; /* in that segment */
+	struct vector reply;
 
-	for (size_t done = 0; done < length;) {
-		size_t offset = done % GYRE_BUFFER_MAX;
-
-		while (placed == to->iov_len) {
-			to++;
-			placed = 0;
-		}
-
-		size_t part =
-			MIN(MIN(length - done, GYRE_BUFFER_MAX - offset), to->iov_len - placed);
-
-		memcpy((char *)to->iov_base + placed,
-		       (const char *)order->spare[done / GYRE_BUFFER_MAX].iov_base + offset, part);
-		placed += part;
-		done += part;
-	}
+	vector_init(&reply, order->call.reply, (uint32_t)length);
+	for (uint32_t at = 0; at < length; at += GYRE_BUFFER_MAX)
+		vector_scatter(&reply, at, order->spare[at / GYRE_BUFFER_MAX].iov_base,
+			       (uint32_t)MIN(length - at, GYRE_BUFFER_MAX));
 }

@@ -22,7 +22,7 @@ static inline void answer_verdict(int error, const char *cause, void *request)
 		spdk_jsonrpc_send_bool_response(request, true);
 }
 
-/* The same, where success has a string as its result. */
+/* Answers a request with its error, or else with `text` as the result. */
 static inline void answer_text(int error, const char *text, void *request)
 {
 	if (error) {

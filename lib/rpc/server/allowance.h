@@ -29,5 +29,5 @@ void allowance_review(struct gyre_session *session);
 /* Whether a waiting bulk call of an overloaded session may start. */
 bool allowance_covers(const struct server_slot *slot);
 
-/* That call has got its room, and has left its lane. */
+/* Charges the allowance for a waiting bulk call that has got its room, and has left its lane. */
 void allowance_spend(const struct server_slot *slot);

@@ -8,7 +8,7 @@
 
 #define CLOSE_NS GYRE_SEC
 
-/* It outlives its spdk_io_channel, whose context only points to it, until its client is closed. */
+/* One thread's way to the target. It outlives its spdk_io_channel, until its client has closed. */
 struct path {
 	struct disk *disk;
 	struct block_client *client;

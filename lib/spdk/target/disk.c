@@ -275,7 +275,7 @@ static bool is_of_module(const struct spdk_bdev *bdev, const char *module)
 	return strcmp(spdk_bdev_get_module_name(bdev), module) == 0;
 }
 
-/* It is there if the application has the NVMe bdev, and is called only then. */
+/* Only an application with the NVMe bdev has this function, so it may be NULL. */
 #pragma weak spdk_bdev_nvme_get_opts
 
 /* A bdev's `write_cache` cannot clear it: lvol, RAID and uring say 0 whatever lies beneath. */

@@ -18,7 +18,7 @@ typedef void (*task_done_fn)(int error, const char *text, void *arg);
 void task_start(int (*run)(void *input), void (*dispose)(void *input), void *input,
 		task_done_fn done, void *arg);
 
-/* The same for the last one. Later tasks end with -ESHUTDOWN, until task_allow(). */
+/* Like task_start(), but later tasks end with -ESHUTDOWN, until task_allow(). */
 void task_start_last(int (*run)(void *input), task_done_fn done);
 void task_allow(void);
 
