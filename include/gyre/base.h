@@ -33,6 +33,8 @@ struct gyre_request;
 #define GYRE_ADDRESS_MAX  288U              /* bytes of one address, with its NUL */
 #define GYRE_GREETING_MAX 256U              /* application bytes in a handshake, each way */
 #define GYRE_KEY_BYTES    32U               /* a pre-shared key */
+#define GYRE_NAME_MAX     256U              /* bytes of a method's name, with its NUL */
+#define GYRE_TEXT_MAX     256U              /* bytes of a reply's error text, with its NUL */
 #define GYRE_TIMEOUT_MAX  (3600 * GYRE_SEC) /* of one call */
 
 /* No server may have this method. Calling it is harmless, and -ENOSYS shows that a path works. */

@@ -4,7 +4,7 @@
 #ifndef GYRE_CHANNEL_H
 #define GYRE_CHANNEL_H
 
-#include <gyre/base.h>
+#include <gyre/memory.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -90,6 +90,8 @@ struct gyre_channel_opts {
 	struct gyre_link_opts link;
 	/* Turns CRC32C off on TCP, for a path that protects data itself. Not with `checksum`. */
 	bool unchecked_tcp;
+	/* Asks for the methods' names as it connects, and not only when a call needs them. */
+	bool prefetch_names;
 };
 
 void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size);
@@ -117,9 +119,36 @@ int gyre_channel_close(struct gyre_channel *channel, uint64_t drain_ns, gyre_don
 /* Any thread. */
 struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel);
 
-/* What its latest server says of a method, or else false and 0. Reactor only. */
-bool gyre_channel_is_idempotent(const struct gyre_channel *channel, uint32_t method);
-uint32_t gyre_channel_class_of(const struct gyre_channel *channel, uint32_t method);
+/*
+ * Returns a value that stands for the method of that name, wherever a channel or a group takes a
+ * method's number. It holds for every server and for the life of the process: a channel looks the
+ * name up in each new session, which costs the first such call one round trip. Any thread. Only a
+ * name's first use allocates.
+ *
+ * If the name is empty or over GYRE_NAME_MAX, or the process has used 16,384 others, the value is
+ * GYRE_METHOD_INVALID, with which a call fails with -EINVAL.
+ */
+uint32_t gyre_method_named(const char *name);
+
+#define GYRE_METHOD_INVALID UINT32_MAX
+
+/* The struct never grows, since it comes in an array. */
+struct gyre_method_info {
+	const char *name;
+	uint32_t number;
+	uint32_t flags; /* GYRE_METHOD_IDEMPOTENT, GYRE_METHOD_CHAINED and GYRE_METHOD_STREAM */
+};
+
+/* The array is sorted by name, and valid until this returns. On an error, see gyre_last_error(). */
+typedef void (*gyre_methods_fn)(int error, const struct gyre_method_info *methods, size_t count,
+				void *arg);
+
+/*
+ * Lists those of the server's methods that have a name. It counts as a call, and has a call's
+ * errors and timeout. Reactor only.
+ */
+int gyre_channel_methods(struct gyre_channel *channel, uint64_t timeout_ns, gyre_methods_fn fn,
+			 void *arg);
 
 enum gyre_outcome {
 	GYRE_RAN,          /* the handler has replied */
@@ -131,16 +160,21 @@ struct gyre_result {
 	/*
 	 * Gyre's own verdict: 0 if the handler's reply arrived, else one of
 	 *   -ETIMEDOUT   the deadline passed, or the link was too full to meet it
-	 *   -ECANCELED   gyre_call_cancel()
+	 *   -ECANCELED   gyre_call_cancel(), or its parent was cancelled
 	 *   -ENOTCONN    the channel is down, and the call was to fail fast
 	 *   -ECONNRESET  the session is gone: the server restarted, or evicted it
 	 *   -ESHUTDOWN   the channel was closed
 	 *   -ENOSYS      the server has no such method
+	 *   -ENOTUNIQ    the server has several methods of that name
+	 *   -EPROTOTYPE  the method is a stream and this is no reader, or the other way round
+	 *   -ELOOP       it would make a chain of servers longer than GYRE_CLASSES
+	 *   -ENOMEM      there was no memory for a reply of unknown size
 	 *   -EMSGSIZE    the payload or the `reply` memory is over the server's limit, or the
 	 *                reply over the call's
 	 *   -ENODATA     the handler replied with a payload that it had not supplied
 	 *   -ENOBUFS     the handler replied, but this client was stalled while others needed the
 	 *                reply's room. The outcome is GYRE_RAN.
+	 *   -EPROTONOSUPPORT  it has a name or is a stream, and the server runs Gyre 0.1
 	 * While a channel that has never been up is refused, its calls fail at once with that
 	 * error: -EACCES, -EPROTONOSUPPORT, or any of on_open's but -EAGAIN, -EBUSY, -EUSERS and
 	 * -ESHUTDOWN.
@@ -158,12 +192,36 @@ struct gyre_result {
 	 * or the sizes that did not fit. It is valid until the callback returns.
 	 */
 	const char *cause;
+	/* The text of gyre_reply_error(), or NULL. It is valid until the callback returns. */
+	const char *text;
+	/*
+	 * The payload of a stream's message, or of a GYRE_CALL_ANY_REPLY call without `memory_for`,
+	 * whatever its size; `payload` is then set only for a short one. Else NULL, as with an
+	 * error. It is valid until the callback returns, but see gyre_buffers_keep().
+	 */
+	const struct gyre_buffers *buffers;
 };
 
 typedef void (*gyre_result_fn)(const struct gyre_result *result, void *arg);
 
 /* Fail with -ENOTCONN rather than wait, if the channel is down before the call has been sent. */
 #define GYRE_CALL_FAIL_FAST (1U << 0)
+/*
+ * The reply may have any size up to the server's max_payload, and the call has no `reply` memory.
+ * The server sets no more aside for it than for a short reply. A bulk reply takes one more round
+ * trip, in which the channel finds the memory: see `memory_for`, and `buffers` in the result.
+ */
+#define GYRE_CALL_ANY_REPLY (1U << 1)
+/* The flags that gyre_call_set_parent() and gyre_call_set_trace() use. Leave them as they are. */
+#define GYRE_CALL_CONTEXT 0x3cU
+
+/*
+ * Gives the memory for a reply of `length` bytes, which is not 0: returns an array and sets
+ * `count`. Both are lent until the call completes. NULL, or too little, fails the call with
+ * -ENOMEM. It runs on the reactor, and must not start or cancel anything. If an idempotent handler
+ * runs again, this may too, and the memory that it gave before is then the caller's again.
+ */
+typedef const struct iovec *(*gyre_memory_fn)(size_t length, size_t *count, void *arg);
 
 /*
  * Describes a call; leave what you do not need at zero. The struct and the arguments are copied.
@@ -174,7 +232,7 @@ typedef void (*gyre_result_fn)(const struct gyre_result *result, void *arg);
  * A later Gyre may add members at the end, and reads them only if a new flag says so.
  */
 struct gyre_call {
-	uint32_t method;
+	uint32_t method; /* a number, or a value of gyre_method_named() */
 	uint32_t flags;
 	uint64_t timeout_ns; /* up to GYRE_TIMEOUT_MAX; 0: the channel's */
 	const void *args;
@@ -188,7 +246,34 @@ struct gyre_call {
 	 */
 	const struct iovec *reply;
 	size_t reply_count;
+	/* Only with GYRE_CALL_ANY_REPLY. It gets the call's `arg`. NULL: use the pool. */
+	gyre_memory_fn memory_for;
+	/* Only the two functions below may set these. */
+	const struct gyre_request *parent;
+	uint64_t trace_id;
 };
+
+/*
+ * Makes a call the child of a request that the calling thread holds. Do this last, just before you
+ * start the call; the request may be answered from then on.
+ *
+ * The child gets the parent's trace id, unless it has one, and no more time than the parent has
+ * left. It is cancelled if the parent is before its reply: at once on the parent's reactor, and
+ * within 5 ms on another. A GYRE_METHOD_CHAINED method runs it in a class above the parent's.
+ *
+ * The child of a request that has been answered or cancelled already does not start.
+ */
+void gyre_call_set_parent(struct gyre_call *call, const struct gyre_request *parent);
+
+/* Has an id travel with the call, and show in the log, the probes and gyre-top. 0 is none. */
+void gyre_call_set_trace(struct gyre_call *call, uint64_t trace_id);
+
+/*
+ * What the channel's latest server says of a method, and the class in which it would run a call; or
+ * else false and 0, as for a name that has not been looked up yet. Reactor only.
+ */
+bool gyre_channel_is_idempotent(const struct gyre_channel *channel, uint32_t method);
+uint32_t gyre_channel_class_of(const struct gyre_channel *channel, const struct gyre_call *call);
 
 /* Names a call for cancelling. It is never 0, and never names another call later. */
 typedef uint64_t gyre_call_id;
@@ -205,7 +290,8 @@ typedef uint64_t gyre_call_id;
  * of that class is unfinished. So calls that wait for a higher class cannot keep that one out.
  *
  * -EAGAIN: `depth` calls are unfinished; on_room follows. -EMSGSIZE: the arguments or a payload
- * are over the limit. -ENOTCONN: see GYRE_CALL_FAIL_FAST. -ESHUTDOWN: closing. -EINVAL.
+ * are over the limit. -ENOTCONN: see GYRE_CALL_FAIL_FAST. -ESHUTDOWN: closing. -ECANCELED: its
+ * parent has been cancelled. -EINVAL.
  */
 int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *call, gyre_result_fn fn,
 		    void *arg, gyre_call_id *id);
@@ -226,9 +312,12 @@ uint64_t gyre_channel_now(const struct gyre_channel *channel);
 
 /*
  * Makes a call from a thread that is not a reactor, and blocks until it completes. If `depth` calls
- * are unfinished, it first waits for one to end. The reply's payload needs `reply` memory, and its
- * arguments go to `reply_args`, which has GYRE_ARGS_MAX bytes or is NULL. `result_size` is
- * sizeof(*result), since that struct may grow. Its `cause` is gyre_last_error().
+ * are unfinished, it first waits for one to end. The reply's arguments go to `reply_args`, which
+ * has GYRE_ARGS_MAX bytes or is NULL. `result_size` is sizeof(*result), since that struct may grow.
+ *
+ * The result's `cause` is gyre_last_error(). Its `text`, and the `payload` of a short reply to a
+ * call without `reply` memory, last until the thread's next blocking call. Its `buffers` have been
+ * kept, so free them. A `memory_for` runs on the reactor, with `call` as its `arg`.
  *
  * Returns `result->error`, which may also be an error of gyre_call_start(), or -EDEADLK on a thread
  * of the runtime or on the channel's reactor.

@@ -101,7 +101,7 @@ struct gyre_policy {
 	/*
 	 * An idempotent call that has no reply after this time goes to a second candidate too, and
 	 * the first reply wins. The second uses pool buffers, and is copied into `reply` memory if
-	 * it wins; a call with more than 1 MiB of that is not hedged.
+	 * it wins; a call with more than 1 MiB of that, or with `memory_for`, is not hedged.
 	 */
 	uint64_t hedge_ns;
 	/* From 1 to 99: hedge no sooner than that percentile of the method's recent times. */

@@ -14,6 +14,8 @@
  * - A shard is the part of a server that one reactor runs. A session is what a shard keeps of one
  *   channel, across its links. It has a slot for each call that may be in flight. A request is a
  *   call as its handler sees it.
+ * - A stream is a series of replies to one call, and a reader is the client's end of it.
+ * - A child is a call that is made on behalf of a request, its parent.
  * - A run is one server from its creation to its end. A restart makes a new run, the successor.
  * - A payload of up to gyre_opts.eager_bytes is eager: it travels with the call's arguments. A
  *   larger one is bulk, and moves separately.
@@ -51,5 +53,6 @@
 #include <gyre/runtime.h>
 #include <gyre/server.h>
 #include <gyre/stats.h>
+#include <gyre/stream.h>
 
 #endif

@@ -46,6 +46,29 @@ typedef void (*gyre_buffer_fn)(void *buffer, void *arg);
  */
 int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn fn, void *arg);
 
+/* A payload that Gyre has found the memory for: a reply of unknown size, or a stream's message. */
+struct gyre_buffers {
+	const struct iovec
+		*iov; /* at least one segment; all but the last have GYRE_BUFFER_MAX bytes */
+	size_t count;
+	size_t length; /* of all the segments together */
+};
+
+/*
+ * Inside the callback that got `buffers`: keeps the payload until gyre_buffers_free(). Use the
+ * pointer that is returned, since a short payload is copied out of its frame; a long one is not
+ * copied. Each segment is then 4 KiB-aligned, and lies in the pool unless that was exhausted.
+ * NULL: there is no memory at all.
+ */
+const struct gyre_buffers *gyre_buffers_keep(const struct gyre_buffers *buffers);
+
+/* Frees what has been kept, or does nothing for NULL. Any thread, before gyre_stop(). */
+void gyre_buffers_free(const struct gyre_buffers *buffers);
+
+/* Copies up to `length` bytes from `offset` on, and returns how many there were. Any thread. */
+size_t gyre_buffers_read(const struct gyre_buffers *buffers, size_t offset, void *to,
+			 size_t length);
+
 /*
  * Registers the application's memory with every RDMA device that the runtime uses, now or later.
  * No peer can reach it except through a call that names it. It must stay mapped until it is

@@ -73,12 +73,15 @@ int gyre_start(const struct gyre_opts *opts, struct gyre **gyre);
  * peer that does not answer it takes up to a channel's `grace_ns` longer. Any thread that is not
  * a reactor; it blocks.
  *
+ * It waits for blocking handlers to return, however long they take.
+ *
  * The pool is freed too. So if handlers give their buffers to a disk or another device, first
  * call gyre_server_close(), and wait for that device. A server with unanswered requests leaves one
  * descriptor open, which keeps its successor's fences from passing while the process lives.
  *
  * -ETIMEDOUT: it has stopped, but work was cut short. -EBUSY: a reactor that the host created
- * still exists, and nothing was done. -EDEADLK: called on one of the runtime's own threads.
+ * still exists, and nothing was done. -EDEADLK: called on one of the runtime's own threads, or on
+ * a server's worker.
  */
 int gyre_stop(struct gyre *gyre, uint64_t drain_ns);
 

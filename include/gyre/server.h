@@ -25,11 +25,26 @@ typedef void (*gyre_handler_fn)(struct gyre_request *request, void *arg);
  * then saves the time of clearing gyre_request_buffer(), which may hold another client's data.
  */
 #define GYRE_METHOD_FILLS_REPLY (1U << 2)
+/* The handler calls gyre_request_reserve(). Its class then has a second reserve, for that alone. */
+#define GYRE_METHOD_RESERVES (1U << 3)
+/*
+ * Servers pass such a call on to each other, as children. Each runs in the class above its
+ * parent's, or in `class_id` if that is higher. So a chain of up to GYRE_CLASSES servers cannot
+ * deadlock, and a longer one fails with -ELOOP. Every class from `class_id` up gets a reserve.
+ */
+#define GYRE_METHOD_CHAINED (1U << 4)
+/* The handler answers with gyre_stream_accept(). Such a method is never run again. */
+#define GYRE_METHOD_STREAM (1U << 5)
+/*
+ * The handler may block. It runs on one of the server's workers, as do the callbacks of its fetch
+ * and its reserve. Not with GYRE_METHOD_STREAM.
+ */
+#define GYRE_METHOD_BLOCKING (1U << 6)
 
 struct gyre_method {
 	uint32_t number; /* below GYRE_METHOD_PING */
 	uint32_t flags;
-	const char *name; /* for the log and the statistics; cut at 63 bytes */
+	const char *name; /* for gyre_method_named(), the log and the statistics; may be NULL */
 	gyre_handler_fn handler;
 	/*
 	 * Below GYRE_CLASSES. Each class has its own max_requests, and a reserve: buffers that are
@@ -39,7 +54,18 @@ struct gyre_method {
 	 * lower class.
 	 */
 	uint32_t class_id;
-	uint32_t reserved[5]; /* zero; space for later members, since the size cannot change */
+	uint32_t reserved[3]; /* zero; space for later members, since the size cannot change */
+	void *arg;            /* for the handler; NULL stands for the server's */
+};
+
+/* A request that has been answered. It is valid until after_handler returns. */
+struct gyre_answer {
+	struct gyre_session *session;
+	uint32_t method;
+	int32_t status; /* of the reply */
+	int error;      /* 0, or why the caller does not get the reply */
+	uint64_t trace_id;
+	uint64_t took_ns; /* from before_handler to the answer */
 };
 
 struct gyre_server_opts {
@@ -81,10 +107,27 @@ struct gyre_server_opts {
 	/*
 	 * The request's shard has begun to drain. Its client's other calls wait until it has been
 	 * answered, so a handler that holds requests for long should answer now. This runs once for
-	 * each request that is held, and never inside a handler. One whose fetch is under way can
-	 * be answered only when that has ended.
+	 * each request that is held, and never inside a handler. One whose fetch or reserve is
+	 * under way can be answered only when that has ended. One that has moved is told when it is
+	 * back.
 	 */
 	gyre_handler_fn on_drain;
+	/*
+	 * Hooks around every handler, on the session's reactor. If the first answers the request,
+	 * the handler does not run; it may do nothing else that hands the request on. The second
+	 * runs once for each such request, when that has been answered: inside gyre_reply(), if
+	 * that is called on this reactor. It must not answer or start anything.
+	 */
+	gyre_handler_fn before_handler;
+	void (*after_handler)(const struct gyre_answer *answer, void *arg);
+	/* Threads for each class that has GYRE_METHOD_BLOCKING methods; 1 to 1024, default 8. */
+	uint32_t workers;
+	uint32_t max_streams; /* at one time, for each reactor; default 16384 */
+	/*
+	 * For each reactor: memory for messages that readers have yet to take, beyond 2 KiB for
+	 * each stream. One message may have half of it. At least 1 MiB; default 16 MiB.
+	 */
+	size_t stream_bytes;
 };
 
 void gyre_server_opts_init(struct gyre_server_opts *opts, size_t size);

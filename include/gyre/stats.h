@@ -95,6 +95,7 @@ struct gyre_channel_stats {
 	char last_cause[512];
 	uint64_t id;         /* 48 random bits; its session at the server has the same */
 	const char *address; /* of the rail; valid until the channel is freed */
+	uint32_t readers;    /* of streams that have not ended */
 };
 
 /* Reactor only. */
@@ -119,7 +120,8 @@ struct gyre_call_info {
 	enum gyre_wait waiting_for;
 	/* At the server: since it arrived, its payload began to move, or its handler started. */
 	uint64_t age_ns;
-	const char *method_name; /* NULL at the client */
+	const char *method_name; /* at the client, NULL unless the call names its method */
+	uint64_t trace_id;       /* or 0 */
 };
 
 /* Walks its unfinished calls. Reactor only. */
@@ -139,6 +141,8 @@ struct gyre_shard_stats {
 	uint64_t slow_handlers;
 	uint64_t reclaimed; /* requests that were taken from stalled clients, for others' sake */
 	uint64_t shed;      /* calls that were failed early, since their link was too full */
+	uint32_t streams;
+	uint64_t stream_bytes; /* of memory with messages that readers have yet to take */
 };
 
 /* The part of `server` that `reactor` runs. Reactor only. -ENOENT: it runs none. */

@@ -11,7 +11,7 @@ struct attachment {
 	max_align_t state[];
 };
 
-void *attachment_get(struct attachment_list *list, const struct attachment_key *key)
+void *attachment_find(const struct attachment_list *list, const struct attachment_key *key)
 {
 	struct attachment *attachment;
 
@@ -19,7 +19,18 @@ void *attachment_get(struct attachment_list *list, const struct attachment_key *
 		if (attachment->key == key)
 			return attachment->state;
 	}
-	attachment = calloc(1, sizeof(*attachment) + key->size);
+	return NULL;
+}
+
+void *attachment_get(struct attachment_list *list, const struct attachment_key *key)
+{
+	void *state = attachment_find(list, key);
+
+	if (state)
+		return state;
+
+	struct attachment *attachment = calloc(1, sizeof(*attachment) + key->size);
+
 	if (!attachment)
 		return NULL;
 	attachment->key = key;

@@ -5,7 +5,7 @@
  *
  * A handle is the index of an entry in one table of the process, and that entry's generation. The
  * table only grows, so a handle can be looked up safely long after its object has been freed. An
- * entry repeats a handle only after 2^34 generations.
+ * entry repeats a handle only after 2^33 generations.
  */
 #pragma once
 
@@ -17,13 +17,16 @@
 #define HANDLE_PAGES        65536U
 
 struct handle_entry {
-	_Atomic uintptr_t handle; /* valid at present; only the object's owner changes it */
+	_Atomic uintptr_t handle; /* valid at present, unless it has HANDLE_CLAIMED */
 	void *object;
+	_Atomic uintptr_t cancelled; /* the latest of its handles to get handle_cancel() */
+	uintptr_t unused;            /* makes the size a power of two */
 };
 
 /* The low bits of a handle are its entry's offset in bytes, as if the pages lay in a row. */
 #define HANDLE_PAGE_BYTES (HANDLE_PAGE_ENTRIES * sizeof(struct handle_entry))
 #define HANDLE_GENERATION (HANDLE_PAGES * HANDLE_PAGE_BYTES)
+#define HANDLE_CLAIMED    1U
 
 extern __attribute__((visibility("hidden"))) struct handle_entry *handle_pages[HANDLE_PAGES];
 
@@ -46,12 +49,18 @@ static inline void *handle_of(const struct handle_entry *entry)
 	return (void *)atomic_load_explicit(&entry->handle, memory_order_relaxed);
 }
 
-/* The object of a handle, or NULL if that has been revoked. */
-static inline void *handle_find(const void *handle)
+static inline struct handle_entry *handle_entry_of(const void *handle)
 {
 	uintptr_t bits = (uintptr_t)handle;
-	const uint8_t *page = (uint8_t *)handle_pages[bits / HANDLE_PAGE_BYTES % HANDLE_PAGES];
-	const struct handle_entry *entry = (const void *)(page + bits % HANDLE_PAGE_BYTES);
+	uint8_t *page = (uint8_t *)handle_pages[bits / HANDLE_PAGE_BYTES % HANDLE_PAGES];
+
+	return (void *)(page + bits % HANDLE_PAGE_BYTES);
+}
+
+/* The object of a handle, or NULL if that has been claimed or revoked. */
+static inline void *handle_find(const void *handle)
+{
+	const struct handle_entry *entry = handle_entry_of(handle);
 
 	if (unlikely(handle_of(entry) != handle))
 		return NULL;
@@ -64,4 +73,41 @@ static inline void handle_revoke(struct handle_entry *entry)
 {
 	atomic_store_explicit(&entry->handle, (uintptr_t)handle_of(entry) + HANDLE_GENERATION,
 			      memory_order_relaxed);
+}
+
+/*
+ * Any thread: makes a handle stale, unless another thread has been quicker. The entry has no valid
+ * handle until the object's owner calls handle_renew().
+ */
+static inline bool handle_claim(const void *handle)
+{
+	uintptr_t expected = (uintptr_t)handle;
+
+	return atomic_compare_exchange_strong(&handle_entry_of(handle)->handle, &expected,
+					      expected | HANDLE_CLAIMED);
+}
+
+static inline void handle_renew(struct handle_entry *entry)
+{
+	entry->handle =
+		((uintptr_t)handle_of(entry) & ~(uintptr_t)HANDLE_CLAIMED) + HANDLE_GENERATION;
+}
+
+/* Like handle_of(), but NULL while the entry is claimed. */
+static inline void *handle_unless_claimed(const struct handle_entry *entry)
+{
+	void *handle = handle_of(entry);
+
+	return (uintptr_t)handle & HANDLE_CLAIMED ? NULL : handle;
+}
+
+/* A mark that any thread can see even when the handle is stale, until the entry's next mark. */
+static inline void handle_cancel(const void *handle)
+{
+	handle_entry_of(handle)->cancelled = (uintptr_t)handle;
+}
+
+static inline bool handle_is_cancelled(const void *handle)
+{
+	return handle_entry_of(handle)->cancelled == (uintptr_t)handle;
 }

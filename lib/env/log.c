@@ -30,12 +30,17 @@ void gyre_log_stderr(enum gyre_log_level level, const char *line, void *arg)
 	fprintf(stderr, "%s: %s: %s\n", prefix, names[level], line);
 }
 
+bool log_wants(enum gyre_log_level level)
+{
+	return sink.fn && level <= sink.level;
+}
+
 void log_line(enum gyre_log_level level, const char *format, ...)
 {
 	char line[1024];
 	va_list args;
 
-	if (!sink.fn || level > sink.level)
+	if (!log_wants(level))
 		return;
 	va_start(args, format);
 	vsnprintf(line, sizeof(line), format, args);

@@ -5,6 +5,9 @@
 
 #include <gyre/base.h>
 
+/* Whether a line of that level would go anywhere. */
+bool log_wants(enum gyre_log_level level);
+
 void log_line(enum gyre_log_level level, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));
 

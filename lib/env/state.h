@@ -11,6 +11,7 @@
 #if __has_include(<sys/sdt.h>)
 #include <sys/sdt.h>
 #else
+#define DTRACE_PROBE2(provider, name, a, b)
 #define DTRACE_PROBE3(provider, name, a, b, c)
 #endif
 

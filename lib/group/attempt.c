@@ -61,7 +61,7 @@ static ALWAYS_INLINE int start_call(struct attempt *attempt, const struct gyre_c
 
 static uint32_t class_of(const struct attempt *attempt)
 {
-	return gyre_channel_class_of(attempt->member->channel, attempt->order->call.method);
+	return gyre_channel_class_of(attempt->member->channel, &attempt->order->call);
 }
 
 /* Behind a lower class, a call could wait for the very handlers that wait for it. */

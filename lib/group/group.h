@@ -29,7 +29,7 @@
 
 #define ID_INDEX_BITS  21U /* of an id: its order's index, plus one */
 #define HEDGE_SEGMENTS 8U
-#define GAUGES         8U /* methods whose numbers differ by a multiple of this share one */
+#define GAUGES         32U /* beyond so many methods with a percentile, some share one */
 #define GAUGE_BUCKETS  160U
 
 enum attempt_state {
@@ -86,19 +86,21 @@ struct order {
 	uint64_t generation; /* the upper bits of its id */
 	struct gyre_call call;
 	gyre_result_fn fn;
+	gyre_memory_fn memory_for; /* the caller's; `call` has the group's own */
 	void *arg;
 	uint64_t started;
 	uint64_t hedge_at; /* or 0 */
 	struct gyre_timer *timer;
 	bool timer_runs;
-	bool is_plain;      /* it has one attempt at a time, whose reply needs no further thought */
-	bool has_paid;      /* for its next retry */
-	bool is_gauged;     /* its time counts towards its method's percentile */
-	bool hedge_has_won; /* so the reply must be copied to the caller's memory */
-	uint8_t live;       /* attempts that are not free */
-	uint8_t named;      /* candidates; 0 stands for all members, unless `is_restricted` */
-	uint8_t tried;      /* members that it must not go to again */
-	bool is_restricted; /* it has `members` or a `key` */
+	bool is_plain;  /* it has one attempt at a time, whose reply needs no further thought */
+	bool has_paid;  /* for its next retry */
+	bool is_gauged; /* its time counts towards its method's percentile */
+	bool has_lost_payload;   /* its memory_for has given memory that lies over its payload */
+	bool hedge_has_won;      /* so the reply must be copied to the caller's memory */
+	uint8_t live;            /* attempts that are not free */
+	uint8_t named;           /* candidates; 0 stands for all members, unless `is_restricted` */
+	uint8_t tried;           /* members that it must not go to again */
+	bool is_restricted;      /* it has `members` or a `key` */
 	enum gyre_outcome worst; /* of the attempts that have ended */
 	int stop_reason;         /* set when it is cancelled as a whole */
 
@@ -125,6 +127,7 @@ struct order {
 	gyre_member_id answerer;
 	union {
 		uint8_t args[GYRE_ARGS_MAX];
+		char text[GYRE_TEXT_MAX];
 		char cause[GYRE_ARGS_MAX];
 	} kept;
 };
@@ -138,6 +141,8 @@ struct budget {
 
 /* How long a method's hedged calls have taken of late. */
 struct gauge {
+	bool is_taken;
+	uint32_t method;
 	uint16_t counts[GAUGE_BUCKETS];
 	uint32_t total;
 	uint32_t since_estimate;
@@ -220,6 +225,12 @@ bool order_may_run_twice(const struct order *order, const struct member *first,
 /* Takes an attempt's end. Only if that comes `from_channel` may the caller's callbacks run now. */
 void order_take_result(struct attempt *attempt, const struct gyre_result *result,
 		       bool from_channel);
+
+/* Whether the caller's own memory takes the reply. */
+static inline bool order_has_reply_memory(const struct order *order)
+{
+	return order->call.reply_count > 0 || order->memory_for;
+}
 
 static inline uint64_t order_deadline(const struct order *order)
 {

@@ -30,12 +30,26 @@ static uint64_t estimate(const struct gauge *gauge, uint32_t percentile)
 	return end_of_bucket(bucket);
 }
 
+static struct gauge *gauge_of(struct gyre_group *group, uint32_t method)
+{
+	for (unsigned i = 0; i < GAUGES; i++) {
+		struct gauge *gauge = &group->gauges[(method + i) % GAUGES];
+
+		if (gauge->is_taken && gauge->method != method)
+			continue;
+		gauge->is_taken = true;
+		gauge->method = method;
+		return gauge;
+	}
+	return &group->gauges[method % GAUGES];
+}
+
 /* 0 stands for no hedge. */
 uint64_t hedge_delay(struct gyre_group *group, uint32_t method, const struct gyre_policy *policy)
 {
-	struct gauge *gauge = &group->gauges[method % GAUGES];
+	struct gauge *gauge = policy->hedge_percentile ? gauge_of(group, method) : NULL;
 
-	if (!policy->hedge_percentile || gauge->total < SAMPLES_MIN)
+	if (!gauge || gauge->total < SAMPLES_MIN)
 		return policy->hedge_ns;
 	if (gauge->percentile != policy->hedge_percentile ||
 	    gauge->since_estimate >= ESTIMATE_PERIOD) {
@@ -48,10 +62,11 @@ uint64_t hedge_delay(struct gyre_group *group, uint32_t method, const struct gyr
 
 void hedge_note_time(struct order *order)
 {
-	struct gauge *gauge = &order->group->gauges[order->call.method % GAUGES];
-
 	if (!order->is_gauged)
 		return;
+
+	struct gauge *gauge = gauge_of(order->group, order->call.method);
+
 	gauge->counts[bucket_of(gyre_now() - order->started)]++;
 	gauge->since_estimate++;
 	if (++gauge->total < SAMPLES_MAX)
@@ -76,6 +91,8 @@ static bool take_memory(struct order *order)
 	const struct gyre_call *call = &order->call;
 	size_t left = call->payload_count ? GYRE_BUFFER_MAX : 0; /* any eager reply fits in that */
 
+	if (call->flags & GYRE_CALL_ANY_REPLY)
+		return !order->memory_for; /* each attempt's channel finds its own */
 	if (call->reply_count > 0)
 		left = iov_length(call->reply, call->reply_count);
 	if (left > HEDGE_SEGMENTS * (size_t)GYRE_BUFFER_MAX || (call->reply_count && left == 0))

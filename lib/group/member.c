@@ -136,6 +136,7 @@ static int open_channel(struct member *member, const char *addresses)
 	opts.on_state = on_state;
 	opts.on_room = on_room;
 	opts.arg = member;
+	opts.prefetch_names = true; /* a retry or a hedge must know what a member says of a name */
 	return error ?: gyre_channel_open(reactor, addresses, &opts, &member->channel);
 }
 

@@ -19,7 +19,8 @@ static bool holds_callers_memory(const struct order *order)
 		const struct attempt *attempt = &order->attempts[i];
 
 		if (attempt->state == ATTEMPT_SENT &&
-		    (order->call.payload_count || (order->call.reply_count && !attempt->is_hedge)))
+		    (order->call.payload_count ||
+		     (order_has_reply_memory(order) && !attempt->is_hedge)))
 			return true;
 	}
 	return false;
@@ -72,8 +73,10 @@ static void deliver(struct order *order, const struct gyre_result *result)
 /* Runs the callbacks that are due, and frees an order that is over. */
 static void conclude(struct order *order)
 {
-	if (order->state == ORDER_DECIDED && !holds_callers_memory(order))
+	if (order->state == ORDER_DECIDED && !holds_callers_memory(order)) {
 		deliver(order, &order->result);
+		gyre_buffers_free(order->result.buffers);
+	}
 	if (order->state != ORDER_DELIVERED || order->live > 0)
 		return;
 
@@ -84,6 +87,17 @@ static void conclude(struct order *order)
 	order_free(order);
 	if (released)
 		released(error, arg);
+}
+
+static void keep_buffers(struct gyre_result *result)
+{
+	result->buffers = gyre_buffers_keep(result->buffers);
+	if (!result->buffers)
+		*result = (struct gyre_result){ .error = -ENOMEM,
+						.outcome = GYRE_RAN,
+						.cause = "there was no memory for its reply" };
+	else if (result->payload)
+		result->payload = result->buffers->iov->iov_base;
 }
 
 /* A result's pointers last only for its callback. */
@@ -98,7 +112,12 @@ static void keep(struct order *order, const struct gyre_result *result)
 	order->result.args = order->kept.args;
 	if (result->args_len > 0)
 		memcpy(order->kept.args, result->args, result->args_len);
-	if (result->payload && result->payload_len > 0)
+	if (result->text)
+		order->result.text =
+			memcpy(order->kept.text, result->text, strlen(result->text) + 1);
+	if (result->buffers)
+		keep_buffers(&order->result);
+	else if (result->payload && result->payload_len > 0)
 		order->result.payload =
 			memcpy(order->spare->iov_base, result->payload, result->payload_len);
 }
@@ -131,9 +150,10 @@ static void decide_without_member(struct order *order)
 }
 
 /* A reply that has begun to arrive may have overwritten the payload. */
-static bool reply_may_cover_payload(const struct gyre_call *call)
+static bool reply_may_cover_payload(const struct gyre_call *call, const struct iovec *reply,
+				    size_t count)
 {
-	for (const struct iovec *in = call->reply; in < call->reply + call->reply_count; in++) {
+	for (const struct iovec *in = reply; in < reply + count; in++) {
 		for (size_t i = 0; i < call->payload_count; i++) {
 			uintptr_t start = (uintptr_t)call->payload[i].iov_base;
 
@@ -145,13 +165,25 @@ static bool reply_may_cover_payload(const struct gyre_call *call)
 	return false;
 }
 
+/* The `arg` of a channel's call is its attempt. */
+static const struct iovec *ask_for_memory(size_t length, size_t *count, void *arg)
+{
+	struct order *order = ((struct attempt *)arg)->order;
+	const struct iovec *memory = order->memory_for(length, count, order->arg);
+
+	order->has_lost_payload |= memory && reply_may_cover_payload(&order->call, memory, *count);
+	return memory;
+}
+
 /* The two servers may be of different releases. */
 bool order_may_run_twice(const struct order *order, const struct member *first,
 			 const struct member *second)
 {
 	return gyre_channel_is_idempotent(first->channel, order->call.method) &&
 	       gyre_channel_is_idempotent(second->channel, order->call.method) &&
-	       (order->call.reply_count == 0 || !reply_may_cover_payload(&order->call));
+	       !order->has_lost_payload &&
+	       (order->call.reply_count == 0 ||
+		!reply_may_cover_payload(&order->call, order->call.reply, order->call.reply_count));
 }
 
 static bool retry(struct order *order, struct member *from, const struct gyre_result *result)
@@ -162,6 +194,7 @@ static bool retry(struct order *order, struct member *from, const struct gyre_re
 
 	/* A channel itself sends again what it safely can after a restart. */
 	if (order->stop_reason || result->error == -EMSGSIZE || result->error == -EINVAL ||
+	    result->error == -ECANCELED || result->error == -ENOMEM ||
 	    (has_run && result->error == -ECONNRESET) || gyre_now() >= order_deadline(order))
 		return false;
 	if (never_left && order->tried_ids[order->tried - 1] == from->id)
@@ -286,6 +319,11 @@ void order_stop(struct order *order, int reason)
 		attempt_stop(attempt, reason);
 }
 
+static gyre_memory_fn memory_for_of(const struct gyre_call *call)
+{
+	return call->flags & GYRE_CALL_ANY_REPLY ? call->memory_for : NULL;
+}
+
 static OUT_OF_LINE int check_policy(const struct gyre_call *call, const struct gyre_policy *policy)
 {
 	size_t named = policy->member_count ?: policy->key ? policy->copies ?: 1 : 0;
@@ -305,7 +343,8 @@ static OUT_OF_LINE int check_policy(const struct gyre_call *call, const struct g
 	if (policy->need > named)
 		return fail(-EINVAL, "the policy needs %u replies from %zu candidates",
 			    policy->need, named);
-	if (policy->need && (call->reply_count || policy->hedge_ns || policy->hedge_percentile))
+	if (policy->need && (call->reply_count || memory_for_of(call) || policy->hedge_ns ||
+			     policy->hedge_percentile))
 		return fail(-EINVAL, "a call to several members has no reply memory and no hedge");
 	if (policy->need ? call->payload_count && !policy->released : policy->released != NULL)
 		return fail(-EINVAL,
@@ -384,12 +423,15 @@ static ALWAYS_INLINE struct order *order_new(struct gyre_group *group, const str
 	order->call = *call;
 	order->call.flags |= GYRE_CALL_FAIL_FAST; /* so that it comes back to the group */
 	order->call.timeout_ns = call->timeout_ns ?: group->channel_opts.timeout_ns;
+	order->memory_for = memory_for_of(call);
+	if (unlikely(order->memory_for))
+		order->call.memory_for = ask_for_memory;
 	if (call->args_len > 0)
 		order->call.args = memcpy(order->args, call->args, call->args_len);
 	order->started = gyre_now();
 	order->hedge_at = 0;
 	order->timer_runs = order->is_gauged = order->hedge_has_won = order->is_restricted = false;
-	order->has_paid = false;
+	order->has_paid = order->has_lost_payload = false;
 	order->is_plain = true;
 	order->tried = order->quorum.need = 0;
 	order->worst = GYRE_NOT_RUN;

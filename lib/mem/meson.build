@@ -1,1 +1,1 @@
-mem_sources = files('heap.c', 'pool.c', 'regions.c', 'slab.c', 'vector.c')
+mem_sources = files('bundle.c', 'heap.c', 'pool.c', 'regions.c', 'slab.c', 'vector.c')

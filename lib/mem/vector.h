@@ -5,6 +5,8 @@
 
 #include <sys/uio.h>
 
+#include <gyre/memory.h>
+
 #include "env/util.h"
 
 struct vector {
@@ -20,6 +22,21 @@ static inline void vector_init(struct vector *vector, const struct iovec *iov, u
 	vector->iov = iov;
 	vector->index = vector->start = 0;
 	vector->length = length;
+}
+
+/*
+ * For an array whose segments, but for the last, all have GYRE_BUFFER_MAX bytes: starts the vector
+ * at the segment of `offset`, and returns how much of the range lies inside the `total` bytes.
+ */
+static inline size_t vector_init_range(struct vector *vector, const struct iovec *iov, size_t total,
+				       size_t offset, size_t length)
+{
+	vector_init(vector, iov, (uint32_t)total);
+	if (offset >= total)
+		return 0;
+	vector->index = (uint32_t)(offset / GYRE_BUFFER_MAX);
+	vector->start = vector->index * GYRE_BUFFER_MAX;
+	return MIN(length, total - offset);
 }
 
 /* The bytes in an array, or SIZE_MAX if the sum does not fit. */

@@ -129,10 +129,32 @@ void messages_end(struct gyre_reactor *reactor)
 		run_rings(reactor);
 }
 
-static int try_post(struct gyre_reactor *to, enum sender sender, struct message message)
+/* The caller counts among the reactor's `senders`. */
+static int check_accepts(const struct gyre_reactor *to)
 {
 	if (to->shared.drain.stage == DRAIN_MESSAGES)
 		return fail(-ESHUTDOWN, "the reactor is being stopped or destroyed");
+	return 0;
+}
+
+int message_post_job(struct gyre_reactor *reactor, struct job *job)
+{
+	reactor->shared.senders++;
+
+	int error = check_accepts(reactor);
+
+	if (!error)
+		reactor_post(reactor, job);
+	reactor->shared.senders--;
+	return error;
+}
+
+static int try_post(struct gyre_reactor *to, enum sender sender, struct message message)
+{
+	int error = check_accepts(to);
+
+	if (error)
+		return error;
 	if (!ring_add(to->fixed.rings[sender], &message))
 		return -EAGAIN;
 	inbox_wake(&to->shared.inbox);

@@ -180,6 +180,8 @@ int gyre_reactor_destroy(struct gyre_reactor *reactor)
 	reactor->in_turn = true;
 	reactor->shared.drain.stage = DRAIN_MESSAGES;
 	messages_end(reactor);
+	while (messages_run(reactor))
+		continue;
 	reactor_free(reactor);
 	return 0;
 }

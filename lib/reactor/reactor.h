@@ -238,6 +238,8 @@ void messages_fini(struct gyre_reactor *reactor);
 void messages_end(struct gyre_reactor *reactor);
 /* Runs a bounded number of jobs and messages, and says whether there were any. */
 bool messages_run(struct gyre_reactor *reactor);
+/* Any thread: posts a job that is sure to run, or else fails with -ESHUTDOWN. */
+int message_post_job(struct gyre_reactor *reactor, struct job *job);
 /*
  * From a thread that may block: posts a message, waiting for space in the ring. The caller must
  * hold a component of the reactor, since that keeps it from DRAIN_MESSAGES, which would refuse.

@@ -23,6 +23,9 @@ struct service;
 struct service_type {
 	/* Optional: gyre_stop() is about to drain the reactors, so take on no new work. */
 	void (*quiesce)(struct service *service);
+	/* Optional: whether threads of its own run the application's code, for which a stop waits.
+	 */
+	bool (*is_busy)(struct service *service);
 	/* The runtime's reactors are gone, and the service has been unlisted: free it. */
 	void (*destroy)(struct service *service);
 	/* Optional: a reactor has run its last turn, so jobs that it still has will never run. */
@@ -45,6 +48,7 @@ struct gyre_on_control {
 /* Every member but the last is set by gyre_start(), and then any thread may use it. */
 struct gyre {
 	struct gyre_opts opts;
+	cpu_set_t spare_cores; /* for threads that are not reactors */
 	struct control *control;
 	struct pool pool;
 	struct regions regions;

@@ -4,9 +4,9 @@
 #include "rpc/bulk.h"
 
 uint32_t bulk_send(struct link *link, uint16_t slot, uint32_t sequence, struct vector *payload,
-		   uint32_t at, struct hold *hold)
+		   uint32_t at, uint32_t end, struct hold *hold)
 {
-	uint32_t length = MIN(payload->length - at, BULK_QUANTUM);
+	uint32_t length = MIN(end - at, BULK_QUANTUM);
 	struct wire_header *header = (void *)link_reserve(link, sizeof(*header), length);
 
 	if (!header)
@@ -30,17 +30,15 @@ const struct wire_header *bulk_header(const struct frame *frame)
 	return header;
 }
 
-bool bulk_fits(const struct wire_header *header, const struct frame *frame,
-	       const struct vector *payload)
+bool bulk_fits(const struct frame *frame, const struct vector *memory, uint32_t at)
 {
-	return (uint64_t)header->offset + frame->body_len <= payload->length;
+	return (uint64_t)at + frame->body_len <= memory->length;
 }
 
-bool bulk_receive(const struct wire_header *header, const struct frame *frame,
-		  struct vector *payload)
+bool bulk_receive(const struct frame *frame, struct vector *memory, uint32_t at)
 {
 	if (!frame->body)
 		return frame->placed == frame->body_len;
-	vector_write(payload, header->offset, frame->body, frame->body_len);
+	vector_write(memory, at, frame->body, frame->body_len);
 	return true;
 }

@@ -24,20 +24,19 @@ static inline bool bulk_may_pass(uint32_t bytes_left, uint32_t first_bytes_left)
 	return bytes_left < first_bytes_left / 2;
 }
 
-/* Sends the next chunk from `at`, and returns its length, or 0 if the link is full. */
+/* Sends the next chunk of the bytes from `at` to `end`, and returns its length, or 0 if the link is
+ * full. */
 uint32_t bulk_send(struct link *link, uint16_t slot, uint32_t sequence, struct vector *payload,
-		   uint32_t at, struct hold *hold);
+		   uint32_t at, uint32_t end, struct hold *hold);
 
 /* The one parser of DATA: the header of a frame that is one chunk and no more, or NULL. */
 const struct wire_header *bulk_header(const struct frame *frame);
 
-/* Whether a chunk lies inside the payload. */
-bool bulk_fits(const struct wire_header *header, const struct frame *frame,
-	       const struct vector *payload);
+/* Whether a chunk would lie inside `memory`, if it were put at `at`. */
+bool bulk_fits(const struct frame *frame, const struct vector *memory, uint32_t at);
 
 /*
  * Copies a chunk that fits into place, unless the transport has placed it. False if the transport
  * has dropped any of its bytes.
  */
-bool bulk_receive(const struct wire_header *header, const struct frame *frame,
-		  struct vector *payload);
+bool bulk_receive(const struct frame *frame, struct vector *memory, uint32_t at);

@@ -35,6 +35,7 @@ static const struct {
 	[FIELD_PLACE] = { PLACE(place) },
 	[FIELD_SESSION_TIMEOUT] = { PLACE(session_timeout_ns) },
 	[FIELD_CLASSES] = { PLACE(classes) },
+	[FIELD_CHAINED] = { PLACE(chained) },
 };
 
 static_assert(sizeof(struct wire_header) + sizeof(struct handshake) +

@@ -72,6 +72,7 @@ enum session_flag {
 	SESSION_ORPHANS = 1 << 1,    /* handlers of this channel's earlier sessions still run */
 	SESSION_GONE = 1 << 2,       /* in a refusal: the session to resume does not exist */
 	SESSION_STRAGGLERS = 1 << 3, /* handlers still run on a shard whose drain ran out of time */
+	SESSION_RANGES = 1 << 4,     /* in a PROOF: the client stops at the end that a WANT names */
 };
 
 struct method_set {
@@ -81,6 +82,11 @@ struct method_set {
 static inline bool method_set_has(const struct method_set *set, uint32_t method)
 {
 	return set->bits[method / 8] & (1U << method % 8);
+}
+
+static inline void method_set_add(struct method_set *set, uint32_t method)
+{
+	set->bits[method / 8] |= 1U << method % 8;
 }
 
 /* Each method's class, in two bits. */
@@ -119,6 +125,7 @@ enum field {
 	FIELD_PLACE,
 	FIELD_SESSION_TIMEOUT,
 	FIELD_CLASSES,
+	FIELD_CHAINED,
 	FIELDS,
 };
 
@@ -142,6 +149,7 @@ struct handshake {
 	uint64_t place; /* a server that gives it, even as 0, takes INQUIRY */
 	uint64_t session_timeout_ns;
 	struct method_classes classes; /* a server that gives them has spare slots */
+	struct method_set chained;
 };
 
 /* Sets a field; the second from a variable. */

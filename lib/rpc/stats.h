@@ -5,7 +5,7 @@
 
 #include "rpc/handshake.h"
 
-#define METHOD_NAME_BYTES    64U
+#define METHOD_NAME_BYTES    GYRE_NAME_MAX
 #define SERVER_ADDRESSES_MAX 64U
 
 /*

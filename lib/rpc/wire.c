@@ -31,6 +31,40 @@ bool wire_send(struct link *link, struct wire_header header, const void *args)
 	return true;
 }
 
+uint32_t wire_write_part(void *to, struct wire_header header, const void *args,
+			 struct vector *payload, uint32_t at)
+{
+	uint8_t *end = (uint8_t *)to + sizeof(header);
+
+	header.flags |= WIRE_INLINE;
+	*(struct wire_header *)to = header;
+	if (header.args_len > 0)
+		move_bytes(wire_pad(&end, header.args_len), args, header.args_len);
+	if (header.payload_len > 0)
+		vector_read(payload, at, wire_pad(&end, header.payload_len), header.payload_len);
+	return wire_part_len(&header);
+}
+
+uint32_t wire_cut_text(char to[GYRE_TEXT_MAX], const char *text)
+{
+	size_t length = strnlen(text, GYRE_TEXT_MAX - 1);
+
+	/* A character has up to three bytes of the form 10xxxxxx behind its first. */
+	for (unsigned i = 0; i < 3 && (text[length] & 0xc0) == 0x80; i++)
+		length--;
+	memcpy(to, text, length);
+	to[length] = '\0';
+	return (uint32_t)length + 1;
+}
+
+const char *wire_read_text(struct link *link, const struct wire_header *header, const void *args)
+{
+	if (memchr(args, '\0', header->args_len))
+		return args;
+	wire_violation(link, "an error text has no end");
+	return NULL;
+}
+
 bool wire_send_pending(struct link *link, uint32_t *pending, const struct server_run *run)
 {
 	for (; *pending; *pending &= *pending - 1) {

@@ -46,6 +46,15 @@ enum message_type {
 	/* Both have a struct server_run as their arguments. */
 	MSG_INQUIRY, /* from the client: has this run ended? */
 	MSG_ENDED,   /* from the server: it has. There is no other answer. */
+	MSG_SIZE,    /* from the server: send the request again, with memory for this reply */
+	MSG_LIST,    /* from the client: send the directory of methods */
+	MSG_NAMES,   /* from the server: the next part of that */
+	/* Streams. */
+	MSG_ITEM,   /* from the server: a message, or the next part of a long one */
+	MSG_END,    /* from the server: there are no more */
+	MSG_READ,   /* from the client: how far it has read, and how far the server may send */
+	MSG_CLOSE,  /* from the client: forget the stream */
+	MSG_CLOSED, /* from the server: the latest CLOSE that has arrived */
 };
 
 /* One run of a server, from gyre_server_create() until none of its handlers is at work. */
@@ -63,7 +72,14 @@ enum message_flag {
 	WIRE_SUMMED = 1 << 5,   /* `checksum` is that of a payload which moves by READ or WRITE */
 	WIRE_RECOUNT = 1 << 6,  /* what was written of the reply by WRITE must be sent again */
 	WIRE_ONCE = 1 << 7,     /* the reply overwrites the payload, so the call cannot run again */
-	WIRE_UNASKED = 1 << 2,  /* in a PONG: it answers no PING, but reports progress */
+	/* These use the same bits again, in messages of one type. */
+	WIRE_UNASKED = 1 << 2,   /* PONG: it answers no PING, but reports progress */
+	WIRE_CONTEXT = 1 << 2,   /* REQUEST: a struct wire_context precedes the arguments */
+	WIRE_ANY_REPLY = 1 << 3, /* REQUEST: the reply may be longer than `reply_max`, after SIZE */
+	WIRE_TEXT = 1 << 6,      /* REPLY: the arguments are an error text, with its NUL */
+	WIRE_STREAM = 1 << 7,    /* REPLY: the call has become a stream */
+	WIRE_REWIND = 1 << 6,    /* READ: send again all that follows this position */
+	WIRE_ABRUPT = 1 << 6,    /* END: the messages before it have been dropped */
 };
 
 struct wire_header {
@@ -75,26 +91,58 @@ struct wire_header {
 		uint16_t type_and_flags; /* to check both at once */
 	};
 	uint16_t slot;
-	uint32_t sequence;
+	union {
+		uint32_t sequence;
+		uint32_t position; /* ITEM, END, READ: in the bytes of a stream's ITEMs */
+	};
 	uint16_t method;
 	uint16_t args_len;
 	union {
 		uint32_t payload_len;
 		uint32_t measure; /* FAILURE: a size or a rate that explains the error, or 0 */
+		uint32_t end; /* WANT: the offset at which to stop, or 0 for the payload's end */
 	};
 	union {
 		uint32_t checksum;
-		uint32_t limit; /* FAILURE: what `measure` was held against */
+		uint32_t total; /* ITEM, NAMES: the length of the whole of which this is a part */
+		uint32_t
+			window; /* READ: no ITEM may start so many bytes past `position`, or more */
+		int32_t verdict; /* END: Gyre's own error, or 0 */
+		uint32_t limit;  /* FAILURE: what `measure` was held against */
 	};
 	union {
 		uint32_t reply_max; /* REQUEST */
-		int32_t status;     /* REPLY */
+		int32_t status;     /* REPLY, ITEM, END */
 		int32_t error;      /* FAILURE */
-		uint32_t offset;    /* DATA, WANT */
+		uint32_t offset;    /* DATA, WANT, NAMES */
 	};
-	uint32_t time_left; /* REQUEST */
-	uint32_t sent_at;   /* REQUEST: by the client's clock */
+	union {
+		struct {
+			uint32_t time_left; /* REQUEST */
+			uint32_t sent_at;   /* REQUEST: by the client's clock */
+		};
+		uint64_t reader; /* ITEM, END, READ, CLOSE: the client's id for the stream */
+	};
 };
+
+/* The most that one message can carry inline. */
+#define WIRE_PART_MAX (HEAD_MAX - (uint32_t)sizeof(struct wire_header))
+
+/* Of a request that is traced, is a child, or asks for a stream. */
+struct wire_context {
+	uint64_t trace_id;
+	uint64_t reader;   /* or 0 */
+	uint8_t class_min; /* the class above its parent's, or 0 */
+	uint8_t unused[7];
+};
+
+/* A directory is a row of these, sorted by name. Each is followed by its name and a NUL. */
+struct wire_method {
+	uint16_t number;
+	uint16_t flags; /* as in struct gyre_method_info */
+};
+
+#define WIRE_DIRECTORY_MAX (GYRE_METHODS * (sizeof(struct wire_method) + GYRE_NAME_MAX))
 
 /* Of a request whose payload, or whose reply, may be bulk. */
 struct wire_extension {
@@ -108,6 +156,7 @@ struct wire_extension {
 static_assert(sizeof(struct wire_header) == 32, "the header is part of the protocol");
 static_assert(sizeof(struct wire_extension) == 16, "the extension is part of the protocol");
 static_assert(sizeof(struct wire_header) + sizeof(struct wire_extension) +
+			      sizeof(struct wire_context) +
 			      SEGMENTS_MAX * sizeof(struct remote_segment) + GYRE_ARGS_MAX +
 			      BODY_MIN <=
 		      HEAD_MAX,
@@ -119,6 +168,7 @@ struct message {
 	const struct wire_extension *extension; /* or NULL */
 	const void *args;
 	const void *payload; /* inline, or the body; NULL if it is bulk, and has yet to move */
+	const struct wire_context *context; /* or NULL */
 };
 
 static inline uint32_t wire_extension_len(unsigned segments)
@@ -159,6 +209,7 @@ static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, size_t *offset
 		return false;
 	message->header = header;
 	message->extension = NULL;
+	message->context = NULL;
 	if (!is_short && (header->flags & WIRE_EXTENDED)) {
 		if (args_at + sizeof(*message->extension) > frame->head_len)
 			return false;
@@ -169,6 +220,10 @@ static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, size_t *offset
 		args_at += wire_extension_len(segments);
 		if (segments > SEGMENTS_MAX)
 			return false;
+	}
+	if (!is_short && header->type == MSG_REQUEST && (header->flags & WIRE_CONTEXT)) {
+		message->context = (const void *)(frame->head + args_at);
+		args_at += sizeof(*message->context);
 	}
 
 	bool is_inline = is_short || (header->flags & WIRE_INLINE);
@@ -189,14 +244,15 @@ static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, size_t *offset
 bool wire_read(const struct frame *frame, size_t *offset, struct message *message);
 
 /*
- * A short message is a REQUEST or a REPLY with an inline payload and no extension, as most are.
+ * A short message is a REQUEST or a REPLY with an inline payload and nothing unusual, as most are.
  * This reads one of that type. False, with `*offset` as it was, if there is anything else.
  */
 static ALWAYS_INLINE bool wire_read_short(const struct frame *frame, size_t *offset,
 					  enum message_type type, struct message *message)
 {
 	const struct wire_header *header = (const void *)(frame->head + *offset);
-	const unsigned mask = (WIRE_INLINE | WIRE_EXTENDED) << 8 | UINT8_MAX;
+	const unsigned unusual = type == MSG_REQUEST ? WIRE_CONTEXT : WIRE_TEXT | WIRE_STREAM;
+	const unsigned mask = (WIRE_INLINE | WIRE_EXTENDED | unusual) << 8 | UINT8_MAX;
 
 	return likely(frame->body_len == 0 && *offset + sizeof(*header) <= frame->head_len &&
 		      (header->type_and_flags & mask) == (WIRE_INLINE << 8 | type) &&
@@ -243,8 +299,8 @@ enum wire_moment {
 };
 
 /*
- * Starts a REQUEST or a REPLY, with an extension of up to `extension_len` bytes. Returns the place
- * of its header, or NULL if it cannot be written now. Nothing is taken before wire_end().
+ * Starts a REQUEST or a REPLY, with up to `extension_len` bytes of extension and context. Returns
+ * the place of its header, or NULL if it cannot be written now. Nothing is taken before wire_end().
  */
 static ALWAYS_INLINE struct wire_header *wire_begin(struct link *link, enum wire_moment moment,
 						    uint32_t extension_len, struct wire_parts parts)
@@ -281,6 +337,22 @@ static ALWAYS_INLINE void wire_end(struct link *link, enum wire_moment moment, u
 
 /* Sends a message that has no payload. False if the link is full. */
 bool wire_send(struct link *link, struct wire_header header, const void *args);
+
+/* Writes a message with an inline payload of any size at `to`, and returns its length. */
+uint32_t wire_write_part(void *to, struct wire_header header, const void *args,
+			 struct vector *payload, uint32_t at);
+
+static inline uint32_t wire_part_len(const struct wire_header *header)
+{
+	return (uint32_t)(sizeof(*header) + align8(header->args_len) + align8(header->payload_len));
+}
+
+/* Cuts an error text to GYRE_TEXT_MAX, between two UTF-8 characters. Returns its size with a NUL.
+ */
+uint32_t wire_cut_text(char to[GYRE_TEXT_MAX], const char *text);
+
+/* The text in a message's arguments. If that lacks its NUL, it fails the link and returns NULL. */
+const char *wire_read_text(struct link *link, const struct wire_header *header, const void *args);
 
 /* A set of the messages that concern no one call, such as PING, which wait for the link's pump. */
 #define WIRE_PENDING(type) (1U << (type))

@@ -2,16 +2,20 @@
 
 /* Starting and stopping a runtime. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "env/clock.h"
 #include "env/cores.h"
 #include "env/eal.h"
 #include "env/sized.h"
 #include "env/standard_fds.h"
+#include "env/workers.h"
 #include "monitor/monitor.h"
 
 #define POOL_MIN ((size_t)2 << 20)
 #define POOL_MAX ((size_t)1 << 40)
+
+#define BUSY_WAIT_US 1000U
 
 /* The job with which gyre_stop() has one reactor run one stage of the drain. */
 struct stage_job {
@@ -97,11 +101,9 @@ static void runtime_free(struct gyre *gyre)
 
 static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 {
-	cpu_set_t spare;
+	cores_spare(cores, &gyre->spare_cores);
 
-	cores_spare(cores, &spare);
-
-	int error = control_start(&spare, &gyre->control);
+	int error = control_start(&gyre->spare_cores, &gyre->control);
 
 	if (!error)
 		error = pool_init(&gyre->pool, gyre->control, &gyre->opts);
@@ -180,6 +182,18 @@ static int quiesce_services(void *arg)
 	return 0;
 }
 
+static int check_services_idle(void *arg)
+{
+	struct gyre *gyre = arg;
+	struct service *service;
+
+	LIST_FOREACH(service, &gyre->on_control.services, entry) {
+		if (service->type->is_busy && service->type->is_busy(service))
+			return -EAGAIN;
+	}
+	return 0;
+}
+
 static void run_stage(struct job *inner)
 {
 	struct stage_job *job = container_of(inner, struct stage_job, job);
@@ -215,7 +229,7 @@ int gyre_stop(struct gyre *gyre, uint64_t drain_ns)
 {
 	uint64_t deadline = time_after(clock_now(), drain_ns);
 
-	if (runtime_owns_thread(gyre))
+	if (runtime_owns_thread(gyre) || workers_own_thread())
 		return fail(-EDEADLK, "gyre_stop() cannot wait for the thread that calls it");
 
 	int error = control_call(gyre->control, quiesce_services, gyre);
@@ -225,6 +239,9 @@ int gyre_stop(struct gyre *gyre, uint64_t drain_ns)
 	for (enum drain_stage stage = DRAIN_SERVERS; stage < DRAIN_STAGES; stage++) {
 		if (drain_stage(gyre, stage, deadline) != 0)
 			error = -ETIMEDOUT;
+		/* A blocking handler may use channels, and whatever else the later stages free. */
+		while (control_call(gyre->control, check_services_idle, gyre) != 0)
+			usleep(BUSY_WAIT_US);
 	}
 	runtime_free(gyre);
 	return error ? fail(error, "calls or requests were unfinished when the time ran out") : 0;

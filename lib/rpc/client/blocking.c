@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "env/sized.h"
+#include "env/thread.h"
 #include "rpc/client/channel.h"
 
 /* It lives on the caller's stack, so the reactor must not touch it after opening the latch. */
@@ -13,10 +14,30 @@ struct blocking_call {
 	uint64_t deadline;
 	struct gyre_result result;
 	void *reply_args;
+	const struct gyre_call *given; /* the `arg` of its memory_for */
+	gyre_memory_fn memory_for;
+	char *scratch; /* the calling thread's, for an error text and a short payload */
 	char cause[CAUSE_MAX];
 	struct latch done;
 	TAILQ_ENTRY(blocking_call) entry;
 };
+
+static_assert(GYRE_TEXT_MAX + EAGER_MAX <= THREAD_SCRATCH_BYTES, "both fit");
+
+static void keep_payload(struct blocking_call *caller, const struct gyre_result *result)
+{
+	if (result->buffers) {
+		caller->result.buffers = gyre_buffers_keep(result->buffers);
+		if (!caller->result.buffers)
+			caller->result =
+				(struct gyre_result){ .error = -ENOMEM, .outcome = GYRE_RAN };
+		else if (result->payload)
+			caller->result.payload = caller->result.buffers->iov->iov_base;
+	} else if (result->payload) {
+		caller->result.payload = memcpy(caller->scratch + GYRE_TEXT_MAX, result->payload,
+						result->payload_len);
+	}
+}
 
 static void completed(const struct gyre_result *result, void *arg)
 {
@@ -24,12 +45,16 @@ static void completed(const struct gyre_result *result, void *arg)
 
 	caller->result = *result;
 	caller->result.args = caller->reply_args;
-	caller->result.payload = NULL;
+	keep_payload(caller, result);
 	if (caller->reply_args)
 		copy_bytes(caller->reply_args, result->args, result->args_len);
-	if (result->error)
+	if (result->text)
+		caller->result.text =
+			memcpy(caller->scratch, result->text, strlen(result->text) + 1);
+	if (caller->result.error)
 		snprintf(caller->cause, sizeof(caller->cause), "the call to %.100s failed: %.380s",
-			 caller->channel->dialer.current->address.text, result->cause);
+			 caller->channel->dialer.current->address.text,
+			 result->cause ?: "there was no memory for its reply");
 	latch_open(&caller->done);
 }
 
@@ -80,15 +105,27 @@ static void arrive(void *arg)
 	channel_schedule_review(channel);
 }
 
+static const struct iovec *ask_for_memory(size_t length, size_t *count, void *arg)
+{
+	struct blocking_call *caller = arg;
+
+	return caller->memory_for(length, count, (void *)caller->given);
+}
+
+/* A program that was built for Gyre 0.1 has a shorter struct, and sets none of the later flags. */
+static void copy_call(struct blocking_call *caller, const struct gyre_call *call)
+{
+	bool whole = call->flags & (GYRE_CALL_ANY_REPLY | GYRE_CALL_CONTEXT);
+
+	memcpy(&caller->call, call, whole ? sizeof(*call) : offsetof(struct gyre_call, memory_for));
+	caller->given = call;
+	caller->memory_for = caller->call.memory_for;
+	if (caller->memory_for)
+		caller->call.memory_for = ask_for_memory;
+}
+
 static void post(struct blocking_call *caller)
 {
-	static const struct iovec no_memory;
-
-	if (caller->call.reply_count == 0) {
-		/* A payload would have nowhere to go, so tell the server that none fits. */
-		caller->call.reply = &no_memory;
-		caller->call.reply_count = 1;
-	}
 	caller->channel->shared.in_transit++;
 	message_post_blocking(caller->channel->config.reactor, arrive, caller);
 }
@@ -99,16 +136,19 @@ int gyre_call_blocking(struct gyre_channel *channel, const struct gyre_call *cal
 	uint64_t timeout = call->timeout_ns ? call->timeout_ns : channel->config.opts.timeout_ns;
 	struct blocking_call caller = {
 		.channel = channel,
-		.call = *call,
+		.scratch = thread_scratch(),
 		.deadline = time_after(clock_now(), timeout),
 		.reply_args = reply_args,
 	};
 
+	copy_call(&caller, call);
 	latch_init(&caller.done);
 	if (reactor_is_current(channel->config.reactor) ||
 	    runtime_owns_thread(channel->config.reactor->gyre))
 		turn_away(&caller,
 			  fail(-EDEADLK, "a reactor must not block; use gyre_call_start()"));
+	else if (!caller.scratch)
+		turn_away(&caller, fail(-ENOMEM, "cannot allocate memory for the reply"));
 	else
 		post(&caller);
 	latch_wait(&caller.done);

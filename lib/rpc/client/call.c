@@ -3,6 +3,7 @@
 /* The ways in which a call leaves the usual path: sent again, settled early, cancelled, expired. */
 #include <stdlib.h>
 
+#include "env/log.h"
 #include "rpc/client/channel.h"
 
 #define ID_INDEX_BITS 13
@@ -33,8 +34,18 @@ void call_queue_to_send(struct call *call)
 		call_move(&channel->calls, call, CALL_AWAITS_RELEASE);
 		return;
 	}
+	if (unlikely(call->history.lacks_memory)) {
+		call_move(&channel->calls, call, CALL_NEEDS_MEMORY);
+		channel_schedule_review(channel);
+		return;
+	}
+	if ((call->flags & CALL_NAMED) && !call->slot &&
+	    !directory_resolve(&channel->directory, call)) {
+		call_move(&channel->calls, call, CALL_NEEDS_NAME);
+		return;
+	}
 	call_move(&channel->calls, call, call->slot ? CALL_NEEDS_RESEND : CALL_NEEDS_SLOT);
-	channel->queued_classes |= 1U << channel_class_of(channel, call->method);
+	channel->queued_classes |= 1U << call_class(call);
 	if (channel->link)
 		link_schedule(channel->link);
 	else
@@ -119,6 +130,8 @@ void call_keep_reply(struct call *call, const struct gyre_result *result)
 	call_revoke(call);
 	call->result = *result;
 	call->result.args = memcpy(stash, result->args, result->args_len);
+	if (result->text)
+		call->result.text = memcpy(stash, result->text, strlen(result->text) + 1);
 	if (spare)
 		call->reply_buffer = link->transport->exchange(link, spare);
 	else if (result->payload)
@@ -147,6 +160,9 @@ void call_table_complete(struct call_table *table)
 			call->channel->stats.errors++;
 			explain_failure(call, cause);
 			result.cause = cause;
+			if (call_trace_id(call))
+				log_line(GYRE_LOG_DEBUG, "%s: a call has failed: %s",
+					 call->channel->dialer.current->address.text, cause);
 		}
 		call_complete(table, call, &result);
 		if (buffer)
@@ -236,8 +252,7 @@ bool call_table_has_spare(const struct call_table *table, unsigned class_id)
 	if (class_id == 0)
 		return false;
 	for_each_call(call, table) {
-		if (!call_is(call, STATES(CALL_FREE, CALL_FENCE)) &&
-		    channel_class_of(call->channel, call->method) == class_id)
+		if (!call_is(call, STATES(CALL_FREE, CALL_FENCE)) && call_class(call) == class_id)
 			return false;
 	}
 	/* A new server may have put the calls that went beyond the depth in other classes. */
@@ -274,8 +289,9 @@ int call_table_init(struct call_table *table, struct gyre_reactor *reactor, uint
 
 static void verify_call(const struct call *call)
 {
-	const unsigned slotless = STATES(CALL_FREE, CALL_FENCE, CALL_NEEDS_SLOT);
-	const unsigned unheld = CALL_UNSENT | STATES(CALL_FREE, CALL_FENCE, CALL_COMPLETING);
+	const unsigned slotless = STATES(CALL_FREE, CALL_FENCE) | CALL_SLOTLESS;
+	const unsigned unheld =
+		CALL_UNSENT | STATES(CALL_FREE, CALL_FENCE, CALL_NEEDS_MEMORY, CALL_COMPLETING);
 
 	if (call->slot)
 		assert(!call_is(call, slotless) && call->slot->call == call &&

@@ -10,18 +10,23 @@
 
 #include <gyre/channel.h>
 #include <gyre/stats.h>
+#include <gyre/stream.h>
 
 #include "env/clock.h"
+#include "rpc/children.h"
 #include "rpc/client/slots.h"
+#include "rpc/client/unsized.h"
 
 /* A call times out this long after its deadline, since its start time may be that stale. */
 #define DEADLINE_LEEWAY_NS (50 * GYRE_USEC)
 
 enum call_state {
 	CALL_FREE,           /* The struct is unused. */
+	CALL_NEEDS_NAME,     /* It waits until the number of its method is known. */
 	CALL_NEEDS_SLOT,     /* It waits for a link that takes new calls, and for a free slot. */
 	CALL_NEEDS_WINDOWS,  /* It has a slot, and waits until the link can expose its memory. */
 	CALL_NEEDS_RESEND,   /* It has a slot, and its REQUEST is to be sent, as a rule again. */
+	CALL_NEEDS_MEMORY,   /* It has had SIZE, and is sent again once it has that much memory. */
 	CALL_AWAITS_RELEASE, /* It is sent again once the last link lets go of its memory. */
 	CALL_SENT,           /* Its REQUEST is out, and it waits for the server. */
 	CALL_DEFERRED,       /* The server has not started it, and will invite it. */
@@ -32,20 +37,27 @@ enum call_state {
 	CALL_STATES,
 };
 
-#define CALL_SETTLED STATES(CALL_RELEASING, CALL_COMPLETING)
-#define CALL_UNSENT  STATES(CALL_NEEDS_SLOT, CALL_NEEDS_WINDOWS, CALL_NEEDS_RESEND)
-#define CALL_REPEAT  STATES(CALL_NEEDS_RESEND, CALL_AWAITS_RELEASE)
+#define CALL_SETTLED  STATES(CALL_RELEASING, CALL_COMPLETING)
+#define CALL_SLOTLESS STATES(CALL_NEEDS_NAME, CALL_NEEDS_SLOT)
+#define CALL_UNSENT   (CALL_SLOTLESS | STATES(CALL_NEEDS_WINDOWS, CALL_NEEDS_RESEND))
+#define CALL_REPEAT   STATES(CALL_NEEDS_RESEND, CALL_AWAITS_RELEASE)
 /* A call in one of these states is in that state's queue, and any other is in none. */
-#define CALL_QUEUED (CALL_UNSENT | STATES(CALL_UPLOADING, CALL_COMPLETING))
+#define CALL_QUEUED (CALL_UNSENT | STATES(CALL_NEEDS_MEMORY, CALL_UPLOADING, CALL_COMPLETING))
 
 /* Any call that is under way can be settled, and any that loses its session needs a new slot. */
 static const uint16_t call_moves[CALL_STATES] = {
-	[CALL_FREE] = STATES(CALL_SENT, CALL_NEEDS_SLOT, CALL_FENCE),
-	[CALL_NEEDS_SLOT] = STATES(CALL_SENT, CALL_NEEDS_WINDOWS, CALL_NEEDS_RESEND) | CALL_SETTLED,
-	[CALL_NEEDS_WINDOWS] = STATES(CALL_SENT, CALL_NEEDS_SLOT) | CALL_SETTLED,
-	[CALL_NEEDS_RESEND] = STATES(CALL_SENT, CALL_NEEDS_SLOT, CALL_NEEDS_WINDOWS) | CALL_SETTLED,
-	[CALL_AWAITS_RELEASE] = STATES(CALL_NEEDS_SLOT) | CALL_REPEAT | CALL_SETTLED,
-	[CALL_SENT] = STATES(CALL_FREE, CALL_DEFERRED, CALL_UPLOADING) | CALL_REPEAT | CALL_SETTLED,
+	[CALL_FREE] = STATES(CALL_SENT, CALL_FENCE) | CALL_SLOTLESS,
+	[CALL_NEEDS_NAME] = STATES(CALL_NEEDS_SLOT) | CALL_SETTLED,
+	[CALL_NEEDS_SLOT] =
+		STATES(CALL_SENT, CALL_NEEDS_NAME, CALL_NEEDS_WINDOWS, CALL_NEEDS_RESEND) |
+		CALL_SETTLED,
+	[CALL_NEEDS_WINDOWS] = STATES(CALL_SENT) | CALL_SLOTLESS | CALL_SETTLED,
+	[CALL_NEEDS_RESEND] = STATES(CALL_SENT, CALL_NEEDS_WINDOWS) | CALL_SLOTLESS | CALL_SETTLED,
+	[CALL_NEEDS_MEMORY] = STATES(CALL_NEEDS_RESEND) | CALL_SLOTLESS | CALL_SETTLED,
+	[CALL_AWAITS_RELEASE] =
+		STATES(CALL_NEEDS_MEMORY) | CALL_SLOTLESS | CALL_REPEAT | CALL_SETTLED,
+	[CALL_SENT] = STATES(CALL_FREE, CALL_DEFERRED, CALL_UPLOADING, CALL_NEEDS_MEMORY) |
+		      CALL_REPEAT | CALL_SETTLED,
 	[CALL_DEFERRED] = STATES(CALL_DEFERRED) | CALL_REPEAT | CALL_SETTLED,
 	[CALL_UPLOADING] = STATES(CALL_SENT) | CALL_REPEAT | CALL_SETTLED,
 	[CALL_RELEASING] = STATES(CALL_COMPLETING),
@@ -64,8 +76,15 @@ struct call_history {
 	bool garbled : 1;    /* what was written there failed its checksum, so DATA must be used */
 	bool in_place : 1;   /* its method is idempotent, and its bulk reply may overlap its payload
 			      */
-	bool overwritten : 1; /* some of a reply may be in its memory */
+	bool overwritten : 1;  /* some of a reply may be in its memory */
+	bool lacks_memory : 1; /* it has had SIZE, and has yet to find the memory */
+	bool sized : 1;        /* it has had SIZE, and has not been sent since */
+	bool arriving : 1; /* it has found a bundle, and has since been neither cut nor deferred */
 };
+
+/* In a call's `flags`, beside those of its struct gyre_call. */
+#define CALL_NAMED  (1U << 6)
+#define CALL_READER (1U << 7) /* it opens a stream */
 
 /* What explains a call's error. */
 struct call_failure {
@@ -79,7 +98,7 @@ struct call_failure {
 struct call {
 	_Alignas(CACHE_LINE) enum call_state state;
 	uint16_t method;
-	uint8_t flags; /* of its struct gyre_call */
+	uint8_t flags;
 	uint32_t args_len;
 	_Alignas(8) struct call_history history;
 	struct call *next_free;
@@ -96,13 +115,28 @@ struct call {
 
 	struct gyre_channel *channel;
 	TAILQ_ENTRY(call) entry;
-	uint32_t uploaded; /* the bytes of its payload that have gone out as DATA */
-	gyre_done_fn on_fenced;
+	uint32_t uploaded;     /* the bytes of its payload that have gone out as DATA */
+	uint32_t upload_end;   /* where the server wants those to end */
+	uint16_t name;         /* with CALL_NAMED; `method` is then its number in the session */
+	gyre_reader_id reader; /* with CALL_READER */
+	const struct gyre_request *parent; /* these two with CONTEXT_GIVEN */
+	uint64_t trace_id;
+	struct unsized unsized;
+	/* The application's callback, if it is not `on_result`. */
+	struct {
+		union {
+			gyre_result_fn on_result;
+			gyre_done_fn on_fenced;
+			gyre_methods_fn on_listed;
+		};
+		void *arg;
+	} caller;
 	/* Once it is settled. */
 	struct gyre_result result;
 	struct call_failure failure;
 	struct buffer *reply_buffer; /* that holds the result's payload, or NULL */
 	uint64_t grace_ends;         /* when a link that still holds its memory is to be dropped */
+	uint8_t padding[CACHE_LINE]; /* see below */
 };
 
 static_assert(sizeof(struct call) / CACHE_LINE % 2 == 1,
@@ -145,6 +179,11 @@ static inline bool call_is_under_way(const struct call *call)
 static inline bool call_has_lost_payload(const struct call *call)
 {
 	return call->history.in_place && call->history.overwritten;
+}
+
+static inline uint64_t call_trace_id(const struct call *call)
+{
+	return call->flags & CONTEXT_GIVEN ? call->trace_id : 0;
 }
 
 /* Changes a call's state, and puts it at the back of the new state's queue if that has one. */
@@ -231,5 +270,6 @@ void call_fail(struct call *call, int error);
 void call_give_up(struct call *call, int error);
 
 /* explain.c */
+const char *explain_name(const struct call *call); /* of its method; NULL if it gave a number */
 enum gyre_wait explain_wait(const struct call *call);
 void explain_failure(const struct call *call, char cause[CAUSE_MAX]);

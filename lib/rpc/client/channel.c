@@ -38,6 +38,7 @@ static void channel_move(struct gyre_channel *channel, enum channel_state to)
 	STATE_MOVE(channel_state, channel, channel_moves, to);
 	channel->payload_max = derive_payload_max(channel);
 	dialer_review(&channel->dialer);
+	readers_note_state(&channel->readers);
 	channel_schedule_pump(channel);
 	channel_schedule_review(channel);
 }
@@ -97,14 +98,17 @@ static void detach_link(struct gyre_channel *channel, bool another_follows)
 {
 	if (!channel_is_silent(channel))
 		channel->dialer.missing_since = channel->config.reactor->now;
+	if (channel_is_draining(channel))
+		readers_interrupt(&channel->readers, -ESHUTDOWN, SERVER_DRAINS);
 	channel->link = NULL;
 	channel->pending = 0;
+	channel->directory.asked = false;
 	heartbeat_stop(&channel->heartbeat);
 	reactor_timer(channel->config.reactor, &channel->bye_timer, NEVER);
 	channel_move(channel, another_follows && channel->state == CHANNEL_UP ? CHANNEL_SWITCHING
 									      : CHANNEL_DOWN);
 	for_each_call(call, &channel->calls) {
-		call->history.exposed = false;
+		call->history.exposed = call->history.arriving = false;
 		if (!call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)))
 			continue;
 		if (call_has_lost_payload(call) && !channel->session.knows_extensions)
@@ -171,6 +175,7 @@ void channel_adopt_link(struct gyre_channel *channel, struct rail *rail, struct 
 	dialer->current = rail;
 	dialer->linked_at = MAX(channel->config.reactor->now, 1);
 	heartbeat_start(&channel->heartbeat);
+	readers_resume(&channel->readers);
 	identity_note_answer(rail, link, channel->session.run.incarnation);
 	if (!resumed)
 		fences_note_new_session(&channel->fences, welcome->flags & SESSION_STRAGGLERS);
@@ -217,6 +222,7 @@ void channel_leave(struct gyre_channel *channel, uint64_t limit)
 	if (channel->state == CHANNEL_LEAVING)
 		return;
 	channel_move(channel, CHANNEL_LEAVING);
+	readers_interrupt(&channel->readers, -ESHUTDOWN, SERVER_DRAINS);
 	dialer_stop(&channel->dialer);
 	heartbeat_stop(&channel->heartbeat);
 	channel_send_later(channel, MSG_BYE);
@@ -229,14 +235,14 @@ static void on_bye_unanswered(struct timer *timer)
 	link_fail(channel->link, -ETIMEDOUT, "the server did not answer the goodbye");
 }
 
-/* Whether the server has finished, or turned back, every call that it knows of. */
+/* Whether the server has finished, or turned back, every call and stream that it has. */
 static bool server_is_done(const struct gyre_channel *channel)
 {
 	for_each_slot(slot, &channel->slots) {
 		if (slot_is_taken(slot) && !(slot->call && slot->call->state == CALL_DEFERRED))
 			return false;
 	}
-	return !channel->session.has_orphans;
+	return !channel->session.has_orphans && !readers_are_reading(&channel->readers);
 }
 
 static bool has_wanted_room(const struct gyre_channel *channel)
@@ -255,9 +261,14 @@ static void review(struct task *task)
 	int refusal = dialer_refusal(&channel->dialer);
 	struct call *call;
 
-	while (refusal && (call = call_table_first(&channel->calls, CALL_NEEDS_SLOT)))
+	while (refusal && (call = call_table_first(&channel->calls, CALL_NEEDS_SLOT)
+					  ?: call_table_first(&channel->calls, CALL_NEEDS_NAME)))
 		call_fail(call, refusal);
+	if (channel->directory.wanted)
+		directory_review(&channel->directory);
+	unsized_review(&channel->calls);
 	call_table_complete(&channel->calls);
+	readers_review(&channel->readers);
 	if (channel->fences.waiting > 0)
 		fences_review(&channel->fences);
 	if (!TAILQ_EMPTY(&channel->blocking))
@@ -284,6 +295,8 @@ void channel_init(struct gyre_channel *channel)
 	timer_init(&channel->ack_timer, client_send_acks_now);
 	heartbeat_init(&channel->heartbeat);
 	fences_init(&channel->fences);
+	readers_init(&channel->readers);
+	channel->directory.wanted = channel->config.opts.prefetch_names;
 }
 
 void channel_verify(struct component *component)

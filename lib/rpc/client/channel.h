@@ -12,6 +12,9 @@
  *   explain.c          what a call waits for, and why it has failed
  *   slots.h            the session's slots, with CANCEL and ACK
  *   client_session.h   the rest of the session
+ *   directory.h        methods by name
+ *   unsized.h          memory for replies of unknown size
+ *   reader.h           reading streams
  *   fences.h           when a fence may pass
  *   heartbeat.h        noticing a silent link
  *   dialer.h, rail.h   getting a link
@@ -22,8 +25,10 @@
 
 #include "rpc/client/client_session.h"
 #include "rpc/client/dialer.h"
+#include "rpc/client/directory.h"
 #include "rpc/client/fences.h"
 #include "rpc/client/heartbeat.h"
+#include "rpc/client/reader.h"
 
 enum channel_state {
 	CHANNEL_CONNECTING, /* It has never had a link, and its first round of attempts goes on. */
@@ -88,6 +93,9 @@ struct gyre_channel {
 	struct gyre_channel_stats stats;
 
 	struct client_session session;
+	struct directory directory;
+	struct readers readers;
+	struct children children;
 	struct fences fences;
 	struct dialer dialer;
 	struct blocking_queue blocking;
@@ -101,9 +109,20 @@ struct gyre_channel {
 
 #define ALL_CLASSES ((1U << GYRE_CLASSES) - 1)
 
-static inline unsigned channel_class_of(const struct gyre_channel *channel, uint32_t method)
+/* The class in which the server runs a call of that method's number, with those flags. */
+static inline unsigned channel_class_of(const struct gyre_channel *channel, uint32_t method,
+					uint32_t flags)
 {
-	return method_class(&channel->session.classes, method);
+	unsigned class_id = method_class(&channel->session.classes, method);
+
+	if (likely(context_class(flags) == 0) || !method_set_has(&channel->session.chained, method))
+		return class_id;
+	return MAX(class_id, MIN(context_class(flags), GYRE_CLASSES - 1));
+}
+
+static inline unsigned call_class(const struct call *call)
+{
+	return channel_class_of(call->channel, call->method, call->flags);
 }
 
 static inline bool channel_is_silent(const struct gyre_channel *channel)

@@ -102,6 +102,14 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 		.payload_len = length,
 	};
 
+	if (!is_short && (header->flags & WIRE_TEXT)) {
+		result.args_len = 0;
+		result.text = wire_read_text(channel->link, header, message.args);
+		if (!result.text)
+			return;
+	}
+	if (!is_short && (header->flags & WIRE_STREAM) && (call->flags & CALL_READER))
+		readers_note_accepted(&channel->readers, call->reader);
 	release_slot(channel, slot, header->flags, is_short);
 	if (call->reply.iov && !bulk)
 		vector_write(&call->reply, 0, message.payload, length);
@@ -116,7 +124,8 @@ static OUT_OF_LINE void take_any_reply(struct gyre_channel *channel,
 				       const struct wire_header *header, const void *args,
 				       const void *payload)
 {
-	take_reply(channel, (struct message){ header, NULL, args, payload }, false);
+	take_reply(channel, (struct message){ .header = header, .args = args, .payload = payload },
+		   false);
 }
 
 /* The server says that the handler is not running for this call, and whether it has. */
@@ -153,6 +162,9 @@ static void take_deferral(struct call *call, const struct wire_header *header)
 	note_answer(call, header);
 	call_revoke(call);
 	call_move(&channel->calls, call, CALL_DEFERRED);
+	if (call->history.arriving)
+		channel_schedule_review(channel); /* other replies may wait behind it */
+	call->history.arriving = false;
 	if (header->type == MSG_INVITE)
 		call_queue_to_send(call);
 	else if (channel_is_draining(channel))
@@ -162,14 +174,34 @@ static void take_deferral(struct call *call, const struct wire_header *header)
 static void take_want(struct call *call, const struct wire_header *header)
 {
 	struct gyre_channel *channel = call->channel;
+	uint32_t end = header->end ?: call->payload.length;
 
-	if (call->state != CALL_SENT || header->offset >= call->payload.length) {
+	if (call->state != CALL_SENT || header->offset >= end || end > call->payload.length) {
 		wire_violation(channel->link, "it wants data that the call does not have");
 		return;
 	}
 	call->uploaded = header->offset;
+	call->upload_end = end;
 	call_move(&channel->calls, call, CALL_UPLOADING);
 	link_schedule(channel->link);
+}
+
+/* The server is done with the memory that the call has exposed so far. */
+static void take_size(struct call *call, const struct wire_header *header)
+{
+	struct gyre_channel *channel = call->channel;
+
+	if (call->state != CALL_SENT || !(call->flags & GYRE_CALL_ANY_REPLY) ||
+	    header->payload_len <= MAX(call->reply.length, channel->link->eager_bytes) ||
+	    header->payload_len > channel->session.terms.max_payload) {
+		wire_violation(channel->link, "it asks for memory that the call cannot need");
+		return;
+	}
+	call->unsized.length = header->payload_len;
+	call->history.lacks_memory = call->history.sized = call->history.ran = true;
+	call->history.arriving = false;
+	call_revoke(call);
+	call_queue_to_send(call);
 }
 
 /*
@@ -179,7 +211,7 @@ static void take_want(struct call *call, const struct wire_header *header)
 static bool continues_reply(const struct call *call, const struct wire_header *header,
 			    const struct frame *frame)
 {
-	return call->state == CALL_SENT && bulk_fits(header, frame, &call->reply) &&
+	return call->state == CALL_SENT && bulk_fits(frame, &call->reply, header->offset) &&
 	       (header->offset <= call->history.received || call->history.writable);
 }
 
@@ -203,7 +235,7 @@ static void take_data(struct gyre_channel *channel, struct call *call, const str
 	if (header && !call)
 		return;
 	if (!header || !continues_reply(call, header, frame) ||
-	    !bulk_receive(header, frame, &call->reply)) {
+	    !bulk_receive(frame, &call->reply, header->offset)) {
 		wire_violation(channel->link, "it sent data that does not continue a reply");
 		return;
 	}
@@ -253,6 +285,18 @@ static void take_message(struct gyre_channel *channel, const struct message *mes
 	case MSG_WANT:
 		if (call)
 			take_want(call, header);
+		break;
+	case MSG_SIZE:
+		if (call)
+			take_size(call, header);
+		break;
+	case MSG_NAMES:
+		directory_take_names(&channel->directory, message);
+		break;
+	case MSG_ITEM:
+	case MSG_END:
+	case MSG_CLOSED:
+		readers_take_message(&channel->readers, message);
 		break;
 	case MSG_DATA:
 		take_data(channel, call, frame);

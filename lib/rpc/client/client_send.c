@@ -58,6 +58,7 @@ uint8_t *client_send_extension(struct call *call, struct link *link, struct wire
 	if (call->history.garbled)
 		header->flags |= WIRE_RECOUNT;
 	call->history.in_place = call->payload.length > 0 &&
+				 !((call->flags & GYRE_CALL_ANY_REPLY) && call->unsized.bundle) &&
 				 call->reply.length > link->eager_bytes &&
 				 method_set_has(&call->channel->session.idempotent, call->method) &&
 				 vectors_may_overlap(&call->payload, &call->reply);
@@ -73,6 +74,17 @@ uint8_t *client_send_extension(struct call *call, struct link *link, struct wire
 	call->history.writable |= writes > 0;
 	call->history.overwritten |= writes > 0;
 	return (uint8_t *)extension + wire_extension_len(reads + writes);
+}
+
+uint8_t *client_send_context(const struct call *call, struct wire_header *header, uint8_t *at)
+{
+	header->flags |= WIRE_CONTEXT;
+	*(struct wire_context *)at = (struct wire_context){
+		.trace_id = call_trace_id(call),
+		.reader = call->flags & CALL_READER ? call->reader : 0,
+		.class_min = (uint8_t)context_class(call->flags),
+	};
+	return at + sizeof(struct wire_context);
 }
 
 static bool may_take_slot(const struct gyre_channel *channel)
@@ -108,13 +120,19 @@ static OUT_OF_LINE bool send_queue(struct gyre_channel *channel, struct link *li
 	       (call->slot || may_take_slot(channel))) {
 		if (shed(channel, call, now))
 			continue;
+		if (unlikely(call->flags & CALL_READER) && !channel->session.knows_extensions) {
+			call_give_up(call, -EPROTONOSUPPORT);
+			continue;
+		}
 
-		bool repeated = call->history.sent;
+		/* The REQUEST that brings memory for a reply is part of the call's usual way. */
+		bool repeated = call->history.sent && !call->history.sized;
 		enum send_result outcome =
-			client_send_request(channel, link, call, WIRE_IN_PUMP, now);
+			client_send_request(channel, link, call, WIRE_IN_PUMP, call->flags, now);
 
 		if (likely(outcome == SEND_DONE)) {
 			channel->stats.resent += repeated;
+			call->history.sized = false;
 			continue;
 		}
 		if (outcome == SEND_LACKS_SPACE || state == CALL_NEEDS_WINDOWS)
@@ -142,7 +160,7 @@ static OUT_OF_LINE void lend_spare_slots(struct gyre_channel *channel)
 
 		if (!spare || !(channel->queued_classes >> class_id & 1))
 			continue;
-		while (call && channel_class_of(channel, call->method) != class_id)
+		while (call && call_class(call) != class_id)
 			call = TAILQ_NEXT(call, entry);
 		if (!call) {
 			channel->queued_classes &= ~(1U << class_id);
@@ -158,8 +176,8 @@ static void let_short_ones_pass(struct call_queue *queue, struct call *call)
 {
 	for (struct call *next, *other = TAILQ_NEXT(call, entry); other; other = next) {
 		next = TAILQ_NEXT(other, entry);
-		if (!bulk_may_pass(other->payload.length - other->uploaded,
-				   call->payload.length - call->uploaded))
+		if (!bulk_may_pass(other->upload_end - other->uploaded,
+				   call->upload_end - call->uploaded))
 			continue;
 		TAILQ_REMOVE(queue, other, entry);
 		TAILQ_INSERT_BEFORE(call, other, entry);
@@ -178,12 +196,12 @@ static void send_uploads(struct gyre_channel *channel, struct link *link, uint32
 			return;
 		}
 		call->uploaded += bulk_send(link, call->slot->index, call->slot->sequence,
-					    &call->payload, before, &call->hold);
+					    &call->payload, before, call->upload_end, &call->hold);
 		if (call->uploaded == before)
 			return;
 		channel->uploads_passed_over = false;
 		spent += call->uploaded - before;
-		if (call->uploaded == call->payload.length)
+		if (call->uploaded == call->upload_end)
 			call_move(&channel->calls, call, CALL_SENT);
 		else if (bulk_quantum_spent(before, call->uploaded))
 			let_short_ones_pass(&channel->calls.queues[CALL_UPLOADING], call);
@@ -205,6 +223,14 @@ static bool send_new_requests(struct gyre_channel *channel, struct link *link)
 	return has_space;
 }
 
+/* BYE ends the streams at the server, which should first hear how far they have been read. */
+static OUT_OF_LINE bool send_pending(struct gyre_channel *channel, struct link *link)
+{
+	return (!(channel->pending & WIRE_PENDING(MSG_BYE)) ||
+		readers_pump(&channel->readers, link)) &&
+	       wire_send_pending(link, &channel->pending, &channel->fences.doubts[0].run);
+}
+
 void client_send_pump(struct link *link)
 {
 	struct gyre_channel *channel = link->owner;
@@ -212,11 +238,12 @@ void client_send_pump(struct link *link)
 	struct slots *slots = &channel->slots;
 	const uint8_t *tx_before = link->tx;
 
-	if ((channel->pending &&
-	     !wire_send_pending(link, &channel->pending, &channel->fences.doubts[0].run)) ||
-	    channel->state == CHANNEL_LEAVING)
+	if ((channel->pending && !send_pending(channel, link)) || channel->state == CHANNEL_LEAVING)
 		return;
+	/* The CANCEL of a reader's call must precede its CLOSE, or a stream could come of it later.
+	 */
 	if ((slots->cancelling > 0 && !slots_send_cancels(slots, link)) ||
+	    (unlikely(channel->readers.have_messages) && !readers_pump(&channel->readers, link)) ||
 	    !send_requests(channel, link, CALL_NEEDS_WINDOWS) ||
 	    !send_requests(channel, link, CALL_NEEDS_RESEND) || !send_new_requests(channel, link))
 		return;

@@ -23,6 +23,9 @@ bool client_send_plan_exposure(struct call *call, struct link *link, struct expo
 uint8_t *client_send_extension(struct call *call, struct link *link, struct wire_header *header,
 			       struct exposure exposure);
 
+/* Writes a call's context at `at`, and returns its end. */
+uint8_t *client_send_context(const struct call *call, struct wire_header *header, uint8_t *at);
+
 enum send_result {
 	SEND_DONE,
 	SEND_LACKS_SPACE,
@@ -31,21 +34,28 @@ enum send_result {
 
 /*
  * The one writer of REQUEST. The call has a slot, or one is free. `now` was read after the message
- * that prompted the request, on which the server relies.
+ * that prompted the request, on which the server relies. `flags` is the call's, or the constant 0
+ * if none of those concerns the server. A call that has a context is written only in the pump.
  */
 static ALWAYS_INLINE enum send_result client_send_request(struct gyre_channel *channel,
 							  struct link *link, struct call *call,
-							  enum wire_moment moment, uint64_t now)
+							  enum wire_moment moment, uint8_t flags,
+							  uint64_t now)
 {
 	const struct terms *terms = &channel->session.terms;
 	uint32_t payload_len = call->payload.length;
 	bool bulk =
 		moment == WIRE_IN_PUMP && MAX(payload_len, call->reply.length) > link->eager_bytes;
+	bool has_context = moment == WIRE_IN_PUMP && (flags & (CONTEXT_GIVEN | CALL_READER)) &&
+			   channel->session.knows_extensions;
 	struct exposure exposure = { { 0, 0 } };
 	struct wire_parts parts = { call->args, call->args_len, &call->payload, payload_len,
 				    &call->hold };
 	struct wire_header *header =
-		wire_begin(link, moment, bulk ? wire_extension_len(SEGMENTS_MAX) : 0, parts);
+		wire_begin(link, moment,
+			   (bulk ? wire_extension_len(SEGMENTS_MAX) : 0) +
+				   (has_context ? sizeof(struct wire_context) : 0),
+			   parts);
 
 	if (unlikely(!header))
 		return SEND_LACKS_SPACE;
@@ -58,7 +68,8 @@ static ALWAYS_INLINE enum send_result client_send_request(struct gyre_channel *c
 	*header = (struct wire_header){
 		.type = MSG_REQUEST,
 		.flags = (wire_is_inline(payload_len) ? WIRE_INLINE : 0) |
-			 (bulk ? WIRE_EXTENDED : 0),
+			 (bulk ? WIRE_EXTENDED : 0) |
+			 (flags & GYRE_CALL_ANY_REPLY ? WIRE_ANY_REPLY : 0),
 		.slot = call->slot->index,
 		.sequence = call->slot->sequence,
 		.method = call->method,
@@ -71,9 +82,10 @@ static ALWAYS_INLINE enum send_result client_send_request(struct gyre_channel *c
 	};
 	if (moment == WIRE_IN_PUMP && call->deadline < now)
 		header->time_left = 1; /* the server will turn it back */
-	wire_end(link, moment,
-		 bulk ? client_send_extension(call, link, header, exposure)
-		      : (uint8_t *)(header + 1),
-		 parts);
+
+	uint8_t *end = bulk ? client_send_extension(call, link, header, exposure)
+			    : (uint8_t *)(header + 1);
+
+	wire_end(link, moment, has_context ? client_send_context(call, header, end) : end, parts);
 	return SEND_DONE;
 }

@@ -27,13 +27,16 @@ void client_session_forget(struct client_session *session, const struct method_s
 {
 	struct gyre_channel *channel = channel_of(session);
 
+	/* What the successor says of a name is checked when that is looked up. */
 	for_each_call(call, &channel->calls) {
 		if (call->slot)
 			take_out_of_session(call,
 					    method_set_has(&session->idempotent, call->method) &&
-						    method_set_has(successor, call->method));
+						    ((call->flags & CALL_NAMED) ||
+						     method_set_has(successor, call->method)));
 	}
 	slots_reset(&channel->slots, 0, 0);
+	readers_forget_session(&channel->readers);
 	session->exists = session->has_orphans = false;
 	channel_schedule_review(channel);
 }
@@ -49,7 +52,7 @@ void client_session_begin(struct client_session *session, const struct terms *te
 	}
 	/* Calls that lost their session earlier could not yet know what this server declares. */
 	for_each_call(call, &channel->calls) {
-		if (call_is_under_way(call) && call->history.ran &&
+		if (call_is_under_way(call) && call->history.ran && !(call->flags & CALL_NAMED) &&
 		    !method_set_has(&welcome->idempotent, call->method))
 			call_fail(call, -ECONNRESET);
 	}
@@ -60,7 +63,8 @@ void client_session_begin(struct client_session *session, const struct terms *te
 	/* Calls were queued, or refused, by the classes that their methods had until now. */
 	channel->queued_classes = ALL_CLASSES;
 	if (channel->wants_room &&
-	    memcmp(&session->classes, &welcome->classes, sizeof(session->classes)) != 0)
+	    (memcmp(&session->classes, &welcome->classes, sizeof(session->classes)) != 0 ||
+	     memcmp(&session->chained, &welcome->chained, sizeof(session->chained)) != 0))
 		channel->wants_room = ALL_CLASSES;
 	*session = (struct client_session){
 		.exists = true,
@@ -73,8 +77,10 @@ void client_session_begin(struct client_session *session, const struct terms *te
 		.idempotent = welcome->idempotent,
 		.has_classes = welcome->length[FIELD_CLASSES] > 0,
 		.classes = welcome->classes,
+		.chained = welcome->chained,
 		.greeting_len = welcome->length[FIELD_GREETING],
 	};
 	memcpy(session->greeting, welcome->greeting, session->greeting_len);
 	slots_reset(&channel->slots, terms->slots, session->has_classes ? SPARE_SLOTS : 0);
+	directory_note_new_session(&channel->directory);
 }

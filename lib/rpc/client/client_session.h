@@ -18,6 +18,7 @@ struct client_session {
 	struct method_set idempotent;
 	bool has_classes; /* the server has named classes, and so has spare slots */
 	struct method_classes classes;
+	struct method_set chained;
 	uint8_t greeting[GYRE_GREETING_MAX];
 	size_t greeting_len;
 };

@@ -3,18 +3,26 @@
 /* What a call is waiting for, and why it has failed, in words. */
 #include <stdio.h>
 
+#include "env/handle.h"
 #include "rpc/client/channel.h"
+
+const char *explain_name(const struct call *call)
+{
+	return call->flags & CALL_NAMED ? names_at((uint32_t)call->name - NAME_BASE) : NULL;
+}
 
 enum gyre_wait explain_wait(const struct call *call)
 {
 	const struct gyre_channel *channel = call->channel;
 
-	if (call_is(call, CALL_SETTLED | STATES(CALL_AWAITS_RELEASE)))
+	if (call_is(call, CALL_SETTLED | STATES(CALL_AWAITS_RELEASE, CALL_NEEDS_MEMORY)))
 		return GYRE_WAIT_WIRE;
 	if (call->state == CALL_SENT)
 		return call->history.received > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
 	if (channel->state != CHANNEL_UP)
 		return GYRE_WAIT_LINK;
+	if (call->state == CALL_NEEDS_NAME)
+		return GYRE_WAIT_HANDLER;
 	if (call_is(call, CALL_UNSENT))
 		return call->slot || slots_have_free(&channel->slots) ? GYRE_WAIT_CREDIT
 								      : GYRE_WAIT_SLOT;
@@ -39,7 +47,10 @@ static const char *event_of(const struct call *call)
 		return call->history.ran ? "the server gave up on this client"
 					 : "its time ran out at the server";
 	case -ECANCELED:
-		return "it was cancelled";
+		return (call->flags & CONTEXT_GIVEN) && call->parent &&
+				       handle_is_cancelled(call->parent)
+			       ? "its parent was cancelled"
+			       : "it was cancelled";
 	case -ENOTCONN:
 		return "it was to fail fast";
 	case -ECONNRESET:
@@ -64,12 +75,18 @@ static const char *verdict_of(int error)
 		       "server needed the room for others";
 	case -EMSGSIZE:
 		return "it or its reply is over a limit of the server's";
+	case -EPROTOTYPE:
+		return "a stream's method takes a reader, and any other takes a call";
+	case -ENOSPC:
+		return "the server's reactor has its max_streams; end some, or raise that";
+	case -ELOOP:
+		return "it would make a chain of servers that is longer than there are classes";
 	default:
 		return NULL;
 	}
 }
 
-void explain_failure(const struct call *call, char cause[CAUSE_MAX])
+static void describe(const struct call *call, char cause[CAUSE_MAX])
 {
 	const struct call_failure *failure = &call->failure;
 	const struct gyre_channel *channel = call->channel;
@@ -96,10 +113,30 @@ void explain_failure(const struct call *call, char cause[CAUSE_MAX])
 			 "it could not have finished in time on a link so full that a round trip "
 			 "takes %u us; offer less, or give it longer",
 			 failure->measure);
+	else if ((error == -ENOSYS || error == -ENOTUNIQ) && explain_name(call) && !down)
+		snprintf(cause, CAUSE_MAX, "the server has %s method named \"%s\"",
+			 error == -ENOSYS ? "no" : "more than one", explain_name(call));
+	else if (error == -EPROTONOSUPPORT && !down)
+		snprintf(cause, CAUSE_MAX,
+			 "the server runs Gyre 0.1, which has no names and no streams; upgrade it");
+	else if (error == -ENOMEM && call->history.lacks_memory)
+		snprintf(cause, CAUSE_MAX, "there was no memory for its reply of %u bytes",
+			 call->unsized.length);
 	else if (failure->by_server && verdict_of(error))
 		snprintf(cause, CAUSE_MAX, "%s", verdict_of(error));
 	else
 		snprintf(cause, CAUSE_MAX, "%s while it waited for %s%s%.380s", event_of(call),
 			 waits[failure->waiting_for], down ? "; the channel is down: " : "",
 			 down ? channel->stats.last_cause : "");
+}
+
+void explain_failure(const struct call *call, char cause[CAUSE_MAX])
+{
+	char trace[TRACE_TEXT_BYTES];
+
+	describe(call, cause);
+
+	size_t length = strlen(cause);
+
+	snprintf(cause + length, CAUSE_MAX - length, "%s", trace_text(trace, call_trace_id(call)));
 }

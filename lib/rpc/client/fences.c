@@ -152,7 +152,7 @@ void fences_review(struct fences *fences)
 			error = fail_for_doubt(fences);
 		fences->waiting--;
 		call_table_put(&channel->calls, fence);
-		fence->on_fenced(error, fence->arg);
+		fence->caller.on_fenced(error, fence->caller.arg);
 	}
 	if (fences->waiting > 0 && fences->doubt_count > 0 && fences->interval.due == NEVER) {
 		inquire(fences);

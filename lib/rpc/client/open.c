@@ -50,6 +50,8 @@ static int check_opts(const struct gyre_channel_opts *opts)
 static void free_channel(struct gyre_channel *channel)
 {
 	sodium_memzero(channel->config.key, sizeof(channel->config.key));
+	readers_fini(&channel->readers);
+	directory_fini(&channel->directory);
 	free(channel->dialer.rails);
 	free(channel->slots.all);
 	free(channel->calls.stash);
@@ -69,6 +71,8 @@ static void end(struct gyre_channel *channel)
 	reactor_timer(reactor, &channel->calls.expiry, NEVER);
 	reactor_timer(reactor, &channel->closing.drain, NEVER);
 	reactor_timer(reactor, &channel->fences.interval, NEVER);
+	reactor_timer(reactor, &channel->readers.patience, NEVER);
+	children_unwatch(&channel->children);
 	reactor_undefer(reactor, &channel->review);
 	component_remove(reactor, &channel->component, error);
 	free_channel(channel);
@@ -80,7 +84,7 @@ void channel_continue_closing(struct gyre_channel *channel)
 {
 	uint64_t limit = channel->config.reactor->now + channel->config.opts.grace_ns;
 
-	if (call_table_in_flight(&channel->calls) > 0)
+	if (call_table_in_flight(&channel->calls) > 0 || channel->readers.live > 0)
 		return;
 	dialer_stop(&channel->dialer);
 	if (channel->link)
@@ -108,6 +112,7 @@ static void begin_closing(struct component *component, uint64_t deadline)
 
 	channel->shared.closing = true;
 	channel->closing.begun = true;
+	readers_interrupt(&channel->readers, -ESHUTDOWN, "its channel was closed");
 	reactor_timer_by(channel->config.reactor, &channel->closing.drain, deadline);
 	channel_schedule_review(channel);
 }
@@ -146,6 +151,7 @@ static void run_open(struct job *job)
 	struct gyre_channel *channel = container_of(job, struct gyre_channel, shared.open);
 
 	component_add(channel->config.reactor, &channel->component);
+	children_init(&channel->children);
 	dialer_review(&channel->dialer);
 }
 
@@ -217,10 +223,20 @@ struct gyre_reactor *gyre_channel_reactor(const struct gyre_channel *channel)
 
 bool gyre_channel_is_idempotent(const struct gyre_channel *channel, uint32_t method)
 {
-	return method < GYRE_METHODS && method_set_has(&channel->session.idempotent, method);
+	if (method < GYRE_METHODS)
+		return method_set_has(&channel->session.idempotent, method);
+
+	const struct gyre_method_info *info = directory_guess(&channel->directory, method);
+
+	return info && (info->flags & GYRE_METHOD_IDEMPOTENT);
 }
 
-uint32_t gyre_channel_class_of(const struct gyre_channel *channel, uint32_t method)
+uint32_t gyre_channel_class_of(const struct gyre_channel *channel, const struct gyre_call *call)
 {
-	return method < GYRE_METHODS ? channel_class_of(channel, method) : 0;
+	if (call->method < GYRE_METHODS)
+		return channel_class_of(channel, call->method, call->flags);
+
+	const struct gyre_method_info *info = directory_guess(&channel->directory, call->method);
+
+	return info ? channel_class_of(channel, info->number, call->flags) : 0;
 }

@@ -69,8 +69,10 @@ static void send_later(struct rail *rail, enum message_type type)
 static void write_proof(struct rail *rail, struct handshake *message)
 {
 	struct gyre_channel *channel = rail->channel;
+	uint32_t flags = SESSION_RANGES;
 	struct proof proof;
 
+	HANDSHAKE_PUT(message, FIELD_FLAGS, flags);
 	HANDSHAKE_PUT(message, FIELD_EPOCH, channel->dialer.epoch);
 	handshake_put(message, FIELD_GREETING, channel->config.greeting,
 		      channel->config.opts.greeting_len);

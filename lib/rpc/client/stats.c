@@ -40,6 +40,7 @@ int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *
 	now.rail = (uint32_t)(channel->dialer.current - channel->dialer.rails);
 	now.transport = channel->dialer.current->address.transport->scheme;
 	now.in_flight = call_table_in_flight(&channel->calls);
+	now.readers = channel->readers.live;
 	now.credits = link_credits(channel->link);
 	now.slots = channel->slots.regular;
 	now.eager_bytes = channel->session.terms.eager_bytes;
@@ -77,6 +78,8 @@ int gyre_channel_calls(struct gyre_channel *channel,
 			.method = call->method,
 			.waiting_for = explain_wait(call),
 			.age_ns = MAX(now, call->started) - call->started,
+			.method_name = explain_name(call),
+			.trace_id = call_trace_id(call),
 		};
 
 		fn(&info, arg);

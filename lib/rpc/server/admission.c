@@ -27,9 +27,17 @@ OUT_OF_LINE struct request *admission_grow(struct admission *admission, struct a
 		return NULL;
 	}
 	set->free = &set->requests[set->used];
-	request_init(set->free, shard, handle_assign(set->handles, set->used, set->free));
+	request_init(set->free, shard, handle_assign(set->handles, 2 * set->used, set->free),
+		     handle_assign(set->handles, 2 * set->used + 1, set->free));
 	set->used++;
 	return set->free;
+}
+
+void admission_charge(struct admission *admission, struct admission_share *share, struct need need)
+{
+	lane_of(share, need)->buffers += need.count;
+	if (need.tier == TIER_LARGE)
+		admission->classes[need.class_id].large_held[share->ration.pace] += need.count;
 }
 
 /* The reserve is only for a session that holds nothing in the lane: one that does will get on. */
@@ -40,13 +48,10 @@ OUT_OF_LINE bool admission_take_buffers(struct request *request, struct admissio
 	struct shard *shard = request->shard;
 	struct reserve *reserve = &shard->server->shared.reserves[need.class_id];
 
-	if (!buffers_take(&request->buffers, shard->reactor, need,
+	if (!buffers_take(&request->buffers, shard->reactor, need, true,
 			  lane->buffers == 0 ? reserve : NULL))
 		return false;
-	lane->buffers += need.count;
-	if (need.tier == TIER_LARGE)
-		shard->admission.classes[need.class_id].large_held[share->ration.pace] +=
-			need.count;
+	admission_charge(&shard->admission, share, need);
 	return true;
 }
 
@@ -165,10 +170,11 @@ void admission_withdraw(struct admission *admission, struct server_slot *slot)
 	leave_lane(admission, slot);
 }
 
-OUT_OF_LINE void admission_pass_on(struct admission *admission, struct request *request)
+OUT_OF_LINE void admission_give_back(struct admission *admission, struct gyre_session *session,
+				     struct buffers *buffers)
 {
-	struct admission_share *share = &request->session->share;
-	struct need need = request->buffers.need;
+	struct admission_share *share = &session->share;
+	struct need need = buffers->need;
 
 	if (need.count > 0 && need.tier == TIER_LARGE) {
 		share->served = share->ration.pace == PACE_UNTRIED;
@@ -176,7 +182,7 @@ OUT_OF_LINE void admission_pass_on(struct admission *admission, struct request *
 	}
 	lane_of(share, need)->buffers -= need.count;
 	if (need.count > 0)
-		buffers_release(&request->buffers, shard_of(admission)->reactor);
+		buffers_release(buffers, shard_of(admission)->reactor);
 	for (unsigned tier = 0; tier < TIERS && unlikely(admission->waiting > 0); tier++)
 		review_lane(admission, &share->lanes[need.class_id][tier]);
 }
@@ -189,6 +195,8 @@ void admission_set_ration(struct admission *admission, struct admission_share *s
 			share->lanes[i][TIER_LARGE].buffers;
 		admission->classes[i].large_held[ration.pace] +=
 			share->lanes[i][TIER_LARGE].buffers;
+		if (!TAILQ_EMPTY(&admission->classes[i].awaiting_room))
+			reactor_defer(shard_of(admission)->reactor, &admission->invite);
 	}
 	share->ration = ration;
 	for_each_lane(lane, share)
@@ -247,18 +255,15 @@ static unsigned invite_class(struct admission *admission, struct admission_class
 		return 0;
 
 	struct gyre_reactor *reactor = shard_of(admission)->reactor;
-	bool large = set->short_of[TIER_LARGE];
-	bool small =
-		set->short_of[TIER_SMALL] ||
-		(large && pool_available(&reactor->gyre->pool, &reactor->cache, BUFFER_SMALL) == 0);
 
-	return (unsigned)small << BUFFER_SMALL | (unsigned)large << BUFFER_LARGE;
+	return (set->short_of[TIER_SMALL] ? buffers_lacking(reactor, TIER_SMALL) : 0) |
+	       (set->short_of[TIER_LARGE] ? buffers_lacking(reactor, TIER_LARGE) : 0);
 }
 
 static void invite_all(struct admission *admission)
 {
 	struct gyre_reactor *reactor = shard_of(admission)->reactor;
-	unsigned lacking = 0;
+	unsigned lacking = room_serve_all(admission); /* calls that have started go first */
 
 	for (unsigned i = 0; i < GYRE_CLASSES; i++)
 		lacking |= invite_class(admission, &admission->classes[i]);
@@ -289,13 +294,14 @@ int admission_init(struct admission *admission)
 	admission->await_buffers.run = on_buffers_returned;
 	for (unsigned i = 0; i < GYRE_CLASSES * ROTATIONS; i++)
 		TAILQ_INIT(&admission->classes[i / ROTATIONS].rotations[i % ROTATIONS]);
-	for (size_t i = 0; i < config->opts.method_count; i++) {
-		struct admission_class *set = &admission->classes[config->methods[i].class_id];
+	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
+		struct admission_class *set = &admission->classes[i];
 
-		if (set->requests)
+		TAILQ_INIT(&set->awaiting_room);
+		if (!(config->used_classes >> i & 1))
 			continue;
 		set->requests = aligned_alloc(CACHE_LINE, count * sizeof(*set->requests));
-		if (!set->requests || handles_claim(&set->handles, count) != 0)
+		if (!set->requests || handles_claim(&set->handles, 2 * count) != 0)
 			return fail(-ENOMEM, "cannot allocate %u requests; lower max_requests",
 				    count);
 	}
@@ -345,6 +351,8 @@ uint32_t admission_verify_share(const struct admission *admission,
 			continue;
 		sum.requests[need.class_id]++;
 		lane_of(&sum, need)->buffers += need.count;
+		if (request->room.charged)
+			lane_of(&sum, request->room.wanted)->buffers += request->room.wanted.count;
 	}
 	assert(memcmp(sum.requests, session->share.requests, sizeof(sum.requests)) == 0);
 	for (unsigned i = 0; i < GYRE_CLASSES * TIERS; i++) {
@@ -375,6 +383,9 @@ void admission_verify(const struct admission *admission)
 		request_verify(request);
 		if (need.tier == TIER_LARGE)
 			large[need.class_id][request->session->share.ration.pace] += need.count;
+		if (request->room.charged && request->room.wanted.tier == TIER_LARGE)
+			large[need.class_id][request->session->share.ration.pace] +=
+				request->room.wanted.count;
 	}
 	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
 		assert(memcmp(large[i], admission->classes[i].large_held, sizeof(large[i])) == 0);

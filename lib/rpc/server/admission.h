@@ -3,7 +3,7 @@
 /*
  * Room for calls. A call gets all that it will ever need before its handler runs: a request, and a
  * buffer that holds its payload and then its reply. So replying cannot fail, and a call that has
- * started never waits for memory.
+ * started never waits for memory, unless its handler asks for more: see room.h.
  *
  * A call for which there is no room leaves nothing here but its slot, in a lane. When its turn
  * comes, room is set aside and the client is invited to send it again.
@@ -68,7 +68,9 @@ struct admission_class {
 	struct request *free;     /* a stack */
 	struct request *requests; /* NULL if no method has this class */
 	uint32_t used;            /* only so many have ever been touched */
-	struct handle_range handles;
+	struct handle_range
+		handles; /* for each request its own, and that of a hold on its buffer */
+	struct room_queue awaiting_room;
 	/* What the last round of invitations ran out of: requests, or the buffers of a tier. */
 	bool short_of_requests;
 	bool short_of[TIERS];

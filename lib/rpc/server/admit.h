@@ -16,12 +16,19 @@ bool admission_has_turn(struct admission *admission, struct server_slot *slot, s
 struct request *admission_grow(struct admission *admission, struct admission_class *set);
 bool admission_take_buffers(struct request *request, struct admission_share *share,
 			    struct need need);
+/* admission.c: counts buffers that have been taken as the session's; and frees such buffers. */
+void admission_charge(struct admission *admission, struct admission_share *share, struct need need);
+void admission_give_back(struct admission *admission, struct gyre_session *session,
+			 struct buffers *buffers);
 /* admission.c: has the slot's call wait in the lane of that tier, and tells the client so. */
 void admission_defer(struct admission *admission, struct server_slot *slot, struct need need,
 		     enum tier lane_tier);
-/* admission.c: gives back the buffers of a request, if it has any, and has the next call invited.
- */
-void admission_pass_on(struct admission *admission, struct request *request);
+
+/* Gives back the buffers of a request, if it has any, and has the next call invited. */
+static inline void admission_pass_on(struct admission *admission, struct request *request)
+{
+	admission_give_back(admission, request->session, &request->buffers);
+}
 
 /* Gives the slot a request in REQUEST_RESERVED, with all that its call needs, or returns NULL. */
 static ALWAYS_INLINE struct request *admit_now(struct admission *admission,

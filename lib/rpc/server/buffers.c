@@ -59,8 +59,24 @@ static bool take_reserve(struct buffers *buffers, struct pool *pool, struct rese
 	return true;
 }
 
+static bool take_from_pool(struct buffers *buffers, struct gyre_reactor *reactor)
+{
+	if (buffers->need.tier == TIER_LARGE)
+		return take_large(buffers, reactor);
+	buffers->small = reactor_get_small(reactor);
+	return buffers->small != NULL;
+}
+
+unsigned buffers_lacking(struct gyre_reactor *reactor, enum tier tier)
+{
+	bool small = tier == TIER_SMALL ||
+		     pool_available(&reactor->gyre->pool, &reactor->cache, BUFFER_SMALL) == 0;
+
+	return (unsigned)small << BUFFER_SMALL | (unsigned)(tier == TIER_LARGE) << BUFFER_LARGE;
+}
+
 bool buffers_take(struct buffers *buffers, struct gyre_reactor *reactor, struct need need,
-		  struct reserve *reserve)
+		  bool may_use_pool, struct reserve *reserve)
 {
 	bool large = need.tier == TIER_LARGE;
 
@@ -69,10 +85,11 @@ bool buffers_take(struct buffers *buffers, struct gyre_reactor *reactor, struct 
 	buffers->cleared = 0;
 	buffers->inline_user = 0;
 	buffers->reserve = NULL;
-	if (!(large ? take_large(buffers, reactor)
-		    : !!(buffers->small = reactor_get_small(reactor))) &&
-	    !take_reserve(buffers, &reactor->gyre->pool, reserve))
+	if (!(may_use_pool && take_from_pool(buffers, reactor)) &&
+	    !take_reserve(buffers, &reactor->gyre->pool, reserve)) {
+		buffers->need.count = 0;
 		return false;
+	}
 	buffers->scarce = large || buffers->reserve;
 	if (large) {
 		buffers->iov[need.count - 1].iov_len = (need.bytes - 1) % GYRE_BUFFER_MAX + 1;
@@ -129,12 +146,12 @@ void buffers_clear(struct buffers *buffers, struct pool *pool, uint64_t owner, u
 	}
 }
 
-uint64_t buffers_pool_bytes(const struct buffers *buffers, const struct pool *pool)
+uint64_t buffers_pool_bytes(struct need need, const struct pool *pool)
 {
-	if (buffers->need.count == 0)
+	if (need.count == 0)
 		return 0;
 	return pool->classes[BUFFER_SMALL].bytes +
-	       (buffers->need.tier == TIER_LARGE ? (uint64_t)buffers->count * GYRE_BUFFER_MAX : 0);
+	       (need.tier == TIER_LARGE ? (uint64_t)need.count * GYRE_BUFFER_MAX : 0);
 }
 
 int buffers_fill_reserve(struct reserve *reserve, struct pool *pool, size_t bytes)

@@ -80,9 +80,16 @@ static ALWAYS_INLINE void buffers_take_inline(struct buffers *buffers, struct ne
 	buffers_resize(buffers, need.bytes);
 }
 
-/* For the other tiers: takes all from the pool, or else from `reserve` if given, or nothing. */
+/*
+ * For the other tiers: takes all from the pool, if it may use that; or else from `reserve`, if that
+ * is given; or nothing.
+ */
 bool buffers_take(struct buffers *buffers, struct gyre_reactor *reactor, struct need need,
-		  struct reserve *reserve);
+		  bool may_use_pool, struct reserve *reserve);
+
+/* What to wait for if buffers of a tier could not be had: a bit for each class of the pool's. */
+unsigned buffers_lacking(struct gyre_reactor *reactor, enum tier tier);
+
 void buffers_release(struct buffers *buffers, struct gyre_reactor *reactor);
 
 /* Gives the small buffer to a link, for the one that holds the frame which it is delivering. */
@@ -93,8 +100,8 @@ void buffers_clear(struct buffers *buffers, struct pool *pool, uint64_t owner, u
 
 struct bulk_page *buffers_bulk_page(const struct buffers *buffers, const struct gyre *gyre);
 
-/* The bytes of the pool that they take. */
-uint64_t buffers_pool_bytes(const struct buffers *buffers, const struct pool *pool);
+/* The bytes of the pool that such buffers take. */
+uint64_t buffers_pool_bytes(struct need need, const struct pool *pool);
 
 /* Any thread: sets aside a small buffer, and large ones for `bytes` unless that is 0. */
 int buffers_fill_reserve(struct reserve *reserve, struct pool *pool, size_t bytes);

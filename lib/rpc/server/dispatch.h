@@ -25,5 +25,5 @@ static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct server_sl
 	if (!request_is_held(request))
 		request_note_latency(request, took);
 	if (unlikely(took > shard->server->config.opts.slow_handler_ns))
-		shard_report_slow_handler(shard, request->method, took);
+		shard_report_slow_handler(shard, request, took);
 }

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * What a handler can do with a request. Each function first looks the handle up, because the struct
- * of a request that has been answered may be another client's by now.
+ * What a handler can learn of a request. Each function first looks the handle up, because the
+ * struct of a request that has been answered may be another client's by now.
  */
 #include "env/clock.h"
-#include "rpc/server/server_send.h"
-
-static const struct gyre_reply empty_reply;
+#include "rpc/children.h"
+#include "rpc/server/reply.h"
 
 uint32_t gyre_request_method(const struct gyre_request *handle)
 {
@@ -28,6 +27,13 @@ struct gyre_reactor *gyre_request_reactor(const struct gyre_request *handle)
 	const struct request *request = handle_find(handle);
 
 	return request ? request->session->reactor : NULL;
+}
+
+uint64_t gyre_request_trace_id(const struct gyre_request *handle)
+{
+	const struct request *request = handle_find(handle);
+
+	return request ? request_trace_id(request) : 0;
 }
 
 const void *gyre_request_args(const struct gyre_request *handle, size_t *length)
@@ -52,6 +58,13 @@ size_t gyre_request_reply_max(const struct gyre_request *handle)
 	const struct request *request = handle_find(handle);
 
 	return request ? request->reply_max : 0;
+}
+
+size_t gyre_request_reply_limit(const struct gyre_request *handle)
+{
+	const struct request *request = handle_find(handle);
+
+	return request ? request_reply_limit(request) : 0;
 }
 
 /* The application may send all of the buffer once it has seen it. */
@@ -84,6 +97,45 @@ const struct iovec *gyre_request_buffer(const struct gyre_request *handle, size_
 	return show_buffer(request);
 }
 
+/* Returns how much of the range there is. Only one that passes the payload has the rest cleared. */
+static uint32_t find_range(const struct gyre_request *handle, size_t offset, size_t length,
+			   struct vector *vector)
+{
+	const struct request *request = handle_find(handle);
+
+	if (!request)
+		return 0;
+	length = vector_init_range(vector, request->buffers.iov, request->buffers.need.bytes,
+				   offset, length);
+	if (length > 0 && offset + length > request->filled)
+		gyre_request_buffer(handle, NULL);
+	return (uint32_t)length;
+}
+
+size_t gyre_request_read(const struct gyre_request *handle, size_t offset, void *to, size_t length)
+{
+	struct vector vector;
+	uint32_t found = find_range(handle, offset, length, &vector);
+
+	vector_read(&vector, (uint32_t)offset, to, found);
+	return found;
+}
+
+size_t gyre_request_slice(const struct gyre_request *handle, size_t offset, size_t length,
+			  struct iovec *iov, size_t max)
+{
+	struct vector vector;
+	uint32_t found = find_range(handle, offset, length, &vector);
+
+	if (found == 0)
+		return 0;
+
+	size_t needed = (offset + found - 1) / GYRE_BUFFER_MAX - offset / GYRE_BUFFER_MAX + 1;
+
+	vector_slice(&vector, (uint32_t)offset, &found, iov, (unsigned)MIN(max, needed));
+	return needed;
+}
+
 uint64_t gyre_request_time_left(const struct gyre_request *handle)
 {
 	const struct request *request = handle_find(handle);
@@ -95,31 +147,14 @@ bool gyre_request_cancelled(const struct gyre_request *handle)
 {
 	const struct request *request = handle_find(handle);
 
-	return !request || request->history.error || !session_is_alive(request->session);
-}
-
-/* `request` is what handle_find() has returned. */
-static inline int check_held(const struct request *request)
-{
-	if (unlikely(!request))
-		return fail(-EINVAL, "the request has been answered already");
-	return reactor_check(request->session->reactor);
-}
-
-/* Like check_held(), for what must also wait for the end of a fetch. */
-static inline int check_running(const struct request *request)
-{
-	int error = check_held(request);
-
-	if (likely(!error) && unlikely(request->state != REQUEST_RUNNING))
-		return fail(-EBUSY, "the request's payload is moving; wait for the fetch to end");
-	return error;
+	return !request || handle_is_cancelled(handle) ||
+	       (request_is_at_home(request) && !session_is_alive(request->session));
 }
 
 int gyre_request_on_cancel(struct gyre_request *handle, gyre_handler_fn fn, void *arg)
 {
 	struct request *request = handle_find(handle);
-	int error = check_held(request);
+	int error = request_check_held(request) ?: reactor_check(request->session->reactor);
 
 	if (error)
 		return error;
@@ -130,155 +165,25 @@ int gyre_request_on_cancel(struct gyre_request *handle, gyre_handler_fn fn, void
 	return 0;
 }
 
-int gyre_request_fetch(struct gyre_request *handle, const struct iovec *iov, size_t count,
-		       gyre_done_fn done, void *arg)
+void gyre_call_set_trace(struct gyre_call *call, uint64_t trace_id)
 {
-	struct request *request = handle_find(handle);
-	int error = check_running(request);
-
-	if (error)
-		return error;
-	if (!request->method->own_memory || request->history.fetched || !done)
-		return fail(-EINVAL, "only a GYRE_METHOD_OWN_MEMORY method can fetch its payload, "
-				     "once, and with a callback");
-	if (iov_length(iov, count) < request->payload_len)
-		return fail(-EMSGSIZE, "the payload has %u bytes, and the memory for it only %zu",
-			    request->payload_len, iov_length(iov, count));
-	if (request->history.error)
-		return fail(-ECANCELED, "the request has been cancelled");
-
-	request_move(request, REQUEST_FETCHING);
-	request->history.fetched = true;
-	request->on_fetched = done;
-	request->fetched_arg = arg;
-	vector_init(&request->inbound, iov, request->payload_len);
-	if (request->payload_len > request->session->terms.eager_bytes) {
-		transfer_start(request);
-		return 0;
-	}
-	vector_write(&request->inbound, 0, request->buffers.iov->iov_base, request->payload_len);
-	request->transfer.hold.moved = request->payload_len;
-	request->transfer.one_sided = false;
-	request_advance_later(request);
-	return 0;
+	if (!(call->flags & CONTEXT_GIVEN))
+		call->parent = NULL;
+	call->flags |= CONTEXT_GIVEN;
+	call->trace_id = trace_id;
 }
 
-/* Ends the application's hold on a request. `failed` is for the statistics. */
-static ALWAYS_INLINE void take_back(struct request *request, bool failed)
+void gyre_call_set_parent(struct gyre_call *call, const struct gyre_request *parent)
 {
-	handle_revoke(request->handle);
-	if (unlikely(failed))
-		request->stats->errors++;
-	if (request->shard->in_handler != request)
-		request_note_latency(request, time_between(request->started, clock_now()));
-}
+	const struct request *request = parent ? handle_find(parent) : NULL;
+	bool traced = (call->flags & CONTEXT_GIVEN) && call->trace_id != 0;
+	uint64_t left = request ? gyre_request_time_left(parent) : 0;
 
-/* Takes a request back without a reply. Its call fails with `error`, unless it was cancelled. */
-static OUT_OF_LINE int drop_reply(struct request *request, int error)
-{
-	take_back(request, true);
-	request_fail(request, request->history.error ?: error);
-	return error;
-}
-
-/* The request may now have to wait for its link, which a short reply does without its buffers. */
-static OUT_OF_LINE void reply_later(struct request *request)
-{
-	if (wire_is_inline(request->reply.payload.length) && request->buffers.need.count > 0)
-		admit_shrink(&request->shard->admission, request);
-	transfer_start(request);
-}
-
-/* Sends `request->reply`: at once if that is short and copied, or else through its transfer. */
-static ALWAYS_INLINE int finish_reply(struct request *request, bool lent)
-{
-	if (unlikely(request->history.error))
-		return drop_reply(request, 0);
-	take_back(request, request->reply.status != 0);
-	shard_review_drain(request->shard);
-	assume(request->state == REQUEST_RUNNING);
-	request_move(request, REQUEST_REPLYING);
-
-	struct link *link = request->session->link;
-
-	if (unlikely(lent || !request->history.on_link || !link ||
-		     !server_send_reply(request, link, WIRE_AT_ONCE)))
-		reply_later(request);
-	return 0;
-}
-
-static OUT_OF_LINE int refuse_size(struct request *request, const struct gyre_reply *reply,
-				   size_t length, size_t length_max)
-{
-	if (reply->args_len > GYRE_ARGS_MAX)
-		server_slot_explain(request->slot, reply->args_len, GYRE_ARGS_MAX);
-	else
-		server_slot_explain(request->slot, length, length_max);
-	return drop_reply(request, fail(-EMSGSIZE,
-					"the reply has %zu bytes of arguments and %zu of payload, "
-					"and the limits are %u and %zu",
-					reply->args_len, length, GYRE_ARGS_MAX, length_max));
-}
-
-/* Checks what both kinds of reply have in common, and copies the status and the arguments. */
-static ALWAYS_INLINE int copy_reply_head(struct request *request, const struct gyre_reply *reply,
-					 size_t length)
-{
-	if (unlikely(reply->args_len > 0 && !reply->args))
-		return fail(-EINVAL,
-			    "the reply has a length of arguments, but a null pointer to them");
-	if (unlikely(reply->args_len > GYRE_ARGS_MAX || length > request->reply_max))
-		return refuse_size(request, reply, length, request->reply_max);
-	request->reply.status = reply->status;
-	request->reply.args_len = (uint32_t)reply->args_len;
-	if (reply->args_len > 0)
-		move_bytes(request->reply_args, reply->args, reply->args_len);
-	return 0;
-}
-
-int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
-{
-	struct request *request = handle_find(handle);
-	int error = check_running(request);
-
-	if (unlikely(error))
-		return error;
-	if (unlikely(!reply))
-		reply = &empty_reply;
-
-	size_t length = reply->payload_len;
-
-	error = copy_reply_head(request, reply, length);
-	if (unlikely(error))
-		return error;
-	if (unlikely(length > request->filled && length > request->buffers.need.bytes))
-		return refuse_size(request, reply, length, request->buffers.need.bytes);
-	if (unlikely(length > request->filled && !reply->payload))
-		return drop_reply(request,
-				  fail(-ENODATA,
-				       "the reply has a null payload of %zu bytes, and the "
-				       "request's buffer holds %u; pass the payload, or write it "
-				       "into gyre_request_buffer()",
-				       length, request->filled));
-	vector_init(&request->reply.payload, request->buffers.iov, (uint32_t)length);
-	if (reply->payload && reply->payload != request->buffers.iov->iov_base)
-		vector_write(&request->reply.payload, 0, reply->payload, (uint32_t)length);
-	return finish_reply(request, false);
-}
-
-int gyre_reply_lend(struct gyre_request *handle, const struct gyre_reply *reply,
-		    const struct iovec *iov, size_t count, gyre_done_fn released, void *arg)
-{
-	struct request *request = handle_find(handle);
-	size_t length = iov_length(iov, count);
-	int error = check_running(request);
-
-	if (!error)
-		error = copy_reply_head(request, reply ? reply : &empty_reply, length);
-	if (error)
-		return error;
-	vector_init(&request->reply.payload, iov, (uint32_t)length);
-	request->reply.on_released = released;
-	request->reply.released_arg = arg;
-	return finish_reply(request, released != NULL);
+	gyre_call_set_trace(call, traced    ? call->trace_id
+				  : request ? request_trace_id(request)
+					    : 0);
+	call->parent = parent;
+	call->timeout_ns = MAX(MIN(left, call->timeout_ns ?: GYRE_TIMEOUT_MAX), 1);
+	call->flags = context_with_class(call->flags, request ? request->buffers.need.class_id + 1U
+							      : CONTEXT_ORPHAN);
 }

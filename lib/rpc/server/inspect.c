@@ -4,8 +4,6 @@
 #include "rpc/server/server.h"
 #include "rpc/stats.h"
 
-static_assert(METHOD_NAME_MAX <= METHOD_NAME_BYTES, "a copy holds a whole name");
-
 struct shard_name shard_name(const struct shard *shard)
 {
 	return (struct shard_name){

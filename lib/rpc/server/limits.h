@@ -8,17 +8,23 @@
 
 #include "rpc/server/server.h"
 
+/* Whether the session would stay within half of the buffers of a tier, or has none of those. */
+static inline bool limits_allow_lane(const struct gyre_session *session, struct need need)
+{
+	const struct lane *lane = &session->share.lanes[need.class_id][need.tier];
+
+	return lane->buffers == 0 ||
+	       lane->buffers + need.count <= session->shard->server->config.lane_limit[need.tier];
+}
+
 /* Whether a call is within its session's ration, and within half of the buffers of its tier. */
 static inline bool limits_allow_session(const struct gyre_session *session, struct need need)
 {
 	const struct admission_share *share = &session->share;
-	const struct lane *lane = &share->lanes[need.class_id][need.tier];
 
-	if (share->ration.pace == PACE_STALLED ||
-	    share->requests[need.class_id] >= share->ration.requests)
-		return false;
-	return lane->buffers == 0 ||
-	       lane->buffers + need.count <= session->shard->server->config.lane_limit[need.tier];
+	return share->ration.pace != PACE_STALLED &&
+	       share->requests[need.class_id] < share->ration.requests &&
+	       limits_allow_lane(session, need);
 }
 
 /* The pace by which a call for large buffers takes its turn. */

@@ -131,10 +131,10 @@ static bool count_lags(struct shard *shard)
 
 	for_each_request(request, &shard->admission) {
 		struct request_history *history = &request->history;
-		bool bufferless =
-			request->state == REQUEST_KEPT && request->buffers.need.count == 0;
+		bool bufferless = request->state == REQUEST_KEPT &&
+				  request->buffers.need.count == 0 && !request->room.charged;
 
-		if (state_in(request->state, REQUEST_FREE, REQUEST_RUNNING) ||
+		if ((REQUEST_SELF_PACED >> request->state & 1) ||
 		    (bufferless && shard->admission.waiting == 0)) {
 			history->lag_ticks = 0;
 			continue;

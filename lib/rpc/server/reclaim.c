@@ -7,26 +7,21 @@
 #include "env/log.h"
 #include "rpc/server/server.h"
 
+static bool is_awaited(const struct pool *pool, struct need need)
+{
+	return need.count > 0 && (pool_is_awaited(pool, BUFFER_SMALL) ||
+				  (need.tier == TIER_LARGE && pool_is_awaited(pool, BUFFER_LARGE)));
+}
+
 static bool is_wanted(const struct request *request)
 {
 	const struct shard *shard = request->shard;
 	const struct pool *pool = &shard->reactor->gyre->pool;
 	struct need need = request->buffers.need;
 
-	if (shard->admission.classes[need.class_id].short_of_requests)
-		return true;
-	return need.count > 0 && (pool_is_awaited(pool, BUFFER_SMALL) ||
-				  (need.tier == TIER_LARGE && pool_is_awaited(pool, BUFFER_LARGE)));
-}
-
-static void start_over(struct request *request)
-{
-	struct server_slot *slot = request->slot;
-	bool expects_answer = request->history.on_link;
-
-	request_forget(request);
-	if (expects_answer)
-		server_slot_send_later(slot, MSG_INVITE);
+	return shard->admission.classes[need.class_id].short_of_requests ||
+	       is_awaited(pool, need) ||
+	       (request->room.charged && is_awaited(pool, request->room.wanted));
 }
 
 static void keep_in_slot(struct request *request)
@@ -52,7 +47,8 @@ static bool may_start_over(const struct request *request)
 static bool fits_slot(const struct request *request)
 {
 	return state_in(request->state, REQUEST_REPLYING, REQUEST_KEPT) &&
-	       request->reply.payload.length == 0 && request->reply.args_len <= SLOT_ARGS_MAX;
+	       request->reply.payload.length == 0 && request->reply.args_len <= SLOT_ARGS_MAX &&
+	       !(request->traits.extras & EXTRAS_ON_WIRE);
 }
 
 static bool has_failed(const struct request *request)
@@ -79,11 +75,11 @@ static bool take_back(struct request *request)
 			 request->session->links.peer);
 	request->shard->stats.reclaimed++;
 	if (may_start_over(request))
-		start_over(request);
+		request_start_over(request);
 	else if (fits_slot(request))
 		keep_in_slot(request);
 	else
-		request_cancel(request, request->state == REQUEST_FETCHING ? -ETIMEDOUT : -ENOBUFS);
+		request_cancel(request, request_is_held(request) ? -ETIMEDOUT : -ENOBUFS);
 	return true;
 }
 
@@ -93,7 +89,8 @@ static uint32_t sweep(struct shard *shard, bool harmless, uint32_t most)
 	uint32_t taken = 0;
 
 	for_each_request(request, &shard->admission) {
-		if (taken < most && !state_in(request->state, REQUEST_FREE, REQUEST_RUNNING) &&
+		if (taken < most &&
+		    !state_in(request->state, REQUEST_FREE, REQUEST_RUNNING, REQUEST_BUFFER_HELD) &&
 		    request->session->share.ration.pace == PACE_STALLED && is_wanted(request) &&
 		    harmless ==
 			    (has_failed(request) || may_start_over(request) || fits_slot(request)))

@@ -146,6 +146,7 @@ static int open_session(struct responder *responder, const struct handshake *pro
 			    "max_sessions above that",
 			    server->config.opts.max_sessions);
 	responder->session = NULL;
+	session->takes_ranges = proof->flags & SESSION_RANGES;
 	memcpy(session->links.peer, responder->link->address.text, sizeof(session->links.peer));
 	session_begin(session, responder->shard, &responder->terms,
 		      &responder->transcript.request.channel);

@@ -3,19 +3,16 @@
 /* Making a server, listening, and closing it. The control thread owns all that changes here. */
 #include "rpc/server/server.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include <sodium/utils.h>
 
 #include "env/clock.h"
-#include "env/log.h"
 #include "env/random.h"
 #include "env/sized.h"
 
-#define DEFAULT_MAX_PAYLOAD (16U << 20)
-#define COUNT_MAX           (1U << 24)
-#define METHOD_FLAGS        (GYRE_METHOD_IDEMPOTENT | GYRE_METHOD_OWN_MEMORY | GYRE_METHOD_FILLS_REPLY)
+#define COUNT_MAX   (1U << 24)
+#define WORKERS_MAX 1024U
 
 /* The arguments of a function that runs on the control thread. */
 struct control_args {
@@ -44,6 +41,9 @@ void gyre_server_opts_init(struct gyre_server_opts *opts, size_t size)
 		.session_timeout_ns = SESSION_TIMEOUT_DEFAULT_NS,
 		.handshake_timeout_ns = 5 * GYRE_SEC,
 		.slow_handler_ns = 100 * GYRE_MSEC,
+		.workers = 8,
+		.max_streams = 16384,
+		.stream_bytes = (size_t)16 << 20,
 	};
 
 	link_opts_init(&defaults.link);
@@ -62,118 +62,13 @@ static int check_opts(const struct gyre_server_opts *opts)
 		OPTION_RANGE(opts, session_timeout_ns, GYRE_MSEC, GYRE_TIMEOUT_MAX),
 		OPTION_RANGE(opts, handshake_timeout_ns, 1, GYRE_TIMEOUT_MAX),
 		OPTION_RANGE(opts, slow_handler_ns, 1, UINT64_MAX),
+		OPTION_RANGE(opts, workers, 1, WORKERS_MAX),
+		OPTION_RANGE(opts, max_streams, 1, COUNT_MAX),
+		OPTION_RANGE(opts, stream_bytes, 1U << 20, UINT64_C(1) << 40),
 		OPTION_RANGE(opts, greeting_len, 0, opts->greeting ? GYRE_GREETING_MAX : 0),
 	};
 
 	return sized_check_ranges(ranges, RTE_DIM(ranges)) ?: link_opts_check(&opts->link);
-}
-
-static int add_method(struct gyre_server *server, size_t index, const struct gyre_method *given)
-{
-	struct method *method = &server->config.methods[index];
-	int error = sized_check_unknown(given->reserved, sizeof(given->reserved), "gyre_method");
-
-	if (error)
-		return error;
-	if (given->number >= GYRE_METHOD_PING)
-		return fail(-EINVAL, "method %u is not below %u", given->number, GYRE_METHOD_PING);
-	if (server->config.by_number[given->number])
-		return fail(-EINVAL, "method %u is in the table twice", given->number);
-	if (!given->handler || (given->flags & ~METHOD_FLAGS) || given->class_id >= GYRE_CLASSES)
-		return fail(-EINVAL,
-			    "method %u has no handler, an unknown flag, or a class that is "
-			    "not below %u",
-			    given->number, GYRE_CLASSES);
-	*method = (struct method){
-		.handler = given->handler,
-		.arg = server->config.opts.arg,
-		.number = (uint16_t)given->number,
-		.index = (uint16_t)index,
-		.class_id = (uint8_t)given->class_id,
-		.idempotent = given->flags & GYRE_METHOD_IDEMPOTENT,
-		.own_memory = given->flags & GYRE_METHOD_OWN_MEMORY,
-		.fills_reply = given->flags & GYRE_METHOD_FILLS_REPLY,
-	};
-	snprintf(method->name, sizeof(method->name), "%s", given->name ? given->name : "unnamed");
-	server->config.by_number[method->number] = method;
-	server->config.idempotent.bits[method->number / 8] |= method->idempotent
-							      << method->number % 8;
-	server->config.classes.bits[method->number / 4] |= method->class_id
-							   << method->number % 4 * 2;
-	server->config.has_classes |= method->class_id > 0;
-	return 0;
-}
-
-static int add_methods(struct gyre_server *server)
-{
-	int error = 0;
-
-	server->config.methods =
-		calloc(server->config.opts.method_count + 1, sizeof(*server->config.methods));
-	if (!server->config.methods)
-		return fail_errno("cannot allocate a server's methods");
-	for (size_t i = 0; i < server->config.opts.method_count && !error; i++)
-		error = add_method(server, i, &server->config.opts.methods[i]);
-	server->config.opts.methods = NULL;
-	return error;
-}
-
-/* The pool_bytes, in MiB, at which `wanted` large buffers would be free, and not just `spare`. */
-static size_t pool_mib_for(const struct gyre *gyre, size_t spare, size_t wanted)
-{
-	size_t large = gyre->pool.classes[BUFFER_LARGE].count - spare + MAX(spare, wanted);
-
-	return howmany(large * GYRE_BUFFER_MAX * 100, (100 - gyre->opts.small_percent) << 20);
-}
-
-/* By default the reserves of `classes` classes may take half of the `spare` large buffers. */
-static size_t default_max_payload(const struct gyre *gyre, size_t spare, size_t classes)
-{
-	size_t wanted = 2 * classes * (DEFAULT_MAX_PAYLOAD / GYRE_BUFFER_MAX);
-
-	if (spare >= wanted)
-		return DEFAULT_MAX_PAYLOAD;
-
-	size_t bytes = MAX(spare / 2 / classes * GYRE_BUFFER_MAX, EAGER_MIN);
-
-	log_line(GYRE_LOG_WARNING,
-		 "a server's max_payload is %zu bytes and not 16 MiB, since the pool keeps that "
-		 "much aside for each class of each server; raise pool_bytes to %zu MiB, or set "
-		 "max_payload",
-		 bytes, pool_mib_for(gyre, spare, wanted));
-	return bytes;
-}
-
-/* Sets buffers aside for one largest call of each class. */
-static int fill_reserves(struct gyre_server *server)
-{
-	struct server_config *config = &server->config;
-	struct pool *pool = &config->gyre->pool;
-	unsigned used = 0, buffered = 0; /* a bit for each class */
-
-	for (size_t i = 0; i < config->opts.method_count; i++) {
-		used |= 1U << config->methods[i].class_id;
-		buffered |= (unsigned)!config->methods[i].own_memory << config->methods[i].class_id;
-	}
-
-	size_t classes = (size_t)__builtin_popcount(buffered);
-	size_t spare = pool_available(pool, NULL, BUFFER_LARGE);
-	size_t max = config->opts.max_payload ?: default_max_payload(config->gyre, spare, classes);
-
-	config->opts.max_payload = max;
-	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
-		if ((used >> i & 1) && buffers_fill_reserve(&server->shared.reserves[i], pool,
-							    buffered >> i & 1 ? max : 0) != 0)
-			return fail(-ENOMEM,
-				    "the pool cannot reserve %zu bytes for each class of methods; "
-				    "raise pool_bytes to %zu MiB, or lower max_payload",
-				    max,
-				    pool_mib_for(config->gyre, spare,
-						 2 * classes * howmany(max, GYRE_BUFFER_MAX)));
-	}
-	config->lane_limit[TIER_SMALL] = pool->classes[BUFFER_SMALL].count / 2;
-	config->lane_limit[TIER_LARGE] = pool_available(pool, NULL, BUFFER_LARGE) / 2;
-	return 0;
 }
 
 static void stop_listening(struct service *service)
@@ -196,16 +91,36 @@ static void stop_listening(struct service *service)
 static void server_free(struct service *service)
 {
 	struct gyre_server *server = container_of(service, struct gyre_server, control.service);
+	struct shard *shard;
 
-	for (unsigned i = 0; i < GYRE_CLASSES; i++)
-		buffers_empty_reserve(&server->shared.reserves[i], &server->config.gyre->pool);
+	methods_fini(server);
+	while ((shard = SLIST_FIRST(&server->control.abandoned))) {
+		SLIST_REMOVE_HEAD(&server->control.abandoned, abandoned_entry);
+		shard_free(shard);
+	}
 	presence_fini(&server->shared.succession.presence);
 	sodium_memzero(&server->control.keys, sizeof(server->control.keys));
-	free(server->config.methods);
 	free(server);
 }
 
-const struct service_type server_type = { .quiesce = stop_listening, .destroy = server_free };
+static bool is_busy(struct service *service)
+{
+	return methods_are_blocking(
+		&container_of(service, struct gyre_server, control.service)->config, NULL);
+}
+
+const struct service_type server_type = {
+	.quiesce = stop_listening,
+	.is_busy = is_busy,
+	.destroy = server_free,
+};
+
+/* Makes the closing wait for `control.report`, as it would for a shard. */
+static void expect_report(struct gyre_server *server)
+{
+	server->control.shards_alive++;
+	server->control.shards_unreported++;
+}
 
 /* The one end of a server that was closed, as its shards report and go. */
 static void continue_closing(struct gyre_server *server)
@@ -216,6 +131,12 @@ static void continue_closing(struct gyre_server *server)
 
 	if (!server->control.closing || server->control.shards_unreported > 0)
 		return;
+	/* A blocking handler may go on after its reply. */
+	if (server->control.shards_alive == 0 &&
+	    methods_are_blocking(&server->config, &server->control.report)) {
+		expect_report(server);
+		return;
+	}
 	server->control.on_closed = NULL;
 	if (server->control.shards_alive == 0) {
 		LIST_REMOVE(&server->control.service, entry);
@@ -248,6 +169,7 @@ static int do_close(void *arg)
 		return fail(-EALREADY, "the server is being closed already");
 	stop_listening(&server->control.service);
 	server->control.closing = true;
+	server->control.report.run = run_report;
 	server->control.on_closed = args->done;
 	server->control.closed_arg = args->arg;
 	for (unsigned i = 0; i < server->control.shard_limit; i++) {
@@ -256,9 +178,7 @@ static int do_close(void *arg)
 	}
 	if (args->done && server->control.shards_unreported == 0) {
 		/* This keeps `done` out of gyre_server_close() itself. */
-		server->control.shards_alive++;
-		server->control.shards_unreported++;
-		server->control.report.run = run_report;
+		expect_report(server);
 		control_post(server->config.gyre->control, &server->control.report);
 	}
 	continue_closing(server);
@@ -393,9 +313,7 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 	if (!error)
 		error = check_opts(&server->config.opts);
 	if (!error)
-		error = add_methods(server);
-	if (!error)
-		error = fill_reserves(server);
+		error = methods_init(server);
 	if (error) {
 		server_free(&server->control.service);
 		return error;

@@ -4,6 +4,7 @@
  * The server's side of lib/rpc. From the outside in:
  *
  *   server.c           making a server, listening and closing
+ *   methods.c          its methods, with their reserves, workers and names
  *   succession.h       whether an earlier run has ended, for fences
  *   shard.h            a server on one reactor, and draining it
  *   responder.c        a link, from its connect request to the end of its handshake
@@ -20,7 +21,12 @@
  *   allowance.h        keeping overloaded sessions from making each other late
  *   buffers.h          the memory of one request
  *   request.h          a request's states; dispatch.h runs its handler
- *   handler.c          what the application can do with a request
+ *   handler.c          what the application can learn of a request
+ *   reply.h            answering it
+ *   fetch.c, room.h    memory for its payload or its reply, once the handler knows
+ *   keeping.c          holding its buffer beyond the reply
+ *   travel.h           using it on other threads, and blocking methods
+ *   stream.h           streams; backlog.h has their memory
  *   transfer.h         moving its bulk payloads
  *   server_send.h      writing REPLY, and the link's pump
  *   stats.c            statistics; inspect.c has what only the monitor asks
@@ -43,7 +49,13 @@ struct server_config {
 	struct method *methods;
 	struct method_set idempotent;
 	struct method_classes classes;
-	bool has_classes; /* some method is not of the first */
+	struct method_set chained;
+	unsigned used_classes; /* a bit for each in which a request can run */
+	bool has_classes;      /* one of those is not the first */
+	bool has_chains;
+	bool has_streams;
+	struct iovec directory;                /* the bytes of NAMES */
+	struct workers *workers[GYRE_CLASSES]; /* NULL for a class without blocking methods */
 	uint64_t incarnation;
 	uint32_t number;            /* among the runtime's servers */
 	uint32_t lane_limit[TIERS]; /* the buffers that one session may hold in one class */
@@ -53,6 +65,7 @@ struct server_config {
 /* What the shards and the control thread all write. */
 struct server_shared {
 	struct reserve reserves[GYRE_CLASSES];
+	struct reserve reply_reserves[GYRE_CLASSES]; /* for gyre_request_reserve() */
 	struct succession succession;
 	struct session_counts sessions;
 	atomic_uint handshakes;
@@ -67,12 +80,14 @@ struct server_control {
 	struct shard *shards[REACTORS_MAX]; /* those that links are sent to, by number */
 	unsigned shard_limit;               /* all their numbers lie below this */
 	unsigned shards_alive;
-	unsigned shards_unreported; /* whose drain has neither ended nor run out of time */
+	unsigned shards_unreported;    /* whose drain has neither ended nor run out of time */
+	SLIST_HEAD(, shard) abandoned; /* gone from their reactors, and freed with the runtime */
 	LIST_HEAD(, listener) listeners;
 	struct keyring keys;
 	uint64_t damage_logged_at; /* limits the log lines about damaged connect requests */
 	bool closing;
-	struct job report; /* stands in for a shard's, when there is none to wait for */
+	struct job report; /* stands in for a shard's, when there is none, or only workers, to wait
+			      for */
 	int close_error;
 	gyre_done_fn on_closed;
 	void *closed_arg;
@@ -88,6 +103,14 @@ extern const struct service_type server_type;
 
 /* On the control thread: a shard reports that its drain is over, has been freed, or both. */
 void server_on_shard_news(struct gyre_server *server, int error, bool reports, bool freed);
+
+/* methods.c: takes the methods of `config.opts`. methods_fini() must follow even an error. */
+int methods_init(struct gyre_server *server);
+void methods_fini(struct gyre_server *server);
+
+/* methods.c: whether workers have work. If so, `when_done` is posted to the control thread later.
+ */
+bool methods_are_blocking(const struct server_config *config, struct job *when_done);
 
 /* server_receive.c: the link's events. */
 void server_receive(struct link *link, const struct frame *frame);

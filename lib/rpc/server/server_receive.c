@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* What a session does with the client's messages. */
+#include "env/log.h"
 #include "rpc/bulk.h"
+#include "rpc/children.h"
 #include "rpc/server/admit.h"
 #include "rpc/server/dispatch.h"
 
@@ -121,11 +123,9 @@ reuse_or_admit(struct gyre_session *session, struct server_slot *slot, struct ne
 /* Chooses the tier for a call whose payload and reply have at most `bytes`. */
 static ALWAYS_INLINE struct request *admit_by_size(struct gyre_session *session,
 						   struct server_slot *slot,
-						   const struct method *method, uint32_t bytes,
-						   bool bulk)
+						   const struct method *method, uint8_t class_id,
+						   uint32_t bytes, bool bulk)
 {
-	uint8_t class_id = method->class_id;
-
 	if (bulk && !method->own_memory)
 		return reuse_or_admit(session, slot,
 				      (struct need){ bytes,
@@ -150,6 +150,32 @@ static ALWAYS_INLINE void copy_args(struct request *request, const void *args, u
 	move_bytes(request->args, args, length);
 }
 
+static OUT_OF_LINE void note_context(struct request *request, const struct wire_context *context)
+{
+	char trace[TRACE_TEXT_BYTES];
+
+	request->context = *context;
+	if (context->trace_id == 0)
+		return;
+	DTRACE_PROBE2(gyre, request_trace, request, context->trace_id);
+	if (!log_wants(GYRE_LOG_DEBUG))
+		return;
+	log_line(GYRE_LOG_DEBUG, "%s: a request for method \"%s\"%s", request->session->links.peer,
+		 request->method->name, trace_text(trace, context->trace_id));
+	request->shard->reactor->now = clock_now(); /* for the requests that follow */
+}
+
+/* The class of a request that has a context, or the error with which it is refused. */
+static int class_in_context(const struct method *method, const struct wire_context *context)
+{
+	if (context->reader != 0 && !method->stream)
+		return -EPROTOTYPE;
+	if (!method->chained)
+		return method->class_id;
+	return context->class_min < GYRE_CLASSES ? MAX(method->class_id, context->class_min)
+						 : -ELOOP;
+}
+
 /* Copies a REQUEST into its request. An eager body may bring its buffer along instead. */
 static ALWAYS_INLINE void fill_request(struct request *request, const struct server_slot *slot,
 				       struct link *link, const struct message *message,
@@ -163,6 +189,7 @@ static ALWAYS_INLINE void fill_request(struct request *request, const struct ser
 		.bulk = message->extension != NULL,
 		.rerun = slot->ran,
 	};
+	request->traits = (struct request_traits){ .wire_flags = header->flags };
 	request->on_cancel = NULL;
 	request->payload_len = request->filled = length;
 	request->reply_max = header->reply_max;
@@ -175,6 +202,8 @@ static ALWAYS_INLINE void fill_request(struct request *request, const struct ser
 		buffers_exchange(&request->buffers, link);
 	else if (likely(length > 0))
 		move_bytes(request->buffers.iov->iov_base, message->payload, length);
+	if (message->context)
+		note_context(request, message->context);
 	if (message->extension) {
 		request->transfer.summed = request->transfer.garbled = false;
 		transfer_note_exposure(request, message);
@@ -200,7 +229,8 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	if (unlikely(claim == CLAIM_REFUSED))
 		return;
 	if (unlikely(claim == CLAIM_KNOWN) && !may_start(slot)) {
-		take_duplicate(slot, &(struct message){ header, message.extension, NULL, NULL });
+		take_duplicate(slot, &(struct message){ .header = header,
+							.extension = message.extension });
 		return;
 	}
 
@@ -211,6 +241,14 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 
 	if (unlikely(!method)) {
 		server_slot_cancel(slot, -ENOSYS);
+		return;
+	}
+
+	int class_id =
+		message.context ? class_in_context(method, message.context) : method->class_id;
+
+	if (unlikely(class_id < 0)) {
+		server_slot_cancel(slot, class_id);
 		return;
 	}
 	if (unlikely(bytes > session->terms.max_payload)) {
@@ -241,13 +279,16 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	slot->expires = times.expires;
 	reactor_timer_by(shard->reactor, &session->expiry, times.expires);
 
-	struct request *request = admit_by_size(session, slot, method, bytes, bulk);
+	struct request *request =
+		admit_by_size(session, slot, method, (uint8_t)class_id, bytes, bulk);
 
 	if (unlikely(!request)) {
-		server_slot_note_wait(slot, header, times.deadline);
+		server_slot_note_wait(slot, header, times.deadline,
+				      message.context ? message.context->trace_id : 0);
 		return;
 	}
 	request->deadline = times.deadline;
+	request->start_by = (uint64_t)times.start_by;
 	if (request->method != method) {
 		request->method = method;
 		request->stats = &shard->method_stats[method->index];
@@ -255,7 +296,7 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	fill_request(request, slot, link, &message, is_short);
 	assume(request->state == REQUEST_RESERVED);
 	if (payload_follows)
-		request_receive(request, (uint64_t)times.start_by);
+		request_receive(request);
 	else
 		dispatch_handler(shard, slot, request, now);
 }
@@ -301,8 +342,8 @@ static bool awaits_chunk(const struct request *request, const struct wire_header
 			 const struct frame *frame)
 {
 	return request->transfer.state == TRANSFER_WANTED &&
-	       header->offset == request->transfer.hold.moved &&
-	       bulk_fits(header, frame, &request->inbound);
+	       header->offset == request->inbound_at + request->transfer.hold.moved &&
+	       bulk_fits(frame, &request->inbound, request->transfer.hold.moved);
 }
 
 struct vector *server_receive_place(struct link *link, const struct frame *frame, uint32_t *at)
@@ -313,7 +354,7 @@ struct vector *server_receive_place(struct link *link, const struct frame *frame
 
 	if (!request || !awaits_chunk(request, header, frame))
 		return NULL;
-	*at = header->offset;
+	*at = request->transfer.hold.moved;
 	return &request->inbound;
 }
 
@@ -334,7 +375,7 @@ static void take_data(struct gyre_session *session, struct link *link, const str
 	if (header && !request)
 		return;
 	if (!header || !awaits_chunk(request, header, frame) ||
-	    !bulk_receive(header, frame, &request->inbound)) {
+	    !bulk_receive(frame, &request->inbound, request->transfer.hold.moved)) {
 		wire_violation(link, "it sent data that was not asked for");
 		return;
 	}
@@ -384,6 +425,16 @@ static void take_message(struct gyre_session *session, struct link *link,
 	case MSG_INQUIRY:
 		if (wire_read_run(link, message, &session->inquired))
 			session_send_later(session, MSG_ENDED);
+		break;
+	case MSG_LIST:
+		session->names_sent = 0;
+		session_send_later(session, MSG_NAMES);
+		break;
+	case MSG_READ:
+		streams_take_read(session, header);
+		break;
+	case MSG_CLOSE:
+		streams_take_close(session, header);
 		break;
 	case MSG_BYE:
 		take_bye(session);

@@ -6,7 +6,7 @@
 #include "rpc/server/admit.h"
 #include "transport/check.h"
 
-/* The link's pump: it sends short messages first, then replies, then bulk data. */
+/* The link's pump: it sends short messages first, then replies, then bulk data and streams. */
 void server_send_pump(struct link *link);
 
 /*
@@ -41,6 +41,8 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 		.payload_len = length,
 		.status = reply->status,
 	};
+	if (moment == WIRE_IN_PUMP)
+		header->flags |= request->traits.extras & EXTRAS_ON_WIRE;
 	if (kept && (moment == WIRE_AT_ONCE ? unlikely(admission->waiting > 0)
 					    : admission_wants_back(admission, request)))
 		header->flags |= WIRE_URGENT;

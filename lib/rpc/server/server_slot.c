@@ -51,7 +51,7 @@ bool server_slot_send_pending(struct server_slot_queue *queue, struct link *link
 }
 
 void server_slot_note_wait(struct server_slot *slot, const struct wire_header *header,
-			   uint64_t deadline)
+			   uint64_t deadline, uint64_t trace_id)
 {
 	if (slot->waited != slot->sequence)
 		slot->arrived = slot->session->reactor->now;
@@ -60,6 +60,7 @@ void server_slot_note_wait(struct server_slot *slot, const struct wire_header *h
 	slot->bytes[TO_SERVER] = header->payload_len;
 	slot->bytes[TO_CLIENT] = header->reply_max;
 	slot->deadline = deadline;
+	slot->trace_id = trace_id;
 }
 
 static void stop_waiting(struct server_slot *slot)

@@ -16,12 +16,6 @@ enum server_slot_state {
 	SERVER_SLOT_ANSWERED, /* It has given its request up, and keeps the reply itself. */
 };
 
-/* What FAILURE says. */
-struct failure {
-	int32_t error;
-	uint32_t measure, limit; /* as in struct wire_header */
-};
-
 #define SLOT_ARGS_MAX 32U
 
 struct server_slot {
@@ -50,6 +44,7 @@ struct server_slot {
 			struct need need;
 			uint32_t bytes[DIRECTIONS]; /* of its payload, and the most of its reply */
 			uint64_t deadline;
+			uint64_t trace_id;
 		};
 		struct { /* in SERVER_SLOT_ANSWERED: a reply that has no payload */
 			int32_t status;
@@ -78,7 +73,7 @@ bool server_slot_send_pending(struct server_slot_queue *queue, struct link *link
 
 /* After admission_defer(): notes what the REQUEST said. */
 void server_slot_note_wait(struct server_slot *slot, const struct wire_header *header,
-			   uint64_t deadline);
+			   uint64_t deadline, uint64_t trace_id);
 
 /* Before the call is failed: gives the figures that its FAILURE will carry. */
 static inline void server_slot_explain(struct server_slot *slot, uint64_t measure, uint64_t limit)

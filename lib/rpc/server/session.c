@@ -41,6 +41,7 @@ static void detach_link(struct gyre_session *session, enum session_state to)
 {
 	session_move(session, to, NULL);
 	session->pending = 0;
+	streams_detach(&session->streams);
 	for_each_server_slot(slot, session) {
 		server_slot_drop_pending(slot);
 		server_slot_reopen(slot);
@@ -175,6 +176,7 @@ void session_drain(struct gyre_session *session)
 		if (slot->pending == MSG_INVITE)
 			server_slot_send_later(slot, MSG_WAIT);
 	}
+	streams_drain(session);
 	if (session->link)
 		session_send_later(session, MSG_DRAINING);
 	await_bye(session);
@@ -209,6 +211,7 @@ static void continue_ending(struct task *task)
 		detach_link(session, SESSION_ENDED);
 		for_each_server_slot(slot, session)
 			server_slot_cancel(slot, -ECONNRESET);
+		streams_end(session);
 	}
 	if (!admission_share_has_requests(&session->share))
 		free_session(session);
@@ -247,7 +250,7 @@ static void check_patience(struct gyre_session *session, struct request *request
 {
 	struct request_history *history = &request->history;
 
-	if (request->state == REQUEST_RUNNING)
+	if (REQUEST_SELF_PACED >> request->state & 1)
 		return;
 	if (session->progress.moved_lately && request->transfer.state != TRANSFER_IDLE &&
 	    !history->error)
@@ -321,6 +324,7 @@ struct gyre_session *session_new(uint32_t slots)
 	TAILQ_INIT(&session->transfers.moving);
 	TAILQ_INIT(&session->transfers.replying);
 	TAILQ_INIT(&session->transfers.arriving);
+	TAILQ_INIT(&session->streams.sending);
 	admission_share_init(&session->share);
 	session->slots = (struct server_slot *)(session + 1);
 	for (uint32_t i = 0; i < slots + SPARE_SLOTS; i++)

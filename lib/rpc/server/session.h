@@ -7,6 +7,7 @@
 #include "rpc/server/admission.h"
 #include "rpc/server/lateness.h"
 #include "rpc/server/progress.h"
+#include "rpc/server/stream.h"
 #include "rpc/server/vacancy.h"
 
 enum session_state {
@@ -49,6 +50,7 @@ struct gyre_session {
 	struct timer expiry; /* due no later than any slot's `expires` */
 	struct server_slot_queue pending_slots;
 	struct transfer_queues transfers;
+	struct session_streams streams;
 	uint64_t mark; /* a random number that names it in the marks of buffers */
 	void *user;
 	struct admission_share share;
@@ -61,7 +63,9 @@ struct gyre_session {
 	struct task ending;
 	struct secret channel; /* the id of its channel */
 	struct secret token;
-	uint64_t epoch; /* of the PROOF that brought its latest link */
+	uint64_t epoch;      /* of the PROOF that brought its latest link */
+	bool takes_ranges;   /* its client has said SESSION_RANGES */
+	uint32_t names_sent; /* bytes of the directory, since the latest LIST */
 	uint32_t welcome_flags;
 	uint32_t greeting_len;
 	const void *greeting;       /* lent by gyre_session_greet(), or NULL for the server's */

@@ -5,9 +5,11 @@
 
 #include "env/clock.h"
 #include "env/log.h"
+#include "rpc/children.h"
 #include "rpc/server/server.h"
 
-#define HELD STATES(REQUEST_RUNNING, REQUEST_FETCHING)
+/* The states in which only the application can end a request. */
+#define HELD (REQUEST_HELD | STATES(REQUEST_BUFFER_HELD))
 
 static const uint8_t shard_moves[SHARD_STATES] = {
 	[SHARD_SERVING] = STATES(SHARD_DRAINING),
@@ -30,15 +32,19 @@ uint32_t shard_count_requests(const struct shard *shard, unsigned states)
 	return count;
 }
 
-void shard_report_slow_handler(struct shard *shard, const struct method *method, uint64_t took)
+void shard_report_slow_handler(struct shard *shard, const struct request *request, uint64_t took)
 {
+	const struct method *method = request->method;
+	char trace[TRACE_TEXT_BYTES];
+
 	shard->stats.slow_handlers++;
 	if (log_due(&shard->slow_logged_at, shard->reactor->now))
-		log_line(
-			GYRE_LOG_WARNING,
-			"the handler of method \"%s\" (%u) held its reactor for %.1f ms; move slow "
-			"work off the reactor, and reply later",
-			method->name, method->number, (double)took / GYRE_MSEC);
+		log_line(GYRE_LOG_WARNING,
+			 "the handler of method \"%s\" (%u) held its reactor for %.1f ms%s; move "
+			 "slow "
+			 "work off the reactor, and reply later",
+			 method->name, method->number, (double)took / GYRE_MSEC,
+			 trace_text(trace, request_trace_id(request)));
 	/* The log's callback may have blocked, and the frame's next request is judged by this. */
 	shard->reactor->now = clock_now();
 }
@@ -48,8 +54,9 @@ static struct control *control_of(const struct shard *shard)
 	return shard->server->config.gyre->control;
 }
 
-static void free_shard(struct shard *shard)
+void shard_free(struct shard *shard)
 {
+	streams_fini(&shard->streams);
 	admission_fini(&shard->admission);
 	free(shard->method_stats);
 	free(shard);
@@ -61,9 +68,15 @@ static void run_free(struct job *job)
 	struct gyre_server *server = shard->server;
 	bool reports = shard->state != SHARD_LINGERING;
 	int error = shard->drain.error;
+	/* A request that was abandoned may yet be in the hands, or the inbox, of another reactor.
+	 */
+	bool stays = shard->drain.abandoned;
 
-	free_shard(shard);
-	server_on_shard_news(server, error, reports, true);
+	if (stays)
+		SLIST_INSERT_HEAD(&server->control.abandoned, shard, abandoned_entry);
+	else
+		shard_free(shard);
+	server_on_shard_news(server, error, reports, !stays);
 }
 
 static void run_report(struct job *job)
@@ -85,6 +98,7 @@ static void retire(struct shard *shard)
 	reactor_undefer(reactor, &shard->drain.review);
 	reactor_timer(reactor, &shard->watch.tick, NEVER);
 	admission_stop(&shard->admission);
+	streams_stop(shard);
 	shard->server->shared.shards--;
 	component_remove(reactor, &shard->component, error);
 	control_post(control_of(shard), &shard->shared.free);
@@ -118,12 +132,16 @@ static void stop_working_if_done(struct shard *shard)
 	succession_remove_worker(succession);
 }
 
-void shard_announce_drain(const struct shard *shard, const struct request *request)
+void shard_announce_drain(const struct shard *shard, struct request *request)
 {
 	const struct gyre_server_opts *opts = &shard->server->config.opts;
+	struct gyre_request *handle = handle_unless_claimed(request->handle);
 
-	if (shard->drain.announced && opts->on_drain && request_is_held(request))
-		opts->on_drain(handle_of(request->handle), opts->arg);
+	if (!shard->drain.announced || !opts->on_drain || !request_is_held(request) || !handle ||
+	    request->history.away || request->history.told_of_drain)
+		return;
+	request->history.told_of_drain = true;
+	opts->on_drain(handle, opts->arg);
 }
 
 static void continue_draining(struct task *task)
@@ -210,10 +228,8 @@ static void abandon_requests(struct component *component)
 	struct shard *shard = container_of(component, struct shard, component);
 
 	for_each_request(request, &shard->admission) {
-		if (request->state == REQUEST_RUNNING) {
-			shard->drain.abandoned = true;
-			gyre_reply(handle_of(request->handle), NULL);
-		}
+		shard->drain.abandoned |= HELD >> request->state & 1;
+		request_abandon(request);
 	}
 }
 
@@ -230,6 +246,7 @@ static void verify(struct component *component)
 	assert(alive == shard->stats.sessions && waiting == shard->admission.waiting);
 	assert(shard->state == SHARD_SERVING || waiting == 0);
 	admission_verify(&shard->admission);
+	streams_verify(shard);
 }
 
 const struct component_type shard_type = {
@@ -287,9 +304,11 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 					: fail_errno("cannot allocate a shard's statistics");
 
 	if (!error)
+		error = streams_init(shard);
+	if (!error)
 		error = component_reserve(reactor, &shard->component, &shard_type);
 	if (error) {
-		free_shard(shard);
+		shard_free(shard);
 		return error;
 	}
 	server->control.shards[number] = shard;

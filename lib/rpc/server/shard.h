@@ -51,9 +51,11 @@ struct shard {
 	uint64_t link_logged_at;
 	struct vacancies vacancies;
 	struct progress_watch watch;
+	struct shard_streams streams;
 	struct shard_drain drain;
 	struct component component;
 	struct shard_shared shared;
+	SLIST_ENTRY(shard) abandoned_entry; /* the control thread's */
 	LIST_HEAD(, responder) responders;
 	struct session_list sessions; /* those that have ended too, while they have requests */
 	struct session_list buckets[SESSION_BUCKETS];
@@ -61,7 +63,8 @@ struct shard {
 
 extern const struct component_type shard_type;
 
-/* These three are for the control thread. */
+/* These four are for the control thread. */
+void shard_free(struct shard *shard);
 int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int number);
 void shard_ask_to_leave(struct shard *shard, uint64_t deadline);
 int shard_choose(struct gyre_server *server, const struct connect_request *request,
@@ -75,12 +78,12 @@ static inline void shard_review_drain(struct shard *shard)
 }
 
 /* Runs on_drain for a request, if the application holds it and the drain has been announced. */
-void shard_announce_drain(const struct shard *shard, const struct request *request);
+void shard_announce_drain(const struct shard *shard, struct request *request);
 
 /* How many of its requests are in one of these states. */
 uint32_t shard_count_requests(const struct shard *shard, unsigned states);
 
-void shard_report_slow_handler(struct shard *shard, const struct method *method, uint64_t took);
+void shard_report_slow_handler(struct shard *shard, const struct request *request, uint64_t took);
 
 /* responder.c: judges a connect request, on the control thread; and ends all handshakes. */
 int responder_admit(struct listener *listener, struct link *link);

@@ -52,13 +52,18 @@ int gyre_shard_stats(struct gyre_server *server, struct gyre_reactor *reactor,
 	struct gyre_shard_stats now = shard->stats;
 
 	now.waiting = shard->admission.waiting;
+	now.streams = shard->streams.count;
+	now.stream_bytes = (uint64_t)shard->streams.store.in_use * HEAD_MAX;
 	for_each_request(request, &shard->admission) {
 		if (request->state == REQUEST_FREE)
 			continue;
 		now.requests++;
 		now.held += request_is_held(request);
 		now.kept += request->state == REQUEST_KEPT;
-		now.held_bytes += buffers_pool_bytes(&request->buffers, &reactor->gyre->pool);
+		now.held_bytes += buffers_pool_bytes(request->buffers.need, &reactor->gyre->pool);
+		if (request->room.charged)
+			now.held_bytes +=
+				buffers_pool_bytes(request->room.wanted, &reactor->gyre->pool);
 	}
 	sized_export(stats, size, &now, sizeof(now));
 	return 0;
@@ -111,6 +116,8 @@ static enum gyre_wait waiting_for(const struct request *request)
 
 	if (request->state == REQUEST_RUNNING)
 		return GYRE_WAIT_HANDLER;
+	if (request->state == REQUEST_AWAITING_ROOM)
+		return GYRE_WAIT_BUFFER;
 	if (!session->link && request->state != REQUEST_ENDING)
 		return GYRE_WAIT_LINK;
 	return request->transfer.state == TRANSFER_REPLY_DUE ? GYRE_WAIT_CREDIT : GYRE_WAIT_WIRE;
@@ -131,6 +138,9 @@ static bool describe_slot(const struct server_slot *slot, uint64_t now, struct g
 		.method = started ? request->method->number : slot->method,
 		.waiting_for = request ? waiting_for(request) : GYRE_WAIT_BUFFER,
 		.age_ns = MAX(now, since) - since,
+		.trace_id = started   ? request_trace_id(request)
+			    : request ? 0
+				      : slot->trace_id,
 	};
 	info->method_name = server_method_name(slot->session->shard->server, info->method);
 	return true;

@@ -89,6 +89,7 @@ static void rewind_payload(struct transfer *transfer)
 void transfer_start(struct request *request)
 {
 	rewind_payload(&request->transfer);
+	request->transfer.size_sent = false;
 	request->history.stalled_ticks = 0;
 	transfer_set_state(request, TRANSFER_PARKED);
 	transfer_resume(request);
@@ -124,6 +125,21 @@ static void pass_new_uploads(struct request *request)
 	}
 }
 
+/* Whether a bulk reply has to wait until the client has found memory for it. */
+static bool lacks_memory(const struct request *request, const struct link *link)
+{
+	return request->reply.payload.length > MAX(request->reply_max, link->eager_bytes);
+}
+
+/* What READ brings must be checked against the sum of the whole payload, so a range needs DATA. */
+static bool may_read(const struct request *request)
+{
+	const struct transfer *transfer = &request->transfer;
+
+	return !transfer->garbled &&
+	       !(transfer->summed && request->inbound.length < request->payload_len);
+}
+
 void transfer_resume(struct request *request)
 {
 	struct transfer *transfer = &request->transfer;
@@ -134,14 +150,15 @@ void transfer_resume(struct request *request)
 	    transfer->hold.count > 0)
 		return;
 	link_schedule(link);
-	if (payload_of(request)->length <= link->eager_bytes) {
+	if (way == TO_CLIENT &&
+	    (request->reply.payload.length <= link->eager_bytes || lacks_memory(request, link))) {
 		transfer->issued = 0;
 		transfer_set_state(request, TRANSFER_REPLY_DUE);
 		return;
 	}
 	transfer->issued = transfer->hold.moved;
 	transfer->direct = transfer->segments[way] > 0 && link->remote &&
-			   !(way == TO_SERVER && transfer->garbled) &&
+			   (way == TO_CLIENT || may_read(request)) &&
 			   link->remote->segments(link, payload_of(request), UINT_MAX) > 0;
 	transfer_set_state(request, TRANSFER_MOVING);
 	if (way == TO_CLIENT && request->inbound.length > link->eager_bytes)
@@ -172,6 +189,8 @@ static struct remote_segment remote_at(const struct request *request, uint32_t a
 
 	if (way == TO_CLIENT)
 		segment += counts[TO_SERVER];
+	else
+		at += request->inbound_at;
 	for (unsigned i = 0; i < counts[way]; at -= segment[i++].length) {
 		if (at < segment[i].length)
 			return (struct remote_segment){ segment[i].address + at, segment[i].key,
@@ -189,7 +208,7 @@ static uint32_t move_chunk(struct request *request, struct link *link)
 
 	if (!transfer->direct)
 		return bulk_send(link, request->slot->index, request->slot->sequence, payload, at,
-				 &transfer->hold);
+				 payload->length, &transfer->hold);
 
 	struct remote_segment remote = remote_at(request, at);
 
@@ -206,11 +225,26 @@ static uint32_t move_chunk(struct request *request, struct link *link)
 static bool send_want(struct request *request, struct link *link)
 {
 	struct wire_header header = server_slot_header(request->slot, MSG_WANT);
+	uint32_t end = request->inbound_at + request->inbound.length;
 
-	header.offset = request->transfer.hold.moved;
+	header.offset = request->inbound_at + request->transfer.hold.moved;
+	header.end = end < request->payload_len ? end : 0;
 	if (!wire_send(link, header, NULL))
 		return false;
 	transfer_set_state(request, TRANSFER_WANTED);
+	return true;
+}
+
+/* The reply then waits for the client's REQUEST, as it would after the loss of a link. */
+static bool send_size(struct request *request, struct link *link)
+{
+	struct wire_header header = server_slot_header(request->slot, MSG_SIZE);
+
+	header.payload_len = request->reply.payload.length;
+	if (!wire_send(link, header, NULL))
+		return false;
+	request_detach(request);
+	request->transfer.size_sent = true;
 	return true;
 }
 
@@ -219,6 +253,8 @@ static bool send_reply(struct request *request, struct link *link)
 	struct gyre_session *session = request->session;
 	uint32_t bytes = transfer_bytes_left(request) + sizeof(struct wire_header);
 
+	if (lacks_memory(request, link))
+		return send_size(request, link);
 	if (!server_send_reply(request, link, WIRE_IN_PUMP))
 		return false;
 	progress_note_moved(session, TO_CLIENT, bytes);

@@ -16,7 +16,7 @@ enum transfer_state {
 	TRANSFER_MOVING,    /* It takes turns with the session's other transfers, in the pump. */
 	TRANSFER_WANTED,    /* WANT is out, and the payload comes as DATA. */
 	TRANSFER_READING,   /* All of its READs are posted, and the hold will report their end. */
-	TRANSFER_REPLY_DUE, /* Only the REPLY is left, which waits for the pump. */
+	TRANSFER_REPLY_DUE, /* Only the REPLY, or SIZE, is to be sent, which waits for the pump. */
 	TRANSFER_STATES,
 };
 
@@ -29,6 +29,7 @@ struct transfer {
 	bool summed;    /* the client has given `checksum`, of the call's payload */
 	bool garbled;   /* what READ brought failed that checksum, so DATA must be used */
 	bool once;      /* the client cannot send the payload again, so the reply must be kept */
+	bool size_sent; /* SIZE is out, so the REQUEST that comes again is no duplicate */
 	uint32_t checksum;
 	uint8_t segments[DIRECTIONS]; /* that the client has exposed; the bulk page has them */
 	TAILQ_ENTRY(request) entry;

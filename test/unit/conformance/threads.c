@@ -59,9 +59,8 @@ struct caller {
 static bool call_blocking(struct caller *caller)
 {
 	struct order order = order_new(caller->bytes, caller->bytes);
-	struct gyre_call call = {
-		WORK, 0, 0, &order, sizeof(order), caller->out, 1, caller->in, 1
-	};
+	struct gyre_call call = { WORK,        0, 0,          &order,          sizeof(order),
+				  caller->out, 1, caller->in, .reply_count = 1 };
 	struct gyre_result result;
 	uint8_t args[GYRE_ARGS_MAX];
 
