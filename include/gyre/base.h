@@ -13,6 +13,27 @@
 extern "C" {
 #endif
 
+/*
+ * These functions have the name of a struct, which they would hide in C++. There each is therefore
+ * a macro for NAME_function, which has the same symbol. Use that name to take its address.
+ */
+#ifdef __cplusplus
+#define gyre_reply(...)         gyre_reply_function(__VA_ARGS__)
+#define gyre_pool_stats(...)    gyre_pool_stats_function(__VA_ARGS__)
+#define gyre_reactor_stats(...) gyre_reactor_stats_function(__VA_ARGS__)
+#define gyre_channel_stats(...) gyre_channel_stats_function(__VA_ARGS__)
+#define gyre_shard_stats(...)   gyre_shard_stats_function(__VA_ARGS__)
+#define gyre_session_stats(...) gyre_session_stats_function(__VA_ARGS__)
+#define gyre_method_stats(...)  gyre_method_stats_function(__VA_ARGS__)
+#pragma redefine_extname gyre_reply_function gyre_reply
+#pragma redefine_extname gyre_pool_stats_function gyre_pool_stats
+#pragma redefine_extname gyre_reactor_stats_function gyre_reactor_stats
+#pragma redefine_extname gyre_channel_stats_function gyre_channel_stats
+#pragma redefine_extname gyre_shard_stats_function gyre_shard_stats
+#pragma redefine_extname gyre_session_stats_function gyre_session_stats
+#pragma redefine_extname gyre_method_stats_function gyre_method_stats
+#endif
+
 struct gyre;
 struct gyre_reactor;
 struct gyre_channel;

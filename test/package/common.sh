@@ -33,3 +33,9 @@ build_example() {
 declared_functions() {
 	cc -E -P -I"$root/include" "$root/include/gyre/$1" | grep -oP '\bgyre_\w+(?=\()' | sort -u
 }
+
+# declared_types HEADER: the structs and enums that it defines, likewise.
+declared_types() {
+	cc -E -P -I"$root/include" "$root/include/gyre/$1" | grep -oP '\b(struct|enum) \Kgyre_\w+(?= \{)' |
+		sort -u
+}
