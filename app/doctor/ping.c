@@ -5,7 +5,6 @@
 
 #include <err.h>
 #include <errno.h>
-#include <sched.h>
 #include <string.h>
 
 #include <gyre/gyre.h>
@@ -127,15 +126,13 @@ static enum status ping_target(const struct target *target, const struct ping_op
 			       const void *key)
 {
 	struct attempt attempt = { .target = target, .opts = ping };
-	g_autofree char *core = g_strdup_printf("%d", sched_getcpu());
 	struct gyre_opts opts;
 	struct gyre *gyre;
 
 	if (!ping_path(target))
 		return STATUS_FAULTY;
 	gyre_opts_init(&opts, sizeof(opts));
-	opts.cores = core;
-	opts.reactor.mode = GYRE_MODE_EVENT;
+	opts.cores = GYRE_CORES_UNPINNED;
 	opts.pool_bytes = POOL_BYTES;
 	opts.hugepages = GYRE_HUGEPAGES_NEVER;
 	if (gyre_start(&opts, &gyre)) {

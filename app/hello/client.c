@@ -14,6 +14,7 @@ int main(int argc, char **argv)
 	struct gyre_call call = { .method = 1, .reply = &reply, .reply_count = 1 };
 	struct gyre_channel *channel;
 	struct gyre_result result;
+	struct gyre_opts opts;
 	struct gyre *gyre;
 
 	if (argc != 3)
@@ -22,7 +23,9 @@ int main(int argc, char **argv)
 	call.args_len = strlen(argv[2]);
 	call.flags = GYRE_CALL_FAIL_FAST;
 
-	if (gyre_start(NULL, &gyre) ||
+	gyre_opts_init(&opts, sizeof(opts));
+	opts.cores = GYRE_CORES_UNPINNED; /* one reactor, which sleeps */
+	if (gyre_start(&opts, &gyre) ||
 	    gyre_channel_open(gyre_reactor_at(gyre, 0), argv[1], NULL, &channel) ||
 	    gyre_call_blocking(channel, &call, &result, sizeof(result), NULL))
 		errx(1, "%s", gyre_last_error());

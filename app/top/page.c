@@ -6,6 +6,8 @@
 #include <inttypes.h>
 #include <pwd.h>
 
+#include <gyre/stats.h>
+
 #define BAR_WIDTH 10
 
 typedef struct label (*label_fn)(double value);
@@ -63,8 +65,10 @@ static void reactor_row(struct table *table, const json_t *view, const json_t *r
 {
 	begin_row(table, !says(reactor, "state", "running"));
 	numbered_cell(table, view, reactor, "reactor");
-	if (number(reactor, "core") < 0)
+	if (number(reactor, "core") == GYRE_CORE_HOST)
 		table_cell(table, "host");
+	else if (number(reactor, "core") == GYRE_CORE_ANY)
+		table_cell(table, "any");
 	else
 		table_cell(table, "%" PRId64, number(reactor, "core"));
 	text_cell(table, reactor, "mode");

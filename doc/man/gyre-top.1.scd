@@ -84,6 +84,7 @@ acts as with *--once*.
 # TABLES
 
 *REACTOR*
+	CORE is a number; host, if the program runs it on a thread of its own; or any, if it is unpinned.
 	STATE is running; held, inside one turn; unpolled, by the host that runs it; or slow, to
 	answer. BUSY is the share of time in turns that did work, so spinning idle is 0%. DELAY is how
 	long it took to answer, or has been stalled. The other tables lack what a stalled reactor runs.

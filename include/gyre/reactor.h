@@ -55,6 +55,16 @@ struct gyre *gyre_reactor_runtime(const struct gyre_reactor *reactor);
 bool gyre_reactor_is_current(const struct gyre_reactor *reactor);
 
 /*
+ * The reactor of `gyre` that the calling thread runs, or NULL. With a NULL `gyre` it may be of any
+ * runtime. If a host's thread runs several, it is the one whose turn the caller is in, and between
+ * turns the oldest.
+ *
+ * Any thread. Except on a reactor of gyre_start()'s it takes a shared lock, and looks through the
+ * hosts' reactors, so keep the result where speed matters.
+ */
+struct gyre_reactor *gyre_reactor_current(const struct gyre *gyre);
+
+/*
  * Has `to` run fn(arg). Any thread: `from` is the caller's own reactor, or NULL if it has none.
  * Reactors post to a separate ring, so a preempted ordinary thread never delays them. Messages
  * from one sender arrive in order.

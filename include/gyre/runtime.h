@@ -16,12 +16,18 @@ enum gyre_hugepages {
 	GYRE_HUGEPAGES_NEVER,
 };
 
+/*
+ * For `cores`, in an ordinary program: one reactor, which the kernel may run on any of the
+ * process's cores. It starts in event mode, unless the options ask for adaptive mode.
+ */
+#define GYRE_CORES_UNPINNED "unpinned"
+
 struct gyre_opts {
 	size_t size;
 	/*
 	 * The cores that each get a pinned reactor, as in "0,2-3". A core named twice gets two.
 	 * Default NULL: every core that the process may use. "" starts no reactor, for a host that
-	 * brings its own threads.
+	 * brings its own threads. See also GYRE_CORES_UNPINNED.
 	 */
 	const char *cores;
 	/* The options of the reactors that `cores` asks for. */

@@ -46,9 +46,12 @@ void gyre_pool_stats(struct gyre *gyre, struct gyre_pool_stats *stats, size_t si
 void gyre_reactors(struct gyre *gyre, void (*fn)(struct gyre_reactor *reactor, void *arg),
 		   void *arg);
 
+#define GYRE_CORE_HOST (-1) /* the host runs the reactor */
+#define GYRE_CORE_ANY  (-2) /* the runtime runs it, with GYRE_CORES_UNPINNED */
+
 struct gyre_reactor_stats {
 	enum gyre_mode mode;
-	int core; /* -1 if the host runs it */
+	int core; /* that it is pinned to, or GYRE_CORE_HOST or GYRE_CORE_ANY */
 	uint64_t turns;
 	uint64_t busy_ns; /* time spent in turns that did work */
 	uint64_t age_ns;  /* since the reactor was made */

@@ -3,7 +3,11 @@
 /* Which cores the process may use. */
 #include "env/cores.h"
 
+#include <string.h>
 #include <unistd.h>
+
+#include <gyre/runtime.h>
+#include <gyre/stats.h>
 
 #include "env/error.h"
 
@@ -26,6 +30,14 @@ void cores_allowed(cpu_set_t *allowed)
 	CPU_OR(allowed, allowed, &at_load);
 }
 
+void cores_default(bool pinned_by_eal, cpu_set_t *cores)
+{
+	if (pinned_by_eal)
+		cores_allowed(cores);
+	else
+		cores_now(cores);
+}
+
 static void list_set(const cpu_set_t *set, struct core_list *list)
 {
 	list->count = 0;
@@ -39,11 +51,15 @@ int cores_parse(const char *text, bool pinned_by_eal, struct core_list *list)
 {
 	cpu_set_t allowed;
 
-	/* By default, respect an affinity that the program chose, but not one from its EAL. */
-	if (text || pinned_by_eal)
+	if (text && strcmp(text, GYRE_CORES_UNPINNED) == 0) {
+		list->count = 1;
+		list->core[0] = (unsigned)GYRE_CORE_ANY;
+		return 0;
+	}
+	if (text)
 		cores_allowed(&allowed);
 	else
-		cores_now(&allowed);
+		cores_default(pinned_by_eal, &allowed);
 	list_set(&allowed, list);
 
 	int error = text ? core_list_parse(list, text) : 0;
@@ -65,8 +81,10 @@ int cores_parse(const char *text, bool pinned_by_eal, struct core_list *list)
 void cores_spare(const struct core_list *reactors, cpu_set_t *spare)
 {
 	cores_allowed(spare);
-	for (unsigned i = 0; i < reactors->count; i++)
-		CPU_CLR(reactors->core[i], spare);
+	for (unsigned i = 0; i < reactors->count; i++) {
+		if (reactors->core[i] < CPU_SETSIZE)
+			CPU_CLR(reactors->core[i], spare);
+	}
 	/* A single spare core is likely another process's reactor; the scheduler can judge that. */
 	if (CPU_COUNT(spare) < 2)
 		cores_allowed(spare);

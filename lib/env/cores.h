@@ -11,9 +11,12 @@
  */
 void cores_allowed(cpu_set_t *allowed);
 
+/* The cores that the process has now, or all the allowed ones if the host's EAL has pinned it. */
+void cores_default(bool pinned_by_eal, cpu_set_t *cores);
+
 /*
- * Reads a list such as "0,2-3", and checks that each core is allowed. NULL stands for the cores
- * that the process has now, or for all the allowed ones if the host's EAL has pinned it.
+ * Reads a list such as "0,2-3", and checks that each core is allowed. NULL stands for the default
+ * cores. GYRE_CORES_UNPINNED gives a list of one, GYRE_CORE_ANY.
  */
 int cores_parse(const char *text, bool pinned_by_eal, struct core_list *list);
 

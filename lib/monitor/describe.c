@@ -249,7 +249,7 @@ void describe_stall(struct record_stream *out, const struct gyre_reactor *reacto
 {
 	uint64_t moved_at;
 	bool held = peek_turn(reactor, &moved_at);
-	bool unpolled = !held && reactor->fixed.core < 0;
+	bool unpolled = !held && reactor_is_hosted(reactor);
 	uint64_t now = clock_now();
 
 	/* In the remaining case its thread is runnable but not running, and `now` is stale. */

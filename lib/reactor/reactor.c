@@ -97,7 +97,9 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 	const struct gyre_reactor initial = {
 		.gyre = gyre,
 		.sleep = { .epoll = -1, .timerfd = -1 },
-		.fixed = { .identity = opts->identity, .spin_ns = opts->spin_ns, .core = -1 },
+		.fixed = { .identity = opts->identity,
+			   .spin_ns = opts->spin_ns,
+			   .core = GYRE_CORE_HOST },
 		.shared.mode = opts->mode,
 	};
 
@@ -133,6 +135,8 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 
 void reactor_free(struct gyre_reactor *reactor)
 {
+	if (reactor_is_hosted(reactor))
+		current_remove_hosted(reactor);
 	/* Jobs run in order, so this also waits for those that the reactor posted earlier. */
 	control_call(reactor->gyre->control, unregister_reactor, reactor);
 	release(reactor);
@@ -154,12 +158,14 @@ int gyre_reactor_create(struct gyre *gyre, const struct gyre_reactor_opts *given
 	if (error)
 		return error;
 	sleep_stay_awake(*reactor);
-	return gyre_reactor_adopt(*reactor);
+	gyre_reactor_adopt(*reactor);
+	current_add_hosted(*reactor);
+	return 0;
 }
 
 int gyre_reactor_adopt(struct gyre_reactor *reactor)
 {
-	if (reactor->fixed.core >= 0)
+	if (!reactor_is_hosted(reactor))
 		return reactor_check_host(reactor);
 	reactor->shared.owner = reactor_caller(reactor);
 	return 0;

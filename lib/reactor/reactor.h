@@ -7,6 +7,7 @@
 #pragma once
 
 #include <gyre/memory.h>
+#include <gyre/stats.h>
 
 #include "env/error.h"
 #include "reactor/component.h"
@@ -47,7 +48,7 @@ struct reactor_fixed {
 	uint64_t created_at;
 	struct rte_ring *rings[SENDERS]; /* the application's messages */
 	unsigned index;                  /* in the runtime's table of reactors */
-	int core;                        /* that its thread is bound to; -1 if the host runs it */
+	int core;                        /* as in gyre_reactor_stats */
 };
 
 /* Any thread may use this, atomically. What is written often has a cache line of its own. */
@@ -57,6 +58,7 @@ struct reactor_shared {
 	_Alignas(CACHE_LINE) struct inbox inbox;
 	_Alignas(CACHE_LINE) struct drain_shared drain;
 	atomic_uint senders; /* threads that are in the middle of posting a message */
+	TAILQ_ENTRY(gyre_reactor) among_hosted; /* not atomic: current.c has a lock for it */
 };
 
 /* Belongs to whoever calls turn_start_thread(). Unused if the host runs the reactor. */
@@ -116,6 +118,12 @@ static inline enum gyre_mode reactor_mode(const struct gyre_reactor *reactor)
 	return atomic_load_explicit(&reactor->shared.mode, memory_order_relaxed);
 }
 
+/* Any thread: whether the host runs the reactor, and no thread of the runtime's. */
+static inline bool reactor_is_hosted(const struct gyre_reactor *reactor)
+{
+	return reactor->fixed.core == GYRE_CORE_HOST;
+}
+
 /* Any thread: whether it is the one that runs the reactor. */
 static inline bool reactor_is_current(const struct gyre_reactor *reactor)
 {
@@ -135,7 +143,7 @@ static inline int reactor_check(const struct gyre_reactor *reactor)
 /* The same for a function that is only for the reactors that the host runs. */
 static inline int reactor_check_host(const struct gyre_reactor *reactor)
 {
-	if (unlikely(reactor->fixed.core >= 0))
+	if (unlikely(!reactor_is_hosted(reactor)))
 		return fail(-EPERM, "the runtime runs this reactor, not the host");
 	return reactor_check(reactor);
 }
@@ -215,8 +223,13 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 		struct gyre_reactor **reactor);
 void reactor_free(struct gyre_reactor *reactor);
 
-/* turn.c: any thread. A thread that is bound to `core` runs the reactor's turns until stopped. */
-int turn_start_thread(struct gyre_reactor *reactor, unsigned core);
+/* current.c: tells gyre_reactor_current() of the calling thread's reactor, or of a host's. */
+void current_set_own(struct gyre_reactor *reactor);
+void current_add_hosted(struct gyre_reactor *reactor);
+void current_remove_hosted(struct gyre_reactor *reactor);
+
+/* turn.c: any thread. A thread on `core`, or on GYRE_CORE_ANY, runs the turns until stopped. */
+int turn_start_thread(struct gyre_reactor *reactor, int core);
 void turn_stop_thread(struct gyre_reactor *reactor);
 
 /* buffer_wait.c */

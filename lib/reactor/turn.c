@@ -4,6 +4,8 @@
 #include <stdio.h>
 
 #include "env/clock.h"
+#include "env/cores.h"
+#include "env/eal.h"
 #include "reactor/reactor.h"
 
 #define TIMER_BUDGET 64U
@@ -170,6 +172,7 @@ static void *reactor_main(void *arg)
 	struct gyre_reactor *reactor = arg;
 
 	reactor->shared.owner = reactor_caller(reactor);
+	current_set_own(reactor);
 	for (;;) {
 		bool worked = turn(reactor, reactor_mode(reactor) != GYRE_MODE_EVENT, false);
 
@@ -187,15 +190,19 @@ static void stop(struct job *job)
 	container_of(job, struct gyre_reactor, thread.stop)->stopping = true;
 }
 
-int turn_start_thread(struct gyre_reactor *reactor, unsigned core)
+int turn_start_thread(struct gyre_reactor *reactor, int core)
 {
+	char name[16] = "gyre-reactor";
 	cpu_set_t cores;
-	char name[16];
 
-	CPU_ZERO(&cores);
-	CPU_SET(core, &cores);
-	snprintf(name, sizeof(name), "gyre-%u", core);
-	reactor->fixed.core = (int)core;
+	if (core == GYRE_CORE_ANY) {
+		cores_default(eal_is_the_hosts(), &cores);
+	} else {
+		CPU_ZERO(&cores);
+		CPU_SET(core, &cores);
+		snprintf(name, sizeof(name), "gyre-%u", (unsigned)core);
+	}
+	reactor->fixed.core = core;
 	reactor->thread.stop.run = stop;
 
 	int error = thread_start(&reactor->thread.id, name, &cores, reactor_main, reactor);

@@ -119,7 +119,7 @@ static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 		if (error)
 			break;
 		gyre->own_reactors[gyre->own_reactor_count++] = reactor;
-		error = turn_start_thread(reactor, cores->core[i]);
+		error = turn_start_thread(reactor, (int)cores->core[i]);
 	}
 	if (!error && gyre->opts.monitor)
 		monitor_start(gyre);
@@ -156,6 +156,10 @@ int gyre_start(const struct gyre_opts *given, struct gyre **result)
 
 	gyre->opts = opts;
 	gyre->opts.cores = NULL;
+	/* Poll mode is the default, and a thread without a core of its own must not spin. */
+	if (cores.count == 1 && (int)cores.core[0] == GYRE_CORE_ANY &&
+	    opts.reactor.mode == GYRE_MODE_POLL)
+		gyre->opts.reactor.mode = GYRE_MODE_EVENT;
 	error = runtime_build(gyre, &cores);
 	if (error) {
 		runtime_free(gyre);

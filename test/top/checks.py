@@ -122,7 +122,8 @@ def slow_handler_has_returned(view: Json) -> None:
 @check
 def two_runtimes(view: Json) -> None:
     equal("the runtimes and reactors", rows(view["reactors"], "runtime", "reactor"),
-          [[0, 0], [0, 1], [1, 0], [1, 1]])
+          [[0, 0], [0, 1], [1, 0]])
+    has("the unpinned reactor", view["reactors"][2], core=-2, mode="event", state="running")
 
 
 @check

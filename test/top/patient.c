@@ -67,7 +67,7 @@ static void call(struct gyre_channel *channel, enum method method)
 				&(struct gyre_result){ 0 }, sizeof(struct gyre_result), NULL));
 }
 
-static struct gyre *start_runtime(bool monitor)
+static struct gyre *start_runtime(bool monitor, bool pinned)
 {
 	struct gyre_opts opts;
 	struct gyre *gyre;
@@ -75,7 +75,7 @@ static struct gyre *start_runtime(bool monitor)
 
 	snprintf(cores, sizeof(cores), "%d,%d", sched_getcpu(), sched_getcpu());
 	gyre_opts_init(&opts, sizeof(opts));
-	opts.cores = cores;
+	opts.cores = pinned ? cores : GYRE_CORES_UNPINNED;
 	opts.reactor.mode = GYRE_MODE_EVENT;
 	opts.pool_bytes = 4 << 20;
 	opts.hugepages = GYRE_HUGEPAGES_NEVER;
@@ -151,8 +151,8 @@ int main(int argc, char **argv)
 	sigaddset(&signals, SIGUSR2);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
-	struct gyre *gyre = start_runtime(strcmp(variant, "hidden") != 0);
-	struct gyre *twin = strcmp(variant, "twins") == 0 ? start_runtime(true) : NULL;
+	struct gyre *gyre = start_runtime(strcmp(variant, "hidden") != 0, true);
+	struct gyre *twin = strcmp(variant, "twins") == 0 ? start_runtime(true, false) : NULL;
 
 	start_server(gyre, argv[1], bound);
 

@@ -44,7 +44,7 @@ lookup_tests = files('lookup/lookup.c', 'lookup/resolver.c')
 unit_programs = {
   'standalone': executable('standalone',
     'standalone/main.c', 'standalone/options.c', 'standalone/runtime.c', 'standalone/startup.c',
-    'standalone/reactor.c', 'standalone/timers.c', 'standalone/pool.c',
+    'standalone/reactor.c', 'standalone/timers.c', 'standalone/pool.c', 'standalone/current.c',
     dependencies: fixture_dep, export_dynamic: true),
   'eal': executable('eal', 'eal/host.c', dependencies: [fixture_dep, dependency('libdpdk')]),
   'tcp': executable('tcp',

@@ -56,6 +56,52 @@ TEST(reactors_follow_the_order_of_the_core_list)
 	}
 }
 
+static struct gyre_reactor *unpinned_reactor(enum gyre_mode mode)
+{
+	struct gyre_opts opts = runtime_opts(8 * MIB);
+
+	opts.cores = GYRE_CORES_UNPINNED;
+	opts.reactor.mode = mode;
+
+	struct gyre *gyre = runtime_new(&opts);
+
+	CHECK_EQ(gyre_reactor_count(gyre), 1);
+	return gyre_reactor_at(gyre, 0);
+}
+
+TEST(an_unpinned_reactor_has_every_core_and_is_not_the_hosts)
+{
+	struct gyre_reactor *reactor = unpinned_reactor(GYRE_MODE_POLL);
+	cpu_set_t ours, its;
+
+	read_affinity(&ours);
+	CHECK_OK(gyre_reactor_post_wait(reactor, read_affinity, &its));
+	CHECK(CPU_EQUAL(&ours, &its));
+	CHECK_EQ(reactor_stats(reactor).core, GYRE_CORE_ANY);
+	CHECK_REFUSED(gyre_reactor_adopt(reactor), -EPERM, "not the host");
+
+	struct server *server = server_start(reactor_thread(0), NULL, NULL);
+	struct gyre_channel *channel;
+	struct gyre_result result;
+
+	CHECK_OK(gyre_channel_open(reactor, server->address, NULL, &channel));
+	CHECK_EQ(gyre_call_blocking(channel, &(struct gyre_call){ .method = GYRE_METHOD_PING },
+				    &result, sizeof(result), NULL),
+		 -ENOSYS);
+}
+
+TEST(an_unpinned_reactor_sleeps)
+{
+	FOR_EACH_MODE(mode)
+	{
+		struct gyre_reactor *reactor = unpinned_reactor(mode);
+
+		CHECK_EQ(gyre_reactor_mode(reactor),
+			 mode == GYRE_MODE_POLL ? GYRE_MODE_EVENT : mode);
+		AWAIT(reactor_stats(reactor).sleeps > 0);
+	}
+}
+
 TEST(a_runtime_does_not_stop_under_a_hosts_reactor)
 {
 	struct pair pair = pair_new(NULL, NULL);
