@@ -1,11 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Puts a value on two of three servers, and gets it from whichever answers first. */
-#include <gyre/gyre.h>
-
-#include <err.h>
-#include <stdio.h>
-#include <string.h>
+#include "example.h"
 
 enum {
 	PUT,
@@ -15,12 +11,6 @@ enum {
 static struct gyre_group *group;
 static char value[] = "a value", stored[3][sizeof(value)];
 static bool finished;
-
-static void must(int error)
-{
-	if (error)
-		errx(1, "%s", gyre_last_error());
-}
 
 static void put(struct gyre_request *request, void *store)
 {
@@ -63,13 +53,9 @@ static void add_server(struct gyre *gyre, struct gyre_reactor *reactor, gyre_mem
 		{ .number = GET, .handler = get, .flags = GYRE_METHOD_IDEMPOTENT },
 	};
 	char address[GYRE_ADDRESS_MAX];
-	struct gyre_server_opts opts;
+	struct gyre_server_opts opts = server_opts(methods, 2);
 	struct gyre_server *server;
 
-	gyre_server_opts_init(&opts, sizeof(opts));
-	opts.methods = methods;
-	opts.method_count = 2;
-	opts.max_payload = 4096;
 	opts.arg = stored[id - 1];
 	must(gyre_server_create(gyre, &opts, &server));
 	must(gyre_server_join(server, reactor, NULL));

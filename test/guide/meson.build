@@ -1,6 +1,21 @@
 # The manual's whole programs, and what each prints.
-foreach name, output : {'group': 'two copies have it\ngot a value'}
+outputs = {
+  'any_size': ['note: 100 bytes in 1 piece(s), ending in x',
+    'film: 1000000 bytes in 8 piece(s), ending in x'],
+  'chain': ['node 0 has 300000 bytes of trace c0ffee', 'node 1 has 300000 bytes of trace c0ffee',
+    'node 2 has 300000 bytes of trace c0ffee', 'node 3 has 300000 bytes of trace c0ffee',
+    'status 0'],
+  'deferred': ['ring', 'too late'],
+  'fence': ['stored 1', 'stored 2'],
+  'fetch': ['written in place', 'the volume has 1048576 bytes'],
+  'group': ['two copies have it', 'got a value'],
+  'lend': ['524288 bytes from the cache', '0 pins are left'],
+  'quorum': ['two copies have it', 'all three have it', 'status 0'],
+  'service': ['this server wants a trace id', 'compacted', '1 failed'],
+  'stream': ['key-0', 'key-10000', '20000 keys: that is all'],
+}
+foreach name, lines : outputs
   program = executable('example-' + name,
-    meson.project_source_root() / 'doc/examples' / name + '.c', dependencies: gyre_dep)
-  test('example-' + name, find_program('prints'), args: [program, output], suite: 'host')
+    meson.project_source_root() / 'doc/examples' / name + '.c', dependencies: [gyre_dep, threads_dep])
+  test('example-' + name, find_program('prints'), args: [program, lines], suite: 'host')
 endforeach
