@@ -115,8 +115,10 @@ static void figure_reactors(json_t *view, const struct past *past)
 
 static void figure_servers(json_t *view, const json_t *before, const struct past *past)
 {
-	static const char *const sums[] = { "sessions", "requests",   "held",
-					    "waiting",  "held_bytes", "slow_handlers" };
+	static const char *const sums[] = {
+		"sessions",   "requests",      "held",    "waiting",
+		"held_bytes", "slow_handlers", "streams", "stream_bytes"
+	};
 	struct index servers = index_of(view, "servers", of_server);
 	struct index earlier = index_of(before, "shards", of_shard);
 

@@ -73,6 +73,8 @@ static const struct metric {
 	MEMBER("server_slow_handlers_total", shards, "slow_handlers", "Handlers that ran too long."),
 	MEMBER("server_reclaimed_total", shards, "reclaimed", "Requests lost by stalled clients."),
 	MEMBER("server_shed_total", shards, "shed", "Calls failed early, on a link too full."),
+	MEMBER("server_streams", shards, "streams", "Streams that are open."),
+	MEMBER("server_stream_bytes", shards, "stream_bytes", "Memory with unread messages."),
 
 	MEMBER("method_calls_total", methods, "calls", "Runs of the handler."),
 	MEMBER("method_errors_total", methods, "errors", "Answers that were late, or not status 0."),
@@ -81,6 +83,7 @@ static const struct metric {
 	{ "links", &link_kinds, NULL, "Channels and sessions.", READ_COUNT },
 	{ "link_up", &links, "up", "Whether the link is up.", READ_CONDITION },
 	MEMBER("link_calls_in_flight", links, "in_flight", "Its unfinished calls."),
+	MEMBER("link_readers", links, "readers", "Streams that a channel reads."),
 	MEMBER("link_credits", links, "credits", "Frames that an RDMA link may send now."),
 	MEMBER("link_reconnects_total", links, "reconnects", "Links that came up after the first."),
 	MEMBER("link_last_error", links, "last_error", "Its latest failure: a negative errno, or 0."),

@@ -110,6 +110,7 @@ static void server_row(struct table *table, const json_t *view, const json_t *se
 	number_cell(table, server, "sessions", as_count);
 	number_cell(table, server, "held", as_count);
 	number_cell(table, server, "waiting", as_count);
+	number_cell(table, server, "streams", as_count);
 	number_cell(table, server, "held_bytes", as_bytes);
 	number_cell(table, server, "slow_handlers", as_count);
 	table_cell(table, "%s", addresses->str);
@@ -117,7 +118,9 @@ static void server_row(struct table *table, const json_t *view, const json_t *se
 
 static void method_cell(struct table *table, const json_t *record)
 {
-	if (*text(record, "name"))
+	if (!has(record, "method"))
+		text_cell(table, record, "name");
+	else if (*text(record, "name"))
 		table_cell(table, "%s (%" PRId64 ")", text(record, "name"),
 			   number(record, "method"));
 	else
@@ -160,6 +163,7 @@ static void call_row(struct table *table, const json_t *view, const json_t *call
 {
 	begin_row(table, false);
 	method_cell(table, call);
+	table_cell(table, "%s", *text(call, "trace_id") ? text(call, "trace_id") : "-");
 	number_cell(table, call, "age_ns", label_time);
 	text_cell(table, call, "waiting_for");
 	numbered_cell(table, view, call, "reactor");
@@ -175,10 +179,11 @@ static const struct {
 	{ "reactors", "REACTOR", "CORE|<MODE|<STATE|<BUSY|SLEEPS/S|LINKS|DAMAGED|DELAY",
 	  reactor_row },
 	{ "pools", "POOL", "BUFFER|<IN USE|TOTAL|FREE|APPLICATION|<PAGES", pool_row },
-	{ "servers", "SERVER", "SESSIONS|HELD|WAITING|MEMORY|SLOW|<LISTENS ON", server_row },
+	{ "servers", "SERVER", "SESSIONS|HELD|WAITING|STREAMS|MEMORY|SLOW|<LISTENS ON",
+	  server_row },
 	{ "method_totals", "METHOD", "SERVER|CALLS/S|CALLS|ERRORS|MEAN|P50|P99", method_row },
 	{ "links", "LINK", "R|<STATE|CALLS/S|OPEN|CRED|RECONN|<LAST ERROR", link_row },
-	{ "calls", "CALL", "AGE|<WAITS FOR|R|<LINK", call_row },
+	{ "calls", "CALL", "<TRACE|AGE|<WAITS FOR|R|<LINK", call_row },
 };
 
 size_t page_section_size(const json_t *view, enum section section)

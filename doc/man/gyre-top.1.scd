@@ -94,8 +94,8 @@ acts as with *--once*.
 	Small and large buffers. APPLICATION counts those that the program itself has taken.
 
 *SERVER*
-	HELD requests are in handlers' hands, WAITING calls have no room yet, MEMORY is the pool's part
-	in requests, and SLOW counts handlers that held their reactor too long.
+	HELD requests are in handlers' hands, WAITING calls have no room yet, STREAMS are open, MEMORY
+	is the pool's part in requests, and SLOW counts handlers that held their reactor too long.
 
 *METHOD*
 	The busiest first. Times run from handler to reply. P50 and P99 are bounds, from buckets that
@@ -107,7 +107,8 @@ acts as with *--once*.
 
 *CALL*
 	The oldest first. A call waits for a link that is up, a slot of its session, a credit to be
-	sent, a buffer at the server, the wire to move its payload, or its handler.
+	sent, a buffer at the server, the wire to move its payload, or its handler. TRACE is its trace
+	id, in hexadecimal, if it has one.
 
 # EXIT STATUS
 

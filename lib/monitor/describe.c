@@ -89,6 +89,8 @@ static void describe_shard(struct record_stream *out, const struct shard_note *s
 	record_member(out, &shard->stats, slow_handlers);
 	record_member(out, &shard->stats, reclaimed);
 	record_member(out, &shard->stats, shed);
+	record_member(out, &shard->stats, streams);
+	record_member(out, &shard->stats, stream_bytes);
 }
 
 static void describe_method(struct record_stream *out, const struct method_note *method)
@@ -148,6 +150,7 @@ static void describe_channel(struct record_stream *out, const struct gyre_channe
 	record_member(out, stats, calls);
 	record_member(out, stats, errors);
 	record_member(out, stats, resent);
+	record_member(out, stats, readers);
 }
 
 static void describe_link(struct record_stream *out, const struct link_note *link)
@@ -168,7 +171,13 @@ static void describe_call(struct record_stream *out, const struct link_note *lin
 {
 	assert(link);
 	name_link(out, link);
-	record_member(out, call, method);
+	if (call->name)
+		record_text(out, "name", call->name);
+	else
+		record_member(out, call, method);
+	/* As text, since many readers of JSON round a number to 53 bits. */
+	if (call->trace_id)
+		record_set(out, "trace_id", json_sprintf("%016" PRIx64, call->trace_id));
 	record_text(out, "waiting_for", gyre_wait_name(call->waiting_for));
 	record_member(out, call, age_ns);
 }

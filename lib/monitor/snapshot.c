@@ -42,6 +42,9 @@ static void note_call(const struct gyre_call_info *call, void *snapshot)
 	note->method = call->method;
 	note->waiting_for = call->waiting_for;
 	note->age_ns = call->age_ns;
+	note->trace_id = call->trace_id;
+	/* A server's names may be freed before the note is read; its methods' notes have them. */
+	note->name = call->id ? call->method_name : NULL;
 }
 
 static void note_channel(struct gyre_channel *channel, struct snapshot *snapshot)

@@ -56,6 +56,8 @@ struct call_note {
 	uint32_t method;
 	enum gyre_wait waiting_for;
 	uint64_t age_ns;
+	uint64_t trace_id;
+	const char *name; /* by which a client called the method, or NULL; it is never freed */
 };
 
 struct snapshot {

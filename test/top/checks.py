@@ -51,7 +51,7 @@ def expect_reactors(reactors: Json) -> None:
 
 def expect_methods(methods: Json, totals: Json) -> None:
     equal("the methods' calls and errors", rows(totals, "method", "calls", "errors"),
-          [[1, 5, 0], [2, 3, 0], [4, 1, 1], [3, 0, 0]])
+          [[1, 5, 0], [2, 3, 0], [4, 1, 1], [5, 1, 0], [3, 0, 0]])
     equal("the calls in the histogram", sum(methods[0]["latency"]), 5)
     above("latency_sum_ns", methods[0]["latency_sum_ns"], 0)
     at_most("p50_ns", totals[0]["p50_ns"], totals[0]["p99_ns"])
@@ -66,6 +66,7 @@ def expect_links(links: Json) -> None:
     has("the link that is down", down, last_error=-111)
     matches("its last_cause", down["last_cause"], "refused")
     equal("the id at the other end of a link", other_end["link"], one_end["link"])
+    equal("the readers", sum(link.get("readers", 0) for link in links), 1)
     equal("the number of link ids", len(set(column(links, "link"))), 2)
 
 
@@ -75,6 +76,10 @@ def expect_calls(calls: Json) -> None:
           {"client for handler": 3, "client for link": 1, "server for handler": 3})
     ascending("the calls' ages, last to first", column(reversed(calls), "age_ns"))
     equal("the calls' names", sorted({call.get("name") for call in calls} - {None}), ["keep"])
+    traced = sorted((call["side"], call.get("method"), call["name"], call["trace_id"])
+                    for call in calls if "trace_id" in call)
+    equal("the calls with a trace id", traced,
+          [("client", None, "keep", "fedcba9876543211"), ("server", 2, "keep", "fedcba9876543211")])
 
 
 @check
@@ -84,8 +89,8 @@ def whole_patient(view: Json, pid: int, address: str) -> None:
     expect_reactors(view["reactors"])
     equal("the pools' bytes", sum(pool["total"] * pool["buffer_bytes"] for pool in view["pools"]),
           4 << 20)
-    equal("the servers", rows(view["servers"], "addresses", "sessions", "held"),
-          [[[address], 1, 3]])
+    equal("the servers", rows(view["servers"], "addresses", "sessions", "held", "streams"),
+          [[[address], 1, 3, 1]])
     expect_methods(view["methods"], view["method_totals"])
     expect_links(view["links"])
     expect_calls(view["calls"])

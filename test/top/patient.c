@@ -2,7 +2,8 @@
 
 /*
  * A process with known ailments, for gyre-top to look at. Reactor 1 calls a server on reactor 0,
- * which keeps three of the calls, and has one more call for a server that does not exist.
+ * which keeps three of the calls, and has one more call for a server that does not exist. One of
+ * the three names its method, and has a trace id. One stream is open.
  *
  * SIGUSR1 has a handler hold reactor 0, SIGUSR2 lets it go, and SIGTERM ends the process.
  * Usage: patient ADDRESS [hidden | twins | CROWD]
@@ -22,6 +23,7 @@ enum method {
 	KEEP,
 	STICK,
 	ODD,
+	WATCH,
 };
 
 static sem_t unstuck;
@@ -47,6 +49,11 @@ static void stick(struct gyre_request *request, void *arg)
 	gyre_reply(request, NULL);
 }
 
+static void watch(struct gyre_request *request, void *arg)
+{
+	gyre_stream_accept(request, NULL, NULL, NULL, NULL);
+}
+
 static void ignore(const struct gyre_result *result, void *arg)
 {
 }
@@ -54,6 +61,20 @@ static void ignore(const struct gyre_result *result, void *arg)
 static void start_keep(void *channel)
 {
 	must(gyre_call_start(channel, &(struct gyre_call){ .method = KEEP }, ignore, NULL, NULL));
+}
+
+static void start_traced_keep(void *channel)
+{
+	struct gyre_call call = { .method = gyre_method_named("keep") };
+
+	gyre_call_set_trace(&call, 0xfedcba9876543211);
+	must(gyre_call_start(channel, &call, ignore, NULL, NULL));
+}
+
+static void start_watch(void *channel)
+{
+	must(gyre_reader_open(channel, &(struct gyre_call){ .method = WATCH }, ignore, ignore, NULL,
+			      NULL));
 }
 
 static void start_stick(void *channel)
@@ -94,6 +115,7 @@ static void start_server(struct gyre *gyre, const char *address, char *bound)
 		{ .number = ODD,
 		  .name = "\"%s\\\n\033[2J\xc2\x9b\xe2\x80\x8f\xff \xe8\xaa\xad",
 		  .handler = answer },
+		{ .number = WATCH, .flags = GYRE_METHOD_STREAM, .name = "watch", .handler = watch },
 	};
 	struct gyre_server_opts opts;
 	struct gyre_server *server;
@@ -128,8 +150,10 @@ static struct gyre_channel *fall_ill(struct gyre *gyre, const char *address)
 	struct gyre_channel *channel = open_channel(gyre, address);
 
 	gyre_reactor_post_wait(reactor, start_keep, open_channel(gyre, "shm://gyre-top-nobody"));
-	for (unsigned i = 0; i < 3; i++)
+	for (unsigned i = 0; i < 2; i++)
 		gyre_reactor_post_wait(reactor, start_keep, channel);
+	gyre_reactor_post_wait(reactor, start_traced_keep, channel);
+	gyre_reactor_post_wait(reactor, start_watch, channel);
 	for (unsigned i = 0; i < 5; i++)
 		call(channel, READ);
 	call(channel, ODD);
