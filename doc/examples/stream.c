@@ -38,6 +38,7 @@ static void list(struct gyre_request *request, void *arg)
 		free(next);
 }
 
+/* These messages are short. A long one's payload is only in `result->buffers`. */
 static void on_message(const struct gyre_result *result, void *arg)
 {
 	if (received++ % 10000 == 0)

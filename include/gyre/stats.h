@@ -119,7 +119,7 @@ const char *gyre_wait_name(enum gyre_wait wait);
 
 struct gyre_call_info {
 	gyre_call_id id; /* 0 at the server */
-	uint32_t method;
+	uint32_t method; /* GYRE_METHOD_PING while the client has yet to look its name up */
 	enum gyre_wait waiting_for;
 	/* At the server: since it arrived, its payload began to move, or its handler started. */
 	uint64_t age_ns;
