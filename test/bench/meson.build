@@ -11,6 +11,7 @@ rig_dep = declare_dependency(
 executable('crowd', 'crowd.c', dependencies: rig_dep)
 executable('mixed', 'mixed.c', dependencies: rig_dep)
 executable('team', 'team.c', dependencies: rig_dep)
+executable('replies', 'replies.c', dependencies: rig_dep)
 executable('storm', 'storm.c', dependencies: rig_dep)
 executable('call-path', 'call-path.c', include_directories: '../unit/support',
   dependencies: rig_dep, export_dynamic: true)

@@ -48,7 +48,7 @@ static void begin_streaming(struct tcp_link *link, const struct frame *frame)
 
 	if (place)
 		vector_write(place, at, body, length);
-	in->stream = (struct stream){
+	in->stream = (struct tcp_stream){
 		.taken = taken,
 		.placed = place ? length : 0,
 		.sum = base->checked ? check_sum(0, body, length) : 0,
@@ -160,7 +160,7 @@ static ssize_t read_long_body(struct tcp_link *link)
 {
 	struct link *base = &link->socket.link;
 	struct input *in = &link->in;
-	struct stream *stream = &in->stream;
+	struct tcp_stream *stream = &in->stream;
 	struct frame frame = first_frame(link);
 	uint32_t left = align8(frame.body_len) - stream->taken;
 	uint32_t body_left = frame.body_len - MIN(stream->taken, frame.body_len);

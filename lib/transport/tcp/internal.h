@@ -36,7 +36,7 @@ struct output {
 };
 
 /* The progress of a body longer than EAGER_MAX, which is read straight to where place() says. */
-struct stream {
+struct tcp_stream {
 	uint32_t taken;  /* bytes read from the socket, padding included */
 	uint32_t placed; /* bytes that had a place; the others were dropped */
 	uint32_t sum;    /* of the body so far, on a checked link */
@@ -47,7 +47,7 @@ struct input {
 	uint32_t start, end; /* of what has not been delivered */
 	bool streaming;      /* the buffer holds just the prefix and the head of a long body */
 	bool short_read;     /* after a long body: the next read takes only SHORT_READ_BYTES */
-	struct stream stream;
+	struct tcp_stream stream;
 };
 
 struct tcp_link {

@@ -22,7 +22,7 @@ static void trespass(void *arg)
 		gyre_call_cancel(channel, attempt->call->id),
 		gyre_channel_fence(channel, NEVER, note_done, NULL),
 		gyre_channel_stats(channel, &stats, sizeof(stats)),
-		gyre_reply(attempt->request, NULL),
+		gyre_request_on_cancel(attempt->request, NULL, NULL),
 		gyre_session_evict(attempt->pair.server->session),
 		gyre_reactor_poll(attempt->pair.client->reactor),
 		call_try(attempt->pair.client, attempt->call),
