@@ -85,6 +85,9 @@ uint64_t gyre_now(void);
 /* Why the calling thread's latest Gyre function failed. The next failure overwrites the text. */
 const char *gyre_last_error(void);
 
+/* For a library on top of Gyre: sets that text, which may be an argument, and returns `error`. */
+int gyre_fail(int error, const char *format, ...) __attribute__((cold, format(printf, 2, 3)));
+
 /* In order, from the most severe to the most verbose. */
 enum gyre_log_level {
 	GYRE_LOG_ERROR,

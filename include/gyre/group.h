@@ -60,6 +60,9 @@ int gyre_group_add(struct gyre_group *group, gyre_member_id id, const char *addr
  */
 int gyre_group_remove(struct gyre_group *group, gyre_member_id id, uint64_t drain_ns);
 
+/* Any thread. */
+struct gyre_reactor *gyre_group_reactor(const struct gyre_group *group);
+
 /* A member's channel, for fences and statistics, or NULL. It is the group's to close. */
 struct gyre_channel *gyre_group_channel(const struct gyre_group *group, gyre_member_id id);
 

@@ -74,6 +74,17 @@ int gyre_request_hold(struct gyre_request *request, struct gyre_hold **hold);
 /* Any thread, before or after the reply. -EINVAL: it has been released already. */
 int gyre_hold_release(struct gyre_hold *hold);
 
+/*
+ * Gives a request a context: what a library on top of Gyre keeps for it. Whatever answers the
+ * request then runs release(context), on its own thread and as soon as it has copied the reply. A
+ * NULL `context` takes it away again, without that. `release` also tells one library's from
+ * another's, so the second function returns NULL unless it is the same.
+ *
+ * -EEXIST: it has a context with another `release`. -EINVAL: no `release`. -EBUSY: as for a reply.
+ */
+int gyre_request_set_context(struct gyre_request *request, void *context, gyre_fn release);
+void *gyre_request_context(const struct gyre_request *request, gyre_fn release);
+
 /* Nanoseconds until the caller's deadline, or 0 if that has passed. */
 uint64_t gyre_request_time_left(const struct gyre_request *request);
 
@@ -94,6 +105,7 @@ int gyre_request_on_cancel(struct gyre_request *request, gyre_handler_fn fn, voi
  * fn(request, arg). It cannot lack room, since the message lies in the request. Callbacks of a
  * later fetch or reserve run on that reactor too, so it must not be destroyed while it has the
  * request.
+ * For a GYRE_METHOD_BLOCKING method, a NULL `to` stands for the workers.
  *
  * -ESHUTDOWN: that reactor is about to be freed. -EBUSY: a fetch or a reserve is under way.
  * -EINVAL.

@@ -16,15 +16,31 @@ const char *gyre_last_error(void)
 	return last_error;
 }
 
-void error_set(const char *format, ...)
+__attribute__((format(printf, 1, 0))) static void set_text(const char *format, va_list args)
 {
 	char text[CAUSE_MAX]; /* a copy, because an argument may be the last error itself */
+
+	vsnprintf(text, sizeof(text), format, args);
+	memcpy(last_error, text, sizeof(text));
+}
+
+void error_set(const char *format, ...)
+{
 	va_list args;
 
 	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
+	set_text(format, args);
 	va_end(args);
-	memcpy(last_error, text, sizeof(text));
+}
+
+int gyre_fail(int error, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	set_text(format, args);
+	va_end(args);
+	return error;
 }
 
 static const char *remedy(int error)

@@ -264,3 +264,8 @@ int gyre_group_open(struct gyre_reactor *reactor, const struct gyre_group_opts *
 	*result = group;
 	return 0;
 }
+
+struct gyre_reactor *gyre_group_reactor(const struct gyre_group *group)
+{
+	return group->reactor;
+}

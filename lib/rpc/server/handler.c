@@ -136,6 +136,33 @@ size_t gyre_request_slice(const struct gyre_request *handle, size_t offset, size
 	return needed;
 }
 
+int gyre_request_set_context(struct gyre_request *handle, void *context, gyre_fn release)
+{
+	struct request *request = handle_find(handle);
+	int error = request_check_running(request);
+
+	if (unlikely(error))
+		return error;
+	if (unlikely(!release))
+		return fail(-EINVAL, "a request's context needs a function that releases it");
+	if (unlikely((request->traits.extras & EXTRA_CONTEXT) && request->user.release != release))
+		return fail(-EEXIST, "the request has another library's context");
+	request->user = (struct user_context){ context, release };
+	request->traits.extras &= ~EXTRA_CONTEXT;
+	request->traits.extras |= context ? EXTRA_CONTEXT : 0;
+	return 0;
+}
+
+void *gyre_request_context(const struct gyre_request *handle, gyre_fn release)
+{
+	const struct request *request = handle_find(handle);
+
+	return request && (request->traits.extras & EXTRA_CONTEXT) &&
+			       request->user.release == release
+		       ? request->user.context
+		       : NULL;
+}
+
 uint64_t gyre_request_time_left(const struct gyre_request *handle)
 {
 	const struct request *request = handle_find(handle);

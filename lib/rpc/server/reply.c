@@ -188,6 +188,7 @@ static int conclude_at_home(struct request *request)
 {
 	int error = request->failure.error;
 
+	request_release_context(request);
 	request->travel.job.run = conclude_claimed;
 	if (request_is_at_home(request))
 		conclude_claimed(&request->travel.job);

@@ -28,6 +28,15 @@ static inline int request_check_running(const struct request *request)
 	return error;
 }
 
+/* On the thread that has just claimed the request's handle. */
+static inline void request_release_context(struct request *request)
+{
+	if (!(request->traits.extras & EXTRA_CONTEXT))
+		return;
+	request->traits.extras &= ~EXTRA_CONTEXT;
+	request->user.release(request->user.context);
+}
+
 /* The longest reply that its caller takes. A bulk one needs a small buffer, for the bulk page. */
 static inline uint32_t request_reply_limit(const struct request *request)
 {

@@ -87,11 +87,12 @@ struct request_history {
 
 /* What takes a request's reply off the plain path. */
 enum request_extra {
-	EXTRA_HOOKED = 1 << 0, /* after_handler is due */
-	EXTRA_MOVED = 1 << 1,  /* its callbacks run at `travel.place` */
-	EXTRA_BUSY = 1 << 2,   /* it is travelling, and a callback will hand it back */
-	EXTRA_ROOM = 1 << 3,   /* room has been asked for, and takes the reply */
-	EXTRA_HELD = 1 << 4,   /* its buffer has been held, so `keeping` is valid */
+	EXTRA_HOOKED = 1 << 0,  /* after_handler is due */
+	EXTRA_MOVED = 1 << 1,   /* its callbacks run at `travel.place` */
+	EXTRA_BUSY = 1 << 2,    /* it is travelling, and a callback will hand it back */
+	EXTRA_ROOM = 1 << 3,    /* room has been asked for, and takes the reply */
+	EXTRA_HELD = 1 << 4,    /* its buffer has been held, so `keeping` is valid */
+	EXTRA_CONTEXT = 1 << 5, /* `user` is valid, and is to be released */
 	EXTRA_TEXT = WIRE_TEXT,
 	EXTRA_STREAM = WIRE_STREAM,
 	EXTRAS_ON_WIRE = EXTRA_TEXT | EXTRA_STREAM,
@@ -129,6 +130,12 @@ struct keeping {
 	struct handle_entry *handle;
 	bool released;
 	struct job job; /* brings the release home */
+};
+
+/* Of gyre_request_set_context(). */
+struct user_context {
+	void *context;
+	gyre_fn release;
 };
 
 struct reply {
@@ -172,6 +179,7 @@ struct request {
 	struct fetch fetch;
 	struct travel travel;
 	struct keeping keeping;
+	struct user_context user;
 	_Alignas(CACHE_LINE) uint8_t args[GYRE_ARGS_MAX];
 	uint8_t reply_args[GYRE_ARGS_MAX];
 	uint8_t bytes[BODY_MIN]; /* its buffer, in the inline tier */

@@ -99,6 +99,8 @@ static void server_free(struct service *service)
 		shard_free(shard);
 	}
 	presence_fini(&server->shared.succession.presence);
+	if (server->control.on_free)
+		server->control.on_free(server->control.free_arg);
 	sodium_memzero(&server->control.keys, sizeof(server->control.keys));
 	free(server);
 }
@@ -219,6 +221,15 @@ void gyre_server_set_keys(struct gyre_server *server, const void *first, const v
 void gyre_server_vouch(struct gyre_server *server)
 {
 	server->shared.succession.vouched = true;
+}
+
+int gyre_server_on_free(struct gyre_server *server, gyre_fn fn, void *arg)
+{
+	if (server->control.on_free)
+		return fail(-EEXIST, "the server has a function for that already");
+	server->control.on_free = fn;
+	server->control.free_arg = arg;
+	return 0;
 }
 
 static int do_join(void *arg)

@@ -91,6 +91,8 @@ struct server_control {
 	int close_error;
 	gyre_done_fn on_closed;
 	void *closed_arg;
+	gyre_fn on_free; /* the application sets it before it closes the server */
+	void *free_arg;
 };
 
 struct gyre_server {

@@ -98,7 +98,7 @@ int gyre_request_move(struct gyre_request *handle, struct gyre_reactor *to, gyre
 
 	if (error)
 		return error;
-	if (!fn || !to || to->gyre != request->session->reactor->gyre)
+	if (!fn || (to ? to->gyre != request->session->reactor->gyre : !request->method->blocking))
 		return fail(-EINVAL, "a move needs a function, and a reactor of the same runtime");
 
 	struct gyre_reactor *former_place = request->travel.place;
@@ -111,7 +111,10 @@ int gyre_request_move(struct gyre_request *handle, struct gyre_reactor *to, gyre
 	request->travel.place = to;
 	request->travel.on_moved = fn;
 	request->travel.moved_arg = arg;
-	error = message_post_job(to, &request->travel.job);
+	if (to)
+		error = message_post_job(to, &request->travel.job);
+	else
+		post_to_workers(request);
 	if (error) {
 		request->traits.extras = former_extras;
 		request->travel.place = former_place;
@@ -146,6 +149,7 @@ static void start_on_worker(struct request *request)
 	if (!handle_is_cancelled(handle) && clock_now() < request->start_by) {
 		request->method->body(handle, request->method->arg);
 	} else if (handle_claim(handle)) {
+		request_release_context(request);
 		request->travel.job.run = turn_back;
 		reactor_post(request->session->reactor, &request->travel.job);
 	}

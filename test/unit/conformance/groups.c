@@ -56,6 +56,7 @@ static struct team *team_new(struct gyre_group_opts opts, struct gyre_channel_op
 	opts.channel = &channel;
 	CHECK_OK(gyre_group_open(team->client->reactor, &opts, &team->group));
 	defer(team_end, team);
+	CHECK(gyre_group_reactor(team->group) == team->client->reactor);
 	for (unsigned i = 0; i < MEMBERS; i++)
 		CHECK_OK(gyre_group_add(team->group, i + 1, team->servers[i]->address));
 	AWAIT(team->client->ups == MEMBERS);
