@@ -242,7 +242,8 @@ static struct stream *stream_new(struct gyre_session *session, uint64_t reader)
 		.handle = stream->handle,
 		.session = session,
 		.reader = reader,
-		.backlog = { &streams->store, &session->streams.shared_blocks },
+		.backlog = { .store = &streams->store,
+			     .session_shared = &session->streams.shared_blocks },
 		.wants_room = true,
 		.task.run = run_callbacks,
 	};
