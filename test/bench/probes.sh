@@ -130,6 +130,12 @@ team() {
 	timeout $PROBE_LIMIT "$programs/team" "$1" 2 2>"$log" | record "$1" named-numbers
 }
 
+# replies NAME ADDRESS KIND
+replies() {
+	timeout $PROBE_LIMIT "$programs/replies" "$2" "$server_core,$client_core" "$3" 0.5 2>"$log" |
+		record "$1" named-numbers
+}
+
 # call_path NAME ADDRESS CALLS: counts heap allocations, and traces system calls.
 call_path() {
 	on_server timeout $PROBE_LIMIT strace -f -y -o /dev/stderr "$programs/call-path" "$2" \

@@ -241,12 +241,18 @@ static OUT_OF_LINE int start_any(struct gyre_channel *channel, const struct gyre
 	return start(channel, what, fn, arg, id, reader, false);
 }
 
+static OUT_OF_LINE int start_plain(struct gyre_channel *channel, const struct gyre_call *what,
+				   gyre_result_fn fn, void *arg, gyre_call_id *id)
+{
+	return start(channel, what, fn, arg, id, 0, true);
+}
+
 int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, gyre_result_fn fn,
 		    void *arg, gyre_call_id *id)
 {
 	if (unlikely(what->method >= GYRE_METHODS || what->flags > GYRE_CALL_FAIL_FAST))
 		return start_any(channel, what, fn, arg, id, 0);
-	return start(channel, what, fn, arg, id, 0, true);
+	return start_plain(channel, what, fn, arg, id);
 }
 
 int start_reader(struct gyre_channel *channel, const struct gyre_call *what, gyre_result_fn fn,

@@ -24,10 +24,32 @@ void admission_give_back(struct admission *admission, struct gyre_session *sessi
 void admission_defer(struct admission *admission, struct server_slot *slot, struct need need,
 		     enum tier lane_tier);
 
-/* Gives back the buffers of a request, if it has any, and has the next call invited. */
-static inline void admission_pass_on(struct admission *admission, struct request *request)
+/* Gives a request one small buffer of the pool, if there is one. */
+static ALWAYS_INLINE bool admit_take_small(struct request *request, struct gyre_session *session,
+					   struct need need)
 {
-	admission_give_back(admission, request->session, &request->buffers);
+	struct buffer *small = reactor_get_small(session->reactor);
+
+	if (unlikely(!small))
+		return false;
+	buffers_adopt_small(&request->buffers, need, small, session->mark);
+	lane_of(&session->share, need)->buffers++;
+	return true;
+}
+
+/* Gives back the buffers of a request that has some: most cheaply a small one that nobody awaits.
+ */
+static ALWAYS_INLINE void admit_give_back(struct admission *admission, struct request *request)
+{
+	struct buffers *buffers = &request->buffers;
+
+	if (unlikely(buffers->scarce || admission->waiting > 0)) {
+		admission_give_back(admission, request->session, buffers);
+		return;
+	}
+	request->session->share.lanes[buffers->need.class_id][TIER_SMALL].buffers--;
+	buffers->need.count = 0;
+	pool_put_small(&request->session->reactor->cache, buffers->small);
 }
 
 /* Gives the slot a request in REQUEST_RESERVED, with all that its call needs, or returns NULL. */
@@ -42,7 +64,8 @@ static ALWAYS_INLINE struct request *admit_now(struct admission *admission,
 		return NULL;
 	if (need.tier == TIER_INLINE)
 		buffers_take_inline(&request->buffers, need, request->bytes, session->mark);
-	else if (!admission_take_buffers(request, &session->share, need))
+	else if (!(need.tier == TIER_SMALL && admit_take_small(request, session, need)) &&
+		 !admission_take_buffers(request, &session->share, need))
 		return NULL;
 	set->free = request->next_free;
 	request_move(request, REQUEST_RESERVED);
@@ -70,7 +93,8 @@ static ALWAYS_INLINE struct request *admit_in_turn(struct admission *admission,
 		admission_defer(admission, slot, need, TIER_LARGE);
 		return NULL;
 	}
-	if ((need.tier == TIER_INLINE && likely(admission->waiting == 0)) ||
+	if ((need.tier != TIER_LARGE && likely(admission->waiting == 0) &&
+	     (need.tier == TIER_INLINE || limits_allow_session(session, need))) ||
 	    admission_has_turn(admission, slot, need))
 		request = admit_now(admission, session, slot, need);
 	if (unlikely(!request))
@@ -90,13 +114,7 @@ static ALWAYS_INLINE void admit_shrink(struct admission *admission, struct reque
 		vector_init(&request->reply.payload, &buffers->only, length);
 	}
 	request->history.bulk = false; /* its bulk page goes too */
-	if (unlikely(buffers->scarce || admission->waiting > 0)) {
-		admission_pass_on(admission, request);
-		return;
-	}
-	request->session->share.lanes[buffers->need.class_id][TIER_SMALL].buffers--;
-	buffers->need.count = 0;
-	pool_put_small(&request->session->reactor->cache, buffers->small);
+	admit_give_back(admission, request);
 }
 
 /* Gives a request that admit_shrink() has left without its small buffer a new one, if it may. */
@@ -124,5 +142,5 @@ static ALWAYS_INLINE void admit_release(struct admission *admission, struct requ
 	set->free = request;
 	request->session->share.requests[request->buffers.need.class_id]--;
 	if (request->buffers.need.count > 0 || unlikely(admission->waiting > 0))
-		admission_pass_on(admission, request);
+		admit_give_back(admission, request);
 }

@@ -80,6 +80,19 @@ static ALWAYS_INLINE void buffers_take_inline(struct buffers *buffers, struct ne
 	buffers_resize(buffers, need.bytes);
 }
 
+/* For the small tier, with a buffer of the pool. Buffers that are free have no reserve. */
+static ALWAYS_INLINE void buffers_adopt_small(struct buffers *buffers, struct need need,
+					      struct buffer *small, uint64_t user)
+{
+	buffers->need = need;
+	buffers->iov = &buffers->only;
+	buffers->count = 1;
+	buffers->cleared = buffer_renew_for(small, user);
+	buffers->inline_user = 0;
+	buffers->only = (struct iovec){ small->data, need.bytes };
+	buffers->small = small;
+}
+
 /*
  * For the other tiers: takes all from the pool, if it may use that; or else from `reserve`, if that
  * is given; or nothing.

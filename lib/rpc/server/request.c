@@ -116,7 +116,7 @@ static OUT_OF_LINE bool end_extras(struct request *request)
 		return false;
 	}
 	request->traits.extras = 0;
-	request->buffers.scarce = false;
+	request->buffers.scarce &= request->buffers.need.count > 0; /* see reply_later() */
 	return true;
 }
 
