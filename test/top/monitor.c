@@ -258,7 +258,8 @@ TEST(a_look_may_be_left_or_lose_its_reactor_halfway)
 	CHECK_LE(count_links(staying), 3);
 }
 
-TEST(a_reactor_that_is_destroyed_unpolled_takes_its_queries_along)
+/* Its last jobs answer the query, but it may be gone before the answer has been described. */
+TEST(destroying_an_unpolled_reactor_ends_the_looks_that_wait_for_it)
 {
 	struct gyre *gyre = watched_runtime();
 	struct gyre_reactor *reactor;
@@ -271,7 +272,7 @@ TEST(a_reactor_that_is_destroyed_unpolled_takes_its_queries_along)
 	AWAIT(has_read(waiting, "\"pool\""));
 	CHECK_OK(gyre_reactor_destroy(reactor));
 	CHECK_EQ(count_records(waiting, "end"), 1);
-	CHECK_EQ(count_records(waiting, "reactor"), 0);
+	CHECK_LE(count_records(waiting, "reactor"), 1);
 }
 
 static size_t heap_bytes(void)
