@@ -10,6 +10,14 @@
 
 struct handle_entry *handle_pages[HANDLE_PAGES];
 
+#define MARK_BUCKET_BITS 12
+
+/* The marks that later ones have pushed out of their entries. A bucket forgets its oldest. */
+static struct mark_bucket {
+	_Atomic uintptr_t added;
+	_Atomic uintptr_t handles[7];
+} old_marks[1U << MARK_BUCKET_BITS];
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool claimed[HANDLE_PAGES];
 
@@ -71,4 +79,33 @@ struct handle_entry *handle_assign(struct handle_range range, uint32_t n, void *
 
 	page[n % HANDLE_PAGE_ENTRIES].object = object;
 	return &page[n % HANDLE_PAGE_ENTRIES];
+}
+
+static struct mark_bucket *bucket_of(uintptr_t handle)
+{
+	return &old_marks[handle * 0x9e3779b97f4a7c15U >> (64 - MARK_BUCKET_BITS)];
+}
+
+void handle_cancel(const void *handle)
+{
+	struct handle_entry *entry = handle_entry_of(handle);
+	uintptr_t old = entry->cancelled;
+
+	if (old != 0) {
+		struct mark_bucket *bucket = bucket_of(old);
+
+		bucket->handles[bucket->added++ % RTE_DIM(bucket->handles)] = old;
+	}
+	entry->cancelled = (uintptr_t)handle;
+}
+
+bool handle_was_cancelled(const void *handle)
+{
+	const struct mark_bucket *bucket = bucket_of((uintptr_t)handle);
+
+	for (size_t i = 0; i < RTE_DIM(bucket->handles); i++) {
+		if (bucket->handles[i] == (uintptr_t)handle)
+			return true;
+	}
+	return false;
 }

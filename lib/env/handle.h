@@ -101,13 +101,19 @@ static inline void *handle_unless_claimed(const struct handle_entry *entry)
 	return (uintptr_t)handle & HANDLE_CLAIMED ? NULL : handle;
 }
 
-/* A mark that any thread can see even when the handle is stale, until the entry's next mark. */
-static inline void handle_cancel(const void *handle)
-{
-	handle_entry_of(handle)->cancelled = (uintptr_t)handle;
-}
+/*
+ * The object's owner leaves a mark that any thread can see. It is certain for as long as the handle
+ * is valid. After that it lasts for some thousands of further marks in the process.
+ */
+void handle_cancel(const void *handle);
+
+/* For handle_is_cancelled(): whether a mark that has had to leave its entry is this handle's. */
+bool handle_was_cancelled(const void *handle);
 
 static inline bool handle_is_cancelled(const void *handle)
 {
-	return handle_entry_of(handle)->cancelled == (uintptr_t)handle;
+	uintptr_t latest = handle_entry_of(handle)->cancelled;
+
+	return unlikely(latest >= (uintptr_t)handle) &&
+	       (latest == (uintptr_t)handle || handle_was_cancelled(handle));
 }
