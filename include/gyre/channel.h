@@ -259,11 +259,18 @@ struct gyre_call {
  *
  * The child gets the parent's trace id, unless it has one, and no more time than the parent has
  * left. It is cancelled if the parent is before its reply: at once on the parent's reactor, and
- * within 5 ms on another. A GYRE_METHOD_CHAINED method runs it in a class above the parent's.
+ * within 5 ms on another, or while it waits for a place in a channel. A GYRE_METHOD_CHAINED method
+ * runs it in a class above the parent's.
  *
  * The child of a request that has been answered or cancelled already does not start.
  */
 void gyre_call_set_parent(struct gyre_call *call, const struct gyre_request *parent);
+
+/*
+ * For a child that waits in a queue of your own: whether it would be refused with -ECANCELED, since
+ * its parent was cancelled, or answered too early. Any thread.
+ */
+bool gyre_call_is_orphan(const struct gyre_call *call);
 
 /* Has an id travel with the call, and show in the log, the probes and gyre-top. 0 is none. */
 void gyre_call_set_trace(struct gyre_call *call, uint64_t trace_id);

@@ -31,6 +31,7 @@
 #define HEDGE_SEGMENTS 8U
 #define GAUGES         32U /* beyond so many methods with a percentile, some share one */
 #define GAUGE_BUCKETS  160U
+#define ORPHAN_POLL_NS (4 * GYRE_MSEC)
 
 enum attempt_state {
 	ATTEMPT_FREE,

@@ -26,6 +26,14 @@ static bool holds_callers_memory(const struct order *order)
 	return false;
 }
 
+/* When a queued attempt is next looked at. Nothing tells the group of a parent's cancel. */
+static uint64_t next_look(const struct order *order, uint64_t now)
+{
+	bool is_child = (order->call.flags & GYRE_CALL_CONTEXT) && order->call.parent;
+
+	return is_child ? MIN(order_deadline(order), now + ORPHAN_POLL_NS) : order_deadline(order);
+}
+
 void order_set_timer(struct order *order)
 {
 	uint64_t due = order->state == ORDER_OPEN && order->hedge_at ? order->hedge_at : UINT64_MAX;
@@ -33,7 +41,7 @@ void order_set_timer(struct order *order)
 
 	for_each_attempt(attempt, order) {
 		if (attempt->state == ATTEMPT_QUEUED)
-			due = MIN(due, order_deadline(order));
+			due = MIN(due, next_look(order, now));
 	}
 	/* A result that waits for the caller's memory goes on when an attempt ends. */
 	if (order->live == 0 || (order->state == ORDER_DECIDED && !holds_callers_memory(order)))
@@ -302,6 +310,8 @@ void order_on_timer(void *arg)
 	for_each_attempt(attempt, order) {
 		if (attempt->state == ATTEMPT_QUEUED && now >= order_deadline(order))
 			attempt_stop(attempt, -ETIMEDOUT);
+		else if (attempt->state == ATTEMPT_QUEUED && gyre_call_is_orphan(&order->call))
+			attempt_stop(attempt, -ECANCELED);
 	}
 	if (order->state == ORDER_OPEN && order->hedge_at && now >= order->hedge_at) {
 		order->hedge_at = 0;

@@ -9,8 +9,6 @@
 #include "env/handle.h"
 #include "rpc/client/channel.h"
 
-#define POLL_NS (4 * GYRE_MSEC)
-
 struct child_watch {
 	struct gyre_reactor *reactor;
 	LIST_HEAD(, children) channels;
@@ -47,7 +45,7 @@ static void review(struct task *task)
 			children_unwatch(children);
 	}
 	if (!LIST_EMPTY(&watch->channels))
-		reactor_timer(watch->reactor, &watch->poll, watch->reactor->now + POLL_NS);
+		reactor_timer(watch->reactor, &watch->poll, watch->reactor->now + CHILD_POLL_NS);
 }
 
 static void on_poll(struct timer *timer)
@@ -79,7 +77,7 @@ void children_watch(struct children *children)
 		return;
 	children->listed = true;
 	LIST_INSERT_HEAD(&watch->channels, children, entry);
-	reactor_timer_by(watch->reactor, &watch->poll, watch->reactor->now + POLL_NS);
+	reactor_timer_by(watch->reactor, &watch->poll, watch->reactor->now + CHILD_POLL_NS);
 }
 
 void children_unwatch(struct children *children)
@@ -102,6 +100,13 @@ void children_review_soon(struct gyre_reactor *reactor)
 
 	if (watch && !LIST_EMPTY(&watch->channels))
 		reactor_defer(reactor, &watch->review);
+}
+
+bool gyre_call_is_orphan(const struct gyre_call *call)
+{
+	return (call->flags & CONTEXT_GIVEN) &&
+	       (context_class(call->flags) == CONTEXT_ORPHAN ||
+		(call->parent && handle_is_cancelled(call->parent)));
 }
 
 const char *trace_text(char text[TRACE_TEXT_BYTES], uint64_t trace_id)

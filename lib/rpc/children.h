@@ -30,6 +30,8 @@ static inline uint32_t context_with_class(uint32_t flags, unsigned class_id)
 	return (flags & ~(CONTEXT_ORPHAN << CONTEXT_CLASS_SHIFT)) | class_id << CONTEXT_CLASS_SHIFT;
 }
 
+#define CHILD_POLL_NS (4 * GYRE_MSEC)
+
 /* One channel's part. */
 struct children {
 	struct child_watch *watch; /* its reactor's; NULL if that could not be allocated */

@@ -65,6 +65,14 @@ static void turn_away(struct blocking_call *caller, int error)
 	latch_open(&caller->done);
 }
 
+/* When a call that finds the channel full tries again, which shows a child its parent's cancel. */
+static uint64_t next_try(const struct blocking_call *caller, uint64_t now)
+{
+	bool is_child = (caller->call.flags & CONTEXT_GIVEN) && caller->call.parent;
+
+	return is_child ? MIN(caller->deadline, now + CHILD_POLL_NS) : caller->deadline;
+}
+
 void blocking_review(struct blocking_queue *blocking)
 {
 	struct gyre_channel *channel = channel_of(blocking);
@@ -86,7 +94,7 @@ void blocking_review(struct blocking_queue *blocking)
 		channel->wants_room = wanted_room; /* on_room is for those who saw -EAGAIN */
 		if (error == -EAGAIN) {
 			reactor_timer_by(channel->config.reactor, &channel->calls.expiry,
-					 caller->deadline);
+					 next_try(caller, now));
 			continue;
 		}
 		TAILQ_REMOVE(&channel->blocking, caller, entry);

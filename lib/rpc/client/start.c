@@ -3,7 +3,6 @@
 /* Starting a call, a listing or a fence: all that can refuse it, and its way to the link. */
 #include "rpc/client/start.h"
 
-#include "env/handle.h"
 #include "rpc/client/client_send.h"
 
 #define CALL_FLAGS (GYRE_CALL_FAIL_FAST | GYRE_CALL_ANY_REPLY | GYRE_CALL_CONTEXT)
@@ -80,10 +79,11 @@ static ALWAYS_INLINE int check_extras(const struct gyre_call *call)
 		return 0;
 	if (!(call->flags & CONTEXT_GIVEN))
 		return fail(-EINVAL, "the call has an unknown flag");
-	if (context_class(call->flags) == CONTEXT_ORPHAN)
-		return fail(-ECANCELED, "the call's parent had been answered already");
-	if (call->parent && handle_is_cancelled(call->parent))
-		return fail(-ECANCELED, "the call's parent has been cancelled");
+	if (gyre_call_is_orphan(call))
+		return fail(-ECANCELED, "the call's parent %s",
+			    context_class(call->flags) == CONTEXT_ORPHAN
+				    ? "had been answered already"
+				    : "has been cancelled");
 	return 0;
 }
 
