@@ -29,7 +29,10 @@ conformance = executable('conformance',
   'conformance/statistics.c', 'conformance/guest.c', 'conformance/call_path.c',
   'conformance/packs.c', 'conformance/slips.c', 'conformance/succession.c',
   'conformance/stalls.c', 'conformance/classes.c', 'conformance/causes.c',
-  'conformance/groups.c', 'conformance/gigabyte.c',
+  'conformance/groups.c', 'conformance/gigabyte.c', 'conformance/unsized.c',
+  'conformance/streams.c', 'conformance/flow.c', 'conformance/children.c', 'conformance/names.c',
+  'conformance/moves.c', 'conformance/workers.c', 'conformance/handlers.c',
+  'conformance/group_calls.c', 'conformance/team.c',
   dependencies: fixture_dep, export_dynamic: true)
 
 foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}

@@ -47,6 +47,32 @@ struct call *call_new(uint32_t method, size_t write_bytes, size_t read_bytes)
 	return call;
 }
 
+struct call *call_unsized(uint32_t method, size_t write_bytes, size_t read_bytes)
+{
+	struct call *call = call_new(method, write_bytes, 0);
+
+	call->spec.flags = GYRE_CALL_ANY_REPLY;
+	call->order.read_bytes = (uint32_t)read_bytes;
+	return call;
+}
+
+static const struct iovec *give_memory(size_t length, size_t *count, void *arg)
+{
+	struct call *call = arg;
+	struct iovec *iov = scratch(2 * sizeof(*iov));
+
+	iov[0] = *segment_new(length / 3);
+	iov[1] = *segment_new(length - length / 3);
+	call->spec.reply_count = *count = 2;
+	return call->reply = call->spec.reply = iov;
+}
+
+struct call *call_giving_memory(struct call *call)
+{
+	call->spec.memory_for = give_memory;
+	return call;
+}
+
 struct call *call_like(const struct call *model)
 {
 	struct call *call = call_new(model->spec.method, 0, 0);
@@ -59,10 +85,16 @@ struct call *call_like(const struct call *model)
 void call_note_result(const struct gyre_result *result, void *arg)
 {
 	struct call *call = arg;
-	struct iovec flat = { (void *)result->payload, result->payload_len };
+	struct iovec flat = { NULL, result->payload_len };
 
+	if (result->buffers || result->payload)
+		flat.iov_base = scratch(flat.iov_len);
+	if (result->buffers)
+		gyre_buffers_read(result->buffers, 0, flat.iov_base, flat.iov_len);
+	if (result->payload)
+		memcpy(flat.iov_base, result->payload, flat.iov_len);
 	if (!result->error)
-		call->poisoned |= has_run_of(POISON_BYTE, result->payload ? &flat : call->reply,
+		call->poisoned |= has_run_of(POISON_BYTE, flat.iov_base ? &flat : call->reply,
 					     result->payload_len);
 	call->completions++;
 	call->premature |= call->client->submitting;
@@ -73,9 +105,13 @@ void call_note_result(const struct gyre_result *result, void *arg)
 	}
 	if (result->args_len)
 		call->result.args = memcpy(call->args, result->args, result->args_len);
-	if (result->payload)
-		call->result.payload =
-			memcpy(scratch(result->payload_len), result->payload, result->payload_len);
+	if (result->text) {
+		snprintf(call->text, sizeof(call->text), "%s", result->text);
+		call->result.text = call->text;
+	}
+	call->result.payload = flat.iov_base;
+	if (call->keeps)
+		call->result.buffers = gyre_buffers_keep(result->buffers);
 }
 
 int call_try(struct client *client, struct call *call)

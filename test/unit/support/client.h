@@ -74,6 +74,10 @@ struct call {
 	struct gyre_result result; /* with copies of the reply */
 	uint8_t args[GYRE_ARGS_MAX];
 	char cause[512];
+	char text[GYRE_TEXT_MAX];
+
+	/* Set `keeps` to have the result's `buffers` kept, and free those. Else they are stale. */
+	bool keeps;
 };
 
 /* An order that no other call of this process has. */
@@ -81,6 +85,12 @@ struct order order_new(size_t write_bytes, size_t read_bytes);
 
 /* Describes a call with a patterned payload, and memory for the reply's. */
 struct call *call_new(uint32_t method, size_t write_bytes, size_t read_bytes);
+
+/* The same with GYRE_CALL_ANY_REPLY. Its result's `payload` is a copy of its `buffers`. */
+struct call *call_unsized(uint32_t method, size_t write_bytes, size_t read_bytes);
+
+/* Has such a call give new memory, in two uneven pieces, when it is told the size. */
+struct call *call_giving_memory(struct call *call);
 
 /* A new call with the method and the memory of another. */
 struct call *call_like(const struct call *model);

@@ -59,6 +59,19 @@ static bool is_repeat(struct server *server, const struct gyre_request *request)
 	return atomic_fetch_or(&server->seen[tag / 8], bit) & bit;
 }
 
+static void answer_in_room(struct gyre_request *request, const struct iovec *room, size_t count,
+			   void *arg)
+{
+	struct order order = order_of(request);
+	struct gyre_reply reply = { .args = &order, .args_len = sizeof(order) };
+
+	if (room) {
+		pattern_fill(room, count, order.read_bytes, ~order.tag);
+		reply.payload_len = order.read_bytes;
+	}
+	gyre_reply(request, &reply);
+}
+
 void server_answer(struct server *server, struct gyre_request *request)
 {
 	struct order order = order_of(request);
@@ -72,6 +85,9 @@ void server_answer(struct server *server, struct gyre_request *request)
 	if (is_repeat(server, request))
 		reply.status = VERDICT_RAN_TWICE;
 	server->faults += reply.status != VERDICT_GOOD;
+	if (order.read_bytes > gyre_request_reply_max(request) &&
+	    gyre_request_reserve(request, order.read_bytes, answer_in_room, NULL) != -EINVAL)
+		return;
 	pattern_fill(buffer, count, order.read_bytes, ~order.tag);
 	reply.payload_len = order.read_bytes;
 	gyre_reply(request, &reply);
@@ -182,6 +198,20 @@ struct gyre_server_opts server_opts(void)
 	opts.admit = admit;
 	opts.on_open = note_open;
 	opts.on_close = note_close;
+	return opts;
+}
+
+struct gyre_server_opts server_opts_with(uint32_t flags, gyre_handler_fn handler)
+{
+	struct gyre_server_opts opts = server_opts();
+	struct gyre_method *methods = scratch(opts.method_count * sizeof(*methods));
+
+	for (size_t i = 0; i < opts.method_count; i++) {
+		methods[i] = opts.methods[i];
+		methods[i].flags |= flags;
+		methods[i].handler = handler ?: methods[i].handler;
+	}
+	opts.methods = methods;
 	return opts;
 }
 

@@ -82,6 +82,9 @@ uint16_t port_of(const char *address);
 
 struct gyre_server_opts server_opts(void);
 
+/* The same, where every method has these flags too; and this handler, unless it is NULL. */
+struct gyre_server_opts server_opts_with(uint32_t flags, gyre_handler_fn handler);
+
 /* Replaces the methods with one for each mix of GYRE_METHOD_* flags, which are also its number. */
 #define FLAG_METHODS 8U
 void use_methods_by_flags(struct gyre_server_opts *opts, gyre_handler_fn handler);
@@ -110,7 +113,7 @@ void server_release(struct server *server);
 
 struct order order_of(const struct gyre_request *request);
 
-/* Checks a request and answers its order. */
+/* Checks a request and answers its order. A reply that is longer than the buffer is reserved. */
 void server_answer(struct server *server, struct gyre_request *request);
 
 /* The handlers of WORK and HOLD, for tests with a table of their own. */
