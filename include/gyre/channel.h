@@ -196,8 +196,8 @@ struct gyre_result {
 	const char *text;
 	/*
 	 * The payload of a stream's message, or of a GYRE_CALL_ANY_REPLY call without `memory_for`,
-	 * whatever its size; `payload` is then set only for a short one. Else NULL, as with an
-	 * error. It is valid until the callback returns, but see gyre_buffers_keep().
+	 * whatever its size; `payload` is then set only up to GYRE_BUFFER_MAX bytes. Else NULL, as
+	 * with an error. It is valid until the callback returns, but see gyre_buffers_keep().
 	 */
 	const struct gyre_buffers *buffers;
 };

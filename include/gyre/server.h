@@ -122,7 +122,8 @@ struct gyre_server_opts {
 	void (*after_handler)(const struct gyre_answer *answer, void *arg);
 	/* Threads for each class that has GYRE_METHOD_BLOCKING methods; 1 to 1024, default 8. */
 	uint32_t workers;
-	uint32_t max_streams; /* at one time, for each reactor; default 16384 */
+	/* For each reactor; default 16384. A session may have two thirds of what others leave. */
+	uint32_t max_streams;
 	/*
 	 * For each reactor: memory for messages that readers have yet to take, beyond 2 KiB for
 	 * each stream. One message may have half of it. At least 1 MiB; default 16 MiB.

@@ -38,8 +38,9 @@ typedef void (*gyre_stream_fn)(struct gyre_stream *stream, void *arg);
  *   -ENOBUFS     the reader took nothing for a second, while others waited for its memory
  *
  * After these errors the request is over, and the caller has the same one: -EPROTOTYPE: the call is
- * no reader's. -ENOSPC: the reactor has max_streams. -ECANCELED: the caller has stopped waiting.
- * -EPERM, -EBUSY and -EINVAL: as for gyre_request_on_cancel() and gyre_reply(); nothing was done.
+ * no reader's. -ENOSPC: the session has its part of max_streams. -ECANCELED: the caller has stopped
+ * waiting. -EPERM, -EBUSY and -EINVAL: as for gyre_request_on_cancel() and gyre_reply(); nothing
+ * was done.
  */
 int gyre_stream_accept(struct gyre_request *request, gyre_stream_fn on_room, gyre_done_fn on_end,
 		       void *arg, struct gyre_stream **stream);

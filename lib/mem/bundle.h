@@ -27,6 +27,12 @@ struct bundle *bundle_new(struct pool *pool, struct pool_cache *cache, uint32_t 
 /* Shows only the first `length` bytes. */
 void bundle_trim(struct bundle *bundle, size_t length);
 
+/* Its bytes if they are in one piece, or NULL. */
+static inline const void *bundle_flat(const struct bundle *bundle)
+{
+	return bundle->shown.count == 1 ? bundle->iov->iov_base : NULL;
+}
+
 /* Drops one user. `bundle` may be NULL. */
 void bundle_put(struct bundle *bundle);
 

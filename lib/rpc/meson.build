@@ -10,4 +10,5 @@ rpc_sources = files('bulk.c', 'children.c', 'handshake.c', 'wire.c',
   'server/request.c', 'server/responder.c', 'server/room.c', 'server/server.c',
   'server/server_receive.c', 'server/server_send.c', 'server/server_slot.c', 'server/session.c',
   'server/shard.c', 'server/stats.c', 'server/stream.c', 'server/stream_link.c',
+  'server/stream_room.c',
   'server/succession.c', 'server/transfer.c', 'server/travel.c', 'server/vacancy.c')

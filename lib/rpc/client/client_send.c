@@ -9,6 +9,15 @@
 /* How long a reply may go unacknowledged when no other traffic carries the ACK. */
 #define ACK_DELAY_NS (5 * GYRE_MSEC)
 
+/*
+ * Whether the server may hold a reply for which the call has now found memory. The calls that have
+ * the windows may be waiting for that reply's room, so this one must not wait for them.
+ */
+static bool has_reply_waiting(const struct call *call)
+{
+	return (call->flags & GYRE_CALL_ANY_REPLY) && call->reply.iov;
+}
+
 bool client_send_plan_exposure(struct call *call, struct link *link, struct exposure *exposure)
 {
 	struct gyre_channel *channel = call->channel;
@@ -26,7 +35,7 @@ bool client_send_plan_exposure(struct call *call, struct link *link, struct expo
 	}
 	if (total == 0)
 		return true;
-	if (call->state != CALL_NEEDS_WINDOWS &&
+	if (call->state != CALL_NEEDS_WINDOWS && !has_reply_waiting(call) &&
 	    call_table_first(&channel->calls, CALL_NEEDS_WINDOWS))
 		return false;
 
@@ -34,7 +43,8 @@ bool client_send_plan_exposure(struct call *call, struct link *link, struct expo
 
 	/* The calls that have the windows may be waiting for this one, if it is of a higher class.
 	 */
-	if (error == -ENOTSUP || (error == -ENOBUFS && channel->session.has_classes)) {
+	if (error == -ENOTSUP ||
+	    (error == -ENOBUFS && (channel->session.has_classes || has_reply_waiting(call)))) {
 		*exposure = (struct exposure){ { 0, 0 } };
 		return true;
 	}
@@ -141,6 +151,10 @@ static OUT_OF_LINE bool send_queue(struct gyre_channel *channel, struct link *li
 		if (!call->slot)
 			call->slot = slots_take(&channel->slots, call);
 		call_move(&channel->calls, call, CALL_NEEDS_WINDOWS);
+		if (has_reply_waiting(call)) {
+			TAILQ_REMOVE(&channel->calls.queues[CALL_NEEDS_WINDOWS], call, entry);
+			TAILQ_INSERT_HEAD(&channel->calls.queues[CALL_NEEDS_WINDOWS], call, entry);
+		}
 	}
 	return true;
 }

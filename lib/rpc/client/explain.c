@@ -78,7 +78,8 @@ static const char *verdict_of(int error)
 	case -EPROTOTYPE:
 		return "a stream's method takes a reader, and any other takes a call";
 	case -ENOSPC:
-		return "the server's reactor has its max_streams; end some, or raise that";
+		return "the session has as many of the server's max_streams as it may; end some, "
+		       "or raise that";
 	case -ELOOP:
 		return "it would make a chain of servers that is longer than there are classes";
 	default:

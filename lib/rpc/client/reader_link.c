@@ -48,6 +48,7 @@ static void deliver_parts(struct reader *reader)
 		.status = reader->status,
 		.args = reader->args,
 		.args_len = reader->args_len,
+		.payload = bundle_flat(bundle),
 		.payload_len = bundle->shown.length,
 		.buffers = &bundle->shown,
 	};

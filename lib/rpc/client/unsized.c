@@ -48,6 +48,7 @@ void unsized_complete(const struct gyre_result *given, void *arg)
 	} else if (!result.error) {
 		bundle_trim(bundle, result.payload_len);
 		result.buffers = &bundle->shown;
+		result.payload = bundle_flat(bundle);
 	}
 	call->caller.on_result(&result, call->caller.arg);
 	if (likely(!bundle))

@@ -9,6 +9,8 @@
  */
 #define AHEAD_PART         2U
 #define SESSION_AHEAD_PART 8U
+/* What the streams of one session may have in all, unless that is a single message. */
+#define SESSION_PART 2U
 /* A message of more than BACKLOG_BYTES leaves this part of them to shorter ones. */
 #define SHORT_PART 8U
 
@@ -32,20 +34,27 @@ static uint32_t blocks_for(const struct backlog *backlog, uint32_t args_len, uin
 	return MAX((uint32_t)howmany(bytes, WIRE_PART_MAX), 1);
 }
 
-bool backlog_fits(const struct backlog *backlog, uint32_t args_len, uint32_t payload_len,
-		  bool contended)
+enum obstacle backlog_obstacle(const struct backlog *backlog, uint32_t args_len,
+			       uint32_t payload_len, bool contended)
 {
 	const struct block_store *store = backlog->store;
-	uint32_t more = blocks_for(backlog, args_len, payload_len);
-	uint32_t max = store->shared_max;
+	uint32_t more = blocks_for(backlog, args_len, payload_len) - (backlog->blocks == 0);
+	uint32_t max = store->shared_max, own = *backlog->session_shared;
 
-	if (backlog->blocks == 0)
-		return store->shared + more - 1 <=
-		       (payload_len > BACKLOG_BYTES ? max - max / SHORT_PART : max);
 	if (backlog->written - backlog->acked >= BACKLOG_BYTES)
-		return false;
-	return more == 0 || (!contended && store->shared + more <= max / AHEAD_PART &&
-			     *backlog->session_shared + more <= max / SESSION_AHEAD_PART);
+		return OBSTACLE_READER;
+	if (more == 0)
+		return OBSTACLE_NONE;
+	if (backlog->blocks > 0)
+		return contended || store->shared + more > max / AHEAD_PART ||
+				       own + more > max / SESSION_AHEAD_PART
+			       ? OBSTACLE_READER
+			       : OBSTACLE_NONE;
+	if (own > 0 && own + more > max / SESSION_PART)
+		return OBSTACLE_SESSION;
+	if (payload_len > BACKLOG_BYTES)
+		max -= max / SHORT_PART;
+	return contended || store->shared + more > max ? OBSTACLE_SHARD : OBSTACLE_NONE;
 }
 
 static void add_block(struct backlog *backlog)
@@ -136,6 +145,24 @@ static bool starts_item(const struct block *block, uint32_t position)
 	while (at < position - block->start)
 		at += wire_part_len((const void *)(block->bytes + at));
 	return at == position - block->start;
+}
+
+bool backlog_compact(struct backlog *backlog)
+{
+	struct block *first = backlog->first, *last = backlog->last;
+
+	if (backlog->blocks != 2 || backlog->written - backlog->acked > HEAD_MAX ||
+	    !starts_item(first, backlog->acked))
+		return false;
+
+	uint32_t length = last->start - backlog->acked;
+
+	memmove(last->bytes + length, last->bytes, last->used);
+	memcpy(last->bytes, first->bytes + first->used - length, length);
+	last->start -= length;
+	last->used += length;
+	free_first_block(backlog);
+	return true;
 }
 
 bool backlog_acknowledge(struct backlog *backlog, uint32_t position, bool rewind)

@@ -43,9 +43,17 @@ struct backlog {
 /* `store->all` is the caller's to free. */
 int block_store_init(struct block_store *store, uint32_t streams, size_t shared_bytes);
 
-/* Whether a message may be added. While `contended`, a stream gets no shared block to run ahead. */
-bool backlog_fits(const struct backlog *backlog, uint32_t args_len, uint32_t payload_len,
-		  bool contended);
+/* What keeps a message from being added. */
+enum obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_READER,  /* The stream has a backlog, and may not run further ahead. */
+	OBSTACLE_SESSION, /* Its session's other streams have as many blocks as a session may. */
+	OBSTACLE_SHARD,   /* The shared blocks are in use, or others wait for them. */
+};
+
+/* While `contended`, a stream gets no shared block. */
+enum obstacle backlog_obstacle(const struct backlog *backlog, uint32_t args_len,
+			       uint32_t payload_len, bool contended);
 
 /* Adds a message that fits. `header` has what all of its ITEMs share. */
 void backlog_append(struct backlog *backlog, struct wire_header header, const void *args,
@@ -59,6 +67,9 @@ const struct wire_header *backlog_next(struct backlog *backlog);
  * cannot be at that position.
  */
 bool backlog_acknowledge(struct backlog *backlog, uint32_t position, bool rewind);
+
+/* Moves a backlog of two blocks into one, if it fits. Returns whether it has. */
+bool backlog_compact(struct backlog *backlog);
 
 static inline void backlog_drop(struct backlog *backlog)
 {

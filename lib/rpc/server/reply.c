@@ -37,7 +37,10 @@ static OUT_OF_LINE int refuse_size(struct request *request, const struct gyre_re
 		"the reply has %zu bytes of arguments and %zu of payload, and the limits are %u "
 		"and %zu%s",
 		reply->args_len, length, GYRE_ARGS_MAX, length_max,
-		needs_room ? "; lend the payload, or reserve room for all of it" : "");
+		!needs_room ? ""
+		: (request->traits.extras & EXTRAS_WITH_MEMORY) == EXTRA_HELD
+			? "; its buffer is held, so lend the payload, or reserve room for it"
+			: "; lend the payload, or reserve room for all of it");
 }
 
 static OUT_OF_LINE int refuse_unwritten(struct request *request, size_t length)
@@ -229,7 +232,8 @@ static ALWAYS_INLINE int answer(struct gyre_request *handle, const struct gyre_r
 	if (unlikely(!reply))
 		reply = &empty_reply;
 	if (unlikely(!request || !request_is_at_home(request) ||
-		     request->state != REQUEST_RUNNING || request->traits.extras))
+		     request->state != REQUEST_RUNNING || request->traits.extras ||
+		     request->traits.contested))
 		return answer_anywhere(handle, reply, loan, 0);
 	return check_args(reply)
 		       ?: conclude(request, compose(request, reply, loan, true),

@@ -252,6 +252,7 @@ void request_announce_cancel(struct request *request)
 	if (!handle || !on_cancel || request->history.away)
 		return;
 	request->on_cancel = NULL;
+	request->traits.contested = true;
 	on_cancel(handle, request->cancel_arg);
 	request->shard->reactor->now = clock_now(); /* for the requests that follow */
 }
@@ -287,6 +288,8 @@ void request_abandon(struct request *request)
 	struct gyre_hold *hold = handle_unless_claimed(request->keeping.handle);
 
 	if (request->state == REQUEST_RUNNING && handle && handle_claim(handle)) {
+		if (!request->history.away) /* or else another reactor may be using it */
+			request_release_context(request);
 		handle_renew(request->handle);
 		reply_run_hook(request, 0, request->history.error ?: -ESHUTDOWN);
 		request_fail(request, request->history.error ?: -ESHUTDOWN);

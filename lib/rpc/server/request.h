@@ -104,8 +104,8 @@ enum request_extra {
 struct request_traits {
 	uint8_t wire_flags; /* of its REQUEST; fixed, so its home may read them too */
 	uint8_t extras;     /* a set of enum request_extra */
-	bool fetched;       /* a fetch has been asked for */
-	uint8_t unused;
+	bool contested; /* its home's: it has given the handle to a callback, so two may answer */
+	bool fetched;   /* a fetch has been asked for */
 };
 
 /* What FAILURE says. */

@@ -200,7 +200,10 @@ static void free_session(struct gyre_session *session)
 	}
 	reactor_undefer(session->reactor, &session->ending);
 	shard_review_drain(shard);
-	free(session);
+	if (shard->drain.abandoned)
+		LIST_INSERT_HEAD(&shard->drain.sessions, session, entry);
+	else
+		free(session);
 }
 
 static void continue_ending(struct task *task)
@@ -325,6 +328,7 @@ struct gyre_session *session_new(uint32_t slots)
 	TAILQ_INIT(&session->transfers.replying);
 	TAILQ_INIT(&session->transfers.arriving);
 	TAILQ_INIT(&session->streams.sending);
+	TAILQ_INIT(&session->streams.waiting);
 	admission_share_init(&session->share);
 	session->slots = (struct server_slot *)(session + 1);
 	for (uint32_t i = 0; i < slots + SPARE_SLOTS; i++)

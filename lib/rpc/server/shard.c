@@ -56,6 +56,12 @@ static struct control *control_of(const struct shard *shard)
 
 void shard_free(struct shard *shard)
 {
+	struct gyre_session *session;
+
+	while ((session = LIST_FIRST(&shard->drain.sessions))) {
+		LIST_REMOVE(session, entry);
+		free(session);
+	}
 	streams_fini(&shard->streams);
 	admission_fini(&shard->admission);
 	free(shard->method_stats);
@@ -140,7 +146,7 @@ void shard_announce_drain(const struct shard *shard, struct request *request)
 	if (!shard->drain.announced || !opts->on_drain || !request_is_held(request) || !handle ||
 	    request->history.away || request->history.told_of_drain)
 		return;
-	request->history.told_of_drain = true;
+	request->history.told_of_drain = request->traits.contested = true;
 	opts->on_drain(handle, opts->arg);
 }
 

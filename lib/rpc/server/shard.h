@@ -34,6 +34,7 @@ struct shard_drain {
 	bool overdue;   /* its time has run out */
 	bool at_work;   /* it counts among the workers of its server's struct succession */
 	bool abandoned; /* the runtime stopped while handlers held requests, and they may go on */
+	struct session_list sessions; /* that have ended since; other threads may still read them */
 	int error;
 };
 

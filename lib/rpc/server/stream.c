@@ -1,14 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What the application does with a stream: accepting it, sending, waiting for room, and its end. */
+/* What the application does with a stream: accepting it, sending, and its end. */
 #include <stdlib.h>
 
 #include "env/clock.h"
-#include "env/log.h"
 #include "rpc/server/reply.h"
-
-/* A stream whose reader takes nothing for this long loses its shared blocks, if others wait. */
-#define STALL_NS GYRE_SEC
 
 static const uint8_t stream_moves[STREAM_STATES] = {
 	[STREAM_FREE] = STATES(STREAM_OPEN),
@@ -22,19 +18,12 @@ static struct shard_streams *streams_of(const struct stream *stream)
 	return &stream->session->shard->streams;
 }
 
-static void stop_waiting(struct stream *stream)
-{
-	if (stream->waiting)
-		TAILQ_REMOVE(&streams_of(stream)->waiting, stream, waiting_entry);
-	stream->waiting = false;
-}
-
 /* The application has a stream only while that is open. */
 static void stream_move(struct stream *stream, enum stream_state to)
 {
 	if (stream->state == STREAM_OPEN) {
 		handle_revoke(stream->handle);
-		stop_waiting(stream);
+		stream_room_withdraw(stream);
 	}
 	STATE_MOVE(stream_state, stream, stream_moves, to);
 	stream_review_sending(stream);
@@ -73,24 +62,19 @@ static void announce_end(struct stream *stream, int error)
 	reactor->now = clock_now(); /* for the requests that follow in the same frame */
 }
 
-static void offer_blocks(struct shard *shard)
-{
-	if (!TAILQ_EMPTY(&shard->streams.waiting))
-		reactor_defer(shard->reactor, &shard->streams.serve);
-}
-
 void stream_free(struct stream *stream, int error)
 {
 	struct shard_streams *streams = streams_of(stream);
 
 	stream_move(stream, STREAM_FREE);
 	backlog_drop(&stream->backlog);
-	offer_blocks(stream->session->shard);
+	stream_room_review(stream->session->shard);
 	reactor_undefer(stream->session->reactor, &stream->task);
 	LIST_REMOVE(stream, bucket_entry);
 	LIST_REMOVE(stream, entry);
 	LIST_INSERT_HEAD(&streams->free, stream, entry);
 	streams->count--;
+	stream->session->streams.count--;
 	announce_end(stream, stream->error ?: error);
 }
 
@@ -100,8 +84,7 @@ void streams_end(struct gyre_session *session)
 		stream_free(LIST_FIRST(&session->streams.all), -ECONNRESET);
 }
 
-/* Ends a stream that the application has not ended, or whose reader will not get that end. */
-static void interrupt(struct stream *stream, enum stream_state to, int error)
+void stream_interrupt(struct stream *stream, enum stream_state to, int error)
 {
 	stream->error = error;
 	stream->status = 0;
@@ -117,45 +100,8 @@ void streams_drain(struct gyre_session *session)
 
 	LIST_FOREACH(stream, &session->streams.all, entry) {
 		if (stream->state == STREAM_OPEN)
-			interrupt(stream, STREAM_ENDED, -ESHUTDOWN);
+			stream_interrupt(stream, STREAM_ENDED, -ESHUTDOWN);
 	}
-}
-
-static bool fits(const struct stream *stream, uint32_t args_len, uint32_t payload_len)
-{
-	return backlog_fits(&stream->backlog, args_len, payload_len,
-			    !TAILQ_EMPTY(&streams_of(stream)->waiting));
-}
-
-static bool has_wanted_room(const struct stream *stream)
-{
-	return fits(stream, stream->wanted_args, stream->wanted_payload);
-}
-
-/* A stream that has a backlog gets room from its own reader. One that has none waits for others. */
-static void await_room(struct stream *stream)
-{
-	struct gyre_reactor *reactor = stream->session->reactor;
-	struct shard_streams *streams = streams_of(stream);
-
-	stream->wants_room = true;
-	if (stream->backlog.blocks > 0 || stream->waiting)
-		return;
-	stream->waiting = true;
-	TAILQ_INSERT_TAIL(&streams->waiting, stream, waiting_entry);
-	reactor_timer_by(reactor, &streams->patience, reactor->now + STALL_NS / 4);
-}
-
-static void offer_room(struct stream *stream)
-{
-	if (!has_wanted_room(stream)) {
-		await_room(stream);
-		return;
-	}
-	stop_waiting(stream);
-	stream->wants_room = false;
-	if (stream->on_room)
-		stream->on_room(handle_of(stream->handle), stream->arg);
 }
 
 static void run_callbacks(struct task *task)
@@ -165,66 +111,7 @@ static void run_callbacks(struct task *task)
 	if (stream->error)
 		announce_end(stream, stream->error);
 	else if (stream->state == STREAM_OPEN && stream->wants_room)
-		offer_room(stream);
-}
-
-void stream_note_progress(struct stream *stream)
-{
-	struct gyre_session *session = stream->session;
-
-	stream->progressed_at = session->streams.progressed_at = session->reactor->now;
-	if (stream->wants_room)
-		reactor_defer(session->reactor, &stream->task);
-	offer_blocks(session->shard);
-}
-
-/* Tasks keep their order, and each looks again, so the one that has waited longest goes first. */
-static void serve_waiting(struct task *task)
-{
-	struct shard *shard = container_of(task, struct shard, streams.serve);
-	struct stream *stream;
-
-	TAILQ_FOREACH(stream, &shard->streams.waiting, waiting_entry) {
-		if (has_wanted_room(stream))
-			reactor_defer(shard->reactor, &stream->task);
-	}
-}
-
-/* One that only waits for its turn on a link that works is not to blame. */
-static bool is_stalled(const struct stream *stream, uint64_t now)
-{
-	return time_between(stream->sending ? stream->session->streams.progressed_at
-					    : stream->progressed_at,
-			    now) > STALL_NS;
-}
-
-static void reclaim_blocks(struct timer *timer)
-{
-	struct shard *shard = container_of(timer, struct shard, streams.patience);
-	struct shard_streams *streams = &shard->streams;
-	uint64_t now = shard->reactor->now;
-
-	for (struct stream *stream = streams->all; stream < streams->all + streams->touched;
-	     stream++) {
-		const struct stream *first = TAILQ_FIRST(&streams->waiting);
-
-		if (!first || has_wanted_room(first))
-			break;
-		if (stream->backlog.blocks <= 1 || !is_stalled(stream, now))
-			continue;
-		if (log_due(&shard->watch.logged_at, now))
-			log_line(GYRE_LOG_NOTICE,
-				 "%s: a reader takes nothing, and loses a stream whose memory "
-				 "others "
-				 "wait for",
-				 stream->session->links.peer);
-		shard->stats.reclaimed++;
-		backlog_drop(&stream->backlog);
-		interrupt(stream, STREAM_DROPPED, -ENOBUFS);
-	}
-	offer_blocks(shard);
-	if (!TAILQ_EMPTY(&streams->waiting))
-		reactor_timer(shard->reactor, timer, now + STALL_NS / 4);
+		stream_room_offer(stream);
 }
 
 static struct stream *stream_new(struct gyre_session *session, uint64_t reader)
@@ -251,6 +138,7 @@ static struct stream *stream_new(struct gyre_session *session, uint64_t reader)
 	LIST_INSERT_HEAD(&session->streams.all, stream, entry);
 	LIST_INSERT_HEAD(bucket_of(session, reader), stream, bucket_entry);
 	streams->count++;
+	session->streams.count++;
 	reactor_defer(session->reactor, &stream->task);
 	return stream;
 }
@@ -263,8 +151,13 @@ static int check_acceptable(const struct request *request)
 		return fail(-ECANCELED, "the request has been cancelled");
 	if (!(request->traits.wire_flags & WIRE_CONTEXT) || request->context.reader == 0)
 		return fail(-EPROTOTYPE, "the caller has not asked for a stream");
-	if (request->shard->streams.count == max_streams)
-		return fail(-ENOSPC, "the reactor has %u streams; raise max_streams", max_streams);
+	/* A session may have two thirds of what the others have left, so a newcomer finds some. */
+	if (request->session->streams.count >= 2 * (max_streams - request->shard->streams.count))
+		return fail(-ENOSPC,
+			    "the reactor has %u streams, and this session %u of those; raise "
+			    "max_streams from %u",
+			    request->shard->streams.count, request->session->streams.count,
+			    max_streams);
 	return 0;
 }
 
@@ -288,7 +181,7 @@ int gyre_stream_accept(struct gyre_request *handle, gyre_stream_fn on_room, gyre
 	if (result)
 		*result = handle_of(stream->handle);
 	if (request->shard->state != SHARD_SERVING)
-		interrupt(stream, STREAM_ENDED, -ESHUTDOWN);
+		stream_interrupt(stream, STREAM_ENDED, -ESHUTDOWN);
 	reply_with_stream(handle);
 	return 0;
 }
@@ -327,18 +220,8 @@ static int add_message(struct gyre_stream *handle, const struct gyre_reply *mess
 
 	if (unlikely(error))
 		return error;
-	if (unlikely(!fits(stream, (uint32_t)message->args_len, (uint32_t)length))) {
-		stream->wanted_args = (uint32_t)message->args_len;
-		stream->wanted_payload = (uint32_t)length;
-		await_room(stream);
+	if (unlikely(!stream_room_take(stream, (uint32_t)message->args_len, (uint32_t)length)))
 		return -EAGAIN;
-	}
-	stop_waiting(stream);
-	if (stream->backlog.blocks == 0) {
-		stream->progressed_at = clock_now();
-		if (TAILQ_EMPTY(&stream->session->streams.sending))
-			stream->session->streams.progressed_at = stream->progressed_at;
-	}
 	vector_init(&payload, iov, (uint32_t)length);
 	backlog_append(&stream->backlog,
 		       (struct wire_header){ .type = MSG_ITEM,
@@ -388,9 +271,7 @@ int streams_init(struct shard *shard)
 	struct shard_streams *streams = &shard->streams;
 	uint32_t count = config->opts.max_streams;
 
-	TAILQ_INIT(&streams->waiting);
-	streams->serve.run = serve_waiting;
-	timer_init(&streams->patience, reclaim_blocks);
+	stream_room_init(streams);
 	if (!config->has_streams)
 		return 0;
 	streams->all = malloc(count * sizeof(*streams->all));

@@ -32,8 +32,9 @@ struct stream {
 	bool end_sent;   /* since the last rewind */
 	bool wants_room; /* on_room is due as soon as a message of these two lengths fits */
 	bool waiting;    /* it wants room although its backlog is empty, so it waits for others */
+	bool has_turn;   /* it has waited, and its next message goes before those that still do */
 	uint32_t wanted_args, wanted_payload;
-	uint64_t progressed_at; /* when its backlog began, or its reader last took some */
+	uint64_t progressed_at; /* when its reader last took some, or was first sent any */
 	struct task task;       /* runs its callbacks */
 	gyre_stream_fn on_room;
 	gyre_done_fn on_end; /* NULL once it has run */
@@ -42,6 +43,7 @@ struct stream {
 	LIST_ENTRY(stream) bucket_entry;
 	TAILQ_ENTRY(stream) sending_entry;
 	TAILQ_ENTRY(stream) waiting_entry;
+	TAILQ_ENTRY(stream) session_waiting_entry;
 
 	/* What END says. */
 	int32_t status;
@@ -56,7 +58,9 @@ TAILQ_HEAD(stream_queue, stream);
 /* One session's. */
 struct session_streams {
 	struct stream_queue sending; /* those that have something to send, and may */
+	struct stream_queue waiting; /* its part of the shard's queue */
 	struct stream_list all;
+	uint32_t count;
 	uint32_t shared_blocks;
 	uint32_t closed;        /* the sequence number of the latest CLOSE */
 	uint64_t progressed_at; /* the latest of its streams' */
@@ -73,8 +77,9 @@ struct shard_streams {
 	struct handle_range handles;
 	struct block_store store;
 	struct stream_queue waiting;
-	struct task serve;     /* offers room to those that wait */
-	struct timer patience; /* takes blocks from stalled streams, while any waits */
+	struct stream *starved; /* the first of those that lacks only the shard's blocks; or NULL */
+	struct task serve;      /* offers room to those that wait */
+	struct timer patience;  /* takes blocks from stalled streams, while any waits */
 };
 
 /* These two are for the control thread. streams_fini() must follow even an error. */
@@ -92,13 +97,26 @@ void streams_end(struct gyre_session *session);
 
 struct stream *stream_find(const struct gyre_session *session, uint64_t reader);
 
-/* The reader has taken some of the backlog. */
-void stream_note_progress(struct stream *stream);
+/* Ends a stream that the application has not ended, or whose reader will not get that end. */
+void stream_interrupt(struct stream *stream, enum stream_state to, int error);
 
 /* The one end of a stream. It runs on_end, unless that has run. */
 void stream_free(struct stream *stream, int error);
 
 void streams_verify(const struct shard *shard);
+
+/* stream_room.c: who gets the shared blocks. The first is for the control thread. */
+void stream_room_init(struct shard_streams *streams);
+/* Whether a message may be added now. If not, on_room will run when it may. */
+bool stream_room_take(struct stream *stream, uint32_t args_len, uint32_t payload_len);
+/* In the stream's task: runs on_room if what it wants fits. */
+void stream_room_offer(struct stream *stream);
+/* The stream sends no more. */
+void stream_room_withdraw(struct stream *stream);
+/* The reader has taken some of the backlog. */
+void stream_room_note_progress(struct stream *stream);
+/* Blocks have come free. */
+void stream_room_review(struct shard *shard);
 
 /* stream_link.c: puts a stream into the pump's queue, or takes it out, as is due. */
 void stream_review_sending(struct stream *stream);

@@ -61,7 +61,7 @@ void streams_take_read(struct gyre_session *session, const struct wire_header *h
 	stream->window = header->window;
 	stream->end_sent &= !rewind;
 	if (stream->backlog.acked != acked)
-		stream_note_progress(stream);
+		stream_room_note_progress(stream);
 	stream_review_sending(stream);
 }
 
@@ -101,6 +101,9 @@ static bool send_quantum(struct stream *stream, struct link *link, uint32_t *spe
 
 		if (!link_reserve(link, length, 0))
 			return false;
+		if (stream->backlog.sent == stream->backlog.acked)
+			stream->progressed_at =
+				link->reactor->now; /* its reader's time starts now */
 		link->tx = (uint8_t *)memcpy(link->tx, item, length) + length;
 		stream->backlog.sent += length;
 		*spent += length;

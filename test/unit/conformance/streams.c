@@ -412,6 +412,59 @@ TEST(a_reactor_has_no_more_than_max_streams)
 	CHECK_EQ(second->ended.count, 0);
 }
 
+TEST(one_session_leaves_streams_to_the_others)
+{
+	struct gyre_server_opts opts = flow_server_opts();
+
+	opts.max_streams = 6;
+
+	struct pair pair = pair_new(&opts, NULL);
+
+	for (unsigned i = 0; i < 4; i++)
+		quiet_flow(pair.client);
+	CHECK_EQ(call_await(flow_open(pair.client, mixed_flow(1))->call)->error, -ENOSPC);
+	flow_completes(flow_open(client_new(pair.server->address, NULL), mixed_flow(10)));
+}
+
+TEST(busy_streams_do_not_starve_a_long_message)
+{
+	struct gyre_server_opts opts = flow_server_opts();
+	struct flow *busy[24];
+
+	opts.stream_bytes = MIB;
+
+	struct pair pair = pair_new(&opts, NULL);
+	struct client *clients[] = { pair.client, client_new(pair.server->address, NULL),
+				     client_new(pair.server->address, NULL) };
+
+	for (size_t i = 0; i < COUNT_OF(busy); i++)
+		busy[i] = flow_open(clients[i % COUNT_OF(clients)], flow_new(ENDLESS, 100 * KIB));
+	for (size_t i = 0; i < COUNT_OF(busy); i++)
+		flow_await(busy[i], 1);
+	flow_completes(flow_open(client_new(pair.server->address, NULL), flow_new(2, 500 * KIB)));
+	flow_completes(flow_open(pair.client, flow_new(2, 500 * KIB)));
+}
+
+TEST(a_paused_reader_with_little_unread_keeps_its_stream)
+{
+	struct gyre_server_opts opts = flow_server_opts();
+	struct flow *little = flow_new(3, 900), *hog = flow_new(ENDLESS, 400 * KIB);
+
+	opts.stream_bytes = MIB;
+
+	struct pair pair = pair_new(&opts, NULL);
+
+	little->pause_at = 1; /* the second and the third message lie in different blocks */
+	flow_await(flow_open(pair.client, little), 1);
+	flow_open(pair.client, hog);
+	CHECK_OK(FLOW_CONTROL(gyre_reader_pause, hog));
+	AWAIT(hog->sent);
+	flow_completes(flow_open(pair.client, flow_new(1, 500 * KIB)));
+	flow_fails(hog, -ENOBUFS, -ENOBUFS);
+	CHECK_OK(FLOW_CONTROL(gyre_reader_resume, little));
+	flow_completes(little);
+}
+
 TEST(a_drain_delivers_what_was_sent_and_the_reader_goes_on_at_the_successor)
 {
 	struct gyre_server_opts opts = flow_server_opts();
@@ -530,9 +583,10 @@ TEST(quiet_streams_hold_no_request_buffer_or_slot)
 {
 	struct gyre_server_opts opts = flow_server_opts();
 	struct gyre_channel_opts channel = channel_opts();
-	unsigned count = opts.max_streams = rounds(10000);
+	unsigned count = rounds(10000);
 	struct flow **flows = scratch(count * sizeof(*flows));
 
+	opts.max_streams = 2 * count;
 	channel.heartbeat_ns = 10 * GYRE_SEC;
 	channel.depth = 256;
 
