@@ -2,6 +2,9 @@
 man_pages = []
 
 subdir('hello')
+subdir('greeter')
+subdir('store')
+subdir('call')
 subdir('common')
 subdir('perf')
 subdir('doctor')

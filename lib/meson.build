@@ -106,5 +106,7 @@ pc.generate(name: 'gyre', libraries: ['-L${libdir}', '-lgyre'],
 
 version_script = meson.current_source_dir() / 'gyre-spdk.map'
 export_args = ['-Wl,--version-script=' + version_script]
+subdir('proto')
+subdir('python')
 subdir('block')
 subdir('spdk')

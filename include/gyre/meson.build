@@ -1,3 +1,4 @@
-public_headers = files('base.h', 'channel.h', 'group.h', 'gyre.h', 'memory.h', 'reactor.h',
-  'request.h', 'runtime.h', 'server.h', 'spdk.h', 'stats.h', 'stream.h')
-install_headers(public_headers, subdir: 'gyre')
+public_headers = files('base.h', 'channel.h', 'group.h', 'gyre.h', 'memory.h', 'proto.h',
+  'reactor.h', 'request.h', 'runtime.h', 'server.h', 'spdk.h', 'stats.h', 'stream.h')
+options_proto = files('options.proto')
+install_headers(public_headers, options_proto, subdir: 'gyre')

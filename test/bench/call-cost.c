@@ -1,26 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Makes N calls of 64 bytes, for callgrind to count. One thread steps the client's and the server's
- * reactor in turn, so neither spins while it waits for the other.
+ * Makes N calls of 64 bytes, for callgrind to count.
  *
  * An echo is answered in its handler. A read, which is idempotent, and a write have 32 bytes of
  * arguments, and are answered from a poller, as by a disk's completion. With "group" an echo goes
  * through a group, whose one member is that server.
  */
+#include "stepper.h"
 #include "units.h"
 
-#include <gyre/gyre.h>
-
-#include <dlfcn.h>
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define PAYLOAD_BYTES  64
-#define CLOCK_SLOWDOWN 1000
+#define PAYLOAD_BYTES 64
 
-static struct gyre_reactor *client, *server;
 static struct gyre_channel *channel;
 static struct gyre_group *group;
 static uint32_t calls_left;
@@ -39,24 +34,6 @@ static const struct iovec from = { sent, sizeof(sent) }, to = { received, sizeof
 static const uint64_t args[4] = { 0, PAYLOAD_BYTES };
 static struct gyre_call call;
 static struct gyre_request *at_disk;
-
-/*
- * Stands in front of DPDK's. Callgrind, and an emulator under it, slow the calls down, so Gyre's
- * clock is slowed too. Else what a reactor does once a millisecond would count for every call.
- */
-uint64_t rte_get_tsc_hz(void);
-uint64_t rte_get_tsc_hz(void)
-{
-	uint64_t (*real)(void) = (uint64_t(*)(void))dlsym(RTLD_NEXT, "rte_get_tsc_hz");
-
-	return real() * CLOCK_SLOWDOWN;
-}
-
-static void must(int error)
-{
-	if (error)
-		errx(EXIT_FAILURE, "%s", gyre_last_error());
-}
 
 static void echo(struct gyre_request *request, void *arg)
 {
@@ -118,14 +95,6 @@ static void on_group_result(const struct gyre_result *result, void *arg)
 		must(gyre_group_call(group, &call, NULL, on_group_result, NULL, NULL));
 }
 
-static void step_until_zero(const uint32_t *count)
-{
-	while (*count) {
-		gyre_reactor_poll(server);
-		gyre_reactor_poll(client);
-	}
-}
-
 static void make_calls(uint32_t count)
 {
 	calls_left = count;
@@ -151,14 +120,7 @@ static struct gyre *set_up(const char *address, bool grouped)
 	char bound[GYRE_ADDRESS_MAX];
 	struct gyre_server_opts server_opts;
 	struct gyre_server *service;
-	struct gyre_opts opts;
-	struct gyre *gyre;
-
-	gyre_opts_init(&opts, sizeof(opts));
-	opts.cores = "";
-	must(gyre_start(&opts, &gyre));
-	must(gyre_reactor_create(gyre, NULL, &client));
-	must(gyre_reactor_create(gyre, NULL, &server));
+	struct gyre *gyre = set_up_reactors();
 
 	if (call.method != ECHO)
 		must(gyre_poller_create(server,
@@ -175,23 +137,6 @@ static struct gyre *set_up(const char *address, bool grouped)
 	must(grouped ? gyre_group_open(client, NULL, &group) ?: gyre_group_add(group, 1, bound)
 		     : gyre_channel_open(client, bound, NULL, &channel));
 	return gyre;
-}
-
-static void on_drained(int error, void *draining)
-{
-	--*(uint32_t *)draining;
-}
-
-static void tear_down(struct gyre *gyre)
-{
-	uint32_t draining = 2;
-
-	must(gyre_reactor_drain(client, GYRE_SEC, on_drained, &draining));
-	must(gyre_reactor_drain(server, GYRE_SEC, on_drained, &draining));
-	step_until_zero(&draining);
-	must(gyre_reactor_destroy(client));
-	must(gyre_reactor_destroy(server));
-	must(gyre_stop(gyre, GYRE_SEC));
 }
 
 int main(int argc, char **argv)

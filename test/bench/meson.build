@@ -18,3 +18,13 @@ executable('call-path', 'call-path.c', include_directories: '../unit/support',
 
 test('bench-report', find_program('test-report'), suite: 'host')
 test('bench-steal', find_program('test-steal'), suite: 'host')
+
+if has_proto
+  disk_stubs = custom_target(input: 'disk.proto', kwargs: gyre_protoc)
+  disk_dep = declare_dependency(sources: disk_stubs[0], dependencies: gyre_proto_dep,
+    link_with: static_library('bench-disk', disk_stubs, dependencies: gyre_proto_dep))
+  executable('typed-cost', 'typed-cost.c', c_args: cc.get_supported_arguments('-fno-plt'),
+    dependencies: [app_common_dep, disk_dep])
+  executable('typed-rate', 'typed-rate.c', include_directories: '../unit/support',
+    dependencies: [rig_dep, disk_dep], export_dynamic: true)
+endif

@@ -136,6 +136,12 @@ replies() {
 		record "$1" named-numbers
 }
 
+# typed NAME ADDRESS KIND
+typed() {
+	timeout $PROBE_LIMIT "$programs/typed-rate" "$2" "$server_core,$client_core" "$3" 0.2 2>"$log" |
+		record "$1" named-numbers
+}
+
 # call_path NAME ADDRESS CALLS: counts heap allocations, and traces system calls.
 call_path() {
 	on_server timeout $PROBE_LIMIT strace -f -y -o /dev/stderr "$programs/call-path" "$2" \
@@ -223,9 +229,11 @@ fabric_latency() {
 
 # profile ADDRESS CALLS KIND: both ends run on the server's host.
 profile() {
+	local program=call-cost
+	[ "$3" != typed ] || program=typed-cost
 	on_server timeout $((2 * PROBE_LIMIT)) valgrind -q --tool=callgrind --fair-sched=yes \
 		--toggle-collect='counted_calls*' --compress-strings=no --compress-pos=no \
-		--callgrind-out-file=/dev/stdout "$programs/call-cost" "$@" 2>>"$log"
+		--callgrind-out-file=/dev/stdout "$programs/$program" "$@" 2>>"$log"
 }
 
 # instructions NAME ADDRESS CALLS KIND: what twice the calls cost more, for each. A count does not

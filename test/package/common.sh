@@ -39,3 +39,18 @@ declared_types() {
 	cc -E -P -I"$root/include" "$root/include/gyre/$1" | grep -oP '\b(struct|enum) \Kgyre_\w+(?= \{)' |
 		sort -u
 }
+
+# services_example START: prints the block of doc/services.md whose first line starts so.
+services_example() {
+	sed -n "/^$1/,/^\`\`\`/p" "$root/doc/services.md" | sed '/^```/,$d'
+}
+
+# greets_typed SERVER CLIENT: runs one build of app/greeter.
+greets_typed() {
+	listen "$1" tcp://127.0.0.1:0
+	expect 0 "$2" "${bound[0]}" wörld
+	says '^Hello, wörld!$'
+	expect 1 "$2" "${bound[0]}" "$(printf '%0300d' 0)"
+	says 'INVALID_ARGUMENT: that name is too long'
+	crash "$listener"
+}

@@ -11,3 +11,8 @@ if is_variable('hello_server')
   test('install', find_program('install'), args: meson.project_build_root(),
     suite: 'package', is_parallel: false, timeout: 300)
 endif
+
+if is_variable('store_server') and get_option('default_library') != 'static'
+  test('install-typed', find_program('typed'), args: meson.project_build_root(),
+    suite: 'package', is_parallel: false, timeout: 300)
+endif

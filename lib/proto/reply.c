@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/* Packing replies, and the messages of streams. */
+#include "server.h"
+
+/*
+ * Beyond this many bytes, a server's waiting replies lie on the heap. Else a client that does not
+ * take its replies could keep the pool from the others.
+ */
+#define POOLED_REPLY_BYTES (8U << 20)
+
+/* A reply's payload, until the client has it. */
+struct loan {
+	struct scratch scratch;
+	struct typed_server *server;
+	size_t own_bytes;      /* counted in the server's reply_bytes */
+	gyre_done_fn released; /* the application's, or NULL */
+	void *arg;
+};
+
+static void loan_free(const struct loan *loan)
+{
+	if (loan->own_bytes > 0)
+		atomic_fetch_sub(&loan->server->reply_bytes, loan->own_bytes);
+	scratch_free(&loan->scratch);
+}
+
+static void on_released(int error, void *arg)
+{
+	struct loan loan = *(struct loan *)arg;
+
+	loan_free(&loan);
+	if (loan.released)
+		loan.released(error, loan.arg);
+}
+
+static int charge(struct loan *loan)
+{
+	size_t limit = loan->server->opts.reply_bytes;
+	size_t others =
+		loan->own_bytes ? atomic_fetch_add(&loan->server->reply_bytes, loan->own_bytes) : 0;
+
+	if (others + loan->own_bytes > POOLED_REPLY_BYTES)
+		loan->scratch.gyre = NULL;
+	if (others + loan->own_bytes > limit)
+		return fail(-ENOBUFS,
+			    "it needs %zu bytes, other replies hold %zu, and reply_bytes is %zu",
+			    loan->own_bytes, others, limit);
+	return 0;
+}
+
+/* Fails the call, with the last error as the cause. */
+static int give_up(struct gyre_request *request, int error)
+{
+	return gyre_reply_error(request,
+				error == -EBADMSG ? GYRE_CODE_INTERNAL
+						  : GYRE_CODE_RESOURCE_EXHAUSTED,
+				"the handler has run, but its reply could not be sent: %s",
+				gyre_last_error())
+		       ?: error;
+}
+
+static int lend(struct typed_request *typed, struct parcel *parcel,
+		const struct gyre_attachment *attachment)
+{
+	struct gyre_request *request = typed->request;
+	size_t attachment_len = iov_length(attachment->iov, attachment->count);
+	size_t length = attachment_len + parcel->long_len,
+	       limit = gyre_request_reply_limit(request);
+	struct loan draft = {
+		.scratch = { .gyre = typed->binding->server->gyre, .reactor = typed->home },
+		.server = typed->binding->server,
+		.own_bytes = attachment->released ? parcel->long_len : length,
+		.released = attachment->released,
+		.arg = attachment->arg,
+	};
+	struct loan *loan = NULL;
+
+	if (length > limit)
+		return give_up(request, fail(-EMSGSIZE, "it has %zu bytes, and the call takes %zu",
+					     length, limit));
+
+	int error = charge(&draft);
+
+	if (!error && !(loan = scratch_take(&draft.scratch, sizeof(*loan))))
+		error = -ENOMEM;
+	error = error
+			?: parcel_fill(parcel, &draft.scratch, attachment->iov, attachment->count,
+				       !attachment->released);
+	error = error ?: request_detach(typed);
+	if (error) {
+		loan_free(&draft);
+		return error == -EBUSY ? error : give_up(request, error);
+	}
+	*loan = draft;
+	return gyre_reply_lend(
+		request, &(struct gyre_reply){ .args = parcel->args, .args_len = parcel->args_len },
+		parcel->payload, parcel->payload_count, on_released, loan);
+}
+
+/* Whether a reply's payload is the start of the request's buffer, or nothing at all. */
+static inline bool is_in_place(const struct typed_request *typed, const struct parcel *parcel,
+			       const struct gyre_attachment *attachment)
+{
+	if (parcel->long_len || attachment->released)
+		return false;
+	return attachment->count == 0 || (attachment->iov == typed->attachment &&
+					  attachment->count <= typed->attachment_count);
+}
+
+int gyre_proto_reply(struct gyre_request *request, const void *message,
+		     const struct gyre_attachment *attachment)
+{
+	static const struct gyre_attachment none;
+	struct typed_request *typed = request_find(request);
+	struct parcel parcel;
+
+	if (unlikely(!typed))
+		return -EINVAL;
+	attachment = attachment ?: &none;
+
+	int error = parcel_begin(&parcel, typed->binding->method->output, message);
+
+	if (unlikely(error))
+		return give_up(request, error);
+	if (!is_in_place(typed, &parcel, attachment))
+		return lend(typed, &parcel, attachment);
+
+	struct gyre_reply reply = {
+		.args = parcel.args,
+		.args_len = parcel.args_len,
+		.payload_len = iov_length(attachment->iov, attachment->count),
+	};
+
+	return request_detach(typed) ?: gyre_reply(request, &reply);
+}
+
+int gyre_proto_send(struct gyre_stream *stream, const struct gyre_proto_method *method,
+		    const void *message, const struct iovec *attachment, size_t count)
+{
+	struct parcel parcel;
+	int error = parcel_begin(&parcel, method->output, message);
+	struct gyre_reply head = { .args = parcel.args, .args_len = parcel.args_len };
+
+	if (error || !parcel.long_len)
+		return error ?: gyre_stream_sendv(stream, &head, attachment, count);
+
+	struct gyre_reactor *reactor = gyre_reactor_current(NULL);
+	struct scratch scratch = { .gyre = reactor ? gyre_reactor_runtime(reactor) : NULL,
+				   .reactor = reactor };
+
+	error = parcel_fill(&parcel, &scratch, attachment, count, false)
+			?: gyre_stream_sendv(stream, &head, parcel.payload, parcel.payload_count);
+	scratch_free(&scratch);
+	return error;
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * A typed server is an ordinary one, whose handler for each typed method is request_dispatch().
+ *
+ * server.c   makes its table of methods, and answers reflection
+ * request.c  finds memory for a request, decodes it and runs the application's handler
+ * reply.c    packs replies, and the messages of streams
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "arenas.h"
+#include "decode.h"
+#include "parcel.h"
+
+/* A method of one server. It is the `arg` of request_dispatch(). */
+struct binding {
+	struct typed_server *server;
+	const struct gyre_proto_schema *schema;
+	const struct gyre_proto_method *method;
+	gyre_proto_any_fn handler;
+	void *arg;
+};
+
+/* The context of a struct gyre_server. */
+struct typed_server {
+	struct gyre *gyre;
+	struct gyre_proto_opts opts;
+	/* Each class has its own, so that waiting for a higher class cannot deadlock. */
+	struct arenas arenas[GYRE_CLASSES];
+	atomic_size_t reply_bytes; /* counted against opts.reply_bytes */
+	size_t binding_count;
+	struct binding bindings[];
+};
+
+/*
+ * The context of a struct gyre_request. It lies at the start of the memory in which the message is
+ * decoded; but one that only waits for such memory is on the heap.
+ */
+struct typed_request {
+	const struct binding *binding;
+	struct gyre_request *request;
+	struct gyre_reactor *home;
+	struct layout layout;
+	enum tier tier; /* of its memory; or the least that will do, while it waits */
+	struct bump memory;
+	struct iovec *attachment;
+	size_t attachment_count;
+	struct iovec long_message; /* its packed bytes, in `memory` */
+	struct scratch scratch;    /* for the array of gyre_proto_fetch() */
+	struct gyre_timer *timer;  /* only while it waits */
+	bool is_waiting;
+};
+
+void request_dispatch(struct gyre_request *request, void *binding);
+
+/* Returns NULL, with the last error set, for a request that has been answered or is not typed. */
+struct typed_request *request_find(const struct gyre_request *request);
+
+/* Frees the context ahead of the reply. -EBUSY: as for a reply, and nothing was done. */
+int request_detach(struct typed_request *typed);

@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: BSD-3-Clause
+"""The types of methods, and what is wrong with a request that does not fit them."""
+
+import contextlib
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import cast
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorSet, ServiceDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message import Message
+
+from .errors import SchemaError
+
+# In JSON these take any names.
+FREE_FORM = {f"google.protobuf.{name}" for name in ("Any", "Struct", "Value", "ListValue")}
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    request: type[Message]
+    reply: type[Message]
+    is_stream: bool
+    pool: DescriptorPool
+
+
+def nearest(name: str, names: Iterable[str]) -> str:
+    """The end of a sentence that says that `name` is not among `names`."""
+    by_lower = {candidate.lower(): candidate for candidate in names}
+    # A method that lacks its package or its service is closer to the right one than it looks.
+    matches = ([key for key in by_lower if key.endswith((f".{name.lower()}", f"/{name.lower()}"))]
+               or difflib.get_close_matches(name.lower(), by_lower, n=1, cutoff=0))
+    return f"; the nearest is {by_lower[matches[0]]}" if matches else ""
+
+
+def class_of(descriptor: Descriptor) -> type[Message]:
+    """The generated class, if there is one."""
+    with contextlib.suppress(AttributeError, TypeError):
+        return cast(type[Message], getattr(descriptor, "_concrete_class"))
+    # Protobuf 4.22 has the first of these, and 6 has lost the second.
+    make = (getattr(message_factory, "GetMessageClass", None)
+            or message_factory.MessageFactory(descriptor.file.pool).GetPrototype)
+    return cast(type[Message], make(descriptor))
+
+
+def pool_of(file_descriptor_set: bytes) -> DescriptorPool:
+    pool = descriptor_pool.DescriptorPool()
+    for file in FileDescriptorSet.FromString(file_descriptor_set).file:
+        pool.Add(file)
+    return pool
+
+
+def find_method(pool: DescriptorPool, name: str) -> Method | None:
+    service_name, _, method_name = name.partition("/")
+    try:
+        service = pool.FindServiceByName(service_name)
+    except KeyError:
+        return None
+    declaration = ServiceDescriptorProto()
+    service.CopyToProto(declaration)
+    for method, declared in zip(service.methods, declaration.method):
+        if method.name == method_name and not declared.client_streaming:
+            return Method(name, class_of(method.input_type), class_of(method.output_type),
+                          declared.server_streaming, pool)
+    return None
+
+
+def value_of(field: FieldDescriptor | None, value: object) -> object:
+    """Turns dicts into messages. A message's constructor would not do that for a map's values."""
+    if not field or not field.message_type or field.message_type.full_name in FREE_FORM:
+        return value
+    if isinstance(value, (list, tuple)):
+        return [value_of(field, item) for item in value]
+    if not isinstance(value, Mapping):
+        return value
+    if field.message_type.GetOptions().map_entry:
+        item_field = field.message_type.fields_by_name["value"]
+        return {key: value_of(item_field, item) for key, item in value.items()}
+    return message_of(field.message_type, value)
+
+
+def message_of(descriptor: Descriptor, fields: Mapping[str, object]) -> Message:
+    known = descriptor.fields_by_name
+    return class_of(descriptor)(**{name: value_of(known.get(name), value)
+                                   for name, value in fields.items()})
+
+
+def check_value(field: FieldDescriptor, value: object) -> None:
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        for item in value.values() if isinstance(value, Mapping) else ():
+            check_value(field.message_type.fields_by_name["value"], item)
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            check_value(field, item)
+    elif field.message_type:
+        check_names(field.message_type, value)
+    elif field.enum_type and isinstance(value, str) and not value.lstrip("-").isdigit():
+        names = field.enum_type.values_by_name
+        if value not in names and field.enum_type.full_name != "google.protobuf.NullValue":
+            raise SchemaError(f"{field.enum_type.full_name} has no value {value}"
+                              + nearest(value, names))
+
+
+def check_names(descriptor: Descriptor, fields: object) -> None:
+    """Raises SchemaError for the first field or enum value that the type lacks, at any depth."""
+    if not isinstance(fields, Mapping) or descriptor.full_name in FREE_FORM:
+        return
+    known = {**{field.json_name: field for field in descriptor.fields}, **descriptor.fields_by_name}
+    for name, value in fields.items():
+        if name not in known:
+            raise SchemaError(f"{descriptor.full_name} has no field {name}"
+                              + nearest(str(name), descriptor.fields_by_name))
+        check_value(known[name], value)

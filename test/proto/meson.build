@@ -1,0 +1,36 @@
+if not has_proto
+  test('proto', find_program('sh'), suite: 'host',
+    args: ['-c', 'echo "skipped: this build has no libgyre-proto"; exit 77'])
+  subdir_done()
+endif
+
+trial = custom_target(input: 'trial.proto', kwargs: gyre_protoc + {
+  'depend_files': gyre_protoc['depend_files'] + files('legacy.proto')})
+trial_dep = declare_dependency(sources: trial[0], dependencies: gyre_proto_dep,
+  link_with: static_library('trial', trial, 'service.c', dependencies: gyre_proto_dep))
+
+typed = executable('typed', 'calls.c', 'limits.c', 'rig.c', 'streams.c',
+  dependencies: [trial_dep, fixture_dep], export_dynamic: true)
+foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}
+  test('typed-' + transport, typed, args: address, suite: 'host', is_parallel: false, timeout: 180)
+endforeach
+
+if cc.get_id() == 'clang' and get_option('b_sanitize') != 'thread'
+  fuzz_typed = executable('gyre-fuzz-typed', 'fuzz.c', proto_decoding_sources,
+    c_args: '-fsanitize=fuzzer-no-link', link_args: '-fsanitize=fuzzer',
+    include_directories: proto_inc, dependencies: trial_dep)
+  test('fuzz-typed', fuzz_typed, args: short_run, suite: 'fuzz', timeout: 120)
+endif
+
+test('generator', find_program('test-generator'), args: protoc_gen_gyre, suite: 'package',
+  timeout: 120)
+
+peer = executable('peer', 'peer.c', dependencies: trial_dep)
+if has_python and is_variable('gyre_call')
+  python_tests = {'suite': 'host', 'env': python_env, 'depends': python_package, 'timeout': 180}
+  test('python', python, args: ['-B', files('test_python.py'), peer], kwargs: python_tests)
+  test('gyre-call', find_program('test-call'), args: [gyre_call, peer], kwargs: python_tests)
+else
+  test('python', find_program('sh'), suite: 'host',
+    args: ['-c', 'echo "skipped: this build has no Python package"; exit 77'])
+endif

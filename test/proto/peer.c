@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+
+/*
+ * Serves trial.proto and two raw methods, for the tests of Python and gyre-call.
+ * Usage: peer ADDRESS [secretive]. A secretive one has no reflection.
+ */
+#include <err.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#include "service.h"
+
+/* Its status is the first byte of the arguments. */
+static void mirror(struct gyre_request *request, void *arg)
+{
+	struct gyre_reply reply = { .payload_len = gyre_request_payload_len(request) };
+
+	reply.args = gyre_request_args(request, &reply.args_len);
+	reply.status = *(const uint8_t *)reply.args;
+	gyre_reply(request, &reply);
+}
+
+static void fill(struct gyre_request *request, void *arg)
+{
+	gyre_reply(request, &(struct gyre_reply){ .payload = ordered_bytes(),
+						  .payload_len = gyre_request_reply_max(request) });
+}
+
+int main(int argc, char **argv)
+{
+	const struct gyre_service services[] = { trial__trial__service(&trial_handlers, NULL),
+						 trial__second__service(&second_handlers, NULL) };
+	const struct gyre_method raw[] = { { .number = 1, .name = "mirror", .handler = mirror },
+					   { .number = 2, .handler = fill } };
+	struct gyre_server_opts server_opts;
+	struct gyre_proto_opts proto_opts;
+	char bound[GYRE_ADDRESS_MAX];
+	struct gyre_server *server;
+	struct gyre_opts opts;
+	struct gyre *gyre;
+	sigset_t stop;
+
+	if (argc < 2)
+		errx(2, "give an address");
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	sigemptyset(&stop);
+	sigaddset(&stop, SIGTERM);
+	sigprocmask(SIG_BLOCK, &stop, NULL);
+	gyre_opts_init(&opts, sizeof(opts));
+	opts.cores = GYRE_CORES_UNPINNED;
+	gyre_proto_opts_init(&proto_opts, sizeof(proto_opts));
+	proto_opts.reflection = argc == 2;
+	gyre_server_opts_init(&server_opts, sizeof(server_opts));
+	server_opts.methods = raw;
+	server_opts.method_count = 2;
+	if (gyre_start(&opts, &gyre) ||
+	    gyre_proto_server_create(gyre, services, 2, &proto_opts, &server_opts, &server) ||
+	    gyre_server_listen(server, argv[1], bound))
+		errx(1, "%s", gyre_last_error());
+	warnx("listening on %s", bound);
+	sigwait(&stop, &(int){ 0 });
+	return gyre_stop(gyre, GYRE_SEC) != 0;
+}
