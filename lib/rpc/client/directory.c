@@ -133,7 +133,7 @@ static int parse(const char *bytes, uint32_t size, struct gyre_method_info *meth
 					  ? memchr(name, '\0', (size_t)(bytes + size - name))
 					  : NULL;
 
-		if (!end || end == name || count == GYRE_METHODS)
+		if (!end || end == name || end - name >= GYRE_NAME_MAX || count == GYRE_METHODS)
 			return -1;
 		memcpy(&entry, at, sizeof(entry));
 		if (entry.number >= GYRE_METHODS)
