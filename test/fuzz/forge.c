@@ -62,29 +62,76 @@ static uint8_t *forge_extension(struct input *input, uint8_t *at)
 	return at + wire_extension_len(count);
 }
 
+/* Mostly the latest reader's id. */
+static uint64_t forge_reader(struct input *input)
+{
+	uint8_t choice = input_byte(input);
+
+	return choice < 0xc0 ? peers_reader() : choice % 2 ? 0 : peers_reader() ^ choice;
+}
+
+static uint8_t *forge_context(struct input *input, uint8_t *at)
+{
+	struct wire_context *context = (void *)at;
+
+	context->trace_id = input_byte(input);
+	context->reader = forge_reader(input);
+	context->class_min = input_byte(input);
+	return at + sizeof(*context);
+}
+
+/* The fields that streams and directories use differently from calls. */
+static void forge_part(struct input *input, struct wire_header *header)
+{
+	uint8_t choice = input_byte(input);
+
+	header->reader = forge_reader(input);
+	header->position = choice & 1 ? input_size(input) : 8U * input_byte(input);
+	header->payload_len =
+		MIN(header->payload_len, WIRE_PART_MAX - GYRE_ARGS_MAX - wire_extension_len(4));
+	header->total = choice & 2 ? input_size(input) : header->payload_len;
+	if (choice & 4)
+		header->offset = 0;
+	if (choice & 8)
+		header->verdict = -(int32_t)input_byte(input);
+}
+
 void forge_message(struct input *input, enum direction direction)
 {
 	_Alignas(8) uint8_t head[HEAD_MAX] = { 0 };
 	struct wire_header *header = (void *)head;
 	uint8_t *end = head + sizeof(*header);
 
-	header->type = input_byte(input) % (MSG_ENDED + 2);
+	header->type = input_byte(input) % (MSG_CLOSED + 2);
 	header->flags = input_byte(input);
 	header->slot = input_byte(input) % 5;
 	header->sequence = input_byte(input) % 4;
-	header->method = input_byte(input) % 5;
+	header->method = input_byte(input) % (FUZZ_METHODS + 1);
 	header->args_len = input_byte(input);
 	header->payload_len = input_size(input);
 	header->reply_max = input_size(input);
 	header->time_left = input_size(input);
+	if (header->type >= MSG_NAMES)
+		forge_part(input, header);
 	if (header->flags & WIRE_EXTENDED)
 		end = forge_extension(input, end);
-	end += wire_head_len(header->args_len,
-			     header->flags & WIRE_INLINE ? header->payload_len : 0) -
-	       sizeof(*header);
-	inject(direction, head, (size_t)(end - head),
-	       header->type == MSG_DATA ? header->payload_len
-					: wire_body_len(header->payload_len, EAGER_MIN));
+	if (header->type == MSG_REQUEST && (header->flags & WIRE_CONTEXT))
+		end = forge_context(input, end);
+
+	bool is_part = header->type == MSG_NAMES || header->type == MSG_ITEM;
+	uint32_t inline_len = header->flags & WIRE_INLINE ? header->payload_len : 0;
+	size_t rest = is_part ? align8(header->args_len) + align8(inline_len)
+			      : wire_head_len(header->args_len, inline_len) - sizeof(*header);
+	uint32_t body_len = is_part ? 0 : wire_body_len(header->payload_len, EAGER_MIN);
+	size_t given = input_byte(input) % 32U;
+
+	/* The input starts an error text, or changes a directory that has one method. */
+	if (header->type == MSG_NAMES && inline_len > sizeof(struct wire_method))
+		memset(end + align8(header->args_len) + sizeof(struct wire_method), '0',
+		       inline_len - sizeof(struct wire_method) - 1);
+	input_read(input, end, MIN(rest, given));
+	inject(direction, head, (size_t)(end - head) + rest,
+	       header->type == MSG_DATA ? header->payload_len : body_len);
 }
 
 void forge_handshake(struct input *input, enum direction direction)

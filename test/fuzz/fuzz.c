@@ -14,6 +14,8 @@ enum action {
 	ACTION_STEP,
 	ACTION_SETTLE,
 	ACTION_CALL,
+	ACTION_READ,
+	ACTION_LIST,
 	ACTION_CANCEL,
 	ACTION_BREAK,
 	ACTION_DRAIN,
@@ -46,6 +48,8 @@ static void decode(const uint8_t *data, size_t size)
 	frame.head = memcpy(head, data, frame.head_len);
 	for (size_t offset = 0; wire_read(&frame, &offset, &message);) {
 		check_inside(&frame, message.args, message.header->args_len);
+		if (message.context)
+			check_inside(&frame, message.context, sizeof(*message.context));
 		if (message.payload)
 			check_inside(&frame, message.payload, message.header->payload_len);
 		handshake_read(&message, &handshake);
@@ -55,10 +59,11 @@ static void decode(const uint8_t *data, size_t size)
 
 static void call(struct input *input)
 {
-	uint32_t method = input_byte(input) % 5;
+	uint32_t method = input_byte(input) % (FUZZ_METHODS + 1);
 	uint32_t payload_len = input_size(input);
+	uint32_t reply_len = input_size(input);
 
-	peers_call(method, payload_len, input_size(input));
+	peers_call(method, payload_len, reply_len, input_byte(input));
 }
 
 static void act(struct input *input)
@@ -75,6 +80,13 @@ static void act(struct input *input)
 		break;
 	case ACTION_CALL:
 		call(input);
+		break;
+	case ACTION_READ:
+		byte = input_byte(input);
+		peers_read(byte, input_size(input));
+		break;
+	case ACTION_LIST:
+		peers_list();
 		break;
 	case ACTION_CANCEL:
 		peers_cancel();

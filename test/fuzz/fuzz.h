@@ -44,9 +44,24 @@ void forge_handshake(struct input *input, enum direction direction);
 
 /* peers.c */
 #define FUZZ_PAYLOAD_MAX (160U << 10)
+#define FUZZ_METHODS     6U /* each has its digit for a name */
+
+/* What a call has besides its method and its sizes. */
+enum call_trait {
+	TRAIT_NAMED = 1 << 0,
+	TRAIT_TRACED = 1 << 1,
+	TRAIT_ANY_REPLY = 1 << 2,
+	TRAIT_GIVES_MEMORY = 1 << 3, /* with TRAIT_ANY_REPLY */
+};
 
 void peers_start(bool keyed, bool checksum);
-void peers_call(uint32_t method, uint32_t payload_len, uint32_t reply_len);
+void peers_call(uint32_t method, uint32_t payload_len, uint32_t reply_len, unsigned traits);
+void peers_list(void);
+
+/* Opens a reader; or pauses, resumes or cancels the latest, whose id the second returns. */
+void peers_read(uint8_t choice, uint32_t message_len);
+gyre_reader_id peers_reader(void);
+
 void peers_cancel(void);
 void peers_drain(void);
 void peers_stop(void);

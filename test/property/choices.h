@@ -11,6 +11,7 @@
 
 #define SCRIPT_PAYLOAD_MAX (160U << 10)
 #define SCRIPT_SLOTS       3U
+#define SCRIPT_STREAM      8U /* the method that follows those of use_methods_by_flags() */
 
 struct choices {
 	const uint8_t *data;

@@ -14,8 +14,9 @@ struct link;
 struct link *link_to_server(struct gyre_channel *channel);
 struct link *link_to_client(struct gyre_session *session);
 
-/* A message about one of the session's calls, in a sound frame, with its check if one is due. */
-void forge_message(struct choices *choices, struct link *link, struct gyre_session *session);
+/* A message about one of the calls or streams, in a sound frame, with its check if one is due. */
+void forge_message(struct choices *choices, struct link *link, struct gyre_channel *channel,
+		   struct gyre_session *session);
 
 /* Lengths and bytes that go straight into the stream or the ring. */
 void forge_bytes(struct choices *choices, struct link *link);

@@ -19,12 +19,14 @@ static struct script {
 	/* Raw bytes went over an unchecked link, where any later byte may be taken for a payload.
 	 */
 	bool garbled;
-	bool fills_replies; /* else a handler replies in place with whatever its buffer holds */
+	bool fills_replies;    /* else a handler replies in place with whatever its buffer holds */
+	gyre_reader_id reader; /* the latest */
 	const char *flaw;
 } script;
 
 struct fetch {
 	struct gyre_request *request;
+	size_t length;
 	struct pieces memory;
 };
 
@@ -62,8 +64,10 @@ static void judge(const struct iovec *iov, size_t count, size_t length, bool exa
 static void on_fetched(int error, void *arg)
 {
 	struct fetch *fetch = arg;
-	size_t length = gyre_request_payload_len(fetch->request);
-	struct iovec *reply = segment_new(gyre_request_reply_max(fetch->request));
+	size_t length = fetch->length, reply_len = choose_length(&script.choices);
+	struct iovec *reply =
+		segment_new(MIN(MAX(reply_len, gyre_request_reply_max(fetch->request)),
+				gyre_request_reply_limit(fetch->request)));
 
 	if (!error)
 		judge(fetch->memory.iov, fetch->memory.count, length, !script.garbled);
@@ -78,11 +82,15 @@ static void fetch_oldest(void)
 	struct fetch *fetch = scratch(sizeof(*fetch));
 
 	fetch->request = server_take(script.server);
-	fetch->memory =
-		pieces_new(&script.choices.dice, NULL, gyre_request_payload_len(fetch->request));
 
-	int error = gyre_request_fetch(fetch->request, fetch->memory.iov, fetch->memory.count,
-				       on_fetched, fetch);
+	size_t whole = gyre_request_payload_len(fetch->request);
+	size_t skipped = choose(&script.choices, 4) ? 0 : whole / 4; /* at each end */
+
+	fetch->length = whole - 2 * skipped;
+	fetch->memory = pieces_new(&script.choices.dice, NULL, fetch->length);
+
+	int error = gyre_request_fetch_range(fetch->request, skipped, fetch->memory.iov,
+					     fetch->memory.count, on_fetched, fetch);
 
 	if (error)
 		on_fetched(error, fetch);
@@ -115,6 +123,49 @@ static void handle(struct gyre_request *request, void *arg)
 	gyre_reply(request, &(struct gyre_reply){ .payload_len = gyre_request_reply_max(request) });
 }
 
+static void send_messages(struct gyre_stream *stream, void *arg)
+{
+	struct iovec *message = segment_new(choose_length(&script.choices));
+
+	fill(SENT_BYTE, message, 1);
+	while (choose(&script.choices, 4) > 0 && gyre_stream_sendv(stream, NULL, message, 1) == 0)
+		continue;
+	if (choose(&script.choices, 4) == 0)
+		gyre_stream_end(stream, 0, "no more");
+}
+
+static void handle_stream(struct gyre_request *request, void *arg)
+{
+	gyre_stream_accept(request, send_messages, NULL, NULL, NULL);
+}
+
+static void judge_message(const struct gyre_result *result, void *arg)
+{
+	if (result->buffers)
+		judge(result->buffers->iov, result->buffers->count, result->payload_len,
+		      !script.garbled);
+}
+
+static void use_reader(void)
+{
+	struct gyre_channel *channel = script.client->channel;
+
+	switch (script.reader ? choose(&script.choices, 5) : 0) {
+	case 1:
+		gyre_reader_pause(channel, script.reader);
+		break;
+	case 2:
+		gyre_reader_resume(channel, script.reader);
+		break;
+	case 3:
+		gyre_reader_cancel(channel, script.reader);
+		break;
+	default:
+		gyre_reader_open(channel, &(struct gyre_call){ .method = SCRIPT_STREAM },
+				 judge_message, judge_message, NULL, &script.reader);
+	}
+}
+
 static int on_open(struct gyre_session *session, const void *greeting, size_t greeting_len,
 		   void *arg)
 {
@@ -138,7 +189,16 @@ static void start_call(struct client *client, uint32_t method, uint8_t byte)
 	struct pieces reply = pieces_new(&script.choices.dice, NULL, read_bytes);
 
 	fill(byte, call->spec.payload, call->spec.payload_count);
-	call_set_reply(call, reply.iov, reply.count);
+	if (client == script.bystander || choose(&script.choices, 4) > 0)
+		call_set_reply(call, reply.iov, reply.count);
+	else
+		call->spec.flags = GYRE_CALL_ANY_REPLY;
+	if (call->spec.flags && choose(&script.choices, 2))
+		call_giving_memory(call);
+	if (choose(&script.choices, 8) == 1)
+		call->spec.method = gyre_method_named(text("flags-%u", method));
+	if (choose(&script.choices, 8) == 1)
+		gyre_call_set_trace(&call->spec, 1);
 	call_start(client, call);
 }
 
@@ -154,12 +214,12 @@ static void forge(bool to_server, bool raw)
 	if (raw)
 		forge_bytes(&script.choices, link);
 	else
-		forge_message(&script.choices, link, script.session);
+		forge_message(&script.choices, link, script.client->channel, script.session);
 }
 
 static void act(void)
 {
-	unsigned choice = choose(&script.choices, 32);
+	unsigned choice = choose(&script.choices, 35);
 	struct gyre_reactor *side = choice % 2 ? script.server->reactor : script.client->reactor;
 
 	for (unsigned i = 0; i < RECONNECT_STEPS && !link_to_server(script.client->channel); i++)
@@ -176,8 +236,24 @@ static void act(void)
 		start_call(script.bystander, 0, BYSTANDER_BYTE);
 	else if (choice < 29 && script.client->calls)
 		gyre_call_cancel(script.client->channel, script.client->calls->id);
+	else if (choice >= 32)
+		use_reader();
 	else if (script.server->held_count > 0)
 		fetch_oldest();
+}
+
+static void use_methods(struct gyre_server_opts *opts)
+{
+	struct gyre_method *methods = scratch((SCRIPT_STREAM + 1) * sizeof(*methods));
+
+	use_methods_by_flags(opts, handle);
+	memcpy(methods, opts->methods, FLAG_METHODS * sizeof(*methods));
+	methods[SCRIPT_STREAM] =
+		(struct gyre_method){ SCRIPT_STREAM, GYRE_METHOD_STREAM, .handler = handle_stream };
+	opts->methods = methods;
+	opts->method_count = SCRIPT_STREAM + 1;
+	opts->max_streams = SCRIPT_SLOTS;
+	opts->stream_bytes = MIB;
 }
 
 static void set_up(void)
@@ -186,7 +262,7 @@ static void set_up(void)
 	struct gyre_channel_opts channel = channel_opts();
 	struct gyre_reactor *reactor = reactor_new();
 
-	use_methods_by_flags(&server, handle);
+	use_methods(&server);
 	server.max_payload = SCRIPT_PAYLOAD_MAX;
 	server.depth = SCRIPT_SLOTS;
 	server.on_open = on_open;
