@@ -299,6 +299,26 @@ TEST(kept_buffers_outlast_later_calls_and_their_channel)
 	gyre_buffers_free(NULL);
 }
 
+TEST(a_reply_may_have_more_segments_than_a_page_can_list)
+{
+	if (slowdown() > 1)
+		SKIP("this machine is too slow for 32 MiB");
+
+	struct gyre_server_opts opts = server_opts_with(GYRE_METHOD_OWN_MEMORY, NULL);
+	size_t length = opts.max_payload = 32 * MIB + 1;
+	struct pair pair = pair_new(&opts, NULL);
+	struct call *call = call_unsized(HOLD, 0, length);
+	uint32_t spare = pool_stats(shared_runtime()).large.free;
+
+	call->keeps = true;
+	call_start(pair.client, call);
+	lend_answer(server_take(pair.server), segment_new(length));
+	CHECK_OK(call_await(call)->error);
+	check_kept(call);
+	CHECK_LE(pool_stats(shared_runtime()).large.free, spare - call->result.buffers->count);
+	gyre_buffers_free(call->result.buffers);
+}
+
 /* Caller and server share the pool, so the server has only its reserves, and the caller nothing. */
 TEST(replies_come_on_the_heap_and_in_turn_while_the_pool_is_empty)
 {
