@@ -24,6 +24,7 @@ struct stage_job {
 	enum drain_stage stage;
 	uint64_t deadline;
 	struct latch finished;
+	pthread_barrier_t *together; /* of all the reactors */
 };
 
 struct runtime {
@@ -202,22 +203,30 @@ static void run_stage(struct job *inner)
 {
 	struct stage_job *job = container_of(inner, struct stage_job, job);
 
+	/* A request that has moved can be taken away only while no reactor is using it. */
+	if (job->stage == DRAIN_ABANDON)
+		pthread_barrier_wait(job->together);
 	drain_begin(job->reactor, job->stage, job->stage, job->deadline, latch_done,
 		    &job->finished);
+	if (job->stage == DRAIN_ABANDON)
+		pthread_barrier_wait(job->together);
 }
 
 /* Takes every reactor through one stage. None starts the next until all have finished this. */
 static int drain_stage(struct gyre *gyre, enum drain_stage stage, uint64_t deadline)
 {
 	struct stage_job *jobs = container_of(gyre, struct runtime, gyre)->stage_jobs;
+	pthread_barrier_t together;
 	int error = 0;
 
+	pthread_barrier_init(&together, NULL, MAX(gyre->own_reactor_count, 1));
 	for (unsigned i = 0; i < gyre->own_reactor_count; i++) {
 		jobs[i] = (struct stage_job){
 			.job.run = run_stage,
 			.reactor = gyre->own_reactors[i],
 			.stage = stage,
 			.deadline = deadline,
+			.together = &together,
 		};
 		latch_init(&jobs[i].finished);
 		reactor_post(jobs[i].reactor, &jobs[i].job);
@@ -226,6 +235,7 @@ static int drain_stage(struct gyre *gyre, enum drain_stage stage, uint64_t deadl
 		if (latch_wait(&jobs[i].finished) != 0)
 			error = -ETIMEDOUT;
 	}
+	pthread_barrier_destroy(&together);
 	return error;
 }
 

@@ -77,12 +77,13 @@ unsigned room_serve_all(struct admission *admission)
 static void call_back(struct request *request)
 {
 	struct room *room = &request->room;
-	bool usable = room->granted && !handle_is_cancelled(request->travel.handle);
+	bool exists = handle_find(request->travel.handle);
+	bool usable = exists && room->granted && !handle_is_cancelled(request->travel.handle);
 
 	if (usable && !request->method->fills_reply)
 		buffers_clear(&room->buffers, &request->session->reactor->gyre->pool,
 			      request->session->mark, 0);
-	else if (!usable)
+	else if (exists && !usable)
 		room->buffers.need.bytes = 0; /* so that no reply can be sent from it */
 	room->on_room(request->travel.handle, usable ? room->buffers.iov : NULL,
 		      usable ? room->buffers.count : 0, room->arg);

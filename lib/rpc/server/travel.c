@@ -40,11 +40,13 @@ void travel_home(struct gyre_request *handle, travel_step step)
 	reactor_post(request->session->reactor, &request->travel.job);
 }
 
+/* Of a request that a stop has taken away, a step may use only what names its callback. */
 static void run_callback(struct job *job)
 {
 	struct request *request = request_of(job);
 
-	request->traits.extras &= ~EXTRA_BUSY;
+	if (handle_find(request->travel.handle))
+		request->traits.extras &= ~EXTRA_BUSY;
 	request->travel.step(request);
 }
 
