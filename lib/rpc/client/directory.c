@@ -39,18 +39,19 @@ const struct gyre_method_info *listing_search(struct listing *listing, uint32_t 
 	return &methods[first];
 }
 
-const struct gyre_method_info *directory_guess(const struct directory *directory, uint32_t name)
-{
-	int error;
-
-	return directory->latest ? listing_find(directory->latest, name, &error) : NULL;
-}
-
 static bool is_current(const struct directory *directory)
 {
 	const struct client_session *session = &channel_of(directory)->session;
 
 	return directory->latest && directory->latest->incarnation == session->run.incarnation;
+}
+
+/* An earlier run's number may be that of another method, of another class, in this session. */
+const struct gyre_method_info *directory_guess(const struct directory *directory, uint32_t name)
+{
+	int error;
+
+	return is_current(directory) ? listing_find(directory->latest, name, &error) : NULL;
 }
 
 /* Returns why the call cannot have its number from the directory, which is current. */
