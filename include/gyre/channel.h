@@ -277,7 +277,8 @@ void gyre_call_set_trace(struct gyre_call *call, uint64_t trace_id);
 
 /*
  * What the channel's latest server says of a method, and the class in which it would run a call; or
- * else false and 0, as for a name that has not been looked up yet. Reactor only.
+ * else false and 0, as for a name that has not been looked up yet. A child that would get -ELOOP
+ * is of class GYRE_CLASSES, so that it waits for no other call. Reactor only.
  */
 bool gyre_channel_is_idempotent(const struct gyre_channel *channel, uint32_t method);
 uint32_t gyre_channel_class_of(const struct gyre_channel *channel, const struct gyre_call *call);

@@ -8,7 +8,7 @@
 
 #define ID_INDEX_BITS 13
 
-static_assert(GYRE_DEPTH_MAX + SPARE_SLOTS <= 1U << ID_INDEX_BITS,
+static_assert(GYRE_DEPTH_MAX + SPARE_CALLS <= 1U << ID_INDEX_BITS,
 	      "an id can hold any call's index");
 
 static size_t index_of(const struct call *call)
@@ -256,12 +256,12 @@ bool call_table_has_spare(const struct call_table *table, unsigned class_id)
 			return false;
 	}
 	/* A new server may have put the calls that went beyond the depth in other classes. */
-	return call_table_in_flight(table) < table->depth + SPARE_SLOTS;
+	return call_table_in_flight(table) < table->depth + SPARE_CALLS;
 }
 
 OUT_OF_LINE struct call *call_table_grow(struct call_table *table)
 {
-	assert(table->used < table->depth + SPARE_SLOTS);
+	assert(table->used < table->depth + SPARE_CALLS);
 	table->all[table->used] = (struct call){
 		.channel = container_of(table, struct gyre_channel, calls),
 		.hold.released = on_memory_released,
@@ -276,8 +276,8 @@ int call_table_init(struct call_table *table, struct gyre_reactor *reactor, uint
 		.reactor = reactor,
 		.depth = depth,
 		.headroom = (int32_t)depth,
-		.all = aligned_alloc(CACHE_LINE, (depth + SPARE_SLOTS) * sizeof(*table->all)),
-		.stash = malloc((depth + SPARE_SLOTS) * stash_bytes(reactor)),
+		.all = aligned_alloc(CACHE_LINE, (depth + SPARE_CALLS) * sizeof(*table->all)),
+		.stash = malloc((depth + SPARE_CALLS) * stash_bytes(reactor)),
 	};
 	for (unsigned state = 0; state < CALL_STATES; state++)
 		TAILQ_INIT(&table->queues[state]);

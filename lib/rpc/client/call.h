@@ -20,6 +20,14 @@
 /* A call times out this long after its deadline, since its start time may be that stale. */
 #define DEADLINE_LEEWAY_NS (50 * GYRE_USEC)
 
+/*
+ * A child that would make its chain too long is of a class of its own. In the highest one it would
+ * wait for the place of a call such as its parent, and in a circle of servers those wait for it.
+ */
+#define CLASS_TOO_DEEP GYRE_CLASSES
+/* The calls that may go beyond a channel's depth: one of each class above 0, that one included. */
+#define SPARE_CALLS CLASS_TOO_DEEP
+
 enum call_state {
 	CALL_FREE,           /* The struct is unused. */
 	CALL_NEEDS_NAME,     /* It waits until the number of its method is known. */
@@ -147,7 +155,7 @@ TAILQ_HEAD(call_queue, call);
 struct call_table {
 	struct gyre_reactor *reactor;
 	struct call *free; /* a stack */
-	int32_t headroom;  /* `depth` less the unfinished calls; down to -SPARE_SLOTS */
+	int32_t headroom;  /* `depth` less the unfinished calls; down to -SPARE_CALLS */
 	uint64_t last_order;
 	/* Reading the clock is costly, so the calls that one frame's callbacks start share this. */
 	uint64_t shared_now; /* or 0 */

@@ -249,7 +249,7 @@ static bool has_wanted_room(const struct gyre_channel *channel)
 {
 	bool room = channel->calls.headroom > 0;
 
-	for (unsigned i = 0; i < GYRE_CLASSES && channel->session.has_classes && !room; i++)
+	for (unsigned i = 0; i <= CLASS_TOO_DEEP && channel->session.has_classes && !room; i++)
 		room = (channel->wants_room >> i & 1) && call_table_has_spare(&channel->calls, i);
 	return room;
 }

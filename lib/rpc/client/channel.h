@@ -107,7 +107,7 @@ struct gyre_channel {
 /* The channel that a part lies in. The pointer to the part has the name of its member. */
 #define channel_of(part) container_of(part, struct gyre_channel, part)
 
-#define ALL_CLASSES ((1U << GYRE_CLASSES) - 1)
+#define ALL_CLASSES ((2U << CLASS_TOO_DEEP) - 1)
 
 /* The class in which the server runs a call of that method's number, with those flags. */
 static inline unsigned channel_class_of(const struct gyre_channel *channel, uint32_t method,
@@ -117,7 +117,7 @@ static inline unsigned channel_class_of(const struct gyre_channel *channel, uint
 
 	if (likely(context_class(flags) == 0) || !method_set_has(&channel->session.chained, method))
 		return class_id;
-	return MAX(class_id, MIN(context_class(flags), GYRE_CLASSES - 1));
+	return MAX(class_id, MIN(context_class(flags), CLASS_TOO_DEEP));
 }
 
 static inline unsigned call_class(const struct call *call)

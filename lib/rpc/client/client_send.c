@@ -165,9 +165,21 @@ static inline bool send_requests(struct gyre_channel *channel, struct link *link
 	return !call_table_first(&channel->calls, state) || send_queue(channel, link, state);
 }
 
+/* Such calls have no spare slot, and need none to learn what the server would say. */
+static void refuse_too_deep(struct gyre_channel *channel)
+{
+	channel->queued_classes &= ~(1U << CLASS_TOO_DEEP);
+	for_each_call(call, &channel->calls) {
+		if (call->state == CALL_NEEDS_SLOT && call_class(call) == CLASS_TOO_DEEP)
+			call_fail(call, -ELOOP);
+	}
+}
+
 /* With no regular slot free, gives the first queued call of each class that class's spare one. */
 static OUT_OF_LINE void lend_spare_slots(struct gyre_channel *channel)
 {
+	if (channel->queued_classes >> CLASS_TOO_DEEP & 1)
+		refuse_too_deep(channel);
 	for (unsigned class_id = 1; class_id < GYRE_CLASSES; class_id++) {
 		struct slot *spare = slots_spare(&channel->slots, class_id);
 		struct call *call = call_table_first(&channel->calls, CALL_NEEDS_SLOT);
