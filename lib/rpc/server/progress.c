@@ -134,6 +134,10 @@ static bool count_lags(struct shard *shard)
 		bool bufferless = request->state == REQUEST_KEPT &&
 				  request->buffers.need.count == 0 && !request->room.charged;
 
+		/* A client that has stalled must be known as such before its turn for room comes.
+		 */
+		if (request->room.queued)
+			request->session->progress.awaited = true;
 		if ((REQUEST_SELF_PACED >> request->state & 1) ||
 		    (bufferless && shard->admission.waiting == 0)) {
 			history->lag_ticks = 0;

@@ -111,6 +111,7 @@ static void ask(struct request *request)
 	request->room.queued = true;
 	TAILQ_INSERT_TAIL(queue, request, room.entry);
 	reactor_defer(request->shard->reactor, &request->shard->admission.invite);
+	progress_watch(request->session);
 }
 
 static struct need need_for(const struct request *request, uint32_t bytes)
