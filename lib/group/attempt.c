@@ -111,11 +111,41 @@ static bool send_first_queued(struct member *member)
 	return error != -EAGAIN;
 }
 
+/* Returns whether any attempt is left waiting for room in the channel. */
+static bool send_what_fits(struct member *member)
+{
+	while (member->health < HEALTH_DOWN && !TAILQ_EMPTY(&member->queued)) {
+		if (!send_first_queued(member))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The channel may have just learned the classes of queued calls, from a new server or from its
+ * names. Nothing says whether it has, and sorting for each on_room would cost too much.
+ */
 void attempt_send_queued(struct member *member)
 {
-	while (member->health < HEALTH_DOWN && !TAILQ_EMPTY(&member->queued) &&
-	       send_first_queued(member))
-		continue;
+	if (!send_what_fits(member) || member->resort_is_due)
+		return;
+	member->resort_is_due = true;
+	gyre_timer_start(member->resort, RESORT_NS, 0);
+}
+
+void attempt_resort(void *arg)
+{
+	struct member *member = arg;
+	struct attempt_list unsorted = TAILQ_HEAD_INITIALIZER(unsorted);
+	struct attempt *attempt;
+
+	member->resort_is_due = false;
+	TAILQ_CONCAT(&unsorted, &member->queued, entry);
+	while ((attempt = TAILQ_FIRST(&unsorted))) {
+		TAILQ_REMOVE(&unsorted, attempt, entry);
+		enqueue(attempt);
+	}
+	send_what_fits(member);
 }
 
 static ALWAYS_INLINE void assign(struct attempt *attempt, struct member *member, bool is_hedge)

@@ -31,6 +31,7 @@
 #define HEDGE_SEGMENTS 8U
 #define GAUGES         32U /* beyond so many methods with a percentile, some share one */
 #define GAUGE_BUCKETS  160U
+#define RESORT_NS      (10 * GYRE_MSEC)
 #define ORPHAN_POLL_NS (4 * GYRE_MSEC)
 
 enum attempt_state {
@@ -68,7 +69,9 @@ struct member {
 	struct attempt_list queued;
 	struct attempt_list sent;
 	struct gyre_timer *patience;
-	struct gyre_timer *leave; /* closes the channel, once the member has been removed */
+	struct gyre_timer *leave;  /* closes the channel, once the member has been removed */
+	struct gyre_timer *resort; /* sorts the queue anew, some time after the channel was full */
+	bool resort_is_due;
 	bool is_removed;
 	bool drains;     /* it is down only for new calls, and finishes those that it has started */
 	char cause[256]; /* of its being down */
@@ -213,6 +216,7 @@ struct member *choose_member(struct order *order, enum health worst);
 void attempt_begin(struct order *order, struct member *member, bool is_hedge);
 void attempt_begin_first(struct order *order, struct member *member);
 void attempt_send_queued(struct member *member);
+void attempt_resort(void *member);
 void attempt_stop(struct attempt *attempt, int reason);
 void attempt_free(struct attempt *attempt);
 

@@ -105,6 +105,8 @@ static void member_free(struct member *member)
 		gyre_timer_destroy(member->patience);
 	if (member->leave)
 		gyre_timer_destroy(member->leave);
+	if (member->resort)
+		gyre_timer_destroy(member->resort);
 	free(member);
 }
 
@@ -131,7 +133,8 @@ static int open_channel(struct member *member, const char *addresses)
 	struct gyre_reactor *reactor = member->group->reactor;
 	struct gyre_channel_opts opts = member->group->channel_opts;
 	int error = gyre_timer_create(reactor, give_up_on, member, &member->patience)
-			    ?: gyre_timer_create(reactor, close_channel, member, &member->leave);
+			    ?: gyre_timer_create(reactor, close_channel, member, &member->leave)
+ ?: gyre_timer_create(reactor, attempt_resort, member, &member->resort);
 
 	opts.on_state = on_state;
 	opts.on_room = on_room;
