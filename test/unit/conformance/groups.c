@@ -103,7 +103,7 @@ TEST(only_what_was_not_run_or_is_idempotent_goes_elsewhere)
 }
 
 /* Member 4 has HOLD_IDEMPOTENT as a method that must run once, and WORK in a higher class. */
-static struct server *add_dissenter(struct team *team)
+static struct server *add_connecting_dissenter(struct team *team)
 {
 	static const struct gyre_method methods[] = {
 		{ HOLD_IDEMPOTENT, .handler = handle_hold },
@@ -117,6 +117,13 @@ static struct server *add_dissenter(struct team *team)
 	struct server *server = server_new(&opts);
 
 	CHECK_OK(gyre_group_add(team->group, 4, server->address));
+	return server;
+}
+
+static struct server *add_dissenter(struct team *team)
+{
+	struct server *server = add_connecting_dissenter(team);
+
 	AWAIT(team->client->ups > MEMBERS);
 	return server;
 }
@@ -139,7 +146,7 @@ TEST(a_call_runs_twice_only_if_both_servers_allow_it)
 	}
 }
 
-TEST(a_higher_class_passes_the_queue)
+static void pass_the_queue(struct server *(*add)(struct team *team))
 {
 	struct gyre_channel_opts channel = channel_opts();
 	struct gyre_policy policy = { .members = (gyre_member_id[]){ 4 }, .member_count = 1 };
@@ -148,10 +155,20 @@ TEST(a_higher_class_passes_the_queue)
 
 	struct team *team = team_new(group_opts(), channel);
 
-	add_dissenter(team);
+	add(team);
 	for (unsigned i = 0; i < 2; i++)
 		send_by(team, call_new(HOLD_IDEMPOTENT, 64, 64), &policy);
 	CHECK(call_succeeds(send_by(team, call_new(WORK, 64, 64), &policy)));
+}
+
+TEST(a_higher_class_passes_the_queue)
+{
+	pass_the_queue(add_dissenter);
+}
+
+TEST(a_higher_class_passes_a_queue_that_formed_before_the_classes_were_known)
+{
+	pass_the_queue(add_connecting_dissenter);
 }
 
 TEST(a_member_that_drains_finishes_its_calls)
