@@ -154,6 +154,16 @@ static bool count_lags(struct shard *shard)
 	return any;
 }
 
+/* Keeps the sessions of streams that wait for memory watched. Returns whether there are any. */
+static bool watch_waiting_streams(struct shard *shard)
+{
+	struct stream *stream;
+
+	TAILQ_FOREACH(stream, &shard->streams.waiting, waiting_entry)
+		stream->session->progress.awaited = true;
+	return !TAILQ_EMPTY(&shard->streams.waiting);
+}
+
 /* A stopped process's kernel and adapter go on working, so only what its reactor sends counts. */
 static bool is_stalled(struct gyre_session *session, bool contended)
 {
@@ -225,7 +235,7 @@ static void on_tick(struct timer *timer)
 	const struct pool_cache *cache = &shard->reactor->cache;
 	uint64_t elapsed_ns =
 		MIN(time_between(watch->ticked_at, shard->reactor->now), 2 * PROGRESS_TICK_NS);
-	bool contended = shard->admission.waiting > 0 ||
+	bool contended = watch_waiting_streams(shard) || shard->admission.waiting > 0 ||
 			 pool_is_awaited(cache->pool, BUFFER_SMALL) ||
 			 pool_is_awaited(cache->pool, BUFFER_LARGE);
 	bool lagging = count_lags(shard);

@@ -58,6 +58,8 @@ void streams_take_read(struct gyre_session *session, const struct wire_header *h
 		wire_violation(session->link, "it has read a stream to where no message ends");
 		return;
 	}
+	if (stream->wants_room && stream->window == 0)
+		reactor_defer(session->reactor, &stream->task);
 	stream->window = header->window;
 	stream->end_sent &= !rewind;
 	if (stream->backlog.acked != acked)

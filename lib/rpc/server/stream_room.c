@@ -3,7 +3,8 @@
 /*
  * Who gets a shard's shared blocks. A stream that has a backlog gets room from its own reader. One
  * that has none waits in a queue, where it may pass only the streams of sessions that have their
- * share. While any waits, streams whose readers have stalled lose the blocks that it needs.
+ * share or have stalled. While any waits, streams whose readers have stalled lose the blocks that
+ * it needs.
  */
 #include "env/clock.h"
 #include "env/log.h"
@@ -70,6 +71,7 @@ static void await_room(struct stream *stream)
 	stream->has_turn = false;
 	reactor_defer(reactor, &streams->serve);
 	reactor_timer_by(reactor, &streams->patience, reactor->now + TICK_NS);
+	progress_watch(stream->session);
 }
 
 bool stream_room_take(struct stream *stream, uint32_t args_len, uint32_t payload_len)
@@ -123,8 +125,14 @@ static void serve_waiting(struct task *task)
 
 	TAILQ_FOREACH(stream, &streams->waiting, waiting_entry) {
 		if (stream == TAILQ_FIRST(&stream->session->streams.waiting) &&
-		    obstacle_of(stream, false) != OBSTACLE_SESSION)
+		    stream->session->share.ration.pace != PACE_STALLED &&
+		    (stream->window == 0 || obstacle_of(stream, false) != OBSTACLE_SESSION))
 			break;
+	}
+	/* One whose reader takes nothing now gives its turn up, and asks again at the next READ. */
+	if (stream && stream->window == 0) {
+		stream_room_withdraw(stream);
+		return;
 	}
 	streams->starved = stream;
 	if (stream && obstacle_of(stream, false) == OBSTACLE_NONE) {
