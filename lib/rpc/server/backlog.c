@@ -50,7 +50,8 @@ enum obstacle backlog_obstacle(const struct backlog *backlog, uint32_t args_len,
 				       own + more > max / SESSION_AHEAD_PART
 			       ? OBSTACLE_READER
 			       : OBSTACLE_NONE;
-	if (own > 0 && own + more > max / SESSION_PART)
+	/* The second half is for one message of each session, so a few slow ones cannot fill it. */
+	if (own > 0 && (own + more > max / SESSION_PART || store->shared >= max / AHEAD_PART))
 		return OBSTACLE_SESSION;
 	if (payload_len > BACKLOG_BYTES)
 		max -= max / SHORT_PART;
