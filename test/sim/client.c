@@ -11,15 +11,13 @@
 static struct caller *callers[CALLERS_MAX];
 static unsigned generation;
 
-static void act(struct caller *caller);
-
 static uint32_t agreed_eager_bytes(void)
 {
 	return MIN(run.plan.eager_bytes[TO_SERVER], run.plan.eager_bytes[TO_CLIENT]);
 }
 
 /* Often at, or next to, a size where the library changes its ways. */
-static uint32_t pick_size(void)
+uint32_t pick_size(void)
 {
 	const uint32_t edges[] = { 1, BODY_MIN, agreed_eager_bytes() };
 	uint32_t edge = edges[chance_below(RTE_DIM(edges))];
@@ -38,12 +36,42 @@ static uint64_t pick_timeout(void)
 	return one_in(5) ? some_time() : PATIENT_NS;
 }
 
+static void describe_reply(struct record *record)
+{
+	record->has_text = one_in(16);
+	record->by_hook = run.plan.hooks && one_in(16);
+	record->has_text |= record->by_hook;
+	record->unsized = !record->flow && has_feature(FEATURE_UNSIZED);
+	record->has_memory_for = record->unsized && one_in(2);
+	record->blind &= !record->unsized;
+	record->reply = record->flow || record->unsized || one_in(3) ? NULL : loan_new(pick_size());
+	record->reply_max = record->reply ? (uint32_t)record->reply->length : agreed_eager_bytes();
+	if (record->has_text)
+		return;
+	record->reply_args_len = one_in(2) ? 0 : (uint32_t)chance_spread(1, GYRE_ARGS_MAX);
+	record->reply_lens[0] =
+		one_in(2) ? record->reply_max + one_in(25) : chance_below(record->reply_max + 1);
+	for (unsigned i = 0; i < REPLY_LENGTHS && record->unsized; i++)
+		record->reply_lens[i] = one_in(4) ? (uint32_t)chance_spread(agreed_eager_bytes(),
+									    run.plan.max_payload)
+						  : pick_size();
+}
+
+/* Now and then a reader calls a method that is no stream, or the other way round. */
 static void describe(struct record *record, struct caller *caller)
 {
+	bool stream = has_feature(FEATURE_STREAM);
+
 	*record = (struct record){ .index = run.record_count, .caller = caller };
-	record->method = one_in(50) ? METHOD_UNKNOWN : chance_below(METHOD_UNKNOWN);
+	record->method = stream ? METHOD_STREAM + chance_below(METHOD_UNKNOWN - METHOD_STREAM)
+				: chance_below(METHOD_STREAM);
+	if (one_in(50))
+		record->method = METHOD_UNKNOWN;
+	if (stream != (!(record->method & METHOD_UPPER_CLASS) && one_in(100)))
+		reader_describe(record);
+	record->named = has_feature(FEATURE_NAME);
+	record->trace_id = has_feature(FEATURE_TRACE) ? record->index + 1 : 0;
 	record->args_len = (uint32_t)chance_spread(sizeof(record->index), GYRE_ARGS_MAX);
-	record->reply_args_len = one_in(2) ? 0 : (uint32_t)chance_spread(1, GYRE_ARGS_MAX);
 	record->fail_fast = one_in(16);
 	record->timeout = pick_timeout();
 	record->deadline = caller_now(caller) + record->timeout;
@@ -54,11 +82,7 @@ static void describe(struct record *record, struct caller *caller)
 	record->payload_len = pick_size();
 	record->payload = loan_new(record->payload_len);
 	iov_fill(record->payload->iov, payload_of(record), record->payload_len);
-
-	record->reply = one_in(3) ? NULL : loan_new(pick_size());
-	record->reply_max = record->reply ? (uint32_t)record->reply->length : agreed_eager_bytes();
-	record->reply_len =
-		one_in(2) ? record->reply_max + one_in(25) : chance_below(record->reply_max + 1);
+	describe_reply(record);
 }
 
 static void take_back_memory(struct record *record)
@@ -74,8 +98,6 @@ static void note_start(struct caller *caller, bool upper)
 	check(caller->in_flight < caller->depth || (upper && caller->upper_in_flight == 0),
 	      "bounded", "a channel of depth %u took a call beside %u", caller->depth,
 	      caller->in_flight);
-	caller->in_flight++;
-	caller->upper_in_flight += upper;
 	run.unfinished++;
 }
 
@@ -88,17 +110,40 @@ static void note_end(struct caller *caller)
 
 static void note_no_room(struct caller *caller, bool upper)
 {
-	check(!upper || caller->upper_in_flight > 0 || !caller->was_up, "classes",
-	      "the upper class has no call, and is refused one");
-	check(caller->in_flight >= caller->depth, "bounded", "-EAGAIN with %u of %u calls",
-	      caller->in_flight, caller->depth);
+	check(!upper || caller->upper_in_flight + caller->named_in_flight > 0 || !caller->was_up,
+	      "classes", "the upper class has no call, and is refused one");
+	check(caller->in_flight + caller->opening >= caller->depth, "bounded",
+	      "-EAGAIN with %u of %u calls", caller->in_flight, caller->depth);
 	caller->awaits_room = true;
-	caller->refused_before_up = !caller->was_up;
 }
 
 static bool is_upper(const struct record *record)
 {
 	return record->method != METHOD_UNKNOWN && (record->method & METHOD_UPPER_CLASS);
+}
+
+/* Adds a call to its caller's counts, or with -1 takes it out of those that note_end() leaves. */
+static void count_call(const struct record *record, uint32_t change)
+{
+	if (record->named)
+		record->caller->named_in_flight += change;
+	else if (is_upper(record))
+		record->caller->upper_in_flight += change;
+}
+
+static const struct iovec *memory_for(size_t length, size_t *count, void *arg)
+{
+	struct record *record = arg;
+	bool is_known = false;
+
+	trace("call %u is asked for %zu bytes", record->index, length);
+	judge_callback();
+	for (unsigned nth_run = 1; nth_run <= record->runs; nth_run++)
+		is_known |= length == reply_len_of(record, nth_run);
+	check(is_known && length > 0 && !record->completed, "right bytes",
+	      "call %u is asked for memory that no reply needs", record->index);
+	record->lacked_memory = one_in(32);
+	return loan_renew(&record->reply, length - record->lacked_memory, count);
 }
 
 static void completed(const struct gyre_result *result, void *arg)
@@ -108,10 +153,10 @@ static void completed(const struct gyre_result *result, void *arg)
 	trace("call %u completes: error %d, outcome %d", record->index, result->error,
 	      result->outcome);
 	note_end(record->caller);
-	record->caller->upper_in_flight -= is_upper(record);
+	count_call(record, -1U);
 	/* The result must stay good although the callback starts more calls. */
 	if (one_in(4))
-		act(record->caller);
+		client_act(record->caller);
 	judge_result(record, result);
 	take_back_memory(record);
 }
@@ -126,8 +171,10 @@ static void start_call(struct caller *caller)
 	       record->args_len - sizeof(record->index));
 
 	struct gyre_call call = {
-		.method = record->method,
-		.flags = record->fail_fast ? GYRE_CALL_FAIL_FAST : 0,
+		.method = record->named ? gyre_method_named(method_name(record->method))
+					: record->method,
+		.flags = (record->fail_fast ? GYRE_CALL_FAIL_FAST : 0) |
+			 (record->unsized ? GYRE_CALL_ANY_REPLY : 0),
 		.timeout_ns = record->timeout,
 		.args = args,
 		.args_len = record->args_len,
@@ -135,14 +182,24 @@ static void start_call(struct caller *caller)
 		.payload_count = record->payload->count,
 		.reply = record->reply ? record->reply->iov : NULL,
 		.reply_count = record->reply ? record->reply->count : 0,
+		.memory_for = record->has_memory_for ? memory_for : NULL,
 	};
-	int error = submit(gyre_call_start(caller->channel, &call, completed, record, &record->id));
 
-	trace("call %u starts with error %d: method %u, payload %u, reply %u of %u, timeout %.6f s",
-	      record->index, error, record->method, record->payload_len, record->reply_len,
-	      record->reply_max, (double)record->timeout / GYRE_SEC);
+	if (record->trace_id)
+		gyre_call_set_trace(&call, record->trace_id);
+
+	int error = record->flow ? reader_open(record, &call)
+				 : submit(gyre_call_start(caller->channel, &call, completed, record,
+							  &record->id));
+
+	trace("call %u starts with error %d: method %u%s%s%s, payload %u, reply %u of %u, timeout "
+	      "%.6f s",
+	      record->index, error, record->method, record->named ? ", named" : "",
+	      record->unsized ? ", unsized" : "", record->flow ? ", reader" : "",
+	      record->payload_len, reply_len_of(record, 1), record->reply_max,
+	      (double)record->timeout / GYRE_SEC);
 	if (error == -EAGAIN)
-		note_no_room(caller, is_upper(record));
+		note_no_room(caller, is_upper(record) && !record->named);
 	else
 		judge_start(record, error);
 	if (error) {
@@ -151,6 +208,12 @@ static void start_call(struct caller *caller)
 	}
 	run.record_count++;
 	note_start(caller, is_upper(record));
+	if (record->flow) {
+		caller->opening++;
+		return;
+	}
+	caller->in_flight++;
+	count_call(record, 1);
 }
 
 static void fenced(int error, void *arg)
@@ -161,7 +224,7 @@ static void fenced(int error, void *arg)
 	note_end(fence->caller);
 	judge_fence(fence, error);
 	if (one_in(4))
-		act(fence->caller);
+		client_act(fence->caller);
 }
 
 /* A doubt may last for good if the run in question lives on, or if nobody can tell its end. */
@@ -172,24 +235,45 @@ static uint64_t pick_fence_timeout(void)
 	return one_in(2) ? some_time() : chance_spread(run.plan.latency, 2 * GYRE_SEC);
 }
 
-static void start_fence(struct caller *caller)
+/* For a fence or a listing. */
+static void note_attempt(struct caller *caller, int error)
 {
-	struct fence *fence = sim_alloc(sizeof(*fence));
-	uint64_t timeout = pick_fence_timeout();
-	int error = submit(gyre_channel_fence(caller->channel, timeout, fenced, fence));
-
-	*fence = (struct fence){ caller, run.record_count, timeout, caller_now(caller) + timeout };
 	if (error == -EAGAIN) {
 		note_no_room(caller, false);
 		return;
 	}
 	must(error);
 	note_start(caller, false);
+	caller->in_flight++;
+}
+
+static void start_fence(struct caller *caller)
+{
+	struct fence *fence = sim_alloc(sizeof(*fence));
+	uint64_t timeout = pick_fence_timeout();
+
+	*fence = (struct fence){ caller, run.record_count, timeout, caller_now(caller) + timeout };
+	note_attempt(caller, submit(gyre_channel_fence(caller->channel, timeout, fenced, fence)));
+}
+
+static void listed(int error, const struct gyre_method_info *methods, size_t count, void *arg)
+{
+	struct caller *caller = arg;
+
+	note_end(caller);
+	check(error ? (error == -ESHUTDOWN && caller->closing) ||
+			      (error == -EPERM && caller->turned_down)
+		    : count >= METHOD_UNKNOWN,
+	      "names", "a listing has error %d and %zu methods", error, count);
+	for (uint32_t i = 0; i < count; i++)
+		check(strcmp(methods[i].name, method_name(i + (i >= METHOD_UNKNOWN))) == 0, "names",
+		      "a listing has \"%s\" in place %u", methods[i].name, i);
 }
 
 static void cancel(struct record *record)
 {
-	int error = submit(gyre_call_cancel(record->caller->channel, record->id));
+	int error = submit((record->flow ? gyre_reader_cancel
+					 : gyre_call_cancel)(record->caller->channel, record->id));
 
 	trace("call %u is cancelled: error %d", record->index, error);
 	check(error == -ENOENT || (error == 0 && !record->completed), "one completion",
@@ -208,7 +292,7 @@ static struct record *recent_record(void)
 	return record->caller->closing ? NULL : record;
 }
 
-static void act(struct caller *caller)
+void client_act(struct caller *caller)
 {
 	struct record *recent = run.plan.faults[FAULT_CANCEL] && one_in(6) ? recent_record() : NULL;
 
@@ -218,6 +302,9 @@ static void act(struct caller *caller)
 		return;
 	if (one_in(10))
 		start_fence(caller);
+	else if (one_in(20) && has_feature(FEATURE_NAME))
+		note_attempt(caller, submit(gyre_channel_methods(caller->channel, PATIENT_NS,
+								 listed, caller)));
 	else
 		start_call(caller);
 }
@@ -239,7 +326,7 @@ static void tick(void *arg)
 	uint64_t gap = 8 * run.plan.storm_ns * run.plan.callers / run.plan.calls;
 
 	for (uint64_t burst = chance_spread(1, 8); burst > 0; burst--)
-		act(caller);
+		client_act(caller);
 	if (!caller->closing && !caller->awaits_room && run.record_count < run.plan.calls)
 		must(gyre_timer_start(caller->timer, chance_between(0, gap), 0));
 }
@@ -250,7 +337,7 @@ static void on_room(struct gyre_channel *channel, void *arg)
 
 	judge_callback();
 	check(caller->awaits_room && (caller->in_flight < caller->depth ||
-				      caller->upper_in_flight == 0 || caller->refused_before_up),
+				      caller->upper_in_flight == 0 || caller->news-- > 0),
 	      "bounded", "on_room came with no room, or unasked");
 	caller->awaits_room = false;
 	tick(caller);
@@ -264,7 +351,7 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	judge_callback();
 	judge_state(arg, event);
 	if (one_in(4))
-		act(arg);
+		client_act(arg);
 }
 
 static struct caller *caller_start(void)
@@ -299,8 +386,8 @@ static void closed(int error, void *arg)
 	const struct caller *caller = arg;
 
 	judge_callback();
-	check(caller->in_flight == 0, "one completion", "a channel closed with %u calls unfinished",
-	      caller->in_flight);
+	check(caller->in_flight + caller->opening == 0, "one completion",
+	      "a channel closed with %u calls unfinished", caller->in_flight);
 }
 
 /* Draining the reactor closes the channel too. */

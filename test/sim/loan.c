@@ -92,6 +92,56 @@ void loan_return(struct loan *loan)
 	outstanding--;
 }
 
+const struct iovec *loan_renew(struct loan **loan, size_t length, size_t *count)
+{
+	if (*loan)
+		loan_return(*loan);
+	*loan = loan_new(length);
+	*count = (*loan)->count;
+	return (*loan)->iov;
+}
+
+struct kept {
+	struct timer timer;
+	struct process *process;
+	const struct gyre_buffers *buffers;
+	uint8_t bytes[];
+};
+
+static void free_kept(struct timer *timer)
+{
+	struct kept *kept = container_of(timer, struct kept, timer);
+
+	process_enter(kept->process);
+	check(iov_equals(kept->buffers->iov, kept->bytes, kept->buffers->length), "right bytes",
+	      "buffers changed while the application kept them");
+	gyre_buffers_free(kept->buffers);
+	process_release(kept->process);
+}
+
+void buffers_judge(const struct gyre_result *result, uint64_t keep_ns)
+{
+	const struct gyre_buffers *buffers = result->buffers;
+
+	check(buffers && buffers->length == result->payload_len &&
+		      iov_length(buffers->iov, buffers->count) == buffers->length,
+	      "right bytes", "a result's buffers are not as long as its payload");
+	for (const struct iovec *iov = buffers->iov; iov < buffers->iov + buffers->count; iov++)
+		check(iov->iov_len == 0 || !net_reaches(iov->iov_base, iov->iov_len),
+		      "buffers come back clean", "a link can reach a result's buffers");
+	if (!one_in(4))
+		return;
+
+	struct kept *kept = sim_alloc(sizeof(*kept) + buffers->length);
+
+	gyre_buffers_read(buffers, 0, kept->bytes, buffers->length);
+	kept->buffers = gyre_buffers_keep(buffers);
+	kept->process = sim.process;
+	process_retain(kept->process);
+	timer_init(&kept->timer, free_kept);
+	sim_after(&kept->timer, keep_ns);
+}
+
 void loans_settle(void)
 {
 	check(outstanding == 0, "all comes back", "%u loans were never handed back", outstanding);

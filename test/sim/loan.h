@@ -33,5 +33,14 @@ struct loan *loan_new(size_t length);
 /* The library has handed it back: nothing may reach it now, or touch it later. */
 void loan_return(struct loan *loan);
 
+/* For a gyre_memory_fn: hands `*loan` back unless that is NULL, and lends another in its place. */
+const struct iovec *loan_renew(struct loan **loan, size_t length, size_t *count);
+
+/*
+ * Checks the shape of a result's buffers, and that no link reaches them. It may keep them for
+ * `keep_ns`, in which they must not change.
+ */
+void buffers_judge(const struct gyre_result *result, uint64_t keep_ns);
+
 /* At the end of a run: every loan is back, and none was touched since. */
 void loans_settle(void);

@@ -56,6 +56,9 @@ static void report(const struct tally *tally, uint64_t seeds, uint64_t failures)
 	printf("%" PRIu64 " bits flipped, %" PRIu64 " fences failed for a doubt, %" PRIu64
 	       " moves to another live server\n",
 	       tally->flips, tally->doubts, tally->site_changes);
+	printf("%" PRIu64 " replies of unknown size, %" PRIu64 " streams with %" PRIu64
+	       " messages, %" PRIu64 " children, %" PRIu64 " requests moved\n",
+	       tally->unsized, tally->streams, tally->messages, tally->children, tally->moves);
 }
 
 int main(int argc, char **argv)

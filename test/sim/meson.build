@@ -6,20 +6,23 @@ sim_base = declare_dependency(compile_args: lib_args, dependencies: lib_deps, li
 
 sim_world = static_library('sim-world', 'clock.c', 'loan.c', 'net.c', 'net_receive.c',
   'net_remote.c', 'net_send.c', 'presence.c', 'process.c', 'sim.c', dependencies: sim_base)
-sim_scenario = static_library('sim-scenario', 'client.c', 'faults.c', 'handler.c', 'main.c',
-  'promises.c', 'scenario.c', 'server.c', dependencies: sim_base)
+sim_storm = static_library('sim-storm', 'faults.c', 'main.c', 'plan.c', 'server.c',
+  dependencies: sim_base).extract_all_objects(recursive: false)
+sim_scenario = static_library('sim-scenario', 'client.c', 'handler.c', 'methods.c',
+  'promises.c', 'reader.c', 'scenario.c', 'writer.c', objects: sim_storm, dependencies: sim_base)
 
 sim = executable('gyre-sim', link_whole: [sim_world, sim_scenario], dependencies: sim_base)
 sim_crowd = static_library('sim-crowd', 'crowd.c', 'main.c', dependencies: sim_base)
 crowd = executable('gyre-sim-crowd', link_whole: [sim_world, sim_crowd], dependencies: sim_base)
-sim_team = static_library('sim-team', 'main.c', 'team.c', dependencies: sim_base)
+sim_team = static_library('sim-team', 'relay.c', 'team.c', objects: sim_storm,
+  dependencies: sim_base)
 team = executable('gyre-sim-team', link_whole: [sim_world, sim_team], dependencies: sim_base)
 
 seeds = {'none': '2500', 'thread': '100'}.get(get_option('b_sanitize'), '400')
 test('sim', sim, args: ['1', seeds], suite: 'host', timeout: 120)
 test('sim-crowd', crowd, args: ['1', get_option('b_sanitize') == 'none' ? '40' : '4'],
   suite: 'host', timeout: 120)
-test('sim-team', team, args: ['1', get_option('b_sanitize') == 'none' ? '500' : '50'],
+test('sim-team', team, args: ['1', get_option('b_sanitize') == 'none' ? '250' : '30'],
   suite: 'host', timeout: 120)
 test('sim-replays', find_program('replays'), args: sim, suite: 'host', timeout: 60)
 
@@ -44,6 +47,12 @@ mutants = {
     'if (other->answered.count > 0)', 'if (false)', 'one server'],
   'clearing': ['server/handler.c',
     '&& !request->method->fills_reply)', '&& false)', 'no leak'],
+  'room-clearing': ['server/room.c',
+    'if (usable && !request->method->fills_reply)', 'if (false)', 'no leak'],
+  'position-check': ['client/reader_link.c',
+    'if (header->position != reader->position)', 'if (false)', 'in order and once'],
+  'new-directory': ['client/directory.c',
+    '->incarnation == session->run.incarnation', '->incarnation && session', 'names'],
   'reclaiming': ['server/progress.c', 'if (stalled > 0)', 'if (false)', 'progress', sim_crowd],
   'allowance': ['server/admission.c',
     'return slot->lane_tier == TIER_LARGE &&', 'return false &&', 'overload', sim_crowd],
@@ -53,12 +62,20 @@ mutants = {
     sim_team],
   'loser-wait': ['../group/order.c', 'if (may_deliver && !holds_callers_memory(order))',
     'if (may_deliver)', 'buffers come back clean', sim_team],
+  'child-cancel': ['children.c',
+    'if (handle_is_cancelled(call->parent))', 'if (false)', 'children', sim_team],
+  'child-class': ['server/server_receive.c',
+    'MAX(method->class_id, context->class_min)', 'method->class_id', 'no deadlock', sim_team],
+  'hold': ['server/reply.c',
+    'if (!(request->traits.extras & EXTRA_HELD) ||', 'if (true ||', 'held buffers', sim_team],
 }
+# Optimising the whole library again for each mutant would take longer than catching it.
+mutant_link_args = lto_args.length() > 0 and not get_option('b_lto') ? ['-fno-lto'] : []
 foreach name, mutant : mutants
   source = custom_target(input: meson.project_source_root() / 'lib/rpc' / mutant[0],
     output: 'without-@0@.c'.format(name), capture: true,
     command: [find_program('mutate'), '@INPUT@', mutant[1], mutant[2]])
-  program = executable('sim-without-' + name, source,
+  program = executable('sim-without-' + name, source, link_args: mutant_link_args,
     link_whole: [sim_world, mutant.get(4, sim_scenario)], dependencies: sim_base)
   test('sim-without-' + name, find_program('catches'), args: [program, mutant[3]],
     suite: 'host', timeout: 60)

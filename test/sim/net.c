@@ -355,19 +355,18 @@ void net_limit_path(struct path *path, uint64_t rate)
 	trace("%s carries %" PRIu64 " bytes/s", path->address, rate);
 }
 
-void net_listen_at(struct gyre_server *server, enum site site)
+void net_listen_at(struct gyre_server *server, unsigned path, enum site site)
 {
 	char address[GYRE_ADDRESS_MAX];
 
-	for (unsigned i = 0; i < net.path_count; i++) {
-		snprintf(address, sizeof(address), "%s%u", net.paths[i].address, site);
-		must(gyre_server_listen(server, address, NULL));
-	}
+	snprintf(address, sizeof(address), "%s%u", net.paths[path].address, site);
+	must(gyre_server_listen(server, address, NULL));
 }
 
 void net_listen(struct gyre_server *server)
 {
-	net_listen_at(server, SITE_MAIN);
+	for (unsigned i = 0; i < net.path_count; i++)
+		net_listen_at(server, i, SITE_MAIN);
 }
 
 const char *net_addresses(void)

@@ -79,9 +79,9 @@ void net_add_path(enum fabric fabric, uint64_t latency);
 /* Gives a path a rate. Its links then queue little, as transport.h demands. */
 void net_limit_path(struct path *path, uint64_t rate);
 
-/* Has a server listen on every path: at the main site, or at either. */
+/* Has a server listen at the main site of every path; or at one site of one. */
 void net_listen(struct gyre_server *server);
-void net_listen_at(struct gyre_server *server, enum site site);
+void net_listen_at(struct gyre_server *server, unsigned path, enum site site);
 
 /* A channel's list of the paths. */
 const char *net_addresses(void);

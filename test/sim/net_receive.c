@@ -12,10 +12,11 @@
 static void trace_frame(const struct end *end, const struct frame *frame)
 {
 	static const char *const names[] = {
-		"?",      "HELLO",    "CHALLENGE", "PROOF",   "WELCOME", "REFUSE",
-		"PING",   "PONG",     "DATA",      "REQUEST", "CANCEL",  "ACK",
-		"BYE",    "REPLY",    "FAILURE",   "WAIT",    "INVITE",  "WANT",
-		"LET_GO", "DRAINING", "SETTLED",   "INQUIRY", "ENDED",
+		"?",       "HELLO", "CHALLENGE", "PROOF",  "WELCOME", "REFUSE",   "PING",
+		"PONG",    "DATA",  "REQUEST",   "CANCEL", "ACK",     "BYE",      "REPLY",
+		"FAILURE", "WAIT",  "INVITE",    "WANT",   "LET_GO",  "DRAINING", "SETTLED",
+		"INQUIRY", "ENDED", "SIZE",      "LIST",   "NAMES",   "ITEM",     "END",
+		"READ",    "CLOSE", "CLOSED",
 	};
 	struct message message;
 

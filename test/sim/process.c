@@ -233,7 +233,8 @@ static void worker_step(void *arg)
 	worker->stalled_until = sim.now + chance_between(0, worker->process->turn_gap);
 	if (worker->process->after_turn)
 		worker->process->after_turn(worker);
-	if (worker->drained && drain_reached(worker->reactor, DRAIN_ABANDON)) {
+	if (worker->drained && worker->visitors == 0 &&
+	    drain_reached(worker->reactor, DRAIN_ABANDON)) {
 		must(gyre_reactor_destroy(worker->reactor));
 		worker->reactor = NULL;
 		process_release(worker->process);

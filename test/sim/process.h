@@ -13,6 +13,7 @@ struct worker {
 	struct gyre_reactor *reactor; /* NULL once it is destroyed */
 	struct source source;
 	uint64_t stalled_until;
+	unsigned visitors; /* requests that have moved here, and keep its reactor alive */
 	bool drained;
 	char name[24];
 };

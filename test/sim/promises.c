@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* What the library may and may not do, judged by what both applications saw. */
+#include <stdio.h>
+
 #include "scenario.h"
 
 /* A channel goes back to a rail that failed only after this long, and so many round trips. */
@@ -31,19 +33,41 @@ const uint8_t *reply_of(const struct record *record, unsigned nth_run)
 	return pattern_of(record, 2 * nth_run);
 }
 
-int reply_error_of(const struct record *record)
+/* A reply of unknown size has another length in each run. */
+uint32_t reply_len_of(const struct record *record, unsigned nth_run)
 {
-	if (record->reply_len > record->reply_max)
-		return -EMSGSIZE;
-	return record->blind && record->unfilled && record->reply_len > record->payload_len
-		       ? -ENODATA
-		       : 0;
+	return record->reply_lens[record->unsized ? nth_run % REPLY_LENGTHS : 0];
 }
 
-void judge_callback(void)
+int reply_error_of(const struct record *record, unsigned nth_run)
 {
-	check(!run.in_library, "one completion",
-	      "a callback ran inside the application's own call");
+	uint32_t length = reply_len_of(record, nth_run);
+
+	if (length > (record->unsized ? run.plan.max_payload : record->reply_max))
+		return -EMSGSIZE;
+	return record->blind && record->unfilled && length > record->payload_len ? -ENODATA : 0;
+}
+
+const char *text_of(const struct record *record, unsigned nth_run)
+{
+	static char text[GYRE_TEXT_MAX];
+
+	snprintf(text, sizeof(text), "run %u of call %*u", nth_run, (int)record->args_len,
+		 record->index);
+	return text;
+}
+
+struct gyre_reply message_of(const struct record *record, unsigned nth)
+{
+	uint32_t length = record->flow->lengths[nth];
+
+	return (struct gyre_reply){
+		.status = (int32_t)nth,
+		.args = pattern_of(record, 2 + nth) + 1,
+		.args_len = length % 2 ? 0 : (length / 2 + nth) % (GYRE_ARGS_MAX + 1),
+		.payload = pattern_of(record, 2 + nth),
+		.payload_len = length,
+	};
 }
 
 static bool is_too_large(const struct record *record)
@@ -80,14 +104,23 @@ static void judge_reply(const struct record *record, const struct gyre_result *r
 	      "right bytes", "call %u has a reply that no handler gave, or was cancelled",
 	      record->index);
 
-	const uint8_t *bytes = reply_of(record, (unsigned)result->status);
+	unsigned nth_run = (unsigned)result->status;
+	const uint8_t *bytes = reply_of(record, nth_run);
 	struct iovec args = { (void *)result->args, result->args_len };
 	struct iovec eager = { (void *)result->payload, result->payload_len };
 	const struct iovec *payload = record->reply ? record->reply->iov : &eager;
 
+	if (record->unsized && !record->has_memory_for) {
+		buffers_judge(result, some_time());
+		payload = result->buffers->iov;
+	}
+	run.tally->unsized += record->unsized;
+	check(record->has_text ? result->text && strcmp(result->text, text_of(record, nth_run)) == 0
+			       : !result->text && !record->flow,
+	      "right bytes", "call %u has a wrong text", record->index);
 	check(result->args_len == record->reply_args_len &&
 		      iov_equals(&args, bytes + 1, args.iov_len) &&
-		      result->payload_len == record->reply_len &&
+		      result->payload_len == reply_len_of(record, nth_run) &&
 		      (record->unfilled || iov_equals(payload, bytes, eager.iov_len)),
 	      "right bytes", "call %u has a wrong reply", record->index);
 	check(!record->unfilled || iov_has_only(payload, record->caller->brand, eager.iov_len),
@@ -135,20 +168,23 @@ static bool has_excuse(const struct record *record, const struct gyre_result *re
 	switch (error) {
 	case -ENOBUFS:
 		return may_have_been_silent() && record->runs == 1 && record->ran_for_good &&
-		       (record->reply_len > 0 || record->reply_args_len > 32);
+		       (reply_len_of(record, 1) > 0 || record->reply_args_len > 32 ||
+			record->has_text || record->flow);
 	case -ETIMEDOUT:
 		return may_time_out(caller, record->timeout, record->deadline) ||
 		       may_have_stalled(record) ||
 		       (record->timeout < PATIENT_NS &&
 			strstr(result->cause, "could not have finished")) ||
-		       (may_have_been_silent() && (record->method & METHOD_OWN_MEMORY) &&
+		       (may_have_been_silent() &&
+			((record->method & METHOD_OWN_MEMORY) || record->has_reserved) &&
 			record->runs > 0);
 	case -ECANCELED:
 		return record->cancelled;
 	case -ENOTCONN:
 		return record->fail_fast;
 	case -ECONNRESET:
-		return (!(record->method & METHOD_IDEMPOTENT) || run.plan.methods_change) &&
+		return (!(record->method & METHOD_IDEMPOTENT) || (record->method & METHOD_STREAM) ||
+			run.plan.methods_change) &&
 		       may_have_lost_session(caller);
 	case -ESHUTDOWN:
 		return caller->closing;
@@ -157,12 +193,27 @@ static bool has_excuse(const struct record *record, const struct gyre_result *re
 	case -ENOSYS:
 		return record->method == METHOD_UNKNOWN;
 	case -EMSGSIZE:
-		return is_too_large(record) || reply_error_of(record) == error;
+		return is_too_large(record) || record->refusal == error;
 	case -ENODATA:
-		return reply_error_of(record) == error;
+	case -ENOSPC:
+		return record->refusal == error;
+	case -EPROTOTYPE:
+		return !record->flow != !(record->method & METHOD_STREAM);
+	case -ENOMEM:
+		return record->lacked_memory;
 	default:
 		return false;
 	}
+}
+
+static bool has_right_outcome(const struct record *record, const struct gyre_result *result)
+{
+	bool ran = result->outcome == GYRE_RAN;
+
+	/* A reader's cancel can come behind the reply that refuses it. */
+	if (record->flow && ran && result->error == -ECANCELED)
+		return record->runs > 0;
+	return ran == (result->error == -ENOBUFS || result->error == -ENOMEM);
 }
 
 static const char *promise_against(int error)
@@ -189,8 +240,7 @@ void judge_result(struct record *record, const struct gyre_result *result)
 	if (result->error == 0)
 		judge_reply(record, result);
 	else
-		check(has_excuse(record, result) &&
-			      (result->outcome == GYRE_RAN) == (result->error == -ENOBUFS),
+		check(has_excuse(record, result) && has_right_outcome(record, result),
 		      promise_against(result->error), "call %u failed: %s", record->index,
 		      result->cause);
 
@@ -201,6 +251,68 @@ void judge_result(struct record *record, const struct gyre_result *result)
 	run.tally->replies += result->error == 0;
 	run.tally->not_run += result->outcome == GYRE_NOT_RUN;
 	run.tally->may_have_run += result->outcome == GYRE_MAY_HAVE_RUN;
+}
+
+static uint64_t longest_outage(const struct caller *caller)
+{
+	return MAX(caller->longest_outage, caller->up ? 0 : sim.now - caller->down_at);
+}
+
+/* A drain that has time delivers what has been sent, to a reader that takes it. */
+static bool may_end_for_drain(const struct record *record)
+{
+	const struct flow *flow = record->flow;
+
+	return (record->caller->saw_drain || flow->writer_error == -ESHUTDOWN) &&
+	       (flow->received == flow->sent || flow->has_paused || !run.plan.gentle ||
+		run.plan.faults[FAULT_PAUSED_DRAIN]);
+}
+
+static bool stream_has_excuse(const struct record *record, const struct gyre_result *result)
+{
+	switch (result->error) {
+	case -ESHUTDOWN:
+		return record->caller->closing || may_end_for_drain(record);
+	case -ECONNRESET:
+		return may_have_lost_session(record->caller);
+	case -ECANCELED:
+		return record->cancelled;
+	case -ENOBUFS:
+		if (record->flow->writer_error == -ENOBUFS)
+			return true;
+		break;
+	case -ETIMEDOUT:
+		if (longest_outage(record->caller) >=
+		    least_by_other_clock(run.plan.server.session_timeout_ns))
+			return true;
+		break;
+	default:
+		return false;
+	}
+	/* The reply that accepts a stream can fail like any other. */
+	return record->flow->received == 0 && has_excuse(record, result);
+}
+
+/* For a reader whose stream the server has accepted. */
+void judge_stream_end(struct record *record, const struct gyre_result *result)
+{
+	struct flow *flow = record->flow;
+
+	check(result->outcome != GYRE_NOT_RUN, "not run means never",
+	      "reader %u ended so, although it was accepted", record->index);
+	if (result->error)
+		check(stream_has_excuse(record, result), promise_against(result->error),
+		      "reader %u failed after %u of %u messages: %s", record->index, flow->received,
+		      flow->sent, result->cause);
+	else
+		check(flow->finished && flow->received == flow->total && !flow->paused &&
+			      !record->cancelled && result->status == (int32_t)flow->total &&
+			      result->text && strcmp(result->text, text_of(record, 0)) == 0,
+		      "in order and once", "reader %u has a wrong end, after %u of %u messages",
+		      record->index, flow->received, flow->total);
+	record->completed = true;
+	flow->whole = result->error == 0;
+	run.tally->streams++;
 }
 
 void judge_fence(const struct fence *fence, int error)
@@ -269,12 +381,16 @@ void judge_state(struct caller *caller, const struct gyre_channel_event *event)
 		if (run.plan.faults[FAULT_PAUSED_DRAIN] &&
 		    strstr(event->cause, "memory was still in use"))
 			caller->may_lose_session = true;
+		caller->saw_drain |= event->error == -ESHUTDOWN;
+		caller->down_at = caller->up ? sim.now : caller->down_at;
 		caller->up = false;
 		return;
 	}
 
 	struct link_history link = net_history(caller->channel);
 
+	caller->longest_outage = longest_outage(caller);
+	caller->news = event->new_session ? 2 : caller->news;
 	caller->was_up = true;
 	check(link.round_trips > 0, "healthy means a round trip",
 	      "the channel is up on a link that has carried no full-size frame each way");

@@ -3,11 +3,16 @@
 /*
  * One run: clients call a server through a storm of faults, and when that is over, all must finish.
  *
- *   scenario.c   the plan that a seed yields, and the course of a run
- *   client.c     the clients' application
- *   server.c     the server's application, with handler.c
- *   faults.c     the storm
+ *   scenario.c   the course of a run
+ *   client.c     the clients' application, with reader.c for streams
+ *   handler.c    the server's handlers, with methods.c, and writer.c for streams
  *   promises.c   what the library may and may not do, judged by what both applications saw
+ *
+ * team.c and relay.c take the place of those in gyre-sim-team. Both scenarios use these:
+ *
+ *   plan.c       the plan that a seed yields
+ *   server.c     the servers' lives, shards and sessions
+ *   faults.c     the storm
  */
 #pragma once
 
@@ -17,12 +22,28 @@
 #define CALLS_MAX   256U
 #define CALLERS_MAX 3U /* at one time */
 
-/* A method's number says what kind it is. */
+#define STREAM_BYTES (1U << 20)
+#define MESSAGES_MAX 48U /* of one stream */
+
+/* A method's kind. Each has that number, and a name whose number changes with the server's life. */
 enum method_bit {
 	METHOD_IDEMPOTENT = 1 << 0,
 	METHOD_OWN_MEMORY = 1 << 1,
 	METHOD_UPPER_CLASS = 1 << 2, /* which also declares that it fills what it sends */
-	METHOD_UNKNOWN = 1 << 3,
+	METHOD_STREAM = 1 << 3,
+	METHOD_UNKNOWN = METHOD_STREAM | METHOD_UPPER_CLASS, /* and the number of the others */
+};
+
+enum feature {
+	FEATURE_UNSIZED,
+	FEATURE_RESERVE, /* also for a reply that needs none */
+	FEATURE_STREAM,
+	FEATURE_NAME,
+	FEATURE_MOVE,
+	FEATURE_RANGE,
+	FEATURE_TRACE,
+	FEATURE_CHAIN,
+	FEATURES
 };
 
 enum fault {
@@ -54,6 +75,8 @@ enum fault {
 
 /* Long enough for anything that is not stuck. */
 #define PATIENT_NS (600 * GYRE_SEC)
+/* Longer than any storm, with the time that a channel needs to notice and mend its damage. */
+#define LONG_SESSION_NS (40 * GYRE_SEC)
 
 /* How a life of the server can know that the earlier ones have ended. */
 enum succession_kind {
@@ -73,7 +96,12 @@ struct plan {
 	uint64_t storm_ns;
 	unsigned calls;
 	unsigned callers;
+	unsigned posts; /* servers: one that every path leads to, or one on each path */
 	unsigned shards;
+	unsigned classes;
+	unsigned odds[FEATURES]; /* that a call has the feature; 0 if none does */
+	bool floods;             /* streams or chains compete for what little room there is */
+	bool hooks;
 	size_t pool_bytes;
 	uint32_t eager_bytes[DIRECTIONS]; /* of the side that sends that way */
 	uint32_t max_payload;
@@ -90,17 +118,22 @@ struct caller {
 	struct gyre_timer *timer;
 	unsigned brand; /* of all bytes that its calls carry */
 	uint32_t depth;
-	uint32_t in_flight; /* calls and fences */
-	uint32_t upper_in_flight;
+	uint32_t in_flight;       /* calls, fences and listings */
+	uint32_t upper_in_flight; /* calls of the upper class, by number */
+	uint32_t named_in_flight; /* calls by name, whose class the channel may not know */
+	uint32_t opening; /* readers that have had no callback, and so may count towards `depth` */
 	bool awaits_room;
-	bool refused_before_up; /* so the channel did not know the class */
+	unsigned news; /* of classes, that may yet have on_room run: a WELCOME and a directory */
 	bool closing;
 	bool may_lose_session;
 	bool turned_down; /* by on_open, before its channel had ever been up */
 	/* What on_state has said. */
 	bool up;
+	bool saw_drain;
 	bool was_up;
 	uint64_t up_at;
+	uint64_t down_at;        /* when it was last up until */
+	uint64_t longest_outage; /* that has ended */
 	unsigned path;
 	uint64_t failed_at[PATHS_MAX];
 	unsigned calm_links;
@@ -110,22 +143,53 @@ struct caller {
 	unsigned homes;    /* a bit for each path on which it has, whose name still leads there */
 };
 
+/* All that is known of a stream. */
+struct flow {
+	uint32_t lengths[MESSAGES_MAX];
+	unsigned total;
+	unsigned sent;
+	unsigned received;
+	bool endless; /* the server never ends it, so the reader does after the last message */
+	/* The server's end. */
+	bool accepted;
+	bool finished;    /* by gyre_stream_end() */
+	int writer_error; /* of its on_end, once that has run */
+	/* The reader's end. */
+	struct gyre_timer *timer;
+	unsigned pause_odds;
+	bool paused;
+	bool has_paused;
+	bool whole; /* its on_end had no error */
+};
+
+#define REPLY_LENGTHS 3U
+
 /* All that is known of a call. Its arguments start with its index. */
 struct record {
 	uint32_t index;
 	struct caller *caller;
-	gyre_call_id id;
+	uint64_t id; /* of the call, or of the reader */
 	uint32_t method;
 	uint32_t args_len;
 	uint32_t payload_len;
 	uint32_t reply_args_len;
-	uint32_t reply_len;
+	uint32_t reply_lens[REPLY_LENGTHS]; /* see reply_len_of() */
 	uint32_t reply_max;
 	uint64_t timeout;
 	uint64_t deadline; /* by the caller's clock */
 	struct loan *payload;
 	struct loan *reply; /* or NULL */
+	struct flow *flow;  /* NULL unless it opens a reader */
+	uint64_t trace_id;
+	int refusal; /* the error with which the library has refused its handler's answer, or 0 */
 	bool fail_fast;
+	bool named;
+	bool unsized;
+	bool has_memory_for;
+	bool lacked_memory; /* its memory_for has given none */
+	bool has_text; /* it is answered with gyre_reply_error(), also if it asks for a stream */
+	bool by_hook;  /* before_handler answers it */
+	bool has_reserved;
 	bool blind;    /* its handler never asks for the request's buffer */
 	bool unfilled; /* its handler replies in place, without having written there */
 	bool cancelled;
@@ -148,6 +212,7 @@ struct tally {
 	uint64_t seed; /* being run */
 	uint64_t steps, calls, replies, not_run, may_have_run, reruns, fences, breaks, links;
 	uint64_t doubts, flips, site_changes;
+	uint64_t unsized, streams, messages, children, moves;
 };
 
 struct run {
@@ -178,16 +243,40 @@ static inline uint64_t caller_now(const struct caller *caller)
 		result_;                                                                           \
 	})
 
-/* scenario.c */
+static inline void judge_callback(void)
+{
+	check(!run.in_library, "one completion",
+	      "a callback ran inside the application's own call");
+}
+
+static inline bool has_feature(enum feature feature)
+{
+	return one_in(run.plan.odds[feature]);
+}
+
+/* Each scenario has these. The storm calls all but the first. */
 void scenario_run(uint64_t seed, struct tally *tally);
+void client_cancel_one(void);
+void client_restart(bool crash);
+void clients_note_name(unsigned path);
+
+/* plan.c */
+void run_begin(uint64_t seed, struct tally *tally, unsigned posts);
+void run_end(void);       /* stops the servers, and checks that nothing is left */
 uint64_t some_time(void); /* from far less than a round trip to much of the storm */
 
 /* client.c */
 void clients_start(void);
-void client_cancel_one(void);
-void client_restart(bool crash);
-void clients_note_name(unsigned path);
 void clients_close(void);
+void client_act(struct caller *caller);
+uint32_t pick_size(void);
+
+/* reader.c: gives a record its flow; and as gyre_reader_open(). */
+void reader_describe(struct record *record);
+int reader_open(struct record *record, const struct gyre_call *call);
+
+/* methods.c */
+const char *method_name(uint32_t kind);
 
 /* server.c */
 void server_start(void);
@@ -195,11 +284,14 @@ struct process *server_restart(uint64_t drain_ns, bool crash); /* the one that e
 void server_cycle_shard(uint64_t drain_ns);
 void server_evict_one(void);
 void server_rotate_key(void);
-bool server_is_working_on(const struct record *record);
 bool server_has_requests(void);
-bool server_is_idle(void);
+bool server_has_sessions(void);
+bool server_is_whole(void); /* each one runs, with all of its shards */
 void server_stop(void);
 extern const uint8_t *const shared_key;
+
+/* handler.c */
+bool server_is_working_on(const struct record *record);
 
 /* faults.c: returns when the storm is over. */
 void storm(void);
@@ -208,10 +300,13 @@ void storm(void);
 const uint8_t *args_of(const struct record *record); /* all but the index */
 const uint8_t *payload_of(const struct record *record);
 const uint8_t *reply_of(const struct record *record, unsigned nth_run);
-int reply_error_of(const struct record *record); /* which its handler's reply must get */
-void judge_callback(void);
+uint32_t reply_len_of(const struct record *record, unsigned nth_run);
+int reply_error_of(const struct record *record, unsigned nth_run);  /* which its reply must get */
+const char *text_of(const struct record *record, unsigned nth_run); /* valid until the next call */
+struct gyre_reply message_of(const struct record *record, unsigned nth);
 void judge_start(const struct record *record, int error);
 void judge_run(struct record *record, bool idempotent);
 void judge_result(struct record *record, const struct gyre_result *result);
+void judge_stream_end(struct record *record, const struct gyre_result *result);
 void judge_fence(const struct fence *fence, int error);
 void judge_state(struct caller *caller, const struct gyre_channel_event *event);

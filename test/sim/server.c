@@ -1,19 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The server's application: its lives, shards and sessions. */
+/* The servers' application: their lives, shards and sessions. */
 #include "server.h"
 
 #include <stdio.h>
 
-#define CLASSES_USED 2U
-#define PLACES       3U /* of which 0 allows no sign */
+#define PLACES 3U /* of which 0 allows no sign */
 
 const uint8_t *const shared_key = (const uint8_t *)"the key that both sides are given";
 
-static struct instance *latest;
-static struct instance *rival; /* or NULL; it has one life */
+/* The main ones come first. A rival has one life. */
+static struct post posts[SITES * PATHS_MAX];
+static unsigned post_count;
 static unsigned generation;
-static struct timer successor;
 static LIST_HEAD(, guest) guests;
 
 static int on_open(struct gyre_session *session, const void *greeting, size_t length, void *arg)
@@ -48,8 +47,9 @@ static void on_close(struct gyre_session *session, int error, void *arg)
 
 	trace("a session of %s closes: error %d", guest->caller->process->name, error);
 	judge_callback();
-	check(guest->requests == 0, "all comes back", "a session closed with %u requests",
-	      guest->requests);
+	check(guest->requests == 0 && guest->streams == 0 && guest->hooked == 0, "all comes back",
+	      "a session closed with %u requests, %u streams and %u hooks to run", guest->requests,
+	      guest->streams, guest->hooked);
 	/* At a full server, a session without a link makes way. */
 	guest->caller->may_lose_session |=
 		error == -ECONNABORTED && run.plan.server.max_sessions == CALLERS_MAX;
@@ -58,16 +58,20 @@ static void on_close(struct gyre_session *session, int error, void *arg)
 
 static void check_shard(struct worker *worker)
 {
-	const struct instance *instance = worker->process->owner;
+	struct instance *instance = worker->process->owner;
 	const struct gyre_server_opts *opts = &run.plan.server;
 	unsigned held = instance->held[worker - worker->process->workers];
+	unsigned *homebound = &instance->homebound[worker - worker->process->workers];
 	struct gyre_shard_stats stats;
 
+	if (inbox_empty(&worker->reactor->shared.inbox))
+		*homebound = 0;
 	if (!instance->server ||
 	    gyre_shard_stats(instance->server, worker->reactor, &stats, sizeof(stats)) != 0)
 		return;
-	check(stats.held == held && stats.held + stats.kept <= stats.requests &&
-		      stats.requests <= CLASSES_USED * opts->max_requests &&
+	check(stats.held >= held && stats.held <= held + *homebound &&
+		      stats.held + stats.kept <= stats.requests &&
+		      stats.requests <= run.plan.classes * opts->max_requests &&
 		      stats.sessions <= 2 * opts->max_sessions &&
 		      stats.waiting <= opts->max_sessions * (opts->depth + 1) &&
 		      stats.held_bytes <= (stats.requests > 0 ? run.plan.pool_bytes : 0),
@@ -76,6 +80,11 @@ static void check_shard(struct worker *worker)
 	      "%u kept, %u waiting and %" PRIu64 " bytes",
 	      held, stats.sessions, stats.requests, stats.held, stats.kept, stats.waiting,
 	      stats.held_bytes);
+	/* Each stream has 2 KiB of its own. */
+	check(stats.streams <= opts->max_streams &&
+		      stats.stream_bytes <= (stats.streams > 0 ? opts->stream_bytes : 0) +
+						    stats.streams * UINT64_C(2048),
+	      "bounded", "%u streams have %" PRIu64 " bytes", stats.streams, stats.stream_bytes);
 }
 
 static void exit_process(struct timer *timer)
@@ -101,31 +110,14 @@ static void vouch_if_alone(struct timer *timer)
 	gyre_server_vouch(instance->server);
 }
 
-static uint32_t flags_of(uint32_t method, uint32_t idempotent_bit)
-{
-	return (method & idempotent_bit ? GYRE_METHOD_IDEMPOTENT : 0) |
-	       (method & METHOD_OWN_MEMORY ? GYRE_METHOD_OWN_MEMORY : 0) |
-	       (method & METHOD_UPPER_CLASS ? GYRE_METHOD_FILLS_REPLY : 0);
-}
-
-static struct instance *instance_start(enum site site)
+static struct instance *instance_start(struct post *post)
 {
 	struct instance *instance = sim_alloc(sizeof(*instance));
 	struct gyre_server_opts opts = run.plan.server;
-	struct gyre_method methods[METHOD_UNKNOWN];
 	char name[16];
 
-	instance->idempotent_bit = run.plan.methods_change && one_in(2) ? 0 : METHOD_IDEMPOTENT;
+	instance->post = post;
 	timer_init(&instance->exit, exit_process);
-	for (uint32_t number = 0; number < METHOD_UNKNOWN; number++)
-		methods[number] = (struct gyre_method){
-			.number = number,
-			.flags = flags_of(number, instance->idempotent_bit),
-			.handler = handle,
-			.class_id = number & METHOD_UPPER_CLASS ? 1 : 0,
-		};
-	opts.methods = methods;
-	opts.method_count = RTE_DIM(methods);
 	opts.on_open = on_open;
 	opts.on_close = on_close;
 	opts.arg = instance;
@@ -137,33 +129,49 @@ static struct instance *instance_start(enum site site)
 	instance->process->after_turn = check_shard;
 	if (run.plan.succession != SUCCESSION_SEEN)
 		instance->process->place = chance_below(PLACES);
-	trace("the server starts at site %u and place %" PRIu64, site, instance->process->place);
+	methods_declare(instance, &opts);
+	process_enter(instance->process);
+	trace("the server starts at post %u, site %u and place %" PRIu64, post->number, post->site,
+	      instance->process->place);
 	must(gyre_server_create(instance->process->gyre, &opts, &instance->server));
 	for (unsigned i = 0; i < run.plan.shards; i++)
 		must(gyre_server_join(instance->server, instance->process->workers[i].reactor,
 				      NULL));
-	net_listen_at(instance->server, site);
+	for (unsigned i = 0; i < net.path_count; i++) {
+		if (run.plan.posts == 1 || i == post->number)
+			net_listen_at(instance->server, i, post->site);
+	}
 	return instance;
 }
 
-static void begin_life(struct timer *unused)
+static void begin_life(struct timer *timer)
 {
-	struct instance *predecessor = latest;
+	struct post *post = container_of(timer, struct post, successor);
+	struct instance *instance = instance_start(post);
 
-	latest = instance_start(SITE_MAIN);
-	latest->predecessor = predecessor;
-	timer_init(&latest->lock, vouch_if_alone);
+	instance->predecessor = post->latest;
+	post->latest = instance;
+	timer_init(&instance->lock, vouch_if_alone);
 	if (run.plan.succession == SUCCESSION_VOUCHED)
-		vouch_if_alone(&latest->lock);
+		vouch_if_alone(&instance->lock);
 }
 
 void server_start(void)
 {
 	generation = 0;
-	timer_init(&successor, begin_life);
-	latest = NULL;
-	begin_life(NULL);
-	rival = run.plan.faults[FAULT_RIVAL] ? instance_start(SITE_RIVAL) : NULL;
+	post_count = run.plan.posts * (run.plan.faults[FAULT_RIVAL] ? SITES : 1);
+	for (unsigned i = 0; i < post_count; i++) {
+		posts[i] =
+			(struct post){ .number = i % run.plan.posts, .site = i / run.plan.posts };
+		timer_init(&posts[i].successor, begin_life);
+		begin_life(&posts[i].successor);
+	}
+}
+
+/* The latest life of any server but a rival. */
+static struct instance *pick_latest(void)
+{
+	return posts[chance_below(run.plan.posts)].latest;
 }
 
 static void closed(int error, void *arg)
@@ -192,21 +200,22 @@ static void end_life(struct instance *instance, uint64_t drain_ns)
 
 struct process *server_restart(uint64_t drain_ns, bool crash)
 {
+	struct instance *latest = pick_latest();
+
 	if (!latest->server)
 		return NULL;
 	if (crash)
 		net_crash(latest->process);
 	run.sessions_lost |= !run.plan.gentle;
 	end_life(latest, drain_ns);
-	sim_after(&successor, one_in(2) ? 0 : some_time());
+	sim_after(&latest->post->successor, one_in(2) ? 0 : some_time());
 	return latest->process;
 }
 
 void server_stop(void)
 {
-	end_life(latest, PATIENT_NS);
-	if (rival)
-		end_life(rival, PATIENT_NS);
+	for (unsigned i = 0; i < post_count; i++)
+		end_life(posts[i].latest, PATIENT_NS);
 }
 
 struct absence {
@@ -248,11 +257,25 @@ static void left(int error, void *arg)
 	sim_after(&absence->over, some_time());
 }
 
+/*
+ * A shard joins again only when it has drained, and so when the children that hold its buffers have
+ * ended. Their chain may lead back to the same server, which therefore keeps one shard.
+ */
+static bool may_lose_shard(const struct instance *instance)
+{
+	unsigned serving = 0;
+
+	for (unsigned i = 0; i < run.plan.shards; i++)
+		serving += !instance->leaving[i];
+	return serving > 1 || run.plan.posts == 1 || run.plan.odds[FEATURE_CHAIN] == 0;
+}
+
 void server_cycle_shard(uint64_t drain_ns)
 {
+	struct instance *latest = pick_latest();
 	unsigned worker = chance_below(run.plan.shards);
 
-	if (!latest->server || latest->leaving[worker])
+	if (!latest->server || latest->leaving[worker] || !may_lose_shard(latest))
 		return;
 
 	struct absence *absence = sim_alloc(sizeof(*absence));
@@ -285,6 +308,7 @@ void server_evict_one(void)
 
 void server_rotate_key(void)
 {
+	struct instance *latest = pick_latest();
 	const uint8_t *other = pattern(chance_below(UINT16_MAX));
 	bool first = one_in(2);
 
@@ -296,7 +320,7 @@ void server_rotate_key(void)
 }
 
 /* A shard that is leaving may have missed a goodbye, and then waits for the session timeout. */
-bool server_has_requests(void)
+static bool has_requests(const struct instance *latest)
 {
 	for (unsigned i = 0; i < run.plan.shards && latest->server; i++) {
 		struct worker *worker = &latest->process->workers[i];
@@ -305,18 +329,32 @@ bool server_has_requests(void)
 		worker_enter(worker);
 		if (!latest->leaving[i] &&
 		    gyre_shard_stats(latest->server, worker->reactor, &stats, sizeof(stats)) == 0 &&
-		    stats.requests + stats.waiting > 0)
+		    stats.requests + stats.waiting + stats.streams > 0)
 			return true;
 	}
 	return false;
 }
 
-bool server_is_idle(void)
+bool server_has_requests(void)
 {
-	if (!latest->server || !LIST_EMPTY(&guests))
-		return false;
-	for (unsigned i = 0; i < run.plan.shards; i++) {
-		if (latest->leaving[i])
+	for (unsigned i = 0; i < run.plan.posts; i++) {
+		if (has_requests(posts[i].latest))
+			return true;
+	}
+	return false;
+}
+
+bool server_has_sessions(void)
+{
+	return !LIST_EMPTY(&guests);
+}
+
+bool server_is_whole(void)
+{
+	for (unsigned i = 0; i < post_count; i++) {
+		const struct instance *latest = posts[i].latest;
+
+		if (!latest->server || memchr(latest->leaving, true, sizeof(latest->leaving)))
 			return false;
 	}
 	return true;

@@ -1,169 +1,68 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/*
- * The run of gyre-sim-team. One client calls three servers through a group, with every kind of
- * policy, while links break and lag, servers crash, drain and pause, and members come and go.
- */
-#include <stdio.h>
+/* The client of gyre-sim-team. It calls with every kind of policy, while members come and go. */
+#include "team.h"
 
-#include "scenario.h"
+#define CLIENT_POOL_BYTES ((size_t)4 << 20)
+#define CALM_ERRANDS      8U
 
-#define POOL_BYTES  ((size_t)8 << 20)
-#define PAYLOAD_MAX (256U << 10)
-#define ERRANDS     96U
-
-enum {
-	ONCE,
-	IDEMPOTENT,
-	METHODS
-};
-
-struct node {
-	struct process *process;
-	struct gyre_server *server;
-	bool is_member;
-};
-
-/* One call to the group. */
-struct errand {
-	uint32_t method;
-	uint32_t need;
-	struct loan *payload;
-	struct loan *reply;
-	uint32_t reply_bytes;
-	gyre_call_id id;
-	unsigned runs[PATHS_MAX];
-	bool completed;
-	bool never_runs; /* its result has said so */
-};
-
-static struct node nodes[PATHS_MAX];
-static struct errand errands[ERRANDS];
-static unsigned errand_count, unfinished, held;
-static struct worker *caller;
-static struct gyre_group *group;
-static struct tally *totals;
-static bool in_library, calm;
-
-static unsigned nodes_run_on(const struct errand *errand)
-{
-	unsigned count = 0;
-
-	for (unsigned i = 0; i < PATHS_MAX; i++)
-		count += errand->runs[i] > 0;
-	return count;
-}
-
-struct delay {
-	struct gyre_request *request;
+/* One life of the client. */
+struct team {
+	struct caller *caller;
+	struct gyre_group *group;
 	struct gyre_timer *timer;
-	struct process *process;
-	uint32_t number;
+	bool is_member[PATHS_MAX];
 };
 
-/* Each node replies with bytes of its own, so that a mixture of two replies shows. */
-static void answer(void *arg)
-{
-	struct delay *delay = arg;
-	const struct node *node = delay->process->owner;
-	uint32_t from = (uint32_t)(node - nodes);
+struct errand errands[ERRANDS];
 
-	must(gyre_reply(delay->request,
-			&(struct gyre_reply){ .args = &from,
-					      .args_len = sizeof(from),
-					      .payload = pattern(delay->number * PATHS_MAX + from),
-					      .payload_len = errands[delay->number].reply_bytes }));
-	must(gyre_timer_destroy(delay->timer));
-	held--;
-}
-
-static void handle(struct gyre_request *request, void *process)
-{
-	struct delay *delay = sim_alloc(sizeof(*delay));
-
-	*delay = (struct delay){ .request = request,
-				 .process = process,
-				 .number = *(const uint32_t *)gyre_request_args(request, NULL) };
-
-	struct errand *errand = &errands[delay->number];
-	unsigned runs = ++errand->runs[(struct node *)delay->process->owner - nodes];
-
-	check(iov_equals(gyre_request_buffer(request, NULL), pattern(delay->number),
-			 gyre_request_payload_len(request)),
-	      "the bytes are right", "call %u has a wrong payload", delay->number);
-	check(errand->method == IDEMPOTENT ||
-		      (runs == 1 && (errand->need || nodes_run_on(errand) == 1)),
-	      "at most once", "call %u has run twice", delay->number);
-	check(!errand->never_runs, "not run", "call %u runs after all", delay->number);
-	totals->reruns += !errand->need && nodes_run_on(errand) > 1;
-	held++;
-	must(gyre_timer_create(gyre_request_reactor(request), answer, delay, &delay->timer));
-	must(gyre_timer_start(delay->timer, chance_spread(1, one_in(4) ? 20 * GYRE_MSEC : 1000),
-			      0));
-}
-
-static void node_start(struct node *node)
-{
-	static const struct gyre_method methods[] = {
-		{ ONCE, 0, .handler = handle },
-		{ IDEMPOTENT, GYRE_METHOD_IDEMPOTENT, .handler = handle },
-	};
-	struct gyre_server_opts opts;
-	char address[GYRE_ADDRESS_MAX];
-
-	node->process = process_start("server", 1, POOL_BYTES, EAGER_MIN);
-	node->process->owner = node;
-	gyre_server_opts_init(&opts, sizeof(opts));
-	opts.methods = methods;
-	opts.method_count = METHODS;
-	opts.arg = node->process;
-	opts.max_payload = PAYLOAD_MAX;
-	opts.manual_join = true;
-	must(gyre_server_create(node->process->gyre, &opts, &node->server));
-	must(gyre_server_join(node->server, node->process->workers->reactor, NULL));
-	snprintf(address, sizeof(address), "%s%u", net.paths[node - nodes].address, SITE_MAIN);
-	must(gyre_server_listen(node->server, address, NULL));
-}
-
-static void node_end(struct node *node, uint64_t drain_ns)
-{
-	node->process->paused_until = 0;
-	process_enter(node->process);
-	must(gyre_server_close(node->server, drain_ns, NULL, NULL));
-	process_end(node->process, PATIENT_NS);
-}
+static unsigned errand_count;
+static struct team *team; /* the latest */
 
 static void give_back(struct errand *errand)
 {
-	check(errand->completed && !in_library, "one result", "a callback is out of place");
+	judge_callback();
+	check(errand->completed, "one completion", "memory was released before the result");
 	if (errand->payload)
 		loan_return(errand->payload);
 	if (errand->reply)
 		loan_return(errand->reply);
-	unfinished--;
+	run.unfinished--;
 }
 
 static void on_released(int error, void *arg)
 {
 	struct errand *errand = arg;
 
-	check(error || nodes_run_on(errand) == PATHS_MAX, "quorum", "a member has not run it");
+	check(error || posts_run_at(errand) == PATHS_MAX, "quorum", "a member has not run it");
 	give_back(errand);
+}
+
+static const struct iovec *memory_for(size_t length, size_t *count, void *arg)
+{
+	struct errand *errand = arg;
+
+	check(length == errand->reply_bytes && !errand->completed, "right bytes",
+	      "call %td is asked for memory that its reply does not need", errand - errands);
+	return loan_renew(&errand->reply, length, count);
 }
 
 static void check_reply(const struct errand *errand, const struct gyre_result *result)
 {
-	uint32_t from = (uint32_t)gyre_group_answerer(group) - 1;
+	uint32_t from = (uint32_t)gyre_group_answerer(errand->team->group) - 1;
 	struct iovec flat = { (void *)result->payload, result->payload_len };
+	const struct iovec *payload = errand->reply ? errand->reply->iov : &flat;
 
+	if (errand->uses_pool) {
+		buffers_judge(result, some_time());
+		payload = result->buffers->iov;
+		run.tally->unsized++;
+	}
 	check(result->args_len == sizeof(from) && memcmp(result->args, &from, sizeof(from)) == 0 &&
 		      result->payload_len == errand->reply_bytes &&
-		      iov_equals(errand->reply ? errand->reply->iov : &flat,
-				 pattern((uint32_t)(errand - errands) * PATHS_MAX + from),
-				 errand->reply_bytes),
-	      "the bytes are right", "the reply to call %td is not its answerer's",
-	      errand - errands);
-	check(nodes_run_on(errand) >= MAX(errand->need, 1), "quorum", "too few have run it");
+		      iov_equals(payload, errand_reply(errand, from), errand->reply_bytes),
+	      "right bytes", "the reply to call %td is not its answerer's", errand - errands);
+	check(posts_run_at(errand) >= MAX(errand->need, 1), "quorum", "too few have run it");
 }
 
 static void on_result(const struct gyre_result *result, void *arg)
@@ -171,19 +70,23 @@ static void on_result(const struct gyre_result *result, void *arg)
 	struct errand *errand = arg;
 
 	trace("call %td ends: %s", errand - errands, result->cause ?: "ok");
-	check(!errand->completed && !in_library, "one result", "a callback is out of place");
+	judge_callback();
+	check(!errand->completed, "one completion", "call %td completed twice", errand - errands);
 	errand->completed = true;
 	errand->never_runs = result->outcome == GYRE_NOT_RUN;
-	check(!errand->never_runs || nodes_run_on(errand) == 0, "not run", "call %td has run",
-	      errand - errands);
-	check(!result->error || (!calm && result->cause), "progress", "a call failed: %s",
-	      result->cause);
+	check(!errand->never_runs || posts_run_at(errand) == 0, "not run means never",
+	      "call %td has run", errand - errands);
+	check(!result->error || (!errand->must_succeed && result->cause), "progress",
+	      "call %td failed: %s", errand - errands, result->cause);
+	check(result->error != -ETIMEDOUT || errand->timeout < PATIENT_NS ||
+		      run.plan.short_sessions,
+	      "no deadlock", "call %td failed: %s", errand - errands, result->cause);
 	if (!result->error)
 		check_reply(errand, result);
-	totals->calls++;
-	totals->replies += !result->error;
-	totals->not_run += result->outcome == GYRE_NOT_RUN;
-	totals->may_have_run += result->outcome == GYRE_MAY_HAVE_RUN;
+	run.tally->calls++;
+	run.tally->replies += !result->error;
+	run.tally->not_run += result->outcome == GYRE_NOT_RUN;
+	run.tally->may_have_run += result->outcome == GYRE_MAY_HAVE_RUN;
 	if (!errand->need)
 		give_back(errand);
 }
@@ -205,156 +108,195 @@ static struct gyre_policy chance_policy(const uint32_t *key)
 		policy = (struct gyre_policy){ .key = key,
 					       .key_len = sizeof(*key),
 					       .copies = chance_below(PATHS_MAX + 1) };
-	policy.hedge_ns = one_in(2) ? chance_spread(1, 5 * GYRE_MSEC) : 0;
+	policy.hedge_ns = one_in(2) ? chance_spread(1, 32 * run.plan.latency) : 0;
 	return policy;
 }
 
-static void call(void)
+static void describe_memory(struct errand *errand, struct gyre_call *call)
+{
+	uint32_t most = SHORT_MAX;
+
+	if (one_in(2)) {
+		errand->payload = loan_new(chance_spread(1, run.plan.max_payload));
+		iov_fill(errand->payload->iov, pattern((uint32_t)(errand - errands)),
+			 errand->payload->length);
+		call->payload = errand->payload->iov;
+		call->payload_count = errand->payload->count;
+	}
+	if (has_feature(FEATURE_UNSIZED)) {
+		errand->uses_pool = errand->need || one_in(2);
+		call->flags = GYRE_CALL_ANY_REPLY;
+		call->memory_for = errand->uses_pool ? NULL : memory_for;
+		most = (uint32_t)chance_spread(SHORT_MAX, run.plan.max_payload);
+	} else if (!errand->need && one_in(2)) {
+		most = (uint32_t)chance_spread(1, run.plan.max_payload);
+		errand->reply = loan_new(most);
+		call->reply = errand->reply->iov;
+		call->reply_count = errand->reply->count;
+	}
+	errand->reply_bytes = chance_below(most + 1);
+}
+
+static void start_call(bool must_succeed)
 {
 	uint32_t number = errand_count++;
 	struct errand *errand = &errands[number];
 	struct gyre_policy policy = chance_policy(&number);
-	struct gyre_call call = {
-		.method = chance_below(METHODS),
-		.args = &number,
-		.args_len = sizeof(number),
-		.timeout_ns = calm || one_in(2) ? PATIENT_NS : chance_spread(GYRE_USEC, GYRE_SEC),
+	bool chained = has_feature(FEATURE_CHAIN);
+
+	*errand = (struct errand){
+		.team = team,
+		.method = chained ? ERRAND_CHAINED : chance_below(ERRAND_CHAINED),
+		.need = policy.need,
+		.children = chained ? 1 + chance_below(GYRE_CLASSES) : 0,
+		.timeout = must_succeed || !one_in(3) ? PATIENT_NS : some_time(),
+		.trace_id = has_feature(FEATURE_TRACE) ? number + 1 : 0,
+		.must_succeed = must_succeed,
 	};
 
-	*errand = (struct errand){ .method = call.method, .need = policy.need };
-	if (one_in(2)) {
-		errand->payload = loan_new(chance_spread(1, PAYLOAD_MAX));
-		iov_fill(errand->payload->iov, pattern(number), errand->payload->length);
-		call.payload = errand->payload->iov;
-		call.payload_count = errand->payload->count;
-	}
-	if (!policy.need && one_in(2)) {
-		errand->reply = loan_new(chance_spread(1, PAYLOAD_MAX));
-		call.reply = errand->reply->iov;
-		call.reply_count = errand->reply->count;
-	}
-	errand->reply_bytes =
-		(uint32_t)chance_between(0, errand->reply ? errand->reply->length : 256);
-	trace("call %u: method %u, need %u, hedge %" PRIu64, number, call.method, policy.need,
-	      policy.hedge_ns);
-	unfinished++;
-	must(gyre_group_call(group, &call, &policy, on_result, errand, &errand->id));
+	struct errand_args args = { number, errand->timeout, NULL };
+	struct gyre_call call = {
+		.method = errand->method,
+		.args = &args,
+		.args_len = sizeof(args),
+		.timeout_ns = errand->timeout,
+	};
+
+	if (has_feature(FEATURE_NAME))
+		call.method = gyre_method_named(errand_method_names[errand->method]);
+	describe_memory(errand, &call);
+	if (errand->trace_id)
+		gyre_call_set_trace(&call, errand->trace_id);
+	trace("call %u: method %u, flags %#x, %u children, need %u, hedge %" PRIu64, number,
+	      errand->method, call.flags, errand->children, policy.need, policy.hedge_ns);
+	run.unfinished++;
+	must(submit(gyre_group_call(team->group, &call, &policy, on_result, errand, &errand->id)));
 }
 
-static void toggle_membership(struct node *node)
+static void toggle_membership(unsigned post)
 {
-	gyre_member_id id = (gyre_member_id)(node - nodes) + 1;
+	gyre_member_id id = post + 1;
 
-	node->is_member = !node->is_member;
-	trace("member %" PRIu64 " %s", id, node->is_member ? "comes" : "goes");
-	if (node->is_member)
-		must(gyre_group_add(group, id, net.paths[node - nodes].address));
+	team->is_member[post] = !team->is_member[post];
+	trace("member %" PRIu64 " %s", id, team->is_member[post] ? "comes" : "goes");
+	if (team->is_member[post])
+		must(submit(gyre_group_add(team->group, id, net.paths[post].address)));
 	else
-		must(gyre_group_remove(group, id, one_in(2) ? 0 : chance_spread(1, GYRE_SEC)));
+		must(submit(gyre_group_remove(team->group, id, one_in(2) ? 0 : some_time())));
 }
 
-static void strike(void)
+static void add_absent_members(void)
 {
-	struct node *node = &nodes[chance_below(PATHS_MAX)];
-	struct path *path = &net.paths[node - nodes];
-
-	switch (chance_below(6)) {
-	case 0:
-		net_break_path(path, 1);
-		break;
-	case 1:
-		path->cut_at = path->cut_at == NEVER ? sim.now : NEVER;
-		break;
-	case 2:
-		node->process->paused_until = sim.now + chance_spread(GYRE_MSEC, 2 * GYRE_SEC);
-		break;
-	case 3:
-		trace("server %td restarts", node - nodes);
-		if (one_in(2))
-			net_crash(node->process);
-		node_end(node, one_in(2) ? 0 : GYRE_SEC);
-		node_start(node);
-		break;
-	case 4:
-		toggle_membership(node);
-		break;
-	default:
-		gyre_group_cancel(group, errands[chance_below(errand_count)].id);
+	worker_enter(team->caller->process->workers);
+	for (unsigned post = 0; post < PATHS_MAX; post++) {
+		if (!team->is_member[post])
+			toggle_membership(post);
 	}
 }
 
-static void act(void (*action)(void))
+/* The bursts are spaced so that the calls last about as long as the storm. */
+static void tick(void *unused)
 {
-	worker_enter(caller);
-	in_library = true;
-	action();
-	in_library = false;
+	if (one_in(8))
+		toggle_membership(chance_below(PATHS_MAX));
+	else if (one_in(4))
+		add_absent_members();
+	for (uint64_t burst = chance_spread(1, run.plan.floods ? 32 : 8);
+	     burst > 0 && errand_count < run.plan.calls; burst--)
+		start_call(false);
+	if (errand_count < run.plan.calls)
+		must(gyre_timer_start(
+			team->timer, chance_between(0, 8 * run.plan.storm_ns / run.plan.calls), 0));
 }
 
-static void open_group(void)
+static void team_start(void)
 {
-	struct gyre_channel_opts channel;
-	struct gyre_group_opts opts;
+	struct process *process =
+		process_start("client", 1, CLIENT_POOL_BYTES, run.plan.eager_bytes[TO_SERVER]);
 
-	gyre_channel_opts_init(&channel, sizeof(channel));
-	channel.depth = (uint32_t)chance_spread(1, 16);
-	channel.checksum = true;
-	gyre_group_opts_init(&opts, sizeof(opts));
-	opts.calls = (uint32_t)chance_spread(2, 64);
-	opts.channel = &channel;
-	must(gyre_group_open(caller->reactor, &opts, &group));
-	for (unsigned i = 0; i < PATHS_MAX; i++)
-		toggle_membership(&nodes[i]);
+	team = sim_alloc(sizeof(*team));
+	team->caller = sim_alloc(sizeof(*team->caller));
+	team->caller->process = process;
+	team->group = group_open(process->workers, &team->caller, (uint32_t)chance_spread(4, 64));
+	must(gyre_timer_create(process->workers->reactor, tick, NULL, &team->timer));
+	add_absent_members();
+	tick(NULL);
 }
 
-static void mend(void)
+static void team_end(uint64_t drain_ns)
 {
-	net.break_odds = net.lag_odds = net.corrupt_odds = 0;
-	for (unsigned i = 0; i < PATHS_MAX; i++) {
-		net.paths[i].cut_at = NEVER;
-		if (!nodes[i].is_member)
-			toggle_membership(&nodes[i]);
+	worker_enter(team->caller->process->workers);
+	must(gyre_timer_destroy(team->timer));
+	process_end(team->caller->process, drain_ns);
+}
+
+void client_restart(bool crash)
+{
+	if (crash)
+		net_crash(team->caller->process);
+	team_end(crash ? 0 : some_time());
+	team_start();
+}
+
+void client_cancel_one(void)
+{
+	const struct errand *errand = &errands[errand_count - chance_spread(1, errand_count)];
+
+	if (errand->team != team)
+		return;
+	worker_enter(team->caller->process->workers);
+
+	int error = submit(gyre_group_cancel(team->group, errand->id));
+
+	check(error == -ENOENT || (error == 0 && !errand->completed), "one completion",
+	      "cancelling call %td gave %d", errand - errands, error);
+}
+
+/* Only gyre-sim judges which of two servers a channel takes. */
+void clients_note_name(unsigned path)
+{
+}
+
+/* Once the faults have passed, every call succeeds. */
+static void call_in_the_calm(void)
+{
+	sim_until(run.unfinished == 0 && server_is_whole());
+	add_absent_members();
+	sim_pass(10 * GYRE_SEC + (run.plan.faults[FAULT_RIVAL] ? LONG_SESSION_NS : 0), UINT64_MAX);
+	for (unsigned i = 0; i < CALM_ERRANDS; i++) {
+		worker_enter(team->caller->process->workers);
+		start_call(true);
+		sim_until(run.unfinished == 0);
 	}
+}
+
+/* The pool has little beyond the classes' reserves, so that a chain has to live on those. */
+static void adapt_plan(struct plan *plan)
+{
+	plan->calls = MIN(plan->calls, ERRANDS - CALM_ERRANDS);
+	plan->classes = GYRE_CLASSES;
+	plan->pool_bytes = (size_t)2 << 20;
+	plan->server.max_payload = plan->max_payload = 2 * GYRE_BUFFER_MAX;
+	plan->server.max_sessions = 64;
+	if (!plan->floods)
+		return;
+	plan->odds[FEATURE_CHAIN] = 1;
+	plan->server.depth = (uint32_t)chance_spread(1, 4);
 }
 
 void scenario_run(uint64_t seed, struct tally *tally)
 {
-	sim_begin(seed);
-	totals = tally;
-	errand_count = unfinished = held = 0;
-	calm = false;
-	for (unsigned i = 0; i < PATHS_MAX; i++)
-		net_add_path(chance_below(FABRICS), chance_spread(2 * GYRE_USEC, 200 * GYRE_USEC));
-	for (unsigned i = 0; i < PATHS_MAX; i++) {
-		nodes[i].is_member = false;
-		node_start(&nodes[i]);
-	}
-	caller = process_start("client", 1, POOL_BYTES, EAGER_MIN)->workers;
-	act(open_group);
-	net.break_odds = one_in(2) ? (unsigned)chance_spread(16, 400) : 0;
-	net.lag_odds = one_in(4) ? (unsigned)chance_spread(16, 400) : 0;
-	net.corrupt_odds = one_in(4) ? (unsigned)chance_spread(16, 400) : 0;
-	while (errand_count < ERRANDS - 8) {
-		act(errand_count > 0 && one_in(8) ? strike : call);
-		sim_pass(chance_spread(1, 200 * GYRE_MSEC), chance_spread(1, 256));
-	}
-	act(mend);
+	run_begin(seed, tally, PATHS_MAX);
+	adapt_plan(&run.plan);
+	errand_count = 0;
+	server_start();
+	team_start();
 
-	/* Once the faults have passed, every call succeeds. Else the drain must end them all. */
-	if (one_in(2)) {
-		sim_until(unfinished == 0);
-		sim_pass(10 * GYRE_SEC, UINT64_MAX);
-		for (calm = true; errand_count < ERRANDS;) {
-			act(call);
-			sim_until(unfinished == 0);
-		}
-	}
-	process_end(caller->process, chance_spread(1, GYRE_SEC));
-	sim_until(unfinished == 0 && held == 0);
-	for (unsigned i = 0; i < PATHS_MAX; i++)
-		node_end(&nodes[i], PATIENT_NS);
-	sim_until(processes_ended());
-	loans_settle();
-	tally->steps += sim.steps;
-	tally->breaks += net.breaks;
+	storm();
+	sim_until(errand_count == run.plan.calls);
+	if (one_in(2))
+		call_in_the_calm();
+	team_end(some_time());
+	sim_until(run.unfinished == 0 && server_is_whole());
+	run_end();
 }
