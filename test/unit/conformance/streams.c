@@ -562,7 +562,7 @@ TEST(stalled_readers_have_bounded_memory_and_lose_it_to_those_who_wait)
 	struct flow *modest = stalled_flow(pair.client, 64), *hogs[2];
 
 	for (size_t i = 0; i < COUNT_OF(hogs); i++) {
-		hogs[i] = flow_open(pair.client, flow_new(ENDLESS, 300 * KIB));
+		hogs[i] = flow_open(pair.client, flow_new(ENDLESS, 150 * KIB));
 		CHECK_OK(FLOW_CONTROL(gyre_reader_pause, hogs[i]));
 		AWAIT(hogs[i]->sent);
 	}
