@@ -31,6 +31,71 @@ static inline bool has_own_memory(const struct binding *binding)
 	return binding->method->flags & GYRE_METHOD_OWN_MEMORY;
 }
 
+static inline struct typed_request *place(const struct typed_request *wish, void *memory,
+					  size_t size, enum tier tier)
+{
+	struct typed_request *typed = memory;
+
+	*typed = (struct typed_request){
+		.binding = wish->binding,
+		.request = wish->request,
+		.home = wish->home,
+		.layout = wish->layout,
+		.tier = tier,
+		.memory = { (char *)(typed + 1), (char *)memory + size },
+	};
+	return typed;
+}
+
+/*
+ * An own-memory request has its arena while it waits for its client. So that a client which has
+ * stalled does not stop the others, one session's may have only half of the arenas.
+ */
+static bool has_its_share(const struct binding *binding, const struct gyre_session *session)
+{
+	const struct typed_request *fetcher;
+	uint32_t held = 0;
+
+	pthread_mutex_lock(&arenas_of(binding)->lock);
+	LIST_FOREACH(fetcher, &binding->server->fetchers[binding->method->class_id], entry)
+		held += fetcher->session == session;
+	pthread_mutex_unlock(&arenas_of(binding)->lock);
+	return held >= MAX(binding->server->opts.arenas / 2, 1);
+}
+
+static struct typed_request *take_arena(const struct typed_request *wish)
+{
+	const struct binding *binding = wish->binding;
+	const struct gyre_session *session =
+		has_own_memory(binding) ? gyre_request_session(wish->request) : NULL;
+	size_t size = binding->server->opts.arena_bytes;
+	void *arena = session && has_its_share(binding, session)
+			      ? NULL
+			      : arenas_take(arenas_of(binding), size);
+	struct typed_request *typed = arena ? place(wish, arena, size, TIER_ARENA) : NULL;
+
+	if (typed && session) {
+		typed->session = session;
+		pthread_mutex_lock(&arenas_of(binding)->lock);
+		LIST_INSERT_HEAD(&binding->server->fetchers[binding->method->class_id], typed,
+				 entry);
+		pthread_mutex_unlock(&arenas_of(binding)->lock);
+	}
+	return typed;
+}
+
+static void put_arena(struct typed_request *typed)
+{
+	struct arenas *arenas = arenas_of(typed->binding);
+
+	if (typed->session) {
+		pthread_mutex_lock(&arenas->lock);
+		LIST_REMOVE(typed, entry);
+		pthread_mutex_unlock(&arenas->lock);
+	}
+	arenas_put(arenas, typed, typed->binding->server->opts.arena_bytes, UINT_MAX);
+}
+
 static void release(void *arg)
 {
 	struct typed_request *typed = arg;
@@ -43,7 +108,7 @@ static void release(void *arg)
 			gyre_timer_destroy(typed->timer);
 		free(typed);
 	} else if (unlikely(typed->tier == TIER_ARENA)) {
-		arenas_put(arenas_of(typed->binding), typed, server->opts.arena_bytes, UINT_MAX);
+		put_arena(typed);
 	} else {
 		gyre_buffer_free(server->gyre, if_current(typed->home), typed);
 	}
@@ -178,22 +243,10 @@ static inline void load(struct gyre_request *request, void *arg)
 /* Returns the context that `wish` describes, in memory of its tier or above; or NULL for now. */
 static inline struct typed_request *take_memory(const struct typed_request *wish)
 {
-	const struct typed_server *server = wish->binding->server;
 	enum tier tier = wish->tier;
-	struct typed_request *typed = buffer_take(server->gyre, if_current(wish->home), &tier);
-	size_t size = typed ? buffer_bytes(tier) : server->opts.arena_bytes;
+	void *buffer = buffer_take(wish->binding->server->gyre, if_current(wish->home), &tier);
 
-	if (unlikely(!typed) && !(typed = arenas_take(arenas_of(wish->binding), size)))
-		return NULL;
-	*typed = (struct typed_request){
-		.binding = wish->binding,
-		.request = wish->request,
-		.home = wish->home,
-		.layout = wish->layout,
-		.tier = tier,
-		.memory = { (char *)(typed + 1), (char *)typed + size },
-	};
-	return typed;
+	return likely(buffer) ? place(wish, buffer, buffer_bytes(tier), tier) : take_arena(wish);
 }
 
 static void load_on_worker(struct gyre_request *request, void *typed)

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "arenas.h"
 #include "decode.h"
@@ -30,6 +31,8 @@ struct typed_server {
 	struct gyre_proto_opts opts;
 	/* Each class has its own, so that waiting for a higher class cannot deadlock. */
 	struct arenas arenas[GYRE_CLASSES];
+	/* The own-memory requests that have an arena, under the lock of their class's arenas. */
+	LIST_HEAD(, typed_request) fetchers[GYRE_CLASSES];
 	atomic_size_t reply_bytes; /* counted against opts.reply_bytes */
 	size_t binding_count;
 	struct binding bindings[];
@@ -52,6 +55,9 @@ struct typed_request {
 	struct scratch scratch;    /* for the array of gyre_proto_fetch() */
 	struct gyre_timer *timer;  /* only while it waits */
 	bool is_waiting;
+	/* Only for one of the server's `fetchers`. */
+	const struct gyre_session *session;
+	LIST_ENTRY(typed_request) entry;
 };
 
 void request_dispatch(struct gyre_request *request, void *binding);

@@ -1,8 +1,6 @@
 # A project that embeds Gyre gets no Python package, unless it asks for one.
 python_option = get_option('python').disable_auto_if(meson.is_subproject()).require(
   get_option('default_library') != 'static', error_message: 'it needs the shared library')
-# An interpreter cannot load a sanitized module unless it is sanitized itself.
-python_option = python_option.disable_auto_if(get_option('b_sanitize') != 'none')
 has_python = python_option.allowed() and python.found() and protoc.found()
 if has_python
   python_dep = python.dependency(version: '>= 3.11', include_type: 'system',
@@ -14,3 +12,6 @@ if has_python
   python_env = {'PYTHONPATH': python_packages}
   subdir('gyre')
 endif
+
+# An interpreter cannot load a sanitized module, unless it is sanitized itself.
+can_run_python = has_python and get_option('b_sanitize') == 'none'

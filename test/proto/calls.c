@@ -61,7 +61,7 @@ TEST(every_kind_of_field_comes_back)
 	CHECK(back->time->seconds == 7 && back->record->base_ == 9);
 	CHECK(back->record->pi == M_PI && isinf(back->record->most) &&
 	      isnan(back->record->unknown));
-	CHECK(back->record->least == INT64_MIN && strcmp(back->record->label, "none") == 0);
+	CHECK(back->record->least == INT64_MIN && strcmp(back->record->label, "what?\?!") == 0);
 }
 
 static void check_echoes(struct rig rig, size_t data, size_t attachment)

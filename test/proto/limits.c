@@ -249,6 +249,25 @@ TEST(a_request_that_waits_past_its_deadline_never_runs)
 	CHECK_EQ(rig.server->held_count, 1);
 }
 
+TEST(a_client_that_stalls_in_its_fetches_leaves_arenas_to_the_others)
+{
+	struct trial__trial__handlers handlers = { .echo = trial_handlers.echo,
+						   .echo_own = hold_sample };
+	struct rig rig = rig_new((struct setting){ .handlers = &handlers }), other = rig;
+
+	for (unsigned i = 0; i < 4; i++)
+		START(rig, echo_own, sample_of(100 * KIB), NULL);
+	AWAIT(requests_of(rig.server) == 4 && rig.server->held_count >= 2);
+	other.channel = client_new(rig.server->address, NULL)->channel;
+	CHECK_CODE(CALL(other, echo, sample_of(100 * KIB), NULL), GYRE_CODE_OK, "");
+	CHECK_EQ(rig.server->held_count, 2);
+	for (unsigned i = 0; i < 4; i++) {
+		AWAIT(rig.server->held_count > i);
+		CHECK_OK(gyre_reply(rig.server->held[i], NULL));
+	}
+	AWAIT(client_stats(rig.client).in_flight == 0);
+}
+
 static void say_goodbye(struct gyre_request *request, void *arg)
 {
 	gyre_reply_error(request, GYRE_CODE_UNAVAILABLE, "goodbye");

@@ -26,11 +26,11 @@ test('generator', find_program('test-generator'), args: protoc_gen_gyre, suite: 
   timeout: 120)
 
 peer = executable('peer', 'peer.c', dependencies: trial_dep)
-if has_python and is_variable('gyre_call')
+if can_run_python and is_variable('gyre_call')
   python_tests = {'suite': 'host', 'env': python_env, 'depends': python_package, 'timeout': 180}
   test('python', python, args: ['-B', files('test_python.py'), peer], kwargs: python_tests)
   test('gyre-call', find_program('test-call'), args: [gyre_call, peer], kwargs: python_tests)
 else
   test('python', find_program('sh'), suite: 'host',
-    args: ['-c', 'echo "skipped: this build has no Python package"; exit 77'])
+    args: ['-c', 'echo "skipped: this build has no Python package that can run"; exit 77'])
 endif

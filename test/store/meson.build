@@ -5,7 +5,7 @@ endif
 store_load = executable('load', 'load.c', dependencies: store_dep)
 test('store-kills', find_program('kills'), args: [build_root, '5', '1000000'],
   depends: [store_server, store_load], suite: 'host', is_parallel: false, timeout: 180)
-if has_python
+if can_run_python
   test('store-clients', find_program('clients'), args: [build_root, python.full_path()],
     env: python_env, depends: [store_server, python_package], suite: 'host', timeout: 180)
 endif

@@ -98,11 +98,14 @@ def run_protoc_gen_c(request: CodeGeneratorRequest) -> dict[str, str]:
     response = CodeGeneratorResponse.FromString(output)
     if response.error:
         raise Refusal(f"protoc-gen-c: {response.error}")
-    return {file.name: file.content for file in response.file}
+    # The content comes as bytes if a comment of the file is not in UTF-8.
+    return {file.name: (file.content.decode(errors="replace") if isinstance(file.content, bytes)
+                        else file.content) for file in response.file}
 
 
 def mend(text: str, reals: RealDefaults) -> str:
     text = re.sub(r'(?m)^#include ".*\.pb-c\.h"\n', "", text)
+    text = re.sub(r"\?(?=\?)", r"?\\", text)  # no trigraph in a default
     # With that attribute, clang warns wherever the message is initialised.
     text = text.replace(" PROTOBUF_C__DEPRECATED;", "; /* deprecated */")
     return reals.restore(text.replace("-9223372036854775808ll", "INT64_MIN"))
