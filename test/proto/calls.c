@@ -87,7 +87,7 @@ static void check_replies(struct rig rig, size_t data, size_t attachment)
 	struct gyre_proto_call call = { .reply = &memory, .reply_count = 1 };
 
 	for (unsigned kind = 0; kind < 4; kind++) {
-		order->lends = kind % 2;
+		order->lends = kind % 2 == 1;
 		if (kind == 3) {
 			call.flags = GYRE_PROTO_REPLY_FITS;
 			memory.iov_len += data + KIB;
