@@ -167,6 +167,7 @@ struct gyre_result {
 	 *   -ENOSYS      the server has no such method
 	 *   -ENOTUNIQ    the server has several methods of that name
 	 *   -EPROTOTYPE  the method is a stream and this is no reader, or the other way round
+	 *   -ENOTSUP     see GYRE_CALL_REPEATS
 	 *   -ELOOP       it would make a chain of servers longer than GYRE_CLASSES
 	 *   -ENOMEM      there was no memory for a reply of unknown size
 	 *   -EMSGSIZE    the payload or the `reply` memory is over the server's limit, or the
@@ -212,6 +213,11 @@ typedef void (*gyre_result_fn)(const struct gyre_result *result, void *arg);
  * trip, in which the channel finds the memory: see `memory_for`, and `buffers` in the result.
  */
 #define GYRE_CALL_ANY_REPLY (1U << 1)
+/*
+ * The call may have run at another server. It fails with -ENOTSUP, and is not run, unless this one
+ * has its method as idempotent.
+ */
+#define GYRE_CALL_REPEATS (1U << 8)
 /* The flags that gyre_call_set_parent() and gyre_call_set_trace() use. Leave them as they are. */
 #define GYRE_CALL_CONTEXT 0x3cU
 
@@ -299,7 +305,7 @@ typedef uint64_t gyre_call_id;
  *
  * -EAGAIN: `depth` calls are unfinished; on_room follows. -EMSGSIZE: the arguments or a payload
  * are over the limit. -ENOTCONN: see GYRE_CALL_FAIL_FAST. -ESHUTDOWN: closing. -ECANCELED: its
- * parent has been cancelled. -EINVAL.
+ * parent has been cancelled. -ENOTSUP: see GYRE_CALL_REPEATS. -EINVAL.
  */
 int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *call, gyre_result_fn fn,
 		    void *arg, gyre_call_id *id);

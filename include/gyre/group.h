@@ -32,7 +32,7 @@ struct gyre_group_opts {
 	uint32_t budget_percent;
 	/*
 	 * How long calls that can go nowhere else wait for a member whose channel is down. Default
-	 * 250 ms, which is enough for a broken link to be replaced.
+	 * 600 ms, which outlasts a channel's longest pause between attempts.
 	 */
 	uint64_t patience_ns;
 	/* For each member's channel. Its on_state runs as usual, and its on_room is not used. */

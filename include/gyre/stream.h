@@ -34,7 +34,7 @@ typedef void (*gyre_stream_fn)(struct gyre_stream *stream, void *arg);
  *   0            the reader has had every message, and gyre_stream_end()
  *   -ECANCELED   the reader has ended the stream
  *   -ECONNRESET  the session has ended
- *   -ESHUTDOWN   the shard drains. What has been sent is still delivered, if time allows.
+ *   -ESHUTDOWN   the shard drains. A reader that is not paused still gets what has been sent.
  *   -ENOBUFS     the reader took nothing for a second, while others waited for its memory
  *
  * After these errors the request is over, and the caller has the same one: -EPROTOTYPE: the call is
@@ -49,7 +49,8 @@ int gyre_stream_accept(struct gyre_request *request, gyre_stream_fn on_room, gyr
  * Sends a message, which is copied. The second takes the payload from `iov`, whatever `message`
  * says.
  *
- * -EAGAIN: the reader is 128 KiB behind, or the reactor's stream_bytes are in use; on_room follows.
+ * -EAGAIN: the reader is 128 KiB behind, or the reactor's stream_bytes are in use; on_room follows,
+ * or else on_end.
  * A stream whose reader has caught up always has room for 1,700 bytes of payload.
  * -EMSGSIZE: the payload is over max_payload, or over half of stream_bytes. -EINVAL.
  */

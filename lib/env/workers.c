@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A fixed number of threads that take jobs from one queue. */
+/* A fixed number of threads that take jobs from lanes, in turn. */
 #include "env/workers.h"
 
 #include <stdlib.h>
@@ -9,11 +9,10 @@
 #include "env/thread.h"
 
 struct workers {
-	pthread_mutex_t lock; /* covers all but the threads */
+	pthread_mutex_t lock; /* covers the lanes, and all here but the threads */
 	pthread_cond_t work;
-	struct job *first;
-	struct job **end; /* the link that the next job is stored in */
-	uint32_t busy;    /* jobs that are queued or running */
+	STAILQ_HEAD(, worker_lane) lanes; /* that have jobs */
+	uint32_t busy;                    /* jobs that are queued or running */
 	bool stopping;
 	struct control *control;
 	struct job *when_idle;
@@ -26,13 +25,20 @@ static _Thread_local bool is_worker;
 /* NULL when it is time to stop. */
 static struct job *await_job(struct workers *workers)
 {
-	while (!workers->first && !workers->stopping)
+	while (STAILQ_EMPTY(&workers->lanes) && !workers->stopping)
 		pthread_cond_wait(&workers->work, &workers->lock);
 
-	struct job *job = workers->first;
+	struct worker_lane *lane = STAILQ_FIRST(&workers->lanes);
 
-	if (job && !(workers->first = job->next))
-		workers->end = &workers->first;
+	if (!lane)
+		return NULL;
+
+	struct job *job = lane->first;
+
+	STAILQ_REMOVE_HEAD(&workers->lanes, entry);
+	lane->first = job->next;
+	if (lane->first)
+		STAILQ_INSERT_TAIL(&workers->lanes, lane, entry);
 	return job;
 }
 
@@ -65,7 +71,7 @@ int workers_start(unsigned count, const cpu_set_t *cores, struct workers **resul
 	*workers = (struct workers){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.work = PTHREAD_COND_INITIALIZER,
-		.end = &workers->first,
+		.lanes = STAILQ_HEAD_INITIALIZER(workers->lanes),
 	};
 	for (; workers->count < count; workers->count++) {
 		int error = thread_start(&workers->threads[workers->count], "gyre-worker", cores,
@@ -93,12 +99,17 @@ void workers_stop(struct workers *workers)
 	free(workers);
 }
 
-void workers_post(struct workers *workers, struct job *job)
+void workers_post(struct workers *workers, struct worker_lane *lane, struct job *job)
 {
 	job->next = NULL;
 	pthread_mutex_lock(&workers->lock);
-	*workers->end = job;
-	workers->end = &job->next;
+	if (lane->first) {
+		lane->last->next = job;
+	} else {
+		lane->first = job;
+		STAILQ_INSERT_TAIL(&workers->lanes, lane, entry);
+	}
+	lane->last = job;
 	workers->busy++;
 	pthread_mutex_unlock(&workers->lock);
 	pthread_cond_signal(&workers->work);

@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A fixed number of threads that take jobs from one queue. Their jobs may block. */
+/* A fixed number of threads that take jobs from lanes. Their jobs may block. */
 #pragma once
 
 #include "env/control.h"
 
 struct workers;
+
+/* One user's jobs, which starts as zeros. Lanes take turns, so a long one delays no other. */
+struct worker_lane {
+	struct job *first, *last;
+	STAILQ_ENTRY(worker_lane) entry;
+};
 
 int workers_start(unsigned count, const cpu_set_t *cores, struct workers **workers);
 
@@ -13,7 +19,7 @@ int workers_start(unsigned count, const cpu_set_t *cores, struct workers **worke
 void workers_stop(struct workers *workers);
 
 /* The rest is for any thread. */
-void workers_post(struct workers *workers, struct job *job);
+void workers_post(struct workers *workers, struct worker_lane *lane, struct job *job);
 
 /*
  * Whether any job is queued or running. If so, and `then` is not NULL, that is posted to `control`

@@ -17,7 +17,7 @@ void gyre_group_opts_init(struct gyre_group_opts *opts, size_t size)
 	static const struct gyre_group_opts defaults = {
 		.calls = 1024,
 		.budget_percent = 10,
-		.patience_ns = 250 * GYRE_MSEC,
+		.patience_ns = 600 * GYRE_MSEC,
 	};
 
 	sized_init(opts, size, &defaults, sizeof(defaults));

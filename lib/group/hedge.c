@@ -115,10 +115,12 @@ void hedge_begin(struct order *order)
 	const struct member *first = order->attempts->member; /* it has had one attempt at a time */
 
 	if (member && order_may_run_twice(order, first, member) && take_memory(order) &&
-	    budget_spend(order->group, &order->group->hedges))
+	    budget_spend(order->group, &order->group->hedges)) {
+		order->call.flags |= GYRE_CALL_REPEATS; /* the member may restart meanwhile */
 		attempt_begin(order, member, true);
-	else
+	} else {
 		hedge_free_memory(order);
+	}
 }
 
 void hedge_copy_reply(const struct order *order, size_t length)

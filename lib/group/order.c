@@ -183,15 +183,20 @@ static const struct iovec *ask_for_memory(size_t length, size_t *count, void *ar
 	return memory;
 }
 
+static bool may_run_again(const struct order *order, const struct member *first)
+{
+	return gyre_channel_is_idempotent(first->channel, order->call.method) &&
+	       !order->has_lost_payload &&
+	       (order->call.reply_count == 0 ||
+		!reply_may_cover_payload(&order->call, order->call.reply, order->call.reply_count));
+}
+
 /* The two servers may be of different releases. */
 bool order_may_run_twice(const struct order *order, const struct member *first,
 			 const struct member *second)
 {
-	return gyre_channel_is_idempotent(first->channel, order->call.method) &&
-	       gyre_channel_is_idempotent(second->channel, order->call.method) &&
-	       !order->has_lost_payload &&
-	       (order->call.reply_count == 0 ||
-		!reply_may_cover_payload(&order->call, order->call.reply, order->call.reply_count));
+	return may_run_again(order, first) &&
+	       gyre_channel_is_idempotent(second->channel, order->call.method);
 }
 
 static bool retry(struct order *order, struct member *from, const struct gyre_result *result)
@@ -199,6 +204,10 @@ static bool retry(struct order *order, struct member *from, const struct gyre_re
 	bool has_run = result->outcome != GYRE_NOT_RUN;
 	/* An attempt that never left costs no retry, and may wait for the same member. */
 	bool never_left = !has_run && result->error == -ENOTCONN;
+	/* Nor is a member that lacks the method a sign of overload, as during an upgrade. */
+	bool is_free =
+		never_left ||
+		(!has_run && (result->error == -ENOSYS || result->error == -EPROTONOSUPPORT));
 
 	/* A channel itself sends again what it safely can after a restart. */
 	if (order->stop_reason || result->error == -EMSGSIZE || result->error == -EINVAL ||
@@ -210,11 +219,13 @@ static bool retry(struct order *order, struct member *from, const struct gyre_re
 
 	struct member *to = choose_member(order, HEALTH_DOWN);
 
-	if (!to || (has_run && !order_may_run_twice(order, from, to)))
+	if (!to || (has_run && !may_run_again(order, from)))
 		return false;
-	if (!never_left && !order->has_paid && !budget_spend(order->group, &order->group->retries))
+	if (!is_free && !order->has_paid && !budget_spend(order->group, &order->group->retries))
 		return false;
 	order->has_paid = false;
+	/* The next member may not have said yet what it thinks of the method. */
+	order->call.flags |= has_run ? GYRE_CALL_REPEATS : 0;
 	attempt_begin(order, to, false);
 	return true;
 }

@@ -58,7 +58,7 @@ mutants = {
     'return slot->lane_tier == TIER_LARGE &&', 'return false &&', 'overload', sim_crowd],
   'forecast': ['server/forecast.c',
     'progress->overloaded_until = until;', '(void)progress;', 'overload', sim_crowd],
-  'retry-rule': ['../group/order.c', '(has_run && !order', '(false && !order', 'at most once',
+  'retry-rule': ['../group/order.c', '(has_run && !may_run', '(has_run = false) || (false && !may_run', 'at most once',
     sim_team],
   'loser-wait': ['../group/order.c', 'if (may_deliver && !holds_callers_memory(order))',
     'if (may_deliver)', 'buffers come back clean', sim_team],

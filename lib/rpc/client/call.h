@@ -85,6 +85,7 @@ struct call_history {
 	bool in_place : 1;   /* its method is idempotent, and its bulk reply may overlap its payload
 			      */
 	bool overwritten : 1;  /* some of a reply may be in its memory */
+	bool repeats : 1;      /* it has GYRE_CALL_REPEATS */
 	bool lacks_memory : 1; /* it has had SIZE, and has yet to find the memory */
 	bool sized : 1;        /* it has had SIZE, and has not been sent since */
 	bool arriving : 1; /* it has found a bundle, and has since been neither cut nor deferred */
@@ -189,6 +190,12 @@ static inline bool call_has_lost_payload(const struct call *call)
 	return call->history.in_place && call->history.overwritten;
 }
 
+/* The error for a call whose method is not idempotent in a new session; or 0 if it may go on. */
+static inline int call_rerun_error(const struct call *call)
+{
+	return call->history.ran ? -ECONNRESET : call->history.repeats ? -ENOTSUP : 0;
+}
+
 static inline uint64_t call_trace_id(const struct call *call)
 {
 	return call->flags & CONTEXT_GIVEN ? call->trace_id : 0;
@@ -276,6 +283,9 @@ void call_keep_reply(struct call *call, const struct gyre_result *result);
 /* Settles a call with an error. The second also cancels it at the server, if it has a slot. */
 void call_fail(struct call *call, int error);
 void call_give_up(struct call *call, int error);
+
+#define NOT_REPEATABLE                                                                             \
+	"it may have run elsewhere, and this server does not have its method as idempotent"
 
 /* explain.c */
 const char *explain_name(const struct call *call); /* of its method; NULL if it gave a number */

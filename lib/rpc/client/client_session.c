@@ -15,6 +15,7 @@ static void take_out_of_session(struct call *call, bool may_run_twice)
 	call->history = (struct call_history){
 		.sent = call->history.sent,
 		.ran = ran,
+		.repeats = call->history.repeats,
 		.garbled = call->history.garbled,
 	};
 	if (ran && !may_run_twice)
@@ -52,9 +53,10 @@ void client_session_begin(struct client_session *session, const struct terms *te
 	}
 	/* Calls that lost their session earlier could not yet know what this server declares. */
 	for_each_call(call, &channel->calls) {
-		if (call_is_under_way(call) && call->history.ran && !(call->flags & CALL_NAMED) &&
+		if (call_is_under_way(call) && call_rerun_error(call) &&
+		    !(call->flags & CALL_NAMED) &&
 		    !method_set_has(&welcome->idempotent, call->method))
-			call_fail(call, -ECONNRESET);
+			call_fail(call, call_rerun_error(call));
 	}
 	for_each_rail(rail, &channel->dialer) {
 		if (welcome->incarnation != session->run.incarnation)

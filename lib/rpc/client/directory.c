@@ -62,8 +62,8 @@ static int number_call(struct directory *directory, struct call *call)
 
 	if (!method)
 		return call->history.ran ? -ECONNRESET : error;
-	if (unlikely(call->history.ran) && !(method->flags & GYRE_METHOD_IDEMPOTENT))
-		return -ECONNRESET;
+	if (!(method->flags & GYRE_METHOD_IDEMPOTENT) && unlikely(call_rerun_error(call)))
+		return call_rerun_error(call);
 	call->method = (uint16_t)method->number;
 	return 0;
 }

@@ -117,6 +117,8 @@ static void describe(const struct call *call, char cause[CAUSE_MAX])
 	else if ((error == -ENOSYS || error == -ENOTUNIQ) && explain_name(call) && !down)
 		snprintf(cause, CAUSE_MAX, "the server has %s method named \"%s\"",
 			 error == -ENOSYS ? "no" : "more than one", explain_name(call));
+	else if (error == -ENOTSUP && call->history.repeats && !failure->by_server)
+		snprintf(cause, CAUSE_MAX, NOT_REPEATABLE);
 	else if (error == -EPROTONOSUPPORT && !down)
 		snprintf(cause, CAUSE_MAX,
 			 "the server runs Gyre 0.1, which has no names and no streams; upgrade it");

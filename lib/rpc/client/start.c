@@ -5,7 +5,8 @@
 
 #include "rpc/client/client_send.h"
 
-#define CALL_FLAGS (GYRE_CALL_FAIL_FAST | GYRE_CALL_ANY_REPLY | GYRE_CALL_CONTEXT)
+#define CALL_FLAGS                                                                                 \
+	(GYRE_CALL_FAIL_FAST | GYRE_CALL_ANY_REPLY | GYRE_CALL_CONTEXT | GYRE_CALL_REPEATS)
 
 /* Replaces a timeout of 0 with the channel's default. */
 static ALWAYS_INLINE int check_channel(struct gyre_channel *channel, uint64_t *timeout_ns)
@@ -63,7 +64,8 @@ static ALWAYS_INLINE int check_memory(const struct gyre_channel *channel, const 
 }
 
 /* For a call that is not plain. */
-static ALWAYS_INLINE int check_extras(const struct gyre_call *call)
+static ALWAYS_INLINE int check_extras(const struct gyre_channel *channel,
+				      const struct gyre_call *call)
 {
 	if (call->method >= GYRE_METHODS && unlikely(!names_at(call->method - NAME_BASE)))
 		return fail(
@@ -75,6 +77,9 @@ static ALWAYS_INLINE int check_extras(const struct gyre_call *call)
 		return fail(-EINVAL, "the call has an unknown flag");
 	if ((call->flags & GYRE_CALL_ANY_REPLY) && unlikely(call->reply_count > 0))
 		return fail(-EINVAL, "a call with GYRE_CALL_ANY_REPLY has no memory for its reply");
+	if (unlikely(call->flags & GYRE_CALL_REPEATS) && call->method < GYRE_METHODS &&
+	    channel->session.exists && !method_set_has(&channel->session.idempotent, call->method))
+		return fail(-ENOTSUP, NOT_REPEATABLE);
 	if (likely(!(call->flags & GYRE_CALL_CONTEXT)))
 		return 0;
 	if (!(call->flags & CONTEXT_GIVEN))
@@ -160,6 +165,8 @@ static ALWAYS_INLINE bool note_extras(struct call *call, const struct gyre_call 
 		call->on_result = unsized_complete;
 		call->arg = call;
 	}
+	if (what->flags & GYRE_CALL_REPEATS)
+		call->history.repeats = true;
 	if (what->flags & CONTEXT_GIVEN)
 		note_context(call, what);
 	if (reader) {
@@ -189,7 +196,7 @@ static ALWAYS_INLINE int start(struct gyre_channel *channel, const struct gyre_c
 	int error = check_channel(channel, &timeout_ns) ?: check_call(what, fn);
 
 	if (likely(!error) && !plain)
-		error = check_extras(what);
+		error = check_extras(channel, what);
 	if (likely(!error))
 		error = check_memory(channel, "a payload", what->payload, what->payload_count,
 				     &payload);

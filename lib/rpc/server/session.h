@@ -3,6 +3,7 @@
 /* A session: what a server keeps of one channel across its links. */
 #pragma once
 
+#include "env/workers.h"
 #include "rpc/handshake.h"
 #include "rpc/server/admission.h"
 #include "rpc/server/lateness.h"
@@ -72,6 +73,7 @@ struct gyre_session {
 	struct server_run inquired; /* what the client last asked about */
 	LIST_ENTRY(gyre_session) entry;
 	LIST_ENTRY(gyre_session) bucket_entry;
+	struct worker_lane worker_lanes[GYRE_CLASSES]; /* the workers' own */
 	struct vacancy vacancy;
 	struct session_links links;
 };

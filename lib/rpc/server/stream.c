@@ -18,13 +18,9 @@ static struct shard_streams *streams_of(const struct stream *stream)
 	return &stream->session->shard->streams;
 }
 
-/* The application has a stream only while that is open. */
 static void stream_move(struct stream *stream, enum stream_state to)
 {
-	if (stream->state == STREAM_OPEN) {
-		handle_revoke(stream->handle);
-		stream_room_withdraw(stream);
-	}
+	stream_room_withdraw(stream);
 	STATE_MOVE(stream_state, stream, stream_moves, to);
 	stream_review_sending(stream);
 }
@@ -50,11 +46,20 @@ struct stream *stream_find(const struct gyre_session *session, uint64_t reader)
 	return stream;
 }
 
+/* The application has a stream until it ends that, or is told of its end. */
+static void take_handle_back(struct stream *stream)
+{
+	if (stream->handed_out)
+		handle_revoke(stream->handle);
+	stream->handed_out = false;
+}
+
 static void announce_end(struct stream *stream, int error)
 {
 	gyre_done_fn on_end = stream->on_end;
 	struct gyre_reactor *reactor = stream->session->reactor;
 
+	take_handle_back(stream);
 	stream->on_end = NULL;
 	if (!on_end)
 		return;
@@ -131,6 +136,7 @@ static struct stream *stream_new(struct gyre_session *session, uint64_t reader)
 		.reader = reader,
 		.backlog = { .store = &streams->store,
 			     .session_shared = &session->streams.shared_blocks },
+		.handed_out = true,
 		.wants_room = true,
 		.task.run = run_callbacks,
 	};
@@ -220,7 +226,8 @@ static int add_message(struct gyre_stream *handle, const struct gyre_reply *mess
 
 	if (unlikely(error))
 		return error;
-	if (unlikely(!stream_room_take(stream, (uint32_t)message->args_len, (uint32_t)length)))
+	if (unlikely(stream->state != STREAM_OPEN ||
+		     !stream_room_take(stream, (uint32_t)message->args_len, (uint32_t)length)))
 		return -EAGAIN;
 	vector_init(&payload, iov, (uint32_t)length);
 	backlog_append(&stream->backlog,
@@ -259,6 +266,9 @@ int gyre_stream_end(struct gyre_stream *handle, int32_t status, const char *text
 
 	if (error)
 		return error;
+	take_handle_back(stream);
+	if (stream->state != STREAM_OPEN)
+		return 0; /* it has been interrupted, and on_end is about to say so */
 	stream->status = status;
 	stream->text_size = text ? wire_cut_text(stream->text, text) : 0;
 	stream_move(stream, STREAM_ENDED);

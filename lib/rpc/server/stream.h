@@ -28,6 +28,7 @@ struct stream {
 	uint64_t reader; /* the client's id for it */
 	struct backlog backlog;
 	uint32_t window; /* of the latest READ on the link in use; 0 if there has been none */
+	bool handed_out; /* its handle is valid */
 	bool sending;    /* it is in its session's queue for the pump */
 	bool end_sent;   /* since the last rewind */
 	bool wants_room; /* on_room is due as soon as a message of these two lengths fits */

@@ -52,8 +52,10 @@ static void run_callback(struct job *job)
 
 static void post_to_workers(struct request *request)
 {
-	workers_post(request->shard->server->config.workers[request->buffers.need.class_id],
-		     &request->travel.job);
+	unsigned class_id = request->buffers.need.class_id;
+
+	workers_post(request->shard->server->config.workers[class_id],
+		     &request->session->worker_lanes[class_id], &request->travel.job);
 }
 
 void travel_back(struct request *request, travel_step step)

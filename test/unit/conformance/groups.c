@@ -102,6 +102,43 @@ TEST(only_what_was_not_run_or_is_idempotent_goes_elsewhere)
 	CHECK_FAILS(send_to_first(team, 1, WORK), -ENOTCONN, GYRE_NOT_RUN);
 }
 
+TEST(an_idempotent_call_waits_for_a_member_that_has_just_been_added)
+{
+	struct team *team = usual_team();
+	struct server *newcomer = server_new(NULL);
+	gyre_member_id ids[] = { 1, 4 };
+	struct gyre_policy policy = { .members = ids, .member_count = COUNT_OF(ids) };
+	struct call *call = send_by(team, call_new(HOLD_IDEMPOTENT, 64, 64), &policy);
+
+	server_release(newcomer);
+	AWAIT(team->servers[0]->held_count);
+	reactor_pause(newcomer->reactor);
+	CHECK_OK(gyre_group_add(team->group, 4, newcomer->address));
+	CHECK_OK(gyre_group_remove(team->group, 1, 0));
+	AWAIT(team->servers[0]->closed || gyre_request_cancelled(team->servers[0]->held[0]));
+	reactor_resume(newcomer->reactor);
+	CHECK(call_succeeds(call) && answerer == 4);
+}
+
+TEST(a_member_that_lacks_a_method_uses_up_no_retries)
+{
+	struct gyre_group_opts opts = group_opts();
+	struct gyre_server_opts older = server_opts();
+	gyre_member_id ids[] = { 4, 1 };
+	struct gyre_policy policy = { .members = ids, .member_count = COUNT_OF(ids) };
+
+	opts.calls = 2;
+	older.method_count = 1;
+
+	struct team *team = team_new(opts, channel_opts());
+
+	CHECK_OK(gyre_group_add(team->group, 4, server_new(&older)->address));
+	CHECK(call_succeeds(send_by(team, call_new(WORK, 64, 64),
+				    &(struct gyre_policy){ ids, .member_count = 1 })));
+	for (unsigned i = 0; i < 10; i++)
+		CHECK(call_succeeds(send_by(team, call_new(WORK_IDEMPOTENT, 64, 64), &policy)));
+}
+
 /* Member 4 has HOLD_IDEMPOTENT as a method that must run once, and WORK in a higher class. */
 static struct server *add_connecting_dissenter(struct team *team)
 {
@@ -140,7 +177,7 @@ TEST(a_call_runs_twice_only_if_both_servers_allow_it)
 
 		AWAIT(pair[turn]->held_count);
 		CHECK_OK(gyre_group_remove(team->group, ids[0], 0));
-		CHECK_FAILS(call, -ESHUTDOWN, GYRE_MAY_HAVE_RUN);
+		CHECK_FAILS(call, turn ? -ENOTSUP : -ESHUTDOWN, GYRE_MAY_HAVE_RUN);
 		CHECK_EQ(pair[!turn]->runs, 0);
 		clean_up_to(mark);
 	}
@@ -211,8 +248,13 @@ TEST(retries_keep_to_the_budget)
 	const unsigned calls = 100;
 	uint64_t sent = 0;
 
-	for (unsigned i = 0; i < calls; i++)
-		CHECK_FAILS(send_by(team, call_new(999, 0, 0), NULL), -ENOSYS, GYRE_NOT_RUN);
+	for (unsigned i = 0; i < calls; i++) {
+		struct call *refused = call_new(gyre_method_named("work"), 0, 0);
+
+		refused->spec.flags = GYRE_CALL_REPEATS;
+		CHECK_FAILS(send_by(team, refused, NULL), -ENOTSUP, GYRE_NOT_RUN);
+		CHECK_SAYS(refused->cause, "idempotent");
+	}
 	for (gyre_member_id id = 1; id <= MEMBERS; id++) {
 		struct gyre_channel_stats stats;
 

@@ -85,6 +85,22 @@ TEST(blocking_handlers_run_on_a_bounded_number_of_workers)
 	CHECK_EQ(load_stop(load), 0);
 }
 
+TEST(sessions_take_turns_at_the_workers)
+{
+	struct pair pair = blocking_pair(1, work_or_block);
+	struct call **flood = ask_many(pair.client, 20, HOLD, 0, 0);
+
+	AWAIT(at_gate == 1 && server_stats(pair.server).held == 20);
+
+	struct call *other = ask(client_new(pair.server->address, NULL), WORK, 64, 64);
+
+	AWAIT(server_stats(pair.server).held == 21);
+	open_gate(2);
+	CHECK(call_succeeds(other));
+	open_gate(18);
+	CHECK(all_succeed(flood, 20));
+}
+
 TEST(each_class_has_workers_of_its_own)
 {
 	static const struct gyre_method methods[] = {
