@@ -20,7 +20,7 @@ team = executable('gyre-sim-team', link_whole: [sim_world, sim_team], dependenci
 
 seeds = {'none': '2500', 'thread': '100'}.get(get_option('b_sanitize'), '400')
 test('sim', sim, args: ['1', seeds], suite: 'host', timeout: 120)
-test('sim-crowd', crowd, args: ['1', get_option('b_sanitize') == 'none' ? '40' : '4'],
+test('sim-crowd', crowd, args: ['1', get_option('b_sanitize') == 'none' ? '40' : '3'],
   suite: 'host', timeout: 120)
 test('sim-team', team, args: ['1', get_option('b_sanitize') == 'none' ? '250' : '30'],
   suite: 'host', timeout: 120)

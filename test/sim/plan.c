@@ -128,6 +128,7 @@ void run_begin(uint64_t seed, struct tally *tally, unsigned posts)
 
 void run_end(void)
 {
+	run.stopping = true;
 	server_stop();
 	sim_until(processes_ended());
 	check(net_is_empty(), "all comes back", "a link outlived its process");

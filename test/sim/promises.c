@@ -150,6 +150,9 @@ static bool may_have_stalled(const struct record *record)
 
 static bool may_have_lost_session(const struct caller *caller)
 {
+	/* A channel that is closing does not tell judge_state() when it drops its link. */
+	if (caller->closing && run.plan.faults[FAULT_PAUSED_DRAIN])
+		return true;
 	return caller->may_lose_session || run.sessions_lost || run.plan.short_sessions ||
 	       run.plan.faults[FAULT_RIVAL];
 }

@@ -102,7 +102,7 @@ static bool child_has_excuse(const struct hop *hop, int error)
 	case -ELOOP:
 		return hop->generation == GYRE_CLASSES - 1;
 	case -ETIMEDOUT:
-		return hop->errand->timeout < PATIENT_NS || run.plan.short_sessions;
+		return hop->errand->timeout < PATIENT_NS || run.plan.short_sessions || run.stopping;
 	case -ESHUTDOWN:
 		return !instance->server;
 	case -ENOTCONN:

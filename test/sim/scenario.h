@@ -223,6 +223,7 @@ struct run {
 	bool calm;           /* the storm is over */
 	uint64_t calm_at;    /* and so are the last of its effects */
 	bool in_library;     /* a function that must run no callback has been called */
+	bool stopping;       /* the servers close, and none has a successor */
 	bool sessions_lost;  /* a server has gone in a way that may cost any session */
 	struct tally *tally;
 };
