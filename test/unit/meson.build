@@ -32,7 +32,7 @@ conformance = executable('conformance',
   'conformance/groups.c', 'conformance/gigabyte.c', 'conformance/unsized.c',
   'conformance/streams.c', 'conformance/flow.c', 'conformance/children.c', 'conformance/names.c',
   'conformance/moves.c', 'conformance/workers.c', 'conformance/handlers.c',
-  'conformance/group_calls.c', 'conformance/team.c',
+  'conformance/group_calls.c', 'conformance/team.c', 'conformance/stream_limits.c',
   dependencies: fixture_dep, export_dynamic: true)
 
 foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}

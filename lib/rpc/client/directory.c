@@ -57,7 +57,7 @@ const struct gyre_method_info *directory_guess(const struct directory *directory
 /* Returns why the call cannot have its number from the directory, which is current. */
 static int number_call(struct directory *directory, struct call *call)
 {
-	int error;
+	int error = -ENOSYS;
 	const struct gyre_method_info *method = listing_find(directory->latest, call->name, &error);
 
 	if (!method)

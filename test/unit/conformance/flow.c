@@ -180,3 +180,40 @@ void flow_completes(struct flow *flow)
 	CHECK_EQ(flow->call->result.status, END_STATUS);
 	CHECK(flow->call->result.text && !strcmp(flow->call->text, END_TEXT));
 }
+
+static const size_t mixed[] = { 0, 1, 64, 1700, 2008, 2009, 300, 4 * KIB + 1, 7, 9000 };
+
+struct pair stream_pair(void)
+{
+	struct gyre_server_opts opts = flow_server_opts();
+
+	return pair_new(&opts, NULL);
+}
+
+struct flow *mixed_flow(uint32_t total)
+{
+	return flow_of(total, mixed, COUNT_OF(mixed));
+}
+
+struct flow *quiet_flow(struct client *client)
+{
+	struct flow *flow = flow_new(1, 64);
+
+	flow->stays_open = true;
+	flow_await(flow_open(client, flow), 1);
+	return flow;
+}
+
+struct flow *stalled_flow(struct client *client, size_t size)
+{
+	struct flow *flow = flow_new(ENDLESS, size);
+
+	flow->pause_at = 1;
+	flow_await(flow_open(client, flow), 1);
+	return flow;
+}
+
+void check_call_passes(struct client *client)
+{
+	CHECK(call_succeeds(ask(client, CUSTOM, 64, 64)));
+}

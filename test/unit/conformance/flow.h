@@ -39,13 +39,23 @@ struct flow {
 /* The WORK methods accept at once. A test does that itself for the HOLD methods' requests. */
 struct gyre_server_opts flow_server_opts(void);
 int flow_accept(struct gyre_request *request);
+struct pair stream_pair(void);
 
-/* Both describe a flow for the method WORK. */
+/* Makes a call to CUSTOM, the one method that is no stream. */
+void check_call_passes(struct client *client);
+
+/* These describe a flow for the method WORK. The last has messages of many sizes. */
 struct flow *flow_of(uint32_t total, const size_t *sizes, size_t size_count);
 struct flow *flow_new(uint32_t total, size_t size);
+struct flow *mixed_flow(uint32_t total);
 
 int flow_try(struct client *client, struct flow *flow);
 struct flow *flow_open(struct client *client, struct flow *flow);
+
+/* Both open a stream, and wait for one message. Then its server falls silent; or its reader pauses.
+ */
+struct flow *quiet_flow(struct client *client);
+struct flow *stalled_flow(struct client *client, size_t size);
 
 /* Has the server send what is left of `total`, as far as it has room. */
 void flow_feed(struct flow *flow);

@@ -398,16 +398,20 @@ static bool interrupt_after(struct call *call, unsigned steps)
 	return !call->completions;
 }
 
-/* The number of steps grows ever faster, so that a slow transport needs few rounds. */
-#define FOR_EACH_MOMENT(steps) for (unsigned steps = 0; (steps) < 400; (steps) += 1 + (steps) / 2)
+#define STEPS_MAX 400U
+
+/* The moments lie ever further apart, so that a slow transport needs few rounds. */
+static unsigned next_moment(unsigned steps)
+{
+	return steps + 1 + steps / 2;
+}
 
 TEST(a_reply_of_unknown_size_survives_a_cut_at_any_step)
 {
 	struct pair pair = reserving_pair();
 	unsigned round = 0;
 
-	FOR_EACH_MOMENT(steps)
-	{
+	for (unsigned steps = 0; steps < STEPS_MAX; steps = next_moment(steps)) {
 		bool idempotent = ++round % 3 == 0;
 		struct call *call =
 			call_unsized(idempotent ? WORK_IDEMPOTENT : WORK, 64, 600 * KIB);
@@ -426,8 +430,7 @@ TEST(a_reply_of_unknown_size_can_be_cancelled_at_any_step)
 	struct pair pair = reserving_pair();
 	unsigned round = 0, cancelled = 0;
 
-	FOR_EACH_MOMENT(steps)
-	{
+	for (unsigned steps = 0; steps < STEPS_MAX; steps = next_moment(steps)) {
 		struct call *call = call_unsized(WORK, 64, 600 * KIB);
 
 		call_start(pair.client, ++round % 2 ? call_giving_memory(call) : call);
