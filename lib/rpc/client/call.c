@@ -252,7 +252,9 @@ bool call_table_has_spare(const struct call_table *table, unsigned class_id)
 	if (class_id == 0)
 		return false;
 	for_each_call(call, table) {
-		if (!call_is(call, STATES(CALL_FREE, CALL_FENCE)) && call_class(call) == class_id)
+		/* One that waits for its name may still have an earlier run's number. */
+		if (!call_is(call, STATES(CALL_FREE, CALL_FENCE, CALL_NEEDS_NAME)) &&
+		    call_class(call) == class_id)
 			return false;
 	}
 	/* A new server may have put the calls that went beyond the depth in other classes. */
