@@ -145,7 +145,11 @@ void readers_resume(struct readers *readers)
 bool readers_are_reading(const struct readers *readers)
 {
 	for_each_reader(reader, readers) {
-		if (reader->state == READER_OPEN && !reader->paused)
+		/* The call of one that has been accepted may still wait for its memory. */
+		bool is_accepted = reader->state == READER_OPENING && reader->accepted_in != 0 &&
+				   !reader->error;
+
+		if ((reader->state == READER_OPEN || is_accepted) && !reader->paused)
 			return true;
 	}
 	return false;

@@ -77,7 +77,7 @@ void readers_interrupt(struct readers *readers, int error, const char *cause);
 /* The session has been lost, and its streams with it. */
 void readers_forget_session(struct readers *readers);
 
-/* Whether any reader is open, and not paused. */
+/* Whether any reader is open or accepted, and not paused. */
 bool readers_are_reading(const struct readers *readers);
 
 /* In the channel's review: runs on_end for those that have been interrupted. */
