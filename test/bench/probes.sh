@@ -138,7 +138,7 @@ replies() {
 
 # typed NAME ADDRESS KIND
 typed() {
-	timeout $PROBE_LIMIT "$programs/typed-rate" "$2" "$server_core,$client_core" "$3" 0.2 2>"$log" |
+	timeout $PROBE_LIMIT "$programs/typed-rate" "$2" "$server_core,$client_core" "$3" 0.4 2>"$log" |
 		record "$1" named-numbers
 }
 

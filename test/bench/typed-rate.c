@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Makes 8 calls at a time to a server on another reactor, and prints their rate and their
- * allocations. Usage: typed-rate ADDRESS CORE,CORE small|write|read|raw-write|raw-read SECONDS
+ * Makes 8 calls at a time to a server on another reactor, and prints their rates and allocations.
+ * Usage: typed-rate ADDRESS CORE,CORE small|write|read SECONDS
  *
  * A write sends 128 KiB. A read gets as much into the caller's memory, and the server lends it.
+ * Typed and raw calls take turns of 10 ms, since the machine's speed changes from run to run.
  */
 #include "command.h"
 #include "heap_hook.h"
@@ -15,14 +16,18 @@
 #include <string.h>
 #include <unistd.h>
 
+#define TURN_US    10000U
 #define DEPTH      8U
 #define DATA_BYTES (128U << 10)
 
 static _Alignas(4096) char memory[DEPTH + 1][DATA_BYTES];
 static struct iovec lanes[DEPTH], source = { memory[DEPTH], DATA_BYTES };
 static struct gyre_channel *channel;
-static bool is_raw, writes, reads, stops;
-static uint64_t calls, calls_seen, seen_at;
+static bool writes, reads, stops;
+static uint64_t turn_began;
+static struct {
+	uint64_t calls, ns;
+} typed_tally, raw_tally, *tally = &typed_tally;
 static _Atomic uint64_t allocations;
 
 static void on_allocation(void)
@@ -54,11 +59,12 @@ static void start_call(void *lane);
 
 static void count(bool has_failed, size_t length, const char *cause, void *lane)
 {
+	if (stops)
+		return;
 	if (has_failed || length != (reads ? DATA_BYTES : 0))
 		errx(EXIT_FAILURE, "a call got %zu bytes: %s", length, cause);
-	calls++;
-	if (!stops)
-		start_call(lane);
+	tally->calls++;
+	start_call(lane);
 }
 
 static void on_typed(const struct gyre_proto_result *result, const Bench__Status *status,
@@ -74,7 +80,7 @@ static void on_raw(const struct gyre_result *result, void *lane)
 
 static void start_call(void *lane)
 {
-	if (is_raw) {
+	if (tally == &raw_tally) {
 		struct gyre_call call = { .args = memory,
 					  .args_len = 32,
 					  .payload = lane,
@@ -95,13 +101,29 @@ static void start_call(void *lane)
 	}
 }
 
+static void change_turns(void *arg)
+{
+	uint64_t now = gyre_now();
+
+	tally->ns += now - turn_began;
+	tally = tally == &raw_tally ? &typed_tally : &raw_tally;
+	turn_began = now;
+}
+
+static void take_turns(struct gyre_reactor *client, double seconds)
+{
+	for (unsigned turn = 0; turn * TURN_US < seconds * 1e6; turn++) {
+		usleep(TURN_US);
+		must(gyre_reactor_post_wait(client, change_turns, NULL));
+	}
+}
+
 static void begin(void *arg)
 {
 	if (allocations == 0)
 		errx(EXIT_FAILURE, "the allocations of the start were not seen");
 	allocations = 0;
-	calls_seen = calls;
-	seen_at = gyre_now();
+	typed_tally.calls = typed_tally.ns = raw_tally.calls = raw_tally.ns = 0;
 }
 
 static void end(void *arg)
@@ -109,8 +131,8 @@ static void end(void *arg)
 	uint64_t allocated = allocations;
 
 	stops = true;
-	printf("rate %.0f\n",
-	       (double)(calls - calls_seen) * GYRE_SEC / (double)(gyre_now() - seen_at));
+	printf("rate %.0f\n", (double)typed_tally.calls * GYRE_SEC / (double)typed_tally.ns);
+	printf("raw-rate %.0f\n", (double)raw_tally.calls * GYRE_SEC / (double)raw_tally.ns);
 	printf("allocations %lu\n", (unsigned long)allocated);
 }
 
@@ -124,9 +146,9 @@ int main(int argc, char **argv)
 	struct gyre_server_opts opts;
 	struct gyre_server *server;
 
-	if (!(seconds > 0 && seconds <= 60))
-		errx(2, "give ADDRESS, two CORES as in 0,1, the KIND of call and up to 60 SECONDS");
-	is_raw = strstr(argv[3], "raw");
+	if (!(seconds >= 0.1 && seconds <= 60))
+		errx(2,
+		     "give ADDRESS, two CORES as in 0,1, the KIND of call and 0.1 to 60 SECONDS");
 	writes = strstr(argv[3], "write");
 	reads = strstr(argv[3], "read");
 	memset(memory, 1, sizeof(memory));
@@ -149,9 +171,9 @@ int main(int argc, char **argv)
 		lanes[i] = (struct iovec){ memory[i], DATA_BYTES };
 		must(gyre_reactor_post(NULL, client, start_call, &lanes[i]));
 	}
-	usleep(100000);
+	take_turns(client, 0.1);
 	must(gyre_reactor_post_wait(client, begin, NULL));
-	usleep((useconds_t)(seconds * 1e6));
+	take_turns(client, seconds);
 	must(gyre_reactor_post_wait(client, end, NULL));
 	must(gyre_stop(gyre, GYRE_SEC));
 	return EXIT_SUCCESS;
