@@ -13,6 +13,9 @@
 
 #define INLINE   1U
 #define EXTENDED 2U
+#define CONTEXT  4U
+
+#define CONTEXT_BYTES 24U
 
 #define LAST_OF_HANDSHAKE 5U
 #define FULL_HEAD_BYTES   2048U
@@ -21,10 +24,11 @@
 const char *message_name(struct frame message)
 {
 	static const char *const names[] = {
-		"none",   "HELLO",    "CHALLENGE", "PROOF",   "WELCOME", "REFUSE",
-		"PING",   "PONG",     "DATA",      "REQUEST", "CANCEL",  "ACK",
-		"BYE",    "REPLY",    "FAILURE",   "WAIT",    "INVITE",  "WANT",
-		"LET_GO", "DRAINING", "SETTLED",   "INQUIRY", "ENDED",
+		"none",    "HELLO", "CHALLENGE", "PROOF",  "WELCOME", "REFUSE",   "PING",
+		"PONG",    "DATA",  "REQUEST",   "CANCEL", "ACK",     "BYE",      "REPLY",
+		"FAILURE", "WAIT",  "INVITE",    "WANT",   "LET_GO",  "DRAINING", "SETTLED",
+		"INQUIRY", "ENDED", "SIZE",      "LIST",   "NAMES",   "ITEM",     "END",
+		"READ",    "CLOSE", "CLOSED",
 	};
 
 	return names[message.head.data[0] < COUNT_OF(names) ? message.head.data[0] : 0];
@@ -37,6 +41,11 @@ bool message_depends_on_timing(struct frame message, enum direction way)
 	return strcmp(message_name(message), "PONG") == 0 && message.head.data[FLAGS_AT] != 0;
 }
 
+static bool is_request(struct frame message)
+{
+	return strcmp(message_name(message), "REQUEST") == 0;
+}
+
 struct frame message_take(struct frame *frame)
 {
 	const uint8_t *head = frame->head.data;
@@ -47,6 +56,8 @@ struct frame message_take(struct frame *frame)
 
 	if (head[FLAGS_AT] & EXTENDED)
 		length += EXTENSION_BYTES + SEGMENT_BYTES * (head[COUNTS_AT] + head[COUNTS_AT + 1]);
+	if (is_request(*frame) && (head[FLAGS_AT] & CONTEXT))
+		length += CONTEXT_BYTES;
 	if (head[FLAGS_AT] & INLINE)
 		length += ALIGNED(get(head + PAYLOAD_LEN_AT, 4), 8);
 	CHECK(frame->body.length ? length == frame->head.length : length <= frame->head.length);
@@ -71,11 +82,6 @@ struct bytes field_of(struct bytes head, unsigned tag)
 		at += 4 + value.length;
 	}
 	return (struct bytes){ 0 };
-}
-
-static bool is_request(struct frame message)
-{
-	return strcmp(message_name(message), "REQUEST") == 0;
 }
 
 /* A server's place differs with each boot. The time left is rounded down to units of 17 s. */

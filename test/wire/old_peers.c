@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Where checks meet a peer of Gyre 0.1. The tapes without checks hold what such a peer says. */
+/* Where what is new meets a peer of Gyre 0.1. The first tapes hold what such a peer says. */
 #include "message.h"
 #include "scenes.h"
 #include "sums.h"
@@ -73,4 +73,52 @@ TEST(a_client_with_checksum_refuses_an_old_server)
 
 	CHECK_EQ(client->error, -EPROTONOSUPPORT);
 	CHECK_SAYS(client->cause, "cannot check frames; upgrade it, or turn checksum off");
+}
+
+TEST(an_old_server_has_no_names_or_streams_and_gets_no_trace_id)
+{
+	struct stage *stage = bulk_stage(REAL_CLIENT);
+	struct call *named = ask(stage->client, gyre_method_named("hold"), 0, 0);
+	struct call *reader = call_new(HOLD, 0, 0), *traced = call_new(HOLD, 0, 0);
+
+	reader->client = stage->client;
+	CHECK_OK(gyre_reader_open(stage->client->channel, &(struct gyre_call){ .method = HOLD },
+				  call_note_result, call_note_result, reader, NULL));
+	CHECK_FAILS(named, -EPROTONOSUPPORT, GYRE_NOT_RUN);
+	CHECK_FAILS(reader, -EPROTONOSUPPORT, GYRE_NOT_RUN);
+	CHECK_SAYS(named->cause, "runs Gyre 0.1");
+	CHECK_SAYS(reader->cause, "runs Gyre 0.1");
+	gyre_call_set_trace(&traced->spec, 1);
+	call_start(stage->client, traced);
+	CHECK_EQ(stage_receive(stage, TO_SERVER).head.length, HEADER_BYTES + sizeof(struct order));
+}
+
+TEST(an_old_client_gives_only_ranges_that_reach_the_end_of_its_payload)
+{
+	struct setting setting = setting_new();
+	static const struct gyre_method methods[] = {
+		{ HOLD, GYRE_METHOD_OWN_MEMORY, .handler = handle_hold },
+		{ WORK_IDEMPOTENT, GYRE_METHOD_IDEMPOTENT, .handler = handle_hold },
+		{ HOLD_IDEMPOTENT, GYRE_METHOD_IDEMPOTENT, .handler = handle_hold },
+	};
+
+	setting.server.methods = methods;
+	setting.server.method_count = COUNT_OF(methods);
+
+	struct stage *stage = stage_new("bulk", REAL_SERVER, &setting);
+	struct iovec *memory = segment_new(BULK_BYTES);
+	struct done *fetched = done_new();
+
+	shakes_hands(stage, "WELCOME");
+	passes(stage, TO_SERVER, "REQUEST");
+
+	struct gyre_request *request = server_take(stage->server);
+
+	CHECK_REFUSED(gyre_request_fetch_range(request, 0, segment_new(1), 1, note_done, fetched),
+		      -EPROTONOSUPPORT, "runs Gyre 0.1");
+	CHECK_OK(gyre_request_fetch_range(request, 0, memory, 1, note_done, fetched));
+	passes(stage, TO_CLIENT, "WANT");
+	passes_data(stage, TO_SERVER, BULK_BYTES);
+	CHECK_OK(done_await(fetched));
+	CHECK_OK(gyre_reply(request, NULL));
 }

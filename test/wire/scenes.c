@@ -271,6 +271,119 @@ SCENE(inquiry)
 		CHECK_OK(done_await(fence));
 }
 
+/* Tapes hold the directory, so these do not follow the fixture's methods. */
+static struct stage *service_stage(const char *name, enum cast cast)
+{
+	static const struct gyre_method methods[] = {
+		{ HOLD, 0, "kv.Store/Get", handle_hold, .class_id = 0 },
+		{ 7, GYRE_METHOD_STREAM, "kv.Store/Watch", handle_hold, .class_id = 0 },
+		{ 8, GYRE_METHOD_OWN_MEMORY, "kv.Store/Put", handle_hold, .class_id = 0 },
+	};
+	struct setting setting = setting_new();
+
+	setting.server.methods = methods;
+	setting.server.method_count = COUNT_OF(methods);
+	return welcomed(name, cast, &setting);
+}
+
+SCENE(named)
+{
+	static uint8_t bytes[5000];
+	struct iovec lent = { memset(bytes, 0x30, sizeof(bytes)), sizeof(bytes) };
+	struct stage *stage = service_stage(name, cast);
+	struct exchange *get = exchange_new(stage, gyre_method_named("kv.Store/Get"), 0, 0);
+
+	get->call->spec.flags = GYRE_CALL_ANY_REPLY;
+	gyre_call_set_trace(&get->call->spec, 0x1122334455667788);
+	calls(get);
+	passes(stage, TO_SERVER, "LIST");
+	passes(stage, TO_CLIENT, "NAMES");
+	passes(stage, TO_SERVER, "REQUEST");
+	if (stage->server) {
+		get->request = server_take(stage->server);
+		CHECK_EQ(gyre_request_trace_id(get->request), 0x1122334455667788);
+		CHECK_OK(gyre_reply_lend(get->request, NULL, &lent, 1, NULL, NULL));
+	}
+	passes(stage, TO_CLIENT, "SIZE");
+	if (testing("rdma"))
+		SKIP("RDMA exposes the pool's memory for the reply, which the tape does not");
+	passes(stage, TO_SERVER, "REQUEST");
+	passes_data(stage, TO_CLIENT, sizeof(bytes));
+	passes(stage, TO_CLIENT, "REPLY");
+	if (stage->client) {
+		CHECK_EQ(call_await(get->call)->payload_len, sizeof(bytes));
+		CHECK(memcmp(get->call->result.payload, bytes, sizeof(bytes)) == 0);
+	}
+}
+
+SCENE(range)
+{
+	struct stage *stage = service_stage(name, cast);
+	struct exchange *put = calls(exchange_new(stage, 8, 8000, 0));
+	struct iovec *part = segment_new(1500);
+	struct done *fetched = done_new();
+
+	passes(stage, TO_SERVER, "REQUEST");
+	if (stage->server) {
+		put->request = server_take(stage->server);
+		CHECK_OK(gyre_request_fetch_range(put->request, 0, part, 1, note_done, fetched));
+	}
+	passes(stage, TO_CLIENT, "WANT");
+	passes_data(stage, TO_SERVER, 1500);
+	if (stage->server) {
+		CHECK_OK(done_await(fetched));
+		CHECK(memcmp(part->iov_base, put->payload.data, 1500) == 0);
+		CHECK_OK(gyre_reply_error(put->request, 5, "no space"));
+	}
+	passes(stage, TO_CLIENT, "REPLY");
+	if (stage->client)
+		CHECK_SAYS(call_await(put->call)->text, "no space");
+}
+
+static void note_message(const struct gyre_result *message, void *call)
+{
+	((struct call *)call)->order.read_bytes += (uint32_t)message->payload_len;
+}
+
+SCENE(stream)
+{
+	static const char bytes[2100];
+	struct stage *stage = service_stage(name, cast);
+	struct call *call = call_new(7, 0, 0);
+	struct done *ended = done_new();
+	struct gyre_stream *stream = NULL;
+
+	call->client = stage->client;
+	if (stage->client)
+		CHECK_OK(gyre_reader_open(stage->client->channel,
+					  &(struct gyre_call){ .method = 7 }, note_message,
+					  call_note_result, call, NULL));
+	passes(stage, TO_SERVER, "REQUEST");
+	if (stage->server) {
+		CHECK_OK(gyre_stream_accept(server_take(stage->server), NULL, note_done, ended,
+					    &stream));
+		CHECK_OK(
+			gyre_stream_send(stream, &(struct gyre_reply){ 3, "key", 4, bytes, 2100 }));
+	}
+	passes(stage, TO_CLIENT, "REPLY");
+	passes(stage, TO_SERVER, "READ");
+	passes(stage, TO_SERVER, "ACK");
+	passes_packed(stage, TO_CLIENT, "ITEM", 2);
+	passes(stage, TO_SERVER, "READ");
+	if (stage->server)
+		CHECK_OK(gyre_stream_end(stream, 9, "no more"));
+	passes(stage, TO_CLIENT, "END");
+	passes(stage, TO_SERVER, "CLOSE");
+	passes(stage, TO_CLIENT, "CLOSED");
+	if (stage->server)
+		CHECK_OK(done_await(ended));
+	if (stage->client) {
+		CHECK_EQ(call_await(call)->status, 9);
+		CHECK_SAYS(call->result.text, "no more");
+		CHECK_EQ(call->order.read_bytes, 2100);
+	}
+}
+
 SCENE(refused)
 {
 	struct setting setting = setting_new();
