@@ -69,6 +69,8 @@ meson.override_find_program('protoc-gen-gyre', protoc_gen_gyre)
 gyre_protoc = {
   'output': ['@BASENAME@.gyre.h', '@BASENAME@.gyre.c'],
   'command': [protoc, '--plugin=' + meson.current_build_dir() / 'protoc-gen-gyre', proto_path,
-    '--proto_path=@CURRENT_SOURCE_DIR@', '--gyre_out=@OUTDIR@', '@INPUT@'],
-  'depend_files': generator_sources + options_proto,
+    '--proto_path=@CURRENT_SOURCE_DIR@', '--dependency_out=@DEPFILE@', '--gyre_out=@OUTDIR@',
+    '@INPUT@'],
+  'depfile': '@BASENAME@.gyre.d',
+  'depend_files': generator_sources,
 }

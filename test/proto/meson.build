@@ -4,8 +4,7 @@ if not has_proto
   subdir_done()
 endif
 
-trial = custom_target(input: 'trial.proto', kwargs: gyre_protoc + {
-  'depend_files': gyre_protoc['depend_files'] + files('legacy.proto')})
+trial = custom_target(input: 'trial.proto', kwargs: gyre_protoc)
 trial_dep = declare_dependency(sources: trial[0], dependencies: gyre_proto_dep,
   link_with: static_library('trial', trial, 'service.c', dependencies: gyre_proto_dep))
 
