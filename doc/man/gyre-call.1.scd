@@ -33,7 +33,9 @@ server with commas between.
 
 *-o*, *--output* _file_
 	Saves the reply's attachment, or those of a stream one after the other. A call that fails leaves
-	the file as it was. With *-* the bytes go to standard output, and the JSON to standard error.
+	the file as it was: the bytes go to a new file in the same folder, which takes its place and its
+	mode at the end. A device or a pipe gets them as they come.
+	With *-* the bytes go to standard output, and the JSON to standard error.
 
 *-t*, *--timeout* _seconds_
 	Of the call, or until a stream has begun; by default 10. Asking for the types has as long again.

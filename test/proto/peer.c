@@ -2,10 +2,12 @@
 
 /*
  * Serves trial.proto and two raw methods, for the tests of Python and gyre-call.
- * Usage: peer ADDRESS [secretive]. A secretive one has no reflection.
+ * Usage: peer ADDRESS [secretive|forbidding]. A secretive one has no reflection, and a forbidding
+ * one refuses every call.
  */
 #include <err.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 #include "service.h"
@@ -26,9 +28,26 @@ static void fill(struct gyre_request *request, void *arg)
 						  .payload_len = gyre_request_reply_max(request) });
 }
 
+static void forbid(struct gyre_request *request, void *arg)
+{
+	gyre_reply_error(request, GYRE_CODE_PERMISSION_DENIED, "not for you");
+}
+
+/* Its record has a string that is not UTF-8, as proto2 allows. */
+static void garble(struct gyre_request *request, const Trial__Sample *unused, void *arg)
+{
+	Legacy__Record record = LEGACY__RECORD__INIT;
+	Trial__Sample sample = TRIAL__SAMPLE__INIT;
+
+	record.label = (char[]){ "\xff\xfe" };
+	sample.record = &record;
+	trial__trial__echo_high__reply(request, &sample, NULL);
+}
+
 int main(int argc, char **argv)
 {
-	const struct gyre_service services[] = { trial__trial__service(&trial_handlers, NULL),
+	struct trial__trial__handlers handlers = trial_handlers;
+	const struct gyre_service services[] = { trial__trial__service(&handlers, NULL),
 						 trial__second__service(&second_handlers, NULL) };
 	const struct gyre_method raw[] = { { .number = 1, .name = "mirror", .handler = mirror },
 					   { .number = 2, .handler = fill } };
@@ -49,10 +68,13 @@ int main(int argc, char **argv)
 	gyre_opts_init(&opts, sizeof(opts));
 	opts.cores = GYRE_CORES_UNPINNED;
 	gyre_proto_opts_init(&proto_opts, sizeof(proto_opts));
-	proto_opts.reflection = argc == 2;
+	proto_opts.reflection = argc == 2 || strcmp(argv[2], "secretive") != 0;
+	handlers.echo_high = garble;
 	gyre_server_opts_init(&server_opts, sizeof(server_opts));
 	server_opts.methods = raw;
 	server_opts.method_count = 2;
+	if (argc > 2 && strcmp(argv[2], "forbidding") == 0)
+		server_opts.before_handler = forbid;
 	if (gyre_start(&opts, &gyre) ||
 	    gyre_proto_server_create(gyre, services, 2, &proto_opts, &server_opts, &server) ||
 	    gyre_server_listen(server, argv[1], bound))

@@ -14,8 +14,12 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
+
+from google.protobuf.empty_pb2 import Empty
 
 import gyre
+import gyre.schema
 
 HERE = Path(__file__).resolve().parent
 FOREVER_MS = 2**32 - 1
@@ -117,6 +121,10 @@ class Typed(Case):
             channel.call("trial.Trial/Echo", trial.Order())
         with self.assertRaisesRegex(gyre.SchemaError, "reflection is turned off"):
             channel.call("trial.Trial/Make", {})
+
+    def test_protobufs_public_way_to_a_class_comes_first(self) -> None:
+        with mock.patch("google.protobuf.message_factory.GetMessageClass", create=True) as public:
+            self.assertIs(gyre.schema.class_of(Empty.DESCRIPTOR), public.return_value)
 
     def test_wrong_names(self) -> None:
         with self.assertRaisesRegex(gyre.SchemaError, "no field wieght; the nearest is weight"):

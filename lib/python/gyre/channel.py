@@ -11,7 +11,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, EncodeError, Message
 
 from . import _core, schema
-from .errors import CallError, Outcome, SchemaError
+from .errors import CallError, Code, Outcome, SchemaError
 from .raw import Buffer, RawChannel, RawReply, Stream
 from .schema import Method
 
@@ -82,6 +82,11 @@ class Channel(RawChannel):
             raise SchemaError(f"the server does not give the types of {name}: it is a raw method, "
                               "or reflection is turned off")
         reply = self.call_raw(REFLECTION_METHOD, name.partition("/")[0].encode(), timeout=timeout)
+        # NOT_FOUND comes without files, for a name that is of no service.
+        if reply.status not in (Code.OK, Code.NOT_FOUND):
+            raise CallError(f"the server refuses to give the types of {name}: "
+                            f"{reply.text or f'status {reply.status}'}",
+                            Outcome.NOT_RUN, status=reply.status)
         pool = schema.pool_of(reply.payload)
         method = schema.find_method(pool, name)
         if method is None:

@@ -6,9 +6,12 @@ import contextlib
 import errno
 import json
 import os
+import shutil
 import signal
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import BinaryIO, NoReturn
 
 from google.protobuf import json_format
@@ -22,8 +25,8 @@ from .raw import MethodInfo, RawReply, nanoseconds
 EXIT_FAILED = 1
 EXIT_USAGE = 2
 
-# What is printed as JSON, and the bytes that came beside it.
-Answer = tuple[object, bytes]
+# A line of JSON, and the bytes that came beside it.
+Answer = tuple[str, bytes]
 
 
 class UsageError(Exception):
@@ -112,6 +115,11 @@ def parse_request(method: schema.Method, data: bytes) -> Message:
         raise UsageError(f"the request is no {descriptor.full_name}: {error}") from None
 
 
+def refuse_bytes(value: object) -> NoReturn:
+    """Protobuf gives bytes for a proto2 string that it cannot decode."""
+    raise ValueError(f"a string is not UTF-8: {value!r:.60}")
+
+
 def typed_answers(channel: Channel, options: argparse.Namespace,
                   attachment: bytes) -> Iterator[Answer]:
     data = request_bytes("{}" if options.request is None else options.request)
@@ -131,9 +139,10 @@ def typed_answers(channel: Channel, options: argparse.Namespace,
         try:
             fields = json_format.MessageToDict(reply.message, preserving_proto_field_name=True,
                                                descriptor_pool=method.pool)
+            line = json.dumps(fields, ensure_ascii=False, default=refuse_bytes)
         except (json_format.Error, TypeError, ValueError) as error:
             raise Error(f"the call has run, but its reply has no JSON form: {error}") from None
-        yield fields, reply.attachment
+        yield line, reply.attachment
 
 
 def raw_arguments(options: argparse.Namespace) -> bytes:
@@ -173,56 +182,67 @@ def raw_answers(channel: Channel, options: argparse.Namespace, payload: bytes) -
     for reply in channel.stream_raw(method, args, payload) if is_stream else replies:
         fields = {"status": reply.status, "args": reply.args.hex()}
         if options.output is None:
-            yield fields | {"payload": reply.payload.hex()}, b""
+            yield json.dumps(fields | {"payload": reply.payload.hex()}), b""
         else:
-            yield fields, reply.payload
+            yield json.dumps(fields), reply.payload
         if reply.status and not is_stream:
             raise Error(f"the handler's status is {reply.status}"
                         + (f": {reply.text}" if reply.text else ""))
 
 
 class Output:
-    """Where attachments go. A file is opened before the call, but emptied only by its success."""
+    """Where attachments go. They take a regular file's place only once the call has succeeded."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, cleanup: contextlib.ExitStack) -> None:
         self._path = path
-        self._is_new = path != "-" and not os.path.lexists(path)
-        self._has_begun = False
+        self._draft: str | None = None
         try:
-            self._file: BinaryIO = sys.stdout.buffer if path == "-" else open(path, "ab")
+            if path != "-" and (os.path.isfile(path) or not os.path.exists(path)):
+                self._draft = self._make_draft(cleanup)
+            self._file = open(1 if path == "-" else self._draft or path, "wb", closefd=path != "-")
         except OSError as error:
             raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        cleanup.callback(self._abandon)
 
-    def write(self, data: bytes) -> None:
+    def _make_draft(self, cleanup: contextlib.ExitStack) -> str:
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(
+            prefix=".gyre-call-", dir=os.path.dirname(os.path.realpath(self._path))))
+        draft = Path(folder, "draft")
+        draft.touch()
+        with contextlib.suppress(FileNotFoundError):
+            os.close(os.open(self._path, os.O_WRONLY))  # A rename would ignore write protection.
+            shutil.copymode(self._path, draft)
+        return str(draft)
+
+    def _abandon(self) -> None:
+        with contextlib.suppress(OSError):
+            self._file.close()
+
+    def write(self, data: bytes, is_last: bool = False) -> None:
         try:
-            if not self._has_begun and self._path != "-" and os.path.isfile(self._path):
-                self._file.truncate(0)
-            self._has_begun = True
             self._file.write(data)
             self._file.flush()
+            if is_last and self._draft:
+                os.fsync(self._file)
+                os.replace(self._draft, os.path.realpath(self._path))
+        except BrokenPipeError:
+            raise
         except OSError as error:
             raise Error(f"the call has run, but {self._path} cannot be written: "
                         f"{error.strerror}") from None
 
-    def close(self) -> None:
-        if self._is_new and not self._has_begun:
-            os.remove(self._path)
-        if self._path != "-":
-            with contextlib.suppress(OSError):
-                self._file.close()
-
 
 def show(answers: Iterable[Answer], output: Output | None, lines: BinaryIO) -> None:
     unsaved = 0
-    for fields, attachment in answers:
+    for line, attachment in answers:
         if output:
             output.write(attachment)
         else:
             unsaved += len(attachment)
-        lines.write(json.dumps(fields, ensure_ascii=False).encode() + b"\n")
+        lines.write(line.encode() + b"\n")
         lines.flush()
     if output:
-        output.write(b"")
+        output.write(b"", is_last=True)
     if unsaved:
         print(f"gyre-call: {unsaved} bytes were attached; --output saves them", file=sys.stderr)
 
@@ -256,19 +276,24 @@ def run(options: argparse.Namespace, cleanup: contextlib.ExitStack) -> None:
     if options.method is None:
         list_methods(channel)
         return
-    output = None
-    if options.output is not None:
-        output = cleanup.enter_context(contextlib.closing(Output(options.output)))
+    output = None if options.output is None else Output(options.output, cleanup)
     answers = (raw_answers if options.raw else typed_answers)(channel, options, attachment)
     show(answers, output, sys.stderr.buffer if options.output == "-" else sys.stdout.buffer)
 
 
 def main() -> int:
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    # Each of these ends the program through `cleanup`, so that no draft of the output stays.
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     try:
         with contextlib.ExitStack() as cleanup:
             run(parse_command_line(), cleanup)
         return 0
+    except BrokenPipeError:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGPIPE)
+        return EXIT_FAILED
     except (UsageError, Error, OSError) as error:
         print(f"gyre-call: {error}", file=sys.stderr)
         return EXIT_USAGE if isinstance(error, (UsageError, SchemaError)) else EXIT_FAILED

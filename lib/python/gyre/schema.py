@@ -39,12 +39,14 @@ def nearest(name: str, names: Iterable[str]) -> str:
 
 def class_of(descriptor: Descriptor) -> type[Message]:
     """The generated class, if there is one."""
+    # Protobuf has this function from 4.22 on. The other ways are for older ones alone.
+    if hasattr(message_factory, "GetMessageClass"):
+        return cast(type[Message], message_factory.GetMessageClass(descriptor))
     with contextlib.suppress(AttributeError, TypeError):
-        return cast(type[Message], getattr(descriptor, "_concrete_class"))
-    # Protobuf 4.22 has the first of these, and 6 has lost the second.
-    make = (getattr(message_factory, "GetMessageClass", None)
-            or message_factory.MessageFactory(descriptor.file.pool).GetPrototype)
-    return cast(type[Message], make(descriptor))
+        if generated := getattr(descriptor, "_concrete_class"):
+            return cast(type[Message], generated)
+    factory = message_factory.MessageFactory(descriptor.file.pool)
+    return cast(type[Message], factory.GetPrototype(descriptor))
 
 
 def pool_of(file_descriptor_set: bytes) -> DescriptorPool:
