@@ -16,18 +16,33 @@ struct object {
 	struct gyre_request *request; /* while the data is being fetched */
 };
 
-/* The latest version of each key, also of a deleted one, in two orders. */
-extern GTree *objects_by_key, *objects_by_change;
-
 void objects_init(void);
 
 /* Copies the entry, and leaves room for `size` bytes of data. */
 struct object *object_new(const Store__Entry *entry, size_t size);
 
+/* A gyre_done_fn that gives up a reference. */
+void object_release(int error, void *object);
+
+/* Higher than `version`, and given to no other write by any node. */
+uint64_t version_above(uint64_t version, uint8_t node);
+
+/* The latest version of a key, also of a deleted one. */
 struct object *objects_find(char *key);
 
-/* Takes a reference of its own. Returns false, and does nothing, if the version is not the latest.
- */
-bool objects_insert(struct object *object);
+/* Takes a reference of its own. It does nothing if the version is not the latest. */
+void objects_insert(struct object *object);
+
+/* A place among the objects whose keys have a prefix. It stays valid while they change. */
+struct iterator;
+
+/* It begins behind the key `after`, and leaves out what is deleted. */
+struct iterator *iterator_by_key(const char *prefix, char *after);
+struct iterator *iterator_by_change(const char *prefix);
+
+/* The next object, or NULL. It is given again until it has been passed. */
+struct object *iterator_peek(struct iterator *iterator);
+void iterator_pass(struct iterator *iterator, struct object *object);
+void iterator_free(struct iterator *iterator);
 
 #endif

@@ -2,8 +2,8 @@
 
 /*
  * One node of the store. Each key has three copies, on the nodes that the group ranks first for it.
- * A write is done when two have it, and a read asks two for their version, so it meets every write
- * that is done. A node that starts copies its keys from the others before it listens.
+ * Every operation first asks two for their version, and a write is done when two have it, so each
+ * meets all writes that are done. Streams from the other nodes bring what a node has missed.
  */
 #include <err.h>
 #include <errno.h>
@@ -20,26 +20,21 @@
 /* A stream's place among the objects. */
 struct cursor {
 	struct gyre_stream *stream;
-	GTree *order;
-	struct object *last;
-	char *prefix;
+	struct iterator *place;
 	gyre_member_id node; /* that a scan is for, or 0 */
+	bool stays;          /* for the changes that are yet to come */
 };
 
-struct write {
+/* A Get, Put or Delete. Counted by g_rc_box, since the third node may answer after the reply. */
+struct operation {
 	struct gyre_request *request;
-	struct gyre_hold *hold;
-	Store__Entry entry;
-};
-
-/* Counted by g_rc_box, since the third node may tell its version after the reply. */
-struct read {
-	struct gyre_request *request; /* NULL once the read has been decided */
 	const Store__Key *key;
+	void (*proceed)(struct operation *op); /* once a quorum has answered; NULL from then on */
 	unsigned answers, failures;
-	uint64_t version;
-	gyre_member_id holders[QUORUM]; /* of that version */
+	Store__Entry entry;             /* has the highest version that was told, or the new one */
+	gyre_member_id holders[QUORUM]; /* of the highest version */
 	size_t holder_count;
+	struct gyre_hold *hold;
 };
 
 static struct gyre_group *nodes;
@@ -47,7 +42,6 @@ static gyre_member_id self;
 static char **addresses;
 static unsigned scans;
 static GList *watchers;
-static uint64_t latest_version;
 
 static void must(int error)
 {
@@ -72,21 +66,14 @@ static bool has_copy(gyre_member_id node, const char *key)
 static void advance(struct gyre_stream *stream, void *arg)
 {
 	struct cursor *cursor = arg;
-	bool is_list = cursor->order == objects_by_key, is_scan = cursor->node != 0;
+	struct object *object;
 
-	for (GTreeNode *next = g_tree_upper_bound(cursor->order, cursor->last); next;
-	     next = g_tree_node_next(next)) {
-		struct object *object = g_tree_node_key(next);
-		const char *key = object->entry.key;
-
-		if (g_str_has_prefix(key, cursor->prefix) && !(is_list && object->entry.deleted) &&
-		    (!is_scan || has_copy(cursor->node, key)) &&
-		    store__store__list__send(stream, &object->entry, &object->data, is_scan))
+	for (; (object = iterator_peek(cursor->place)); iterator_pass(cursor->place, object)) {
+		if ((!cursor->node || has_copy(cursor->node, object->entry.key)) &&
+		    store__store__list__send(stream, &object->entry, &object->data, !!cursor->node))
 			return;
-		g_rc_box_release(cursor->last);
-		cursor->last = g_rc_box_acquire(object);
 	}
-	if (is_list || is_scan)
+	if (!cursor->stays)
 		gyre_stream_end(stream, GYRE_CODE_OK, NULL);
 }
 
@@ -95,47 +82,40 @@ static void cursor_free(int error, void *arg)
 	struct cursor *cursor = arg;
 
 	watchers = g_list_remove(watchers, cursor);
-	g_rc_box_release(cursor->last);
-	g_free(cursor->prefix);
+	iterator_free(cursor->place);
 	g_free(cursor);
 }
 
-static void serve_stream(struct gyre_request *request, GTree *order, const char *prefix,
-			 char *after, gyre_member_id node)
+static void serve_stream(struct gyre_request *request, struct iterator *place, gyre_member_id node,
+			 bool stays)
 {
 	struct cursor *cursor = g_new(struct cursor, 1);
 
-	*cursor = (struct cursor){ .order = order, .prefix = g_strdup(prefix), .node = node };
-	cursor->last = object_new(&(Store__Entry){ .key = after ?: (char[]){ "" } }, 0);
+	*cursor = (struct cursor){ .place = place, .node = node, .stays = stays };
 	if (gyre_stream_accept(request, advance, cursor_free, cursor, &cursor->stream))
 		cursor_free(0, cursor);
-	else if (order == objects_by_change && !node)
+	else if (cursor->stays)
 		watchers = g_list_prepend(watchers, cursor);
 }
 
 static void list(struct gyre_request *request, const Store__ListRequest *wish, void *arg)
 {
-	serve_stream(request, objects_by_key, wish->prefix, wish->after, 0);
+	serve_stream(request, iterator_by_key(wish->prefix, wish->after), 0, false);
 }
 
 static void watch(struct gyre_request *request, const Store__WatchRequest *wish, void *arg)
 {
-	serve_stream(request, objects_by_change, wish->prefix, NULL, 0);
+	serve_stream(request, iterator_by_change(wish->prefix), 0, true);
 }
 
 static void scan(struct gyre_request *request, const Store__ScanRequest *wish, void *arg)
 {
-	if (wish->node == 0)
-		gyre_reply_error(request, GYRE_CODE_INVALID_ARGUMENT, "nodes count from 1");
-	else
-		serve_stream(request, objects_by_change, "", NULL, wish->node);
+	serve_stream(request, iterator_by_change(""), wish->node, wish->stays);
 }
 
 static void store(struct object *object)
 {
-	if (!objects_insert(object))
-		return;
-	latest_version = MAX(latest_version, object->entry.version);
+	objects_insert(object);
 	for (GList *link = watchers; link; link = link->next)
 		advance(((struct cursor *)link->data)->stream, link->data);
 }
@@ -169,11 +149,6 @@ static void stat_copy(struct gyre_request *request, const Store__Key *key, void 
 	store__replica__stat__reply(request, object ? &object->entry : NULL, NULL);
 }
 
-static void release_object(int error, void *object)
-{
-	g_rc_box_release(object);
-}
-
 static void read_copy(struct gyre_request *request, const Store__Key *key, void *arg)
 {
 	struct object *object = objects_find(key->key);
@@ -183,7 +158,7 @@ static void read_copy(struct gyre_request *request, const Store__Key *key, void 
 		return;
 	}
 
-	struct gyre_attachment data = { &object->data, 1, release_object, object };
+	struct gyre_attachment data = { &object->data, 1, object_release, object };
 
 	g_rc_box_acquire(object);
 	if (store__replica__read__reply(request, &object->entry, &data))
@@ -192,61 +167,36 @@ static void read_copy(struct gyre_request *request, const Store__Key *key, void 
 
 static void on_quorum(const struct gyre_proto_result *result, const Store__Entry *none, void *arg)
 {
-	struct write *write = arg;
+	struct operation *op = arg;
 
 	if (result->code)
-		unavailable(write->request, result->text);
+		unavailable(op->request, result->text);
 	else
-		store__store__put__reply(write->request, &write->entry, NULL);
+		store__store__put__reply(op->request, &op->entry, NULL);
 }
 
-static void on_all_written(int error, void *write)
+static void on_all_written(int error, void *op)
 {
-	gyre_hold_release(((struct write *)write)->hold);
-	g_free(write);
+	gyre_hold_release(((struct operation *)op)->hold);
+	g_rc_box_release(op);
 }
 
 /* The request's buffer is held, since the third copy may still be sent from it after the reply. */
-static void replicate(struct gyre_request *request, char *key, bool deletes)
+static void replicate(struct operation *op)
 {
-	struct gyre_policy policy = { .key = key, .key_len = strlen(key), .copies = COPIES };
-	struct gyre_proto_call call = { .parent = request };
-	size_t size = gyre_proto_attachment_len(request);
+	struct gyre_policy policy = { .key = op->entry.key, .copies = COPIES, .need = QUORUM };
+	struct gyre_proto_call call = { .parent = op->request };
 
-	if (!*key || policy.key_len > KEY_MAX || size > (deletes ? 0 : OBJECT_MAX)) {
-		gyre_reply_error(request, GYRE_CODE_INVALID_ARGUMENT,
-				 "a key has 1 to %u bytes, and only Put takes data: up to %u bytes",
-				 KEY_MAX, OBJECT_MAX);
-		return;
-	}
-
-	struct write *write = g_new(struct write, 1);
-	uint64_t time = MAX((uint64_t)g_get_real_time(), (latest_version >> 8) + 1);
-
-	*write = (struct write){ .request = request, .entry = STORE__ENTRY__INIT };
-	write->entry.key = key;
-	write->entry.version = latest_version = time << 8 | self;
-	write->entry.size = size;
-	write->entry.deleted = deletes;
-	policy.need = QUORUM;
+	op->entry.version = version_above(op->entry.version, self);
+	policy.key_len = strlen(op->entry.key);
 	policy.released = on_all_written;
-	call.attachment = gyre_proto_attachment(request, &call.attachment_count);
-	must(gyre_request_hold(request, &write->hold));
-	if (store__replica__write__group(nodes, &write->entry, &call, &policy, on_quorum, write,
-					 NULL)) {
-		unavailable(request, gyre_last_error());
-		on_all_written(0, write);
+	call.attachment = gyre_proto_attachment(op->request, &call.attachment_count);
+	must(gyre_request_hold(op->request, &op->hold));
+	g_rc_box_acquire(op);
+	if (store__replica__write__group(nodes, &op->entry, &call, &policy, on_quorum, op, NULL)) {
+		unavailable(op->request, gyre_last_error());
+		on_all_written(0, op);
 	}
-}
-
-static void put(struct gyre_request *request, const Store__Key *key, void *arg)
-{
-	replicate(request, key->key, false);
-}
-
-static void delete_object(struct gyre_request *request, const Store__Key *key, void *arg)
-{
-	replicate(request, key->key, true);
 }
 
 static void release_reply(int error, void *message)
@@ -271,53 +221,80 @@ static void on_read(const struct gyre_proto_result *result, const Store__Entry *
 		gyre_proto_free(kept.message);
 }
 
-static void read_from_holders(struct read *read)
+static void read_from_holders(struct operation *op)
 {
-	struct gyre_request *request = g_steal_pointer(&read->request);
 	struct gyre_policy hedged = { .hedge_ns = GYRE_MSEC, .hedge_percentile = 95 };
-	struct gyre_proto_call call = { .parent = request };
+	struct gyre_proto_call call = { .parent = op->request };
 
-	hedged.members = read->holders;
-	hedged.member_count = read->holder_count;
-	if (store__replica__read__group(nodes, read->key, &call, &hedged, on_read, request, NULL))
-		unavailable(request, gyre_last_error());
+	hedged.members = op->holders;
+	hedged.member_count = op->holder_count;
+	if (store__replica__read__group(nodes, op->key, &call, &hedged, on_read, op->request, NULL))
+		unavailable(op->request, gyre_last_error());
 }
 
 static void on_stat(const struct gyre_proto_result *result, const Store__Entry *entry, void *arg)
 {
-	struct read *read = arg;
+	struct operation *op = arg;
 
-	if (read->request && !entry && ++read->failures > COPIES - QUORUM) {
-		unavailable(g_steal_pointer(&read->request), result->text);
-	} else if (read->request && entry) {
-		if (entry->version > read->version)
-			read->holder_count = 0;
-		read->version = MAX(read->version, entry->version);
-		if (entry->version == read->version)
-			read->holders[read->holder_count++] = gyre_group_answerer(nodes);
-		if (++read->answers == QUORUM)
-			read_from_holders(read);
+	if (op->proceed && !entry && ++op->failures > COPIES - QUORUM) {
+		op->proceed = NULL;
+		unavailable(op->request, result->text);
+	} else if (op->proceed && entry) {
+		if (entry->version > op->entry.version)
+			op->holder_count = 0;
+		op->entry.version = MAX(op->entry.version, entry->version);
+		if (entry->version == op->entry.version)
+			op->holders[op->holder_count++] = gyre_group_answerer(nodes);
+		if (++op->answers == QUORUM)
+			(*g_steal_pointer(&op->proceed))(op);
 	}
-	g_rc_box_release(read);
+	g_rc_box_release(op);
+}
+
+static void begin(struct gyre_request *request, const Store__Key *key,
+		  void (*proceed)(struct operation *op), bool deletes)
+{
+	struct gyre_proto_call call = { .parent = request };
+	size_t size = gyre_proto_attachment_len(request);
+	gyre_member_id owners[COPIES];
+
+	if (!*key->key || strlen(key->key) > KEY_MAX || size > (deletes ? 0 : OBJECT_MAX)) {
+		gyre_reply_error(request, GYRE_CODE_INVALID_ARGUMENT,
+				 "a key has 1 to %u bytes, and only Put takes data: up to %u bytes",
+				 KEY_MAX, OBJECT_MAX);
+		return;
+	}
+
+	struct operation *op = g_rc_box_new(struct operation);
+
+	*op = (struct operation){ request, key, proceed, .entry = STORE__ENTRY__INIT };
+	op->entry.key = key->key;
+	op->entry.size = size;
+	op->entry.deleted = deletes;
+	gyre_group_rank(nodes, key->key, strlen(key->key), owners, COPIES);
+	for (unsigned i = 0; i < COPIES && op->proceed; i++) {
+		struct gyre_policy one = { .members = &owners[i], .member_count = 1 };
+
+		g_rc_box_acquire(op);
+		if (store__replica__stat__group(nodes, key, &call, &one, on_stat, op, NULL))
+			on_stat(&(struct gyre_proto_result){ .text = gyre_last_error() }, NULL, op);
+	}
+	g_rc_box_release(op);
+}
+
+static void put(struct gyre_request *request, const Store__Key *key, void *arg)
+{
+	begin(request, key, replicate, false);
 }
 
 static void get(struct gyre_request *request, const Store__Key *key, void *arg)
 {
-	struct read *read = g_rc_box_new(struct read);
-	struct gyre_proto_call call = { .parent = request };
-	gyre_member_id owners[COPIES];
+	begin(request, key, read_from_holders, false);
+}
 
-	*read = (struct read){ .request = request, .key = key };
-	gyre_group_rank(nodes, key->key, strlen(key->key), owners, COPIES);
-	for (unsigned i = 0; i < COPIES && read->request; i++) {
-		struct gyre_policy one = { .members = &owners[i], .member_count = 1 };
-
-		if (store__replica__stat__group(nodes, key, &call, &one, on_stat, read, NULL))
-			unavailable(g_steal_pointer(&read->request), gyre_last_error());
-		else
-			g_rc_box_acquire(read);
-	}
-	g_rc_box_release(read);
+static void delete_object(struct gyre_request *request, const Store__Key *key, void *arg)
+{
+	begin(request, key, replicate, true);
 }
 
 static void on_scanned(const struct gyre_proto_result *result, const Store__Entry *entry, void *arg)
@@ -331,6 +308,23 @@ static void on_scanned(const struct gyre_proto_result *result, const Store__Entr
 	g_rc_box_release(object);
 }
 
+/* Reads a node's changes for as long as it runs, also after having been cut off as too slow. */
+static void follow(const struct gyre_proto_result *end, void *channel)
+{
+	Store__ScanRequest wish = STORE__SCAN_REQUEST__INIT;
+
+	wish.node = self;
+	wish.stays = true;
+	if (!end || end->error == -ENOBUFS)
+		store__replica__scan__open(channel, &wish, NULL, on_scanned, follow, channel, NULL);
+}
+
+static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *now, void *arg)
+{
+	if (now->state == GYRE_CHANNEL_UP && now->new_session)
+		follow(NULL, channel);
+}
+
 /* A node that is not up has no objects. One that fails midway may have had an only copy. */
 static void on_scan_end(const struct gyre_proto_result *result, void *arg)
 {
@@ -342,21 +336,27 @@ static void on_scan_end(const struct gyre_proto_result *result, void *arg)
 
 static void join(void *reactor)
 {
-	struct gyre_proto_call if_up = { .flags = GYRE_CALL_FAIL_FAST };
+	struct gyre_proto_call if_up = { GYRE_CALL_FAIL_FAST, .timeout_ns = 10 * GYRE_SEC };
 	Store__ScanRequest wish = STORE__SCAN_REQUEST__INIT;
+	struct gyre_channel_opts streams;
+	struct gyre_channel *channel;
 	struct gyre_group_opts opts;
 
+	gyre_channel_opts_init(&streams, sizeof(streams));
+	streams.on_state = on_state;
+	streams.timeout_ns = GYRE_TIMEOUT_MAX;
 	gyre_group_opts_init(&opts, sizeof(opts));
 	opts.calls = 8192;
 	must(gyre_group_open(reactor, &opts, &nodes));
 	wish.node = self;
 	for (gyre_member_id id = 1; addresses[id]; id++) {
 		must(gyre_group_add(nodes, id, addresses[id]));
-		scans += id != self;
-		if (id != self)
-			must(store__replica__scan__open(gyre_group_channel(nodes, id), &wish,
-							&if_up, on_scanned, on_scan_end,
-							addresses[id], NULL));
+		if (id == self)
+			continue;
+		/* The streams have a channel of their own, which the group's calls cannot fill. */
+		must(gyre_channel_open(reactor, addresses[id], &streams, &channel));
+		must(store__replica__scan__open(channel, &wish, &if_up, on_scanned, on_scan_end,
+						addresses[id], NULL));
 	}
 }
 
@@ -377,6 +377,7 @@ int main(int argc, char **argv)
 		errx(2, "usage: store-server N ADDRESS ADDRESS ADDRESS...\n"
 			"Give every node the same addresses. This one listens on the Nth.");
 	addresses = argv + 1;
+	scans = (unsigned)argc - 3;
 	objects_init();
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);

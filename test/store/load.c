@@ -6,7 +6,8 @@
  *
  * It writes every key, prints "listening on" as a server would, and goes on with half of the keys.
  * The others are never written again, so only the nodes' copying can keep them. It prints a line
- * for each hundred calls that succeed. After SIGTERM it reads every key once more.
+ * for each 25 calls that succeed. After SIGTERM it reads every key once more, and waits
+ * until the nodes' lists agree.
  */
 #include <err.h>
 #include <signal.h>
@@ -17,7 +18,7 @@
 
 #include "store.gyre.h"
 
-#define LANES         8U
+#define LANES         4U
 #define KEYS_PER_LANE 16U
 #define WRITES_MAX    (1U << 24)
 #define PATIENCE_NS   (60 * GYRE_SEC)
@@ -31,6 +32,8 @@ struct key {
 	char name[400];
 	uint32_t done;    /* the latest that has succeeded */
 	bool may_be_gone; /* that one or a later one was a delete */
+	unsigned copies;  /* in the nodes' lists */
+	uint64_t version; /* of those */
 };
 
 enum phase {
@@ -56,10 +59,13 @@ static struct lane lanes[LANES];
 static const struct key *key_of_put[WRITES_MAX];
 static uint32_t writes;
 static size_t largest;
+static unsigned lists_open;
+static const struct key *odd_key; /* whose copies differ */
 static unsigned lanes_filled, lanes_checked, successes, failures;
 static atomic_bool stops;
 
 static void next_call(struct lane *lane);
+static void list_copies(void);
 
 static void must(int error)
 {
@@ -111,7 +117,7 @@ static void count(struct lane *lane, const struct gyre_proto_result *result, boo
 	if (!has_failed)
 		lane->give_up_at = gyre_now() + PATIENCE_NS;
 	failures += has_failed;
-	if (!has_failed && ++successes % 100 == 0)
+	if (!has_failed && ++successes % 25 == 0)
 		warnx("%u calls have succeeded", successes);
 	next_call(lane);
 }
@@ -174,7 +180,7 @@ static void next_call(struct lane *lane)
 	}
 	if (lane->phase == CHECK && lane->turn == KEYS_PER_LANE) {
 		if (++lanes_checked == LANES)
-			kill(getpid(), SIGUSR1);
+			list_copies();
 		return;
 	}
 
@@ -187,6 +193,53 @@ static void next_call(struct lane *lane)
 		start_write(lane, &key, lane->phase == MIX && dice / 64 % 8 == 0);
 	else
 		must(store__store__get__group(nodes, &key, NULL, NULL, on_got, lane, NULL));
+}
+
+static void on_listed(const struct gyre_proto_result *result, const Store__Entry *entry, void *arg)
+{
+	for (unsigned i = 0; i < LANES * KEYS_PER_LANE; i++) {
+		struct key *key = &lanes[i / KEYS_PER_LANE].keys[i % KEYS_PER_LANE];
+
+		if (strcmp(key->name, entry->key) != 0)
+			continue;
+		if (key->copies++ && key->version != entry->version)
+			odd_key = key;
+		key->version = entry->version;
+	}
+}
+
+static void on_list_end(const struct gyre_proto_result *result, void *arg)
+{
+	if (result->code)
+		errx(1, "a list has failed: %s", result->text);
+	if (--lists_open)
+		return;
+	for (unsigned i = 0; i < LANES * KEYS_PER_LANE; i++) {
+		struct key *key = &lanes[i / KEYS_PER_LANE].keys[i % KEYS_PER_LANE];
+
+		if (key->copies != 3 && (key->copies || !key->may_be_gone))
+			odd_key = key;
+		key->copies = 0;
+	}
+	if (!odd_key)
+		kill(getpid(), SIGUSR1);
+	else if (gyre_now() > lanes[0].give_up_at)
+		errx(1, "the copies of %.20s differ", odd_key->name);
+	else
+		list_copies();
+}
+
+static void list_copies(void)
+{
+	Store__ListRequest all = STORE__LIST_REQUEST__INIT;
+	struct gyre_channel *channel;
+
+	odd_key = NULL;
+	while ((channel = gyre_group_channel(nodes, lists_open + 1))) {
+		must(store__store__list__open(channel, &all, NULL, on_listed, on_list_end, NULL,
+					      NULL));
+		lists_open++;
+	}
 }
 
 static void start(void *addresses)
