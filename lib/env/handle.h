@@ -54,7 +54,7 @@ static inline struct handle_entry *handle_entry_of(const void *handle)
 	uintptr_t bits = (uintptr_t)handle;
 	uint8_t *page = (uint8_t *)handle_pages[bits / HANDLE_PAGE_BYTES % HANDLE_PAGES];
 
-	return (void *)(page + bits % HANDLE_PAGE_BYTES);
+	return (void *)(page + (bits % HANDLE_PAGE_BYTES & ~(uintptr_t)HANDLE_CLAIMED));
 }
 
 /* The object of a handle, or NULL if that has been claimed or revoked. */
@@ -85,6 +85,18 @@ static inline bool handle_claim(const void *handle)
 
 	return atomic_compare_exchange_strong(&handle_entry_of(handle)->handle, &expected,
 					      expected | HANDLE_CLAIMED);
+}
+
+/* What stands for a handle while that is claimed. It can be looked up, and claimed again. */
+static inline void *handle_as_claimed(const void *handle)
+{
+	return (void *)((uintptr_t)handle | HANDLE_CLAIMED);
+}
+
+/* Undoes a handle_claim() that has succeeded. */
+static inline void handle_unclaim(const void *handle)
+{
+	handle_entry_of(handle)->handle = (uintptr_t)handle;
 }
 
 static inline void handle_renew(struct handle_entry *entry)

@@ -147,7 +147,8 @@ int gyre_request_set_context(struct gyre_request *handle, void *context, gyre_fn
 		return fail(-EINVAL, "a request's context needs a function that releases it");
 	if (unlikely((request->traits.extras & EXTRA_CONTEXT) && request->user.release != release))
 		return fail(-EEXIST, "the request has another library's context");
-	request->user = (struct user_context){ context, release };
+	request->user.context = context;
+	request->user.release = release;
 	request->traits.extras &= ~EXTRA_CONTEXT;
 	request->traits.extras |= context ? EXTRA_CONTEXT : 0;
 	return 0;
@@ -161,6 +162,19 @@ void *gyre_request_context(const struct gyre_request *handle, gyre_fn release)
 			       request->user.release == release
 		       ? request->user.context
 		       : NULL;
+}
+
+int gyre_request_set_wanted(struct gyre_request *handle, gyre_wanted_fn is_wanted, void *arg)
+{
+	struct request *request = handle_find(handle);
+	int error = request_check_running(request);
+
+	if (error)
+		return error;
+	request->traits.has_wanted = is_wanted != NULL;
+	request->user.is_wanted = is_wanted;
+	request->user.wanted_arg = arg;
+	return 0;
 }
 
 uint64_t gyre_request_time_left(const struct gyre_request *handle)

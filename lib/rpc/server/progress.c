@@ -164,6 +164,21 @@ static bool watch_waiting_streams(struct shard *shard)
 	return !TAILQ_EMPTY(&shard->streams.waiting);
 }
 
+/* Keeps the sessions of parked requests watched. Returns whether a library is short of memory. */
+static bool watch_for_libraries(struct shard *shard)
+{
+	bool any = false;
+
+	for_each_request(request, &shard->admission) {
+		bool parked = request->state == REQUEST_RUNNING && request->history.parked;
+
+		if (parked)
+			request->session->progress.awaited = true;
+		any |= parked || request_has_wanted_memory(request);
+	}
+	return any;
+}
+
 /* A stopped process's kernel and adapter go on working, so only what its reactor sends counts. */
 static bool is_stalled(struct gyre_session *session, bool contended)
 {
@@ -235,7 +250,9 @@ static void on_tick(struct timer *timer)
 	const struct pool_cache *cache = &shard->reactor->cache;
 	uint64_t elapsed_ns =
 		MIN(time_between(watch->ticked_at, shard->reactor->now), 2 * PROGRESS_TICK_NS);
-	bool contended = watch_waiting_streams(shard) || shard->admission.waiting > 0 ||
+	bool library_lacks = watch_for_libraries(shard);
+	bool contended = watch_waiting_streams(shard) || library_lacks ||
+			 shard->admission.waiting > 0 ||
 			 pool_is_awaited(cache->pool, BUFFER_SMALL) ||
 			 pool_is_awaited(cache->pool, BUFFER_LARGE);
 	bool lagging = count_lags(shard);

@@ -20,7 +20,7 @@ static bool is_wanted(const struct request *request)
 	struct need need = request->buffers.need;
 
 	return shard->admission.classes[need.class_id].short_of_requests ||
-	       is_awaited(pool, need) ||
+	       is_awaited(pool, need) || request_has_wanted_memory(request) ||
 	       (request->room.charged && is_awaited(pool, request->room.wanted));
 }
 

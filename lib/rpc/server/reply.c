@@ -208,16 +208,44 @@ static ALWAYS_INLINE int check_args(const struct gyre_reply *reply)
 	return 0;
 }
 
+/* It claims first, since another thread that answers may be changing the request. */
+static inline int claim_running(struct gyre_request *handle)
+{
+	if (unlikely(!handle_claim(handle)))
+		return request_check_held(NULL);
+
+	int error = request_check_running(handle_entry_of(handle)->object);
+
+	if (unlikely(error))
+		handle_unclaim(handle);
+	return error;
+}
+
+int gyre_request_claim(struct gyre_request **handle)
+{
+	int error = claim_running(*handle);
+
+	if (unlikely(error))
+		return error;
+
+	struct request *request = handle_entry_of(*handle)->object;
+
+	if (request_is_at_home(request))
+		request->traits.contested = true; /* the plain path expects no claim */
+	*handle = handle_as_claimed(*handle);
+	return 0;
+}
+
 static OUT_OF_LINE int answer_anywhere(struct gyre_request *handle, const struct gyre_reply *reply,
 				       const struct loan *loan, uint8_t extras)
 {
-	struct request *request = handle_find(handle);
-	int error = request_check_running(request) ?: check_args(reply);
+	int error = check_args(reply) ?: claim_running(handle);
 
 	if (error)
 		return error;
-	if (!handle_claim(handle))
-		return request_check_held(NULL);
+
+	struct request *request = handle_entry_of(handle)->object;
+
 	request->traits.extras |= extras;
 	request->failure.error = 0;
 	compose(request, reply, loan, false);

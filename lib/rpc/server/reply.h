@@ -34,6 +34,7 @@ static inline void request_release_context(struct request *request)
 	if (!(request->traits.extras & EXTRA_CONTEXT))
 		return;
 	request->traits.extras &= ~EXTRA_CONTEXT;
+	request->traits.has_wanted = false;
 	request->user.release(request->user.context);
 }
 

@@ -83,6 +83,7 @@ struct request_history {
 	bool owes_let_go : 1;   /* the client has cancelled it, and waits for LET_GO */
 	bool away : 1;          /* it has moved, so on_cancel and on_drain must wait */
 	bool told_of_drain : 1; /* on_drain has run */
+	bool parked : 1;        /* it waits for gyre_request_wake() */
 };
 
 /* What takes a request's reply off the plain path. */
@@ -104,8 +105,9 @@ enum request_extra {
 struct request_traits {
 	uint8_t wire_flags; /* of its REQUEST; fixed, so its home may read them too */
 	uint8_t extras;     /* a set of enum request_extra */
-	bool contested; /* its home's: it has given the handle to a callback, so two may answer */
-	bool fetched;   /* a fetch has been asked for */
+	bool contested;   /* its home's: it has given the handle to a callback, so two may answer */
+	bool fetched : 1; /* a fetch has been asked for */
+	bool has_wanted : 1; /* `user.is_wanted` is valid */
 };
 
 /* What FAILURE says. */
@@ -132,10 +134,13 @@ struct keeping {
 	struct job job; /* brings the release home */
 };
 
-/* Of gyre_request_set_context(). */
+/* What a library on top of Gyre keeps in a request. */
 struct user_context {
 	void *context;
 	gyre_fn release;
+	gyre_wanted_fn is_wanted;
+	void *wanted_arg;
+	_Alignas(8) uint8_t parking[GYRE_PARKING_BYTES];
 };
 
 struct reply {
@@ -195,6 +200,13 @@ static ALWAYS_INLINE void request_move(struct request *request, enum request_sta
 static inline bool request_is_held(const struct request *request)
 {
 	return REQUEST_HELD >> request->state & 1;
+}
+
+/* Whether it waits for its client with memory that a library is short of. At home. */
+static inline bool request_has_wanted_memory(const struct request *request)
+{
+	return state_in(request->state, REQUEST_FETCHING, REQUEST_REPLYING, REQUEST_KEPT) &&
+	       request->traits.has_wanted && request->user.is_wanted(request->user.wanted_arg);
 }
 
 static inline uint64_t request_trace_id(const struct request *request)

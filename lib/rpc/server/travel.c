@@ -128,6 +128,47 @@ int gyre_request_move(struct gyre_request *handle, struct gyre_reactor *to, gyre
 	return error;
 }
 
+int gyre_request_park(struct gyre_request *handle, void **space)
+{
+	struct request *request = handle_find(handle);
+	int error = request_check_running(request) ?: reactor_check(request->session->reactor);
+
+	if (error)
+		return error;
+	request->history.parked = true;
+	progress_watch(request->session);
+	*space = request->user.parking;
+	return 0;
+}
+
+/* The claim has kept any cancel from its handle, and may have kept on_drain from answering. */
+static void wake_at_home(struct job *job)
+{
+	struct request *request = request_of(job);
+
+	handle_unclaim(request->travel.handle);
+	if (request->history.error)
+		handle_cancel(request->travel.handle);
+	request->history.parked = request->history.told_of_drain = false;
+	request->on_cancel = NULL;
+	arrive_at_home(request);
+}
+
+bool gyre_request_wake(struct gyre_request *handle, gyre_handler_fn fn, void *arg)
+{
+	if (!handle_claim(handle))
+		return false;
+
+	struct request *request = handle_entry_of(handle)->object;
+
+	request->travel.handle = handle;
+	request->travel.on_moved = fn;
+	request->travel.moved_arg = arg;
+	request->travel.job.run = wake_at_home;
+	reactor_post(request->session->reactor, &request->travel.job);
+	return true;
+}
+
 /* Back from the workers' queue: the handler has not run, and the client is to know that. */
 static void turn_back(struct job *job)
 {
