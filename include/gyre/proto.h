@@ -64,14 +64,16 @@ struct gyre_proto_opts {
 	size_t max_message;
 	/*
 	 * A request that decodes to more than a pool buffer holds has an arena until its reply, as
-	 * has one that finds the pool empty. If none is free, it waits. Each class of methods has
-	 * `arenas`, by default 4. Their pages take memory only once they have been used.
+	 * has one that finds the pool empty. If none is free, it waits its turn. Each class of
+	 * methods has `arenas`, by default 4. Their pages take memory only once they have been
+	 * used.
 	 */
 	uint32_t arenas;
 	size_t arena_bytes; /* default 0: 16 times max_message, and at least 1 MiB */
 	/*
-	 * How much the long messages and copied attachments of replies may take, while they wait
-	 * for their clients. A reply beyond that fails its call. Default 256 MiB.
+	 * While the long messages and copied attachments of replies that wait for their clients
+	 * take more than this, stalled clients lose theirs. No other reply fails for it. Default
+	 * 256 MiB.
 	 */
 	size_t reply_bytes;
 	bool reflection; /* gives clients the services' descriptors; default true */
@@ -123,7 +125,8 @@ struct gyre_attachment {
  * Answers a request, as gyre_reply() does. `attachment` may be NULL.
  *
  * After these errors the request is over and the call fails: -EBADMSG: the message has another
- * type, or was not initialised. -ENOBUFS: see reply_bytes. -ENOMEM. -EMSGSIZE.
+ * type, or was not initialised. -EINVAL: the request is not a typed one. -ENOMEM. -EMSGSIZE.
+ * If on_cancel or on_drain has answered first, it returns -EINVAL and reads neither argument.
  */
 int gyre_proto_reply(struct gyre_request *request, const void *message,
 		     const struct gyre_attachment *attachment);

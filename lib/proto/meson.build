@@ -23,8 +23,9 @@ if not has_proto
 endif
 
 proto_decoding_sources = files('decode.c', 'flat.c', 'parcel.c', 'scratch.c')
-proto_layer = static_library('proto', 'arenas.c', 'call.c', 'reader.c', 'reply.c', 'request.c',
-  'result.c', 'server.c', proto_decoding_sources, waiting_sources,
+proto_sources = proto_decoding_sources + waiting_sources + files('arenas.c', 'call.c', 'reader.c',
+  'reply.c', 'request.c', 'result.c', 'server.c')
+proto_layer = static_library('proto', proto_sources,
   c_args: lib_args + lto_args, pic: true, include_directories: public_inc,
   dependencies: [protobuf_c_dep, threads_dep])
 proto_deps = [gyre_dep, protobuf_c_dep, threads_dep]

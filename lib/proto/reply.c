@@ -34,36 +34,37 @@ static void on_released(int error, void *arg)
 		loan.released(error, loan.arg);
 }
 
-static int charge(struct loan *loan)
+static void charge(struct loan *loan)
 {
-	size_t limit = loan->server->opts.reply_bytes;
 	size_t others =
 		loan->own_bytes ? atomic_fetch_add(&loan->server->reply_bytes, loan->own_bytes) : 0;
 
 	if (others + loan->own_bytes > POOLED_REPLY_BYTES)
 		loan->scratch.gyre = NULL;
-	if (others + loan->own_bytes > limit)
-		return fail(-ENOBUFS,
-			    "it needs %zu bytes, other replies hold %zu, and reply_bytes is %zu",
-			    loan->own_bytes, others, limit);
-	return 0;
+}
+
+static bool replies_take_too_much(void *arg)
+{
+	struct typed_server *server = arg;
+
+	return atomic_load(&server->reply_bytes) > server->opts.reply_bytes;
 }
 
 /* Fails the call, with the last error as the cause. */
 static int give_up(struct gyre_request *request, int error)
 {
 	return gyre_reply_error(request,
-				error == -EBADMSG ? GYRE_CODE_INTERNAL
-						  : GYRE_CODE_RESOURCE_EXHAUSTED,
+				error == -EBADMSG || error == -EINVAL
+					? GYRE_CODE_INTERNAL
+					: GYRE_CODE_RESOURCE_EXHAUSTED,
 				"the handler has run, but its reply could not be sent: %s",
 				gyre_last_error())
 		       ?: error;
 }
 
-static int lend(struct typed_request *typed, struct parcel *parcel,
+static int lend(struct gyre_request *request, struct typed_request *typed, struct parcel *parcel,
 		const struct gyre_attachment *attachment)
 {
-	struct gyre_request *request = typed->request;
 	size_t attachment_len = iov_length(attachment->iov, attachment->count);
 	size_t length = attachment_len + parcel->long_len,
 	       limit = gyre_request_reply_limit(request);
@@ -74,24 +75,22 @@ static int lend(struct typed_request *typed, struct parcel *parcel,
 		.released = attachment->released,
 		.arg = attachment->arg,
 	};
-	struct loan *loan = NULL;
 
 	if (length > limit)
 		return give_up(request, fail(-EMSGSIZE, "it has %zu bytes, and the call takes %zu",
 					     length, limit));
+	charge(&draft);
 
-	int error = charge(&draft);
+	struct loan *loan = scratch_take(&draft.scratch, sizeof(*loan));
 
-	if (!error && !(loan = scratch_take(&draft.scratch, sizeof(*loan))))
-		error = -ENOMEM;
-	error = error
-			?: parcel_fill(parcel, &draft.scratch, attachment->iov, attachment->count,
-				       !attachment->released);
-	error = error ?: request_detach(typed);
-	if (error) {
+	if (!loan || parcel_fill(parcel, &draft.scratch, attachment->iov, attachment->count,
+				 !attachment->released)) {
 		loan_free(&draft);
-		return error == -EBUSY ? error : give_up(request, error);
+		return give_up(request, -ENOMEM);
 	}
+	request_detach(request, typed);
+	gyre_request_set_wanted(request, draft.own_bytes ? replies_take_too_much : NULL,
+				draft.server);
 	*loan = draft;
 	return gyre_reply_lend(
 		request, &(struct gyre_reply){ .args = parcel->args, .args_len = parcel->args_len },
@@ -112,19 +111,24 @@ int gyre_proto_reply(struct gyre_request *request, const void *message,
 		     const struct gyre_attachment *attachment)
 {
 	static const struct gyre_attachment none;
-	struct typed_request *typed = request_find(request);
 	struct parcel parcel;
+	/* From here on nothing else can answer, which would free the context and the request's
+	 * message. */
+	int error = gyre_request_claim(&request);
+
+	if (unlikely(error))
+		return error;
+
+	struct typed_request *typed = request_find(request);
 
 	if (unlikely(!typed))
-		return -EINVAL;
+		return give_up(request, fail(-EINVAL, "the request is not a typed one"));
 	attachment = attachment ?: &none;
-
-	int error = parcel_begin(&parcel, typed->binding->method->output, message);
-
+	error = parcel_begin(&parcel, typed->binding->method->output, message);
 	if (unlikely(error))
 		return give_up(request, error);
 	if (!is_in_place(typed, &parcel, attachment))
-		return lend(typed, &parcel, attachment);
+		return lend(request, typed, &parcel, attachment);
 
 	struct gyre_reply reply = {
 		.args = parcel.args,
@@ -132,7 +136,7 @@ int gyre_proto_reply(struct gyre_request *request, const void *message,
 		.payload_len = iov_length(attachment->iov, attachment->count),
 	};
 
-	return request_detach(typed) ?: gyre_reply(request, &reply);
+	return gyre_reply(request, &reply);
 }
 
 int gyre_proto_send(struct gyre_stream *stream, const struct gyre_proto_method *method,

@@ -6,20 +6,24 @@
  *   find_memory() --> load() --> decode_and_run() --> the handler
  *      |    ^                        |
  *      v    +------ the next tier ---+
- *   start_waiting()
+ *   park() --> resume(), with an arena or when the pool has a buffer
  *
  * All along the request has a context, which any answer frees.
  */
-#include <limits.h>
-#include <stdlib.h>
+#include <assert.h>
 
 #include "server.h"
 
-/* A request that waits for memory looks this often. Nothing tells when the pool has some again. */
-#define RETRY_NS (500 * GYRE_USEC)
+/* The context of a request that waits for memory. It lies in the request's parking space. */
+struct parked {
+	struct waiter waiter;
+	const struct binding *binding;
+};
+
+static_assert(sizeof(struct parked) <= GYRE_PARKING_BYTES, "it must fit the parking space");
 
 static void find_memory(struct gyre_request *request, const struct binding *binding,
-			enum tier least);
+			enum tier least, struct arena *arena);
 
 static inline struct arenas *arenas_of(const struct binding *binding)
 {
@@ -47,80 +51,28 @@ static inline struct typed_request *place(const struct typed_request *wish, void
 	return typed;
 }
 
-/*
- * An own-memory request has its arena while it waits for its client. So that a client which has
- * stalled does not stop the others, one session's may have only half of the arenas.
- */
-static bool has_its_share(const struct binding *binding, const struct gyre_session *session)
+static const struct gyre_session *fetcher_of(const struct gyre_request *request,
+					     const struct binding *binding)
 {
-	const struct typed_request *fetcher;
-	uint32_t held = 0;
-
-	pthread_mutex_lock(&arenas_of(binding)->lock);
-	LIST_FOREACH(fetcher, &binding->server->fetchers[binding->method->class_id], entry)
-		held += fetcher->session == session;
-	pthread_mutex_unlock(&arenas_of(binding)->lock);
-	return held >= MAX(binding->server->opts.arenas / 2, 1);
-}
-
-static struct typed_request *take_arena(const struct typed_request *wish)
-{
-	const struct binding *binding = wish->binding;
-	const struct gyre_session *session =
-		has_own_memory(binding) ? gyre_request_session(wish->request) : NULL;
-	size_t size = binding->server->opts.arena_bytes;
-	void *arena = session && has_its_share(binding, session)
-			      ? NULL
-			      : arenas_take(arenas_of(binding), size);
-	struct typed_request *typed = arena ? place(wish, arena, size, TIER_ARENA) : NULL;
-
-	if (typed && session) {
-		typed->session = session;
-		pthread_mutex_lock(&arenas_of(binding)->lock);
-		LIST_INSERT_HEAD(&binding->server->fetchers[binding->method->class_id], typed,
-				 entry);
-		pthread_mutex_unlock(&arenas_of(binding)->lock);
-	}
-	return typed;
-}
-
-static void put_arena(struct typed_request *typed)
-{
-	struct arenas *arenas = arenas_of(typed->binding);
-
-	if (typed->session) {
-		pthread_mutex_lock(&arenas->lock);
-		LIST_REMOVE(typed, entry);
-		pthread_mutex_unlock(&arenas->lock);
-	}
-	arenas_put(arenas, typed, typed->binding->server->opts.arena_bytes, UINT_MAX);
+	return has_own_memory(binding) ? gyre_request_session(request) : NULL;
 }
 
 static void release(void *arg)
 {
 	struct typed_request *typed = arg;
-	const struct typed_server *server = typed->binding->server;
 
 	if (unlikely(typed->scratch.blocks))
 		scratch_free(&typed->scratch);
-	if (unlikely(typed->is_waiting)) {
-		if (typed->timer)
-			gyre_timer_destroy(typed->timer);
-		free(typed);
-	} else if (unlikely(typed->tier == TIER_ARENA)) {
-		put_arena(typed);
-	} else {
-		gyre_buffer_free(server->gyre, if_current(typed->home), typed);
-	}
+	if (unlikely(typed->arena))
+		arenas_put(arenas_of(typed->binding), typed->arena);
+	else
+		gyre_buffer_free(typed->binding->server->gyre, if_current(typed->home), typed);
 }
 
-int request_detach(struct typed_request *typed)
+void request_detach(struct gyre_request *request, struct typed_request *typed)
 {
-	int error = gyre_request_set_context(typed->request, NULL, release);
-
-	if (likely(!error))
-		release(typed);
-	return error;
+	gyre_request_set_context(request, NULL, release);
+	release(typed);
 }
 
 struct typed_request *request_find(const struct gyre_request *request)
@@ -168,8 +120,8 @@ static void outgrow(struct typed_request *typed)
 				     typed->layout.message_len, binding->server->opts.arena_bytes));
 		return;
 	}
-	request_detach(typed);
-	find_memory(request, binding, tier + 1);
+	request_detach(request, typed);
+	find_memory(request, binding, tier + 1, NULL);
 }
 
 static inline void decode_and_run(struct typed_request *typed, const void *bytes)
@@ -227,7 +179,6 @@ static inline void load(struct gyre_request *request, void *arg)
 	struct typed_request *typed = arg;
 	size_t count = attachment_segments(typed->binding, &typed->layout);
 
-	gyre_request_set_context(request, typed, release);
 	if (count > 0) {
 		/* The tier was chosen to have room for it. */
 		typed->attachment = bump_take(&typed->memory, count * sizeof(struct iovec));
@@ -240,68 +191,122 @@ static inline void load(struct gyre_request *request, void *arg)
 		load_long(typed);
 }
 
-/* Returns the context that `wish` describes, in memory of its tier or above; or NULL for now. */
-static inline struct typed_request *take_memory(const struct typed_request *wish)
-{
-	enum tier tier = wish->tier;
-	void *buffer = buffer_take(wish->binding->server->gyre, if_current(wish->home), &tier);
-
-	return likely(buffer) ? place(wish, buffer, buffer_bytes(tier), tier) : take_arena(wish);
-}
-
 static void load_on_worker(struct gyre_request *request, void *typed)
 {
-	gyre_request_set_context(request, typed, release);
 	if (!give_up_if_late(request))
 		load(request, typed);
 }
 
-static void look_again(void *arg)
+static void leave_queue(void *arg)
 {
-	struct typed_request *waiter = arg;
-	struct gyre_request *request = waiter->request;
-	struct typed_request *typed = give_up_if_late(request) ? NULL : take_memory(waiter);
+	struct parked *parked = arg;
 
-	if (!typed)
-		return;
-	request_detach(waiter);
-	if (typed->binding->method->flags & GYRE_METHOD_BLOCKING)
-		gyre_request_move(request, NULL, load_on_worker, typed);
-	else
-		load(request, typed);
+	arenas_leave(arenas_of(parked->binding), &parked->waiter);
 }
 
-static void start_timer(struct gyre_request *request, void *arg)
+static void resume(struct gyre_request *request, void *arg)
 {
-	struct typed_request *waiter = arg;
-	int error = gyre_timer_create(waiter->home, look_again, waiter, &waiter->timer)
-			    ?: gyre_timer_start(waiter->timer, RETRY_NS, RETRY_NS);
+	struct parked *parked = arg;
+	const struct binding *binding = parked->binding;
 
-	if (error)
-		refuse(request, error);
+	leave_queue(parked);
+	gyre_request_set_context(request, NULL, leave_queue);
+
+	struct arena *arena = parked->waiter.arena;
+
+	if (!give_up_if_late(request))
+		find_memory(request, binding, TIER_SMALL, arena);
+	else if (arena)
+		arenas_put(arenas_of(binding), arena);
+}
+
+static void on_cancel(struct gyre_request *request, void *arg)
+{
+	give_up_if_late(request);
+}
+
+/* The buffer only shows that the pool has some again. The request may have left the queue. */
+static void on_buffer(void *buffer, void *request)
+{
+	struct gyre_reactor *reactor = gyre_reactor_current(NULL);
+	struct parked *parked = gyre_request_context(request, leave_queue);
+
+	if (!buffer)
+		return;
+	gyre_buffer_free(gyre_reactor_runtime(reactor), reactor, buffer);
+	if (parked)
+		arenas_wake(arenas_of(parked->binding), &parked->waiter);
 }
 
 /* The request waits at home, since a worker that waited might be needed by an arena's holder. */
-static void start_waiting(const struct typed_request *wish)
+static void park(struct gyre_request *request, const struct binding *binding, enum tier tier)
 {
-	struct typed_request *waiter = malloc(sizeof(*waiter));
+	void *space;
 
-	if (!waiter) {
-		refuse(wish->request, fail(-ENOMEM, "the server is out of memory"));
+	if (give_up_if_late(request))
+		return;
+
+	int error = gyre_request_park(request, &space);
+
+	if (error) {
+		refuse(request, error);
 		return;
 	}
-	*waiter = *wish;
-	waiter->is_waiting = true;
-	gyre_request_set_context(wish->request, waiter, release);
 
-	int error = gyre_request_move(wish->request, wish->home, start_timer, waiter);
+	struct parked *parked = space;
 
-	if (error)
-		refuse(wish->request, error);
+	*parked = (struct parked){
+		.waiter = { .request = request,
+			    .fetcher = fetcher_of(request, binding),
+			    .on_woken = resume },
+		.binding = binding,
+	};
+	gyre_request_set_context(request, parked, leave_queue);
+	gyre_request_on_cancel(request, on_cancel, NULL);
+	/* If too many wait for the pool already, it waits only for an arena. */
+	if (tier < TIER_ARENA)
+		gyre_buffer_wait(gyre_request_reactor(request), buffer_bytes(tier), on_buffer,
+				 request);
+	arenas_join(arenas_of(binding), &parked->waiter);
 }
 
+static_assert(TIERS <= alignof(struct binding), "a tier must fit below the alignment");
+
+/* The tier lies in the low bits of the binding's address. */
+static void park_at_home(struct gyre_request *request, void *arg)
+{
+	enum tier tier = (uintptr_t)arg % alignof(struct binding);
+
+	park(request, (const void *)((const char *)arg - tier), tier);
+}
+
+/* For a request that has found no pool buffer. Returns NULL if it has to wait. */
+static struct typed_request *place_in_arena(const struct typed_request *wish, struct arena *arena)
+{
+	const struct binding *binding = wish->binding;
+	struct arenas *arenas = arenas_of(binding);
+
+	arena = arena ?: arenas_take(arenas, fetcher_of(wish->request, binding));
+	if (!arena) {
+		int error = gyre_request_move(wish->request, wish->home, park_at_home,
+					      (char *)binding + wish->tier);
+
+		if (error)
+			refuse(wish->request, error);
+		return NULL;
+	}
+
+	struct typed_request *typed =
+		place(wish, arena->memory, binding->server->opts.arena_bytes, TIER_ARENA);
+
+	typed->arena = arena;
+	gyre_request_set_wanted(wish->request, arenas_are_wanted, arenas);
+	return typed;
+}
+
+/* `arena` has been handed to the request, or is NULL. */
 static void find_memory(struct gyre_request *request, const struct binding *binding,
-			enum tier least)
+			enum tier least, struct arena *arena)
 {
 	struct typed_request wish = {
 		.binding = binding,
@@ -322,17 +327,25 @@ static void find_memory(struct gyre_request *request, const struct binding *bind
 
 	wish.tier = MAX(least, tier_for(wish.layout.message_len, sizeof(wish) + array_bytes));
 
-	struct typed_request *typed = take_memory(&wish);
+	enum tier tier = wish.tier;
+	struct gyre_reactor *current = if_current(wish.home);
+	void *buffer = arena ? NULL : buffer_take(binding->server->gyre, current, &tier);
+	struct typed_request *typed = likely(buffer)
+					      ? place(&wish, buffer, buffer_bytes(tier), tier)
+					      : place_in_arena(&wish, arena);
 
-	if (likely(typed))
-		load(request, typed);
+	if (unlikely(!typed))
+		return;
+	gyre_request_set_context(request, typed, release);
+	if (unlikely(current && (binding->method->flags & GYRE_METHOD_BLOCKING)))
+		gyre_request_move(request, NULL, load_on_worker, typed);
 	else
-		start_waiting(&wish);
+		load(request, typed);
 }
 
 void request_dispatch(struct gyre_request *request, void *binding)
 {
-	find_memory(request, binding, TIER_SMALL);
+	find_memory(request, binding, TIER_SMALL, NULL);
 }
 
 const struct iovec *gyre_proto_attachment(const struct gyre_request *request, size_t *count)

@@ -2,19 +2,28 @@
 
 /*
  * Decoding replies. One that lasts only for a callback is tried on the stack first, and one that is
- * kept in a small pool buffer. The process keeps a few arenas for long ones, and maps another if
- * all are in use: a caller that keeps many replies would else wait for itself.
+ * kept in a small pool buffer. The process has a few arenas for long ones. A reply that finds no
+ * buffer or arena goes to the heap, in a block of its own size: a caller that keeps many replies
+ * would else wait for itself.
  */
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
 
 #include "arenas.h"
 #include "client.h"
 #include "codes.h"
 #include "decode.h"
 
-#define SPARE_ARENAS 4U
+#define ARENAS 4U
 
-static struct arenas arenas = ARENAS_INIT;
+/* Each is mapped when it is first needed, and again if a call has a higher max_message. */
+static struct reply_arena {
+	atomic_bool is_taken;
+	void *memory;
+	size_t size;
+} arenas[ARENAS];
 
 /* The memory in which a reply has been decoded. */
 struct space {
@@ -22,6 +31,7 @@ struct space {
 	void *start; /* NULL for the stack */
 	size_t size;
 	enum tier tier;
+	struct reply_arena *arena; /* in TIER_ARENA; NULL there stands for the heap */
 };
 
 /* It lies in its space, and the application has a pointer to `message`. */
@@ -41,20 +51,52 @@ struct arrival {
 
 static void space_free(struct space space, struct gyre_reactor *reactor)
 {
-	if (space.tier == TIER_ARENA)
-		arenas_put(&arenas, space.start, space.size, SPARE_ARENAS);
-	else
+	if (space.tier != TIER_ARENA)
 		gyre_buffer_free(space.gyre, if_current(reactor), space.start);
+	else if (space.arena)
+		space.arena->is_taken = false;
+	else
+		free(space.start);
 }
 
-static int space_take(struct space *space, const struct expectation *expectation, enum tier least)
+static struct reply_arena *arena_take(size_t size)
 {
-	*space = (struct space){ .gyre = expectation->gyre, .tier = least };
-	space->start = buffer_take(space->gyre, if_current(expectation->reactor), &space->tier);
-	space->size = space->start ? buffer_bytes(space->tier)
-				   : arena_bytes_for(expectation->max_message);
-	space->start = space->start ?: arenas_take(&arenas, space->size) ?: arena_map(space->size);
-	return space->start ? 0 : -ENOMEM;
+	for (struct reply_arena *arena = arenas; arena < arenas + ARENAS; arena++) {
+		if (atomic_exchange(&arena->is_taken, true))
+			continue;
+		if (arena->size < size) {
+			if (arena->memory)
+				munmap(arena->memory, arena->size);
+			arena->memory = arena_map(size);
+			arena->size = arena->memory ? size : 0;
+		}
+		if (arena->memory)
+			return arena;
+		arena->is_taken = false;
+	}
+	return NULL;
+}
+
+/* Takes at least `size` bytes, which must be no more than an arena has. */
+static int space_take(struct space *space, const struct expectation *expectation, size_t size)
+{
+	size_t arena_bytes = arena_bytes_for(expectation->max_message);
+	enum tier tier = tier_for(0, size);
+	void *buffer = buffer_take(expectation->gyre, if_current(expectation->reactor), &tier);
+	struct reply_arena *arena = size > GYRE_BUFFER_MAX ? arena_take(arena_bytes) : NULL;
+
+	*space = (struct space){
+		.gyre = expectation->gyre,
+		.start = buffer
+				 ?: arena ? arena->memory
+					  : malloc(size),
+		.size = buffer  ? buffer_bytes(tier)
+			: arena ? arena_bytes
+				: size,
+		.tier = tier,
+		.arena = arena,
+	};
+	return space->start ? 0 : fail(-ENOMEM, "there is no memory to decode it");
 }
 
 /* Segments may be empty, so it counts them. */
@@ -102,15 +144,16 @@ static inline int decode_in(const struct arrival *arrival, struct bump *memory,
 	return error;
 }
 
-/* Decodes behind `head_bytes`, in the first tier that will do. After an error there is no space. */
-static int decode_in_space(const struct arrival *arrival, enum tier least, size_t head_bytes,
+/* Decodes behind `head_bytes`, in `least` bytes or more. After an error there is no space. */
+static int decode_in_space(const struct arrival *arrival, size_t least, size_t head_bytes,
 			   struct space *space, struct gyre_proto_result *result)
 {
 	const struct expectation *expectation = arrival->expectation;
-	enum tier tier = MAX(least, tier_for(arrival->layout.message_len, head_bytes));
+	size_t most = arena_bytes_for(expectation->max_message);
+	size_t size = MAX(least, 2 * (arrival->layout.message_len + head_bytes));
 
-	for (; tier < TIERS; tier = space->tier + 1) {
-		if (space_take(space, expectation, tier))
+	for (space->size = 0; space->size < most; size = 2 * space->size) {
+		if (space_take(space, expectation, MIN(size, most)))
 			return -ENOMEM;
 
 		struct bump memory = { space->start, (char *)space->start + space->size };
@@ -218,7 +261,7 @@ int result_deliver(const struct expectation *expectation, const struct gyre_resu
 	int error = arrive(&arrival, expectation, raw) ?: decode_in(&arrival, &memory, &result);
 
 	if (unlikely(error == -ENOBUFS))
-		error = decode_in_space(&arrival, TIER_LARGE, 0, &space, &result);
+		error = decode_in_space(&arrival, 2 * sizeof(stack), 0, &space, &result);
 	if (unlikely(error)) {
 		refuse_reply(error, &result);
 		if (!only_messages)
@@ -238,8 +281,7 @@ static int keep(const struct arrival *arrival, const struct gyre_buffers *buffer
 {
 	size_t message_size = arrival->expectation->method->output->sizeof_message;
 	struct space space;
-	int error = decode_in_space(arrival, TIER_SMALL, sizeof(struct kept) + message_size, &space,
-				    result);
+	int error = decode_in_space(arrival, 0, sizeof(struct kept) + message_size, &space, result);
 
 	if (error)
 		return error;

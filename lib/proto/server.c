@@ -2,7 +2,6 @@
 
 #include "server.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 #define OPTS_BYTES_MAX      4096U
@@ -62,10 +61,8 @@ static void server_free(void *arg)
 {
 	struct typed_server *server = arg;
 
-	for (unsigned i = 0; i < GYRE_CLASSES; i++) {
-		arenas_unmap_spares(&server->arenas[i]);
-		pthread_mutex_destroy(&server->arenas[i].lock);
-	}
+	for (unsigned i = 0; i < GYRE_CLASSES; i++)
+		arenas_destroy(&server->arenas[i], server->opts.arena_bytes);
 	free(server);
 }
 
@@ -104,16 +101,9 @@ static int bind_service(struct typed_server *server, const struct gyre_service *
 		if (!binding->handler)
 			continue;
 		server->binding_count++;
-
-		struct arenas *arenas = &server->arenas[binding->method->class_id];
-
-		while (arenas->count < server->opts.arenas) {
-			void *arena = arena_map(server->opts.arena_bytes);
-
-			if (!arena)
-				return -ENOMEM;
-			arenas_put(arenas, arena, server->opts.arena_bytes, UINT_MAX);
-		}
+		if (arenas_create(&server->arenas[binding->method->class_id], server->opts.arenas,
+				  server->opts.arena_bytes))
+			return -ENOMEM;
 	}
 	return 0;
 }
@@ -232,8 +222,6 @@ int gyre_proto_server_create(struct gyre *gyre, const struct gyre_service *servi
 		return fail(-ENOMEM, "there is no memory for a typed server");
 	typed->gyre = gyre;
 	typed->opts = proto_opts;
-	for (unsigned i = 0; i < GYRE_CLASSES; i++)
-		pthread_mutex_init(&typed->arenas[i].lock, NULL);
 	for (size_t i = 0; i < count && !error; i++)
 		error = bind_service(typed, &services[i], opts.arg);
 	error = error ?: create(typed, &opts, server);

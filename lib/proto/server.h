@@ -10,7 +10,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <sys/queue.h>
 
 #include "arenas.h"
 #include "decode.h"
@@ -31,8 +30,6 @@ struct typed_server {
 	struct gyre_proto_opts opts;
 	/* Each class has its own, so that waiting for a higher class cannot deadlock. */
 	struct arenas arenas[GYRE_CLASSES];
-	/* The own-memory requests that have an arena, under the lock of their class's arenas. */
-	LIST_HEAD(, typed_request) fetchers[GYRE_CLASSES];
 	atomic_size_t reply_bytes; /* counted against opts.reply_bytes */
 	size_t binding_count;
 	struct binding bindings[];
@@ -40,24 +37,20 @@ struct typed_server {
 
 /*
  * The context of a struct gyre_request. It lies at the start of the memory in which the message is
- * decoded; but one that only waits for such memory is on the heap.
+ * decoded.
  */
 struct typed_request {
 	const struct binding *binding;
 	struct gyre_request *request;
 	struct gyre_reactor *home;
 	struct layout layout;
-	enum tier tier; /* of its memory; or the least that will do, while it waits */
+	enum tier tier; /* of its memory */
 	struct bump memory;
 	struct iovec *attachment;
 	size_t attachment_count;
 	struct iovec long_message; /* its packed bytes, in `memory` */
 	struct scratch scratch;    /* for the array of gyre_proto_fetch() */
-	struct gyre_timer *timer;  /* only while it waits */
-	bool is_waiting;
-	/* Only for one of the server's `fetchers`. */
-	const struct gyre_session *session;
-	LIST_ENTRY(typed_request) entry;
+	struct arena *arena;       /* in TIER_ARENA */
 };
 
 void request_dispatch(struct gyre_request *request, void *binding);
@@ -65,5 +58,5 @@ void request_dispatch(struct gyre_request *request, void *binding);
 /* Returns NULL, with the last error set, for a request that has been answered or is not typed. */
 struct typed_request *request_find(const struct gyre_request *request);
 
-/* Frees the context ahead of the reply. -EBUSY: as for a reply, and nothing was done. */
-int request_detach(struct typed_request *typed);
+/* Frees the context ahead of the reply, for a request that nothing else can answer. */
+void request_detach(struct gyre_request *request, struct typed_request *typed);

@@ -392,3 +392,8 @@ TEST(a_quorums_straggler_still_gets_the_long_message)
 	CHECK_OK(gyre_group_close(group, 0, note_done, closed));
 	CHECK_OK(done_await(closed));
 }
+
+int main(int argc, char **argv)
+{
+	return run_tests(NULL, argc, argv);
+}

@@ -208,14 +208,6 @@ static struct rig rig_without_arena(gyre_handler_fn on_drain)
 	return rig;
 }
 
-static unsigned requests_of(struct typed_server *server)
-{
-	struct gyre_shard_stats stats;
-
-	CHECK_OK(gyre_shard_stats(server->handle, server->reactor, &stats, sizeof(stats)));
-	return stats.requests;
-}
-
 TEST(long_messages_wait_for_an_arena_and_delay_no_other_call)
 {
 	struct rig rig = rig_without_arena(NULL);
@@ -294,28 +286,6 @@ TEST(calls_go_on_while_both_pools_are_empty)
 	}
 	CHECK(is_as_ordered(&CALL(rig, echo, sample_of(9), NULL)->result, 9, 0));
 	CHECK(is_as_ordered(&CALL(rig, echo, sample_of(MIB), attaching(MIB))->result, MIB, MIB));
-}
-
-TEST(replies_that_wait_for_their_client_are_bounded)
-{
-	struct gyre_proto_opts opts = proto_opts();
-	static const struct trial__trial__handlers holder = { .echo = hold_sample };
-
-	opts.reply_bytes = 3 * MIB;
-
-	struct rig rig = rig_new((struct setting){ .handlers = &holder, .opts = &opts });
-	struct answer *answers[] = { START(rig, echo, NULL, NULL), START(rig, echo, NULL, NULL),
-				     START(rig, echo, NULL, NULL) };
-	struct gyre_request **held = rig.server->held;
-
-	AWAIT(rig.server->held_count == 3);
-	CHECK_OK(trial__trial__echo__reply(held[0], sample_of(2 * MIB), NULL));
-	CHECK_EQ(trial__trial__echo__reply(held[1], sample_of(2 * MIB), NULL), -ENOBUFS);
-	CHECK(is_as_ordered(&answer_await(answers[0])->result, 2 * MIB, 0));
-	CHECK_CODE(answer_await(answers[1]), GYRE_CODE_RESOURCE_EXHAUSTED, "reply_bytes");
-	AWAIT(requests_of(rig.server) == 1);
-	CHECK_OK(trial__trial__echo__reply(held[2], sample_of(2 * MIB), NULL));
-	CHECK(is_as_ordered(&answer_await(answers[2])->result, 2 * MIB, 0));
 }
 
 #if !SANITIZED

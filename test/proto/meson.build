@@ -8,7 +8,7 @@ trial = custom_target(input: 'trial.proto', kwargs: gyre_protoc)
 trial_dep = declare_dependency(sources: trial[0], dependencies: gyre_proto_dep,
   link_with: static_library('trial', trial, 'service.c', dependencies: gyre_proto_dep))
 
-typed = executable('typed', 'calls.c', 'limits.c', 'rig.c', 'streams.c',
+typed = executable('typed', 'calls.c', 'limits.c', 'rig.c', 'sharing.c', 'streams.c',
   dependencies: [trial_dep, fixture_dep], export_dynamic: true)
 foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}
   test('typed-' + transport, typed, args: address, suite: 'host', is_parallel: false, timeout: 180)
@@ -19,6 +19,11 @@ if cc.get_id() == 'clang' and get_option('b_sanitize') != 'thread'
     c_args: '-fsanitize=fuzzer-no-link', link_args: '-fsanitize=fuzzer',
     include_directories: proto_inc, dependencies: trial_dep)
   test('fuzz-typed', fuzz_typed, args: short_run, suite: 'fuzz', timeout: 120)
+
+  fuzz_calls = executable('gyre-fuzz-typed-calls', 'fuzz_calls.c', 'rig.c', proto_sources,
+    c_args: '-fsanitize=fuzzer-no-link', link_args: '-fsanitize=fuzzer',
+    include_directories: proto_inc, dependencies: [trial_dep, fixture_dep], export_dynamic: true)
+  test('fuzz-typed-calls', fuzz_calls, args: short_run, suite: 'fuzz', timeout: 120)
 endif
 
 test('generator', find_program('test-generator'), args: protoc_gen_gyre, suite: 'package',

@@ -68,6 +68,14 @@ struct typed_server *typed_server_new(struct setting setting)
 	return server;
 }
 
+unsigned requests_of(struct typed_server *server)
+{
+	struct gyre_shard_stats stats;
+
+	CHECK_OK(gyre_shard_stats(server->handle, server->reactor, &stats, sizeof(stats)));
+	return stats.requests;
+}
+
 struct rig rig_new(struct setting setting)
 {
 	struct rig rig = { .gyre = setting.gyre ?: typed_runtime() };
@@ -159,9 +167,4 @@ bool is_as_ordered(const struct gyre_proto_result *result, size_t data_bytes,
 		offset += segment->iov_len;
 	}
 	return offset == attachment_bytes;
-}
-
-int main(int argc, char **argv)
-{
-	return run_tests(NULL, argc, argv);
 }

@@ -37,6 +37,7 @@ struct gyre *typed_runtime(void);
 struct gyre_proto_opts proto_opts(void);
 struct typed_server *typed_server_new(struct setting setting);
 void typed_server_close(struct typed_server *server);
+unsigned requests_of(struct typed_server *server);
 
 struct rig {
 	struct gyre *gyre;
