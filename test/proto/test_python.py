@@ -135,6 +135,12 @@ class Typed(Case):
         self.assertRaisesRegex(gyre.SchemaError, "use stream", self.channel.call,
                                "trial.Trial/Count")
 
+    def test_values_that_protobuf_would_change(self) -> None:
+        for request, cause in [({"words": "abc"}, "takes a list"),
+                               ({"word": "a", "colour": 1}, "one of word and colour")]:
+            with self.assertRaisesRegex(gyre.SchemaError, cause):
+                self.channel.call("trial.Trial/Echo", request)
+
     def test_a_handlers_code(self) -> None:
         with self.assertRaisesRegex(gyre.CallError, "^NOT_FOUND: gone$") as caught:
             self.channel.call("trial.Trial/Make", {"code": 5, "text": "gone"})

@@ -20,7 +20,10 @@ MACROS = """
     si_uid si_value st_atime st_ctime st_mtime unix
 """
 
-RESERVED = frozenset((KEYWORDS + MACROS).split())
+# In C++ a member of such a name would hide the type of the members behind it.
+TYPES = "int32_t int64_t protobuf_c_boolean size_t uint32_t uint64_t"
+
+RESERVED = frozenset((KEYWORDS + MACROS + TYPES).split())
 
 
 def snake_case(name: str) -> str:

@@ -170,6 +170,13 @@ def flags_and_class(schema: Schema, method: MethodDescriptorProto, name: str) ->
     return " | ".join(chosen) or "0", options.class_id
 
 
+def c_name(service: ServiceDescriptorProto, method: MethodDescriptorProto) -> str:
+    """Methods that C would spell alike keep their own spelling, so their order cannot matter."""
+    name = snake_case(method.name)
+    is_shared = sum(snake_case(other.name) == name for other in service.method) > 1
+    return f"{name}__{method.name}" if is_shared else name
+
+
 def generate_service(schema: Schema, file: FileDescriptorProto, service: ServiceDescriptorProto,
                      types: dict[str, CType]) -> Code:
     service_name = full_name(file.package, service.name)
@@ -187,8 +194,8 @@ def generate_service(schema: Schema, file: FileDescriptorProto, service: Service
         request, reply = types[method.input_type], types[method.output_type]
         words = {
             "name": name, "flags": flags, "class_id": class_id,
-            "member": members.claim(snake_case(method.name)),
-            "stub": stems.claim(f"{prefix}__{snake_case(method.name)}"),
+            "member": members.claim(c_name(service, method)),
+            "stub": stems.claim(f"{prefix}__{c_name(service, method)}"),
             "method": f"&{prefix}__schema.methods[{count}]",
             "In": request.name, "input": request.descriptor,
             "Out": reply.name, "output": reply.descriptor,

@@ -32,12 +32,12 @@ def pack(method: Method, request: Request) -> tuple[bytes, bytes]:
     expected = method.request.DESCRIPTOR
     if not isinstance(request, (Message, Mapping, type(None))):
         raise TypeError(f"a request is a message or a dict, and not a {type(request).__name__}")
+    schema.check_fields(expected, request, is_json=False)
     try:
         message = (request if isinstance(request, Message) else
                    schema.message_of(expected, request or {}))
         packed = message.SerializeToString()
     except (TypeError, ValueError, EncodeError) as error:
-        schema.check_names(expected, request)
         raise SchemaError(f"this is no {expected.full_name}: {error}") from None
     if message.DESCRIPTOR.full_name != expected.full_name:
         raise SchemaError(f"{method.name} takes a {expected.full_name}, "
@@ -109,7 +109,14 @@ class Channel(RawChannel):
         if method.is_stream != is_stream:
             raise SchemaError(f"{name} returns a stream; use stream()" if method.is_stream else
                               f"{name} returns no stream; use call()")
-        args, long_message = pack(method, request)
+        try:
+            args, long_message = pack(method, request)
+        except SchemaError:
+            if isinstance(request, Message):
+                raise
+            self._methods.pop((None, name), None)  # the server may have been upgraded since
+            method = self.describe(name, timeout=timeout)
+            args, long_message = pack(method, request)
         return method, self._start(name, args, attachment, long_message, timeout=timeout,
                                    trace_id=trace_id, is_stream=is_stream)
 

@@ -108,10 +108,10 @@ def parse_request(method: schema.Method, data: bytes) -> Message:
     if not isinstance(fields, dict) and descriptor.file.package != "google.protobuf":
         raise UsageError(f"the request must be a JSON object with the fields of "
                          f"{descriptor.full_name}")
+    schema.check_fields(descriptor, fields, is_json=True)
     try:
         return json_format.Parse(text, method.request(), descriptor_pool=method.pool)
     except (json_format.ParseError, TypeError, ValueError) as error:
-        schema.check_names(descriptor, fields)
         raise UsageError(f"the request is no {descriptor.full_name}: {error}") from None
 
 

@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The types of methods, and what is wrong with a request that does not fit them."""
 
+import base64
 import contextlib
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import cast
@@ -91,29 +93,64 @@ def message_of(descriptor: Descriptor, fields: Mapping[str, object]) -> Message:
                                    for name, value in fields.items()})
 
 
-def check_value(field: FieldDescriptor, value: object) -> None:
+def is_repeated(field: FieldDescriptor) -> bool:
+    # Later releases of protobuf have this in place of the label.
+    if hasattr(field, "is_repeated"):
+        return bool(field.is_repeated)
+    return bool(field.label == field.LABEL_REPEATED)
+
+
+def check_base64(field: FieldDescriptor, text: str) -> None:
+    try:
+        base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
+    except ValueError:
+        raise SchemaError(f"{field.full_name} takes bytes, which JSON gives in base64") from None
+
+
+def check_item(field: FieldDescriptor, value: object, is_json: bool) -> None:
+    message, enum = field.message_type, field.enum_type
+    if message and message.full_name == "google.protobuf.BytesValue" and isinstance(value, str):
+        check_base64(field, value)
+    elif message and isinstance(value, (str, list)) and message.file.package != "google.protobuf":
+        raise SchemaError(f"{field.full_name} takes the fields of a {message.full_name}")
+    elif message:
+        check_fields(message, value, is_json)
+    elif field.type == field.TYPE_BYTES and is_json and isinstance(value, str):
+        check_base64(field, value)
+    elif enum and enum.full_name != "google.protobuf.NullValue" and value is not None:
+        is_number = type(value) is not bool and (isinstance(value, int)
+                                                 or re.fullmatch(r"-?\d+", str(value)))
+        if not is_number and str(value) not in enum.values_by_name:
+            raise SchemaError(f"{enum.full_name} has no value {value}"
+                              + nearest(str(value), enum.values_by_name))
+
+
+def check_value(field: FieldDescriptor, value: object, is_json: bool) -> None:
     if field.message_type and field.message_type.GetOptions().map_entry:
         for item in value.values() if isinstance(value, Mapping) else ():
-            check_value(field.message_type.fields_by_name["value"], item)
+            check_item(field.message_type.fields_by_name["value"], item, is_json)
+    elif not is_repeated(field):
+        check_item(field, value, is_json)
+    elif isinstance(value, (str, bytes, Mapping)):
+        raise SchemaError(f"{field.full_name} is repeated, and takes a list")
     elif isinstance(value, (list, tuple)):
         for item in value:
-            check_value(field, item)
-    elif field.message_type:
-        check_names(field.message_type, value)
-    elif field.enum_type and isinstance(value, str) and not value.lstrip("-").isdigit():
-        names = field.enum_type.values_by_name
-        if value not in names and field.enum_type.full_name != "google.protobuf.NullValue":
-            raise SchemaError(f"{field.enum_type.full_name} has no value {value}"
-                              + nearest(value, names))
+            check_item(field, item, is_json)
 
 
-def check_names(descriptor: Descriptor, fields: object) -> None:
-    """Raises SchemaError for the first field or enum value that the type lacks, at any depth."""
+def check_fields(descriptor: Descriptor, fields: object, is_json: bool) -> None:
+    """Raises SchemaError for a wrong name, or a value that protobuf would change without a word."""
     if not isinstance(fields, Mapping) or descriptor.full_name in FREE_FORM:
         return
     known = {**{field.json_name: field for field in descriptor.fields}, **descriptor.fields_by_name}
+    chosen: dict[str, str] = {}
     for name, value in fields.items():
+        if is_json and name.startswith("["):  # an extension
+            continue
         if name not in known:
             raise SchemaError(f"{descriptor.full_name} has no field {name}"
                               + nearest(str(name), descriptor.fields_by_name))
-        check_value(known[name], value)
+        oneof = known[name].containing_oneof
+        if oneof and value is not None and chosen.setdefault(oneof.name, name) != name:
+            raise SchemaError(f"{oneof.full_name} takes one of {chosen[oneof.name]} and {name}")
+        check_value(known[name], value, is_json)

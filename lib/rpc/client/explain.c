@@ -52,7 +52,7 @@ static const char *event_of(const struct call *call)
 			       ? "its parent was cancelled"
 			       : "it was cancelled";
 	case -ENOTCONN:
-		return "it was to fail fast";
+		return "it failed fast";
 	case -ECONNRESET:
 		return "its session was lost";
 	case -ESHUTDOWN:
