@@ -47,6 +47,7 @@
 #include <gyre/base.h>
 #include <gyre/channel.h>
 #include <gyre/group.h>
+#include <gyre/library.h>
 #include <gyre/memory.h>
 #include <gyre/reactor.h>
 #include <gyre/request.h>

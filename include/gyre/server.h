@@ -199,14 +199,6 @@ void gyre_server_set_keys(struct gyre_server *server, const void *first, const v
 void gyre_server_vouch(struct gyre_server *server);
 
 /*
- * Has fn(arg) run as the server is freed, to free what its handlers use. That can be long after the
- * `done` of gyre_server_close(), but no handler or callback of the server follows it. It runs on
- * any thread, and must not call into Gyre. Any thread, before the server is closed. -EEXIST: it has
- * such a function already.
- */
-int gyre_server_on_free(struct gyre_server *server, gyre_fn fn, void *arg);
-
-/*
  * A session is valid from on_open until on_close returns, and only on its reactor. Its user pointer
  * starts as NULL, and is the application's to free.
  */

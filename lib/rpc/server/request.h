@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include <gyre/request.h>
+#include <gyre/library.h>
 #include <gyre/stats.h>
 
 #include "env/handle.h"
