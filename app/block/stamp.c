@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/fs.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -99,14 +98,14 @@ static void take_samples(const struct disk *disk, uint64_t size, struct block_st
 {
 	for (unsigned i = 0; i < BLOCK_SAMPLES && block_sample_offset(stamp, i) < size; i++) {
 		_Alignas(DISK_PAGE) unsigned char page[DISK_PAGE] = { 0 };
-		unsigned char hash[crypto_generichash_BYTES_MIN];
+		uuid_t hash;
 		uint64_t offset = block_sample_offset(stamp, i) / DISK_PAGE * DISK_PAGE;
 
 		if (pread(disk->direct >= 0 ? disk->direct : disk->cached, page, sizeof(page),
 			  (off_t)offset) < 0)
 			memset(page, 0, sizeof(page));
-		crypto_generichash(hash, sizeof(hash), page, MIN(size - offset, sizeof(page)), NULL,
-				   0);
+		uuid_generate_sha1(hash, *uuid_get_template("oid"), (const char *)page,
+				   MIN(size - offset, sizeof(page)));
 		memcpy(&stamp->samples[i], hash, sizeof(*stamp->samples));
 	}
 }

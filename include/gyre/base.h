@@ -37,6 +37,7 @@ extern "C" {
 struct gyre;
 struct gyre_reactor;
 struct gyre_channel;
+struct gyre_credentials;
 struct gyre_server;
 struct gyre_session;
 struct gyre_request;
@@ -73,7 +74,14 @@ struct gyre_link_opts {
 	int traffic_class;
 	/* RDMA resends after 4.096 us * 2^ack_timeout, up to six times. 1 to 31; default 15. */
 	int ack_timeout;
-	uint64_t reserved[4]; /* zero; space for later members, since the size cannot change */
+	/* This end replaces its key after sealing so many frames. Default 0: the most, 2^23. */
+	uint32_t frames_per_key;
+	/*
+	 * For a trusted fabric: if both sides set this, credentials protect only the handshake. The
+	 * frames are then neither encrypted nor authenticated, and RDMA moves bulk in place.
+	 */
+	bool unsealed;
+	uint64_t reserved[3]; /* zero; space for later members, since the size cannot change */
 };
 
 /* The library's version, as "major.minor.patch", in a static string. */

@@ -27,16 +27,17 @@ struct gyre_channel_event {
 	 * name that is unknown or slow to look up, or -EBADMSG for a damaged frame.
 	 *
 	 * Or the server's:
-	 *   -EACCES           the keys differ, one side has none, or `admit` said no
+	 *   -EACCES           a key or a certificate is refused or lacking, or `admit` said no
 	 *   -EUSERS           it has max_sessions in use
 	 *   -EBUSY            it has max_handshakes
 	 *   -EMFILE           it is out of descriptors, if the cause says that it refused
 	 *   -ENXIO            the shard that the channel names is absent, or draining
 	 *   -ESHUTDOWN        it is draining, or has no shard
-	 *   -EPROTONOSUPPORT  no wire version is common to both, or only one has `checksum`
-	 * or whatever its on_open returned; or the channel's own, if it refuses the server:
-	 *   -ENOTUNIQ         the addresses lead to different servers; it waits for the first one
-	 *   -EINPROGRESS      the server has a successor, but calls still wait on the old link
+	 *   -EPROTONOSUPPORT  no wire version is common to both, or one runs Gyre 0.1 and the
+	 * channel has a key or `checksum` or whatever its on_open returned; or the channel's own,
+	 * if it refuses the server: -ENOTUNIQ         the addresses lead to different servers; it
+	 * waits for the first one -EINPROGRESS      the server has a successor, but calls still
+	 * wait on the old link
 	 *
 	 * The channel keeps trying after each of them.
 	 */
@@ -78,7 +79,7 @@ struct gyre_channel_opts {
 	 * mismatch ends the link, and the calls resume on the next.
 	 */
 	bool checksum;
-	const void *key;      /* GYRE_KEY_BYTES that both sides must prove, or NULL */
+	const void *key;      /* GYRE_KEY_BYTES: short for credentials with that key */
 	const void *greeting; /* shown to the server's on_open */
 	size_t greeting_len;
 	/* The state or the rail has changed, or the cause of being down has. */
@@ -92,6 +93,8 @@ struct gyre_channel_opts {
 	bool unchecked_tcp;
 	/* Asks for the methods' names as it connects, and not only when a call needs them. */
 	bool prefetch_names;
+	/* The key or the certificate that it proves, and that it wants proved. Not with `key`. */
+	struct gyre_credentials *credentials;
 };
 
 void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size);
@@ -165,6 +168,7 @@ struct gyre_result {
 	 *   -ECONNRESET  the session is gone: the server restarted, or evicted it
 	 *   -ESHUTDOWN   the channel was closed
 	 *   -ENOSYS      the server has no such method
+	 *   -EACCES      the server keeps the method to other identities
 	 *   -ENOTUNIQ    the server has several methods of that name
 	 *   -EPROTOTYPE  the method is a stream and this is no reader, or the other way round
 	 *   -ENOTSUP     see GYRE_CALL_REPEATS

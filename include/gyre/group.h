@@ -63,6 +63,9 @@ int gyre_group_remove(struct gyre_group *group, gyre_member_id id, uint64_t drai
 /* Any thread. */
 struct gyre_reactor *gyre_group_reactor(const struct gyre_group *group);
 
+/* As gyre_channel_set_credentials(), for every member, and for those that are added later. */
+int gyre_group_set_credentials(struct gyre_group *group, struct gyre_credentials *credentials);
+
 /* A member's channel, for fences and statistics, or NULL. It is the group's to close. */
 struct gyre_channel *gyre_group_channel(const struct gyre_group *group, gyre_member_id id);
 

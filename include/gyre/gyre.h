@@ -21,6 +21,8 @@
  *   larger one is bulk, and moves separately.
  * - Room is the buffer space with which a server admits a request. A call that finds none waits.
  * - A greeting is a few bytes of the application's that each side shows the other as they connect.
+ * - Credentials are keys or a certificate. With them a client proves its identity, and the frames
+ *   on TCP and RDMA are sealed: encrypted and authenticated.
  * - A fence tells a client when its earlier calls, even failed ones, can no longer take effect.
  * - Memory that is lent stays the caller's, but Gyre uses it until the callback that is named.
  * - To drain something is to refuse new work, and give the work in progress some time to finish.
@@ -52,6 +54,7 @@
 #include <gyre/reactor.h>
 #include <gyre/request.h>
 #include <gyre/runtime.h>
+#include <gyre/security.h>
 #include <gyre/server.h>
 #include <gyre/stats.h>
 #include <gyre/stream.h>

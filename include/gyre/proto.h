@@ -54,8 +54,9 @@ struct gyre_proto_schema;
 /* A service with its handlers, as pkg__service__service() returns it. */
 struct gyre_service {
 	const struct gyre_proto_schema *schema;
-	const void *handlers; /* a method whose handler is NULL is not served */
-	void *arg;            /* for the handlers; NULL stands for the server's */
+	const void *handlers;          /* a method whose handler is NULL is not served */
+	void *arg;                     /* for the handlers; NULL stands for the server's */
+	const char *const *identities; /* that may call its methods, as in struct gyre_method */
 };
 
 struct gyre_proto_opts {

@@ -54,8 +54,13 @@ struct gyre_method {
 	 * lower class.
 	 */
 	uint32_t class_id;
-	uint32_t reserved[3]; /* zero; space for later members, since the size cannot change */
-	void *arg;            /* for the handler; NULL stands for the server's */
+	uint32_t reserved[1]; /* zero; space for later members, since the size cannot change */
+	/*
+	 * If set, only clients that have proved one of these identities may call it; the list ends
+	 * with NULL. The calls of others fail with -EACCES, before any hook or handler runs.
+	 */
+	const char *const *identities;
+	void *arg; /* for the handler; NULL stands for the server's */
 };
 
 /* A request that has been answered. It is valid until after_handler returns. */
@@ -89,7 +94,7 @@ struct gyre_server_opts {
 	uint64_t handshake_timeout_ns; /* default 5 s */
 	uint64_t slow_handler_ns;      /* log handlers that run longer; default 100 ms */
 	bool manual_join;              /* start with no shards: see gyre_server_join() */
-	const void *key;               /* GYRE_KEY_BYTES that clients must prove, or NULL */
+	const void *key;               /* GYRE_KEY_BYTES: short for credentials with that key */
 	const void *greeting;          /* shown to each channel's on_state */
 	size_t greeting_len;
 	/* Whether to accept a link from the address `peer`. It runs on the control thread. */
@@ -99,8 +104,9 @@ struct gyre_server_opts {
 		       void *arg);
 	/*
 	 * The session is over, and so are all of its requests. `error` is 0 if the client closed
-	 * it, else -ETIMEDOUT (silence), -ECONNABORTED (evicted, or it made way) or -ESHUTDOWN
-	 * (drained). It does not run for a session that on_open refused.
+	 * it, else -ETIMEDOUT (silence), -ECONNABORTED (evicted, or it made way), -EKEYREVOKED (its
+	 * key was removed) or -ESHUTDOWN (drained). It does not run for a session that on_open
+	 * refused.
 	 */
 	void (*on_close)(struct gyre_session *session, int error, void *arg);
 	struct gyre_link_opts link;
@@ -129,6 +135,8 @@ struct gyre_server_opts {
 	 * each stream. One message may have half of it. At least 1 MiB; default 16 MiB.
 	 */
 	size_t stream_bytes;
+	/* What clients must prove, and the server's own certificate. Not with `key`. */
+	struct gyre_credentials *credentials;
 };
 
 void gyre_server_opts_init(struct gyre_server_opts *opts, size_t size);
@@ -186,8 +194,8 @@ int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, 
 int gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg);
 
 /*
- * Sets the keys that new links may prove, of GYRE_KEY_BYTES each: two while a key is rotated, else
- * `second` is NULL. With both NULL no key is asked for. Any thread; it blocks briefly.
+ * Short for gyre_server_set_credentials() with keys of GYRE_KEY_BYTES that have no name: two while
+ * a key is rotated, else `second` is NULL. With both NULL no key is asked for.
  */
 void gyre_server_set_keys(struct gyre_server *server, const void *first, const void *second);
 

@@ -12,6 +12,7 @@
 
 #include <gyre/channel.h>
 #include <gyre/reactor.h>
+#include <gyre/security.h>
 #include <gyre/server.h>
 
 #ifdef __cplusplus
@@ -65,8 +66,9 @@ struct gyre_reactor_stats {
 	/* RDMA: payload bytes moved by READ and WRITE, and those sent through a copy. */
 	uint64_t direct_bytes;
 	uint64_t copied_bytes;
-	/* Frames, handshakes and bulk payloads that failed their checksum. Each ended a link. */
+	/* Frames, handshakes and bulk payloads that failed a sum or a seal. Each ended a link. */
 	uint64_t damaged_frames;
+	uint64_t key_updates; /* times that a sealed link has replaced its key for a direction */
 };
 
 /* Reactor only. */
@@ -99,6 +101,7 @@ struct gyre_channel_stats {
 	uint64_t id;         /* 48 random bits; its session at the server has the same */
 	const char *address; /* of the rail; valid until the channel is freed */
 	uint32_t readers;    /* of streams that have not ended */
+	bool sealed;         /* it has a link, and that is encrypted */
 };
 
 /* Reactor only. */
@@ -172,6 +175,8 @@ struct gyre_session_stats {
 	uint64_t reconnects;   /* links that came up after the first */
 	int last_error;        /* why it last lost a link, or 0 */
 	char last_cause[512];
+	char identity[GYRE_IDENTITY_MAX]; /* empty if gyre_session_identity() is NULL */
+	bool sealed;                      /* it has a link, and that is encrypted */
 };
 
 /* Reactor only. */

@@ -440,6 +440,8 @@ static void open_channel(void *arg)
 	opts.depth = MIN(client->opts.depth + 1, GYRE_DEPTH_MAX); /* one is for the fence */
 	opts.checksum = remote->opts.checksum;
 	opts.unchecked_tcp = remote->opts.unchecked_tcp;
+	opts.credentials = remote->opts.security.credentials;
+	opts.link.unsealed = remote->opts.security.unsealed;
 	opts.greeting = &remote->hello;
 	opts.greeting_len = sizeof(remote->hello);
 	opts.on_state = on_state;
@@ -485,6 +487,25 @@ int block_client_open(struct block_remote *remote, struct gyre_reactor *reactor,
 	if (error)
 		client_free(client);
 	return error ?: opening.error;
+}
+
+struct renewal {
+	struct block_client *client;
+	struct gyre_credentials *credentials;
+};
+
+static void renew(void *arg)
+{
+	const struct renewal *renewal = arg;
+	struct block_client *client = renewal->client;
+
+	if (client->channel && gyre_channel_set_credentials(client->channel, renewal->credentials))
+		block_say(&client->remote->opts.log, "%s", gyre_last_error());
+}
+
+void block_client_set_credentials(struct block_client *client, struct gyre_credentials *credentials)
+{
+	gyre_reactor_post_wait(client->reactor, renew, &(struct renewal){ client, credentials });
 }
 
 static void release(struct block_client *client, int error)

@@ -31,6 +31,7 @@ struct block_remote_opts {
 	bool is_mirror; /* for a primary, whose requests carry a term: no id or boot is watched */
 	bool checksum;  /* these two are the channel's */
 	bool unchecked_tcp;
+	struct block_security security;
 	const char *remedy; /* how to start afresh, for the log: "restart nbdkit" */
 	struct block_log log;
 };
@@ -85,6 +86,10 @@ void block_client_close(struct block_client *client, uint64_t drain_ns, gyre_don
 
 /* Ends all requests, present and future, but leaves the client to be closed. Reactor only. */
 void block_client_abort(struct block_client *client);
+
+/* As gyre_channel_set_credentials(), on its reactor or on a thread that is none. It logs errors. */
+void block_client_set_credentials(struct block_client *client,
+				  struct gyre_credentials *credentials);
 
 /* Any thread. */
 struct gyre_reactor *block_client_reactor(const struct block_client *client);

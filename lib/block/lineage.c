@@ -4,13 +4,17 @@
 
 #include "block/record.h"
 
-#include <sodium.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
 
 uint64_t lineage_random(void)
 {
 	uint64_t number;
 
-	randombytes_buf(&number, sizeof(number));
+	/* gyre_start() has made this call too, so it is not forbidden. */
+	if (TEMP_FAILURE_RETRY(getrandom(&number, sizeof(number), 0)) != sizeof(number))
+		abort();
 	return number | 1;
 }
 

@@ -4,7 +4,7 @@ if not uuid_dep.found()
   subdir_done()
 endif
 
-block_deps = [gyre_dep, support_dep, isal_dep, sodium_dep, threads_dep, uuid_dep]
+block_deps = [gyre_dep, support_dep, isal_dep, openssl_dep, threads_dep, uuid_dep]
 libblock = static_library('gyre-block',
   'call.c', 'client.c', 'copy.c', 'follower.c', 'gate.c', 'lineage.c', 'log.c', 'mirror.c',
   'order.c', 'primary.c', 'protocol.c', 'range.c', 'record.c', 'remote.c', 'repair.c', 'roster.c',

@@ -29,6 +29,7 @@ int mirror_open(struct mirror *mirror, struct block_target *target, const char *
 	struct block_remote_opts remote = {
 		.address = address,
 		.is_mirror = true,
+		.security = target->server->opts.security,
 		.remedy = "restart this primary",
 		.log = target->opts.log,
 	};

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include <gyre/base.h>
+#include <gyre/security.h>
 
 #include <assert.h>
 #include <errno.h>
@@ -162,4 +162,10 @@ uint64_t block_boot_of_host(void);
 struct block_log {
 	void (*write)(const char *line, void *arg);
 	void *arg;
+};
+
+/* How a target or a client proves itself. All zeros is not at all. */
+struct block_security {
+	struct gyre_credentials *credentials; /* whoever copies this takes a hold */
+	bool unsealed;                        /* as in gyre_link_opts */
 };

@@ -2,7 +2,7 @@
 
 #include "block/range.h"
 
-#include <sodium.h>
+#include <openssl/evp.h>
 #include <sys/param.h>
 
 int range_alloc(struct gyre *gyre, struct gyre_reactor *reactor, struct block_command *command)
@@ -39,19 +39,20 @@ static bool is_blank(const struct block_command *command)
 }
 
 /* A CRC would not do: blocks that end in their own CRC all have the same one. */
-struct block_sum range_sum(const struct block_command *command)
+int range_sum(const struct block_command *command, struct block_sum *sum)
 {
-	struct block_sum sum = { 0 };
-	crypto_generichash_state state;
-
+	*sum = (struct block_sum){ 0 };
 	if (is_blank(command))
-		return sum;
-	crypto_generichash_init(&state, NULL, 0, sizeof(sum.bytes));
-	for (unsigned i = 0; i < command->segments; i++)
-		crypto_generichash_update(&state, command->data[i].iov_base,
-					  command->data[i].iov_len);
-	crypto_generichash_final(&state, sum.bytes, sizeof(sum.bytes));
-	return sum;
+		return 0;
+
+	EVP_MD_CTX *state = EVP_MD_CTX_new();
+	bool good = state && EVP_DigestInit_ex(state, EVP_sha256(), NULL);
+
+	for (unsigned i = 0; good && i < command->segments; i++)
+		good = EVP_DigestUpdate(state, command->data[i].iov_base, command->data[i].iov_len);
+	good = good && EVP_DigestFinal_ex(state, sum->bytes, NULL);
+	EVP_MD_CTX_free(state);
+	return good ? 0 : -ENOMEM;
 }
 
 void range_cover(struct claim *claim, const struct block_command *command, uint64_t unit)

@@ -38,14 +38,17 @@ int block_remote_create(const struct block_remote_opts *opts, struct block_remot
 	snprintf(remote->hello.name, sizeof(remote->hello.name), "%s", name ? name + 1 : "");
 	if (!block_id_is_set(&opts->known.volume))
 		remote->hello.size = opts->known.size;
+	gyre_credentials_hold(opts->security.credentials);
 	*result = remote;
 	return 0;
 }
 
 void block_remote_release(struct block_remote *remote)
 {
-	if (--remote->references == 0)
-		free(remote);
+	if (--remote->references > 0)
+		return;
+	gyre_credentials_release(remote->opts.security.credentials);
+	free(remote);
 }
 
 bool block_remote_info(struct block_remote *remote, struct block_info *info)

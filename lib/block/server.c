@@ -165,6 +165,8 @@ static int create_transport(struct block_server *server)
 	opts.arg = server;
 	opts.max_payload = BLOCK_TRANSFER_MAX;
 	opts.depth = opts.max_requests = CLASS_REQUESTS;
+	opts.credentials = server->opts.security.credentials;
+	opts.link.unsealed = server->opts.security.unsealed;
 	opts.manual_join = true;
 	opts.on_open = on_open;
 	opts.on_close = on_close;
@@ -180,6 +182,7 @@ int block_server_create(const struct block_server_opts *opts, struct block_serve
 		return -ENOMEM;
 	*server = (struct block_server){ .opts = *opts, .lock = PTHREAD_MUTEX_INITIALIZER };
 	server->opts.reactors = memcpy(server->reactors, opts->reactors, reactors_size);
+	gyre_credentials_hold(opts->security.credentials);
 
 	int error = create_transport(server);
 
@@ -197,6 +200,24 @@ struct gyre_server *block_server_transport(const struct block_server *server)
 	return server->transport;
 }
 
+void block_server_set_credentials(struct block_server *server, struct gyre_credentials *credentials)
+{
+	struct block_target *target;
+
+	gyre_server_set_credentials(server->transport, gyre_credentials_hold(credentials));
+	gyre_credentials_release(server->opts.security.credentials);
+	server->opts.security.credentials = credentials;
+	LIST_FOREACH(target, &server->targets, entry) {
+		for_each_mirror(mirror, target) {
+			block_client_set_credentials(mirror->control, credentials);
+			for (unsigned i = 0; i < target->worker_count; i++)
+				block_client_set_credentials(
+					target->workers[i].clients[mirror - target->mirrors],
+					credentials);
+		}
+	}
+}
+
 int block_server_close(struct block_server *server, uint64_t drain_ns)
 {
 	struct block_target *target;
@@ -209,6 +230,7 @@ int block_server_close(struct block_server *server, uint64_t drain_ns)
 				      ?: latch_wait(&closed);
 	while ((target = LIST_FIRST(&server->targets)))
 		error = block_target_close(target) ?: error;
+	gyre_credentials_release(server->opts.security.credentials);
 	free(server);
 	return error ?: drain_error;
 }

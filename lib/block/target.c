@@ -4,7 +4,6 @@
 #include "block/internal.h"
 
 #include <inttypes.h>
-#include <sodium.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
@@ -264,7 +263,7 @@ static int start(struct block_target *target)
 int block_target_open(struct block_server *server, const struct block_target_opts *opts,
 		      struct block_target **result)
 {
-	struct block_target *target = sodium_init() < 0 ? NULL : target_new(server, opts);
+	struct block_target *target = target_new(server, opts);
 
 	if (!target) {
 		block_say(&opts->log, "out of memory");

@@ -115,6 +115,7 @@ struct block_server_opts {
 	struct gyre_reactor *const *reactors; /* that serve it, for as long as it lasts */
 	unsigned reactor_count;
 	bool reads_fill; /* a disk's read that succeeds has written all of its memory */
+	struct block_security security; /* for its clients, and towards its targets' mirrors */
 };
 
 /* Returns -ENOMEM, or an error whose text is in gyre_last_error(). */
@@ -122,6 +123,13 @@ int block_server_create(const struct block_server_opts *opts, struct block_serve
 
 /* For gyre_server_listen() and gyre_server_vouch(). It does not block. */
 struct gyre_server *block_server_transport(const struct block_server *server);
+
+/*
+ * Replaces the credentials for its clients, and towards its targets' mirrors. No target may be
+ * opened or closed meanwhile.
+ */
+void block_server_set_credentials(struct block_server *server,
+				  struct gyre_credentials *credentials);
 
 /*
  * Gives the requests that have started `drain_ns`, closes the targets that are left, and frees the

@@ -20,10 +20,10 @@
 #include <rte_errno.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
-#include <sodium/core.h>
 
 #include "env/clock.h"
 #include "env/cores.h"
+#include "env/crypto.h"
 #include "env/error.h"
 #include "env/log.h"
 #include "env/thread.h"
@@ -159,9 +159,6 @@ static int start_own_eal(void)
 
 static int try_to_start(void)
 {
-	if (sodium_init() < 0)
-		return fail(-EIO, "libsodium did not start");
-
 	int error = ours || eal_is_the_hosts() ? 0 : start_own_eal();
 
 	if (init_failure)
@@ -170,7 +167,7 @@ static int try_to_start(void)
 			    rte_strerror(init_failure));
 	if (!error)
 		clock_calibrate();
-	return error;
+	return error ?: crypto_start();
 }
 
 int eal_start(void)

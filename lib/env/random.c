@@ -3,9 +3,14 @@
 /* Unguessable bytes. */
 #include "env/random.h"
 
-#include <sodium/randombytes.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
 
+/* Up to 256 bytes come whole, so this fails only where the system call is forbidden. */
 void random_fill(void *bytes, size_t length)
 {
-	randombytes_buf(bytes, length);
+	if (TEMP_FAILURE_RETRY(getrandom(bytes, length, 0)) != (ssize_t)length)
+		abort();
 }

@@ -2,7 +2,7 @@
 
 #include "group/group.h"
 
-#include <sodium/crypto_shorthash.h>
+#include <isa-l/crc64.h>
 
 /* The finaliser of SplitMix64. Data is placed by it, so it must not change. */
 static uint64_t mix(uint64_t bits)
@@ -16,12 +16,12 @@ static uint64_t mix(uint64_t bits)
 size_t gyre_group_rank(const struct gyre_group *group, const void *key, size_t key_len,
 		       gyre_member_id *ids, size_t count)
 {
-	static const unsigned char no_secret[crypto_shorthash_siphash24_KEYBYTES];
-	uint64_t hash, lots[GYRE_GROUP_FANOUT];
+	/* ISA-L's faster CRC64 crashes on a processor without PCLMULQDQ. */
+	uint64_t hash = mix(crc64_ecma_refl_base(0, key, key_len) + key_len);
+	uint64_t lots[GYRE_GROUP_FANOUT];
 	size_t ranked = 0;
 
 	count = MIN(count, GYRE_GROUP_FANOUT);
-	crypto_shorthash_siphash24((unsigned char *)&hash, key, key_len, no_secret);
 	for (uint32_t i = 0; i < group->member_count; i++) {
 		gyre_member_id id = group->members[i]->id;
 		uint64_t lot = mix(hash ^ mix(id));

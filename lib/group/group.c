@@ -5,9 +5,8 @@
 
 #include <stdlib.h>
 
-#include <sodium/utils.h>
-
 #include "env/sized.h"
+#include "transport/secure/credentials.h"
 
 #define CALLS_MAX    (1U << 20)
 #define HEDGES_SAVED 32U
@@ -102,7 +101,7 @@ static void group_free(struct gyre_group *group)
 		gyre_timer_destroy(group->orders[i].timer);
 	if (group->review)
 		gyre_timer_destroy(group->review);
-	sodium_memzero(group->key, sizeof(group->key));
+	gyre_credentials_release(group->credentials);
 	free(group->refusals);
 	free(group->orders);
 	free(group->members);
@@ -206,10 +205,13 @@ static int configure(struct gyre_group *group, const struct gyre_group_opts *giv
 		error = sized_import(channel, sizeof(*channel), group->opts.channel,
 				     "gyre_channel_opts")
 				?: check_opts(group);
+	if (!error)
+		error = credentials_from_opts(channel->key, channel->credentials,
+					      &group->credentials)
+				?: credentials_check_for_channel(group->credentials);
 	if (error)
 		return error;
-	if (channel->key)
-		channel->key = memcpy(group->key, channel->key, sizeof(group->key));
+	channel->key = NULL;
 	if (channel->greeting)
 		channel->greeting =
 			memcpy(group->greeting, channel->greeting, channel->greeting_len);
@@ -268,4 +270,18 @@ int gyre_group_open(struct gyre_reactor *reactor, const struct gyre_group_opts *
 struct gyre_reactor *gyre_group_reactor(const struct gyre_group *group)
 {
 	return group->reactor;
+}
+
+int gyre_group_set_credentials(struct gyre_group *group, struct gyre_credentials *credentials)
+{
+	int error = group_check(group) ?: credentials_check_for_channel(credentials);
+
+	if (error)
+		return error;
+	gyre_credentials_hold(credentials);
+	gyre_credentials_release(group->credentials);
+	group->credentials = credentials;
+	for (uint32_t i = 0; i < group->member_count; i++)
+		gyre_channel_set_credentials(group->members[i]->channel, credentials);
+	return 0;
 }

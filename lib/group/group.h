@@ -165,7 +165,7 @@ struct gyre_group {
 	struct gyre_reactor *reactor;
 	struct gyre_group_opts opts;
 	struct gyre_channel_opts channel_opts; /* as the application gave them */
-	uint8_t key[GYRE_KEY_BYTES];
+	struct gyre_credentials *credentials;  /* for its channels, or NULL */
 	uint8_t greeting[GYRE_GREETING_MAX];
 
 	struct member **members;

@@ -136,6 +136,7 @@ static int open_channel(struct member *member, const char *addresses)
 			    ?: gyre_timer_create(reactor, close_channel, member, &member->leave)
  ?: gyre_timer_create(reactor, attempt_resort, member, &member->resort);
 
+	opts.credentials = member->group->credentials;
 	opts.on_state = on_state;
 	opts.on_room = on_room;
 	opts.arg = member;

@@ -122,6 +122,8 @@ static void name_link(struct record_stream *out, const struct link_note *link)
 		record_member(out, link, server);
 	record_text(out, "link", id);
 	record_text(out, "peer", link->peer);
+	if (link->at_server && *link->session.identity)
+		record_text(out, "identity", link->session.identity);
 }
 
 /* The members that a channel's and a session's figures have in common. */
@@ -129,6 +131,7 @@ static void name_link(struct record_stream *out, const struct link_note *link)
 	do {                                                                                       \
 		record_text(out, "state", (states)[(stats)->state]);                               \
 		record_text(out, "transport", (stats)->transport);                                 \
+		record_flag(out, "sealed", (stats)->sealed);                                       \
 		record_member(out, stats, in_flight);                                              \
 		record_member(out, stats, credits);                                                \
 		record_member(out, stats, slots);                                                  \

@@ -94,6 +94,7 @@ static int bind_service(struct typed_server *server, const struct gyre_service *
 			.schema = service->schema,
 			.method = &service->schema->methods[i],
 			.arg = service->arg ?: arg,
+			.identities = service->identities,
 		};
 		memcpy(&binding->handler,
 		       (const char *)service->handlers + i * sizeof(binding->handler),
@@ -146,14 +147,16 @@ static int add_methods(struct table *table, struct typed_server *server)
 	int error = 0;
 
 	for (size_t i = 0; i < server->binding_count && !error; i++) {
-		const struct gyre_proto_method *method = server->bindings[i].method;
+		struct binding *binding = &server->bindings[i];
+		const struct gyre_proto_method *method = binding->method;
 
 		lowest_class = MIN(lowest_class, method->class_id);
 		error = table_add(table, (struct gyre_method){ .flags = method->flags,
 							       .name = method->name,
 							       .handler = request_dispatch,
 							       .class_id = method->class_id,
-							       .arg = &server->bindings[i] });
+							       .arg = binding,
+							       .identities = binding->identities });
 	}
 	if (error || !server->opts.reflection || server->binding_count == 0)
 		return error;

@@ -22,6 +22,7 @@ struct binding {
 	const struct gyre_proto_method *method;
 	gyre_proto_any_fn handler;
 	void *arg;
+	const char *const *identities; /* valid only while the server is created */
 };
 
 /* The context of a struct gyre_server. */

@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Writing and reading the handshake's messages, agreeing on terms, and proving secrets. */
+/* Writing and reading the handshake's messages, agreeing on terms, and proving a session. */
 #include "rpc/handshake.h"
-
-#include <sodium/crypto_generichash.h>
-#include <sodium/crypto_verify_32.h>
 
 #include "transport/check.h"
 
@@ -21,7 +18,6 @@ static const struct {
 } places[FIELDS] = {
 	[FIELD_TERMS] = { PLACE(terms) },
 	[FIELD_NONCE] = { PLACE(nonce) },
-	[FIELD_KEY_PROOFS] = { PLACE(key_proofs) },
 	[FIELD_SESSION_PROOF] = { PLACE(session_proof) },
 	[FIELD_EPOCH] = { PLACE(epoch) },
 	[FIELD_GREETING] = { PLACE(greeting) },
@@ -93,23 +89,24 @@ static uint32_t write_fields(const struct handshake *handshake, uint8_t *to)
 	return used;
 }
 
+uint32_t handshake_write(const struct handshake *handshake, bool full_size, uint8_t *head)
+{
+	struct wire_header header = { .type = (uint8_t)handshake->type, .flags = WIRE_INLINE };
+
+	memset(head, 0, HEAD_MAX);
+	header.payload_len = write_fields(handshake, head + sizeof(header));
+	if (full_size) /* the zeros that pad it read as empty fields */
+		header.payload_len = HEAD_MAX - sizeof(header);
+	memcpy(head, &header, sizeof(header));
+	return sizeof(header) + align8(header.payload_len);
+}
+
 bool handshake_send(struct link *link, const struct handshake *handshake, uint32_t filler)
 {
 	static uint8_t zeros[EAGER_MAX];
-	uint8_t head[HEAD_MAX] = { 0 };
-	struct wire_header header = {
-		.type = (uint8_t)handshake->type,
-		.flags = WIRE_INLINE,
-		.payload_len = write_fields(handshake, head + sizeof(header)),
-	};
-	uint32_t head_len = sizeof(header) + align8(header.payload_len);
+	uint8_t head[HEAD_MAX];
+	uint32_t head_len = handshake_write(handshake, filler > 0, head);
 
-	if (filler > 0) {
-		/* The head is full size too. The zeros that pad it read as empty fields. */
-		head_len = HEAD_MAX;
-		header.payload_len = HEAD_MAX - sizeof(header);
-	}
-	memcpy(head, &header, sizeof(header));
 	if (!link_reserve(link, head_len, filler))
 		return false;
 	memcpy(link->tx, head, head_len);
@@ -167,9 +164,15 @@ int terms_agree(const struct terms *client, const struct terms *server, struct t
 			    "the channel asks for the checksum of Gyre 0.1, which this server has "
 			    "replaced; upgrade the client, or turn its checksum off");
 	if (server->features & ~client->features & FEATURE_KEY)
-		return fail(-EACCES, "the server wants a key, and the channel has none");
+		return fail(-EACCES,
+			    "the server wants a key or a certificate, and the channel has none");
 	if (client->features & ~server->features & FEATURE_KEY)
 		return fail(-EACCES, "the channel wants a key proved, and the server has none");
+	if (server->features & ~client->features & FEATURE_TLS)
+		return fail(
+			-EPROTONOSUPPORT,
+			"the client has a key and runs Gyre 0.1, whose handshake this server has "
+			"replaced with TLS; upgrade the client");
 
 	*agreed = (struct terms){
 		.version_min = version,
@@ -187,37 +190,71 @@ bool terms_honour(const struct terms *offered, const struct terms *agreed)
 {
 	return agreed->version_max >= offered->version_min &&
 	       agreed->version_max <= offered->version_max &&
-	       agreed->features == offered->features && agreed->slots > 0 &&
-	       agreed->slots <= offered->slots && agreed->eager_bytes >= EAGER_MIN &&
-	       agreed->eager_bytes <= offered->eager_bytes &&
+	       (agreed->features | (offered->features & FEATURE_UNSEALED)) == offered->features &&
+	       agreed->slots > 0 && agreed->slots <= offered->slots &&
+	       agreed->eager_bytes >= EAGER_MIN && agreed->eager_bytes <= offered->eager_bytes &&
 	       agreed->max_payload <= offered->max_payload && agreed->segments <= offered->segments;
 }
 
-/* Keyed BLAKE2b is a message authentication code. */
-struct proof proof_make(const struct transcript *transcript, enum claim claim, const void *secret,
-			size_t length)
+int proof_make(const struct transcript *transcript, const struct secret *token,
+	       struct digest *proof)
 {
-	uint8_t text[1 + sizeof(*transcript)] = { (uint8_t)claim };
-	struct proof proof;
+	uint8_t text[1 + sizeof(*transcript)] = { 3 }; /* Gyre 0.1 had two other kinds of proof */
 
 	memcpy(text + 1, transcript, sizeof(*transcript));
-	crypto_generichash(proof.bytes, sizeof(proof.bytes), text, sizeof(text), secret, length);
-	return proof;
+	return crypto_mac(proof, sizeof(*proof), token, sizeof(*token), text, sizeof(text));
 }
 
-bool proof_holds(const struct proof *proof, const struct transcript *transcript, enum claim claim,
-		 const void *secret, size_t length)
+int nonce_derive(const struct secret *seed, uint64_t serial, struct secret *nonce)
 {
-	struct proof right = proof_make(transcript, claim, secret, length);
-
-	return crypto_verify_32(proof->bytes, right.bytes) == 0;
+	return crypto_mac(nonce, sizeof(*nonce), seed, sizeof(*seed), &serial, sizeof(serial));
 }
 
-struct secret nonce_derive(const struct secret *seed, uint64_t serial)
+/* The heads are bound as they went, and so with any fields that this end does not know. */
+int handshake_begin_tls(struct link *link, struct iovec hello, struct iovec challenge,
+			struct securing_opts opts)
 {
-	struct secret nonce;
+	struct digest first;
+	int error = crypto_mac(&first, sizeof(first), link->request, CONNECT_BYTES, hello.iov_base,
+			       hello.iov_len)
+			    ?: crypto_mac(&opts.transcript, sizeof(opts.transcript), &first,
+					  sizeof(first), challenge.iov_base, challenge.iov_len);
 
-	crypto_generichash(nonce.bytes, sizeof(nonce.bytes), (const uint8_t *)&serial,
-			   sizeof(serial), seed->bytes, sizeof(seed->bytes));
-	return nonce;
+	return error ?: securing_begin(link, &opts);
+}
+
+void handshake_send_tls(struct link *link)
+{
+	for (struct iovec rest; (rest = securing_unsent(link)).iov_len > 0;) {
+		struct vector part = { .iov = &rest, .length = (uint32_t)rest.iov_len };
+		struct wire_header header = {
+			.type = MSG_TLS,
+			.flags = WIRE_INLINE | (part.length <= WIRE_PART_MAX ? WIRE_LAST : 0),
+			.payload_len = MIN(part.length, WIRE_PART_MAX),
+		};
+
+		if (!link_reserve(link, wire_part_len(&header), 0))
+			return;
+		link->tx += wire_write_part(link->tx, header, NULL, &part, 0);
+		securing_note_sent(link, header.payload_len);
+	}
+}
+
+bool handshake_take_tls(struct link *link, const struct frame *frame)
+{
+	struct message message;
+
+	if (frame->head_len == 0 || frame->head[0] != MSG_TLS)
+		return false;
+	for (size_t offset = 0; offset < frame->head_len;) {
+		if (!wire_read(frame, &offset, &message) || message.header->type != MSG_TLS ||
+		    !(message.header->flags & WIRE_INLINE) ||
+		    !securing_receive(link, message.payload, message.header->payload_len,
+				      message.header->flags & WIRE_LAST)) {
+			wire_violation(link,
+				       "a part of the TLS handshake is malformed or out of turn");
+			break;
+		}
+	}
+	return true;
 }

@@ -5,8 +5,9 @@
  *
  *   connect request   which shard, and which session
  *   HELLO             the client's versions, features and limits
- *   CHALLENGE         the terms, its run, and its proof of the key      a full-size frame
- *   PROOF             the client's proof of the key and of its session  a full-size frame
+ *   CHALLENGE         the terms, and its run                       a full-size frame
+ *   TLS               with credentials: two flights each way, which bind all of the above
+ *   PROOF             the client's greeting, and its proof of its session   a full-size frame
  *   WELCOME           the session
  */
 #pragma once
@@ -14,20 +15,15 @@
 #include <gyre/server.h>
 
 #include "rpc/wire.h"
+#include "transport/secure/securing.h"
 
 #define CONNECT_MAGIC 0x45525947U /* "GYRE" */
 #define SECRET_BYTES  16U
-#define PROOF_BYTES   32U
-#define KEYS_MAX      2U
 
 #define SESSION_TIMEOUT_DEFAULT_NS (60 * GYRE_SEC)
 
 struct secret {
 	uint8_t bytes[SECRET_BYTES];
-};
-
-struct proof {
-	uint8_t bytes[PROOF_BYTES];
 };
 
 struct connect_request {
@@ -53,8 +49,18 @@ int connect_request_verify(const struct connect_request *request);
 
 enum feature {
 	FEATURE_PAYLOAD_SUMS = 1 << 0, /* retired, and refused: it left the headers unchecked */
-	FEATURE_KEY = 1 << 1,
+	FEATURE_KEY = 1 << 1,          /* it has credentials */
+	FEATURE_TLS = 1 << 2,          /* it proves them by TLS, as Gyre 0.1 did not */
+	FEATURE_UNSEALED = 1 << 3,     /* it would do without sealing */
 };
+
+static inline uint32_t features_for(const struct gyre_credentials *credentials,
+				    const struct gyre_link_opts *opts)
+{
+	if (!credentials)
+		return 0;
+	return FEATURE_KEY | FEATURE_TLS | (opts->unsealed ? FEATURE_UNSEALED : 0);
+}
 
 /* What a session runs on. A client offers them, and the server answers with those that hold. */
 struct terms {
@@ -111,8 +117,7 @@ static inline unsigned method_class(const struct method_classes *classes, uint32
 enum field {
 	FIELD_TERMS = 1,
 	FIELD_NONCE,
-	FIELD_KEY_PROOFS,
-	FIELD_SESSION_PROOF,
+	FIELD_SESSION_PROOF = 4, /* 3 is retired */
 	FIELD_EPOCH,
 	FIELD_GREETING,
 	FIELD_TOKEN,
@@ -135,8 +140,7 @@ struct handshake {
 	uint16_t length[FIELDS];
 	struct terms terms;
 	struct secret nonce;
-	struct proof key_proofs[KEYS_MAX];
-	struct proof session_proof;
+	struct digest session_proof;
 	uint64_t epoch; /* rises with each PROOF of a channel, so that a late one loses */
 	uint8_t greeting[GYRE_GREETING_MAX];
 	struct secret token; /* whoever knows it owns the session */
@@ -157,6 +161,9 @@ void handshake_put(struct handshake *handshake, enum field field, const void *va
 #define HANDSHAKE_PUT(handshake, field, value)                                                     \
 	handshake_put(handshake, field, &(value), sizeof(value))
 
+/* Writes the head that handshake_send() would send, into HEAD_MAX bytes, and returns its length. */
+uint32_t handshake_write(const struct handshake *handshake, bool full_size, uint8_t *head);
+
 /* Sends it, with `filler` bytes of body. False if the link is full. */
 bool handshake_send(struct link *link, const struct handshake *handshake, uint32_t filler);
 
@@ -176,17 +183,24 @@ struct transcript {
 	struct secret server_nonce;
 };
 
-enum claim {
-	CLAIM_SERVER_KEY = 1,
-	CLAIM_CLIENT_KEY,
-	CLAIM_SESSION
-};
+/* Each of these fails only with -ENOMEM. */
 
-/* Shows knowledge of a secret, for this handshake and this claim alone. */
-struct proof proof_make(const struct transcript *transcript, enum claim claim, const void *secret,
-			size_t length);
-bool proof_holds(const struct proof *proof, const struct transcript *transcript, enum claim claim,
-		 const void *secret, size_t length);
+/* Shows knowledge of a session's token, for this handshake alone. */
+int proof_make(const struct transcript *transcript, const struct secret *token,
+	       struct digest *proof);
 
 /* The nonce that a secret yields for a serial number. */
-struct secret nonce_derive(const struct secret *seed, uint64_t serial);
+int nonce_derive(const struct secret *seed, uint64_t serial, struct secret *nonce);
+
+/*
+ * Begins TLS on a link, bound to its connect request and to the heads of its HELLO and its
+ * CHALLENGE. `opts` is complete but for the transcript.
+ */
+int handshake_begin_tls(struct link *link, struct iovec hello, struct iovec challenge,
+			struct securing_opts opts);
+
+/* In a link's pump: sends what fits of this end's flight, if one is due. */
+void handshake_send_tls(struct link *link);
+
+/* Takes a frame of TLS messages, and returns true; or does nothing with a frame of another kind. */
+bool handshake_take_tls(struct link *link, const struct frame *frame);

@@ -55,6 +55,7 @@ enum message_type {
 	MSG_READ,   /* from the client: how far it has read, and how far the server may send */
 	MSG_CLOSE,  /* from the client: forget the stream */
 	MSG_CLOSED, /* from the server: the latest CLOSE that has arrived */
+	MSG_TLS,    /* either way, in the handshake: the next part of a flight */
 };
 
 /* One run of a server, from gyre_server_create() until none of its handlers is at work. */
@@ -79,6 +80,7 @@ enum message_flag {
 	WIRE_TEXT = 1 << 6,      /* REPLY: the arguments are an error text, with its NUL */
 	WIRE_STREAM = 1 << 7,    /* REPLY: the call has become a stream */
 	WIRE_REWIND = 1 << 6,    /* READ: send again all that follows this position */
+	WIRE_LAST = 1 << 6,      /* TLS: the flight ends with this part */
 	WIRE_ABRUPT = 1 << 6,    /* END: the messages before it have been dropped */
 };
 

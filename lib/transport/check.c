@@ -92,7 +92,9 @@ bool check_mismatch(struct link *link, const char *what)
 		return false;
 	reactor->counters.damaged_frames++;
 	link_fail(link, -EBADMSG,
-		  "%s failed its checksum: it changed on its way, or while it was being sent",
+		  link->seal ? "%s failed its seal: it was changed, repeated or moved on its way"
+			     : "%s failed its checksum: it changed on its way, or while it was "
+			       "being sent",
 		  what);
 	if (logged_at && log_due(logged_at, reactor->now))
 		log_line(GYRE_LOG_WARNING, "%s: %s", link->address.text, link->cause);

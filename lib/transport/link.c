@@ -7,6 +7,7 @@
 
 #include "env/sized.h"
 #include "transport/check.h"
+#include "transport/secure/securing.h"
 
 /* Lingering is counted in ticks, and a stall of the reactor, however long, is one. */
 #define LINGER_TICKS   1000U
@@ -157,6 +158,8 @@ static void run_release(struct job *job)
 
 	if (link->transport->release)
 		link->transport->release(link);
+	securing_free(link->securing);
+	seal_free(link->seal);
 	free(link);
 }
 
@@ -226,6 +229,7 @@ void link_verify(const struct link *link)
 	assert(!link_has_space(link, PACK_MAX + 1));
 	assert(link->eager_bytes >= EAGER_MIN && link->eager_bytes <= EAGER_MAX);
 	assert(link->checked || (link->sent_serial == 0 && link->received_serial == 0));
+	assert(!link->seal || (!link->securing && !link->remote));
 	if (link->transport->verify)
 		link->transport->verify(link);
 }
@@ -272,5 +276,8 @@ int link_opts_check(const struct gyre_link_opts *opts)
 	if (opts->ack_timeout < 1 || opts->ack_timeout > 31)
 		return fail(-EINVAL, "ack_timeout is %d; it must be from 1 to 31",
 			    opts->ack_timeout);
+	if (opts->frames_per_key > SEAL_FRAMES_MAX)
+		return fail(-EINVAL, "frames_per_key is %u; it must be at most %u",
+			    opts->frames_per_key, SEAL_FRAMES_MAX);
 	return sized_check_unknown(opts->reserved, sizeof(opts->reserved), "gyre_link_opts");
 }

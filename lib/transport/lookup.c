@@ -16,6 +16,8 @@
 #include <netdb.h>
 #include <stdlib.h>
 
+#include <gyre/security.h>
+
 #include "env/clock.h"
 #include "env/thread.h"
 #include "transport/transport.h"
@@ -251,4 +253,28 @@ int lookup_listener(struct listener *listener)
 	if (listener->resolved.ss_family != AF_UNSPEC)
 		return 0;
 	return control_detour(listener->gyre->control, resolve_listener, listener);
+}
+
+static bool is_loopback(const struct sockaddr_storage *address)
+{
+	const struct in6_addr *v6 = &((const struct sockaddr_in6 *)address)->sin6_addr;
+
+	if (address->ss_family == AF_INET)
+		return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 ==
+		       IN_LOOPBACKNET;
+	return IN6_IS_ADDR_LOOPBACK(v6) ||
+	       (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+int gyre_address_is_local(const char *text, bool *is_local)
+{
+	struct sockaddr_storage resolved;
+	struct address address;
+	int error = address_parse(&address, text, strlen(text));
+
+	if (!error && address.transport->has_ports)
+		error = resolve(&address, 0, &(struct lookup){ 0 }, &resolved);
+	if (!error)
+		*is_local = !address.transport->has_ports || is_loopback(&resolved);
+	return error;
 }

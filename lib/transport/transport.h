@@ -29,6 +29,8 @@
 
 struct link;
 struct listener;
+struct seal;
+struct securing;
 
 /*
  * Counts the operations that may still touch some memory, so that the memory's owner knows when it
@@ -94,7 +96,8 @@ struct link_events {
 	/*
 	 * Where a body of more than EAGER_MAX bytes belongs: a vector with space for it from `*at`
 	 * on, or NULL to drop it. It is called again for each part that arrives. On a checked link
-	 * the head has been verified by then, but the body is only before receive(). Optional.
+	 * the head has been verified by then, but the body is only before receive(). A sealed link
+	 * asks once for every body, and after NULL delivers that in the frame. Optional.
 	 */
 	struct vector *(*place)(struct link *link, const struct frame *frame, uint32_t *at);
 	/* The peer's reactor has sent bytes that make no frame, or none yet. Optional. */
@@ -140,6 +143,8 @@ struct transport {
 	int (*listen)(struct listener *listener);
 	void (*unlisten)(struct listener *listener);
 	int (*connect)(struct link *link);
+	/* Optional: the address of the server's end of an open link, as this end sees it. */
+	void (*locate)(struct link *link, bool is_server, struct sockaddr_storage *address);
 
 	/* On the reactor, as are those down to finish(): the link has connected, so poll it. */
 	int (*start)(struct link *link);
@@ -163,6 +168,12 @@ struct transport {
 	 * the frame, so that the body need not be copied. The body is at the buffer's start.
 	 */
 	struct buffer *(*exchange)(struct link *link, struct buffer *buffer);
+	/*
+	 * Optional; without it links stay plain. `link->seal` has been set: seal and verify every
+	 * later frame, and allow no one-sided access. The open frame, if there is one, is empty. It
+	 * may give the link another table of these functions.
+	 */
+	void (*seal)(struct link *link);
 	/* Optional, for statistics: how many frames flow control lets an open link send now. */
 	uint32_t (*credits)(const struct link *link);
 	/* Optional: whether the path is congested but alive, so that silence may be a loss. */
@@ -229,8 +240,10 @@ struct link {
 	uint32_t sent_serial, received_serial; /* of the next frame_check in each direction */
 	uint32_t linger_ticks; /* how many more times finish() may be called in LINK_CLOSING */
 	struct timer linger;
+	struct securing *securing; /* NULL unless a TLS handshake is under way */
+	struct seal *seal;         /* NULL unless its frames are sealed, in place of any check */
 
-	/* Fixed before link_connected(). Any thread may read them after it. */
+	/* Set before link_connected(). Only a transport's seal() changes any of them later. */
 	bool checked; /* its frames carry a frame_check; a client learns that from the verdict */
 	const struct transport *transport;
 	const struct remote_ops *remote; /* NULL if the link has no one-sided access */

@@ -28,7 +28,7 @@ extern const struct gyre_proto_schema ${prefix}__schema;
 static inline struct gyre_service
 ${prefix}__service(const struct ${prefix}__handlers *handlers, void *arg)
 {
-    struct gyre_service service = { &${prefix}__schema, handlers, arg };
+    struct gyre_service service = { &${prefix}__schema, handlers, arg, NULL };
 
     return service;
 }

@@ -13,11 +13,13 @@ static const uint16_t channel_moves[CHANNEL_STATES] = {
 	[CHANNEL_CONNECTING] = STATES(CHANNEL_UP, CHANNEL_DOWN),
 	[CHANNEL_DOWN] = STATES(CHANNEL_UP),
 	[CHANNEL_SWITCHING] = STATES(CHANNEL_UP, CHANNEL_DOWN),
-	[CHANNEL_UP] = STATES(CHANNEL_SWITCHING, CHANNEL_SILENT, CHANNEL_DRAINING) | LOSS,
+	[CHANNEL_UP] =
+		STATES(CHANNEL_SWITCHING, CHANNEL_SILENT, CHANNEL_DRAINING, CHANNEL_PARTING) | LOSS,
+	[CHANNEL_PARTING] = STATES(CHANNEL_SWITCHING, CHANNEL_SILENT, CHANNEL_DRAINING) | LOSS,
 	[CHANNEL_SILENT] = STATES(CHANNEL_UP) | LOSS,
 	[CHANNEL_DRAINING] = STATES(CHANNEL_DRAINING_SILENT) | LOSS,
 	[CHANNEL_DRAINING_SILENT] = STATES(CHANNEL_DRAINING) | LOSS,
-	[CHANNEL_LEAVING] = STATES(CHANNEL_DOWN),
+	[CHANNEL_LEAVING] = STATES(CHANNEL_DOWN, CHANNEL_SWITCHING),
 };
 
 static size_t derive_payload_max(const struct gyre_channel *channel)
@@ -29,12 +31,14 @@ static size_t derive_payload_max(const struct gyre_channel *channel)
 static bool derive_has_waiters(const struct gyre_channel *channel)
 {
 	return channel->wants_room || channel->fences.waiting > 0 || channel->closing.begun ||
-	       channel_is_draining(channel) || !TAILQ_EMPTY(&channel->blocking);
+	       channel_is_draining(channel) || channel->state == CHANNEL_PARTING ||
+	       !TAILQ_EMPTY(&channel->blocking);
 }
 
 /* `channel->link` has been set to suit the new state. */
 static void channel_move(struct gyre_channel *channel, enum channel_state to)
 {
+	channel->leaves_for_name = channel->state == CHANNEL_PARTING && to == CHANNEL_LEAVING;
 	STATE_MOVE(channel_state, channel, channel_moves, to);
 	channel->payload_max = derive_payload_max(channel);
 	dialer_review(&channel->dialer);
@@ -105,8 +109,9 @@ static void detach_link(struct gyre_channel *channel, bool another_follows)
 	channel->directory.asked = false;
 	heartbeat_stop(&channel->heartbeat);
 	reactor_timer(channel->config.reactor, &channel->bye_timer, NEVER);
-	channel_move(channel, another_follows && channel->state == CHANNEL_UP ? CHANNEL_SWITCHING
-									      : CHANNEL_DOWN);
+	channel_move(channel, another_follows && channel_public_state(channel) == GYRE_CHANNEL_UP
+				      ? CHANNEL_SWITCHING
+				      : CHANNEL_DOWN);
 	for_each_call(call, &channel->calls) {
 		call->history.exposed = call->history.arriving = false;
 		if (!call_is(call, STATES(CALL_SENT, CALL_DEFERRED, CALL_UPLOADING)))
@@ -127,7 +132,7 @@ static void on_link_lost(struct link *link, int error, const char *cause)
 	/* A server drops the old link when it takes a new one, and we may hear of that first. */
 	bool replaced = dialer_is_proving(dialer) && !silent;
 
-	detach_link(channel, replaced);
+	detach_link(channel, replaced || channel->leaves_for_name);
 	if (leaving) {
 		/* The server has finished all that it started, so no doubt about it is left. */
 		client_session_forget(&channel->session, &channel->session.idempotent);
@@ -172,6 +177,7 @@ void channel_adopt_link(struct gyre_channel *channel, struct rail *rail, struct 
 	link->owner = channel;
 	channel->link = link;
 	channel->stats.reconnects += dialer->linked_at != 0;
+	channel->renewal.link_is_stale = dialer->epoch <= channel->renewal.stale_epoch;
 	dialer->current = rail;
 	dialer->linked_at = MAX(channel->config.reactor->now, 1);
 	heartbeat_start(&channel->heartbeat);
@@ -209,7 +215,7 @@ void channel_on_end_of_silence(struct gyre_channel *channel)
 
 void channel_on_draining(struct gyre_channel *channel)
 {
-	if (channel->state != CHANNEL_UP)
+	if (!state_in(channel->state, CHANNEL_UP, CHANNEL_PARTING))
 		return;
 	channel_move(channel, CHANNEL_DRAINING);
 	channel_report_down(channel, channel->dialer.current, -ESHUTDOWN,
@@ -235,14 +241,24 @@ static void on_bye_unanswered(struct timer *timer)
 	link_fail(channel->link, -ETIMEDOUT, "the server did not answer the goodbye");
 }
 
-/* Whether the server has finished, or turned back, every call and stream that it has. */
+/* Whether the server has finished, or turned back, every call that it has. */
 static bool server_is_done(const struct gyre_channel *channel)
 {
 	for_each_slot(slot, &channel->slots) {
 		if (slot_is_taken(slot) && !(slot->call && slot->call->state == CALL_DEFERRED))
 			return false;
 	}
-	return !channel->session.has_orphans && !readers_are_reading(&channel->readers);
+	return !channel->session.has_orphans;
+}
+
+void channel_part(struct gyre_channel *channel)
+{
+	if (channel->state == CHANNEL_UP)
+		channel_move(channel, CHANNEL_PARTING);
+	if (channel->state != CHANNEL_PARTING || !server_is_done(channel))
+		return;
+	readers_interrupt(&channel->readers, -ECONNRESET, "its channel has taken another identity");
+	channel_leave(channel, channel->config.reactor->now + channel->config.opts.grace_ns);
 }
 
 static bool has_wanted_room(const struct gyre_channel *channel)
@@ -278,7 +294,10 @@ static void review(struct task *task)
 		if (opts->on_room && !channel->shared.closing)
 			opts->on_room(channel, opts->arg);
 	}
-	if (channel_is_draining(channel) && server_is_done(channel))
+	if (channel->renewal.is_renaming)
+		renewal_review(&channel->renewal);
+	if (channel_is_draining(channel) && server_is_done(channel) &&
+	    !readers_are_reading(&channel->readers))
 		channel_leave(channel, channel->config.reactor->now + opts->grace_ns);
 	channel->has_waiters = derive_has_waiters(channel);
 	if (channel->closing.begun)

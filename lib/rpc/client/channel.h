@@ -18,6 +18,7 @@
  *   fences.h           when a fence may pass
  *   heartbeat.h        noticing a silent link
  *   dialer.h, rail.h   getting a link
+ *   renewal.h          its credentials, and replacing them
  */
 #pragma once
 
@@ -29,13 +30,15 @@
 #include "rpc/client/fences.h"
 #include "rpc/client/heartbeat.h"
 #include "rpc/client/reader.h"
+#include "rpc/client/renewal.h"
 
 enum channel_state {
 	CHANNEL_CONNECTING, /* It has never had a link, and its first round of attempts goes on. */
 	CHANNEL_DOWN,       /* It has no link, and the application has been told. */
 	CHANNEL_SWITCHING,  /* It has just lost its link, while another is about to take over. */
 	CHANNEL_UP,         /* Its link answers. Only in this state do new calls get a slot. */
-	CHANNEL_SILENT,     /* Its link does not answer, and is kept until another one does. */
+	CHANNEL_PARTING, /* It finishes the calls of its session, and will take another identity. */
+	CHANNEL_SILENT,  /* Its link does not answer, and is kept until another one does. */
 	CHANNEL_DRAINING, /* The server starts no more requests, and finishes those that it has. */
 	CHANNEL_DRAINING_SILENT, /* The server is draining, and its link does not answer. */
 	CHANNEL_LEAVING,         /* It has said BYE, and waits for the server to close the link. */
@@ -45,10 +48,8 @@ enum channel_state {
 /* Fixed once the channel is open, so any thread may read it. */
 struct channel_config {
 	struct gyre_reactor *reactor;
-	struct gyre_channel_opts opts; /* its pointers lead to the copies below */
+	struct gyre_channel_opts opts; /* without its key, its credentials and its greeting */
 	struct secret id;
-	uint8_t key[GYRE_KEY_BYTES];
-	uint8_t greeting[GYRE_GREETING_MAX];
 };
 
 /* What other threads write. */
@@ -89,7 +90,8 @@ struct gyre_channel {
 	struct call_table calls;
 	struct timer ack_timer;
 	struct timer bye_timer;
-	struct task review; /* all that must not run inside the application's call, or a pump */
+	bool leaves_for_name; /* it has come to CHANNEL_LEAVING from CHANNEL_PARTING */
+	struct task review;   /* all that must not run inside the application's call, or a pump */
 	struct gyre_channel_stats stats;
 
 	struct client_session session;
@@ -98,6 +100,9 @@ struct gyre_channel {
 	struct children children;
 	struct fences fences;
 	struct dialer dialer;
+	struct renewal renewal;
+	uint8_t greeting[GYRE_GREETING_MAX]; /* for the server's on_open */
+	size_t greeting_len;
 	struct blocking_queue blocking;
 	struct channel_closing closing;
 	struct component component;
@@ -138,7 +143,8 @@ static inline bool channel_is_draining(const struct gyre_channel *channel)
 /* The state as the application knows it. */
 static inline enum gyre_channel_state channel_public_state(const struct gyre_channel *channel)
 {
-	if (state_in(channel->state, CHANNEL_UP, CHANNEL_SWITCHING))
+	if (state_in(channel->state, CHANNEL_UP, CHANNEL_SWITCHING, CHANNEL_PARTING) ||
+	    channel->leaves_for_name)
 		return GYRE_CHANNEL_UP;
 	return channel->state == CHANNEL_CONNECTING ? GYRE_CHANNEL_CONNECTING : GYRE_CHANNEL_DOWN;
 }
@@ -177,6 +183,9 @@ void channel_report_down(struct gyre_channel *channel, const struct rail *rail, 
 void channel_on_silence(struct gyre_channel *channel, uint64_t duration);
 void channel_on_end_of_silence(struct gyre_channel *channel);
 void channel_on_draining(struct gyre_channel *channel);
+
+/* For a channel that has a link: takes the next step towards leaving its session. */
+void channel_part(struct gyre_channel *channel);
 
 /* Says BYE, and waits until `limit` for the server to close the link, so that BYE is not lost. */
 void channel_leave(struct gyre_channel *channel, uint64_t limit);

@@ -6,7 +6,8 @@
  * Without a working link a channel tries all of its rails, in order and a little apart, and takes
  * the first that answers. With one it tries only those that it prefers, and moves back only to one
  * that has sat out its hold-down time and passed probation. That time doubles whenever a rail fails
- * soon after it was taken, so the channel does not flap.
+ * soon after it was taken, so the channel does not flap. New credentials get a new link on the rail
+ * in use.
  */
 #include <stdlib.h>
 
@@ -34,6 +35,8 @@ static bool is_wanted(const struct gyre_channel *channel, const struct rail *rai
 	if (channel_is_silent(channel))
 		return rail != channel->dialer.current ||
 		       channel->heartbeat.quiet_ticks >= SAME_RAIL_TICKS;
+	if (channel->state == CHANNEL_UP && rail == channel->dialer.current)
+		return channel->renewal.link_is_stale;
 	return !channel->link || (channel->state == CHANNEL_UP && rail < channel->dialer.current);
 }
 
@@ -76,7 +79,8 @@ static void review(struct timer *timer)
 		else if (rail->state == RAIL_CLEARED)
 			rail_connect(rail);
 		else if (rail->state == RAIL_CHALLENGED && !dialer_is_proving(dialer) &&
-			 (needs_link(channel) || rail->probes >= PROBATION_PROBES))
+			 (needs_link(channel) || rail == dialer->current ||
+			  rail->probes >= PROBATION_PROBES))
 			rail_prove(rail);
 	}
 }

@@ -68,6 +68,8 @@ static const char *verdict_of(int error)
 	switch (error) {
 	case -ENOSYS:
 		return "the server has no such method";
+	case -EACCES:
+		return "the server keeps the method to other identities";
 	case -ENODATA:
 		return "the handler replied with a payload that it had not supplied";
 	case -ENOBUFS:

@@ -3,8 +3,6 @@
 /* Opening and closing a channel. */
 #include <stdlib.h>
 
-#include <sodium/utils.h>
-
 #include "env/random.h"
 #include "env/sized.h"
 #include "rpc/client/channel.h"
@@ -49,7 +47,7 @@ static int check_opts(const struct gyre_channel_opts *opts)
 
 static void free_channel(struct gyre_channel *channel)
 {
-	sodium_memzero(channel->config.key, sizeof(channel->config.key));
+	renewal_fini(&channel->renewal);
 	readers_fini(&channel->readers);
 	directory_fini(&channel->directory);
 	free(channel->dialer.rails);
@@ -155,9 +153,9 @@ static void run_open(struct job *job)
 	dialer_review(&channel->dialer);
 }
 
-static int configure(struct channel_config *config, const struct gyre_channel_opts *given)
+static int configure(struct gyre_channel *channel, const struct gyre_channel_opts *given)
 {
-	struct gyre_channel_opts *opts = &config->opts;
+	struct gyre_channel_opts *opts = &channel->config.opts;
 
 	gyre_channel_opts_init(opts, sizeof(*opts));
 
@@ -165,13 +163,16 @@ static int configure(struct channel_config *config, const struct gyre_channel_op
 
 	if (!error)
 		error = check_opts(opts);
+	if (!error)
+		error = credentials_from_opts(opts->key, opts->credentials,
+					      &channel->renewal.in_use)
+				?: credentials_check_for_channel(channel->renewal.in_use);
 	if (error)
 		return error;
-	if (opts->key)
-		opts->key = memcpy(config->key, opts->key, sizeof(config->key));
-	copy_bytes(config->greeting, opts->greeting, opts->greeting_len);
-	opts->greeting = config->greeting;
-	random_fill(&config->id, sizeof(config->id));
+	copy_bytes(channel->greeting, opts->greeting, opts->greeting_len);
+	channel->greeting_len = opts->greeting_len;
+	opts->key = opts->greeting = opts->credentials = NULL;
+	random_fill(&channel->config.id, sizeof(channel->config.id));
 	return 0;
 }
 
@@ -199,7 +200,7 @@ int gyre_channel_open(struct gyre_reactor *reactor, const char *addresses,
 		return fail_errno("cannot allocate a channel");
 	channel->config.reactor = reactor;
 
-	int error = configure(&channel->config, opts);
+	int error = configure(channel, opts);
 
 	if (!error)
 		error = dialer_init(&channel->dialer, addresses);

@@ -13,7 +13,7 @@ static struct terms offer(const struct gyre_channel *channel)
 	return (struct terms){
 		.version_min = WIRE_VERSION_MIN,
 		.version_max = WIRE_VERSION_MAX,
-		.features = channel->config.opts.key ? FEATURE_KEY : 0,
+		.features = features_for(channel->renewal.in_use, &channel->config.opts.link),
 		.slots = channel->config.opts.depth,
 		.eager_bytes = channel->config.reactor->gyre->opts.eager_bytes,
 		.max_payload = GYRE_PAYLOAD_MAX,
@@ -66,45 +66,44 @@ static void send_later(struct rail *rail, enum message_type type)
 	link_schedule(rail->link);
 }
 
+static void write_hello(const struct rail *rail, struct handshake *message)
+{
+	struct terms terms = offer(rail->channel);
+
+	HANDSHAKE_PUT(message, FIELD_TERMS, terms);
+	HANDSHAKE_PUT(message, FIELD_NONCE, rail->transcript.client_nonce);
+}
+
 static void write_proof(struct rail *rail, struct handshake *message)
 {
 	struct gyre_channel *channel = rail->channel;
 	uint32_t flags = SESSION_RANGES;
-	struct proof proof;
+	struct digest proof;
 
 	HANDSHAKE_PUT(message, FIELD_FLAGS, flags);
 	HANDSHAKE_PUT(message, FIELD_EPOCH, channel->dialer.epoch);
-	handshake_put(message, FIELD_GREETING, channel->config.greeting,
-		      channel->config.opts.greeting_len);
-	if (channel->config.opts.key) {
-		proof = proof_make(&rail->transcript, CLAIM_CLIENT_KEY, channel->config.key,
-				   GYRE_KEY_BYTES);
-		HANDSHAKE_PUT(message, FIELD_KEY_PROOFS, proof);
-	}
-	if (channel->session.exists) {
-		proof = proof_make(&rail->transcript, CLAIM_SESSION, &channel->session.token,
-				   SECRET_BYTES);
+	handshake_put(message, FIELD_GREETING, channel->greeting, channel->greeting_len);
+	if (!channel->session.exists)
+		return;
+	if (proof_make(&rail->transcript, &channel->session.token, &proof) == 0)
 		HANDSHAKE_PUT(message, FIELD_SESSION_PROOF, proof);
-	}
+	else
+		link_fail(rail->link, -ENOMEM, "%s", gyre_last_error());
 }
 
 static void pump(struct link *link)
 {
 	struct rail *rail = link->owner;
 	struct handshake message = { .type = rail->pending };
-	uint32_t filler = link->eager_bytes;
 
-	if (rail->pending == MSG_HELLO) {
-		struct terms terms = offer(rail->channel);
-
-		HANDSHAKE_PUT(&message, FIELD_TERMS, terms);
-		HANDSHAKE_PUT(&message, FIELD_NONCE, rail->transcript.client_nonce);
-		filler = 0;
-	} else if (rail->pending == MSG_PROOF) {
+	if (rail->pending == MSG_HELLO)
+		write_hello(rail, &message);
+	else if (rail->pending == MSG_PROOF)
 		write_proof(rail, &message);
-	}
-	if (rail->pending && handshake_send(link, &message, filler))
+	if (rail->pending &&
+	    handshake_send(link, &message, rail->pending == MSG_HELLO ? 0 : link->eager_bytes))
 		rail->pending = 0;
+	handshake_send_tls(link);
 }
 
 static bool wants_checks(const struct rail *rail)
@@ -192,14 +191,41 @@ static void await_dialer(struct rail *rail)
 	dialer_review(&rail->channel->dialer);
 }
 
-static bool server_knows_key(const struct rail *rail, const struct handshake *challenge)
+/* Only now has a server with credentials been shown to have said what its CHALLENGE says. */
+static void accept_challenge(struct rail *rail)
 {
-	bool proved = false;
+	if (!may_go_on(rail))
+		return;
+	identity_note_answer(rail, rail->link, rail->incarnation);
+	rail->state = RAIL_CHALLENGED;
+	await_dialer(rail);
+}
 
-	for (unsigned i = 0; i < KEYS_MAX; i++)
-		proved |= proof_holds(&challenge->key_proofs[i], &rail->transcript,
-				      CLAIM_SERVER_KEY, rail->channel->config.key, GYRE_KEY_BYTES);
-	return proved;
+static void on_secured(struct link *link, int error, const char *cause,
+		       const struct client_identity *unused)
+{
+	if (error)
+		link_fail(link, error, "%s", cause);
+	else
+		accept_challenge(link->owner);
+}
+
+static void secure(struct rail *rail, const struct frame *challenge)
+{
+	struct handshake hello = { .type = MSG_HELLO };
+	uint8_t head[HEAD_MAX];
+	struct securing_opts opts = {
+		.waived = rail->terms.features & FEATURE_UNSEALED,
+		.credentials = rail->channel->renewal.in_use,
+		.ended = on_secured,
+	};
+
+	write_hello(rail, &hello);
+	rail->state = RAIL_SECURING;
+	if (handshake_begin_tls(
+		    rail->link, (struct iovec){ head, handshake_write(&hello, false, head) },
+		    (struct iovec){ (void *)challenge->head, challenge->head_len }, opts))
+		link_fail(rail->link, -ENOMEM, "%s", gyre_last_error());
 }
 
 static void take_challenge(struct rail *rail, const struct handshake *challenge,
@@ -210,17 +236,21 @@ static void take_challenge(struct rail *rail, const struct handshake *challenge,
 	rail->transcript.server_nonce = challenge->nonce;
 	rail->terms = challenge->terms;
 	rail->incarnation = challenge->incarnation;
+	if ((offered.features & FEATURE_TLS) && rail->terms.features == FEATURE_KEY) {
+		link_fail(rail->link, -EPROTONOSUPPORT,
+			  "the server has a key and runs Gyre 0.1, whose handshake this client has "
+			  "replaced with TLS; upgrade the server");
+		return;
+	}
 	if (!terms_honour(&offered, &rail->terms) || frame->body_len != rail->terms.eager_bytes) {
 		wire_violation(rail->link, "its terms are not those that were offered");
-	} else if (rail->channel->config.opts.key && !server_knows_key(rail, challenge)) {
-		link_fail(rail->link, -EACCES,
-			  "the server did not prove the key; give both sides the same one");
-	} else if (may_go_on(rail)) {
-		identity_note_answer(rail, rail->link, rail->incarnation);
-		rail->link->eager_bytes = rail->terms.eager_bytes;
-		rail->state = RAIL_CHALLENGED;
-		await_dialer(rail);
+		return;
 	}
+	rail->link->eager_bytes = rail->terms.eager_bytes;
+	if (offered.features & FEATURE_TLS)
+		secure(rail, frame);
+	else
+		accept_challenge(rail);
 }
 
 static void take_refusal(struct rail *rail, const struct handshake *refusal)
@@ -265,6 +295,8 @@ static void receive(struct link *link, const struct frame *frame)
 	struct message message;
 	size_t offset = 0;
 
+	if (handshake_take_tls(link, frame))
+		return;
 	if (!wire_read(frame, &offset, &message) || !handshake_read(&message, &handshake)) {
 		wire_violation(link, "a handshake message is malformed");
 	} else if (handshake.type == MSG_REFUSE) {
@@ -300,7 +332,7 @@ static void lost(struct link *link, int error, const char *cause)
 	 * An RDMA peer that cannot take a full-size frame has no way to say so but to end the link.
 	 * A socket, which alone sets `reached`, ends for other reasons.
 	 */
-	if ((rail->state == RAIL_GREETING || rail->state == RAIL_CHALLENGED) &&
+	if (state_in(rail->state, RAIL_GREETING, RAIL_SECURING, RAIL_CHALLENGED) &&
 	    (error == -ECONNRESET || error == -EIO)) {
 		snprintf(hinted, sizeof(hinted),
 			 "%s, during the handshake; if that goes on, see the server's log%s", cause,
@@ -379,6 +411,11 @@ static void time_out(struct timer *timer)
 			  "in "
 			  "%lu ms; check that it is not stopped, and see its log",
 			  ms);
+	else if (rail->state == RAIL_SECURING)
+		link_fail(rail->link, -ETIMEDOUT,
+			  "the TLS handshake did not end in %lu ms; check that neither side is "
+			  "stopped, or flooded with connects",
+			  ms);
 	else
 		link_fail(
 			rail->link, -ETIMEDOUT,
@@ -415,7 +452,9 @@ void rail_connect(struct rail *rail)
 		.lost = lost,
 	};
 	struct gyre_channel *channel = rail->channel;
-	struct link *link = link_new(rail->address.transport);
+	struct secret nonce;
+	int error = nonce_derive(&channel->dialer.nonce_seed, ++channel->dialer.dials, &nonce);
+	struct link *link = error ? NULL : link_new(rail->address.transport);
 
 	if (!link) {
 		give_up(rail, -ENOMEM, "cannot allocate a link");
@@ -430,7 +469,7 @@ void rail_connect(struct rail *rail)
 			.incarnation = channel->session.run.incarnation,
 			.channel = channel->config.id,
 		},
-		.client_nonce = nonce_derive(&channel->dialer.nonce_seed, ++channel->dialer.dials),
+		.client_nonce = nonce,
 	};
 	if (wants_checks(rail))
 		connect_request_ask_for_checks(&rail->transcript.request);

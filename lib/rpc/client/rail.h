@@ -14,7 +14,8 @@ enum rail_state {
 	RAIL_CLEARED,    /* The throttle has let it through, and it is yet to get a link. */
 	RAIL_CONNECTING, /* The transport is connecting. */
 	RAIL_GREETING,   /* HELLO is out. */
-	RAIL_CHALLENGED, /* CHALLENGE has come. It probes the path until it is wanted. */
+	RAIL_SECURING,   /* CHALLENGE has come, and the TLS handshake is under way. */
+	RAIL_CHALLENGED, /* The terms are agreed. It probes the path until it is wanted. */
 	RAIL_PROVING,    /* PROOF is out. */
 	RAIL_REFUSED,    /* REFUSE has come, and the link is about to be lost. */
 };

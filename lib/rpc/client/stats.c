@@ -42,6 +42,7 @@ int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *
 	now.in_flight = call_table_in_flight(&channel->calls);
 	now.readers = channel->readers.live;
 	now.credits = link_credits(channel->link);
+	now.sealed = channel->link && channel->link->seal;
 	now.slots = channel->slots.regular;
 	now.eager_bytes = channel->session.terms.eager_bytes;
 	now.max_payload = channel->session.terms.max_payload;

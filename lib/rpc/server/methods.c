@@ -39,8 +39,8 @@ static int check_method(const struct server_config *config, const struct gyre_me
 	return sized_check_unknown(given->reserved, sizeof(given->reserved), "gyre_method");
 }
 
-static void add_method(struct server_config *config, const struct gyre_method *given,
-		       struct class_needs *needs)
+static int add_method(struct server_config *config, const struct gyre_method *given,
+		      struct class_needs *needs)
 {
 	size_t index = (size_t)(given - config->opts.methods);
 	struct method *method = &config->methods[index];
@@ -69,6 +69,7 @@ static void add_method(struct server_config *config, const struct gyre_method *g
 	};
 	snprintf(method->name, sizeof(method->name), "%s", given->name ?: "unnamed");
 	config->by_number[method->number] = method;
+	config->for_anybody[method->number] = given->identities ? NULL : method;
 	if (method->idempotent)
 		method_set_add(&config->idempotent, method->number);
 	if (method->chained)
@@ -84,6 +85,7 @@ static void add_method(struct server_config *config, const struct gyre_method *g
 	needs->payloads |= method->own_memory ? 0 : classes;
 	needs->replies |= method->reserves ? classes : 0;
 	needs->workers |= method->blocking ? classes : 0;
+	return given->identities ? access_restrict(method, given->identities) : 0;
 }
 
 /* The pool_bytes, in MiB, at which `wanted` large buffers would be free, and not just `spare`. */
@@ -187,10 +189,10 @@ int methods_init(struct gyre_server *server)
 	if (!config->methods)
 		return fail_errno("cannot allocate a server's methods");
 	for (size_t i = 0; i < config->opts.method_count; i++) {
-		error = check_method(config, &config->opts.methods[i]);
+		error = check_method(config, &config->opts.methods[i])
+				?: add_method(config, &config->opts.methods[i], &needs);
 		if (error)
 			return error;
-		add_method(config, &config->opts.methods[i], &needs);
 	}
 	config->opts.methods = NULL;
 	config->has_classes = config->used_classes > 1;
@@ -211,6 +213,8 @@ void methods_fini(struct gyre_server *server)
 		buffers_empty_reserve(&server->shared.reply_reserves[i],
 				      &server->config.gyre->pool);
 	}
+	for (size_t i = 0; server->config.methods && i < server->config.opts.method_count; i++)
+		free(server->config.methods[i].allowed);
 	free(server->config.directory.iov_base);
 	free(server->config.methods);
 }

@@ -72,7 +72,7 @@ static bool take_back(struct request *request)
 	if (log_due(&request->shard->watch.logged_at, request->shard->reactor->now))
 		log_line(GYRE_LOG_NOTICE,
 			 "%s: it does not answer, and loses room that others wait for",
-			 request->session->links.peer);
+			 session_label(request->session).text);
 	request->shard->stats.reclaimed++;
 	if (may_start_over(request))
 		request_start_over(request);

@@ -17,6 +17,7 @@
 #include "rpc/server/room.h"
 #include "rpc/server/transfer.h"
 #include "rpc/server/travel.h"
+#include "transport/secure/credentials.h"
 
 enum request_state {
 	REQUEST_FREE,          /* The struct is unused. */
@@ -67,6 +68,9 @@ struct method {
 	bool blocking;
 	bool listed; /* it has a name by which it can be called */
 	uint16_t listed_flags;
+	struct client_identity
+		*allowed; /* the names that it is kept to; NULL if anybody may call */
+	size_t allowed_count;
 	gyre_handler_fn body; /* the application's handler */
 	char name[GYRE_NAME_MAX];
 };

@@ -3,8 +3,6 @@
 /* A link from its connect request to the end of its handshake: the server's half. */
 #include <stdlib.h>
 
-#include <sodium/utils.h>
-
 #include "env/clock.h"
 #include "env/log.h"
 #include "env/random.h"
@@ -12,7 +10,8 @@
 
 enum responder_state {
 	RESPONDER_AWAITING_HELLO, /* The link is new. */
-	RESPONDER_AWAITING_PROOF, /* CHALLENGE is out. It answers PINGs meanwhile. */
+	RESPONDER_SECURING,       /* CHALLENGE is out, and the TLS handshake follows. */
+	RESPONDER_AWAITING_PROOF, /* The terms are agreed. It answers PINGs meanwhile. */
 	RESPONDER_REFUSING, /* It waits for the client to close, so that the refusal is not lost. */
 };
 
@@ -23,7 +22,7 @@ struct responder {
 	struct timer limit;
 	struct transcript transcript;
 	struct terms terms;
-	struct keyring keys;
+	struct client_identity identity; /* that the client has proved */
 	/* Made in advance on the control thread, and dropped if an old session is resumed. */
 	struct gyre_session *session;
 	uint32_t slots;
@@ -42,7 +41,6 @@ static void end(struct responder *responder)
 	shard->shared.load--;
 	shard->server->shared.handshakes--;
 	shard_review_drain(shard);
-	sodium_memzero(&responder->keys, sizeof(responder->keys));
 	free(responder->session);
 	free(responder);
 }
@@ -86,14 +84,51 @@ static void refuse(struct responder *responder, int32_t error, uint32_t flags)
 		log_line(GYRE_LOG_NOTICE, "refused %s: %s", responder->link->address.text, cause);
 }
 
-static void take_hello(struct responder *responder, const struct handshake *hello)
+static void on_secured(struct link *link, int error, const char *cause,
+		       const struct client_identity *client)
+{
+	struct responder *responder = link->owner;
+
+	if (!error) {
+		responder->identity = *client;
+		responder->state = RESPONDER_AWAITING_PROOF;
+	} else if (error != -EBADMSG) {
+		refuse(responder, fail(error, "%s", cause), 0);
+	} else {
+		/* A refusal would fail the client's calls, and its next attempt may get through. */
+		if (log_due(&responder->shard->link_logged_at, link->reactor->now))
+			log_line(GYRE_LOG_WARNING, "%s: %s", link->address.text, cause);
+		link_fail(link, error, "%s", cause);
+	}
+}
+
+/* The CHALLENGE is pending. */
+static void secure(struct responder *responder, const struct frame *hello)
+{
+	uint8_t head[HEAD_MAX];
+	struct iovec challenge = { head, handshake_write(&responder->pending, true, head) };
+	struct securing_opts opts = {
+		.is_server = true,
+		.waived = responder->terms.features & FEATURE_UNSEALED,
+		.credentials = responder->shard->credentials,
+		.ended = on_secured,
+	};
+
+	responder->state = RESPONDER_SECURING;
+	if (handshake_begin_tls(responder->link,
+				(struct iovec){ (void *)hello->head, hello->head_len }, challenge,
+				opts))
+		refuse(responder, -EAGAIN, 0);
+}
+
+static void take_hello(struct responder *responder, const struct handshake *hello,
+		       const struct frame *frame)
 {
 	const struct gyre_server *server = responder->shard->server;
-	struct proof proofs[KEYS_MAX];
 	struct terms ours = {
 		.version_min = WIRE_VERSION_MIN,
 		.version_max = WIRE_VERSION_MAX,
-		.features = responder->keys.count > 0 ? FEATURE_KEY : 0,
+		.features = features_for(responder->shard->credentials, &server->config.opts.link),
 		.slots = responder->slots,
 		.eager_bytes = server->config.gyre->opts.eager_bytes,
 		.max_payload = (uint32_t)server->config.opts.max_payload,
@@ -105,30 +140,18 @@ static void take_hello(struct responder *responder, const struct handshake *hell
 		refuse(responder, error, 0);
 		return;
 	}
-	responder->state = RESPONDER_AWAITING_PROOF;
 	responder->transcript.client_nonce = hello->nonce;
 	responder->link->eager_bytes = responder->terms.eager_bytes;
-	for (unsigned i = 0; i < responder->keys.count; i++)
-		proofs[i] = proof_make(&responder->transcript, CLAIM_SERVER_KEY,
-				       responder->keys.key[i], GYRE_KEY_BYTES);
 
 	struct handshake *challenge = send_later(responder, MSG_CHALLENGE);
 
 	HANDSHAKE_PUT(challenge, FIELD_TERMS, responder->terms);
 	HANDSHAKE_PUT(challenge, FIELD_NONCE, responder->transcript.server_nonce);
 	HANDSHAKE_PUT(challenge, FIELD_INCARNATION, server->config.incarnation);
-	handshake_put(challenge, FIELD_KEY_PROOFS, proofs,
-		      responder->keys.count * sizeof(proofs[0]));
-}
-
-static bool client_knows_key(const struct responder *responder, const struct handshake *proof)
-{
-	bool proved = responder->keys.count == 0;
-
-	for (unsigned i = 0; i < responder->keys.count; i++)
-		proved |= proof_holds(&proof->key_proofs[0], &responder->transcript,
-				      CLAIM_CLIENT_KEY, responder->keys.key[i], GYRE_KEY_BYTES);
-	return proved;
+	if (responder->shard->credentials)
+		secure(responder, frame);
+	else
+		responder->state = RESPONDER_AWAITING_PROOF;
 }
 
 static int open_session(struct responder *responder, const struct handshake *proof,
@@ -146,6 +169,7 @@ static int open_session(struct responder *responder, const struct handshake *pro
 			    "max_sessions above that",
 			    server->config.opts.max_sessions);
 	responder->session = NULL;
+	session->identity = responder->identity;
 	session->takes_ranges = proof->flags & SESSION_RANGES;
 	memcpy(session->links.peer, responder->link->address.text, sizeof(session->links.peer));
 	session_begin(session, responder->shard, &responder->terms,
@@ -163,32 +187,49 @@ static int open_session(struct responder *responder, const struct handshake *pro
 		session_end(session, error);
 		return fail(error, "its application turned the session down: %s", strerror(-error));
 	}
+	if (*session->identity.name)
+		log_line(GYRE_LOG_NOTICE, "%s: has a new session", session_label(session).text);
 	*result = session;
+	return 0;
+}
+
+/* Sets `*session` to the one that the link may resume, or to NULL if it needs a new one. */
+static int find_session(struct responder *responder, const struct handshake *proof,
+			struct gyre_session **session)
+{
+	if (!credentials_admit(responder->shard->credentials, &responder->identity))
+		return fail(-EACCES, "its keys changed during the handshake");
+	if (session_find(responder->shard, &responder->transcript, &proof->session_proof, session))
+		return -EAGAIN;
+	if (!*session)
+		return 0;
+	if (proof->epoch <= (*session)->epoch)
+		return fail(-ESTALE, "a newer link has the session");
+	if (!identity_is_same(&(*session)->identity, &responder->identity)) {
+		/* Its channel has given it up. What still runs of it must count for the fences. */
+		session_end(*session, -ECONNABORTED);
+		*session = NULL;
+	} else if (memcmp(&(*session)->terms, &responder->terms, sizeof(responder->terms)) != 0) {
+		return fail(-EPROTO, "the session was opened on other terms");
+	}
 	return 0;
 }
 
 static void take_proof(struct responder *responder, const struct handshake *proof)
 {
-	if (!client_knows_key(responder, proof)) {
-		refuse(responder, fail(-EACCES, "the channel did not prove the key"), 0);
-		return;
-	}
+	struct gyre_session *session = NULL;
+	int error = find_session(responder, proof, &session);
+	bool is_new = !error && !session;
 
-	struct gyre_session *session =
-		session_find(responder->shard, &responder->transcript, &proof->session_proof);
-	bool resumed = session != NULL;
-	int error = 0;
-
-	if (!resumed)
+	if (is_new)
 		error = open_session(responder, proof, &session);
-	else if (proof->epoch <= session->epoch)
-		error = fail(-ESTALE, "a newer link has the session");
-	else if (memcmp(&session->terms, &responder->terms, sizeof(responder->terms)) != 0)
-		error = fail(-EPROTO, "the session was opened on other terms");
 	if (error) {
-		refuse(responder, error, resumed ? 0 : SESSION_GONE);
+		refuse(responder, error, is_new ? SESSION_GONE : 0);
 		return;
 	}
+	assert(session);
+	session->identity.kind = responder->identity.kind;
+	session->identity.warrant = responder->identity.warrant;
 	responder->link->welcomed = true;
 	session_attach(session, responder->link, proof->epoch);
 	end(responder);
@@ -202,12 +243,12 @@ static void receive(struct link *link, const struct frame *frame)
 	struct message message;
 	size_t offset = 0;
 
-	if (responder->state == RESPONDER_REFUSING)
+	if (responder->state == RESPONDER_REFUSING || handshake_take_tls(link, frame))
 		return;
 	if (!wire_read(frame, &offset, &message) || !handshake_read(&message, &handshake))
 		wire_violation(link, "a handshake message is malformed");
-	else if (handshake.type == MSG_HELLO && !challenged)
-		take_hello(responder, &handshake);
+	else if (handshake.type == MSG_HELLO && responder->state == RESPONDER_AWAITING_HELLO)
+		take_hello(responder, &handshake, frame);
 	else if (handshake.type == MSG_PING && challenged)
 		send_later(responder, MSG_PONG);
 	else if (handshake.type == MSG_PROOF && challenged && frame->body_len == link->eager_bytes)
@@ -223,6 +264,8 @@ static void pump(struct link *link)
 
 	if (responder->pending.type && handshake_send(link, &responder->pending, filler))
 		responder->pending.type = 0;
+	if (!responder->pending.type)
+		handshake_send_tls(link);
 }
 
 static void opened(struct link *link)
@@ -296,7 +339,6 @@ int responder_admit(struct listener *listener, struct link *link)
 		.shard = shard,
 		.link = link,
 		.transcript.request = request,
-		.keys = server->control.keys,
 		.session = session,
 		.slots = slots,
 	};

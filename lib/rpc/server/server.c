@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-#include <sodium/utils.h>
-
 #include "env/clock.h"
 #include "env/random.h"
 #include "env/sized.h"
@@ -19,7 +17,6 @@ struct control_args {
 	struct gyre_server *server;
 	struct gyre_reactor *reactor;
 	struct listener *listener;
-	const void *keys[KEYS_MAX];
 	uint64_t deadline;
 	gyre_done_fn done;
 	void *arg;
@@ -101,7 +98,7 @@ static void server_free(struct service *service)
 	presence_fini(&server->shared.succession.presence);
 	if (server->control.on_free)
 		server->control.on_free(server->control.free_arg);
-	sodium_memzero(&server->control.keys, sizeof(server->control.keys));
+	gyre_credentials_release(server->control.credentials);
 	free(server);
 }
 
@@ -199,25 +196,6 @@ int gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_f
 	return on_control(do_close, &args);
 }
 
-static int do_set_keys(void *arg)
-{
-	struct control_args *args = arg;
-	struct keyring *keys = &args->server->control.keys;
-
-	sodium_memzero(keys, sizeof(*keys));
-	for (unsigned i = 0; i < KEYS_MAX; i++) {
-		if (args->keys[i])
-			memcpy(keys->key[keys->count++], args->keys[i], GYRE_KEY_BYTES);
-	}
-	return 0;
-}
-
-void gyre_server_set_keys(struct gyre_server *server, const void *first, const void *second)
-{
-	on_control(do_set_keys,
-		   &(struct control_args){ .server = server, .keys = { first, second } });
-}
-
 void gyre_server_vouch(struct gyre_server *server)
 {
 	server->shared.succession.vouched = true;
@@ -294,7 +272,7 @@ static int do_start(void *arg)
 	struct gyre *gyre = server->config.gyre;
 	static const struct attachment_key made_key = { sizeof(uint32_t) };
 	uint32_t *made = attachment_get(&gyre->on_control.attachments, &made_key);
-	int error = made ? do_set_keys(args) : fail(-ENOMEM, "cannot allocate a server");
+	int error = made ? 0 : fail(-ENOMEM, "cannot allocate a server");
 
 	vacancy_init_counts(&server->shared.sessions);
 	succession_init(&server->shared.succession, server->config.incarnation);
@@ -324,7 +302,10 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 	if (!error)
 		error = check_opts(&server->config.opts);
 	if (!error)
-		error = methods_init(server);
+		error = credentials_from_opts(server->config.opts.key,
+					      server->config.opts.credentials,
+					      &server->control.credentials)
+				?: methods_init(server);
 	if (error) {
 		server_free(&server->control.service);
 		return error;
@@ -333,8 +314,7 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 		   server->config.opts.greeting_len);
 	random_fill(&server->config.incarnation, sizeof(server->config.incarnation));
 
-	error = on_control(do_start, &(struct control_args){ .server = server,
-							     .keys = { server->config.opts.key } });
+	error = on_control(do_start, &(struct control_args){ .server = server });
 	if (!error)
 		*result = server;
 	return error;

@@ -5,6 +5,7 @@
  *
  *   server.c           making a server, listening and closing
  *   methods.c          its methods, with their reserves, workers and names
+ *   access.c           its credentials, and who may call which method
  *   succession.h       whether an earlier run has ended, for fences
  *   shard.h            a server on one reactor, and draining it
  *   responder.c        a link, from its connect request to the end of its handshake
@@ -36,16 +37,12 @@
 #include "rpc/server/shard.h"
 #include "rpc/server/succession.h"
 
-struct keyring {
-	unsigned count;
-	uint8_t key[KEYS_MAX][GYRE_KEY_BYTES];
-};
-
 /* Fixed once the server is made, so any thread may read it. */
 struct server_config {
 	struct gyre *gyre;
 	struct gyre_server_opts opts;
 	const struct method *by_number[GYRE_METHODS];
+	const struct method *for_anybody[GYRE_METHODS]; /* those not kept to certain identities */
 	struct method *methods;
 	struct method_set idempotent;
 	struct method_classes classes;
@@ -83,7 +80,7 @@ struct server_control {
 	unsigned shards_unreported;    /* whose drain has neither ended nor run out of time */
 	SLIST_HEAD(, shard) abandoned; /* gone from their reactors, and freed with the runtime */
 	LIST_HEAD(, listener) listeners;
-	struct keyring keys;
+	struct gyre_credentials *credentials; /* or NULL */
 	uint64_t damage_logged_at; /* limits the log lines about damaged connect requests */
 	bool closing;
 	struct job report; /* stands in for a shard's, when there is none, or only workers, to wait
@@ -113,6 +110,17 @@ void methods_fini(struct gyre_server *server);
 /* methods.c: whether workers have work. If so, `when_done` is posted to the control thread later.
  */
 bool methods_are_blocking(const struct server_config *config, struct job *when_done);
+
+/* access.c, on the control thread: a shard's hold on the server's credentials. */
+void access_init_shard(struct shard *shard);
+void access_fini_shard(struct shard *shard);
+
+/* access.c: keeps a method to a list of identities; and notes which such a new session may call. */
+int access_restrict(struct method *method, const char *const *identities);
+void access_grant(struct gyre_session *session);
+
+/* access.c: the method with a number that is not `for_anybody`. Else it fails the slot's call. */
+const struct method *access_find_method(struct server_slot *slot, uint32_t number);
 
 /* server_receive.c: the link's events. */
 void server_receive(struct link *link, const struct frame *frame);

@@ -160,8 +160,9 @@ static OUT_OF_LINE void note_context(struct request *request, const struct wire_
 	DTRACE_PROBE2(gyre, request_trace, request, context->trace_id);
 	if (!log_wants(GYRE_LOG_DEBUG))
 		return;
-	log_line(GYRE_LOG_DEBUG, "%s: a request for method \"%s\"%s", request->session->links.peer,
-		 request->method->name, trace_text(trace, context->trace_id));
+	log_line(GYRE_LOG_DEBUG, "%s: a request for method \"%s\"%s",
+		 session_label(request->session).text, request->method->name,
+		 trace_text(trace, context->trace_id));
 	request->shard->reactor->now = clock_now(); /* for the requests that follow */
 }
 
@@ -236,13 +237,11 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 
 	struct shard *shard = session->shard;
 	const struct method *method = likely(header->method < GYRE_METHODS)
-					      ? shard->server->config.by_number[header->method]
+					      ? shard->server->config.for_anybody[header->method]
 					      : NULL;
 
-	if (unlikely(!method)) {
-		server_slot_cancel(slot, -ENOSYS);
+	if (unlikely(!method) && !(method = access_find_method(slot, header->method)))
 		return;
-	}
 
 	int class_id =
 		message.context ? class_in_context(method, message.context) : method->class_id;

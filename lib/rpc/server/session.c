@@ -87,7 +87,8 @@ static void on_link_lost(struct link *link, int error, const char *cause)
 	links->last_error = error;
 	snprintf(links->last_cause, sizeof(links->last_cause), "%s", cause);
 	if (log_due(&session->shard->link_logged_at, session->reactor->now))
-		log_line(GYRE_LOG_NOTICE, "%s: the link is lost: %s", links->peer, cause);
+		log_line(GYRE_LOG_NOTICE, "%s: the link is lost: %s", session_label(session).text,
+			 cause);
 }
 
 static struct session_list *bucket_of(struct shard *shard, const struct secret *channel)
@@ -105,18 +106,32 @@ static bool same_channel(const struct gyre_session *session, const struct secret
 	return memcmp(&session->channel, channel, sizeof(*channel)) == 0;
 }
 
-struct gyre_session *session_find(struct shard *shard, const struct transcript *transcript,
-				  const struct proof *proof)
+int session_find(struct shard *shard, const struct transcript *transcript,
+		 const struct digest *proof, struct gyre_session **found)
 {
 	const struct secret *channel = &transcript->request.channel;
-	struct gyre_session *session;
+	struct digest right;
 
-	LIST_FOREACH(session, bucket_of(shard, channel), bucket_entry) {
-		if (session_is_alive(session) && same_channel(session, channel) &&
-		    proof_holds(proof, transcript, CLAIM_SESSION, &session->token, SECRET_BYTES))
-			break;
+	LIST_FOREACH(*found, bucket_of(shard, channel), bucket_entry) {
+		if (!session_is_alive(*found) || !same_channel(*found, channel))
+			continue;
+
+		int error = proof_make(transcript, &(*found)->token, &right);
+
+		if (error || crypto_is_equal(proof, &right, sizeof(right)))
+			return error;
 	}
-	return session;
+	return 0;
+}
+
+struct session_label session_label(const struct gyre_session *session)
+{
+	const char *name = session->identity.name;
+	struct session_label label;
+
+	snprintf(label.text, sizeof(label.text), "%s%s%s", name, *name ? " at " : "",
+		 session->links.peer);
+	return label;
 }
 
 /* Whether an earlier session of the same channel has ended with requests that may still run. */
@@ -283,7 +298,7 @@ static void on_heartbeat(struct timer *timer)
 	restart_heartbeat(session);
 	if (session->quiet_ticks >= TIMEOUT_TICKS) {
 		log_line(GYRE_LOG_NOTICE, "%s: silent for %lu ms, so its session ends",
-			 session->links.peer, (unsigned long)(timeout / GYRE_MSEC));
+			 session_label(session).text, (unsigned long)(timeout / GYRE_MSEC));
 		session_end(session, -ETIMEDOUT);
 		return;
 	}
@@ -348,6 +363,7 @@ void session_begin(struct gyre_session *session, struct shard *shard, const stru
 	session->terms = *terms;
 	session->slot_count = terms->slots + (shard->server->config.has_classes ? SPARE_SLOTS : 0);
 	session->channel = *channel;
+	access_grant(session);
 	LIST_INSERT_HEAD(&shard->sessions, session, entry);
 	LIST_INSERT_HEAD(bucket_of(shard, channel), session, bucket_entry);
 	shard->stats.sessions++;

@@ -76,6 +76,8 @@ struct gyre_session {
 	struct worker_lane worker_lanes[GYRE_CLASSES]; /* the workers' own */
 	struct vacancy vacancy;
 	struct session_links links;
+	struct client_identity identity; /* as its latest link proved it; the name never changes */
+	struct method_set granted;       /* those of the methods that are not for anybody */
 };
 
 LIST_HEAD(session_list, gyre_session);
@@ -96,9 +98,14 @@ struct gyre_session *session_new(uint32_t slots);
 void session_begin(struct gyre_session *session, struct shard *shard, const struct terms *terms,
 		   const struct secret *channel);
 
-/* The living session that a PROOF claims, or NULL. */
-struct gyre_session *session_find(struct shard *shard, const struct transcript *transcript,
-				  const struct proof *proof);
+/* Sets `*found` to the living session whose token a PROOF shows, or to NULL. -ENOMEM. */
+int session_find(struct shard *shard, const struct transcript *transcript,
+		 const struct digest *proof, struct gyre_session **found);
+
+/* For the log: its peer's address, behind its identity if that has a name. */
+struct session_label {
+	char text[GYRE_IDENTITY_MAX + sizeof(" at ") + GYRE_ADDRESS_MAX];
+} session_label(const struct gyre_session *session);
 
 /* Takes a link whose PROOF has held, in place of any other, and has WELCOME sent. */
 void session_attach(struct gyre_session *session, struct link *link, uint64_t epoch);

@@ -62,6 +62,7 @@ void shard_free(struct shard *shard)
 		LIST_REMOVE(session, entry);
 		free(session);
 	}
+	access_fini_shard(shard);
 	streams_fini(&shard->streams);
 	admission_fini(&shard->admission);
 	free(shard->method_stats);
@@ -300,6 +301,7 @@ int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int numb
 	shard->shared.unlisted.run = run_unlisted;
 	shard->shared.report.run = run_report;
 	shard->shared.free.run = run_free;
+	access_init_shard(shard);
 	vacancy_init(&shard->vacancies);
 	progress_init(&shard->watch);
 	timer_init(&shard->drain.limit, time_is_up);

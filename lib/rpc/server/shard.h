@@ -24,7 +24,8 @@ struct shard_shared {
 	_Atomic uint64_t deadline;
 	gyre_done_fn on_left;
 	void *left_arg;
-	struct job join, leave, unlist, unlisted, report, free;
+	_Atomic(struct gyre_credentials *) credentials; /* a hold that `rekey` is to take over */
+	struct job rekey, join, leave, unlist, unlisted, report, free;
 };
 
 struct shard_drain {
@@ -47,7 +48,8 @@ struct shard {
 	struct request *in_handler; /* whose handler is running, or NULL */
 	struct gyre_method_stats *method_stats;
 	struct admission admission;
-	struct gyre_shard_stats stats; /* only the counters that no walk can recompute */
+	struct gyre_shard_stats stats;        /* only the counters that no walk can recompute */
+	struct gyre_credentials *credentials; /* or NULL */
 	uint64_t slow_logged_at;
 	uint64_t link_logged_at;
 	struct vacancies vacancies;

@@ -185,6 +185,8 @@ int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *
 	now.id = link_id(&session->channel);
 	now.transport = session->links.transport ? session->links.transport->scheme : "";
 	now.credits = link_credits(session->link);
+	now.sealed = session->link && session->link->seal;
+	memcpy(now.identity, session->identity.name, sizeof(now.identity));
 	now.reconnects = session->links.reconnects;
 	now.last_error = session->links.last_error;
 	memcpy(now.last_cause, session->links.last_cause, sizeof(now.last_cause));

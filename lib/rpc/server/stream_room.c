@@ -176,7 +176,7 @@ static void reclaim_blocks(struct timer *timer)
 			log_line(GYRE_LOG_NOTICE,
 				 "%s: a reader takes nothing, and loses a stream whose memory "
 				 "others wait for",
-				 stream->session->links.peer);
+				 session_label(stream->session).text);
 		shard->stats.reclaimed++;
 		backlog_drop(&stream->backlog);
 		stream_interrupt(stream, STREAM_DROPPED, -ENOBUFS);

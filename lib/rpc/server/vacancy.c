@@ -46,7 +46,7 @@ static void make_way(struct job *job)
 			log_line(GYRE_LOG_NOTICE,
 				 "%s: its session has no link and no call, and makes way for a new "
 				 "one (max_sessions)",
-				 session->links.peer);
+				 session_label(session).text);
 		session_end(session, -ECONNABORTED);
 	}
 	ask_for_way(shard->server);

@@ -174,9 +174,17 @@ static int start(struct link *base)
 		error = poll_add_link(link->cq, link);
 	timer_init(&link->watchdog.timer, tick);
 	link->flight = FLIGHT_FIRST;
+	link->guarded = base->checked;
 	if (!error && link->passive)
 		control_post(link_control(base), &link->on_control.cm.accept);
 	return error;
+}
+
+static void locate(struct link *base, bool is_server, struct sockaddr_storage *address)
+{
+	const struct rdma_addr *ends = &rdma_link_of(base)->on_control.cm.id->route.addr;
+
+	*address = is_server ? ends->src_storage : ends->dst_storage;
 }
 
 static struct buffer *exchange(struct link *base, struct buffer *buffer)
@@ -223,6 +231,7 @@ static void verify(const struct link *base)
 	receive_queue_verify(rq, base->reactor);
 	remote_verify(&link->remote);
 	assert(!base->tx == !link->staging.open);
+	assert(link->guarded == (base->checked || base->seal));
 	assert(link->credits.available <= UINT8_MAX);
 	assert(link->credits.ungranted <= rq->posted - rq->arrived);
 	assert(rq->posted == rq->filled || base->task.queued);
@@ -309,23 +318,29 @@ static void release(struct link *base)
 	rdma_destroy_id(link->on_control.cm.id); /* last: it keeps the device's context open */
 }
 
-const struct transport rdma_transport = {
-	.scheme = "rdma",
-	.has_ports = true,
-	.link_size = sizeof(struct rdma_link),
-	.listen = listen_start,
-	.unlisten = listen_stop,
-	.connect = cm_connect,
-	.start = start,
-	.open = send_open,
-	.attach = send_attach,
-	.flush = send_flush,
-	.exchange = exchange,
-	.credits = credits,
-	.verify = verify,
-	.finish = finish,
-	.stop = stop,
-	.destroy = destroy,
-	.reclaim = reclaim,
-	.release = release,
-};
+static void seal(struct link *base);
+
+/* A sealed link has a table of its own, so that a plain one pays nothing for sealing. */
+#define RDMA_TRANSPORT(...)                                                                        \
+	{                                                                                          \
+		.scheme = "rdma", .has_ports = true, .link_size = sizeof(struct rdma_link),        \
+		.listen = listen_start, .unlisten = listen_stop, .connect = cm_connect,            \
+		.locate = locate, .start = start, .flush = send_flush, .exchange = exchange,       \
+		.seal = seal, .credits = credits, .verify = verify, .finish = finish,              \
+		.stop = stop, .destroy = destroy, .reclaim = reclaim, .release = release,          \
+		__VA_ARGS__                                                                        \
+	}
+
+const struct transport rdma_transport = RDMA_TRANSPORT(.open = send_open, .attach = send_attach);
+static const struct transport sealed_transport =
+	RDMA_TRANSPORT(.open = send_open_sealed, .attach = send_attach_sealed);
+
+static void seal(struct link *base)
+{
+	struct rdma_link *link = rdma_link_of(base);
+
+	base->transport = &sealed_transport;
+	base->remote = NULL;
+	link->guarded = true;
+	link->sq.untracked_max = 0;
+}

@@ -5,7 +5,11 @@
  *
  * A frame is one SEND: the body, padding to 8 bytes, the head, and a trailer (credits.h). The body
  * goes first so that it lands at the start of a receive buffer, where it is aligned. On a checked
- * link a struct frame_check follows, whose sum of the head covers the trailer too.
+ * link a struct frame_check follows, and on a sealed one a struct frame_seal. For both, the trailer
+ * is the end of the head.
+ *
+ * The two ends get their keys at different times, and grant credits meanwhile. So an end seals its
+ * frames from the first that has a message on, and takes empty plain ones until a sealed one comes.
  *
  * Each part of a link has its own header. Three files join the parts: link.c builds and ends a
  * link, send.c sends its frames, and poll.c takes its completions and delivers its frames.
@@ -18,6 +22,7 @@
 #include "transport/rdma/flight.h"
 #include "transport/rdma/remote.h"
 #include "transport/rdma/staging.h"
+#include "transport/secure/seal.h"
 
 /* A slow timer, which notices sends that never complete and receives that are not needed. */
 struct watchdog {
@@ -37,6 +42,7 @@ struct rdma_link {
 	bool passive; /* this is the server's end */
 
 	/* The reactor's, from link_connected() until reclaim(). */
+	bool guarded;     /* it is checked or sealed */
 	bool suspects_cq; /* the link failed in a way that a dead completion queue would explain */
 	struct credits credits;
 	struct staging staging;

@@ -73,6 +73,48 @@ static OUT_OF_LINE void deliver_in_turn(struct rdma_link *link, const struct fra
 	}
 }
 
+static __attribute__((cold)) void reject_frame(struct link *link)
+{
+	link_fail(link, -EPROTO, "the peer sent a malformed frame, or one without a credit");
+}
+
+/* Whether a frame of that length must be sealed. A plain one can only grant credits. */
+static inline bool must_be_sealed(const struct link *link, uint32_t length)
+{
+	return link->seal &&
+	       (link->seal->in.frames > 0 || length != sizeof(struct trailer) + check_len(link));
+}
+
+static OUT_OF_LINE void take_sealed_frame(struct rdma_link *link, uint32_t length)
+{
+	struct link *base = &link->link;
+	struct receive_queue *rq = &link->rq;
+	uint8_t *data = rq->delivering->data;
+	struct frame_seal seal = { 0 };
+	struct trailer trailer;
+
+	if (length >= sizeof(seal))
+		memcpy(&seal, data + length - sizeof(seal), sizeof(seal));
+	if (unlikely(align8(seal.body_len) + seal.head_len + sizeof(seal) != length)) {
+		check_mismatch(base, "the end of a frame");
+		return;
+	}
+
+	uint8_t *head = data + align8(seal.body_len);
+	struct frame frame = { .head = head, .head_len = seal.head_len - sizeof(trailer) };
+
+	if (!seal_check_lengths(base, &seal) || !seal_open_head(base, &seal, head) ||
+	    !seal_open_body(base, &seal, data, &frame))
+		return;
+	memcpy(&trailer, head + frame.head_len, sizeof(trailer));
+	if (unlikely(!credits_receive(&link->credits, trailer.grant, rq->posted - rq->arrived))) {
+		reject_frame(base);
+		return;
+	}
+	rq->arrived++;
+	deliver_in_turn(link, &frame, trailer);
+}
+
 /*
  * Takes a successful receive. `alone` is a constant: it says that the completion has no other to
  * share a doorbell with, so that its answer need not wait for the end of the turn.
@@ -85,15 +127,18 @@ static ALWAYS_INLINE void take_frame(struct rdma_link *link, uint32_t length, bo
 	struct frame frame;
 
 	rq->delivering = rq->buffers[rq->arrived % RECEIVE_RING];
-	if (unlikely(base->checked)) {
-		if (!is_intact(base, rq->delivering->data, length))
+	if (unlikely(link->guarded)) {
+		if (must_be_sealed(base, length)) {
+			take_sealed_frame(link, length);
 			return;
-		length -= sizeof(struct frame_check);
+		}
+		if (base->checked && !is_intact(base, rq->delivering->data, length))
+			return;
+		length -= check_len(base);
 	}
 	if (unlikely(!parse_frame(rq->delivering->data, length, &trailer, &frame) ||
 		     !credits_receive(&link->credits, trailer.grant, rq->posted - rq->arrived))) {
-		link_fail(base, -EPROTO,
-			  "the peer sent a malformed frame, or one without a credit");
+		reject_frame(base);
 		return;
 	}
 	rq->arrived++;

@@ -4,8 +4,8 @@
 #include "transport/rdma/send.h"
 
 /* Writes the check behind the trailer, which lies at `tx`. The arguments are close_frame()'s. */
-static OUT_OF_LINE void append_check(struct rdma_link *link, const uint8_t *start,
-				     uint32_t body_len, const struct ibv_sge *body, unsigned count)
+static inline void append_check(struct rdma_link *link, const uint8_t *start, uint32_t body_len,
+				const struct ibv_sge *body, unsigned count)
 {
 	uint8_t *head = link->staging.head, *end = link->link.tx + sizeof(struct trailer);
 	struct frame frame = { .head = head, .head_len = end - head, .body_len = body_len };
@@ -17,22 +17,49 @@ static OUT_OF_LINE void append_check(struct rdma_link *link, const uint8_t *star
 	link->staging.last_trailer = NULL;
 }
 
-/*
- * Adds the open frame to the batch. It consists of the `count` entries of a body that is sent from
- * where it lies, and then of the staging buffer from `start` on.
- */
-static inline void close_frame(struct rdma_link *link, uint8_t *start, uint32_t body_len,
-			       const struct ibv_sge *body, unsigned count, struct hold *hold)
+/* Seals the open frame, whose trailer lies at `tx`. Its body goes to the start of the buffer. */
+static inline void append_seal(struct rdma_link *link, struct seal_body body)
 {
-	uint32_t length = (uint32_t)(link->link.tx - start) + sizeof(struct trailer);
+	uint8_t *head = link->staging.head, *end = link->link.tx + sizeof(struct trailer);
 
+	seal_frame(&link->link, (struct frame_seal *)end, head, (uint32_t)(end - head), body,
+		   link->staging.open->data);
+	link->staging.last_trailer = NULL;
+}
+
+/* Appends a check or a seal to a frame of close_frame(), and returns its length. */
+static OUT_OF_LINE uint32_t append_guard(struct rdma_link *link, const uint8_t *start,
+					 uint32_t body_len, const struct ibv_sge *body,
+					 unsigned count)
+{
+	struct link *base = &link->link;
+
+	if (base->seal && (base->seal->out.frames > 0 || base->tx != link->staging.head)) {
+		assert(body_len == 0);
+		append_seal(link, (struct seal_body){ 0 });
+		return sizeof(struct frame_seal);
+	}
+	if (base->checked)
+		append_check(link, start, body_len, body, count);
+	return check_len(base);
+}
+
+/* Writes the open frame's trailer. Returns the bytes from `start` to the end of that. */
+static inline uint32_t append_trailer(struct rdma_link *link, const uint8_t *start,
+				      uint32_t body_len)
+{
 	link->staging.last_trailer = (struct trailer *)link->link.tx;
 	*link->staging.last_trailer = credits_spend(&link->credits, body_len);
-	if (unlikely(link->link.checked)) {
-		append_check(link, start, body_len, body, count);
-		length += sizeof(struct frame_check);
-	}
+	return (uint32_t)(link->link.tx - start) + sizeof(struct trailer);
+}
 
+/*
+ * Adds the open frame to the batch. It consists of the `count` entries of a body that is sent from
+ * where it lies, and then of `length` bytes of the staging buffer from `start` on.
+ */
+static inline void add_frame(struct rdma_link *link, uint8_t *start, uint32_t length,
+			     const struct ibv_sge *body, unsigned count, struct hold *hold)
+{
 	struct pending pending = { staging_close(&link->staging, &link->link), .hold = hold };
 	struct ibv_send_wr *wr = send_queue_add(&link->sq, IBV_WR_SEND, pending);
 
@@ -43,6 +70,17 @@ static inline void close_frame(struct rdma_link *link, uint8_t *start, uint32_t 
 		wr->send_flags = IBV_SEND_INLINE;
 	else
 		link->sq.must_signal = true;
+}
+
+/* Ends the open frame, and adds it to the batch as add_frame() does. */
+static inline void close_frame(struct rdma_link *link, uint8_t *start, uint32_t body_len,
+			       const struct ibv_sge *body, unsigned count, struct hold *hold)
+{
+	uint32_t length = append_trailer(link, start, body_len);
+
+	if (unlikely(link->guarded))
+		length += append_guard(link, start, body_len, body, count);
+	add_frame(link, start, length, body, count, hold);
 }
 
 /* Ends the open frame, if there is one, without a body. An empty one is dropped. */
@@ -64,7 +102,9 @@ static inline bool open_frame(struct rdma_link *link, uint32_t head_at, uint32_t
 	return opened;
 }
 
-bool send_open(struct link *base, uint32_t head_len, uint32_t body_len)
+/* `body_max` is the longest body that the frame may get. */
+static ALWAYS_INLINE bool open_next(struct link *base, uint32_t head_len, uint32_t body_len,
+				    uint32_t body_max)
 {
 	struct rdma_link *link = rdma_link_of(base);
 
@@ -75,8 +115,37 @@ bool send_open(struct link *base, uint32_t head_len, uint32_t body_len)
 	}
 	/* The head leaves space before it, in case the body has to be copied. */
 	return likely(rdma_link_can_post(link, 0)) &&
-	       open_frame(link, align8(MIN(body_len, base->eager_bytes)),
-			  body_len ? head_len : PACK_MAX);
+	       open_frame(link, align8(MIN(body_len, body_max)), body_len ? head_len : PACK_MAX);
+}
+
+bool send_open(struct link *base, uint32_t head_len, uint32_t body_len)
+{
+	return open_next(base, head_len, body_len, base->eager_bytes);
+}
+
+/* Bulk has no other way on a sealed link, so a body takes all that a receive buffer can spare. */
+bool send_open_sealed(struct link *base, uint32_t head_len, uint32_t body_len)
+{
+	uint32_t rest = head_len + sizeof(struct trailer) + sizeof(struct frame_seal);
+
+	return open_next(base, head_len, body_len,
+			 RTE_ALIGN_FLOOR(base->eager_bytes + PAGE_BYTES - rest, CACHE_LINE));
+}
+
+uint32_t send_attach_sealed(struct link *base, struct vector *vector, uint32_t at, uint32_t length,
+			    struct hold *hold)
+{
+	struct rdma_link *link = rdma_link_of(base);
+	uint8_t *start = link->staging.open->data;
+
+	length = MIN(length, (uint32_t)(link->staging.head - start));
+
+	uint32_t frame_len = append_trailer(link, start, length) + sizeof(struct frame_seal);
+
+	append_seal(link, (struct seal_body){ vector, at, length });
+	base->reactor->counters.copied_bytes += hold ? length : 0;
+	add_frame(link, start, frame_len, NULL, 0, NULL);
+	return length;
 }
 
 uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint32_t length,
@@ -156,7 +225,7 @@ OUT_OF_LINE void send_open_ahead(struct rdma_link *link)
 	 * The fast path writes only a grant into the trailer, adds no check, and reposts every
 	 * receive. Whatever changes one of these conditions schedules a flush, which leads here.
 	 */
-	if (link->credits.starved || link->credits.asking_back > 0 || link->link.checked ||
+	if (link->credits.starved || link->credits.asking_back > 0 || link->guarded ||
 	    link->rq.depth > link->rq.depth_goal)
 		sq->untracked_max = 0;
 }

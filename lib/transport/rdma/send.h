@@ -11,6 +11,11 @@ uint32_t send_attach(struct link *link, struct vector *vector, uint32_t at, uint
 		     struct hold *hold);
 void send_flush(struct link *link);
 
+/* The first two for a sealed link. */
+bool send_open_sealed(struct link *link, uint32_t head_len, uint32_t body_len);
+uint32_t send_attach_sealed(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
+			    struct hold *hold);
+
 /* Opens a frame that the owner may append to, unless it would pass messages that are waiting. */
 void send_open_ahead(struct rdma_link *link);
 

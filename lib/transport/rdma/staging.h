@@ -13,7 +13,8 @@ struct staging {
 	struct buffer *open;  /* holds the open frame; NULL if there is none */
 	uint8_t *head;        /* where the head of the open frame starts */
 	struct buffer *spare; /* for the next frame; set only while no frame is open */
-	/* The trailer of the newest frame that is not yet posted; NULL if a checksum covers it. */
+	/* The trailer of the newest frame that is not yet posted; NULL if it is summed or sealed.
+	 */
 	struct trailer *last_trailer;
 	bool exhausted; /* since the last flush, a frame has found the pool empty */
 };

@@ -59,6 +59,24 @@ static void begin_streaming(struct tcp_link *link, const struct frame *frame)
 	in->streaming = true;
 }
 
+/* Leaves space for a whole frame from `start` on. */
+static inline void make_space(struct input *in)
+{
+	if (likely(in->start == in->end)) {
+		in->start = in->end = 0;
+	} else if (in->start > BUFFER_BYTES - FRAME_MAX) {
+		memmove(in->buffer, in->buffer + in->start, in->end - in->start);
+		in->end -= in->start;
+		in->start = 0;
+	}
+}
+
+/* The answers to a frame may well be as long as it is, and should fit the open one. */
+static inline bool answers_may_not_fit(const struct link *link, const struct frame *frame)
+{
+	return link->tx && frame->body_len == 0 && !link_has_space(link, frame->head_len);
+}
+
 /* Delivers the frames that are whole. */
 static inline void deliver(struct tcp_link *link)
 {
@@ -86,18 +104,41 @@ static inline void deliver(struct tcp_link *link)
 		if (base->checked && !check_contents(base, check, &frame))
 			return;
 		in->start += link->prefix_len + frame.head_len + align8(frame.body_len);
-		/* The answers to this frame may well be as long, and should fit the open one. */
-		if (base->tx && !frame.body && !link_has_space(base, frame.head_len))
+		if (answers_may_not_fit(base, &frame))
 			output_open(base, 0, 0);
 		base->events->receive(base, &frame);
 	}
-	if (likely(in->start == in->end)) {
-		in->start = in->end = 0;
-	} else if (in->start > BUFFER_BYTES - FRAME_MAX) {
-		memmove(in->buffer, in->buffer + in->start, in->end - in->start);
-		in->end -= in->start;
-		in->start = 0;
+	make_space(in);
+}
+
+static inline void deliver_sealed(struct tcp_link *link)
+{
+	struct link *base = &link->socket.link;
+	struct input *in = &link->in;
+
+	while (in->end - in->start >= sizeof(struct frame_seal) && link_is_open(base)) {
+		struct frame_seal *seal = (void *)(in->buffer + in->start);
+		uint8_t *head = (uint8_t *)(seal + 1);
+		struct frame frame = { .head = head, .head_len = seal->head_len };
+		size_t length = sizeof(*seal) + seal->head_len + align8(seal->body_len);
+
+		if (!seal_check_lengths(base, seal))
+			return;
+		if (unlikely(seal->head_len > PACK_MAX || seal->body_len > EAGER_MAX)) {
+			check_mismatch(base, "the start of a frame");
+			return;
+		}
+		if (unlikely(in->end - in->start < length))
+			break;
+		if (!seal_open_head(base, seal, head) ||
+		    !seal_open_body(base, seal, head + frame.head_len, &frame))
+			return;
+		in->start += (uint32_t)length;
+		if (answers_may_not_fit(base, &frame))
+			output_open_sealed(base, 0, 0);
+		base->events->receive(base, &frame);
 	}
+	make_space(in);
 }
 
 static bool overlap(struct iovec a, struct iovec b)
@@ -195,7 +236,8 @@ static ssize_t read_long_body(struct tcp_link *link)
 	return got;
 }
 
-static inline ssize_t read_frames(struct tcp_link *link)
+/* `sealed` is a constant. */
+static ALWAYS_INLINE ssize_t read_frames(struct tcp_link *link, bool sealed)
 {
 	struct input *in = &link->in;
 	ssize_t got = recv(link->socket.source.fd, in->buffer + in->end,
@@ -204,18 +246,27 @@ static inline ssize_t read_frames(struct tcp_link *link)
 	if (got > 0) {
 		in->short_read = false;
 		in->end += (uint32_t)got;
-		deliver(link);
+		(sealed ? deliver_sealed : deliver)(link);
 	}
 	return got;
 }
 
-bool input_read(struct tcp_link *link)
+static inline bool note_read(struct tcp_link *link, ssize_t got)
 {
-	ssize_t got = unlikely(link->in.streaming) ? read_long_body(link) : read_frames(link);
-
 	if (got <= 0)
 		tcp_check_failure(link, got);
 	else if (unlikely(link->in.end > 0))
 		link_note_progress(&link->socket.link);
 	return got > 0;
+}
+
+bool input_read(struct tcp_link *link)
+{
+	return note_read(link, unlikely(link->in.streaming) ? read_long_body(link)
+							    : read_frames(link, false));
+}
+
+bool input_read_sealed(struct tcp_link *link)
+{
+	return note_read(link, read_frames(link, true));
 }

@@ -4,11 +4,14 @@
  * tcp://host:port: a link is a non-blocking socket.
  *
  * On the stream a frame is its prefix, the head, the body, and padding to 8 bytes. The prefix is
- * the two lengths, and on a checked link the check.
+ * the two lengths, and on a checked link the check. On a sealed link it is the seal, and a body is
+ * never longer than EAGER_MAX: the frame passes whole through a buffer at each end, since it has to
+ * be encrypted to somewhere, and is decrypted and verified at one go.
  */
 #pragma once
 
 #include "transport/check.h"
+#include "transport/secure/seal.h"
 #include "transport/socket/socket.h"
 #include "transport/tcp/quota.h"
 
@@ -18,7 +21,7 @@ struct prefix {
 	struct frame_check check; /* only on a checked link */
 };
 
-#define FRAME_MAX    (sizeof(struct prefix) + PACK_MAX + EAGER_MAX) /* read whole into the buffer */
+#define FRAME_MAX    (sizeof(struct frame_seal) + PACK_MAX + EAGER_MAX) /* is read whole */
 #define BUFFER_BYTES (2 * FRAME_MAX)
 #define PIECES_MAX   128U
 
@@ -52,7 +55,7 @@ struct input {
 
 struct tcp_link {
 	struct socket_link socket;
-	uint32_t prefix_len; /* the bytes of struct prefix that this link uses */
+	uint32_t prefix_len; /* what this link uses of struct prefix, or the size of a seal */
 	struct input in;
 	struct output out;
 };
@@ -68,12 +71,17 @@ bool output_open(struct link *link, uint32_t head_len, uint32_t body_len);
 uint32_t output_attach(struct link *link, struct vector *vector, uint32_t at, uint32_t length,
 		       struct hold *hold);
 void output_flush(struct link *link);
+bool output_open_sealed(struct link *link, uint32_t head_len, uint32_t body_len);
+uint32_t output_attach_sealed(struct link *link, struct vector *vector, uint32_t at,
+			      uint32_t length, struct hold *hold);
+void output_flush_sealed(struct link *link);
 bool output_write(struct tcp_link *link); /* whether any bytes went */
 void output_abandon(struct link *link);
 void output_verify(const struct output *out);
 
 /* input.c: whether any bytes came. */
 bool input_read(struct tcp_link *link);
+bool input_read_sealed(struct tcp_link *link);
 
 /* link.c: after a read or a write that returned `result`, which is not above 0. */
 void tcp_check_failure(struct tcp_link *link, ssize_t result);

@@ -32,14 +32,24 @@ void tcp_check_failure(struct tcp_link *link, ssize_t result)
 		link_fail(&link->socket.link, -error, "the connection failed: %s", strerror(error));
 }
 
-static bool poll_socket(struct source *source)
+static ALWAYS_INLINE bool poll_socket(struct source *source, bool (*read)(struct tcp_link *link))
 {
 	struct tcp_link *link = container_of(source, struct tcp_link, socket.source);
 	const struct link *base = &link->socket.link;
 	bool wrote = unlikely(source->wants_output) && link_is_open(base) && output_write(link);
 
 	/* A write drops holds, and their callbacks may close the link. */
-	return (link_is_open(base) && input_read(link)) || wrote;
+	return (link_is_open(base) && read(link)) || wrote;
+}
+
+static bool poll_plain(struct source *source)
+{
+	return poll_socket(source, input_read);
+}
+
+static bool poll_sealed(struct source *source)
+{
+	return poll_socket(source, input_read_sealed);
 }
 
 /* epoll is level-triggered here, so there is nothing to arm and no need for a last poll. */
@@ -75,7 +85,7 @@ static int identify(int socket, char *peer)
 	return 0;
 }
 
-static const struct source_ops source_ops = { .poll = poll_socket, .arm = arm, .costly = true };
+static const struct source_ops source_ops = { .poll = poll_plain, .arm = arm, .costly = true };
 static const struct socket_family family = { &tcp_transport, &source_ops, identify, prepare };
 
 static int listen_on(struct listener *listener)
@@ -98,6 +108,17 @@ static int connect_to_peer(struct link *link, struct sockaddr_storage *peer)
 static int connect_to(struct link *link)
 {
 	return lookup_start(link, connect_to_peer);
+}
+
+static void locate(struct link *link, bool is_server, struct sockaddr_storage *address)
+{
+	int fd = socket_link_of(link)->on_control.watch.fd;
+	socklen_t length = sizeof(*address);
+
+	if (is_server)
+		getsockname(fd, (struct sockaddr *)address, &length);
+	else
+		getpeername(fd, (struct sockaddr *)address, &length);
 }
 
 /* One lost packet holds back all that comes behind it, and on such a path for a long time. */
@@ -129,7 +150,8 @@ static void verify(const struct link *base)
 	output_verify(&link->out);
 	assert(link->socket.source.wants_output == (link->out.queued > 0));
 	assert(!base->tx || (uint8_t *)link->out.frame == link->out.buffer + link->out.used);
-	assert(link->prefix_len == offsetof(struct prefix, check) + check_len(base));
+	assert(link->prefix_len == (base->seal ? sizeof(struct frame_seal)
+					       : offsetof(struct prefix, check) + check_len(base)));
 	assert(in->start <= in->end && in->end <= BUFFER_BYTES);
 	assert(in->start <= BUFFER_BYTES - FRAME_MAX);
 	assert(!in->streaming || (in->start == 0 && in->stream.placed <= in->stream.taken));
@@ -169,23 +191,37 @@ static void release(struct link *base)
 	free(link->out.buffer);
 }
 
-const struct transport tcp_transport = {
-	.scheme = "tcp",
-	.has_ports = true,
-	.checked_by_default = true,
-	.link_size = sizeof(struct tcp_link),
-	.listen = listen_on,
-	.unlisten = accept_stop,
-	.connect = connect_to,
-	.start = socket_start,
-	.open = output_open,
-	.attach = output_attach,
-	.flush = output_flush,
-	.congested = congested,
-	.verify = verify,
-	.finish = finish,
-	.stop = socket_stop,
-	.destroy = socket_destroy,
-	.reclaim = output_abandon,
-	.release = release,
-};
+static void seal(struct link *base);
+
+/* A sealed link has a table of its own, so that a plain one pays nothing for sealing. */
+#define TCP_TRANSPORT(...)                                                                         \
+	{                                                                                          \
+		.scheme = "tcp", .has_ports = true, .checked_by_default = true,                    \
+		.link_size = sizeof(struct tcp_link), .listen = listen_on,                         \
+		.unlisten = accept_stop, .connect = connect_to, .locate = locate,                  \
+		.start = socket_start, .seal = seal, .congested = congested, .verify = verify,     \
+		.finish = finish, .stop = socket_stop, .destroy = socket_destroy,                  \
+		.reclaim = output_abandon, .release = release, __VA_ARGS__                         \
+	}
+
+const struct transport tcp_transport =
+	TCP_TRANSPORT(.open = output_open, .attach = output_attach, .flush = output_flush);
+static const struct transport sealed_transport =
+	TCP_TRANSPORT(.open = output_open_sealed, .attach = output_attach_sealed,
+		      .flush = output_flush_sealed);
+
+static void seal(struct link *base)
+{
+	static const struct source_ops sealed_ops = { .poll = poll_sealed,
+						      .arm = arm,
+						      .costly = true };
+	struct tcp_link *link = tcp_link_of(base);
+
+	base->tx = base->tx_end = NULL;
+	base->transport = &sealed_transport;
+	link->socket.source.ops = &sealed_ops;
+	link->prefix_len = sizeof(struct frame_seal);
+	/* The peer waits for this end's next frame. Nothing plain may pass for sealed. */
+	if (link->in.end > 0)
+		link_fail(base, -EBADMSG, "bytes were added to the handshake on its way");
+}

@@ -178,6 +178,47 @@ void output_flush(struct link *base)
 		output_open(base, 0, 0);
 }
 
+/* Seals and queues the open frame, unless it is empty. No plain function then finds one open. */
+static inline void close_sealed(struct tcp_link *link, struct seal_body body)
+{
+	struct link *base = &link->socket.link;
+	struct output *out = &link->out;
+	uint32_t head_len = base->tx ? open_frame(link).head_len : 0;
+	uint32_t length = link->prefix_len + head_len + (uint32_t)align8(body.length);
+
+	if (likely(head_len > 0)) {
+		seal_frame(base, (void *)out->frame, base->tx - head_len, head_len, body, base->tx);
+		add_piece(out, out->frame, length, NULL);
+		out->used += length;
+	}
+	base->tx = base->tx_end = NULL;
+}
+
+bool output_open_sealed(struct link *base, uint32_t head_len, uint32_t body_len)
+{
+	close_sealed(tcp_link_of(base), (struct seal_body){ 0 });
+	return link_is_open(base) && output_open(base, head_len, body_len);
+}
+
+/* With 64 KiB, each frame would spill a few bytes into another of the kernel's largest packets. */
+#define SEALED_CHUNK (60U << 10)
+
+uint32_t output_attach_sealed(struct link *base, struct vector *vector, uint32_t at,
+			      uint32_t length, struct hold *hold)
+{
+	struct tcp_link *link = tcp_link_of(base);
+
+	length = MIN(length, MAX(MIN(link->out.quota.bytes, SEALED_CHUNK), base->eager_bytes));
+	close_sealed(link, (struct seal_body){ vector, at, length });
+	return length;
+}
+
+void output_flush_sealed(struct link *base)
+{
+	close_sealed(tcp_link_of(base), (struct seal_body){ 0 });
+	output_flush(base);
+}
+
 void output_abandon(struct link *base)
 {
 	struct output *out = &tcp_link_of(base)->out;
