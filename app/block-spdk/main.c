@@ -8,8 +8,11 @@
 #include <spdk/string.h>
 
 #include "console.h"
+#include "keys.h"
 #include "standard_fds.h"
+#include "target/access.h"
 #include "target/exports.h"
+#include "target/server.h"
 
 enum {
 	OPTION_READ_ONLY = 0x1000,
@@ -17,11 +20,13 @@ enum {
 	OPTION_STATE,
 	OPTION_ID,
 	OPTION_WRITE_THROUGH,
+	OPTION_NO_KEY,
 };
 
 static struct export_opts options = { .is_default = true, .unsaved = true };
 static bool has_export_options;
-static bool vouch;
+static bool vouch, no_key;
+static struct keys keys;
 static char **next_address; /* ends in NULL */
 static char *announcement;  /* a line for each address that is bound */
 
@@ -46,7 +51,8 @@ static void listening(int error, const char *bound, void *unused)
 static void listen_next(void)
 {
 	if (*next_address) {
-		exports_listen(*next_address++, true, listening, NULL);
+		exports_listen(&(struct listener_opts){ *next_address++, .unsaved = true },
+			       listening, NULL);
 		return;
 	}
 	fputs(announcement ?: "", stdout);
@@ -89,12 +95,18 @@ static void usage(void)
 	     "     --state PATH          keep the volume's record there, as a mirror must\n"
 	     "     --id UUID             serve the bdev as this volume, not as its own UUID\n"
 	     "     --write-through       state that nothing beneath the bdev has a volatile cache\n"
-	     "     --vouch               tell clients that every earlier run has exited");
+	     "     --vouch               tell clients that every earlier run has exited\n"
+	     "     --no-key              listen beyond loopback and shm although anybody may "
+	     "connect\n"
+	     "\n" KEYS_SERVER_USAGE "For keys of SPDK's keyring, see gyre_target_set_keys.");
 }
 
 static int parse_option(int option, char *value)
 {
-	has_export_options |= option != OPTION_VOUCH;
+	if (keys_take(&keys, option, value))
+		return 0;
+	has_export_options |= option != OPTION_VOUCH && option != OPTION_NO_KEY;
+	no_key |= option == OPTION_NO_KEY;
 	vouch |= option == OPTION_VOUCH;
 	options.read_only |= option == OPTION_READ_ONLY;
 	options.write_through |= option == OPTION_WRITE_THROUGH;
@@ -106,6 +118,20 @@ static int parse_option(int option, char *value)
 	return 0;
 }
 
+static int secure(void)
+{
+	struct block_security security = { keys_load_or_exit(&keys), keys.unsealed };
+	bool contradicts = no_key && security.credentials;
+
+	server_secure(&security);
+	gyre_credentials_release(security.credentials);
+	if (no_key)
+		access_allow_no_key();
+	return contradicts ? console_fail(EXIT_USAGE, "--no-key contradicts the key or the "
+						      "certificate; leave one out")
+			   : EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
 	static const struct option own[] = {
@@ -114,6 +140,8 @@ int main(int argc, char **argv)
 		{ "state", required_argument, NULL, OPTION_STATE },
 		{ "id", required_argument, NULL, OPTION_ID },
 		{ "write-through", no_argument, NULL, OPTION_WRITE_THROUGH },
+		{ "no-key", no_argument, NULL, OPTION_NO_KEY },
+		KEYS_SERVER_OPTIONS,
 		{ 0 },
 	};
 	struct spdk_app_opts opts;
@@ -129,6 +157,8 @@ int main(int argc, char **argv)
 		return parsed == SPDK_APP_PARSE_ARGS_HELP ? EXIT_SUCCESS : EXIT_USAGE;
 	if (argc - optind == 1 || (argc == optind && has_export_options))
 		return console_fail(EXIT_USAGE, "name a bdev and at least one address; see --help");
+	if (secure() != EXIT_SUCCESS)
+		return EXIT_USAGE;
 	if (argc > optind) {
 		options.bdev_name = argv[optind];
 		next_address = &argv[optind + 1];

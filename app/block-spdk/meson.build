@@ -7,7 +7,8 @@ spdk_dirs = []
 spdk_libs = []
 foreach flag : run_command(pkg_config, '--libs', 'spdk_event', 'spdk_event_bdev',
     'spdk_event_scheduler', 'spdk_bdev_modules', 'spdk_accel_modules', 'spdk_sock_modules',
-    'spdk_scheduler_modules', 'spdk_env_dpdk', env: spdk_search, check: true).stdout().split()
+    'spdk_scheduler_modules', 'spdk_keyring_modules', 'spdk_env_dpdk',
+    env: spdk_search, check: true).stdout().split()
   if flag.startswith('-L')
     spdk_dirs += flag.substring(2)
   elif flag.startswith('-l') and flag not in spdk_libs

@@ -9,6 +9,7 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define refuse(...) exit(console_fail(EXIT_USAGE, __VA_ARGS__))
 
@@ -27,7 +28,9 @@ static const char usage[] =
 	"  --mode MODE            poll, event or adaptive (adaptive)\n"
 	"  --pool SIZE            memory for requests (64m)\n"
 	"  --read-only            refuse every change\n"
-	"  --help, --version\n";
+	"  --no-key               listen beyond loopback and shm although anybody may connect\n"
+	"  --help, --version\n"
+	"\n" KEYS_SERVER_USAGE "SIGHUP has it read these files again.\n";
 
 static enum gyre_mode mode_named(const char *name)
 {
@@ -88,6 +91,9 @@ static void take_option(struct options *options, int option, const char *word)
 	case 'r':
 		options->read_only = true;
 		break;
+	case 'n':
+		options->no_key = true;
+		break;
 	case 'h':
 		fputs(usage, stdout);
 		exit(EXIT_SUCCESS);
@@ -97,8 +103,42 @@ static void take_option(struct options *options, int option, const char *word)
 	case ':':
 		refuse("%s needs a value", word);
 	default:
-		refuse("cannot make sense of %s; see gyre-block --help", word);
+		if (!keys_take(&options->keys, option, optarg))
+			refuse("cannot make sense of %s; see gyre-block --help", word);
 	}
+}
+
+static void require_local(const char *list)
+{
+	char *copy = strdupa(list);
+
+	for (const char *address; (address = strsep(&copy, ","));) {
+		bool is_local;
+		int error = gyre_address_is_local(address, &is_local);
+
+		if (error)
+			exit(console_fail(error == -EINVAL ? EXIT_USAGE : EXIT_FAILURE, "%s",
+					  gyre_last_error()));
+		if (!is_local)
+			refuse("anybody who reaches %s could use the disk. Run `gyre-keygen "
+			       "block.key`, and add --key-file block.key here and at the clients; "
+			       "or, to do without a key, add --no-key",
+			       address);
+	}
+}
+
+static void check_keys(const struct options *options)
+{
+	const struct keys *keys = &options->keys;
+
+	if (options->credentials && options->no_key)
+		refuse("--no-key contradicts the key or the certificate; leave one out");
+	if (keys->key_dir && options->target.mirrors[0] && !keys->key_file && !keys->certificate)
+		refuse("a primary proves itself to its mirrors; give it --key-file or "
+		       "--certificate");
+	for (char **list = options->addresses; *list && !options->credentials && !options->no_key;
+	     list++)
+		require_local(*list);
 }
 
 int main(int argc, char **argv)
@@ -113,6 +153,8 @@ int main(int argc, char **argv)
 		{ "mode", required_argument, NULL, 'M' },
 		{ "pool", required_argument, NULL, 'p' },
 		{ "read-only", no_argument, NULL, 'r' },
+		{ "no-key", no_argument, NULL, 'n' },
+		KEYS_SERVER_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
@@ -134,5 +176,11 @@ int main(int argc, char **argv)
 		       "overwrite");
 	options.file = argv[optind + 1];
 	options.addresses = &argv[optind + 2];
-	return serve(&options);
+	options.credentials = keys_load_or_exit(&options.keys);
+	check_keys(&options);
+
+	int status = serve(&options);
+
+	gyre_credentials_release(options.credentials);
+	return status;
 }

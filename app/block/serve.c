@@ -51,7 +51,11 @@ static void on_misconfigured(void *arg)
 static int start_server(struct service *service)
 {
 	struct gyre_reactor *reactors[REACTORS_MAX];
-	struct block_server_opts opts = { .reactors = reactors, .reads_fill = true };
+	struct block_server_opts opts = {
+		.reactors = reactors,
+		.reads_fill = true,
+		.security = { service->options->credentials, service->options->keys.unsealed },
+	};
 	int error = gyre_start(&service->options->runtime, &service->gyre);
 
 	if (error)
@@ -160,6 +164,30 @@ static bool stop(struct service *service)
 	return !error || error == -ETIMEDOUT;
 }
 
+static void reload_keys(struct service *service)
+{
+	struct gyre_credentials *credentials;
+	char cause[KEYS_CAUSE_MAX];
+
+	if (!keys_load(&service->options->keys, &credentials, cause)) {
+		console_say("the keys stay as they were: %s", cause);
+		return;
+	}
+	block_server_set_credentials(service->server, credentials);
+	gyre_credentials_release(credentials);
+	console_say("has read its keys again");
+}
+
+/* Waits for up to a second. */
+static bool goes_on(struct service *service, const sigset_t *signals)
+{
+	int received = sigtimedwait(signals, NULL, &(struct timespec){ .tv_sec = 1 });
+
+	if (received == SIGHUP)
+		reload_keys(service);
+	return received < 0 || received == SIGHUP;
+}
+
 /* Nothing tells a process that a file or a device has grown, so this looks once a second. */
 static void serve_until(struct service *service, const sigset_t *signals)
 {
@@ -167,8 +195,7 @@ static void serve_until(struct service *service, const sigset_t *signals)
 
 	console_release_log();
 	console_say("%s is volume %s", service->disk.path, block_id_format(&info.volume).text);
-	for (uint64_t known = service->disk.size;
-	     sigtimedwait(signals, NULL, &(struct timespec){ .tv_sec = 1 }) < 0;) {
+	for (uint64_t known = service->disk.size; goes_on(service, signals);) {
 		uint64_t size = disk_size(&service->disk);
 
 		if (size != known)
@@ -179,18 +206,20 @@ static void serve_until(struct service *service, const sigset_t *signals)
 
 static int run(struct service *service)
 {
-	sigset_t stop_signals;
+	sigset_t signals;
 
-	sigemptyset(&stop_signals);
-	sigaddset(&stop_signals, SIGTERM);
-	sigaddset(&stop_signals, SIGINT);
-	pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGTERM);
+	sigaddset(&signals, SIGINT);
+	if (service->options->credentials)
+		sigaddset(&signals, SIGHUP);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	console_hold_log(GYRE_LOG_NOTICE, "");
 
 	int status = start_server(service) ?: open_target(service) ?: listen_on_all(service);
 
 	if (status == EXIT_SUCCESS)
-		serve_until(service, &stop_signals);
+		serve_until(service, &signals);
 	return stop(service) && !service->misconfigured ? status : EXIT_FAILURE;
 }
 

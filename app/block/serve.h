@@ -5,6 +5,7 @@
 #define BLOCK_SERVE_H
 
 #include "block/target.h"
+#include "keys.h"
 
 #include <gyre/runtime.h>
 
@@ -12,7 +13,10 @@ struct options {
 	const char *file;
 	char **addresses; /* up to a NULL */
 	bool read_only;
-	struct block_target_opts target; /* the record, the id and the mirrors */
+	bool no_key;
+	struct keys keys;
+	struct gyre_credentials *credentials; /* as `keys` were at the start; or NULL */
+	struct block_target_opts target;      /* the record, the id and the mirrors */
 	struct gyre_opts runtime;
 };
 

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#include "keys.h"
+
 /* An order, from best to worst. */
 enum status {
 	STATUS_HEALTHY,
@@ -23,7 +25,7 @@ enum format {
 
 struct ping_opts {
 	const char *address;
-	const char *key_file;
+	struct keys keys;
 	uint32_t method;
 	size_t size; /* of the large call; 0 for a full frame */
 	uint64_t timeout_ns;

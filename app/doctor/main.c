@@ -28,9 +28,8 @@ static const char usage[] =
 	"  --timeout SECONDS  for each step of ping (3)\n"
 	"  --method NUMBER    for ping to call; its handler runs (1023, which has none)\n"
 	"  --size BYTES       of ping's large call, as in 1m; more than a frame needs --method\n"
-	"  --key-file FILE    the server's pre-shared key, 32 bytes\n"
 	"  --help, --version\n"
-	"\n"
+	"\n" KEYS_USAGE "\n"
 	"Exit status: 0 no fault, 1 faults, 2 unusable input.\n";
 
 struct arguments {
@@ -66,9 +65,6 @@ static void take_option(struct arguments *arguments, int option)
 			     "--size takes from 1 byte to 1g, as in 512, 4k or 1m");
 		arguments->ping.size = bytes;
 		break;
-	case 'k':
-		arguments->ping.key_file = optarg;
-		break;
 	case 'h':
 		fputs(usage, stdout);
 		exit(EXIT_SUCCESS);
@@ -76,7 +72,8 @@ static void take_option(struct arguments *arguments, int option)
 		printf("gyre-doctor %s\n", gyre_version());
 		exit(EXIT_SUCCESS);
 	default:
-		errx(STATUS_UNUSABLE, "see gyre-doctor --help");
+		if (!keys_take(&arguments->ping.keys, option, optarg))
+			errx(STATUS_UNUSABLE, "see gyre-doctor --help");
 	}
 	arguments->ping_options = true;
 }
@@ -92,7 +89,7 @@ static enum status run(struct arguments *arguments, char **operands)
 		return ping_command(&arguments->ping);
 	}
 	if (arguments->ping_options)
-		errx(STATUS_UNUSABLE, "--timeout, --method, --size and --key-file are for ping");
+		errx(STATUS_UNUSABLE, "--timeout, --method, --size and the keys are for ping");
 	if (!operands[0]) {
 		if (format == FORMAT_DOT)
 			errx(STATUS_UNUSABLE, "--dot is for fabric");
@@ -115,7 +112,7 @@ int main(int argc, char **argv)
 		{ "timeout", required_argument, NULL, 't' },
 		{ "method", required_argument, NULL, 'm' },
 		{ "size", required_argument, NULL, 's' },
-		{ "key-file", required_argument, NULL, 'k' },
+		KEYS_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },

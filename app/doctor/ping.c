@@ -51,7 +51,8 @@ static const char *connect_causes(const struct attempt *attempt)
 static const char *handshake_causes(const struct attempt *attempt)
 {
 	if (attempt->error == -EACCES)
-		return "one side has no key, or the keys differ: see --key-file";
+		return "one side has no key, or the keys differ: see --key-file and --identity\n"
+		       "a certificate is not the authority's, or not valid now: see openssl verify";
 	if (attempt->error == -EBADMSG)
 		return "a cable, an adapter or a switch damages data: see ethtool -S on both "
 		       "hosts\n"
@@ -95,18 +96,21 @@ static bool report_link(const struct attempt *attempt)
 	if (!up)
 		return ping_step_failed("handshake", handshake_causes(attempt), "%s",
 					attempt->cause);
-	return ping_step_passed("handshake", "shard %d, %u slots, payloads up to %u bytes",
+	return ping_step_passed("handshake", "shard %d, %u slots, payloads up to %u bytes%s",
 				attempt->stats.shard, attempt->stats.slots,
-				attempt->stats.max_payload);
+				attempt->stats.max_payload,
+				attempt->stats.sealed ? ", sealed" : "");
 }
 
-static enum status ping_over_channel(struct gyre *gyre, struct attempt *attempt, const void *key)
+static enum status ping_over_channel(struct gyre *gyre, struct attempt *attempt,
+				     struct gyre_credentials *credentials)
 {
 	struct gyre_channel_opts opts;
 
 	gyre_channel_opts_init(&opts, sizeof(opts));
 	opts.timeout_ns = opts.connect_timeout_ns = attempt->opts->timeout_ns;
-	opts.key = key;
+	opts.credentials = credentials;
+	opts.link.unsealed = attempt->opts->keys.unsealed;
 	opts.on_state = on_state;
 	opts.arg = attempt;
 	if (gyre_channel_open(gyre_reactor_at(gyre, 0), attempt->target->address, &opts,
@@ -123,7 +127,7 @@ static enum status ping_over_channel(struct gyre *gyre, struct attempt *attempt,
 }
 
 static enum status ping_target(const struct target *target, const struct ping_opts *ping,
-			       const void *key)
+			       struct gyre_credentials *credentials)
 {
 	struct attempt attempt = { .target = target, .opts = ping };
 	struct gyre_opts opts;
@@ -142,31 +146,15 @@ static enum status ping_target(const struct target *target, const struct ping_op
 	}
 	latch_init(&attempt.settled);
 
-	enum status status = ping_over_channel(gyre, &attempt, key);
+	enum status status = ping_over_channel(gyre, &attempt, credentials);
 
 	gyre_stop(gyre, ping->timeout_ns);
 	g_free(attempt.cause);
 	return status;
 }
 
-static void read_key(const char *path, char key[GYRE_KEY_BYTES])
-{
-	FILE *file = fopen(path, "re");
-
-	if (!file)
-		err(STATUS_UNUSABLE, "%s", path);
-	if (fread(key, 1, GYRE_KEY_BYTES, file) != GYRE_KEY_BYTES || fgetc(file) != EOF)
-		errx(STATUS_UNUSABLE, "%s: a key has exactly %u bytes", path, GYRE_KEY_BYTES);
-	fclose(file);
-}
-
 enum status ping_command(const struct ping_opts *opts)
 {
-	char key[GYRE_KEY_BYTES];
-
-	if (opts->key_file)
-		read_key(opts->key_file, key);
-
 	g_auto(GStrv) rails = g_strsplit(opts->address, ",", -1);
 	enum status worst = STATUS_HEALTHY;
 
@@ -174,6 +162,9 @@ enum status ping_command(const struct ping_opts *opts)
 		warnx("the address is empty");
 		return STATUS_UNUSABLE;
 	}
+
+	struct gyre_credentials *credentials = keys_load_or_exit(&opts->keys);
+
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (char **rail = rails; *rail; rail++) {
 		enum status status = STATUS_UNUSABLE;
@@ -181,9 +172,10 @@ enum status ping_command(const struct ping_opts *opts)
 
 		if (ping_path_parse(&target, *rail)) {
 			printf("%s\n", *rail);
-			status = ping_target(&target, opts, opts->key_file ? key : NULL);
+			status = ping_target(&target, opts, credentials);
 		}
 		worst = MAX(worst, status);
 	}
+	gyre_credentials_release(credentials);
 	return worst;
 }

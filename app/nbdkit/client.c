@@ -21,6 +21,11 @@ static void forward_log(enum gyre_log_level level, const char *line, void *arg)
 		nbdkit_debug("%s", line);
 }
 
+void client_take_log(void)
+{
+	gyre_log_set(forward_log, NULL, GYRE_LOG_NOTICE);
+}
+
 static void say(const char *line, void *arg)
 {
 	nbdkit_error("%s", line);
@@ -36,7 +41,6 @@ static bool start_runtime(struct client *client)
 	opts.cores = client->core ?: core;
 	opts.reactor.mode = client->mode;
 	opts.pool_bytes = POOL_BYTES;
-	gyre_log_set(forward_log, NULL, GYRE_LOG_NOTICE);
 	if (gyre_start(&opts, &client->gyre) == 0)
 		return true;
 	nbdkit_error("%s", gyre_last_error());
@@ -48,6 +52,7 @@ bool client_start(struct client *client)
 	struct block_remote_opts remote = {
 		.address = client->address,
 		.known = client->known,
+		.security = client->security,
 		.remedy = "restart nbdkit",
 		.log.write = say,
 	};

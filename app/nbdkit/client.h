@@ -14,6 +14,7 @@ struct client {
 	const char *core; /* NULL: the one that the caller runs on */
 	enum gyre_mode mode;
 	uint64_t timeout_ns;
+	struct block_security security;
 
 	struct block_info
 		known; /* the volume to keep to: as given, and then as client_ask() found it */
@@ -22,6 +23,9 @@ struct client {
 	struct block_client *link;
 	bool staging; /* payloads go through the pool */
 };
+
+/* Has the library's log go to nbdkit's. */
+void client_take_log(void);
 
 /* Stop it even if this fails. */
 bool client_start(struct client *client);

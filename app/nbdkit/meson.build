@@ -14,7 +14,7 @@ nbdkit_plugin = shared_module('nbdkit-gyre-plugin', 'client.c', 'plugin.c',
   gnu_symbol_visibility: 'hidden',
   c_args: '-DGYRE_VERSION="@0@"'.format(meson.project_version()),
   link_args: '-Wl,-z,nodelete',
-  dependencies: [block_dep, nbdkit_dep],
+  dependencies: [block_dep, app_common_dep, nbdkit_dep],
   install_rpath: get_option('prefix') / get_option('libdir'),
   install: true, install_dir: plugin_dir)
 man_pages += 'nbdkit-gyre-plugin'

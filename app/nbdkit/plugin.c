@@ -2,6 +2,7 @@
 
 /* An nbdkit plugin that serves a block target: its settings, its start, and NBD's commands. */
 #include "client.h"
+#include "keys.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -20,6 +21,8 @@
 
 /* All of nbdkit's connections share it, so a flush or a fence covers every one of them. */
 static struct client client = { .mode = GYRE_MODE_EVENT, .timeout_ns = 30 * GYRE_SEC };
+
+static struct keys keys;
 
 static int set_mode(const char *name)
 {
@@ -54,8 +57,19 @@ static int set_volume(const char *text)
 
 static int config(const char *key, const char *value)
 {
+	static const struct option key_options[] = { KEYS_OPTIONS, { 0 } };
 	unsigned core;
 
+	if (strcmp(key, "unsealed") == 0) {
+		int unsealed = nbdkit_parse_bool(value);
+
+		keys.unsealed = unsealed > 0;
+		return MIN(unsealed, 0);
+	}
+	for (const struct option *option = key_options; option->name; option++) {
+		if (strcmp(key, option->name) == 0 && keys_take(&keys, option->val, value))
+			return 0;
+	}
 	if (strcmp(key, "mode") == 0)
 		return set_mode(value);
 	if (strcmp(key, "timeout") == 0)
@@ -78,12 +92,26 @@ static int config(const char *key, const char *value)
 	return 0;
 }
 
+/* The files are read now, before nbdkit changes its folder or its user. */
 static int config_complete(void)
 {
-	if (client.address)
+	char cause[KEYS_CAUSE_MAX];
+
+	if (!client.address) {
+		nbdkit_error("give the target's address, as in address=tcp://192.0.2.1:7000");
+		return -1;
+	}
+	client_take_log();
+	client.security.unsealed = keys.unsealed;
+	if (keys_load(&keys, &client.security.credentials, cause))
 		return 0;
-	nbdkit_error("give the target's address, as in address=tcp://192.0.2.1:7000");
+	nbdkit_error("%s", cause);
 	return -1;
+}
+
+static void unload(void)
+{
+	gyre_credentials_release(client.security.credentials);
 }
 
 /*
@@ -245,7 +273,15 @@ static struct nbdkit_plugin plugin = {
 		       "volume=UUID      The only volume to accept (the first that it sees).\n"
 		       "timeout=SECONDS  For each request (30).\n"
 		       "mode=MODE        Of the reactor: poll, event or adaptive (event).\n"
-		       "core=NUMBER      For the reactor (the one that nbdkit starts on).",
+		       "core=NUMBER      For the reactor (the one that nbdkit starts on).\n"
+		       "key-file=FILE    32 bytes that the target has too; see gyre-keygen.\n"
+		       "identity=NAME    That key's name at the target (none).\n"
+		       "certificate=FILE In PEM, in place of a key; with the next two.\n"
+		       "private-key=FILE Of that certificate.\n"
+		       "authority=FILE   Whose signature the target's certificate needs.\n"
+		       "server-name=NAME In the target's certificate (its address's host).\n"
+		       "unsealed=BOOL    Only authenticate, if the target says so too (false).",
+	.unload = unload,
 	.config = config,
 	.config_complete = config_complete,
 	.get_ready = get_ready,

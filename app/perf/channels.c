@@ -108,6 +108,7 @@ static int open_next(struct channels *channels, const struct client *client, enu
 	opts.checksum = options->checksum;
 	opts.unchecked_tcp = options->unchecked_tcp;
 	opts.link = options->link;
+	opts.credentials = options->credentials;
 	opts.greeting = &hello;
 	opts.greeting_len = sizeof(hello);
 	opts.on_state = on_state;
@@ -187,6 +188,7 @@ static void add_reactor_stats(void *arg)
 		tally->stats.reconnects += stats.reconnects;
 		if (i == 0) {
 			tally->stats.transport = stats.transport;
+			tally->stats.sealed = stats.sealed;
 			tally->stats.max_payload = stats.max_payload;
 		}
 	}

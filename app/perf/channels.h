@@ -44,6 +44,7 @@ struct channels {
 
 struct channels_stats {
 	const char *transport; /* of the first connection's rail */
+	bool sealed;
 	uint32_t max_payload;
 	uint64_t reconnects;
 	/* Of the reactors, since they started. */

@@ -148,7 +148,7 @@ static int run_both(const struct options *options)
 
 int main(int argc, char **argv)
 {
-	struct options options;
+	static struct options options;
 
 	standard_fds_fill();
 	options_parse(&options, argc, argv);

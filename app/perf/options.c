@@ -53,7 +53,7 @@ static const char usage[] =
 	"  --max-size SIZE           the largest payload that the server takes (16m)\n"
 	"  --traffic-class N         the IP traffic class byte, on RDMA and TCP\n"
 	"  --ack-timeout N           RDMA resends after 4.096 us * 2^N\n"
-	"\n"
+	"\n" KEYS_SERVER_USAGE "\n"
 	"Exit status: 0; 1 if a call failed or it could not run; 2 for bad usage.\n";
 
 static const char *const op_names[] = {
@@ -251,6 +251,8 @@ _Noreturn static void refuse_word(const char *word)
 		refuse("unknown option '%s'; see gyre-perf --help", word);
 	if (optopt < FIRST_RULE)
 		refuse("unknown option '-%c'; see gyre-perf --help", optopt);
+	if (optopt >= KEYS_KEY_FILE)
+		refuse("cannot make sense of '%s'; see gyre-perf --help", word);
 
 	const struct rule *rule = &rules[optopt - FIRST_RULE];
 
@@ -261,7 +263,7 @@ _Noreturn static void refuse_word(const char *word)
 
 static void read_options(struct options *options, int argc, char **argv, bool given[KEY_COUNT])
 {
-	struct option table[KEY_COUNT + 1] = { 0 };
+	struct option table[] = { [KEY_COUNT] = KEYS_SERVER_OPTIONS, { 0 } };
 	int value;
 
 	for (int key = 0; key < KEY_COUNT; key++) {
@@ -273,6 +275,8 @@ static void read_options(struct options *options, int argc, char **argv, bool gi
 	while ((value = getopt_long(argc, argv, "h", table, NULL)) != -1) {
 		if (value == '?')
 			refuse_word(argv[optind - 1]);
+		if (keys_take(&options->keys, value, optarg))
+			continue;
 
 		enum key key = value == 'h' ? KEY_HELP : value - FIRST_RULE;
 
@@ -309,6 +313,8 @@ static void check_together(const struct options *options, const bool given[KEY_C
 			refuse("--%s does not apply %s; leave it out", rules[key].name,
 			       serve ? "to serve" : "to a server that is given by its address");
 	}
+	if (!serve && options->keys.key_dir)
+		refuse("--key-dir is for serve; give a client --key-file");
 	if (serve && options->mode_count > 1)
 		refuse("serve takes one --mode; without it, it follows each client's");
 	if (options->json && options->histogram)
@@ -360,7 +366,9 @@ void options_parse(struct options *options, int argc, char **argv)
 	options->unchecked_tcp = given[KEY_UNCHECKED_TCP];
 	options->histogram = given[KEY_HISTOGRAM];
 	options->json = given[KEY_JSON];
+	options->link.unsealed = options->keys.unsealed;
 	check_together(options, given);
+	options->credentials = keys_load_or_exit(&options->keys);
 
 	if (!given[KEY_MODE] && options->command != COMMAND_SERVE)
 		apply(options, KEY_MODE, "poll,event,adaptive");

@@ -5,6 +5,7 @@
 #define PERF_OPTIONS_H
 
 #include "cores.h"
+#include "keys.h"
 #include "protocol.h"
 
 #include <gyre/gyre.h>
@@ -48,6 +49,8 @@ struct options {
 	uint64_t pool_bytes; /* 0: the default */
 	uint64_t max_size;   /* 0: the default */
 	struct gyre_link_opts link;
+	struct keys keys;
+	struct gyre_credentials *credentials; /* of both ends, for the life of the process */
 };
 
 /* Exits on --help and --version, and with one line and EXIT_USAGE on a mistake. */
@@ -55,7 +58,7 @@ void options_parse(struct options *options, int argc, char **argv);
 
 const char *options_op_name(const struct options *options);
 
-/* Whether frames on this transport have a CRC32C. */
+/* Whether frames on this transport have a CRC32C, unless they are sealed. */
 bool options_checked(const struct options *options, const char *transport);
 
 #endif

@@ -307,6 +307,7 @@ static void update_figures(struct run *run)
 	double calls = (double)result->latency.count;
 
 	result->transport = stats.transport;
+	result->sealed = stats.sealed;
 	result->reconnects += stats.reconnects - run->channels->reconnects_reported;
 	run->channels->reconnects_reported = stats.reconnects;
 	result->calls_per_s = calls > 0 ? calls * GYRE_SEC / (double)run->elapsed_ns : 0;

@@ -14,6 +14,7 @@ struct result {
 	uint32_t size;
 
 	const char *transport;
+	bool sealed;
 	const char *server_mode; /* any that was not `mode`, else that; NULL if it never said */
 	bool server_lost;        /* it did not answer within the timeout at the end */
 	struct faults faults;

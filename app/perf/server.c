@@ -49,6 +49,7 @@ int server_start(struct server *server, const struct options *options)
 	opts.max_payload = options->max_size;
 	opts.depth = GYRE_DEPTH_MAX;
 	opts.link = options->link;
+	opts.credentials = options->credentials;
 	return gyre_server_create(server->gyre, &opts, &server->server);
 }
 

@@ -59,7 +59,9 @@ static void print_load(const struct options *options, const struct result *first
 		printf(", %u segments", options->segments);
 	if (options->rate > 0)
 		printf(", %.10g calls/s offered", options->rate);
-	if (options_checked(options, transport))
+	if (first->sealed)
+		printf(", sealed");
+	else if (options_checked(options, transport))
 		printf(", with CRC32C");
 	printf(", %g s a run", (double)options->duration_ns / GYRE_SEC);
 	if (first->rounds > 1)

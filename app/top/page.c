@@ -142,8 +142,10 @@ static void method_row(struct table *table, const json_t *view, const json_t *me
 
 static void peer_cell(struct table *table, const json_t *record)
 {
-	table_cell(table, "%-4s %s", says(record, "side", "server") ? "from" : "to",
-		   text(record, "peer"));
+	const char *identity = text(record, "identity");
+
+	table_cell(table, "%-4s %s%s%s", says(record, "side", "server") ? "from" : "to", identity,
+		   *identity ? " at " : "", text(record, "peer"));
 }
 
 static void link_row(struct table *table, const json_t *view, const json_t *link)

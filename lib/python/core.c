@@ -22,8 +22,9 @@
 #define SIGNAL_CHECK_NS (100 * GYRE_MSEC)
 #define PAYLOAD_PIECES  2 /* an attachment, and a long message */
 
-#define CHANNEL "gyre channel"
-#define CALL    "gyre call"
+#define CREDENTIALS "gyre credentials"
+#define CHANNEL     "gyre channel"
+#define CALL        "gyre call"
 
 static struct gyre *runtime;
 static pid_t owner; /* a child of fork() has the runtime's memory, but not its threads */
@@ -123,6 +124,50 @@ static void destroy_channel(PyObject *capsule)
 	free(channel);
 }
 
+static void destroy_credentials(PyObject *capsule)
+{
+	gyre_credentials_release(PyCapsule_GetPointer(capsule, CREDENTIALS));
+}
+
+/* The converters of PyArg_ParseTuple() for credentials and for a path. Each may be None. */
+static int to_credentials(PyObject *capsule, void *credentials)
+{
+	*(void **)credentials =
+		capsule == Py_None ? NULL : PyCapsule_GetPointer(capsule, CREDENTIALS);
+	return !PyErr_Occurred();
+}
+
+static int to_path(PyObject *bytes, void *path)
+{
+	return bytes == Py_None || PyBytes_AsStringAndSize(bytes, path, NULL) == 0;
+}
+
+static PyObject *core_credentials(PyObject *module, PyObject *arguments)
+{
+	struct gyre_credentials *credentials;
+	struct gyre_credentials_opts opts;
+	struct gyre_key key = { 0 };
+
+	gyre_credentials_opts_init(&opts, sizeof(opts));
+	if (!PyArg_ParseTuple(arguments, "O&O&O&O&zz", to_path, &key.file, to_path,
+			      &opts.certificate_file, to_path, &opts.private_key_file, to_path,
+			      &opts.authority_file, &key.name, &opts.server_name))
+		return NULL;
+	opts.keys = &key;
+	opts.key_count = key.file != NULL;
+
+	int error = gyre_credentials_create(&opts, &credentials);
+
+	if (error)
+		return raise_error(error, gyre_last_error());
+
+	PyObject *capsule = PyCapsule_New(credentials, CREDENTIALS, destroy_credentials);
+
+	if (!capsule)
+		gyre_credentials_release(credentials);
+	return capsule;
+}
+
 static int start_runtime(void)
 {
 	struct gyre_opts opts;
@@ -140,11 +185,13 @@ static PyObject *core_open(PyObject *module, PyObject *arguments)
 	struct gyre_channel_opts opts;
 	unsigned long long timeout_ns;
 	const char *addresses;
-	int error = 0;
+	int error = 0, unsealed;
 
 	gyre_channel_opts_init(&opts, sizeof(opts));
-	if (!PyArg_ParseTuple(arguments, "sK", &addresses, &timeout_ns))
+	if (!PyArg_ParseTuple(arguments, "sKO&p", &addresses, &timeout_ns, to_credentials,
+			      &opts.credentials, &unsealed))
 		return NULL;
+	opts.link.unsealed = unsealed;
 	opts.timeout_ns = timeout_ns;
 	if (!runtime && (error = start_runtime()))
 		return raise_error(error, gyre_last_error());
@@ -401,6 +448,7 @@ static PyObject *core_code_of(PyObject *module, PyObject *arguments)
 }
 
 static PyMethodDef functions[] = {
+	{ "credentials", core_credentials, METH_VARARGS, NULL },
 	{ "open", core_open, METH_VARARGS, NULL },
 	{ "close", core_close, METH_O, NULL },
 	{ "start", core_start, METH_VARARGS, NULL },

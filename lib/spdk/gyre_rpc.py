@@ -24,6 +24,18 @@ def switch(name: str, description: str) -> Parameter:
     return text(name, description, action="store_true", default=None)
 
 
+def keyring_key(word: str) -> dict[str, str]:
+    key, has_identity, identity = word.partition("=")
+    return {"key": key, "identity": identity} if has_identity else {"key": key}
+
+
+CERTIFICATE = [
+    text("--certificate", "a PEM file, in place of a key; with the next two"),
+    text("--private-key", "the PEM file of that certificate's key"),
+    text("--authority", "the PEM file of those whose signature the peer's certificate needs"),
+    switch("--unsealed", "only authenticate, if both sides say so"),
+]
+
 METHODS: dict[str, tuple[str, list[Parameter]]] = {
     "gyre_set_options": ("Set Gyre's options, before the subsystems start", [
         number("--pool-bytes", "the size of the pool, out of SPDK's memory", required=True),
@@ -41,6 +53,12 @@ METHODS: dict[str, tuple[str, list[Parameter]]] = {
     "gyre_target_remove_export": ("Stop exporting a bdev", [text("name", "the export")]),
     "gyre_target_add_listener": ("Serve every export at one more address", [
         text("address", "such as tcp://192.0.2.1:7000"),
+        switch("--no-key", "listen beyond loopback and shm although anybody may connect"),
+    ]),
+    "gyre_target_set_keys": ("Say which clients the target admits, and end the others' sessions", [
+        text("keys", "keys of the keyring, each as KEY or KEY=IDENTITY", nargs="*",
+             type=keyring_key),
+        *CERTIFICATE,
     ]),
     "gyre_target_vouch": ("Tell clients that every earlier run of this target has exited", []),
     "gyre_target_get_exports": ("List the exports", []),
@@ -58,6 +76,10 @@ METHODS: dict[str, tuple[str, list[Parameter]]] = {
         switch("--unchecked-tcp", "do not check TCP with CRC32C"),
         switch("--lazy", "succeed though the target is down, and wait for it"),
         number("--num-blocks", "with --lazy and --block-size: have the bdev at once"),
+        text("--key", "a key of the keyring, of 32 bytes, that the target has too"),
+        text("--identity", "that key's name at the target"),
+        *CERTIFICATE,
+        text("--server-name", "in the target's certificate; by default its address's host"),
     ]),
     "bdev_gyre_delete": ("Delete a Gyre bdev", [text("name", "the bdev")]),
     "bdev_gyre_get_paths": ("List each Gyre bdev's link, and that of each thread", [

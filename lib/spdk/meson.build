@@ -48,6 +48,8 @@ assert(uuid_dep.found(), 'the SPDK modules need libuuid, as SPDK does')
 
 # Nothing refers to a module: it registers itself when it is loaded, or linked whole.
 keep = '-Wl,--push-state,--no-as-needed,--whole-archive,@0@,--pop-state'
+module_keys = static_library('module-keys', 'keyring.c', pic: true, dependencies: gyre_spdk_dep,
+  gnu_symbol_visibility: 'hidden')
 spdk_modules = []
 spdk_module_libraries = []
 foreach name, module : {
@@ -56,19 +58,19 @@ foreach name, module : {
     'description': 'bdev_gyre, an SPDK bdev module for Gyre block targets',
   },
   'target': {
-    'sources': files('target/disk.c', 'target/exports.c', 'target/rpc.c', 'target/server.c',
-      'target/task.c'),
+    'sources': files('target/access.c', 'target/disk.c', 'target/exports.c', 'target/rpc.c',
+      'target/server.c', 'target/task.c'),
     'description': 'An SPDK subsystem that exports bdevs as Gyre block targets',
   },
 }
-  archive = static_library(name + '-module', module['sources'], pic: true,
+  archive = static_library(name + '-module', module['sources'], pic: true, link_with: module_keys,
     dependencies: [gyre_spdk_dep, block_dep], gnu_symbol_visibility: 'hidden')
   spdk_modules += archive
   if get_option('default_library') != 'shared'
     object = 'gyre-@0@.o'.format(name)
     spdk_module_libraries += static_library('gyre-' + name, install: true,
       sources: custom_target(object, input: archive, output: object,
-        command: [prelink_command, '-Wl,--no-whole-archive', libblock, layers[-1]]))
+        command: [prelink_command, '-Wl,--no-whole-archive', module_keys, libblock, layers[-1]]))
   endif
   if get_option('default_library') != 'static'
     spdk_module_libraries += shared_library('gyre-' + name, link_whole: archive,

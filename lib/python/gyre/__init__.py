@@ -11,8 +11,9 @@ Threads may share a channel, and other threads run while one waits.
 
 from ._core import VERSION as __version__
 from .channel import Channel, Reply
+from .credentials import Credentials
 from .errors import CallError, Code, Error, Outcome, SchemaError
 from .raw import MethodInfo, RawReply, Stream
 
-__all__ = ["CallError", "Channel", "Code", "Error", "MethodInfo", "Outcome", "RawReply", "Reply",
-           "SchemaError", "Stream", "__version__"]
+__all__ = ["CallError", "Channel", "Code", "Credentials", "Error", "MethodInfo", "Outcome",
+           "RawReply", "Reply", "SchemaError", "Stream", "__version__"]

@@ -10,6 +10,10 @@ TIMEOUT_MAX_NS: int
 VERSION: str
 
 
+class CredentialsHandle:
+    """A channel has a hold of its own."""
+
+
 class ChannelHandle:
     """Collecting it closes the channel."""
 
@@ -18,7 +22,14 @@ class CallHandle:
     """Collecting it cancels the call, and waits until its memory is free."""
 
 
-def open(addresses: str, timeout_ns: int, /) -> ChannelHandle:
+def credentials(key_file: bytes | None, certificate: bytes | None, private_key: bytes | None,
+                authority: bytes | None, identity: str | None, server_name: str | None,
+                /) -> CredentialsHandle:
+    ...
+
+
+def open(addresses: str, timeout_ns: int, credentials: CredentialsHandle | None, unsealed: bool,
+         /) -> ChannelHandle:
     """The first starts the process's runtime, which is never stopped."""
 
 

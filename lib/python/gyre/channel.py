@@ -11,6 +11,7 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, EncodeError, Message
 
 from . import _core, schema
+from .credentials import Credentials
 from .errors import CallError, Code, Outcome, SchemaError
 from .raw import Buffer, RawChannel, RawReply, Stream
 from .schema import Method
@@ -69,8 +70,9 @@ class Channel(RawChannel):
     first case the module gives the method's types, if it has the service. Else the server does.
     """
 
-    def __init__(self, addresses: str, *, timeout: float = 10, fail_fast: bool = False) -> None:
-        super().__init__(addresses, timeout=timeout, fail_fast=fail_fast)
+    def __init__(self, addresses: str, *, timeout: float = 10, fail_fast: bool = False,
+                 credentials: Credentials | None = None) -> None:
+        super().__init__(addresses, timeout=timeout, fail_fast=fail_fast, credentials=credentials)
         self._methods: dict[tuple[DescriptorPool | None, str], Method] = {}
 
     def _reflect(self, name: str, timeout: float | None) -> Method:

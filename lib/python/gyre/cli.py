@@ -10,6 +10,7 @@ import shutil
 import signal
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NoReturn
@@ -19,11 +20,21 @@ from google.protobuf.message import Message
 
 from . import __version__, _core, schema
 from .channel import REFLECTION_METHOD, Channel, Reply
+from .credentials import Credentials
 from .errors import CallError, Error, SchemaError
 from .raw import MethodInfo, RawReply, nanoseconds
 
 EXIT_FAILED = 1
 EXIT_USAGE = 2
+
+KEY_OPTIONS = {
+    "key_file": ("FILE", "32 bytes that both sides have; see gyre-keygen"),
+    "identity": ("NAME", "that key's name, the same on both sides"),
+    "certificate": ("FILE", "in PEM, in place of a key; with the next two"),
+    "private_key": ("FILE", "of that certificate"),
+    "authority": ("FILE", "whose signature the server's certificate needs"),
+    "server_name": ("NAME", "in the server's certificate (default: its address's host)"),
+}
 
 # A line of JSON, and the bytes that came beside it.
 Answer = tuple[str, bytes]
@@ -69,6 +80,11 @@ def parse_command_line() -> argparse.Namespace:
     add("--reply-size", metavar="BYTES", type=int, default=0,
         help="with --raw: have the server set this much room aside")
     add("--version", action="version", version=f"gyre-call {__version__}")
+    keys = parser.add_argument_group("keys, with which TCP and RDMA traffic is encrypted")
+    for name, (metavar, text) in KEY_OPTIONS.items():
+        keys.add_argument("--" + name.replace("_", "-"), metavar=metavar, help=text)
+    keys.add_argument("--unsealed", action="store_true",
+                      help="only authenticate, if both sides say so")
     options = parser.parse_intermixed_args()
 
     if options.method is None and (options.attachment or options.output or options.raw):
@@ -264,11 +280,26 @@ def list_methods(channel: Channel) -> None:
     sys.stdout.flush()
 
 
+def load_credentials(options: argparse.Namespace) -> Credentials | None:
+    given = {name: value for name in KEY_OPTIONS if (value := getattr(options, name)) is not None}
+    if not given and not options.unsealed:
+        return None
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            credentials = Credentials(**given, unsealed=options.unsealed)
+    except Error as error:
+        raise UsageError(error.cause) from None
+    for warning in caught:
+        print(f"gyre-call: {warning.message}", file=sys.stderr)
+    return credentials
+
+
 def run(options: argparse.Namespace, cleanup: contextlib.ExitStack) -> None:
     attachment = b"" if options.attachment is None else read_file(options.attachment)
     try:
         channel = cleanup.enter_context(
-            Channel(options.address, timeout=options.timeout, fail_fast=not options.wait))
+            Channel(options.address, timeout=options.timeout, fail_fast=not options.wait,
+                    credentials=load_credentials(options)))
     except Error as error:
         if error.errno == errno.EINVAL:
             raise UsageError(error.cause) from None

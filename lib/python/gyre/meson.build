@@ -20,8 +20,8 @@ python_core = shared_module('_core', '../core.c', waiting_sources, name_prefix: 
 
 # The build folder has the whole package too.
 python_package = [python_core]
-foreach name : ['__init__.py', '_core.pyi', 'channel.py', 'cli.py', 'errors.py', 'py.typed',
-    'raw.py', 'schema.py']
+foreach name : ['__init__.py', '_core.pyi', 'channel.py', 'cli.py', 'credentials.py', 'errors.py',
+    'py.typed', 'raw.py', 'schema.py']
   python_package += fs.copyfile(name, install: true, install_dir: package_dir)
 endforeach
 

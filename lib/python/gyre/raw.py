@@ -11,6 +11,7 @@ from mmap import mmap
 from typing import Generic, TypeAlias, TypeVar
 
 from . import _core
+from .credentials import Credentials
 from .errors import CallError, Error, Outcome
 
 Buffer: TypeAlias = bytes | bytearray | memoryview | mmap
@@ -103,14 +104,18 @@ class Stream(Closing, Generic[Item]):
 
 
 class RawChannel(Closing):
-    def __init__(self, addresses: str, *, timeout: float = 10, fail_fast: bool = False) -> None:
+    def __init__(self, addresses: str, *, timeout: float = 10, fail_fast: bool = False,
+                 credentials: Credentials | None = None) -> None:
         """Connects in the background, to one server by one or more addresses with commas between.
 
-        timeout    in seconds, for calls that give none
-        fail_fast  a call fails at once while the channel is down, and does not wait for it
+        timeout      in seconds, for calls that give none
+        fail_fast    a call fails at once while the channel is down, and does not wait for it
+        credentials  with these, traffic on TCP and RDMA is encrypted
         """
         try:
-            self._handle = _core.open(addresses, nanoseconds(timeout))
+            self._handle = _core.open(addresses, nanoseconds(timeout),
+                                      credentials.handle if credentials else None,
+                                      credentials is not None and credentials.unsealed)
         except OSError as error:
             raise Error(str(error.strerror), error.errno) from None
         self._timeout = timeout

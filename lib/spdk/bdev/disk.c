@@ -36,12 +36,19 @@ struct disk *disk_find(const char *name)
 	return disk;
 }
 
+void disk_opts_free(const struct disk_opts *opts)
+{
+	free(opts->name);
+	free(opts->address);
+	keyring_key_free(&opts->key);
+	certificate_opts_free(&opts->files);
+}
+
 static void disk_free(struct disk *disk)
 {
 	if (disk->remote)
 		block_remote_release(disk->remote);
-	free(disk->opts.name);
-	free(disk->opts.address);
+	disk_opts_free(&disk->opts);
 	free(disk);
 }
 
@@ -132,6 +139,10 @@ static void write_opts(const struct disk *disk, struct spdk_json_write_ctx *json
 	spdk_json_write_named_bool(json, "checksum", opts->checksum);
 	spdk_json_write_named_bool(json, "unchecked_tcp", opts->unchecked_tcp);
 	spdk_json_write_named_bool(json, "lazy", opts->lazy);
+	keyring_key_write(&opts->key, json);
+	certificate_opts_write(&opts->files, json);
+	if (opts->unsealed)
+		spdk_json_write_named_bool(json, "unsealed", true);
 }
 
 static int dump_info(void *arg, struct spdk_json_write_ctx *json)
@@ -349,15 +360,34 @@ static void log_line(const char *line, void *disk)
 	SPDK_WARNLOG("%s: %s\n", ((struct disk *)disk)->opts.name, line);
 }
 
-static int start_watching(struct disk *disk, char *cause)
+static int create_remote(struct disk *disk, char *cause)
 {
+	const struct disk_opts *opts = &disk->opts;
+	const struct certificate_opts *files = &opts->files;
 	struct block_remote_opts remote = {
-		.address = disk->opts.address,
-		.checksum = disk->opts.checksum,
-		.unchecked_tcp = disk->opts.unchecked_tcp,
+		.address = opts->address,
+		.checksum = opts->checksum,
+		.unchecked_tcp = opts->unchecked_tcp,
+		.security.unsealed = opts->unsealed,
 		.remedy = "create the bdev again",
 		.log = { log_line, disk },
 	};
+	int error = 0;
+
+	if (opts->key.key || files->certificate || files->private_key || files->authority ||
+	    files->server_name)
+		error = module_credentials_create(&opts->key, opts->key.key != NULL, files,
+						  &remote.security.credentials, cause);
+	if (error)
+		return error;
+	memcpy(&remote.known.volume, &opts->volume, sizeof(remote.known.volume));
+	error = block_remote_create(&remote, &disk->remote);
+	gyre_credentials_release(remote.security.credentials);
+	return error ? explain(cause, error, "%s: %s", remote.address, spdk_strerror(-error)) : 0;
+}
+
+static int start_watching(struct disk *disk, char *cause)
+{
 	const struct block_client_opts client = { .depth = 1 };
 	struct gyre_reactor *reactor;
 
@@ -371,10 +401,9 @@ static int start_watching(struct disk *disk, char *cause)
 	if (error)
 		return explain(cause, error, "cannot start Gyre: %s; SPDK's log has the cause",
 			       spdk_strerror(-error));
-	memcpy(&remote.known.volume, &disk->opts.volume, sizeof(remote.known.volume));
-	error = block_remote_create(&remote, &disk->remote);
+	error = create_remote(disk, cause);
 	if (error)
-		return explain(cause, error, "%s: %s", remote.address, spdk_strerror(-error));
+		return error;
 	error = block_client_open(disk->remote, reactor, &client, &disk->watcher);
 	return error ? explain(cause, error, "%s", gyre_last_error()) : 0;
 }
@@ -385,8 +414,7 @@ void disk_create(const struct disk_opts *opts, disk_done_fn done, void *arg)
 	char cause[CAUSE_MAX];
 
 	if (!disk) {
-		free(opts->name);
-		free(opts->address);
+		disk_opts_free(opts);
 		done(-ENOMEM, "out of memory", arg);
 		return;
 	}

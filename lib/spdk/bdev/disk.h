@@ -11,6 +11,7 @@
 
 #include <gyre/spdk.h>
 
+#include "../keyring.h"
 #include "block/client.h"
 
 /* The parameters of bdev_gyre_create. Zero stands for one that was left out. */
@@ -26,7 +27,13 @@ struct disk_opts {
 	bool checksum;
 	bool unchecked_tcp;
 	bool lazy; /* a target that cannot be used is waited for, and is no error */
+	struct keyring_key key;
+	struct certificate_opts files;
+	bool unsealed;
 };
+
+/* Frees its strings. */
+void disk_opts_free(const struct disk_opts *opts);
 
 /* `text` is the cause of an error, or else the disk's name. */
 typedef void (*disk_done_fn)(int error, const char *text, void *arg);

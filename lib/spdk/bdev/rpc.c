@@ -29,6 +29,12 @@ static bool read_opts(struct spdk_jsonrpc_request *request, const struct spdk_js
 		PARAMETER(struct disk_opts, checksum, bool, true),
 		PARAMETER(struct disk_opts, unchecked_tcp, bool, true),
 		PARAMETER(struct disk_opts, lazy, bool, true),
+		{ "key", offsetof(struct disk_opts, key.key), spdk_json_decode_string, true },
+		{ "identity", offsetof(struct disk_opts, key.identity), spdk_json_decode_string,
+		  true },
+		CERTIFICATE_PARAMETERS(struct disk_opts),
+		CERTIFICATE_PARAMETER(struct disk_opts, server_name),
+		PARAMETER(struct disk_opts, unsealed, bool, true),
 	};
 
 	if (spdk_json_decode_object(params, parameters, SPDK_COUNTOF(parameters), opts) != 0)
@@ -36,7 +42,12 @@ static bool read_opts(struct spdk_jsonrpc_request *request, const struct spdk_js
 			request,
 			"it takes the strings name and address, and optionally the UUIDs uuid "
 			"and volume, the numbers block_size, num_blocks, queue_depth and "
-			"timeout_ms, and the booleans checksum, unchecked_tcp and lazy");
+			"timeout_ms, the strings key, identity, certificate, private_key, "
+			"authority "
+			"and server_name, and the booleans checksum, unchecked_tcp, unsealed and "
+			"lazy");
+	if (opts->key.identity && !opts->key.key)
+		return reject(request, "an identity is the name of a key; give key with it");
 	if (opts->checksum && opts->unchecked_tcp)
 		return reject(request, "give checksum or unchecked_tcp, not both");
 	if (opts->num_blocks && (!opts->lazy || !opts->block_size))
@@ -56,12 +67,10 @@ static void create(struct spdk_jsonrpc_request *request, const struct spdk_json_
 {
 	struct disk_opts opts = { .queue_depth = 128, .timeout_ms = 10000 };
 
-	if (read_opts(request, params, &opts)) {
+	if (read_opts(request, params, &opts))
 		disk_create(&opts, answer_text, request);
-	} else {
-		free(opts.name);
-		free(opts.address);
-	}
+	else
+		disk_opts_free(&opts);
 }
 SPDK_RPC_REGISTER("bdev_gyre_create", create, SPDK_RPC_RUNTIME)
 

@@ -11,6 +11,7 @@
 #include <spdk/string.h>
 
 #include "../json_rpc.h"
+#include "access.h"
 #include "disk.h"
 #include "server.h"
 
@@ -27,6 +28,7 @@ struct exported {
 struct listener {
 	char bound[GYRE_ADDRESS_MAX];
 	bool listening;
+	bool no_key;
 	bool unsaved; /* a saved configuration leaves it out */
 	STAILQ_ENTRY(listener) entry;
 	char asked[]; /* the address as it was given */
@@ -214,8 +216,10 @@ static int start_listening(void *arg)
 {
 	struct listener *listener = arg;
 	struct block_server *server;
-	int error = server_get(&server);
+	int error = listener->no_key ? 0 : access_check_address(listener->asked);
 
+	if (!error)
+		error = server_get(&server);
 	if (error)
 		return error;
 	error = gyre_server_listen(block_server_transport(server), listener->asked,
@@ -235,17 +239,18 @@ static void keep_or_free_listener(void *arg)
 		free(listener);
 }
 
-void exports_listen(const char *address, bool unsaved, task_done_fn done, void *arg)
+void exports_listen(const struct listener_opts *opts, task_done_fn done, void *arg)
 {
-	size_t size = strlen(address) + 1;
+	size_t size = strlen(opts->address) + 1;
 	struct listener *listener = calloc(1, sizeof(*listener) + size);
 
 	if (!listener) {
 		done(-ENOMEM, "out of memory", arg);
 		return;
 	}
-	memcpy(listener->asked, address, size);
-	listener->unsaved = unsaved;
+	memcpy(listener->asked, opts->address, size);
+	listener->no_key = opts->no_key;
+	listener->unsaved = opts->unsaved;
 	task_start(start_listening, keep_or_free_listener, listener, done, arg);
 }
 
@@ -316,6 +321,8 @@ static void describe_client(const struct gyre_session *session, void *arg)
 	spdk_json_write_object_begin(json);
 	spdk_json_write_named_string(json, "export", visit->name);
 	spdk_json_write_named_string(json, "peer", gyre_session_peer(session));
+	if (gyre_session_identity(session))
+		spdk_json_write_named_string(json, "identity", gyre_session_identity(session));
 	spdk_json_write_named_string(json, "thread", spdk_thread_get_name(spdk_get_thread()));
 	spdk_json_write_object_end(json);
 }
@@ -342,6 +349,7 @@ static void write_config(struct spdk_json_write_ctx *json)
 	struct listener *listener;
 
 	spdk_json_write_array_begin(json);
+	access_write_config(json);
 	TAILQ_FOREACH(exported, &exports, entry) {
 		if (exported->opts.unsaved || exported->gone)
 			continue;
@@ -357,6 +365,8 @@ static void write_config(struct spdk_json_write_ctx *json)
 			continue;
 		config_step_begin(json, "gyre_target_add_listener");
 		spdk_json_write_named_string(json, "address", listener->bound);
+		if (listener->no_key)
+			spdk_json_write_named_bool(json, "no_key", true);
 		config_step_end(json);
 	}
 	spdk_json_write_array_end(json);
@@ -397,6 +407,7 @@ static void stopped(int error, const char *cause, void *unused)
 		STAILQ_REMOVE_HEAD(&listeners, entry);
 		free(listener);
 	}
+	access_fini();
 	spdk_subsystem_fini_next();
 }
 

@@ -29,8 +29,16 @@ struct export_opts {
 void exports_add(const struct export_opts *opts, task_done_fn done, void *arg);
 void exports_remove(const char *name, task_done_fn done, void *arg);
 
+/* The parameters of gyre_target_add_listener, and then one that only gyre-block-spdk sets. */
+struct listener_opts {
+	char *address;
+	bool no_key; /* it may lie beyond this host although the target has no key */
+
+	bool unsaved; /* a saved configuration leaves it out */
+};
+
 /* `done` gets the address as it is bound. */
-void exports_listen(const char *address, bool unsaved, task_done_fn done, void *arg);
+void exports_listen(const struct listener_opts *opts, task_done_fn done, void *arg);
 
 /* As gyre_server_vouch(). */
 void exports_vouch(task_done_fn done, void *arg);

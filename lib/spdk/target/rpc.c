@@ -2,6 +2,7 @@
 
 /* The JSON-RPC methods of the target module. */
 #include "../json_rpc.h"
+#include "access.h"
 #include "exports.h"
 
 static void add_export(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
@@ -44,14 +45,63 @@ SPDK_RPC_REGISTER("gyre_target_remove_export", remove_export, SPDK_RPC_RUNTIME)
 
 static void add_listener(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {
-	char *address;
+	static const struct spdk_json_object_decoder parameters[] = {
+		PARAMETER(struct listener_opts, address, string, false),
+		PARAMETER(struct listener_opts, no_key, bool, true),
+	};
+	struct listener_opts opts = { 0 };
 
-	if (!takes_string(request, params, "address", false, &address))
-		return;
-	exports_listen(address, false, answer_text, request);
-	free(address);
+	if (spdk_json_decode_object(params, parameters, SPDK_COUNTOF(parameters), &opts) == 0)
+		exports_listen(&opts, answer_text, request);
+	else
+		answer_verdict(-EINVAL,
+			       "it takes the string address, and optionally the boolean no_key",
+			       request);
+	free(opts.address);
 }
 SPDK_RPC_REGISTER("gyre_target_add_listener", add_listener, SPDK_RPC_RUNTIME)
+
+static int decode_key(const struct spdk_json_val *value, void *key)
+{
+	static const struct spdk_json_object_decoder members[] = {
+		PARAMETER(struct keyring_key, key, string, false),
+		PARAMETER(struct keyring_key, identity, string, true),
+	};
+
+	return spdk_json_decode_object(value, members, SPDK_COUNTOF(members), key);
+}
+
+static int decode_keys(const struct spdk_json_val *value, void *arg)
+{
+	struct access_opts *opts = arg;
+
+	return spdk_json_decode_array(value, decode_key, opts->keys, KEYS_MAX, &opts->key_count,
+				      sizeof(*opts->keys));
+}
+
+static void set_keys(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
+{
+	static const struct spdk_json_object_decoder parameters[] = {
+		{ "keys", 0, decode_keys, true },
+		CERTIFICATE_PARAMETERS(struct access_opts),
+		PARAMETER(struct access_opts, unsealed, bool, true),
+	};
+	struct access_opts *opts = calloc(1, sizeof(*opts));
+
+	if (!opts) {
+		answer_verdict(-ENOMEM, "out of memory", request);
+	} else if (spdk_json_decode_object(params, parameters, SPDK_COUNTOF(parameters), opts)) {
+		answer_verdict(-EINVAL,
+			       "it takes keys, an array of objects with the strings key and "
+			       "optionally identity; or the strings certificate, private_key and "
+			       "authority; and optionally the boolean unsealed",
+			       request);
+		access_opts_free(opts);
+	} else {
+		access_set(opts, answer_verdict, request);
+	}
+}
+SPDK_RPC_REGISTER("gyre_target_set_keys", set_keys, SPDK_RPC_RUNTIME)
 
 static void vouch(struct spdk_jsonrpc_request *request, const struct spdk_json_val *params)
 {

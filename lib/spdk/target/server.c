@@ -14,6 +14,7 @@
 
 static struct gyre *gyre;
 static struct block_server *server;
+static struct block_security security;
 static struct spdk_thread *threads[SPDK_CPUSET_SIZE];
 static struct gyre_reactor *reactors[SPDK_CPUSET_SIZE]; /* NULL if a thread is not attached */
 static unsigned thread_count;
@@ -94,7 +95,8 @@ static int start(void)
 	/* Not `reads_fill`: the null bdev's reads leave the buffer alone. */
 	const struct block_server_opts opts = { .gyre = gyre,
 						.reactors = reactors,
-						.reactor_count = thread_count };
+						.reactor_count = thread_count,
+						.security = security };
 
 	error = block_server_create(&opts, &server);
 	return error ? task_fail(error, "cannot create a server: %s", gyre_last_error()) : 0;
@@ -110,11 +112,30 @@ int server_get(struct block_server **result)
 	return error;
 }
 
+int server_secure(const struct block_security *wanted)
+{
+	if (server && wanted->unsealed != security.unsealed)
+		return task_fail(-EBUSY,
+				 "unsealed can change only before the first export or listener");
+	if (server)
+		block_server_set_credentials(server, wanted->credentials);
+	gyre_credentials_hold(wanted->credentials);
+	gyre_credentials_release(security.credentials);
+	security = *wanted;
+	return 0;
+}
+
+bool server_has_credentials(void)
+{
+	return security.credentials != NULL;
+}
+
 int server_stop(void)
 {
 	int error = server ? block_server_close(server, DRAIN_NS) : 0;
 
 	server = NULL;
+	server_secure(&(struct block_security){ 0 });
 	stop_threads();
 	if (error == -ETIMEDOUT)
 		task_say("requests were unfinished after %d s", (int)(DRAIN_NS / GYRE_SEC));
