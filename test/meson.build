@@ -9,6 +9,7 @@ if is_variable('gyre_perf')
   subdir('perf')
 endif
 subdir('unit')
+subdir('seal')
 subdir('sim')
 subdir('property')
 subdir('fuzz')

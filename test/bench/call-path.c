@@ -76,9 +76,12 @@ static void start_call(void *arg)
 int main(int argc, char **argv)
 {
 	char bound[GYRE_ADDRESS_MAX];
+	struct gyre_channel_opts opts;
 
-	if (argc != 4 || !parse_count(argv[3], 1, INT32_MAX, &total))
-		errx(2, "give ADDRESS, two CORES as in 0,1 and the number of calls");
+	if (argc < 4 || !parse_count(argv[3], 1, INT32_MAX, &total))
+		errx(2,
+		     "give ADDRESS, two CORES as in 0,1, the number of calls, and perhaps sealed");
+	rig_seal_if(argv[4]);
 	total += WARM_UP_CALLS;
 
 	struct gyre *gyre = rig_start(argv[2], GYRE_MODE_POLL, argv[1], 2);
@@ -88,7 +91,10 @@ int main(int argc, char **argv)
 		errx(2, "give two cores");
 	must(gyre_memory_register(gyre, memory, sizeof(memory)));
 	rig_serve(gyre, echo, argv[1], bound);
-	must(gyre_channel_open(client, bound, NULL, &channel));
+	gyre_channel_opts_init(&opts, sizeof(opts));
+	opts.key = rig_key;
+	opts.link.frames_per_key = 10; /* so that replacing a key is on the path too */
+	must(gyre_channel_open(client, bound, &opts, &channel));
 	must(gyre_reactor_post(NULL, client, start_call, NULL));
 	rig_await();
 	must(gyre_stop(gyre, GYRE_SEC));

@@ -13,8 +13,9 @@ host=127.0.0.1
 remote=(bash -c)
 failed=0
 server_pid=
+sealed_pid=
 log=$(mktemp)
-trap 'stop_serving; rm -f "$log" "$log".*' EXIT
+trap 'stop_serving; stop_sealed; rm -f "$log" "$log".*' EXIT
 
 if [[ $group == @(lab|rdma) ]]; then
 	host=${BENCH_HOST-}
@@ -85,6 +86,28 @@ serve() {
 	start_serving "$perf" serve --cores "$server_core" "$@"
 }
 
+stop_sealed() {
+	server_pid=$sealed_pid server_job=${sealed_job-} stop_serving
+	[ -z "$sealed_pid" ] || on_server rm -f "$log.key"
+	sealed_pid=
+}
+
+# serve_both ADDRESS: as serve, and with a second server for the sealed probes. rig.c has the key too.
+serve_both() {
+	# shellcheck disable=SC2016 # The inner shell expands these.
+	local write=(sh -c 'umask 077 && printf %s "$1" >"$2"' sh "the benchmark's key is no secret")
+	"${write[@]}" "$log.key"
+	on_server "${write[@]}" "$log.key"
+	serve "$1" --key-file "$log.key"
+	sealed_pid=$server_pid sealed_job=$server_job sealed_address=$address server_pid=
+	serve "$1"
+}
+
+# sealed PROBE...: a gyre or a stormy probe, at that second server.
+sealed() {
+	address=$sealed_address sealing=sealed "$@" --key-file "$log.key"
+}
+
 # gyre NAME OPTION...: the word MODE in the name stands for each run's.
 gyre() {
 	timeout $PROBE_LIMIT "$perf" "$address" --cores "$client_core" --mode poll \
@@ -97,7 +120,7 @@ stormy() {
 	local status=0
 	: >"$log.storm"
 	timeout $PROBE_LIMIT "$programs/storm" "$address" "${storm_core:-$client_core}" \
-		>>"$log.storm" 2>"$log" &
+		"${sealing-}" >>"$log.storm" 2>"$log" &
 	started_job=$!
 	while_started test -s "$log.storm" && gyre "$@" || status=$?
 	kill "$started_job" && wait "$started_job" && ((status == 0)) &&
@@ -142,10 +165,10 @@ typed() {
 		record "$1" named-numbers
 }
 
-# call_path NAME ADDRESS CALLS: counts heap allocations, and traces system calls.
+# call_path NAME ADDRESS CALLS [sealed]: counts heap allocations, and traces system calls.
 call_path() {
 	on_server timeout $PROBE_LIMIT strace -f -y -o /dev/stderr "$programs/call-path" "$2" \
-		"$server_core,$client_core" "$3" >"$log.count" 2>"$log" || return
+		"$server_core,$client_core" "${@:3}" >"$log.count" 2>"$log" || return
 	record "$1.allocations" number <"$log.count"
 	record "$1" strace "$3" <"$log"
 }

@@ -12,7 +12,15 @@
 /* An RDMA link keeps five small buffers of 8 KiB. Other links keep none. */
 #define RDMA_LINK_BYTES (40U << 10)
 
+const char *rig_key;
 static sem_t woken;
+
+/* probes.sh has the same key. */
+void rig_seal_if(const char *word)
+{
+	if (word && strcmp(word, "sealed") == 0)
+		rig_key = "the benchmark's key is no secret";
+}
 
 void must(int error)
 {
@@ -54,6 +62,7 @@ void rig_serve_methods(struct gyre *gyre, const struct gyre_method *methods, siz
 	opts.methods = methods;
 	opts.method_count = count;
 	opts.manual_join = true;
+	opts.key = rig_key;
 	must(gyre_server_create(gyre, &opts, &server));
 	must(gyre_server_join(server, gyre_reactor_at(gyre, 0), NULL));
 	must(gyre_server_listen(server, address, bound));

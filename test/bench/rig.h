@@ -9,6 +9,10 @@
 /* Takes what a Gyre function has returned. */
 void must(int error);
 
+/* The `key` of the servers, and of the channels. It is NULL unless `word` has been "sealed". */
+extern const char *rig_key;
+void rig_seal_if(const char *word);
+
 /* Starts a runtime with a reactor on each of `cores`. `links` is how many its pool must bear. */
 struct gyre *rig_start(const char *cores, enum gyre_mode mode, const char *address, uint32_t links);
 

@@ -37,6 +37,7 @@ static void open_one(int error, void *arg)
 
 	gyre_channel_opts_init(&opts, sizeof(opts));
 	opts.on_state = on_state;
+	opts.key = rig_key;
 	error = gyre_channel_open(reactor, address, &opts, &channel);
 	must(error == -ESHUTDOWN ? 0 : error);
 }
@@ -46,8 +47,9 @@ int main(int argc, char **argv)
 	sigset_t stop;
 	int received;
 
-	if (argc != 3)
-		errx(2, "give ADDRESS and CORE");
+	if (argc < 3)
+		errx(2, "give ADDRESS and CORE, and perhaps the word sealed");
+	rig_seal_if(argv[3]);
 	address = argv[1];
 	sigemptyset(&stop);
 	sigaddset(&stop, SIGTERM);

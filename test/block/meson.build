@@ -5,7 +5,7 @@ endif
 block_test_deps = [block_dep, declare_dependency(include_directories: '.')]
 cutter = executable('cutter', 'cutter.c', dependencies: threads_dep)
 block_programs = [
-  gyre_block, gyre_perf, cutter,
+  gyre_block, gyre_keygen, gyre_perf, cutter,
   executable('driver', 'driver.c', dependencies: block_test_deps),
   executable('laggard', 'laggard.c', dependencies: block_test_deps),
   executable('scribe', 'scribe.c', dependencies: block_test_deps),
@@ -23,7 +23,7 @@ block_env = {}
 
 if is_variable('nbdkit_plugin')
   block_programs += nbdkit_plugin
-  block_tests += races_only ? ['broken-links'] : ['broken-links', 'plugin', 'volumes']
+  block_tests += races_only ? ['broken-links'] : ['broken-links', 'plugin', 'volumes', 'keys']
 
   # nbdkit is not built with a sanitizer, so the plugin's has to be loaded ahead of it.
   sanitizer = {'address': 'asan', 'thread': 'tsan', 'undefined': 'ubsan_standalone'}.get(

@@ -154,3 +154,18 @@ void forge_handshake(struct input *input, enum direction direction)
 	inject(direction, head, sizeof(*header) + header->payload_len,
 	       input_byte(input) % 2 ? EAGER_MIN : 0);
 }
+
+/* One part of a flight, up to 31 times over: that is more than a flight may have. */
+void forge_tls(struct input *input, enum direction direction)
+{
+	_Alignas(8) uint8_t head[HEAD_MAX] = { 0 };
+	struct wire_header *header = (void *)head;
+	uint32_t length = input_size(input);
+
+	header->type = MSG_TLS;
+	header->flags = WIRE_INLINE | (input_byte(input) % 2 ? WIRE_LAST : 0);
+	header->payload_len = MIN(length, WIRE_PART_MAX);
+	input_read(input, header + 1, input_byte(input));
+	for (unsigned times = input_byte(input) % 32 ?: 1; times > 0; times--)
+		inject(direction, head, wire_part_len(header), 0);
+}

@@ -21,6 +21,7 @@ enum action {
 	ACTION_DRAIN,
 	ACTION_RAW,
 	ACTION_HANDSHAKE,
+	ACTION_TLS,
 	ACTION_MESSAGE,
 	ACTIONS
 };
@@ -102,6 +103,9 @@ static void act(struct input *input)
 		break;
 	case ACTION_HANDSHAKE:
 		forge_handshake(input, direction);
+		break;
+	case ACTION_TLS:
+		forge_tls(input, direction);
 		break;
 	default:
 		forge_message(input, direction);

@@ -41,6 +41,7 @@ uint32_t input_size(struct input *input);
 void forge_raw(struct input *input, enum direction direction);
 void forge_message(struct input *input, enum direction direction);
 void forge_handshake(struct input *input, enum direction direction);
+void forge_tls(struct input *input, enum direction direction);
 
 /* peers.c */
 #define FUZZ_PAYLOAD_MAX (160U << 10)

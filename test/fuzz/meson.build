@@ -6,6 +6,19 @@ if cc.get_id() == 'clang' and get_option('b_sanitize') != 'thread'
   short_run = ['-seed=1', '-max_total_time=10', '-max_len=512', '-len_control=0', '-entropic=0']
   test('fuzz', fuzz, args: short_run, suite: 'fuzz', timeout: 120)
 
+  # One certificate is both ends' own, and their authority.
+  certificate = custom_target(output: ['certificate.pem', 'private-key.pem'],
+    command: [find_program('openssl'), 'req', '-x509', '-newkey', 'ed25519', '-noenc',
+      '-days', '36500', '-subj', '/CN=alice', '-addext', 'subjectAltName=DNS:server',
+      '-out', '@OUTPUT0@', '-keyout', '@OUTPUT1@'])
+  tls = executable('gyre-fuzz-tls', 'tls.c', '../../lib/transport/secure/tls.c',
+    c_args: ['-fsanitize=fuzzer-no-link',
+      '-DCERTIFICATE_FILE="@0@"'.format(certificate[0].full_path()),
+      '-DPRIVATE_KEY_FILE="@0@"'.format(certificate[1].full_path())],
+    link_args: '-fsanitize=fuzzer', link_depends: certificate, link_whole: sim_world,
+    dependencies: sim_base)
+  test('fuzz-tls', tls, args: short_run, suite: 'fuzz', timeout: 120)
+
   # The real readers, in a copy of the library that shows the coverage of lib/transport too.
   other_layers = []
   foreach layer : layers

@@ -1,4 +1,5 @@
 executable('rdma-host', 'rdma-host.c', dependencies: gyre_dep)
+executable('capture', 'capture.c', dependencies: gyre_dep)
 
 # The scripts end by themselves, with better words than a timeout of Meson's would have.
 lab_test = { 'suite': 'lab', 'is_parallel': false, 'timeout': 0, 'verbose': true }

@@ -20,6 +20,9 @@ foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:
   test('property-' + transport, property, args: address, suite: 'host', timeout: 180)
 endforeach
 
+test('property-tcp-sealed', property, env: {'GYRE_TEST_SEAL': '3'}, suite: 'host', timeout: 180,
+  args: ['tcp://127.0.0.1:0', 'shapes', 'leaks', 'a_bit_may_flip_in_any_frame'])
+
 # For a copy of the library, in which the sources that are given win over the layers' own objects.
 # A program that links it ahead of the fixture gets it in place of the library.
 library_variant = {

@@ -278,7 +278,8 @@ TEST(calls_find_their_methods_in_a_successor_that_numbers_them_otherwise)
 	gyre_server_opts_init(&opts, sizeof(opts));
 	opts.methods = &raw;
 	opts.method_count = 1;
-	typed_server_new((struct setting){ rig.gyre, &fewer, NULL, &opts, rig.server->address });
+	typed_server_new(
+		(struct setting){ rig.gyre, &fewer, NULL, &opts, .address = rig.server->address });
 	CHECK(is_as_ordered(&answer_await(kept)->result, 7, 8));
 	CHECK_CODE(answer_await(removed), GYRE_CODE_UNIMPLEMENTED, "trial.Trial/Echo");
 }
@@ -364,7 +365,7 @@ TEST(a_quorums_straggler_still_gets_the_long_message)
 	struct typed_server *quick =
 		typed_server_new((struct setting){ gyre, .server_opts = &opts });
 	struct typed_server *slow =
-		typed_server_new((struct setting){ gyre, &holder, NULL, &opts, NULL });
+		typed_server_new((struct setting){ gyre, &holder, .server_opts = &opts });
 	struct gyre_policy policy = { .members = (gyre_member_id[]){ 1, 2 },
 				      .member_count = 2,
 				      .need = 1 };

@@ -201,7 +201,8 @@ static struct rig rig_without_arena(gyre_handler_fn on_drain)
 	handlers.echo = hold_sample;
 	opts.arenas = 1;
 
-	struct rig rig = rig_new((struct setting){ NULL, &handlers, &opts, &server_opts, NULL });
+	struct rig rig =
+		rig_new((struct setting){ NULL, &handlers, &opts, .server_opts = &server_opts });
 
 	START(rig, echo, sample_of(100 * KIB), NULL);
 	AWAIT(rig.server->held_count == 1);
@@ -286,6 +287,26 @@ TEST(calls_go_on_while_both_pools_are_empty)
 	}
 	CHECK(is_as_ordered(&CALL(rig, echo, sample_of(9), NULL)->result, 9, 0));
 	CHECK(is_as_ordered(&CALL(rig, echo, sample_of(MIB), attaching(MIB))->result, MIB, MIB));
+}
+
+TEST(a_service_can_be_kept_to_certain_identities)
+{
+	static const char *const only_alice[] = { "alice", NULL };
+	const struct gyre_key keys[] = { key_new("alice", 1), key_new("bob", 2) };
+	struct gyre_server_opts opts;
+
+	gyre_server_opts_init(&opts, sizeof(opts));
+	opts.credentials = KEYS(keys[0], keys[1]);
+
+	struct typed_server *server = typed_server_new((struct setting){
+		typed_runtime(), .server_opts = &opts, .identities = only_alice });
+
+	for (size_t i = 0; i < COUNT_OF(keys); i++) {
+		struct gyre_channel_opts proving = channel_opts_proving(KEYS(keys[i]));
+		struct rig rig = { .channel = client_new(server->address, &proving)->channel };
+
+		CHECK_EQ(CALL(rig, echo, sample_of(9), NULL)->result.error, i == 0 ? 0 : -EACCES);
+	}
 }
 
 #if !SANITIZED

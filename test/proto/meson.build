@@ -29,8 +29,8 @@ endif
 test('generator', find_program('test-generator'), args: protoc_gen_gyre, suite: 'package',
   timeout: 120)
 
-peer = executable('peer', 'peer.c', dependencies: trial_dep)
 if can_run_python and is_variable('gyre_call')
+  peer = executable('peer', 'peer.c', dependencies: [trial_dep, app_common_dep])
   python_tests = {'suite': 'host', 'env': python_env, 'depends': python_package, 'timeout': 180}
   test('python', python, args: ['-B', files('test_python.py'), peer], kwargs: python_tests)
   test('gyre-call', find_program('test-call'), args: [gyre_call, peer], kwargs: python_tests)

@@ -2,14 +2,15 @@
 
 /*
  * Serves trial.proto and two raw methods, for the tests of Python and gyre-call.
- * Usage: peer ADDRESS [secretive|forbidding]. A secretive one has no reflection, and a forbidding
- * one refuses every call.
+ * Usage: peer ADDRESS [secretive|forbidding] [KEY_OPTION...]. A secretive one has no reflection,
+ * and a forbidding one refuses every call.
  */
 #include <err.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "keys.h"
 #include "service.h"
 
 /* Its status is the first byte of the arguments. */
@@ -44,6 +45,16 @@ static void garble(struct gyre_request *request, const Trial__Sample *unused, vo
 	trial__trial__echo_high__reply(request, &sample, NULL);
 }
 
+static struct keys parse_keys(int argc, char **argv)
+{
+	static const struct option known[] = { KEYS_OPTIONS, { 0 } };
+	struct keys keys = { 0 };
+
+	for (int option; (option = getopt_long(argc, argv, "", known, NULL)) != -1;)
+		keys_take(&keys, option, optarg);
+	return keys;
+}
+
 int main(int argc, char **argv)
 {
 	struct trial__trial__handlers handlers = trial_handlers;
@@ -51,6 +62,8 @@ int main(int argc, char **argv)
 						 trial__second__service(&second_handlers, NULL) };
 	const struct gyre_method raw[] = { { .number = 1, .name = "mirror", .handler = mirror },
 					   { .number = 2, .handler = fill } };
+	const struct keys keys = parse_keys(argc, argv);
+	const char *manner = optind + 1 < argc ? argv[optind + 1] : "";
 	struct gyre_server_opts server_opts;
 	struct gyre_proto_opts proto_opts;
 	char bound[GYRE_ADDRESS_MAX];
@@ -59,7 +72,7 @@ int main(int argc, char **argv)
 	struct gyre *gyre;
 	sigset_t stop;
 
-	if (argc < 2)
+	if (optind == argc)
 		errx(2, "give an address");
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	sigemptyset(&stop);
@@ -68,16 +81,18 @@ int main(int argc, char **argv)
 	gyre_opts_init(&opts, sizeof(opts));
 	opts.cores = GYRE_CORES_UNPINNED;
 	gyre_proto_opts_init(&proto_opts, sizeof(proto_opts));
-	proto_opts.reflection = argc == 2 || strcmp(argv[2], "secretive") != 0;
+	proto_opts.reflection = strcmp(manner, "secretive") != 0;
 	handlers.echo_high = garble;
 	gyre_server_opts_init(&server_opts, sizeof(server_opts));
 	server_opts.methods = raw;
 	server_opts.method_count = 2;
-	if (argc > 2 && strcmp(argv[2], "forbidding") == 0)
+	if (strcmp(manner, "forbidding") == 0)
 		server_opts.before_handler = forbid;
+	server_opts.credentials = keys_load_or_exit(&keys);
+	server_opts.link.unsealed = keys.unsealed;
 	if (gyre_start(&opts, &gyre) ||
 	    gyre_proto_server_create(gyre, services, 2, &proto_opts, &server_opts, &server) ||
-	    gyre_server_listen(server, argv[1], bound))
+	    gyre_server_listen(server, argv[optind], bound))
 		errx(1, "%s", gyre_last_error());
 	warnx("listening on %s", bound);
 	sigwait(&stop, &(int){ 0 });

@@ -46,12 +46,13 @@ static void typed_server_end(void *arg)
 struct typed_server *typed_server_new(struct setting setting)
 {
 	struct typed_server *server = scratch(sizeof(*server));
-	const struct gyre_service services[] = {
+	struct gyre_service services[] = {
 		trial__trial__service(setting.handlers ?: &trial_handlers, server),
 		trial__second__service(&second_handlers, NULL),
 	};
 	struct gyre_server_opts opts;
 
+	services[0].identities = setting.identities;
 	gyre_server_opts_init(&opts, sizeof(opts));
 	if (setting.server_opts)
 		opts = *setting.server_opts;

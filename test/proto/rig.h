@@ -29,6 +29,7 @@ struct setting {
 	const struct gyre_proto_opts *opts;
 	const struct gyre_server_opts *server_opts;
 	const char *address;
+	const char *const *identities; /* of trial.Trial */
 };
 
 /* A runtime for one test, whose pool has room for long messages. */

@@ -36,7 +36,7 @@ mutants = {
     'if (call->hold.count == 0) {', 'if (call->hold.count == 0 || call->history.exposed) {',
     'buffers come back clean'],
   'epoch-check': ['server/responder.c',
-    'proof->epoch <= session->epoch', 'false', 'the newest link wins'],
+    'proof->epoch <= (*session)->epoch', 'false', 'the newest link wins'],
   'requeue-wait': ['client/call.c',
     'if (call->hold.count > 0) {', 'if (false) {', 'one link at a time'],
   'lateness-check': ['server/server_receive.c',

@@ -209,6 +209,12 @@ static void reclaim(struct link *base)
 	}
 }
 
+/* READ and WRITE would pass the seal by. */
+static void seal(struct link *link)
+{
+	link->remote = NULL;
+}
+
 #define TRANSPORT(name, ...)                                                                       \
 	{                                                                                          \
 		.scheme = (name), .link_size = sizeof(struct sim_link), .listen = start_listening, \
@@ -218,8 +224,8 @@ static void reclaim(struct link *base)
 	}
 
 static const struct transport transports[FABRICS] = {
-	[FABRIC_RDMA] = TRANSPORT("rdma", .exchange = receive_exchange),
-	[FABRIC_TCP] = TRANSPORT("tcp", .checked_by_default = true),
+	[FABRIC_RDMA] = TRANSPORT("rdma", .exchange = receive_exchange, .seal = seal),
+	[FABRIC_TCP] = TRANSPORT("tcp", .checked_by_default = true, .seal = seal),
 	[FABRIC_SHM] = TRANSPORT("shm", .checked_by_default = false),
 };
 

@@ -12,6 +12,7 @@
 
 #include "net.h"
 #include "transport/check.h"
+#include "transport/secure/seal.h"
 #include "transport/verdict.h"
 
 #define PIECES_MAX    4U
@@ -32,10 +33,12 @@ struct packet {
 		uint32_t body_len;
 		struct frame_check check;
 	} preamble;
-	bool forged; /* so it has no check */
+	struct frame_seal seal; /* in its place, if `sealed` */
+	bool sealed;
+	bool forged; /* so it has neither */
 	bool damaged;
 	bool has_credit;
-	_Alignas(8) uint8_t bytes[]; /* the head, and then the body */
+	_Alignas(8) uint8_t bytes[]; /* the head, the body and its padding */
 };
 
 struct window {

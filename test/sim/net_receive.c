@@ -16,7 +16,7 @@ static void trace_frame(const struct end *end, const struct frame *frame)
 		"PONG",    "DATA",  "REQUEST",   "CANCEL", "ACK",     "BYE",      "REPLY",
 		"FAILURE", "WAIT",  "INVITE",    "WANT",   "LET_GO",  "DRAINING", "SETTLED",
 		"INQUIRY", "ENDED", "SIZE",      "LIST",   "NAMES",   "ITEM",     "END",
-		"READ",    "CLOSE", "CLOSED",
+		"READ",    "CLOSE", "CLOSED",    "TLS",
 	};
 	struct message message;
 
@@ -91,33 +91,56 @@ static bool body_is_intact(struct link *link, const struct packet *packet)
 	return check_body(link, &packet->preamble.check, sum);
 }
 
+/* Each of these two says whether the frame is now whole, and good. */
+static bool take_sealed(struct link *link, struct packet *packet, struct frame *frame)
+{
+	return seal_check_lengths(link, &packet->seal) &&
+	       seal_open_head(link, &packet->seal, packet->bytes) &&
+	       seal_open_body(link, &packet->seal, packet->bytes + packet->head_len, frame);
+}
+
+static bool take_plain(struct end *end, struct packet *packet, struct frame *frame)
+{
+	struct link *link = &end->link->link;
+	bool checked = link->checked && !packet->forged;
+
+	if (checked && !start_is_intact(link, packet))
+		return false;
+	if (packet->body_len > EAGER_MAX && !place_part(link, packet, frame)) {
+		link_note_progress(link);
+		packet->arrives = sim.now + path_delay(end->path);
+		connection_tempt(end->connection);
+		return false;
+	}
+	frame->placed = packet->placed;
+	if (packet->body_len > 0 && packet->body_len <= EAGER_MAX)
+		frame->body = packet->bytes + packet->head_len;
+	return !checked || body_is_intact(link, packet);
+}
+
 static void deliver(struct end *end)
 {
 	struct sim_link *link = end->link;
 	struct packet *packet = STAILQ_FIRST(&end->arriving);
 	const void *owner = link->link.owner;
-	bool checked = link->link.checked && !packet->forged;
 	struct frame frame = {
 		.head = packet->bytes,
 		.head_len = packet->head_len,
 		.body_len = packet->body_len,
 	};
 
-	if (checked && !start_is_intact(&link->link, packet))
-		return;
-	if (packet->body_len > EAGER_MAX && !place_part(&link->link, packet, &frame)) {
-		link_note_progress(&link->link);
-		packet->arrives = sim.now + path_delay(end->path);
-		connection_tempt(end->connection);
+	/* Only a forgery can make one end seal its link before the other is ready. */
+	check(packet->sealed == !!link->link.seal || net.forged, "the protocol",
+	      "the ends of link %u differ on whether a frame is sealed", end->connection->number);
+	if (packet->sealed && !link->link.seal) {
+		link_fail(&link->link, -EBADMSG, "a sealed frame has come too soon");
 		return;
 	}
-	if (checked && !body_is_intact(&link->link, packet))
+	if (packet->sealed ? !take_sealed(&link->link, packet, &frame)
+			   : !take_plain(end, packet, &frame))
 		return;
 	check(!packet->damaged, "damage is noticed", "a frame of link %u passed its check",
 	      end->connection->number);
-	frame.placed = packet->placed;
-	if (packet->body_len > 0 && packet->body_len <= EAGER_MAX)
-		frame.body = packet->bytes + packet->head_len;
 	if (link->landing)
 		land(link, &frame);
 	STAILQ_REMOVE_HEAD(&end->arriving, entry);

@@ -12,7 +12,7 @@ static void take_effect(void *arg);
 
 struct packet *packet_new(const void *head, uint32_t head_len, uint32_t body_len)
 {
-	struct packet *packet = malloc(sizeof(*packet) + head_len + body_len);
+	struct packet *packet = malloc(sizeof(*packet) + head_len + align8(body_len));
 
 	check(packet, "no stray error", "cannot allocate a frame");
 	*packet =
@@ -74,21 +74,37 @@ bool maybe_corrupt(bool checked, void *bytes, size_t length)
 	return true;
 }
 
-/* Adds the check, and then perhaps damages any one part of the frame. */
-static void seal(struct link *link, struct packet *packet)
+static struct iovec add_check(struct link *link, struct packet *packet)
 {
 	uint8_t *body = packet->bytes + packet->head_len;
 	struct frame frame = { packet->bytes, body, packet->head_len, packet->body_len, 0, 0 };
-	const struct iovec parts[] = {
-		{ &packet->preamble, sizeof(packet->preamble) },
-		{ packet->bytes, packet->head_len },
-		{ body, packet->body_len },
-	};
-	const struct iovec *part = &parts[chance_below(RTE_DIM(parts))];
 
 	packet->preamble.head_len = packet->head_len;
 	packet->preamble.body_len = packet->body_len;
 	packet->preamble.check = check_make(link, &frame, check_sum(0, body, packet->body_len));
+	return (struct iovec){ &packet->preamble, sizeof(packet->preamble) };
+}
+
+static struct iovec add_seal(struct link *link, struct packet *packet)
+{
+	struct iovec body = { packet->bytes + packet->head_len, packet->body_len };
+	struct vector plain = { .iov = &body, .length = packet->body_len };
+
+	seal_frame(link, &packet->seal, packet->bytes, packet->head_len,
+		   (struct seal_body){ &plain, 0, packet->body_len }, body.iov_base);
+	return (struct iovec){ &packet->seal, sizeof(packet->seal) };
+}
+
+/* Adds the check or the seal, and then perhaps damages any one part of the frame. */
+static void guard(struct link *link, struct packet *packet)
+{
+	const struct iovec parts[] = {
+		packet->sealed ? add_seal(link, packet) : add_check(link, packet),
+		{ packet->bytes, packet->head_len },
+		{ packet->bytes + packet->head_len, packet->body_len },
+	};
+	const struct iovec *part = &parts[chance_below(RTE_DIM(parts))];
+
 	packet->damaged = maybe_corrupt(true, part->iov_base, part->iov_len);
 }
 
@@ -103,6 +119,7 @@ static struct op *close_frame(struct sim_link *link, uint32_t body_len, struct h
 	if (op) {
 		op->packet = packet_new(link->head, head_len, body_len);
 		op->packet->has_credit = true;
+		op->packet->sealed = base->seal;
 		link->end->credits--;
 		op_occupy(op, link->end->path, head_len + body_len);
 	}
@@ -140,6 +157,8 @@ static uint32_t longest_body(const struct sim_link *link)
 	case FABRIC_RDMA:
 		return link->link.eager_bytes;
 	case FABRIC_TCP:
+		if (link->link.seal)
+			return EAGER_MAX;
 		return (uint32_t)chance_between(EAGER_MAX, UINT64_C(4) * EAGER_MAX);
 	default:
 		return (uint32_t)chance_between(link->link.eager_bytes, EAGER_MAX);
@@ -213,8 +232,6 @@ static void transmit(struct end *end, struct op *op)
 		return;
 	}
 	op_gather(op, packet->bytes + packet->head_len);
-	if (end->link->link.checked)
-		seal(&end->link->link, packet);
 	packet->arrives = sim.now + path_delay(end->path);
 	if (one_in(net.lag_odds))
 		packet->arrives += chance_spread(GYRE_MSEC, LAG_MAX_NS);
@@ -222,6 +239,8 @@ static void transmit(struct end *end, struct op *op)
 		packet->arrives = MAX(packet->arrives, net.proof_held_until);
 		net.proof_held_until = 0;
 	}
+	if (packet->sealed || end->link->link.checked)
+		guard(&end->link->link, packet);
 	STAILQ_INSERT_TAIL(&end->peer->arriving, packet, entry);
 }
 

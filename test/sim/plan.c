@@ -20,6 +20,9 @@ static void plan_faults(struct plan *plan)
 		plan->faults[fault] = one_in(plan->gentle || fault == FAULT_BREAK ? 2 : 4);
 	plan->faults[FAULT_RIVAL] &= one_in(2); /* it makes for long runs */
 	plan->short_sessions = !plan->gentle && one_in(plan->faults[FAULT_RIVAL] ? 2 : 6);
+	/* A handshake with a key is slow, and to outwait a rival can take thousands. */
+	plan->faults[FAULT_ROTATE_KEY] &=
+		sim.seed % 6 == 0 && (!plan->faults[FAULT_RIVAL] || plan->short_sessions);
 	plan->latency = chance_spread(2 * GYRE_USEC, 2 * GYRE_MSEC);
 	plan->storm_ns = plan->latency * chance_spread(50, 2000);
 	/* Long enough for a channel to go back to a rail with calls in flight. */

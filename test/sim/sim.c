@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include <openssl/crypto.h>
 #include <sanitizer/asan_interface.h>
 
 #include "env/random.h"
@@ -85,6 +86,8 @@ static void trace_log(enum gyre_log_level level, const char *line, void *arg)
 void sim_begin(uint64_t seed)
 {
 	if (!arena.base) {
+		/* The host's settings would change a handshake's length, and so a seed's run. */
+		OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
 		arena.base = aligned_alloc(PAGE_BYTES, ARENA_BYTES);
 		check(arena.base, "no stray error", "cannot allocate the simulator's memory");
 	}

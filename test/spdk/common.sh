@@ -50,10 +50,10 @@ need_bdevperf() {
 		skip "that SPDK is static, and BDEVPERF is not set"
 }
 
-# configure NAME BDEV_STEP...: writes $scratch/NAME.json, with $also among its subsystems.
+# configure NAME BDEV_STEP...: writes $scratch/NAME.json, with the subsystems $keyring and $also.
 configure() {
 	cat >"$scratch/$1.json" <<-END
-		{"subsystems": [
+		{"subsystems": [${keyring:+$keyring,}
 		$(subsystem iobuf "$(step iobuf_set_options '"small_pool_count": 2047, "large_pool_count": 255')"),
 		$(subsystem bdev "$(step bdev_set_options '"bdev_io_pool_size": 4095')" "${@:2}")
 		${also:+, $also}]}
@@ -64,6 +64,11 @@ configure() {
 malloc_bdev() {
 	step bdev_malloc_create \
 		"\"name\": \"$1\", \"block_size\": 512, \"num_blocks\": $(($2 * 2048))${3:+, $3}"
+}
+
+# keyring_key NAME: the step that adds $scratch/NAME.key.
+keyring_key() {
+	step keyring_file_add_key "\"name\": \"$1\", \"path\": \"$scratch/$1.key\""
 }
 
 # gyre_bdev NAME ADDRESS [PARAMS]

@@ -13,6 +13,6 @@ test('spdk-host',
 foreach script, suite : {'example': 'package', 'modules': 'package', 'stack': 'package',
     'verify': 'package', 'lab': 'lab'}
   test('spdk-' + script, find_program(script), args: meson.project_build_root(),
-    depends: [gyre_block_spdk, spdk_module_libraries, get_variable('block_programs', [])],
+    depends: [gyre_block_spdk, gyre_keygen, spdk_module_libraries, get_variable('block_programs', [])],
     suite: suite, kwargs: spdk_test)
 endforeach

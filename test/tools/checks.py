@@ -1,6 +1,6 @@
 #!/usr/bin/python3 -BS
 # SPDX-License-Identifier: BSD-3-Clause
-"""What the test of damaged frames expects of gyre-perf --json and gyre-top --json."""
+"""What the tests of damage and of keys expect of gyre-perf --json and gyre-top --json."""
 
 import sys
 
@@ -33,6 +33,19 @@ def counts_without_warning(view: Json, count: int) -> None:
     has("reactor 0", view["reactors"][0], damaged_frames=count)
     equal("the warnings of damage",
           [warning for warning in view["warnings"] if warning["code"] == "damaged-frames"], [])
+
+
+@check
+def all_sealed(output: Json) -> None:
+    above("the runs", len(output["runs"]), 0)
+    for run in output["runs"]:
+        has("a run", run, sealed=True, errors=0, wrong_bytes=0)
+
+
+@check
+def has_sealed_link_from(view: Json, identity: str) -> None:
+    contains("the identities of sealed links",
+             [link["identity"] for link in view["links"] if link["sealed"]], identity)
 
 
 main()

@@ -14,3 +14,8 @@ if is_variable('gyre_top') and is_variable('cutter')
   test('tools-damage', find_program('damage'), args: [gyre_perf, gyre_top, cutter], suite: 'host',
     timeout: 300)
 endif
+
+if is_variable('gyre_top') and is_variable('gyre_doctor') and is_variable('gyre_perf')
+  test('tools-keys', find_program('keys'), args: [gyre_keygen, gyre_perf, gyre_doctor, gyre_top],
+    suite: 'host', timeout: 300)
+endif

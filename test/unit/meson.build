@@ -1,6 +1,6 @@
 # The CUnit suites. They use the public API alone.
 
-unit_deps = [gyre_dep, threads_dep, dependency('cunit'),
+unit_deps = [gyre_dep, threads_dep, dependency('cunit'), openssl_dep,
   dependency('librdmacm').partial_dependency(compile_args: true, includes: true)]
 
 # For the few files that know the library's inner structs. They call none of its inner functions.
@@ -12,8 +12,8 @@ poison = static_library('poison', 'support/poison.c', dependencies: internals_de
 # The fixture stands in front of library functions, so it is linked whole and exported.
 fixture_dep = declare_dependency(
   link_whole: [poison, static_library('fixture',
-    'support/call.c', 'support/client.c', 'support/cut.c', 'support/helpers.c', 'support/load.c',
-    'support/log.c', 'support/pattern.c', 'support/process.c', 'support/runner.c',
+    'support/call.c', 'support/client.c', 'support/cut.c', 'support/helpers.c', 'support/keys.c',
+    'support/load.c', 'support/log.c', 'support/pattern.c', 'support/process.c', 'support/runner.c',
     'support/seeds.c', 'support/server.c', 'support/world.c',
     dependencies: unit_deps)],
   include_directories: 'support',
@@ -33,6 +33,7 @@ conformance = executable('conformance',
   'conformance/streams.c', 'conformance/flow.c', 'conformance/children.c', 'conformance/names.c',
   'conformance/moves.c', 'conformance/workers.c', 'conformance/handlers.c',
   'conformance/group_calls.c', 'conformance/team.c', 'conformance/stream_limits.c',
+  'conformance/identities.c', 'conformance/rotation.c', 'conformance/sealing.c',
   dependencies: fixture_dep, export_dynamic: true)
 
 foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}
@@ -42,6 +43,10 @@ foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:
     suite: 'host', is_parallel: false, timeout: 180)
 endforeach
 
+# Every third frame has a new key. The lab's sealed run has the default.
+test('conformance-tcp-sealed', conformance, args: ['tcp://127.0.0.1:0', '-gigabyte'],
+  env: {'GYRE_TEST_SEAL': '3'}, suite: 'host', is_parallel: false, timeout: 180)
+
 # For each transport that looks names up.
 lookup_tests = files('lookup/lookup.c', 'lookup/resolver.c')
 
@@ -49,13 +54,15 @@ unit_programs = {
   'standalone': executable('standalone',
     'standalone/main.c', 'standalone/options.c', 'standalone/runtime.c', 'standalone/startup.c',
     'standalone/reactor.c', 'standalone/timers.c', 'standalone/pool.c', 'standalone/current.c',
+    'standalone/credentials.c',
     dependencies: fixture_dep, export_dynamic: true),
   'eal': executable('eal', 'eal/host.c', dependencies: [fixture_dep, dependency('libdpdk')]),
   'tcp': executable('tcp',
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
     'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c', 'tcp/detours.c',
-    'tcp/in_place.c', 'tcp/slow.c', 'tcp/silent.c', lookup_tests,
-    dependencies: fixture_dep),
+    'tcp/in_place.c', 'tcp/slow.c', 'tcp/silent.c', 'tcp/meddler.c', 'tcp/sealed.c',
+    'conformance/flow.c', lookup_tests,
+    dependencies: [fixture_dep, isal_dep]),
   'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
 }
 foreach name, program : unit_programs

@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Plays the recorded conversations of wire version 1. The first argument is an address. */
-#include <sodium/randombytes.h>
+#include <sys/random.h>
 
 #include "scenes.h"
 
 uint8_t first_random_byte = FIRST_RANDOM_BYTE;
 
-/* It stands in front of libsodium's, so that every id, nonce and token is as on the tapes. */
-void randombytes_buf(void *const buf, const size_t size)
+/* It stands in front of the C library's, so that every id, nonce and token is as on the tapes. */
+ssize_t getrandom(void *buffer, size_t length, unsigned flags)
 {
-	for (size_t i = 0; i < size; i++)
-		((uint8_t *)buf)[i] = (uint8_t)(first_random_byte + i);
+	for (size_t i = 0; i < length; i++)
+		((uint8_t *)buffer)[i] = (uint8_t)(first_random_byte + i);
+	return (ssize_t)length;
 }
 
 int main(int argc, char **argv)

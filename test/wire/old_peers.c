@@ -9,17 +9,10 @@
 #define FEATURES_AT  4U /* in the terms */
 #define PAYLOAD_SUMS 1U /* the feature that `checksum` asked for in Gyre 0.1 */
 
-TEST(a_client_that_asks_for_the_old_checksum_is_told_to_upgrade)
+static void check_hello_is_refused(struct stage *stage, struct frame hello, const char *remedy)
 {
-	struct setting setting = setting_new();
-	struct stage *stage = stage_new("bulk", REAL_SERVER, &setting);
 	struct peer *peer = stage->from[TO_CLIENT].peer;
 
-	connects(stage);
-
-	struct frame hello = tape_read(stage->tape, TO_SERVER, "HELLO");
-
-	field_of(hello.head, TAG_TERMS).data[FEATURES_AT] |= PAYLOAD_SUMS;
 	peer->framing->send(peer, hello);
 
 	struct frame refusal = stage_receive(stage, TO_CLIENT);
@@ -31,8 +24,54 @@ TEST(a_client_that_asks_for_the_old_checksum_is_told_to_upgrade)
 
 	CHECK_EQ(error.length, 4);
 	CHECK_EQ((int32_t)get(error.data, 4), -EPROTONOSUPPORT);
-	CHECK_SAYS(text("%.*s", (int)cause.length, cause.data),
-		   "upgrade the client, or turn its checksum off");
+	CHECK_SAYS(text("%.*s", (int)cause.length, cause.data), remedy);
+}
+
+TEST(a_client_that_asks_for_the_old_checksum_is_told_to_upgrade)
+{
+	struct setting setting = setting_new();
+	struct stage *stage = stage_new("bulk", REAL_SERVER, &setting);
+
+	connects(stage);
+
+	struct frame hello = tape_read(stage->tape, TO_SERVER, "HELLO");
+
+	field_of(hello.head, TAG_TERMS).data[FEATURES_AT] |= PAYLOAD_SUMS;
+	check_hello_is_refused(stage, hello, "upgrade the client, or turn its checksum off");
+}
+
+static struct stage *keyed_stage(enum cast cast)
+{
+	static const uint8_t key[GYRE_KEY_BYTES] = "the key of both sides";
+	struct setting setting = setting_new();
+
+	setting.server.key = setting.channel.key = key;
+	setting.channel.shard = 0;
+
+	struct stage *stage = stage_new("keyed", cast, &setting);
+
+	connects(stage);
+	return stage;
+}
+
+TEST(an_old_client_with_the_key_is_told_to_upgrade)
+{
+	struct stage *stage = keyed_stage(REAL_SERVER);
+
+	check_hello_is_refused(stage, tape_read(stage->tape, TO_SERVER, "HELLO"),
+			       "replaced with TLS; upgrade the client");
+	CHECK_EQ(logged("upgrade the client"), 1);
+}
+
+TEST(a_client_refuses_an_old_server_with_the_key)
+{
+	struct stage *stage = keyed_stage(REAL_CLIENT);
+
+	CHECK_SAYS(message_name(stage_receive(stage, TO_SERVER)), "HELLO");
+	tape_read(stage->tape, TO_SERVER, "HELLO");
+	passes(stage, TO_CLIENT, "CHALLENGE");
+	CHECK_SAYS(client_down(stage->client)->cause, "replaced with TLS; upgrade the server");
+	CHECK_EQ(stage->client->error, -EPROTONOSUPPORT);
 }
 
 /* The client asks for checks, and the server's verdict has no word of them. */

@@ -71,10 +71,8 @@ static void says_goodbye(struct stage *stage)
 
 SCENE(eager)
 {
-	static const uint8_t key[GYRE_KEY_BYTES] = "the key of both sides";
 	struct setting setting = setting_new();
 
-	setting.server.key = setting.channel.key = key;
 	setting.server.greeting = setting.channel.greeting = "greetings";
 	setting.server.greeting_len = setting.channel.greeting_len = sizeof("greetings");
 	setting.channel.shard = 0;

@@ -22,20 +22,6 @@ static struct client *client_with_key(struct server *server, const void *key)
 	return client_new(server->address, &opts);
 }
 
-/* Its calls fail at once, with the refusal: one that waited for that, and one made later. */
-static void check_kept_out(struct client *client, const char *cause)
-{
-	struct call *call = call_new(WORK, 64, 64);
-
-	call->spec.timeout_ns = NEVER;
-	CHECK_FAILS(call_start(client, call), -EACCES, GYRE_NOT_RUN);
-	CHECK_SAYS(client_down(client)->cause, cause);
-	CHECK_EQ(client->error, -EACCES);
-	CHECK_FAILS(call_start(client, call_like(call)), -EACCES, GYRE_NOT_RUN);
-	CHECK_EQ(client->ups, 0);
-	client_close(client, 0);
-}
-
 TEST(only_a_client_with_the_key_reaches_a_handler)
 {
 	struct server *server = server_with_key(old_key);
@@ -61,12 +47,15 @@ TEST(keys_rotate_with_no_pause)
 
 	gyre_server_set_keys(server->handle, new_key, old_key);
 	CHECK(round_trip(client_with_key(server, old_key), 64, 64));
-	CHECK(round_trip(client_with_key(server, new_key), 64, 64));
+	CHECK(round_trip(veteran, 64, 64));
+
+	struct client *newcomer = client_up(client_with_key(server, new_key));
 
 	gyre_server_set_keys(server->handle, new_key, NULL);
 	check_kept_out(client_with_key(server, old_key), "key");
-	CHECK(round_trip(veteran, 64, 64));
-	CHECK_EQ(veteran->ups, 1);
+	AWAIT(veteran->error == -EACCES);
+	CHECK(round_trip(newcomer, 64, 64));
+	CHECK_EQ(veteran->ups + newcomer->ups, 2);
 
 	gyre_server_set_keys(server->handle, NULL, NULL);
 	CHECK(round_trip(client_with_key(server, NULL), 64, 64));

@@ -290,11 +290,13 @@ TEST(a_draining_reactor_leaves_its_servers_and_closes_its_channels)
 {
 	struct pair pair = pair_new(NULL, NULL);
 	struct gyre_reactor *reactor = pair.server->reactor;
+	struct gyre_channel_opts opts = channel_opts();
 	struct gyre_channel *channel;
 	struct gyre_shard_stats stats;
 	struct done *drained = done_new();
 
-	CHECK_OK(gyre_channel_open(reactor, pair.server->address, NULL, &channel));
+	opts.on_state = NULL;
+	CHECK_OK(gyre_channel_open(reactor, pair.server->address, &opts, &channel));
 	AWAIT(pair.server->opened == 2);
 	CHECK_REFUSED(gyre_reactor_destroy(reactor), -EBUSY, "drain");
 	CHECK_OK(gyre_reactor_drain(reactor, NEVER, note_done, drained));

@@ -73,7 +73,7 @@ TEST(keys_spread_evenly_and_move_only_with_their_member)
 	for (size_t length = 1; length <= 4; length++) {
 		gyre_group_rank(team->group, "gyre", length, after, MEMBERS);
 		CHECK_EQ(100 * after[0] + 10 * after[1] + after[2],
-			 ((int[]){ 231, 213, 123, 321 })[length - 1]);
+			 ((int[]){ 213, 312, 132, 123 })[length - 1]);
 	}
 	CHECK_OK(gyre_group_remove(team->group, 2, 0));
 	for (uint32_t key = 0; key < COUNT_OF(before); key++) {

@@ -356,6 +356,7 @@ TEST(a_stop_waits_for_blocking_handlers_and_for_nothing_else)
 	close_gate();
 	runtime.cores = text("%d,%d", allowed_core(0), allowed_core(1));
 	gyre_server_opts_init(&opts, sizeof(opts));
+	opts.key = suite_key();
 	opts.methods = methods;
 	opts.method_count = COUNT_OF(methods);
 	opts.max_payload = 256 * KIB;

@@ -145,7 +145,7 @@ TEST(a_bad_server_option_is_named)
 	CHECK_BAD(good, try_server, session_timeout_ns, 0);
 	CHECK_BAD(good, try_server, greeting_len, GYRE_GREETING_MAX + 1);
 	CHECK_BAD(good, try_server, link.ack_timeout, 32);
-	good.link.reserved[3] = 1;
+	good.link.reserved[2] = 1;
 	CHECK_REFUSED(try_server(&good), -EINVAL, "later Gyre");
 }
 

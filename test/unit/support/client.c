@@ -39,6 +39,8 @@ struct gyre_channel_opts channel_opts(void)
 	opts.heartbeat_ns = 0;
 	opts.connect_timeout_ns = patience();
 	opts.backoff_max_ns = 2 * GYRE_MSEC * slowdown();
+	opts.key = suite_key();
+	opts.link.frames_per_key = suite_frames_per_key();
 	opts.on_state = note_state;
 	opts.on_room = note_room;
 	return opts;

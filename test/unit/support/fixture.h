@@ -17,6 +17,7 @@
 
 #include "check.h"
 #include "client.h"
+#include "keys.h"
 #include "load.h"
 #include "log.h"
 #include "pattern.h"

@@ -195,6 +195,8 @@ struct gyre_server_opts server_opts(void)
 	opts.max_payload = SERVER_PAYLOAD_MAX;
 	opts.handshake_timeout_ns = patience();
 	opts.manual_join = true;
+	opts.key = suite_key();
+	opts.link.frames_per_key = suite_frames_per_key();
 	opts.admit = admit;
 	opts.on_open = note_open;
 	opts.on_close = note_close;

@@ -64,7 +64,7 @@ void socket_reset(int fd)
 	close(fd);
 }
 
-static void link_end(int link[2], bool reset)
+void relay_end_link(int link[2], bool reset)
 {
 	for (unsigned side = 0; side < 2; side++) {
 		if (reset)
@@ -87,9 +87,10 @@ static bool link_accept(struct relay *relay, int link[2])
 	return true;
 }
 
-static bool link_pass(struct relay *relay, int link[2], enum direction direction)
+static bool link_pass(struct relay *relay, unsigned index, enum direction direction)
 {
 	static uint8_t bytes[CHUNK];
+	int *link = relay->links[index];
 
 	if (clock_ns() < relay->busy_until[direction])
 		return false;
@@ -101,7 +102,7 @@ static bool link_pass(struct relay *relay, int link[2], enum direction direction
 
 	if (count > 0 && until_reset == 0) {
 		relay->reset_at[direction] = SIZE_MAX;
-		link_end(link, true);
+		relay_end_link(link, true);
 		return true;
 	}
 	if (count > 0) {
@@ -121,7 +122,7 @@ static bool link_pass(struct relay *relay, int link[2], enum direction direction
 		relay->position[direction] +=
 			(size_t)recv(link[!direction], bytes, (size_t)count, 0);
 	else if (count == 0 || errno != EAGAIN)
-		link_end(link, count != 0);
+		relay_end_link(link, count != 0);
 	return count >= 0;
 }
 
@@ -137,9 +138,9 @@ static bool relay_poll(void *arg)
 		if (link[0] < 0 && accepting)
 			accepting = link_accept(relay, link);
 		if (link[0] >= 0)
-			worked |= link_pass(relay, link, TO_SERVER);
+			worked |= relay->pass(relay, i, TO_SERVER);
 		if (link[0] >= 0)
-			worked |= link_pass(relay, link, TO_CLIENT);
+			worked |= relay->pass(relay, i, TO_CLIENT);
 	}
 	return worked;
 }
@@ -152,7 +153,7 @@ static void relay_end(void *arg)
 	close(relay->listener);
 	for (unsigned i = 0; i < RELAY_LINKS; i++)
 		if (relay->links[i][0] >= 0)
-			link_end(relay->links[i], false);
+			relay_end_link(relay->links[i], false);
 }
 
 struct relay *relay_new(const struct server *server)
@@ -165,6 +166,7 @@ struct relay *relay_new(const struct server *server)
 
 	*relay = (struct relay){
 		.most = CHUNK,
+		.pass = link_pass,
 		.flip_at = { SIZE_MAX, SIZE_MAX },
 		.reset_at = { SIZE_MAX, SIZE_MAX },
 		.listener = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),

@@ -30,6 +30,10 @@ struct relay {
 	uint8_t tape[16 * KIB];
 	size_t taped;
 
+	/* Moves one link's bytes in one direction. Another function ignores all that is above. */
+	bool (*pass)(struct relay *relay, unsigned link, enum direction direction);
+	void *user;
+
 	int listener;
 	uint16_t server_port;
 	int links[RELAY_LINKS][2]; /* each link's sockets by the direction that they lead in */
@@ -40,6 +44,9 @@ struct relay *relay_new(const struct server *server);
 
 /* Before a link is made: passes on so many bytes a second each way, and buffers few. */
 void relay_limit(struct relay *relay, size_t rate);
+
+/* Closes both sockets of one of its links. */
+void relay_end_link(int link[2], bool reset);
 
 /* A non-blocking socket that is connected to a port on loopback. */
 int socket_to(uint16_t port);

@@ -158,7 +158,8 @@ TEST(a_replayed_handshake_does_not_prove_the_key)
 
 	struct server *server = server_new(&keyed_server);
 	struct relay *relay = relay_new(server);
-	struct client *owner = client_new(relay->address, &keyed_channel);
+	struct client *owner =
+		client_open(reactor_in(threaded_runtime()), relay->address, &keyed_channel);
 	int stranger = replay_a_resume(server, relay, owner);
 
 	AWAIT(is_hung_up(stranger) || server->opened > 1);
