@@ -18,7 +18,8 @@ it exports that one as the default export at every _address_, and prints one lin
 *save_config* leaves out what the command line has added.
 
 An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Port 0 is any
-free one. Whoever can reach an address can read and write every export.
+free one. Beyond loopback and *shm://* the target needs a key or a certificate, or else *--no-key*. Every
+client that it admits can read and write every export.
 
 To add the modules to another application, link it with *pkg-config --libs gyre-target gyre-bdev*.
 One that uses SPDK's shared libraries can also load them:
@@ -43,6 +44,12 @@ It takes SPDK's options, which *--help* lists. *--cpumask* chooses the cores, an
 
 *--vouch*
 	As *gyre_target_vouch*.
+
+*--key-file*, *--identity*, *--key-dir*, *--certificate*, *--private-key*, *--authority*, *--unsealed*
+	See *gyre-keygen*(1). For keys of SPDK's keyring, use *gyre_target_set_keys*.
+
+*--no-key*
+	Listen beyond loopback and *shm://* although anybody may connect.
 
 # THE TARGET MODULE
 
@@ -89,7 +96,19 @@ with interleaved metadata, protection information or zones is refused.
 
 *gyre_target_add_listener*
 	Serves every export at one more *address*, until the application ends. Returns the address as
-	it is bound, which is also the one that is saved.
+	it is bound, which is also the one that is saved. Beyond loopback and *shm://* it needs keys to
+	have been set, or *no_key*.
+
+*gyre_target_set_keys*
+	Says which clients the target admits, and ends the sessions of all others. It reads the keys
+	once, so call it again when the keyring has changed. It takes:
+
+	*keys*
+		Objects with *key*, the name in SPDK's keyring of a key from *gyre-keygen*(1), and
+		optionally *identity*. For *rpc.py* each is _key_ or _key_*=*_identity_.
+
+	*certificate*, *private_key*, *authority*, *unsealed*
+		As the options of *gyre-keygen*(1).
 
 *gyre_target_get_exports*
 	Lists each export's parameters, its *volume*, its *size* in bytes, and whether it is *stale*:
@@ -99,7 +118,7 @@ with interleaved metadata, protection information or zones is refused.
 	Lists the addresses.
 
 *gyre_target_get_clients*
-	Lists each session's *export*, *peer* and *thread*.
+	Lists each session's *export*, *peer* and *thread*, and its *identity* if it has one.
 
 *gyre_target_vouch*
 	Tells clients that every earlier run on this storage has exited. Call it only where something
@@ -175,6 +194,12 @@ it has to vouch.
 
 	*unchecked_tcp*
 		True to turn that check off on TCP.
+
+	*key*
+		The name in SPDK's keyring of a key that the target has too.
+
+	*identity*, *certificate*, *private_key*, *authority*, *server_name*, *unsealed*
+		As the options of *gyre-keygen*(1).
 
 	*lazy*
 		True to succeed though the target is down, or refuses. The bdev then appears when the
@@ -275,4 +300,4 @@ rpc.py --plugin gyre_rpc gyre_target_add_export logs
 
 # SEE ALSO
 
-*gyre-block*(1), and _doc/embedding.md_ in Gyre's sources.
+*gyre-block*(1), *gyre-keygen*(1), and _doc/embedding.md_ in Gyre's sources.

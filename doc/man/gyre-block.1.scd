@@ -8,7 +8,7 @@ gyre-block - export a file or a block device through Gyre, with mirrors
 
 *gyre-block serve* _file_ _address_... [*--mirror* _address_]... [*--resync*]
 \[*--drop-mirror* _address_]... [*--state* _path_] [*--id* _uuid_] [*--cores* _list_]
-\[*--mode* _mode_] [*--pool* _size_] [*--read-only*]
+\[*--mode* _mode_] [*--pool* _size_] [*--read-only*] [_key options_ | *--no-key*]
 
 # DESCRIPTION
 
@@ -18,7 +18,8 @@ file. Clients can read, write, flush, trim and write zeroes, at any offset and l
 *nbdkit-gyre-plugin*(1) makes a target available to NBD clients.
 
 An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Port 0 picks a
-free one. Whoever can reach an address can read and write the file.
+free one. Beyond loopback and *shm://* it needs a key or a certificate, or else *--no-key*. Every client
+that it admits can read and write the file.
 
 The file must exist and have its size. It needs io_uring, which some containers forbid. Requests
 that start and end on multiples of 4 KiB use O_DIRECT where the file allows it. If the file grows,
@@ -77,6 +78,14 @@ that writes to the file before you start it.
 *--read-only*
 	Refuse every change with EROFS.
 
+*--key-file*, *--identity*, *--key-dir*, *--certificate*, *--private-key*, *--authority*, *--server-name*, *--unsealed*
+	See *gyre-keygen*(1). A primary proves itself to its mirrors with its certificate, or else its
+	*--key-file*. On SIGHUP it reads the files again, and ends the sessions of keys that have gone.
+	If one cannot be read, all stay as they were.
+
+*--no-key*
+	Listen beyond loopback and *shm://* although anybody may connect.
+
 *--help*, *--version*
 	Print a summary of the options, or the version.
 
@@ -107,16 +116,18 @@ fail, and so do later ones near them. Once that run has surely ended, restart th
 
 0 after a signal. 1 if it could not start, could not flush the file or write its record, or found
 that its mirrors form a cycle or are named twice. 2 for bad usage, a bad
-address or a forbidden core.
+address or key, or a forbidden core.
 
 # EXAMPLE
 
 ```
-b$ truncate -s 10G copy.img && gyre-block serve copy.img tcp://192.0.2.2:7000
+a$ gyre-keygen block.key && scp block.key b:
+b$ truncate -s 10G copy.img && gyre-block serve copy.img tcp://192.0.2.2:7000 \\
+       --key-file block.key
 a$ truncate -s 10G disk.img && gyre-block serve disk.img tcp://192.0.2.1:7000 \\
-       --mirror tcp://192.0.2.2:7000
+       --key-file block.key --mirror tcp://192.0.2.2:7000
 ```
 
 # SEE ALSO
 
-*nbdkit-gyre-plugin*(1), *gyre-doctor*(1)
+*nbdkit-gyre-plugin*(1), *gyre-doctor*(1), *gyre-keygen*(1)

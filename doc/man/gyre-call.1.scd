@@ -54,6 +54,9 @@ server with commas between.
 	With *--raw*: has the server set that much room aside, for a handler that builds a long reply in
 	the request's buffer.
 
+*--key-file*, *--identity*, *--certificate*, *--private-key*, *--authority*, *--server-name*, *--unsealed*
+	See *gyre-keygen*(1).
+
 # EXIT STATUS
 
 *0*
@@ -74,4 +77,4 @@ gyre-call tcp://storage1:7000 store.Store/List | jq -r .key
 
 # SEE ALSO
 
-*gyre-top*(1), *gyre-doctor*(1)
+*gyre-top*(1), *gyre-doctor*(1), *gyre-keygen*(1)

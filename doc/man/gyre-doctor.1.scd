@@ -12,7 +12,7 @@ gyre-doctor - find out why RDMA does not work, on one host or across many
 
 *gyre-doctor collect*
 
-*gyre-doctor ping* [*--timeout* _seconds_] [*--method* _number_] [*--size* _bytes_] [*--key-file* _file_] _address_
+*gyre-doctor ping* [*--timeout* _seconds_] [*--method* _number_] [*--size* _bytes_] [_key options_] _address_
 
 # DESCRIPTION
 
@@ -102,8 +102,8 @@ bulk payload only for a handler: to try that, give *--method* and *--size*.
 	The large call's payload, and the memory for its reply, as in 512, 64k or 1m. Beyond one frame it
 	is a bulk payload, which on RDMA the server reads from registered memory. The default is one frame.
 
-*--key-file* _file_
-	The server's pre-shared key: exactly 32 bytes.
+*--key-file*, *--identity*, *--certificate*, *--private-key*, *--authority*, *--server-name*, *--unsealed*
+	How *ping* proves itself: see *gyre-keygen*(1).
 
 *--help*, *--version*
 	Print the usage or the version.

@@ -82,6 +82,9 @@ A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
 *--unchecked-tcp*
 	Turn the CRC32C off on TCP, to compare with a program that has none. Not with *--checksum*.
 
+*--key-file*, *--identity*, *--key-dir*, *--certificate*, *--private-key*, *--authority*, *--server-name*, *--unsealed*
+	See *gyre-keygen*(1). Its own server has the same.
+
 *--histogram*
 	Draw each run's distribution below the table.
 
@@ -113,9 +116,9 @@ A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
 
 The output is *{"runs": [...]}*. A figure that could not be measured is null. Each run has:
 
-*transport*, *mode*, *server_mode*, *op*, *size*, *depth*, *connections*, *verify*, *checked*
-	What ran. The transport is that of the rail in use at the end, and *checked* says whether its
-	frames had a CRC32C.
+*transport*, *mode*, *server_mode*, *op*, *size*, *depth*, *connections*, *verify*, *checked*, *sealed*
+	What ran. The transport is that of the rail in use at the end, *checked* says whether its
+	frames had a CRC32C, and *sealed* whether they were encrypted.
 
 *calls*, *calls_per_s*, *bytes_per_s*
 	The calls that succeeded after the warm-up. Bytes are calls times size, also for echo.

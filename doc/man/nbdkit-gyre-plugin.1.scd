@@ -7,7 +7,7 @@ nbdkit-gyre-plugin - serve a Gyre block target to NBD clients
 # SYNOPSIS
 
 *nbdkit gyre* [*address=*]_address_ [*volume=*_uuid_] [*timeout=*_seconds_] [*mode=*_mode_]
-\[*core=*_number_]
+\[*core=*_number_] [*key-file=*_file_] [*identity=*_name_]
 
 # DESCRIPTION
 
@@ -54,6 +54,9 @@ elsewhere, give it the path of *nbdkit-gyre-plugin.so* in place of *gyre*, or co
 *core=*_number_
 	For that reactor. The default is the one that nbdkit starts on.
 
+*key-file=*, *identity=*, *certificate=*, *private-key=*, *authority=*, *server-name=*, *unsealed=*true
+	As the options of *gyre-keygen*(1).
+
 # ERRORS
 
 NBD clients get ENOSPC for a full disk, EPERM for a change that is not allowed, EINVAL for a range
@@ -63,9 +66,10 @@ the cause. For a target with a block size above 1, *nbdkit-blocksize-filter*(1) 
 # EXAMPLE
 
 ```
-nbdkit -U - gyre address=tcp://192.0.2.1:7000 --run 'nbdcopy disk.img "$uri"'
+nbdkit -U - gyre address=tcp://192.0.2.1:7000 key-file=block.key \\
+	--run 'nbdcopy disk.img "$uri"'
 ```
 
 # SEE ALSO
 
-*gyre-block*(1), *nbdkit*(1), *nbdcopy*(1)
+*gyre-block*(1), *gyre-keygen*(1), *nbdkit*(1), *nbdcopy*(1)
