@@ -169,7 +169,7 @@ static void reload_keys(struct service *service)
 	struct gyre_credentials *credentials;
 	char cause[KEYS_CAUSE_MAX];
 
-	if (!keys_load(&service->options->keys, &credentials, cause)) {
+	if (!keys_reload(&service->options->keys, &credentials, cause)) {
 		console_say("the keys stay as they were: %s", cause);
 		return;
 	}

@@ -36,11 +36,9 @@ bool keys_take(struct keys *keys, int option, const char *value)
 	return true;
 }
 
-static int is_key_file(const struct dirent *entry)
+static int is_visible(const struct dirent *entry)
 {
-	const char *suffix = strrchr(entry->d_name, '.');
-
-	return *entry->d_name != '.' && suffix && strcmp(suffix, SUFFIX) == 0;
+	return *entry->d_name != '.';
 }
 
 /* The keys of key-file and of key-dir. The folder's own their names and their paths. */
@@ -53,7 +51,15 @@ struct key_list {
 /* Both alice.key and alice+new.key are alice's, so that she can have two while one is rotated. */
 static bool add_from_folder(struct key_list *list, const char *folder, const char *file)
 {
-	size_t stem = strlen(file) - strlen(SUFFIX), plus = strcspn(file, "+");
+	const char *suffix = strrchr(file, '.');
+
+	if (!suffix || strcmp(suffix, SUFFIX) != 0) {
+		console_say("%s/%s is not read: a key's file must be named NAME" SUFFIX, folder,
+			    file);
+		return true;
+	}
+
+	size_t stem = (size_t)(suffix - file), plus = strcspn(file, "+");
 	struct gyre_key *key = &list->all[list->count++];
 	char *path;
 
@@ -65,7 +71,7 @@ static bool add_from_folder(struct key_list *list, const char *folder, const cha
 static bool list_keys(const struct keys *keys, struct key_list *list, char *cause)
 {
 	struct dirent **entries = NULL;
-	int count = keys->key_dir ? scandir(keys->key_dir, &entries, is_key_file, alphasort) : 0;
+	int count = keys->key_dir ? scandir(keys->key_dir, &entries, is_visible, alphasort) : 0;
 
 	if (count < 0)
 		return refuse(cause, "cannot read the folder of keys %s: %s", keys->key_dir,
@@ -95,8 +101,20 @@ static void free_list(struct key_list *list)
 	free(list->all);
 }
 
-bool keys_load(const struct keys *keys, struct gyre_credentials **credentials,
-	       char cause[KEYS_CAUSE_MAX])
+/* A server that runs must be able to revoke its last key, so it takes a folder without any. */
+static bool accept_empty_folder(const char *folder, bool is_running, char *cause)
+{
+	if (!is_running)
+		return refuse(cause,
+			      "the folder of keys %s has no key; run: gyre-keygen %s/NAME" SUFFIX,
+			      folder, folder);
+	console_say("the folder of keys %s has no key now, so all of its clients are locked out",
+		    folder);
+	return true;
+}
+
+static bool load(const struct keys *keys, bool is_running, struct gyre_credentials **credentials,
+		 char *cause)
 {
 	struct gyre_credentials_opts opts;
 	struct key_list list = { 0 };
@@ -110,6 +128,8 @@ bool keys_load(const struct keys *keys, struct gyre_credentials **credentials,
 
 	bool loaded = list_keys(keys, &list, cause);
 
+	if (loaded && keys->key_dir && list.count == list.first_owned)
+		loaded = accept_empty_folder(keys->key_dir, is_running, cause);
 	gyre_credentials_opts_init(&opts, sizeof(opts));
 	opts.keys = list.all;
 	opts.key_count = list.count;
@@ -121,6 +141,18 @@ bool keys_load(const struct keys *keys, struct gyre_credentials **credentials,
 		loaded = refuse(cause, "%s", gyre_last_error());
 	free_list(&list);
 	return loaded;
+}
+
+bool keys_load(const struct keys *keys, struct gyre_credentials **credentials,
+	       char cause[KEYS_CAUSE_MAX])
+{
+	return load(keys, false, credentials, cause);
+}
+
+bool keys_reload(const struct keys *keys, struct gyre_credentials **credentials,
+		 char cause[KEYS_CAUSE_MAX])
+{
+	return load(keys, true, credentials, cause);
 }
 
 struct gyre_credentials *keys_load_or_exit(const struct keys *keys)

@@ -66,9 +66,13 @@ bool keys_take(struct keys *keys, int option, const char *value);
 bool keys_load(const struct keys *keys, struct gyre_credentials **credentials,
 	       char cause[KEYS_CAUSE_MAX]);
 
+/* The same for a server that runs. A folder that has no key is then a warning, and no error. */
+bool keys_reload(const struct keys *keys, struct gyre_credentials **credentials,
+		 char cause[KEYS_CAUSE_MAX]);
+
 /*
- * The same as a tool starts, before it has a runtime or takes the log. It prints any warning, and
- * exits with EXIT_USAGE after an error.
+ * As keys_load(), when a tool starts, before it has a runtime or takes the log. It prints any
+ * warning, and exits with EXIT_USAGE after an error.
  */
 struct gyre_credentials *keys_load_or_exit(const struct keys *keys);
 

@@ -81,7 +81,8 @@ that writes to the file before you start it.
 *--key-file*, *--identity*, *--key-dir*, *--certificate*, *--private-key*, *--authority*, *--server-name*, *--unsealed*
 	See *gyre-keygen*(1). A primary proves itself to its mirrors with its certificate, or else its
 	*--key-file*. On SIGHUP it reads the files again, and ends the sessions of keys that have gone.
-	If one cannot be read, all stay as they were.
+	If one cannot be read, all stay as they were. If the folder has no key left, it says so, and
+	locks those clients out.
 
 *--no-key*
 	Listen beyond loopback and *shm://* although anybody may connect.

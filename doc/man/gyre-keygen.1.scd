@@ -31,6 +31,8 @@ users can read gets a warning.
 *--key-dir* _folder_
 	For a server: also admit each key _name_.key in this folder, as the
 	identity _name_. A second key of that identity is _name_+_anything_.key.
+	Any other file that is not hidden gets a warning. A server does not start
+	with a folder that has no key.
 
 *--certificate* _file_, *--private-key* _file_, *--authority* _file_
 	In PEM, and all three together: this side's certificate with any

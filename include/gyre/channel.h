@@ -33,11 +33,13 @@ struct gyre_channel_event {
 	 *   -EMFILE           it is out of descriptors, if the cause says that it refused
 	 *   -ENXIO            the shard that the channel names is absent, or draining
 	 *   -ESHUTDOWN        it is draining, or has no shard
-	 *   -EPROTONOSUPPORT  no wire version is common to both, or one runs Gyre 0.1 and the
-	 * channel has a key or `checksum` or whatever its on_open returned; or the channel's own,
-	 * if it refuses the server: -ENOTUNIQ         the addresses lead to different servers; it
-	 * waits for the first one -EINPROGRESS      the server has a successor, but calls still
-	 * wait on the old link
+	 *   -EPROTONOSUPPORT  no wire version is common to both; or one runs Gyre 0.1, and the
+	 *                     channel has a key or `checksum`
+	 *   any other         its on_open returned that
+	 *
+	 * Or the channel's own, if it refuses the server:
+	 *   -ENOTUNIQ         the addresses lead to different servers; it waits for the first one
+	 *   -EINPROGRESS      the server has a successor, but calls still wait on the old link
 	 *
 	 * The channel keeps trying after each of them.
 	 */
@@ -50,6 +52,11 @@ struct gyre_channel_event {
 	size_t greeting_len;
 	uint64_t incarnation;
 	bool connected; /* when down: the peer had accepted the link that failed */
+	/*
+	 * When up: 0 if the link has the channel's latest credentials. While it has earlier ones,
+	 * this is -EINPROGRESS; or the error of an attempt with the latest, which `cause` explains.
+	 */
+	int renewal;
 };
 
 struct gyre_channel_opts {
@@ -82,7 +89,7 @@ struct gyre_channel_opts {
 	const void *key;      /* GYRE_KEY_BYTES: short for credentials with that key */
 	const void *greeting; /* shown to the server's on_open */
 	size_t greeting_len;
-	/* The state or the rail has changed, or the cause of being down has. */
+	/* The state, the rail or `renewal` has changed, or the cause of being down has. */
 	void (*on_state)(struct gyre_channel *channel, const struct gyre_channel_event *event,
 			 void *arg);
 	/* A call that was refused with -EAGAIN may now be accepted. */

@@ -78,11 +78,15 @@ void gyre_credentials_release(struct gyre_credentials *credentials);
 void gyre_server_set_credentials(struct gyre_server *server, struct gyre_credentials *credentials);
 
 /*
- * Replaces a channel's key or certificate, and fails no call. The channel connects anew beside the
- * link in use, and on_state reports it up when that is done. Until then the server must keep the
- * old key. The session goes on if the identity is the same. If not, the calls in flight finish in
- * the old session, its streams end with -ECONNRESET, and later calls wait for a new one. Reactor
- * only.
+ * Replaces a channel's key or certificate, and fails no call. The server must keep the old key
+ * until on_state reports the channel up with a `renewal` of 0. Reactor only.
+ *
+ * For the same identity, the channel connects anew beside the link in use, and the session goes on.
+ * If the server refuses, `renewal` says so, and the channel keeps its link and goes on trying.
+ *
+ * For another identity, the calls that have been sent finish in the old session, and its streams
+ * end with -ECONNRESET. All other calls wait for a new session, so none that starts from now on
+ * runs as the old identity. If the server refuses, the channel is down.
  *
  * -EINVAL: they have no key and no certificate. NULL is allowed, and stands for none.
  */

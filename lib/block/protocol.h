@@ -110,7 +110,7 @@ struct block_args {
 #define BLOCK_ARGS_SHORT  offsetof(struct block_args, volume)
 #define BLOCK_HELLO_SHORT offsetof(struct block_hello, name)
 
-/* BLAKE2b of a range, or zeroes if the range holds nothing else. */
+/* SHA-256 of a range, or zeroes if the range holds nothing else. */
 struct block_sum {
 	uint8_t bytes[32];
 };

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
+/* OpenSSL 3 deprecates SHA256_Init(), but what it has in its place allocates for each sum. */
+#define OPENSSL_API_COMPAT 10101
+
 #include "block/range.h"
 
-#include <openssl/evp.h>
+#include <openssl/sha.h>
 #include <sys/param.h>
 
 int range_alloc(struct gyre *gyre, struct gyre_reactor *reactor, struct block_command *command)
@@ -39,20 +42,19 @@ static bool is_blank(const struct block_command *command)
 }
 
 /* A CRC would not do: blocks that end in their own CRC all have the same one. */
-int range_sum(const struct block_command *command, struct block_sum *sum)
+struct block_sum range_sum(const struct block_command *command)
 {
-	*sum = (struct block_sum){ 0 };
+	struct block_sum sum = { 0 };
+	SHA256_CTX state;
+
+	static_assert(sizeof(sum.bytes) == SHA256_DIGEST_LENGTH, "a sum is a SHA-256");
 	if (is_blank(command))
-		return 0;
-
-	EVP_MD_CTX *state = EVP_MD_CTX_new();
-	bool good = state && EVP_DigestInit_ex(state, EVP_sha256(), NULL);
-
-	for (unsigned i = 0; good && i < command->segments; i++)
-		good = EVP_DigestUpdate(state, command->data[i].iov_base, command->data[i].iov_len);
-	good = good && EVP_DigestFinal_ex(state, sum->bytes, NULL);
-	EVP_MD_CTX_free(state);
-	return good ? 0 : -ENOMEM;
+		return sum;
+	SHA256_Init(&state);
+	for (unsigned i = 0; i < command->segments; i++)
+		SHA256_Update(&state, command->data[i].iov_base, command->data[i].iov_len);
+	SHA256_Final(sum.bytes, &state);
+	return sum;
 }
 
 void range_cover(struct claim *claim, const struct block_command *command, uint64_t unit)

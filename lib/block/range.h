@@ -13,8 +13,7 @@
 int range_alloc(struct gyre *gyre, struct gyre_reactor *reactor, struct block_command *command);
 void range_free(struct gyre *gyre, struct gyre_reactor *reactor, struct block_command *command);
 
-/* Its SHA-256, or zeros if it is all zeroes. -ENOMEM. */
-int range_sum(const struct block_command *command, struct block_sum *sum);
+struct block_sum range_sum(const struct block_command *command);
 
 static inline bool range_sum_is_blank(const struct block_sum *sum)
 {

@@ -150,7 +150,7 @@ static int take_sums(struct mirror *mirror, struct inspection *inspection, uint6
 	if (error)
 		target_note_result(mirror->target, &inspection->command, error);
 	else
-		error = range_sum(&inspection->command, &sums->own);
+		sums->own = range_sum(&inspection->command);
 	return block_call_end(&call) ?: error;
 }
 

@@ -79,12 +79,12 @@ static void reply_with_sum(struct io *io)
 {
 	struct worker *worker = io->worker;
 	struct block_command *command = &io->passage.command;
-	struct block_sum sum = { 0 };
-	int status = io->status ?: range_sum(command, &sum);
+	struct block_sum sum = io->status ? (struct block_sum){ 0 } : range_sum(command);
 
 	range_free(gyre_reactor_runtime(worker->reactor), worker->reactor, command);
-	gyre_reply(io->request,
-		   &(struct gyre_reply){ .status = status, .args = &sum, .args_len = sizeof(sum) });
+	gyre_reply(io->request, &(struct gyre_reply){ .status = io->status,
+						      .args = &sum,
+						      .args_len = sizeof(sum) });
 }
 
 /* These tell a client that nothing was done. But a command's other parts may have taken effect. */

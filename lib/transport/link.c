@@ -135,6 +135,7 @@ static void run_destroy(struct job *job)
 	 */
 	if (!link->on_control.error)
 		link->on_control.error = -ESHUTDOWN;
+	securing_dequeue(link->securing);
 	link->transport->destroy(link);
 	reactor_post(link->reactor, &link->jobs.reclaim);
 }

@@ -76,7 +76,7 @@ static void carry_out(struct gyre_request *request)
 		reply.payload_len = method == BLOCK_READ ? args->length : 0;
 	} else if (method == BLOCK_SUM) {
 		reply.status = preadv(fd, whole.data, 1, (off_t)args->offset) < 0 ? -errno : 0;
-		reply.status = reply.status ?: range_sum(&whole, &sum);
+		sum = range_sum(&whole);
 		reply.args = &sum;
 		reply.args_len = sizeof(sum);
 	} else if (pwrite(fd, memset(bytes, 0, args->length), args->length, (off_t)args->offset) <

@@ -41,6 +41,7 @@ endif
 
 test('block-syncs', executable('syncs', 'syncs.c', block_disk_sources,
   dependencies: block_disk_dep), suite: 'host')
+test('block-sums', executable('sums', 'sums.c', dependencies: block_test_deps), suite: 'host')
 test('block-exports', executable('exports', 'exports.c', dependencies: block_test_deps),
   suite: 'host')
 

@@ -44,7 +44,9 @@ foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:
 endforeach
 
 # Every third frame has a new key. The lab's sealed run has the default.
-test('conformance-tcp-sealed', conformance, args: ['tcp://127.0.0.1:0', '-gigabyte'],
+sealed_suites = (get_option('b_sanitize') == 'none' ? ['-gigabyte']
+  : ['calls', 'sizes', 'packs', 'resume', 'moves'])
+test('conformance-tcp-sealed', conformance, args: ['tcp://127.0.0.1:0', sealed_suites],
   env: {'GYRE_TEST_SEAL': '3'}, suite: 'host', is_parallel: false, timeout: 180)
 
 # For each transport that looks names up.

@@ -78,23 +78,46 @@ void channel_report_down(struct gyre_channel *channel, const struct rail *rail, 
 	notify(channel, &event);
 }
 
-static void come_up(struct gyre_channel *channel, bool new_session)
+static void report_up(struct gyre_channel *channel, bool new_session, int renewal,
+		      const char *cause)
 {
 	struct gyre_channel_event event = {
 		.state = GYRE_CHANNEL_UP,
-		.cause = "the server answers",
+		.cause = cause,
 		.address = channel->dialer.current->address.text,
 		.new_session = new_session,
 		.greeting = channel->session.greeting,
 		.greeting_len = channel->session.greeting_len,
 		.incarnation = channel->session.run.incarnation,
+		.renewal = renewal,
 	};
 
-	if (channel->state != CHANNEL_CONNECTING)
-		log_line(GYRE_LOG_NOTICE, "%s: up, %s", event.address,
-			 new_session ? "with a new session" : "and the session goes on");
-	channel_move(channel, CHANNEL_UP);
 	notify(channel, &event);
+}
+
+void channel_report_failed_renewal(struct gyre_channel *channel, int error, const char *cause)
+{
+	report_up(channel, false, error, cause);
+}
+
+void channel_begin_parting(struct gyre_channel *channel)
+{
+	if (channel->state == CHANNEL_UP)
+		channel_move(channel, CHANNEL_PARTING);
+}
+
+static void come_up(struct gyre_channel *channel, bool new_session)
+{
+	bool is_renewing = channel->renewal.is_renaming || channel->renewal.link_is_stale;
+
+	if (channel->state != CHANNEL_CONNECTING)
+		log_line(GYRE_LOG_NOTICE, "%s: up, %s%s", channel->dialer.current->address.text,
+			 new_session ? "with a new session" : "and the session goes on",
+			 is_renewing ? ", still under the earlier credentials" : "");
+	channel_move(channel, CHANNEL_UP);
+	if (channel->renewal.is_renaming)
+		channel_begin_parting(channel);
+	report_up(channel, new_session, is_renewing ? -EINPROGRESS : 0, "the server answers");
 }
 
 /* Whatever was under way on the link must be done again on the next. */
@@ -251,10 +274,8 @@ static bool server_is_done(const struct gyre_channel *channel)
 	return !channel->session.has_orphans;
 }
 
-void channel_part(struct gyre_channel *channel)
+void channel_continue_parting(struct gyre_channel *channel)
 {
-	if (channel->state == CHANNEL_UP)
-		channel_move(channel, CHANNEL_PARTING);
 	if (channel->state != CHANNEL_PARTING || !server_is_done(channel))
 		return;
 	readers_interrupt(&channel->readers, -ECONNRESET, "its channel has taken another identity");
@@ -325,6 +346,7 @@ void channel_verify(struct component *component)
 	uint32_t fences = 0;
 
 	assert((channel->link == NULL) == (LINKLESS >> channel->state & 1));
+	assert(channel->state != CHANNEL_UP || !channel->renewal.is_renaming);
 	assert(channel->payload_max == derive_payload_max(channel));
 	assert(channel->has_waiters || channel->review.queued || !derive_has_waiters(channel));
 	assert(channel->slots.regular ==

@@ -180,12 +180,16 @@ void channel_adopt_link(struct gyre_channel *channel, struct rail *rail, struct 
 void channel_report_down(struct gyre_channel *channel, const struct rail *rail, int error,
 			 const char *cause);
 
+/* Tells the application that the link in use works, but that one with new credentials does not. */
+void channel_report_failed_renewal(struct gyre_channel *channel, int error, const char *cause);
+
 void channel_on_silence(struct gyre_channel *channel, uint64_t duration);
 void channel_on_end_of_silence(struct gyre_channel *channel);
 void channel_on_draining(struct gyre_channel *channel);
 
-/* For a channel that has a link: takes the next step towards leaving its session. */
-void channel_part(struct gyre_channel *channel);
+/* The first keeps new calls out of the session. The second leaves it, once its calls have ended. */
+void channel_begin_parting(struct gyre_channel *channel);
+void channel_continue_parting(struct gyre_channel *channel);
 
 /* Says BYE, and waits until `limit` for the server to close the link, so that BYE is not lost. */
 void channel_leave(struct gyre_channel *channel, uint64_t limit);

@@ -186,6 +186,9 @@ void dialer_note_failed_attempt(struct dialer *dialer, struct rail *rail, int er
 		    ? all_have_failed(dialer)
 		    : channel->state == CHANNEL_SWITCHING || (news && needs_link(channel)))
 		channel_report_down(channel, rail, error, cause);
+	else if (news && channel->state == CHANNEL_UP && rail == dialer->current &&
+		 channel->renewal.link_is_stale)
+		channel_report_failed_renewal(channel, error, cause);
 }
 
 void dialer_note_failed_link(struct dialer *dialer)

@@ -37,7 +37,7 @@ void renewal_review(struct renewal *renewal)
 	struct gyre_channel *channel = channel_of(renewal);
 
 	if (channel->link)
-		channel_part(channel);
+		channel_continue_parting(channel);
 	else if (!channel->session.exists || is_locked_out(&channel->dialer))
 		take_next(renewal);
 }
@@ -65,6 +65,8 @@ int gyre_channel_set_credentials(struct gyre_channel *channel, struct gyre_crede
 		!identity_is_same(identity_of(renewal->in_use), identity_of(credentials));
 	if (!renewal->is_renaming || (!channel->link && !channel->session.exists))
 		take_next(renewal);
+	else
+		channel_begin_parting(channel);
 	channel_schedule_review(channel);
 	return 0;
 }

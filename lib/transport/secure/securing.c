@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Securing a link. Jobs keep their order, so one that is posted here while the link is open runs
- * before the link is destroyed, and its answer before the link is reclaimed.
+ * Securing a link. A step of a handshake takes far longer than most jobs of the control thread, and
+ * any stranger can ask for one. So the steps wait in a queue of their own, and other jobs pass
+ * them.
  */
 #include "transport/secure/securing.h"
 
@@ -11,6 +12,14 @@
 #include <stdlib.h>
 
 #include <openssl/rand.h>
+
+/* What a runtime's handshakes share. It is the control thread's. */
+struct node {
+	struct control *control; /* NULL until the rest is set up */
+	uint8_t name[sizeof((struct tls_binding){ 0 }.node)];
+	TAILQ_HEAD(, securing) waiting;
+	struct job next_step; /* computes the first that waits, and goes to the back of the inbox */
+};
 
 static const uint8_t securing_moves[SECURING_STATES] = {
 	[SECURING_RECEIVES] = STATES(SECURING_COMPUTES),
@@ -22,23 +31,7 @@ static void securing_move(struct securing *securing, enum securing_state to)
 {
 	STATE_MOVE(securing_state, securing, securing_moves, to);
 	if (to == SECURING_COMPUTES)
-		control_post(link_control(securing->link), &securing->compute);
-}
-
-static int name_node(struct gyre *gyre, struct tls_binding *binding)
-{
-	struct node {
-		bool named;
-		uint8_t name[sizeof(binding->node)];
-	};
-	static const struct attachment_key key = { sizeof(struct node) };
-	struct node *node = attachment_get(&gyre->on_control.attachments, &key);
-
-	if (!node || (!node->named && RAND_bytes(node->name, sizeof(node->name)) != 1))
-		return crypto_fail(-ENOMEM, "cannot draw a random number");
-	node->named = true;
-	memcpy(binding->node, node->name, sizeof(node->name));
-	return 0;
+		control_post(link_control(securing->link), &securing->enqueue);
 }
 
 static void name_server_end(struct link *link, bool is_server, struct tls_binding *binding)
@@ -59,22 +52,70 @@ static void name_server_end(struct link *link, bool is_server, struct tls_bindin
 	}
 }
 
-/* On the control thread. */
-static void compute(struct job *job)
+void securing_dequeue(struct securing *securing)
 {
-	struct securing *securing = container_of(job, struct securing, compute);
-	struct link *link = securing->link;
+	if (!securing || !securing->waits_at)
+		return;
+	TAILQ_REMOVE(&securing->waits_at->waiting, securing, entry);
+	securing->waits_at = NULL;
+}
+
+static void hand_back(struct securing *securing, int error)
+{
+	securing->error = error;
+	if (error)
+		snprintf(securing->cause, sizeof(securing->cause), "%s", gyre_last_error());
+	reactor_post(securing->link->reactor, &securing->computed);
+}
+
+static void compute_next_step(struct job *job)
+{
+	struct node *node = container_of(job, struct node, next_step);
+	struct securing *securing = TAILQ_FIRST(&node->waiting);
+
+	if (!securing)
+		return;
+
 	struct tls *tls = &securing->tls;
 
+	securing_dequeue(securing);
 	if (!tls->ssl) {
-		name_server_end(link, tls->is_server, &tls->binding);
-		securing->error = name_node(link->reactor->gyre, &tls->binding);
+		name_server_end(securing->link, tls->is_server, &tls->binding);
+		memcpy(tls->binding.node, node->name, sizeof(node->name));
 	}
-	if (!securing->error)
-		securing->error = tls_step(tls, securing->flight, &securing->length);
-	if (securing->error)
-		snprintf(securing->cause, sizeof(securing->cause), "%s", gyre_last_error());
-	reactor_post(link->reactor, &securing->computed);
+	hand_back(securing, tls_step(tls, securing->flight, &securing->length));
+	if (!TAILQ_EMPTY(&node->waiting))
+		control_post(node->control, job);
+}
+
+static struct node *node_of(struct gyre *gyre)
+{
+	static const struct attachment_key key = { sizeof(struct node) };
+	struct node *node = attachment_get(&gyre->on_control.attachments, &key);
+
+	if (!node || node->control)
+		return node;
+	if (RAND_bytes(node->name, sizeof(node->name)) != 1)
+		return NULL;
+	TAILQ_INIT(&node->waiting);
+	node->next_step.run = compute_next_step;
+	node->control = gyre->control;
+	return node;
+}
+
+/* It was posted while the link was open, so it runs before the link is destroyed. */
+static void enqueue(struct job *job)
+{
+	struct securing *securing = container_of(job, struct securing, enqueue);
+	struct node *node = node_of(securing->link->reactor->gyre);
+
+	if (!node) {
+		hand_back(securing, crypto_fail(-ENOMEM, "cannot begin a TLS handshake"));
+		return;
+	}
+	securing->waits_at = node;
+	TAILQ_INSERT_TAIL(&node->waiting, securing, entry);
+	control_post(node->control, &node->next_step);
 }
 
 static void end(struct securing *securing)
@@ -120,7 +161,7 @@ int securing_begin(struct link *link, const struct securing_opts *opts)
 	memset(securing, 0, offsetof(struct securing, flight));
 	securing->link = link;
 	securing->ended = opts->ended;
-	securing->compute.run = compute;
+	securing->enqueue.run = enqueue;
 	securing->computed.run = computed;
 	securing->credentials = gyre_credentials_hold(opts->credentials);
 	securing->tls = (struct tls){

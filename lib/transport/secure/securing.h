@@ -27,7 +27,9 @@ struct securing {
 	 */
 	void (*ended)(struct link *link, int error, const char *cause,
 		      const struct client_identity *client);
-	struct job compute, computed;
+	struct job enqueue, computed;
+	struct node *waits_at; /* the control thread's: whose queue of steps it is in, or NULL */
+	TAILQ_ENTRY(securing) entry;
 	struct gyre_credentials *credentials;
 	struct tls tls;
 	int error; /* of the latest step */
@@ -57,6 +59,9 @@ struct iovec securing_unsent(const struct link *link);
 
 /* Inside pump(), once so many more bytes have been written. `ended` may run in this. */
 void securing_note_sent(struct link *link, uint32_t length);
+
+/* On the control thread, as the link is destroyed: drops a step that waits. It accepts NULL. */
+void securing_dequeue(struct securing *securing);
 
 /* Any thread that owns it. It accepts NULL. */
 void securing_free(struct securing *securing);

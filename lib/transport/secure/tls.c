@@ -253,7 +253,7 @@ static int check_binding(struct tls *tls)
 	    (memcmp(theirs.address, ours->address, sizeof(ours->address)) != 0 ||
 	     memcmp(theirs.port, ours->port, sizeof(ours->port)) != 0))
 		return fail(-EACCES,
-			    "this process's own handshake was reflected back to it; to call "
+			    "this runtime's own handshake was reflected back to it; to call "
 			    "its own server, it must dial an address that it listens on");
 	return 0;
 }

@@ -83,17 +83,119 @@ TEST(a_channels_key_is_replaced_with_no_failed_call)
 
 	/* While the server refuses the new key, the link in use stays. */
 	CHECK_OK(gyre_channel_set_credentials(client->channel, KEYS(NEW_ALICE)));
-	AWAIT(logged("key of \"alice\" is wrong"));
+	AWAIT(client->renewal == -EACCES);
+	CHECK(logged("key of \"alice\" is wrong"));
 	load_advance(load, 20);
 	gyre_server_set_credentials(server->handle, KEYS(OLD_ALICE, NEW_ALICE));
-	AWAIT(client->ups == 2);
+	AWAIT(client->renewal == 0);
 	gyre_server_set_credentials(server->handle, KEYS(NEW_ALICE));
 	load_advance(load, 100);
 	server_release(server);
 	CHECK(call_succeeds(held));
 	CHECK_EQ(load_stop(load), 0);
-	CHECK_EQ(client->ups, 2);
+	CHECK_EQ(client->ups, 3);
 	CHECK_EQ(client->sessions + client->downs + server->closed, 1);
+}
+
+/* The key is set after each number of the client's turns, so also while its PROOF is on its way. */
+TEST(a_link_that_was_begun_with_the_old_key_is_reported_as_such)
+{
+	struct gyre_credentials *old = KEYS(OLD_ALICE), *new = KEYS(NEW_ALICE);
+	struct server *server = server_with(old);
+	bool was_up = false;
+
+	for (unsigned turns = 1; !was_up; turns++) {
+		const void *mark = clean_up_mark();
+		struct client *client = client_with(server, old);
+
+		reactor_pause(client->reactor);
+		for (unsigned i = 0; i < turns && client->ups == 0; i++) {
+			AWAIT(!is_asleep(client->reactor));
+			gyre_reactor_poll(client->reactor);
+		}
+		was_up = client->ups > 0;
+		CHECK_OK(gyre_channel_set_credentials(client->channel, new));
+		reactor_resume(client->reactor);
+		AWAIT(client->ups > was_up || client->downs > 0);
+		CHECK(client->ups == 0 || client->renewal != 0);
+		clean_up_to(mark);
+	}
+}
+
+static void note_identity(struct gyre_request *request, void *arg)
+{
+	struct server *server = arg;
+	const char *identity = gyre_session_identity(gyre_request_session(request));
+
+	snprintf(server->user, GYRE_IDENTITY_MAX, "%s", identity);
+	server_answer(server, request);
+}
+
+static struct server *server_noting_identity(void)
+{
+	struct server *server = server_with(KEYS(OLD_ALICE, BOB));
+
+	server->custom = note_identity;
+	server->user = scratch(GYRE_IDENTITY_MAX);
+	return server;
+}
+
+struct renaming {
+	struct client *client;
+	struct gyre_credentials *credentials;
+	struct call *call;
+};
+
+static void rename_and_call(const struct gyre_result *result, void *arg)
+{
+	struct renaming *renaming = arg;
+
+	CHECK_OK(gyre_channel_set_credentials(renaming->client->channel, renaming->credentials));
+	renaming->call = ask(renaming->client, CUSTOM, 64, 64);
+}
+
+/* A call that a callback starts may leave at once, without waiting for the end of the turn. */
+TEST(the_next_call_runs_as_the_new_identity)
+{
+	struct server *server = server_noting_identity();
+	struct renaming renaming = { .client = client_up(client_with(server, KEYS(OLD_ALICE))),
+				     .credentials = KEYS(BOB) };
+
+	CHECK_OK(gyre_call_start(renaming.client->channel, &(struct gyre_call){ .method = CUSTOM },
+				 rename_and_call, &renaming, NULL));
+	AWAIT(renaming.call);
+	CHECK_SAYS(server->user, "alice");
+	CHECK(call_succeeds(renaming.call));
+	CHECK_SAYS(server->user, "bob");
+}
+
+TEST(a_link_that_comes_back_takes_no_new_call_as_the_old_identity)
+{
+	for (unsigned is_cut = 0; is_cut < 2; is_cut++) {
+		struct server *server = server_noting_identity();
+		struct gyre_channel_opts opts = channel_opts_proving(KEYS(OLD_ALICE));
+
+		opts.heartbeat_ns = is_cut ? 0 : 5 * GYRE_MSEC * slowdown();
+
+		struct client *client = client_up(client_new(server->address, &opts));
+		struct call *held = ask(client, HOLD, 64, 64);
+
+		AWAIT(server->held_count == 1);
+		reactor_pause(server->reactor);
+		if (is_cut)
+			cut_links(server->address);
+		client_down(client);
+		CHECK_OK(gyre_channel_set_credentials(client->channel, KEYS(BOB)));
+
+		struct call *later = ask(client, CUSTOM, 64, 64);
+
+		reactor_resume(server->reactor);
+		CHECK_EQ(client_up(client)->renewal, -EINPROGRESS);
+		server_release(server);
+		CHECK(call_succeeds(held) && call_succeeds(later));
+		CHECK_SAYS(server->user, "bob");
+		CHECK_EQ(client->renewal, 0);
+	}
 }
 
 TEST(a_channels_identity_is_replaced_with_no_failed_call)

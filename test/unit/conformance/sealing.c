@@ -59,6 +59,7 @@ TEST(each_end_replaces_its_key_at_its_own_pace)
 }
 
 static atomic_uint steps_on_control, steps_elsewhere;
+static atomic_bool steps_are_slow;
 
 /* It stands in front of OpenSSL's, which does all of the handshake's arithmetic. */
 int SSL_do_handshake(SSL *ssl)
@@ -71,6 +72,8 @@ int SSL_do_handshake(SSL *ssl)
 		steps_on_control++;
 	else
 		steps_elsewhere++;
+	if (steps_are_slow)
+		usleep(2000);
 	return real(ssl);
 }
 
@@ -91,4 +94,33 @@ TEST(a_flood_of_handshakes_is_no_work_for_a_reactor)
 	CHECK_EQ(load_stop(load) + pair.client->downs, 0);
 	CHECK_GE(steps_on_control, 2 * count);
 	CHECK_EQ(steps_elsewhere, 0);
+}
+
+/*
+ * Registering memory waits for the control thread. No reactor turns meanwhile, so a step that is
+ * computed after the first wait was asked for before it.
+ */
+static bool overtakes_handshakes(void *page)
+{
+	CHECK_OK(gyre_memory_register(shared_runtime(), page, 4 * KIB));
+
+	unsigned before = steps_on_control;
+
+	CHECK_OK(gyre_memory_unregister(shared_runtime(), page));
+	return steps_on_control > before;
+}
+
+/* The channels are refused and try again for ever. */
+TEST(the_control_threads_other_work_goes_ahead_of_handshakes)
+{
+	struct server *server = server_with(KEYS(key_new("alice", 1)));
+	struct gyre_channel_opts wrong = channel_opts_proving(KEYS(key_new("alice", 2)));
+	struct gyre_reactor *flooder = reactor_new();
+	void *page = scratch(4 * KIB);
+
+	steps_are_slow = true;
+	for (unsigned i = 0; i < 8; i++)
+		client_open(flooder, server->address, &wrong);
+	AWAIT(overtakes_handshakes(page));
+	steps_are_slow = false;
 }

@@ -14,6 +14,7 @@ static void note_state(struct gyre_channel *channel, const struct gyre_channel_e
 			memcpy(client->greeting, event->greeting, event->greeting_len);
 		client->greeting_len = event->greeting_len;
 		client->incarnation = event->incarnation;
+		client->renewal = event->renewal;
 		client->sessions += event->new_session;
 		client->ups++;
 	} else if (event->state == GYRE_CHANNEL_DOWN) {

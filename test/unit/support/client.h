@@ -25,6 +25,7 @@ struct client {
 	char greeting[GYRE_GREETING_MAX];
 	size_t greeting_len;
 	uint64_t incarnation;
+	int renewal;
 	int error;
 	char cause[KIB]; /* after the address of its rail */
 };
