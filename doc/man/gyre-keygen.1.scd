@@ -41,7 +41,7 @@ users can read gets a warning.
 
 *--server-name* _name_
 	For a client: the subject alternative name that the server's certificate
-	must have. By default it is the host in the address.
+	must have. By default it is the host in the address, so *shm://* needs this.
 
 *--unsealed*
 	If both sides give this, only the handshake is protected. It is for a

@@ -141,6 +141,10 @@ class Typed(Case):
             with self.assertRaisesRegex(gyre.SchemaError, cause):
                 self.channel.call("trial.Trial/Echo", request)
 
+    def test_a_keys_bytes_are_not_taken_for_its_path(self) -> None:
+        with self.assertRaisesRegex(TypeError, "not its bytes"):
+            gyre.Credentials(key_file=b"k" * 32)  # type: ignore[arg-type]
+
     def test_a_handlers_code(self) -> None:
         with self.assertRaisesRegex(gyre.CallError, "^NOT_FOUND: gone$") as caught:
             self.channel.call("trial.Trial/Make", {"code": 5, "text": "gone"})

@@ -33,6 +33,8 @@ class Credentials:
             raise Error("an identity is the name of a key; give a key file with it", errno.EINVAL)
         if key_file is None and certificate is None:
             raise Error("give a key file or a certificate", errno.EINVAL)
+        if isinstance(key_file, bytes) or isinstance(private_key, bytes):
+            raise TypeError("give the path of a key's file, and not its bytes")
         key, own, private, signers = (None if file is None else os.fsencode(file)
                                       for file in (key_file, certificate, private_key, authority))
         try:

@@ -80,8 +80,11 @@ static void refuse(struct responder *responder, int32_t error, uint32_t flags)
 	HANDSHAKE_PUT(refusal, FIELD_ERROR, error);
 	HANDSHAKE_PUT(refusal, FIELD_FLAGS, flags);
 	handshake_put(refusal, FIELD_TEXT, cause, strlen(cause));
-	if (log_due(&shard->link_logged_at, shard->reactor->now))
-		log_line(GYRE_LOG_NOTICE, "refused %s: %s", responder->link->address.text, cause);
+	shard->refusals++;
+	if (log_due(&shard->refusal_logged_at, shard->reactor->now))
+		log_line(GYRE_LOG_NOTICE,
+			 "refused %s: %s (refusal %lu on this reactor; one a second is logged)",
+			 responder->link->address.text, cause, (unsigned long)shard->refusals);
 }
 
 static void on_secured(struct link *link, int error, const char *cause,

@@ -52,6 +52,8 @@ struct shard {
 	struct gyre_credentials *credentials; /* or NULL */
 	uint64_t slow_logged_at;
 	uint64_t link_logged_at;
+	uint64_t refusal_logged_at;
+	uint64_t refusals; /* of handshakes */
 	struct vacancies vacancies;
 	struct progress_watch watch;
 	struct shard_streams streams;

@@ -8,6 +8,7 @@
 #include <openssl/x509v3.h>
 
 #include "env/crypto.h"
+#include "env/log.h"
 #include "transport/secure/credentials.h"
 
 static bool take_name(struct client_identity *identity, const ASN1_STRING *string)
@@ -102,8 +103,14 @@ static int load_own(struct gyre_credentials *credentials, const char *path)
 	if (error)
 		return error;
 	credentials->certificate = sk_X509_shift(credentials->intermediates);
-	/* A server's needs no name of this kind. A client's without one is refused by the server.
-	 */
+	/* Only the peer's clock decides, so this is no error. */
+	if (X509_cmp_current_time(X509_get0_notAfter(credentials->certificate)) < 0 ||
+	    X509_cmp_current_time(X509_get0_notBefore(credentials->certificate)) > 0)
+		log_line(GYRE_LOG_WARNING,
+			 "the certificate in %s has expired or is not valid yet, so peers will "
+			 "refuse it; issue a new one, or set the clock",
+			 path);
+	/* Only a client's needs such a name, and the server checks that. */
 	credentials->own = (struct client_identity){ .kind = PROVED_CERTIFICATE };
 	certificate_name(credentials->certificate, &credentials->own);
 	return 0;

@@ -153,6 +153,7 @@ TEST(a_client_checks_the_servers_certificate_and_its_name)
 	struct realm misnamed = realm_new(SPEC("storage1", "DNS:storage2"));
 	struct realm nameless = realm_new(SPEC("storage1", "IP:192.0.2.9"));
 
+	CHECK_EQ(logged("has expired or is not valid yet"), 1);
 	check_kept_out(client_with(expired.server, member(expired, SPEC("alice"))),
 		       "server's certificate is refused: certificate has expired");
 	check_kept_out(client_with(misnamed.server, member(misnamed, SPEC("alice"))),
