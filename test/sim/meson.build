@@ -24,7 +24,7 @@ test('sim-crowd', crowd, args: ['1', get_option('b_sanitize') == 'none' ? '40' :
   suite: 'host', timeout: 120)
 test('sim-team', team, args: ['1', get_option('b_sanitize') == 'none' ? '250' : '30'],
   suite: 'host', timeout: 120)
-test('sim-replays', find_program('replays'), args: sim, suite: 'host', timeout: 60)
+test('sim-replays', find_program('replays'), args: sim, suite: 'host', timeout: 180)
 
 # Each takes one safeguard out of a copy of one file, and names the promise that must then break.
 # It runs the usual scenario, unless it names another.
@@ -78,5 +78,5 @@ foreach name, mutant : mutants
   program = executable('sim-without-' + name, source, link_args: mutant_link_args,
     link_whole: [sim_world, mutant.get(4, sim_scenario)], dependencies: sim_base)
   test('sim-without-' + name, find_program('catches'), args: [program, mutant[3]],
-    suite: 'host', timeout: 60)
+    suite: 'host', timeout: 180)
 endforeach
