@@ -261,7 +261,11 @@ static void park(struct gyre_request *request, const struct binding *binding, en
 			    .on_woken = resume },
 		.binding = binding,
 	};
-	gyre_request_set_context(request, parked, leave_queue);
+	error = gyre_request_set_context(request, parked, leave_queue);
+	if (error) {
+		refuse(request, error);
+		return;
+	}
 	gyre_request_on_cancel(request, on_cancel, NULL);
 	/* If too many wait for the pool already, it waits only for an arena. */
 	if (tier < TIER_ARENA)
@@ -336,11 +340,15 @@ static void find_memory(struct gyre_request *request, const struct binding *bind
 
 	if (unlikely(!typed))
 		return;
-	gyre_request_set_context(request, typed, release);
-	if (unlikely(current && (binding->method->flags & GYRE_METHOD_BLOCKING)))
+	error = gyre_request_set_context(request, typed, release);
+	if (unlikely(error)) {
+		release(typed);
+		refuse(request, error);
+	} else if (unlikely(current && (binding->method->flags & GYRE_METHOD_BLOCKING))) {
 		gyre_request_move(request, NULL, load_on_worker, typed);
-	else
+	} else {
 		load(request, typed);
+	}
 }
 
 void request_dispatch(struct gyre_request *request, void *binding)

@@ -223,3 +223,27 @@ TEST(kept_replies_take_no_more_than_a_few_arenas)
 	}
 	CHECK(mapped_bytes() < before + 512 * MIB);
 }
+
+static void set_other_context(struct gyre_request *request, void *released)
+{
+	gyre_request_set_context(request, released, count_up);
+}
+
+TEST(a_request_with_another_librarys_context_is_refused_and_leaks_nothing)
+{
+	atomic_uint *released = scratch(sizeof(*released));
+	struct gyre_server_opts opts;
+
+	gyre_server_opts_init(&opts, sizeof(opts));
+	opts.manual_join = true;
+	opts.max_payload = TYPED_PAYLOAD_MAX;
+	opts.before_handler = set_other_context;
+	opts.arg = released;
+
+	struct rig rig = rig_new((struct setting){ .server_opts = &opts });
+
+	for (unsigned i = 0; i < 6; i++)
+		CHECK_CODE(CALL(rig, echo, sample_of(LONG_BYTES), NULL),
+			   GYRE_CODE_RESOURCE_EXHAUSTED, "another library's context");
+	CHECK_EQ(*released, 6);
+}

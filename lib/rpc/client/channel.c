@@ -264,11 +264,14 @@ static void on_bye_unanswered(struct timer *timer)
 	link_fail(channel->link, -ETIMEDOUT, "the server did not answer the goodbye");
 }
 
-/* Whether the server has finished, or turned back, every call that it has. */
+/* Whether the server has finished every call that it has. One that drains turns some back. */
 static bool server_is_done(const struct gyre_channel *channel)
 {
 	for_each_slot(slot, &channel->slots) {
-		if (slot_is_taken(slot) && !(slot->call && slot->call->state == CALL_DEFERRED))
+		bool turned_back = channel_is_draining(channel) && slot->call &&
+				   slot->call->state == CALL_DEFERRED;
+
+		if (slot_is_taken(slot) && !turned_back)
 			return false;
 	}
 	return !channel->session.has_orphans;

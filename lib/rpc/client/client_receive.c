@@ -167,7 +167,7 @@ static void take_deferral(struct call *call, const struct wire_header *header)
 	call->history.arriving = false;
 	if (header->type == MSG_INVITE)
 		call_queue_to_send(call);
-	else if (channel_is_draining(channel) || channel->state == CHANNEL_PARTING)
+	else if (channel_is_draining(channel))
 		channel_schedule_review(channel);
 }
 

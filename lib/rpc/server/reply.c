@@ -208,17 +208,12 @@ static ALWAYS_INLINE int check_args(const struct gyre_reply *reply)
 	return 0;
 }
 
-/* It claims first, since another thread that answers may be changing the request. */
+/* A busy request is never claimed, since its home would take it for answered meanwhile. */
 static inline int claim_running(struct gyre_request *handle)
 {
-	if (unlikely(!handle_claim(handle)))
-		return request_check_held(NULL);
+	int error = request_check_running(handle_find(handle));
 
-	int error = request_check_running(handle_entry_of(handle)->object);
-
-	if (unlikely(error))
-		handle_unclaim(handle);
-	return error;
+	return error || likely(handle_claim(handle)) ? error : request_check_held(NULL);
 }
 
 int gyre_request_claim(struct gyre_request **handle)

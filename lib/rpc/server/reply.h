@@ -22,7 +22,7 @@ static inline int request_check_running(const struct request *request)
 {
 	int error = request_check_held(request);
 
-	if (!error && ((request->traits.extras & EXTRA_BUSY) || request->state != REQUEST_RUNNING))
+	if (!error && request->travel.busy)
 		return fail(-EBUSY, "the request's move, fetch or reserve is under way; wait for "
 				    "its callback");
 	return error;

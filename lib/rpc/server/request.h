@@ -94,7 +94,7 @@ struct request_history {
 enum request_extra {
 	EXTRA_HOOKED = 1 << 0,  /* after_handler is due */
 	EXTRA_MOVED = 1 << 1,   /* its callbacks run at `travel.place` */
-	EXTRA_BUSY = 1 << 2,    /* it is travelling, and a callback will hand it back */
+	EXTRA_BUSY = 1 << 2,    /* it is travelling, which the plain path must see too */
 	EXTRA_ROOM = 1 << 3,    /* room has been asked for, and takes the reply */
 	EXTRA_HELD = 1 << 4,    /* its buffer has been held, so `keeping` is valid */
 	EXTRA_CONTEXT = 1 << 5, /* `user` is valid, and is to be released */

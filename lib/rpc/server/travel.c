@@ -12,6 +12,7 @@ static struct request *request_of(struct job *job)
 
 static void prepare(struct request *request, void (*run)(struct job *job), travel_step step)
 {
+	request->travel.busy = true;
 	request->traits.extras |= EXTRA_BUSY;
 	request->travel.handle = handle_of(request->handle);
 	request->travel.step = step;
@@ -29,8 +30,9 @@ static void run_errand(struct job *job)
 
 void travel_home(struct gyre_request *handle, travel_step step)
 {
-	struct request *request = handle_find(handle);
+	struct request *request = handle_entry_of(handle)->object;
 
+	request->travel.busy = true;
 	request->travel.handle = handle;
 	if (request_is_at_home(request)) {
 		step(request);
@@ -47,6 +49,7 @@ static void run_callback(struct job *job)
 
 	if (handle_find(request->travel.handle))
 		request->traits.extras &= ~EXTRA_BUSY;
+	request->travel.busy = false;
 	request->travel.step(request);
 }
 
@@ -122,6 +125,7 @@ int gyre_request_move(struct gyre_request *handle, struct gyre_reactor *to, gyre
 	if (error) {
 		request->traits.extras = former_extras;
 		request->travel.place = former_place;
+		request->travel.busy = false;
 	} else if (leaves_home) {
 		request->history.away = true;
 	}

@@ -15,8 +15,9 @@ struct request;
 
 typedef void (*travel_step)(struct request *request);
 
-/* It belongs to the thread that has the request. */
+/* But for `busy`, it belongs to the thread that has the request. */
 struct travel {
+	atomic_bool busy; /* a move, a fetch or a reserve has begun, and its callback has not */
 	struct job job;
 	struct gyre_request *handle; /* as it was when the job was posted */
 	travel_step step;            /* what the job does */

@@ -365,3 +365,35 @@ TEST(a_fetch_and_a_reserve_call_back_where_the_request_has_moved)
 		CHECK(pattern_holds_flat(call->result.payload, sizes[i], call->order.seed));
 	}
 }
+
+static void fetch_and_reply_too_early(void *arg)
+{
+	struct visit *visit = arg;
+	static char memory[64];
+	static const struct iovec iov = { memory, sizeof(memory) };
+	static struct done fetched;
+
+	visit->error = gyre_request_fetch(visit->request, &iov, 1, note_done, &fetched);
+	while (!visit->error && gyre_reply(visit->request, NULL) == -EBUSY)
+		continue;
+	visit->count++;
+}
+
+TEST(a_reply_that_is_refused_during_a_fetch_leaves_the_fetch_alone)
+{
+	struct pair pair = pair_new(NULL, NULL);
+
+	for (unsigned i = 0; i < rounds(50); i++) {
+		struct call *call = ask(pair.client, HOLD_OWN_MEMORY, 64, 0);
+		struct visit *visit = scratch(sizeof(*visit));
+
+		visit->request = server_take(pair.server);
+
+		struct thread *thread = thread_start(fetch_and_reply_too_early, visit);
+
+		AWAIT(visit->count);
+		thread_join(thread);
+		CHECK_OK(visit->error);
+		CHECK_OK(call_await(call)->error);
+	}
+}

@@ -169,6 +169,30 @@ TEST(the_next_call_runs_as_the_new_identity)
 	CHECK_SAYS(server->user, "bob");
 }
 
+TEST(a_call_that_waits_for_room_keeps_the_identity_that_sent_it)
+{
+	struct gyre_server_opts opts = server_opts_proving(KEYS(OLD_ALICE, BOB));
+
+	opts.max_requests = 1;
+
+	struct server *server = server_new(&opts);
+	struct call *held = ask(client_with(server, KEYS(BOB)), HOLD, 64, 64);
+
+	server->custom = note_identity;
+	server->user = scratch(GYRE_IDENTITY_MAX);
+	AWAIT(server->held_count);
+
+	struct client *client = client_with(server, KEYS(OLD_ALICE));
+	struct call *waiting = ask(client, CUSTOM, 64, 64);
+
+	AWAIT(client_waiting(client, GYRE_WAIT_BUFFER));
+	CHECK_OK(gyre_channel_set_credentials(client->channel, KEYS(BOB)));
+	linger(50 * GYRE_MSEC);
+	server_release(server);
+	CHECK(call_succeeds(held) && call_succeeds(waiting));
+	CHECK_SAYS(server->user, "alice");
+}
+
 TEST(a_link_that_comes_back_takes_no_new_call_as_the_old_identity)
 {
 	for (unsigned is_cut = 0; is_cut < 2; is_cut++) {
