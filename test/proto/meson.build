@@ -29,8 +29,11 @@ endif
 test('generator', find_program('test-generator'), args: protoc_gen_gyre, suite: 'package',
   timeout: 120)
 
-if can_run_python and is_variable('gyre_call')
+# Also where no test can use it, since clang-tidy takes its flags from the sanitized build.
+if is_variable('app_common_dep')
   peer = executable('peer', 'peer.c', dependencies: [trial_dep, app_common_dep])
+endif
+if can_run_python and is_variable('gyre_call')
   python_tests = {'suite': 'host', 'env': python_env, 'depends': python_package, 'timeout': 180}
   test('python', python, args: ['-B', files('test_python.py'), peer], kwargs: python_tests)
   test('gyre-call', find_program('test-call'), args: [gyre_call, peer], kwargs: python_tests)
