@@ -66,7 +66,7 @@ bool keys_take(struct keys *keys, int option, const char *value);
 bool keys_load(const struct keys *keys, struct gyre_credentials **credentials,
 	       char cause[KEYS_CAUSE_MAX]);
 
-/* The same for a server that runs. A folder that has no key is then a warning, and no error. */
+/* keys_load() for a running server: a folder that has no key is a warning, and no error. */
 bool keys_reload(const struct keys *keys, struct gyre_credentials **credentials,
 		 char cause[KEYS_CAUSE_MAX]);
 

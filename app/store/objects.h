@@ -8,7 +8,7 @@
 
 #include "store.gyre.h"
 
-/* It never changes once it is stored, and is counted by g_rc_box. */
+/* One version of a key, with its data. Counted by g_rc_box, and never changed once stored. */
 struct object {
 	Store__Entry entry;
 	uint64_t change; /* its place in the order in which this node has stored its objects */
@@ -36,7 +36,7 @@ void objects_insert(struct object *object);
 /* A place among the objects whose keys have a prefix. It stays valid while they change. */
 struct iterator;
 
-/* It begins behind the key `after`, and leaves out what is deleted. */
+/* An iterator by key begins behind the key `after`, and leaves out what is deleted. */
 struct iterator *iterator_by_key(const char *prefix, char *after);
 struct iterator *iterator_by_change(const char *prefix);
 

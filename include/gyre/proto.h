@@ -44,7 +44,7 @@ enum gyre_code {
 	GYRE_CODE_UNAUTHENTICATED,
 };
 
-/* Such as "NOT_FOUND"; "UNKNOWN" for a number that is no code. Any thread. */
+/* The name of a code, such as "NOT_FOUND"; "UNKNOWN" for a number that is none. Any thread. */
 const char *gyre_code_name(enum gyre_code code);
 
 /* --- Servers --- */

@@ -19,7 +19,7 @@ extern "C" {
 
 /* A pre-shared key. The struct never grows, since it comes in an array. */
 struct gyre_key {
-	/* The same at both ends, and no secret. NULL stands for "", which the `key` options use. */
+	/* Both ends use one name, which is no secret. NULL means "", as the `key` options do. */
 	const char *name;
 	/* One of the two: GYRE_KEY_BYTES random bytes, or the path of a file with exactly those. */
 	const void *bytes;

@@ -18,7 +18,7 @@ SLIST_HEAD(attachment_list, attachment);
 /* The state for `key`, which the first call allocates and zeroes. NULL: out of memory. */
 void *attachment_get(struct attachment_list *list, const struct attachment_key *key);
 
-/* The same, but NULL if there is none yet. */
+/* The state for `key`, or NULL if attachment_get() has yet to allocate it. */
 void *attachment_find(const struct attachment_list *list, const struct attachment_key *key);
 
 void attachment_free_all(struct attachment_list *list);

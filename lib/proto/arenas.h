@@ -31,7 +31,7 @@ struct waiter {
 	bool is_woken;
 };
 
-/* Those of one class of a server. All zeros if it has none. */
+/* The arenas of one class of a server. All zeros if the class has none. */
 struct arenas {
 	pthread_mutex_t lock;
 	struct arena *all;

@@ -60,5 +60,5 @@ void result_translate(const struct gyre_result *raw, struct gyre_proto_result *r
 int result_conclude(const struct gyre_proto_method *method, const struct gyre_result *raw,
 		    struct gyre_proto_result *result);
 
-/* The same, for an error of this side whose cause is the last error. Returns the error. */
+/* Fills `result` for a local error, whose cause gyre_last_error() has. Returns the error. */
 int result_fail(int error, enum gyre_outcome outcome, struct gyre_proto_result *result);

@@ -34,7 +34,7 @@ struct space {
 	struct reply_arena *arena; /* in TIER_ARENA; NULL there stands for the heap */
 };
 
-/* It lies in its space, and the application has a pointer to `message`. */
+/* The head of a decoded reply, inside its own space. The application points to `message`. */
 struct kept {
 	struct space space;
 	const struct gyre_buffers *buffers; /* that hold the attachment, or NULL */
