@@ -30,11 +30,11 @@
 
 enum call_state {
 	CALL_FREE,           /* The struct is unused. */
-	CALL_NEEDS_NAME,     /* It waits until the number of its method is known. */
+	CALL_NEEDS_NAME,     /* The call waits to learn the number of its named method. */
 	CALL_NEEDS_SLOT,     /* It waits for a link that takes new calls, and for a free slot. */
 	CALL_NEEDS_WINDOWS,  /* It has a slot, and waits until the link can expose its memory. */
 	CALL_NEEDS_RESEND,   /* It has a slot, and its REQUEST is to be sent, as a rule again. */
-	CALL_NEEDS_MEMORY,   /* It has had SIZE, and is sent again once it has that much memory. */
+	CALL_NEEDS_MEMORY,   /* The call waits for the memory that a SIZE frame asked for. */
 	CALL_AWAITS_RELEASE, /* It is sent again once the last link lets go of its memory. */
 	CALL_SENT,           /* Its REQUEST is out, and it waits for the server. */
 	CALL_DEFERRED,       /* The server has not started it, and will invite it. */

@@ -37,8 +37,8 @@ enum channel_state {
 	CHANNEL_DOWN,       /* It has no link, and the application has been told. */
 	CHANNEL_SWITCHING,  /* It has just lost its link, while another is about to take over. */
 	CHANNEL_UP,         /* Its link answers. Only in this state do new calls get a slot. */
-	CHANNEL_PARTING, /* It finishes the calls of its session, and will take another identity. */
-	CHANNEL_SILENT,  /* Its link does not answer, and is kept until another one does. */
+	CHANNEL_PARTING,    /* The session's calls finish before the channel changes identity. */
+	CHANNEL_SILENT,     /* Its link does not answer, and is kept until another one does. */
 	CHANNEL_DRAINING, /* The server starts no more requests, and finishes those that it has. */
 	CHANNEL_DRAINING_SILENT, /* The server is draining, and its link does not answer. */
 	CHANNEL_LEAVING,         /* It has said BYE, and waits for the server to close the link. */

@@ -165,7 +165,7 @@ static inline bool send_requests(struct gyre_channel *channel, struct link *link
 	return !call_table_first(&channel->calls, state) || send_queue(channel, link, state);
 }
 
-/* Such calls have no spare slot, and need none to learn what the server would say. */
+/* Fails calls that are nested too deep, as the server would: no slot is spared for them. */
 static void refuse_too_deep(struct gyre_channel *channel)
 {
 	channel->queued_classes &= ~(1U << CLASS_TOO_DEEP);

@@ -14,8 +14,8 @@
 enum reader_state {
 	READER_FREE,    /* The struct is unused. */
 	READER_OPENING, /* Its call is under way. */
-	READER_OPEN,    /* It takes messages, unless it is paused. */
-	READER_ENDING,  /* It has an error, with which on_end runs at the end of the turn. */
+	READER_OPEN,    /* The reader takes messages, unless it is paused. */
+	READER_ENDING,  /* on_end will run with the reader's error at the end of the turn. */
 	READER_CLOSING, /* on_end has run, and CLOSE is yet to be sent. */
 	READER_CLOSED,  /* CLOSE is out, and is sent again unless CLOSED comes on this link. */
 	READER_STATES,

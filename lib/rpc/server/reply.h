@@ -53,7 +53,7 @@ static inline uint32_t request_reply_limit(const struct request *request)
  */
 int reply_with_failure(struct gyre_request *handle, struct failure failure);
 
-/* The same, with an empty reply that says that the call has become a stream. */
+/* Answers a request with an empty reply that says that the call has become a stream. */
 void reply_with_stream(struct gyre_request *handle);
 
 /* At home: runs after_handler, if before_handler's turn has come for this request. */

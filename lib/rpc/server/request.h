@@ -26,10 +26,10 @@ enum request_state {
 	REQUEST_RUNNING,       /* The application holds it, and owes it a reply. */
 	REQUEST_FETCHING,      /* The application holds it, and has asked for its payload. */
 	REQUEST_AWAITING_ROOM, /* The application holds it, and has asked for room for its reply. */
-	REQUEST_REPLYING,      /* It has been answered, and the reply is yet to be sent. */
+	REQUEST_REPLYING,      /* The application has answered; the reply is yet to be sent. */
 	REQUEST_KEPT,          /* The reply has been sent, and is kept until it is acknowledged. */
-	REQUEST_ENDING,        /* It is over, and is freed as soon as its hold is empty. */
-	REQUEST_BUFFER_HELD,   /* It is over, but the application still uses its buffer. */
+	REQUEST_ENDING,        /* The request is over, and is freed once its hold is empty. */
+	REQUEST_BUFFER_HELD,   /* The request is over; the application still uses its buffer. */
 	REQUEST_STATES,
 };
 
@@ -272,7 +272,7 @@ void request_fail(struct request *request, int error);
 /* Ends a request so that its call starts over, if the client sends it again. */
 void request_forget(struct request *request);
 
-/* The same, and asks the client to do so. */
+/* Ends a request as request_forget() does, and asks the client to send it again. */
 void request_start_over(struct request *request);
 
 /* Takes a request, and its buffer, away from an application that will not give them back. */

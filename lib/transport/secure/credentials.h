@@ -91,7 +91,7 @@ int certificate_load(struct gyre_credentials *credentials,
 /* Sets the name from a certificate. False if that has none which would do. */
 bool certificate_name(X509 *certificate, struct client_identity *identity);
 
-/* It is that of the public key, so an authority whose certificate is renewed stays the same. */
+/* Hashes only the public key, so an authority keeps its fingerprint when it is renewed. */
 bool certificate_fingerprint(const X509 *certificate, struct fingerprint *fingerprint);
 
 /* secret_file.c: opens a file, with a warning if other users can read it. */
