@@ -17,6 +17,8 @@ executable('call-path', 'call-path.c', include_directories: '../unit/support',
   dependencies: rig_dep, export_dynamic: true)
 
 test('bench-report', find_program('test-report'), suite: 'host')
+test('bench-peers', find_program('test-peers'), args: meson.project_build_root(),
+  depends: gyre_perf, suite: 'host')
 test('bench-steal', find_program('test-steal'), suite: 'host')
 
 if has_proto

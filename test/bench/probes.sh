@@ -5,6 +5,9 @@
 # The probes. Each takes a name first, runs one program briefly, and prints a record of its output
 # under that name. Nothing is parsed here, since Python is slow to start in an emulated guest.
 
+# shellcheck source=peers.sh
+source "${BASH_SOURCE[0]%/*}/peers.sh"
+
 readonly PROBE_LIMIT=90 # seconds
 
 perf=$build/app/perf/gyre-perf
@@ -206,7 +209,7 @@ pick() {
 
 # ucx TEST SIZE COUNT OPTION...
 ucx() {
-	duet -p -p ucx_perftest -f -t "$1" -s "$2" -n "$3" -w $(($3 / 10)) "${@:4}"
+	duet -p -p "$ucx_perftest" -f -t "$1" -s "$2" -n "$3" -w $(($3 / 10)) "${@:4}"
 }
 
 # The peers print half a round trip.
@@ -215,14 +218,14 @@ ucx_latency() {
 	ucx ucp_am_lat "$2" "$3" && pick "$1" 2 2
 }
 
-# ucx_rate NAME SIZE DEPTH COUNT
+# ucx_rate NAME SIZE DEPTH COUNT [TEST]
 ucx_rate() {
-	ucx ucp_am_bw "$2" "$4" -O "$3" && pick "$1" 8 1
+	ucx "${5:-ucp_am_bw}" "$2" "$4" -O "$3" && pick "$1" 8 1
 }
 
-# ucx_bandwidth NAME SIZE DEPTH COUNT
+# ucx_bandwidth NAME SIZE DEPTH COUNT [TRANSPORTS]
 ucx_bandwidth() {
-	ucx ucp_am_bw "$2" "$4" -O "$3" && pick "$1" 6 1.048576
+	UCX_TLS=${5:-$UCX_TLS} ucx ucp_am_bw "$2" "$4" -O "$3" && pick "$1" 6 1.048576
 }
 
 # perftest PROGRAM SIZE COUNT OPTION...
