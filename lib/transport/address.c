@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Addresses: "rdma://host:port", "tcp://host:port" and "shm://name". */
+/* Addresses: "rdma://host:port[@source]", "tcp://host:port[@source]" and "shm://name". */
 #include "transport/address.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -55,6 +57,87 @@ static int parse_host_and_port(struct address *address, const char *host)
 	return 0;
 }
 
+static int bad_source(const struct address *address, const char *problem)
+{
+	return fail(-EINVAL,
+		    "address \"%s\" has a source that %s; after the @ write an IP address or a "
+		    "device of this host",
+		    address->text, problem);
+}
+
+/* The family of an IP address, which this writes to `ip`; or 0 if the text is none. */
+static sa_family_t parse_ip(const char *text, uint8_t ip[sizeof(struct in6_addr)])
+{
+	if (inet_pton(AF_INET, text, ip) == 1)
+		return AF_INET;
+	return inet_pton(AF_INET6, text, ip) == 1 ? AF_INET6 : 0;
+}
+
+static int parse_source_device(struct address *address, char *text, bool may_be_rdma)
+{
+	const char *name = strsep(&text, "/");
+	size_t length = strlen(name);
+
+	if (length == 0 || strpbrk(name, ":@%[]"))
+		return bad_source(address, "is neither an IP address nor a device's name");
+	if (length >= (may_be_rdma ? DEVICE_NAME_BYTES : IF_NAMESIZE))
+		return bad_source(address, "is too long for a device's name");
+	memcpy(address->source.device, name, length + 1);
+	if (!text)
+		return 0;
+	if (!may_be_rdma)
+		return bad_source(address, "has a /PORT, which only an RDMA device can");
+
+	char *after;
+	unsigned long port = strtoul(text, &after, 10);
+
+	if (!isdigit((unsigned char)*text) || *after || port == 0 || port > UINT8_MAX)
+		return bad_source(address, "has a device's port that is not from 1 to 255");
+	address->source.device_port = (uint8_t)port;
+	return 0;
+}
+
+static int parse_source_ip(struct address *address, char *text)
+{
+	static const uint8_t wildcard[sizeof(struct in6_addr)];
+	struct address_source *source = &address->source;
+	uint8_t host[sizeof(struct in6_addr)];
+	sa_family_t host_family = parse_ip(address->host, host);
+	char *last = text + strlen(text) - 1;
+
+	if (*text == '[' && *last == ']') {
+		text++;
+		*last = '\0';
+	}
+	source->family = parse_ip(strsep(&text, "%"), source->ip);
+	if (!source->family)
+		return bad_source(address, "is no valid IP address, or has a port or a prefix");
+	if (memcmp(source->ip, wildcard, sizeof(wildcard)) == 0)
+		return bad_source(address, "is the wildcard address");
+	if (host_family && host_family != source->family)
+		return bad_source(address, "is not of its host's IP version");
+	return text ? parse_source_device(address, text, false) : 0;
+}
+
+/* A host's name cannot be a source, so whatever does not look like an IP address is a device. */
+static int parse_source(struct address *address, char *text)
+{
+	if (*text == '\0')
+		return bad_source(address, "is empty");
+	if (strchr(text, ':') || strspn(text, "0123456789.") == strcspn(text, "%/"))
+		return parse_source_ip(address, text);
+	return parse_source_device(address, text, strcmp(address->transport->scheme, "rdma") == 0);
+}
+
+static int parse_ends(struct address *address, const char *text)
+{
+	char copy[GYRE_ADDRESS_MAX];
+	char *source = memcpy(copy, text, strlen(text) + 1);
+	int error = parse_host_and_port(address, strsep(&source, "@"));
+
+	return error || !source ? error : parse_source(address, source);
+}
+
 int address_parse(struct address *address, const char *text, size_t length)
 {
 	*address = (struct address){ 0 };
@@ -72,7 +155,7 @@ int address_parse(struct address *address, const char *text, size_t length)
 			transport_find(address->text, (size_t)(separator - address->text));
 	if (!separator || !address->transport)
 		return malformed(address, "names no transport that Gyre has");
-	return address->transport->has_ports ? parse_host_and_port(address, separator + 3)
+	return address->transport->has_ports ? parse_ends(address, separator + 3)
 					     : parse_name(address, separator + 3);
 }
 
@@ -82,8 +165,8 @@ void address_format(char *text, const char *scheme, const struct sockaddr *addre
 	char host[INET6_ADDRSTRLEN + 16] = "?";
 	char port[8] = "0";
 
-	getnameinfo(address, v6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in), host,
-		    sizeof(host), port, sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
+	getnameinfo(address, address_length(address), host, sizeof(host), port, sizeof(port),
+		    NI_NUMERICHOST | NI_NUMERICSERV);
 	snprintf(text, GYRE_ADDRESS_MAX, "%s%s%s%s%s:%s", scheme ? scheme : "", scheme ? "://" : "",
 		 v6 ? "[" : "", host, v6 ? "]" : "", port);
 }

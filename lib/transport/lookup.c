@@ -68,6 +68,20 @@ static uint64_t endpoint_id(const struct sockaddr *address)
 	return halves[0] * UINT64_C(0x9e3779b97f4a7c15) + halves[1];
 }
 
+/* The first address from `from` on, round the list, that the source can reach; else `from`. */
+static const struct addrinfo *suit_source(const struct addrinfo *list, const struct addrinfo *from,
+					  const struct address_source *source)
+{
+	const struct addrinfo *entry = from;
+
+	do {
+		if (entry->ai_family == source->family)
+			break;
+		entry = entry->ai_next ?: list;
+	} while (entry != from);
+	return entry;
+}
+
 /* Notes an answer in `lookup`, and picks one of its addresses. */
 static int pick(const struct answer *answer, const struct address *address, struct lookup *lookup,
 		struct sockaddr_storage *picked)
@@ -94,6 +108,7 @@ static int pick(const struct answer *answer, const struct address *address, stru
 	chosen = answer->list;
 	for (unsigned skip = lookup->attempt % count; skip > 0 && chosen->ai_next; skip--)
 		chosen = chosen->ai_next;
+	chosen = suit_source(answer->list, chosen, &address->source);
 	lookup->chosen = endpoint_id(chosen->ai_addr);
 	lookup->complete = count <= ENDPOINTS_MAX;
 	*picked = (struct sockaddr_storage){ 0 };
@@ -252,6 +267,11 @@ int lookup_listener(struct listener *listener)
 {
 	if (listener->resolved.ss_family != AF_UNSPEC)
 		return 0;
+	if (address_has_source(&listener->address))
+		return fail(-EINVAL,
+			    "address \"%s\" has a source, which only a client's can; to listen on "
+			    "one port, give that port's IP address as the host",
+			    listener->address.text);
 	return control_detour(listener->gyre->control, resolve_listener, listener);
 }
 

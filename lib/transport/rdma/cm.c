@@ -15,7 +15,6 @@
 /* Credits rule out a missing receive, so any such NAK is a fault, and must not be hidden. */
 #define RNR_RETRY_COUNT 0
 #define READS_MAX       16
-#define RESOLVE_MS      2000
 #define EVENT_BUDGET    16
 
 #define REJECT_NO_LISTENER 8
@@ -267,10 +266,7 @@ static int connect_to_peer(struct link *link, struct sockaddr_storage *peer)
 		return error;
 	cm_set_options(cm->id, &link->opts);
 	cm_move(cm, CM_RESOLVING_ADDRESS);
-	/* The route picks the device, the source address and so the GID. */
-	if (rdma_resolve_addr(cm->id, NULL, (struct sockaddr *)peer, RESOLVE_MS) != 0)
-		return fail_errno("no RDMA port reaches the peer");
-	return 0;
+	return resolve_peer(cm->service, cm->id, &link->address, (struct sockaddr *)peer);
 }
 
 int cm_connect(struct link *link)

@@ -7,6 +7,8 @@
 
 #include "transport/transport.h"
 
+#define RESOLVE_MS 2000 /* for an address, and for a route */
+
 /* One for each runtime that has used RDMA. */
 struct cm_service {
 	struct service service;
@@ -59,6 +61,13 @@ void cm_take_request(struct cm_service *service, struct listener *listener,
 
 /* Disconnects, if it is connected. The id stays. */
 void cm_close(struct cm_connection *cm);
+
+/*
+ * resolve.c: binds a client's new id to the source that `address` names, if any, and starts to
+ * resolve `peer`.
+ */
+int resolve_peer(struct cm_service *service, struct rdma_cm_id *id, const struct address *address,
+		 struct sockaddr *peer);
 
 /* listen.c: the transport's listen() and unlisten(). */
 int listen_start(struct listener *listener);

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "transport/egress.h"
 #include "transport/socket/socket.h"
 
 static int send_request(struct link *link, struct watch *watch)
@@ -70,6 +71,15 @@ static void socket_is_ready(struct watch *watch)
 	link_connected(&link->link, error);
 }
 
+static int bind_to_source(int socket, const struct address *address, const struct sockaddr *peer)
+{
+	struct egress egress;
+
+	if (!address_has_source(address))
+		return 0;
+	return egress_find(&egress, &address->source, NULL, peer) ?: egress_bind(&egress, socket);
+}
+
 int connect_start(struct link *base, const struct socket_family *family,
 		  const struct sockaddr *peer, socklen_t length)
 {
@@ -81,11 +91,16 @@ int connect_start(struct link *base, const struct socket_family *family,
 		return fail_errno("cannot create a socket");
 	socket_adopt(link, family, fd);
 	link->on_control.watch.ready = socket_is_ready;
+
+	int error = bind_to_source(fd, &base->address, peer);
+
+	if (error)
+		return error;
 	if (connect(fd, peer, length) != 0 && errno != EINPROGRESS)
 		return fail_errno("cannot connect");
 
 	/* Any user can bind any abstract name, so such a server is checked before it is sent to. */
-	int error = peer->sa_family == AF_UNIX ? family->identify(fd, server) : 0;
+	error = peer->sa_family == AF_UNIX ? family->identify(fd, server) : 0;
 
 	return error ? error : control_watch(link_control(base), &link->on_control.watch, EPOLLOUT);
 }

@@ -16,12 +16,6 @@
 #define DELAYED_ACK_US 50000U /* so much of a round trip may be the peer's doing */
 #define LATELY_MS      800U
 
-static socklen_t length_of(const struct sockaddr_storage *address)
-{
-	return address->ss_family == AF_INET6 ? sizeof(struct sockaddr_in6)
-					      : sizeof(struct sockaddr_in);
-}
-
 void tcp_check_failure(struct tcp_link *link, ssize_t result)
 {
 	int error = errno;
@@ -94,7 +88,7 @@ static int listen_on(struct listener *listener)
 	int error = lookup_listener(listener);
 
 	if (!error)
-		error = accept_start(listener, &family, name, length_of(&listener->resolved));
+		error = accept_start(listener, &family, name, address_length(name));
 	if (!error)
 		address_format(listener->address.text, "tcp", name);
 	return error;
@@ -102,7 +96,9 @@ static int listen_on(struct listener *listener)
 
 static int connect_to_peer(struct link *link, struct sockaddr_storage *peer)
 {
-	return connect_start(link, &family, (struct sockaddr *)peer, length_of(peer));
+	const struct sockaddr *name = (struct sockaddr *)peer;
+
+	return connect_start(link, &family, name, address_length(name));
 }
 
 static int connect_to(struct link *link)
