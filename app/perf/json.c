@@ -27,6 +27,32 @@ static json_t *pack_spread(struct spread spread)
 			 "high", figure(spread.high));
 }
 
+static json_t *pack_latency(const struct histogram *calls)
+{
+	return json_pack("{so so so so}", "p50", figure(latency_us(calls, 0.5)), "p99",
+			 figure(latency_us(calls, 0.99)), "p999", figure(latency_us(calls, 0.999)),
+			 "max", figure(latency_us(calls, 1)));
+}
+
+static json_t *pack_kind(const struct result *result, enum mix_kind kind)
+{
+	const struct histogram *calls = &result->mix_latency[kind];
+	double rate = result_rate(result, calls);
+
+	return json_pack("{so so so so}", "calls", count_of(calls->count), "calls_per_s",
+			 figure(rate), "bytes_per_s", figure(rate * result->size), "latency_us",
+			 pack_latency(calls));
+}
+
+static json_t *pack_mix(const struct options *options, const struct result *result)
+{
+	if (options->op != OP_MIX)
+		return json_null();
+	return json_pack("{so so so so}", "read_percent", count_of(options->read_percent),
+			 "delay_us", count_of(options->delay_us), "reads",
+			 pack_kind(result, MIX_READ), "writes", pack_kind(result, MIX_WRITE));
+}
+
 static json_t *pack_run(const struct options *options, const struct result *result)
 {
 	const struct {
@@ -54,11 +80,8 @@ static json_t *pack_run(const struct options *options, const struct result *resu
 		{ "bytes_per_s", figure(result->calls_per_s * result->size) },
 		{ "doorbells_per_call", figure(result->doorbells) },
 		{ "signalled_per_call", figure(result->signalled) },
-		{ "latency_us",
-		  json_pack("{so so so so}", "p50", figure(result_latency(result, 0.5)), "p99",
-			    figure(result_latency(result, 0.99)), "p999",
-			    figure(result_latency(result, 0.999)), "max",
-			    figure(result_latency(result, 1))) },
+		{ "latency_us", pack_latency(&result->latency) },
+		{ "mix", pack_mix(options, result) },
 		{ "cpu_percent", json_pack("{so so}", "client", figure(result->client_cpu),
 					   "server", figure(result->server_cpu)) },
 		{ "rounds", count_of(result->rounds) },

@@ -9,6 +9,7 @@
 #include <endian.h>
 #include <errno.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -45,9 +46,10 @@ static void verify_reply(struct lane *lane, const struct gyre_result *result)
 	}
 	memcpy(&reply, result->args, sizeof(reply));
 	faults->wrong_bytes += le64toh(reply.wrong_bytes);
-	faults->wrong_bytes += pattern_differences(&reply.call, &lane->verify, sizeof(reply.call));
+	faults->wrong_bytes +=
+		pattern_differences(&reply.call, &lane->args.call, sizeof(reply.call));
 	/* Without memory for a reply, any payload is too much, and none of it is read. */
-	faults->wrong_bytes += pattern_check(&lane->verify, PATTERN_TO_CLIENT, lane->call.reply,
+	faults->wrong_bytes += pattern_check(&lane->args.call, PATTERN_TO_CLIENT, lane->call.reply,
 					     result->payload_len);
 	faults->repeats = MAX(faults->repeats, le64toh(reply.repeats));
 }
@@ -58,14 +60,30 @@ static uint64_t next_due(const struct load *load)
 	return load->phase.start_ns + (uint64_t)((double)load->scheduled * load->phase.interval_ns);
 }
 
+/* Makes the lane's next call a read or a write. The lane has memory for both. */
+static void draw_kind(struct mix *mix, struct lane *lane)
+{
+	bool reads = (uint32_t)rand_r(&mix->seed) % 100 < mix->read_percent;
+
+	lane->kind = reads ? MIX_READ : MIX_WRITE;
+	if (!lane->load->verify)
+		lane->call.method = reads ? PERF_DISK_READ : PERF_DISK_WRITE;
+	lane->call.payload_count = reads ? 0 : mix->segments;
+	lane->call.reply_count = reads ? mix->segments : 0;
+	lane->args.call.payload_len = htole32(reads ? 0 : mix->size);
+	lane->args.call.reply_len = htole32(reads ? mix->size : 0);
+}
+
 /* Starts a call in the lane that has been idle for longest. */
 static int start_next(struct load *load)
 {
 	struct lane *lane = STAILQ_FIRST(&load->idle);
 
+	if (load->mix)
+		draw_kind(load->mix, lane);
 	if (load->verify) {
-		lane->verify.sequence = htole64(le64toh(lane->verify.sequence) + 1);
-		pattern_fill(&lane->verify, PATTERN_TO_SERVER, lane->call.payload);
+		lane->args.call.sequence = htole64(le64toh(lane->args.call.sequence) + 1);
+		pattern_fill(&lane->args.call, PATTERN_TO_SERVER, lane->call.payload);
 	}
 	lane->since = load->phase.interval_ns > 0 ? next_due(load) : gyre_now();
 	int error = gyre_call_start(lane->channel, &lane->call, on_result, lane, NULL);
@@ -156,12 +174,14 @@ static __attribute__((noinline)) void judge_result(struct lane *lane,
 	struct load *load = lane->load;
 	int error = result->error ?: result->status;
 
-	if (!error && !load->verify && result->payload_len != load->reply_len)
+	if (!error && !load->verify && result->payload_len != le32toh(lane->args.call.reply_len))
 		error = -EPROTO;
 	if (error)
 		load_faults_add(&load->faults, error, result->outcome);
 	else
 		histogram_add(&load->latency, now - lane->since);
+	if (!error && load->mix)
+		histogram_add(&load->mix->latency[lane->kind], now - lane->since);
 	if (!error && load->verify)
 		verify_reply(lane, result);
 	rest_lane(lane);
@@ -227,8 +247,10 @@ void load_add_lane(struct load *load, struct lane *lane)
 
 void load_begin(struct load *load, const struct phase *phase)
 {
+	bool back_to_back = phase->interval_ns == 0 && !load->verify && !load->mix;
+
 	load->phase = *phase;
-	load->back_to_back_until = phase->interval_ns == 0 && !load->verify ? phase->cutoff_ns : 0;
+	load->back_to_back_until = back_to_back ? phase->cutoff_ns : 0;
 	load->scheduled = 0;
 	load->finished = false;
 	/* Waiting for the reactor to take it would wake this thread among the first calls. */

@@ -21,13 +21,29 @@ struct faults {
 	uint64_t repeats;
 };
 
-/* Makes one call at a time. Whoever sets up the run fills in all but `since` and `entry`. */
+enum mix_kind {
+	MIX_READ,
+	MIX_WRITE,
+	MIX_KINDS,
+};
+
+/* Reads and writes in a random order, which is the same in every run. */
+struct mix {
+	uint32_t read_percent;
+	uint32_t size;     /* of each call's payload, which goes one way */
+	uint32_t segments; /* of that payload */
+	unsigned seed;
+	struct histogram latency[MIX_KINDS];
+};
+
+/* Makes one call at a time. Whoever sets up the run fills in `channel`, `call` and `args`. */
 struct lane {
 	struct load *load;
 	struct gyre_channel *channel;
 	uint64_t since; /* when the call in flight began, or was to begin */
 	struct gyre_call call;
-	struct perf_verify_args verify;
+	struct perf_disk_args args; /* PERF_VERIFY sends only its first member */
+	enum mix_kind kind;         /* of the call in flight, in a mix */
 	STAILQ_ENTRY(lane) entry;
 };
 
@@ -44,7 +60,8 @@ struct load {
 	struct gyre_reactor *reactor;
 	uint32_t reply_len;
 	bool verify;
-	uint64_t back_to_back_until; /* 0 with a schedule, or with replies to verify */
+	uint64_t back_to_back_until; /* 0 with a schedule, a mix, or replies to verify */
+	struct mix *mix;             /* NULL if all calls are alike */
 
 	STAILQ_HEAD(, lane) idle;
 	uint32_t busy; /* lanes that are not idle */

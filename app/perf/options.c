@@ -32,6 +32,9 @@ static const char usage[] =
 	"  --mode LIST               of both ends (poll,event,adaptive)\n"
 	"  --size LIST               payload bytes, with k, m or g (64,4k)\n"
 	"  --op echo|read|write      the payload goes both ways, comes, or goes (echo)\n"
+	"  --op mix                  reads and writes, answered later as a disk's are\n"
+	"  --reads PERCENT           the mix's share of reads (70)\n"
+	"  --delay-us N              the mix's service time in microseconds (100)\n"
 	"  --depth N                 calls in flight on each connection (1)\n"
 	"  --connections N           connections that make calls (1)\n"
 	"  --idle N                  further connections that make none (0)\n"
@@ -57,9 +60,10 @@ static const char usage[] =
 	"Exit status: 0; 1 if a call failed or it could not run; 2 for bad usage.\n";
 
 static const char *const op_names[] = {
-	[PERF_ECHO] = "echo",
-	[PERF_READ] = "read",
-	[PERF_WRITE] = "write",
+	[OP_ECHO] = "echo",
+	[OP_READ] = "read",
+	[OP_WRITE] = "write",
+	[OP_MIX] = "mix",
 };
 
 enum key {
@@ -67,6 +71,8 @@ enum key {
 	KEY_MODE,
 	KEY_SIZE,
 	KEY_OP,
+	KEY_READS,
+	KEY_DELAY,
 	KEY_DEPTH,
 	KEY_CONNECTIONS,
 	KEY_IDLE,
@@ -97,7 +103,9 @@ static const struct rule {
 	[KEY_TRANSPORT] = { "transport", COMMAND_MEASURE_OWN, "rdma, shm or tcp" },
 	[KEY_MODE] = { "mode", ALWAYS, "poll, event or adaptive, or a list of them" },
 	[KEY_SIZE] = { "size", MEASURING, "up to 32 sizes from 0 to 1g, as in 64,4k,1m" },
-	[KEY_OP] = { "op", MEASURING, "echo, read or write" },
+	[KEY_OP] = { "op", MEASURING, "echo, read, write or mix" },
+	[KEY_READS] = { "reads", MEASURING, "a percentage from 0 to 100" },
+	[KEY_DELAY] = { "delay-us", MEASURING, "microseconds, from 0 to 1000000" },
 	[KEY_DEPTH] = { "depth", MEASURING, "a number from 1 to 4096" },
 	[KEY_CONNECTIONS] = { "connections", MEASURING, "a number from 1 to 16384" },
 	[KEY_IDLE] = { "idle", MEASURING, "a number from 0 to 16383" },
@@ -167,7 +175,7 @@ static bool parse_list(struct options *options, const char *list, unsigned *coun
 	return true;
 }
 
-static bool parse_op(const char *name, enum perf_method *op)
+static bool parse_op(const char *name, enum op *op)
 {
 	for (*op = 0; *op < COUNT(op_names); ++*op) {
 		if (strcmp(name, op_names[*op]) == 0)
@@ -208,6 +216,10 @@ static bool apply(struct options *options, enum key key, const char *text)
 		return parse_list(options, text, &options->size_count, add_size);
 	case KEY_OP:
 		return parse_op(text, &options->op);
+	case KEY_READS:
+		return parse_count(text, 0, 100, &options->read_percent);
+	case KEY_DELAY:
+		return parse_count(text, 0, PERF_DELAY_MAX_US, &options->delay_us);
 	case KEY_DEPTH:
 		return parse_count(text, 1, GYRE_DEPTH_MAX, &options->depth);
 	case KEY_CONNECTIONS:
@@ -317,6 +329,10 @@ static void check_together(const struct options *options, const bool given[KEY_C
 		refuse("--key-dir is for serve; give a client --key-file");
 	if (serve && options->mode_count > 1)
 		refuse("serve takes one --mode; without it, it follows each client's");
+	if (options->op != OP_MIX && (given[KEY_READS] || given[KEY_DELAY]))
+		refuse("--reads and --delay-us describe a mix; add --op mix");
+	if (options->op == OP_MIX && options->delay_us * GYRE_USEC >= options->timeout_ns)
+		refuse("every call would time out; lower --delay-us, or raise --timeout");
 	if (options->json && options->histogram)
 		refuse("--json prints nothing but JSON; leave out --histogram");
 	if (options->checksum && options->unchecked_tcp)
@@ -350,7 +366,9 @@ void options_parse(struct options *options, int argc, char **argv)
 
 	gyre_channel_opts_init(&channel, sizeof(channel));
 	*options = (struct options){
-		.op = PERF_ECHO,
+		.op = OP_ECHO,
+		.read_percent = 70,
+		.delay_us = 100,
 		.depth = 1,
 		.connections = 1,
 		.segments = 1,

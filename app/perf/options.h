@@ -18,6 +18,13 @@ enum command {
 	COMMAND_SERVE = 1 << 2,
 };
 
+enum op {
+	OP_ECHO = PERF_ECHO,
+	OP_READ = PERF_READ,
+	OP_WRITE = PERF_WRITE,
+	OP_MIX, /* PERF_DISK_READ and PERF_DISK_WRITE */
+};
+
 struct options {
 	enum command command;
 	char **addresses;
@@ -29,7 +36,9 @@ struct options {
 	uint32_t sizes[OPTIONS_LIST_MAX];
 	unsigned size_count;
 
-	enum perf_method op; /* PERF_ECHO, PERF_READ or PERF_WRITE */
+	enum op op;
+	uint32_t read_percent; /* of the calls of OP_MIX */
+	uint32_t delay_us;     /* before the server answers a call of OP_MIX */
 	uint32_t depth;
 	uint32_t connections;
 	uint32_t idle;

@@ -14,7 +14,10 @@ struct perf_hello {
 	uint8_t mode; /* the enum gyre_mode under test */
 };
 
-/* Only the last two are idempotent: what is measured pays for running at most once. */
+/*
+ * Of the methods that are measured, only PERF_DISK_READ is idempotent, as a storage service's read
+ * is. The others pay for running at most once.
+ */
 enum perf_method {
 	PERF_ECHO,   /* returns the payload */
 	PERF_READ,   /* perf_read_args; returns that much payload */
@@ -22,6 +25,11 @@ enum perf_method {
 	PERF_VERIFY, /* perf_verify_args and a patterned payload; perf_verify_reply and another */
 	PERF_STATUS, /* perf_status_args; returns perf_status_reply */
 	PERF_MODE,   /* perf_hello; a server that follows its clients takes that mode */
+
+	/* These take perf_disk_args, and do the work of their namesakes after the delay. */
+	PERF_DISK_READ,
+	PERF_DISK_WRITE,
+	PERF_DISK_VERIFY,
 };
 
 struct perf_read_args {
@@ -45,6 +53,13 @@ struct perf_verify_reply {
 	struct perf_verify_args call; /* the one that this answers */
 	uint64_t wrong_bytes;         /* in its payload */
 	uint64_t repeats;             /* in its run, so far */
+};
+
+#define PERF_DELAY_MAX_US 1000000U
+
+struct perf_disk_args {
+	struct perf_verify_args call; /* a read uses only its reply_len, and a write none of it */
+	uint64_t delay_us;
 };
 
 struct perf_status_args {

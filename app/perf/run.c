@@ -21,12 +21,12 @@
 
 static uint32_t payload_len(const struct run *run)
 {
-	return run->options->op == PERF_READ ? 0 : run->result->size;
+	return run->options->op == OP_READ ? 0 : run->result->size;
 }
 
 static uint32_t reply_len(const struct run *run)
 {
-	return run->options->op == PERF_WRITE ? 0 : run->result->size;
+	return run->options->op == OP_WRITE ? 0 : run->result->size;
 }
 
 static uint32_t lane_count(const struct options *options)
@@ -36,7 +36,7 @@ static uint32_t lane_count(const struct options *options)
 
 static unsigned payloads_per_call(const struct options *options)
 {
-	return options->op == PERF_ECHO ? 2 : 1;
+	return options->op == OP_ECHO || options->op == OP_MIX ? 2 : 1;
 }
 
 /*
@@ -54,6 +54,39 @@ size_t run_payload_count(const struct client *client)
 	size_t owners = lanes_own_memory(options) ? lane_count(options) : client->reactor_count;
 
 	return owners * payloads_per_call(options);
+}
+
+static void choose_method(const struct run *run, struct lane *lane)
+{
+	struct gyre_call *call = &lane->call;
+
+	if (run->options->op == OP_MIX) {
+		/* Without --verify, the load picks a read or a write for each call. */
+		call->method = PERF_DISK_VERIFY;
+		call->args = &lane->args;
+		call->args_len = sizeof(lane->args);
+	} else if (run->options->verify) {
+		call->method = PERF_VERIFY;
+		call->args = &lane->args.call;
+		call->args_len = sizeof(lane->args.call);
+	} else {
+		call->method = run->options->op;
+		if (call->method == PERF_READ) {
+			call->args = &run->read_args;
+			call->args_len = sizeof(run->read_args);
+		}
+	}
+}
+
+static struct mix *mix_create(const struct run *run, const struct payloads *payloads, unsigned seed)
+{
+	struct mix *mix = system_alloc(1, sizeof(*mix));
+
+	mix->read_percent = run->options->read_percent;
+	mix->size = run->result->size;
+	mix->segments = payloads->segments;
+	mix->seed = seed;
+	return mix;
 }
 
 static void lane_init(struct run *run, const struct payloads *payloads, uint32_t number)
@@ -76,15 +109,9 @@ static void lane_init(struct run *run, const struct payloads *payloads, uint32_t
 		call->reply = payloads_at(payloads, memory);
 		call->reply_count = payloads->segments;
 	}
-	call->method = options->verify ? PERF_VERIFY : options->op;
-	if (call->method == PERF_VERIFY) {
-		call->args = &lane->verify;
-		call->args_len = sizeof(lane->verify);
-	} else if (call->method == PERF_READ) {
-		call->args = &run->read_args;
-		call->args_len = sizeof(run->read_args);
-	}
-	lane->verify = (struct perf_verify_args){
+	choose_method(run, lane);
+	lane->args.delay_us = htole64(options->delay_us);
+	lane->args.call = (struct perf_verify_args){
 		.run = htole64(run->id),
 		.lane = htole32(number),
 		.lane_count = htole32(lane_count(options)),
@@ -108,9 +135,12 @@ void run_init(struct run *run, struct client *client, struct channels *channels,
 	run->read_args.length = htole32(result->size);
 	run->load_count = client->reactor_count;
 	run->loads = system_alloc(run->load_count, sizeof(*run->loads));
-	for (unsigned i = 0; i < run->load_count; i++)
+	for (unsigned i = 0; i < run->load_count; i++) {
 		load_init(&run->loads[i], gyre_reactor_at(client->gyre, i), reply_len(run),
 			  options->verify);
+		if (options->op == OP_MIX)
+			run->loads[i].mix = mix_create(run, payloads, i);
+	}
 	run->lanes = system_alloc(lane_count(options), sizeof(*run->lanes));
 	for (uint32_t i = 0; i < lane_count(options); i++)
 		lane_init(run, payloads, i);
@@ -118,6 +148,8 @@ void run_init(struct run *run, struct client *client, struct channels *channels,
 
 void run_fini(struct run *run)
 {
+	for (unsigned i = 0; i < run->load_count; i++)
+		free(run->loads[i].mix);
 	free(run->lanes);
 	free(run->loads);
 }
@@ -162,6 +194,8 @@ static uint64_t make_calls(struct run *run, uint64_t duration_ns, bool measured)
 
 	for (unsigned i = 0; i < run->load_count; i++) {
 		memset(&run->loads[i].latency, 0, sizeof(run->loads[i].latency));
+		if (run->loads[i].mix)
+			memset(run->loads[i].mix->latency, 0, sizeof(run->loads[i].mix->latency));
 		run->loads[i].faults = (struct faults){ 0 };
 	}
 
@@ -294,6 +328,9 @@ static double measure(struct run *run, const struct turn *turn)
 	for (unsigned i = 0; i < run->load_count; i++) {
 		if (i > 0)
 			histogram_merge(latency, &run->loads[i].latency);
+		for (unsigned kind = 0; run->loads[i].mix && kind < MIX_KINDS; kind++)
+			histogram_merge(&run->result->mix_latency[kind],
+					&run->loads[i].mix->latency[kind]);
 		run->result->unsent += run->loads[i].unsent;
 	}
 	histogram_merge(&run->result->latency, latency);

@@ -26,7 +26,8 @@ struct result {
 	/* For each call, at both ends together; NAN unless there was one connection, on RDMA. */
 	double doorbells;
 	double signalled;
-	struct histogram latency; /* of the calls that succeeded */
+	struct histogram latency;                /* of the calls that succeeded */
+	struct histogram mix_latency[MIX_KINDS]; /* those calls by kind; empty without a mix */
 
 	unsigned rounds;         /* in which it had a turn */
 	struct spread round_p50; /* each round's median round trip, in microseconds */
@@ -77,10 +78,18 @@ static inline bool result_rounds_disagree(const struct result *result)
 	return spread_is_wide(result->round_p50) || spread_is_wide(result->vs_poll);
 }
 
-/* In microseconds, or NAN if no call succeeded. */
-static inline double result_latency(const struct result *result, double fraction)
+/* The calls a second among `calls`, which are all of the result's or a part of them. */
+static inline double result_rate(const struct result *result, const struct histogram *calls)
 {
-	return histogram_quantile(&result->latency, fraction) / GYRE_USEC;
+	return calls->count
+		       ? result->calls_per_s * (double)calls->count / (double)result->latency.count
+		       : 0;
+}
+
+/* In microseconds, or NAN if no call succeeded. */
+static inline double latency_us(const struct histogram *calls, double fraction)
+{
+	return histogram_quantile(calls, fraction) / GYRE_USEC;
 }
 
 #endif

@@ -8,6 +8,7 @@
 #include "units.h"
 #include "wakeup.h"
 
+#include <errno.h>
 #include <sys/param.h>
 
 #define WARM_UP_MAX_NS (200 * GYRE_MSEC)
@@ -32,6 +33,24 @@ static int check_sizes(const struct series *series)
 					    label_size(limit).text,
 					    (size_t)series->options->sizes[i]);
 	}
+	return EXIT_SUCCESS;
+}
+
+/* Any other failure of this trial call is left for the run to meet and to count. */
+static int check_mix(const struct series *series, const struct client *client)
+{
+	struct perf_disk_args args = { 0 };
+	struct gyre_call call = { .method = PERF_DISK_WRITE,
+				  .args = &args,
+				  .args_len = sizeof(args) };
+	struct gyre_result answer;
+
+	if (series->options->op == OP_MIX &&
+	    gyre_call_blocking(series->channels.connections[0].channel, &call, &answer,
+			       sizeof(answer), NULL) == -ENOSYS)
+		return console_fail(EXIT_FAILURE,
+				    "the gyre-perf at %s is too old for --op mix; upgrade it",
+				    client->address);
 	return EXIT_SUCCESS;
 }
 
@@ -109,7 +128,7 @@ int series_measure(struct client *client, uint32_t size, struct result *results,
 	int status = channels_open(&series.channels, client, options->modes[0]);
 
 	if (status == EXIT_SUCCESS)
-		status = check_sizes(&series)
+		status = check_sizes(&series) ?: check_mix(&series, client)
 				 ?: payloads_create(&series.payloads, client->gyre,
 						    run_payload_count(client), size,
 						    options->segments);

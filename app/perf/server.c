@@ -4,7 +4,6 @@
 #include "server.h"
 
 #include "console.h"
-#include "ledger.h"
 #include "system.h"
 
 #include <errno.h>
@@ -65,7 +64,7 @@ void server_stop(struct server *server, uint64_t drain_ns)
 {
 	if (server->gyre && gyre_stop(server->gyre, drain_ns) == -ETIMEDOUT && drain_ns)
 		console_say("stopped with calls unfinished: a client did not answer in time");
-	ledger_clear();
+	service_fini(&server->service);
 }
 
 /* An address may be a list with commas, so that one string serves both ends. */

@@ -37,14 +37,18 @@ static void on_echo(struct gyre_request *request, void *arg)
  * The buffer goes out as it is, like one that a disk has just filled. So this is no
  * GYRE_METHOD_FILLS_REPLY method: Gyre must clear what another client has left there.
  */
+static void reply_from_buffer(struct gyre_request *request, uint32_t length)
+{
+	gyre_request_buffer(request, NULL);
+	gyre_reply(request, &(struct gyre_reply){ .payload_len = length });
+}
+
 static void on_read(struct gyre_request *request, void *arg)
 {
 	const struct perf_read_args *args = expect_args(request, sizeof(*args));
 
-	if (!args)
-		return;
-	gyre_request_buffer(request, NULL);
-	gyre_reply(request, &(struct gyre_reply){ .payload_len = le32toh(args->length) });
+	if (args)
+		reply_from_buffer(request, le32toh(args->length));
 }
 
 static void on_write(struct gyre_request *request, void *arg)
@@ -52,13 +56,8 @@ static void on_write(struct gyre_request *request, void *arg)
 	gyre_reply(request, NULL);
 }
 
-static void on_verify(struct gyre_request *request, void *arg)
+static void verify(struct gyre_request *request, const struct perf_verify_args *call)
 {
-	const struct perf_verify_args *call = expect_args(request, sizeof(*call));
-	size_t count;
-
-	if (!call)
-		return;
 	size_t reply_len = le32toh(call->reply_len);
 	int error = reply_len > gyre_request_reply_max(request) ? -EMSGSIZE : ledger_enter(call);
 
@@ -66,7 +65,7 @@ static void on_verify(struct gyre_request *request, void *arg)
 		refuse(request, error);
 		return;
 	}
-	const struct iovec *buffer = gyre_request_buffer(request, &count);
+	const struct iovec *buffer = gyre_request_buffer(request, NULL);
 	size_t length = gyre_request_payload_len(request);
 	struct perf_verify_reply verdict = {
 		.call = *call,
@@ -81,6 +80,57 @@ static void on_verify(struct gyre_request *request, void *arg)
 
 	pattern_fill(call, PATTERN_TO_CLIENT, buffer);
 	gyre_reply(request, &reply);
+}
+
+static void on_verify(struct gyre_request *request, void *arg)
+{
+	const struct perf_verify_args *call = expect_args(request, sizeof(*call));
+
+	if (call)
+		verify(request, call);
+}
+
+static struct disk *disk_of(struct service *service, const struct gyre_request *request)
+{
+	return &service->shards[gyre_session_shard(gyre_request_session(request))].disk;
+}
+
+/* A payload is verified only now, which shows that it has stayed intact while it was held. */
+static void on_disk_done(struct gyre_request *request, void *arg)
+{
+	const struct perf_disk_args *args = gyre_request_args(request, NULL);
+
+	switch (gyre_request_method(request)) {
+	case PERF_DISK_READ:
+		reply_from_buffer(request, le32toh(args->call.reply_len));
+		break;
+	case PERF_DISK_VERIFY:
+		verify(request, &args->call);
+		break;
+	default:
+		gyre_reply(request, NULL);
+	}
+}
+
+static void on_disk_call(struct gyre_request *request, void *arg)
+{
+	const struct perf_disk_args *args = expect_args(request, sizeof(*args));
+
+	if (!args)
+		return;
+	uint64_t delay_us = le64toh(args->delay_us);
+	int error = -EINVAL;
+
+	if (delay_us <= PERF_DELAY_MAX_US)
+		error = disk_submit(disk_of(arg, request), request, delay_us * GYRE_USEC,
+				    on_disk_done);
+	if (error)
+		refuse(request, error);
+}
+
+static void on_drain(struct gyre_request *request, void *arg)
+{
+	disk_hurry(disk_of(arg, request), request);
 }
 
 static void on_status(struct gyre_request *request, void *arg)
@@ -173,6 +223,15 @@ void service_init(struct service *service, bool follow, struct gyre_server_opts 
 		  .name = "mode",
 		  .handler = on_mode,
 		  .flags = GYRE_METHOD_IDEMPOTENT },
+		{ .number = PERF_DISK_READ,
+		  .name = "disk-read",
+		  .handler = on_disk_call,
+		  .flags = GYRE_METHOD_IDEMPOTENT },
+		{ .number = PERF_DISK_WRITE, .name = "disk-write", .handler = on_disk_call },
+		{ .number = PERF_DISK_VERIFY,
+		  .name = "disk-verify",
+		  .handler = on_disk_call,
+		  .flags = GYRE_METHOD_FILLS_REPLY },
 	};
 
 	*service = (struct service){
@@ -186,8 +245,16 @@ void service_init(struct service *service, bool follow, struct gyre_server_opts 
 	opts->greeting = PERF_GREETING;
 	opts->greeting_len = sizeof(PERF_GREETING);
 	opts->arg = service;
+	opts->on_drain = on_drain;
 	if (follow) {
 		opts->on_open = on_open;
 		opts->on_close = on_close;
 	}
+}
+
+void service_fini(struct service *service)
+{
+	for (unsigned i = 0; i < CPU_SETSIZE; i++)
+		disk_fini(&service->shards[i].disk);
+	ledger_clear();
 }

@@ -5,6 +5,7 @@
 #define PERF_SERVICE_H
 
 #include "cores.h"
+#include "disk.h"
 
 #include <gyre/gyre.h>
 
@@ -19,11 +20,15 @@ struct service {
 	struct service_shard {
 		struct gyre_reactor *reactor; /* its own, once it has had a session */
 		uint32_t sessions;
+		struct disk disk;
 		_Atomic enum gyre_mode wanted; /* the only member that other reactors touch */
 	} shards[CPU_SETSIZE];
 };
 
 /* Enters the service in `opts`. With `follow`, a reactor takes the mode of its newest client. */
 void service_init(struct service *service, bool follow, struct gyre_server_opts *opts);
+
+/* After the runtime has stopped. */
+void service_fini(struct service *service);
 
 #endif

@@ -9,7 +9,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#define ROW "%7s %-8s %6s %6s %6s %6s %7s %7s %5s %6s %6s\n"
+#define NAME_COLUMNS "%7s %-8s"
+#define CALL_COLUMNS " %6s %6s %6s %6s %7s %7s %5s"
+#define CPU_COLUMNS  " %6s %6s\n"
 
 static const char *plural(uint64_t count)
 {
@@ -96,22 +98,42 @@ static void print_placement(const struct client *client)
 void table_print_head(const struct client *client, const struct result *first)
 {
 	print_load(client->options, first);
+	if (client->options->op == OP_MIX)
+		printf("%u%% reads, and each call is answered after %u us\n",
+		       client->options->read_percent, client->options->delay_us);
 	print_placement(client);
 	printf("\n%18s%s%24s%s\n", "", "---- round trip in us ----", "", "--- CPU ---");
-	printf(ROW, "size", "mode", "p50", "p99", "p99.9", "max", "vs poll", "calls/s", "MB/s",
-	       "client", "server");
+	printf(NAME_COLUMNS CALL_COLUMNS CPU_COLUMNS, "size", "mode", "p50", "p99", "p99.9", "max",
+	       "vs poll", "calls/s", "MB/s", "client", "server");
+}
+
+/* The columns that a run has in common with the reads and the writes of its mix. */
+static void print_calls(const struct result *result, const struct histogram *calls,
+			const char *vs_poll)
+{
+	double rate = result_rate(result, calls);
+
+	printf(CALL_COLUMNS, label_latency(latency_us(calls, 0.5)).text,
+	       label_latency(latency_us(calls, 0.99)).text,
+	       label_latency(latency_us(calls, 0.999)).text,
+	       label_latency(latency_us(calls, 1)).text, vs_poll, label_rate(rate).text,
+	       label_real(rate * result->size / 1e6, "").text);
 }
 
 static void print_row(const struct result *result)
 {
-	printf(ROW, label_size(result->size).text, gyre_mode_name(result->mode),
-	       label_latency(result_latency(result, 0.5)).text,
-	       label_latency(result_latency(result, 0.99)).text,
-	       label_latency(result_latency(result, 0.999)).text,
-	       label_latency(result_latency(result, 1)).text,
-	       label_real(result->vs_poll.median, "x").text, label_rate(result->calls_per_s).text,
-	       label_real(result->calls_per_s * result->size / 1e6, "").text,
-	       label_cpu(result->client_cpu).text, label_cpu(result->server_cpu).text);
+	static const char *const kinds[] = { [MIX_READ] = "  reads", [MIX_WRITE] = "  writes" };
+
+	printf(NAME_COLUMNS, label_size(result->size).text, gyre_mode_name(result->mode));
+	print_calls(result, &result->latency, label_real(result->vs_poll.median, "x").text);
+	printf(CPU_COLUMNS, label_cpu(result->client_cpu).text, label_cpu(result->server_cpu).text);
+	for (unsigned kind = 0; kind < MIX_KINDS; kind++) {
+		if (result->mix_latency[kind].count == 0)
+			continue;
+		printf(NAME_COLUMNS, "", kinds[kind]);
+		print_calls(result, &result->mix_latency[kind], "");
+		putchar('\n');
+	}
 }
 
 static void print_disagreement(const struct result *result)

@@ -45,8 +45,17 @@ A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
 *--size* _list_
 	Of the payload, up to the server's limit. The default is 64,4k.
 
-*--op* echo|read|write
-	The payload goes to the server and back (the default), comes from it, or goes to it.
+*--op* echo|read|write|mix
+	The payload goes to the server and back (the default), comes from it, or goes to it. A mix
+	is reads and writes in a random order, which the server holds and answers later, as it would
+	a disk's. Its reads are idempotent, unless they are verified.
+
+*--reads* _percent_
+	The mix's share of reads. The default is 70.
+
+*--delay-us* _microseconds_
+	How long the server holds each call of a mix, up to 1000000. The default is 100. Even with 0
+	the answer comes after the handler has returned, by the reactor's next turn.
 
 *--depth* _n_
 	Calls in flight on each connection. The default is 1.
@@ -135,6 +144,10 @@ The output is *{"runs": [...]}*. A figure that could not be measured is null. Ea
 
 *latency_us*
 	The round trip in microseconds: *p50*, *p99*, *p999* and *max*.
+
+*mix*
+	Null without *--op mix*. Else *read_percent*, *delay_us*, and for the *reads* and for the
+	*writes* their own *calls*, *calls_per_s*, *bytes_per_s* and *latency_us*.
 
 *cpu_percent*
 	User and system time of the *client* and the *server*; 100 is one core.

@@ -45,6 +45,10 @@ def gyre_perf(name: str, output: str) -> Figures:
             "doorbells": run["doorbells_per_call"],
             "signalled": run["signalled_per_call"],
         }
+        if mix := run.get("mix"):
+            for kind in ("reads", "writes"):
+                p50 = mix[kind]["latency_us"]["p50"]
+                figures[f"{kind}-added"] = p50 and p50 - mix["delay_us"]
         for figure, value in figures.items():
             yield f"{name.replace('MODE', run['mode'])}.{figure}", value
 

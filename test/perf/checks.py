@@ -5,7 +5,8 @@
 import sys
 
 sys.path.append(f"{sys.path[0]}/..")
-from judge import Json, above, ascending, at_most, below, check, column, equal, has, main, rows
+from judge import (Json, above, ascending, at_least, at_most, below, check, column, equal, has,
+                   main, rows)
 
 MODES = ["poll", "event", "adaptive"]
 
@@ -45,7 +46,7 @@ def defaults(runs: Json) -> None:
           [[size, mode] for size in (64, 4096) for mode in MODES])
     sound(runs)
     for run in runs:
-        has("a run", run, op="echo", depth=1, server_mode=run["mode"])
+        has("a run", run, op="echo", depth=1, server_mode=run["mode"], mix=None)
 
 
 @check
@@ -54,6 +55,38 @@ def four_sizes_at_depth_3(runs: Json, op: str, transport: str, checked: str) -> 
     sound_over(runs, transport)
     for run in runs:
         has("a run", run, op=op, depth=3, checked={"checked": True, "unchecked": False}[checked])
+
+
+@check
+def mixed(runs: Json, read_percent: int, delay_us: int) -> None:
+    """Each call is a read or a write, in about the given share, and none is answered early."""
+    sound(runs)
+    for run in runs:
+        mix, calls = run["mix"], run["calls"]
+        has("the mix", mix, read_percent=read_percent, delay_us=delay_us)
+        kinds = [mix["reads"], mix["writes"]]
+        equal("reads + writes", sum(column(kinds, "calls")), calls)
+        at_most("the gap between the kinds' rates and the run's",
+                abs(sum(column(kinds, "calls_per_s")) - run["calls_per_s"]), 0.01)
+        share = read_percent / 100
+        at_most("the reads' distance from their share", abs(kinds[0]["calls"] - share * calls),
+                5 * (calls * share * (1 - share)) ** 0.5)
+        for kind in kinds:
+            if kind["calls"]:
+                at_least("p50, which may be 0.5% off", kind["latency_us"]["p50"], 0.995 * delay_us)
+
+
+@check
+def overlapped(runs: Json, delay_us: int) -> None:
+    """A server that took its calls one after the other would answer one in each delay."""
+    for run in runs:
+        above("calls in one delay", run["calls_per_s"] * delay_us / 1e6, 1)
+
+
+@check
+def mostly_faster_than(runs: Json, us: int) -> None:
+    for run in runs:
+        below("p50", run["latency_us"]["p50"], us)
 
 
 @check

@@ -9,3 +9,8 @@ foreach name : ['refusals', 'figures', 'rounds', 'verify', 'lifetime']
     depends: [gyre_perf, relay], suite: 'host', is_parallel: name in ['refusals', 'verify'],
     timeout: 300)
 endforeach
+
+if is_variable('gyre_top')
+  test('perf-mix', find_program('mix'), args: meson.project_build_root(),
+    depends: [gyre_perf, gyre_top], suite: 'host', timeout: 300)
+endif

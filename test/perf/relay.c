@@ -27,13 +27,14 @@ enum fault {
 	SHORTEN_REPLY,
 	REPEAT,
 	STRANGER,
+	OLD, /* it has no mix */
 	SLOW_DOWN,
 	FAULTS
 };
 
 static const char *const fault_names[FAULTS] = {
-	"none",          "fail",   "damage-request", "damage-reply",
-	"shorten-reply", "repeat", "stranger",       "slow-down",
+	"none",     "fail", "damage-request", "damage-reply", "shorten-reply", "repeat",
+	"stranger", "old",  "slow-down",
 };
 
 struct errand {
@@ -128,10 +129,12 @@ static void forward(struct gyre_request *request, void *arg)
 	}
 	if (chosen == SLOW_DOWN && switches >= 3)
 		usleep(90000);
-	if (errand->call.method == PERF_VERIFY && armed)
+	if ((errand->call.method == PERF_VERIFY || errand->call.method == PERF_DISK_VERIFY) &&
+	    armed)
 		errand->fault = chosen;
-	/* A status call lies between the warm-up and the measurement. */
-	armed = errand->call.method == PERF_STATUS;
+	/* A status call lies between the warm-up and the measurement. A mix begins with a write. */
+	if (errand->call.method != PERF_DISK_WRITE)
+		armed = errand->call.method == PERF_STATUS;
 	if (errand->fault == DAMAGE_REQUEST)
 		damage(errand->bytes, errand->payload.iov_len);
 	must(gyre_call_start(upstream, &errand->call, on_result, errand, NULL));
@@ -143,6 +146,8 @@ static void listen_on(struct gyre *gyre, const char *address)
 		{ .number = PERF_VERIFY, .name = "verify", .handler = forward },
 		{ .number = PERF_STATUS, .name = "status", .handler = forward },
 		{ .number = PERF_MODE, .name = "mode", .handler = forward },
+		{ .number = PERF_DISK_VERIFY, .name = "disk-verify", .handler = forward },
+		{ .number = PERF_DISK_WRITE, .name = "disk-write", .handler = forward },
 	};
 	char bound[GYRE_ADDRESS_MAX];
 	struct gyre_server_opts opts;
@@ -150,7 +155,7 @@ static void listen_on(struct gyre *gyre, const char *address)
 
 	gyre_server_opts_init(&opts, sizeof(opts));
 	opts.methods = methods;
-	opts.method_count = sizeof(methods) / sizeof(*methods);
+	opts.method_count = sizeof(methods) / sizeof(*methods) - (chosen == OLD ? 2 : 0);
 	opts.greeting = PERF_GREETING;
 	opts.greeting_len = chosen == STRANGER ? 0 : sizeof(PERF_GREETING);
 	must(gyre_server_create(gyre, &opts, &server));
