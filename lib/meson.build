@@ -23,6 +23,7 @@ ipsec_mb_dep = cc.find_library('IPSec_MB', has_headers: 'intel-ipsec-mb.h',
   required: get_option('ipsec_mb').require(host_machine.cpu_family() == 'x86_64'))
 jansson_dep = dependency('jansson', version: '>= 2.11')
 isal_dep = dependency('libisal')
+numa_dep = dependency('numa')
 # Both as of rdma-core 35.
 verbs_deps = [dependency('libibverbs', version: '>= 1.13.35'),
   dependency('librdmacm', version: '>= 1.3.35')]
@@ -31,7 +32,8 @@ if not cc.has_header_symbol('pthread.h', 'pthread_attr_setsigmask_np', args: '-D
 endif
 
 lib_inc = include_directories('.')
-lib_deps = [dpdk_dep, openssl_dep, ipsec_mb_dep, isal_dep, jansson_dep, verbs_deps, threads_dep]
+lib_deps = [dpdk_dep, openssl_dep, ipsec_mb_dep, isal_dep, jansson_dep, numa_dep, verbs_deps,
+  threads_dep]
 lib_args = ['-DGYRE_VERSION="@0@"'.format(meson.project_version()),
   '-DHAVE_IPSEC_MB=@0@'.format(ipsec_mb_dep.found().to_int()),
   '-DVERIFY_EACH_TURN=@0@'.format(
@@ -104,8 +106,8 @@ meson.override_dependency('gyre', gyre_dep)
 # Written by hand, because whatever it required would pass its compiler flags on to every user. It
 # leaves DPDK to the host, which must link one copy of it, and knows which.
 pc.generate(name: 'gyre', libraries: ['-L${libdir}', '-lgyre'],
-  libraries_private: ['-lssl', '-lcrypto', '-lisal', '-ljansson', '-lrdmacm', '-libverbs',
-    '-pthread'] + (ipsec_mb_dep.found() ? ['-lIPSec_MB'] : []),
+  libraries_private: ['-lssl', '-lcrypto', '-lisal', '-ljansson', '-lnuma', '-lrdmacm',
+    '-libverbs', '-pthread'] + (ipsec_mb_dep.found() ? ['-lIPSec_MB'] : []),
   description: 'Polled-mode RPC over RDMA, TCP and shared memory')
 
 version_script = meson.current_source_dir() / 'gyre-spdk.map'
