@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A group is one reactor's handle to a set of servers, its members. It has a channel to each, and
- * queues, routes, retries and hedges the calls. Finding the members is the application's job.
+ * A group is one reactor's handle to a set of servers, its members. It has a channel to each, or
+ * one for each of its rails, and queues, routes, retries and hedges the calls. Finding the members
+ * is the application's job.
  *
  * Everything here is reactor only.
  */
@@ -35,7 +36,7 @@ struct gyre_group_opts {
 	 * 600 ms, which outlasts a channel's longest pause between attempts.
 	 */
 	uint64_t patience_ns;
-	/* For each member's channel. Its on_state runs as usual, and its on_room is not used. */
+	/* For each of its channels. Its on_state runs as usual, and its on_room is not used. */
 	const struct gyre_channel_opts *channel;
 };
 
@@ -55,6 +56,32 @@ int gyre_group_close(struct gyre_group *group, uint64_t drain_ns, gyre_done_fn d
 int gyre_group_add(struct gyre_group *group, gyre_member_id id, const char *addresses);
 
 /*
+ * As gyre_group_add(), but uses the server's rails all at once. Each rail of the first one's
+ * transport gets a channel, and a call goes to the channel that has the fewest bytes under way. A
+ * channel whose rail fails takes its calls to another, of any transport, and returns later.
+ *
+ * The rails are one member, which is up while any of them is. A rail that leads to another server
+ * than the first gets no calls.
+ */
+int gyre_group_add_rails(struct gyre_group *group, gyre_member_id id, const char *addresses);
+
+struct gyre_rail_stats {
+	const char *address; /* valid until the member is removed */
+	/* The channel that prefers this rail, or NULL for a mere fall-back. The group closes it. */
+	struct gyre_channel *channel;
+	bool in_use;    /* a channel is up on this rail, and may be given calls */
+	uint64_t calls; /* whose replies came over this rail */
+	uint64_t bytes; /* of those calls' payloads, in both directions */
+};
+
+/*
+ * Describes one of the addresses of gyre_group_add_rails(); the first is rail 0. `size` is
+ * sizeof(*stats). -ENOENT: there is no such member or rail.
+ */
+int gyre_group_rail_stats(const struct gyre_group *group, gyre_member_id id, uint32_t rail,
+			  struct gyre_rail_stats *stats, size_t size);
+
+/*
  * Its queued calls go elsewhere if they can, and those that it has been sent get `drain_ns`. The id
  * is free at once. -ENOENT: no member has it.
  */
@@ -66,8 +93,19 @@ struct gyre_reactor *gyre_group_reactor(const struct gyre_group *group);
 /* As gyre_channel_set_credentials(), for every member, and for those that are added later. */
 int gyre_group_set_credentials(struct gyre_group *group, struct gyre_credentials *credentials);
 
-/* A member's channel, for fences and statistics, or NULL. It is the group's to close. */
+/*
+ * A member's channel, which is the group's to close. NULL if there is no such member, or if it is
+ * one of gyre_group_add_rails(), for which no single channel speaks.
+ */
 struct gyre_channel *gyre_group_channel(const struct gyre_group *group, gyre_member_id id);
+
+/*
+ * As gyre_channel_fence(), on all of a member's channels. It waits for room in those, and does not
+ * cover calls that are still in the group's queue. -ENOENT: no member has the id. -EINVAL.
+ * -ESHUTDOWN. -ENOMEM.
+ */
+int gyre_group_fence(struct gyre_group *group, gyre_member_id id, uint64_t timeout_ns,
+		     gyre_done_fn done, void *arg);
 
 /*
  * Gives the first `count` members for a key, at most GYRE_GROUP_FANOUT, and returns how many there
@@ -96,6 +134,7 @@ struct gyre_policy {
 	 * If not 0, the call goes to every candidate, and completes once this many have replied
 	 * with status 0, or no longer can. The result is that of the member that decided it. Such a
 	 * call needs `members` or a `key`, has no `reply` memory, and is not retried or hedged.
+	 * Members that are one server count once; a second reply from it is a failure, -ENOTUNIQ.
 	 */
 	uint32_t need;
 	/*

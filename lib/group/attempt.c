@@ -36,7 +36,7 @@ static void take_stop(struct attempt *attempt, enum gyre_outcome outcome, bool f
 	order_take_result(attempt, &result, from_channel);
 }
 
-static void on_result(const struct gyre_result *result, void *arg)
+void attempt_on_result(const struct gyre_result *result, void *arg)
 {
 	struct attempt *attempt = arg;
 
@@ -49,12 +49,18 @@ static void on_result(const struct gyre_result *result, void *arg)
 /* Returns 0, -EAGAIN if the attempt must stay in the queue, or an error that ends it. */
 static ALWAYS_INLINE int start_call(struct attempt *attempt, const struct gyre_call *call)
 {
-	int error =
-		gyre_call_start(attempt->member->channel, call, on_result, attempt, &attempt->id);
+	struct member *member = attempt->member;
+
+	attempt->lane = member->lanes;
+
+	int error = likely(member->is_direct)
+			    ? gyre_call_start(member->channel, call, attempt_on_result, attempt,
+					      &attempt->id)
+			    : spread_start(attempt, call);
 
 	if (likely(!error)) {
 		attempt->state = ATTEMPT_SENT;
-		TAILQ_INSERT_TAIL(&attempt->member->sent, attempt, entry);
+		TAILQ_INSERT_TAIL(&member->sent, attempt, entry);
 	}
 	return error == -ENOTCONN ? -EAGAIN : error;
 }
@@ -196,7 +202,7 @@ void attempt_stop(struct attempt *attempt, int reason)
 		return;
 	attempt->stop_reason = reason;
 	if (attempt->state == ATTEMPT_SENT)
-		gyre_call_cancel(attempt->member->channel, attempt->id);
+		gyre_call_cancel(attempt->lane->channel, attempt->id);
 	else
 		take_stop(attempt, GYRE_NOT_RUN, false);
 }

@@ -42,10 +42,30 @@ size_t gyre_group_rank(const struct gyre_group *group, const void *key, size_t k
 	return ranked;
 }
 
+/* An attempt that waits in the queue of a member which is down has not been to its server. */
+static bool is_stranded_at(const struct order *order, const struct member *member)
+{
+	for (unsigned i = 0; i < GYRE_GROUP_FANOUT && member->health != HEALTH_UP; i++) {
+		if (order->attempts[i].state == ATTEMPT_QUEUED &&
+		    order->attempts[i].member == member)
+			return true;
+	}
+	return false;
+}
+
+static OUT_OF_LINE bool was_tried_as(const struct order *order, const struct member *member,
+				     gyre_member_id tried_id)
+{
+	const struct member *tried = member_find(order->group, tried_id);
+
+	return tried && members_are_twins(member, tried) && !is_stranded_at(order, tried);
+}
+
 static bool was_tried(const struct order *order, const struct member *member)
 {
 	for (unsigned i = 0; i < order->tried; i++) {
-		if (order->tried_ids[i] == member->id)
+		if (order->tried_ids[i] == member->id ||
+		    (member->has_twin && was_tried_as(order, member, order->tried_ids[i])))
 			return true;
 	}
 	return false;
@@ -65,7 +85,7 @@ static struct member *first_named(const struct order *order)
 }
 
 /* The search begins at another member each time, so that equals take turns. */
-static struct member *least_loaded(const struct order *order)
+static ALWAYS_INLINE struct member *least_loaded(const struct order *order, bool is_first)
 {
 	struct gyre_group *group = order->group;
 	uint32_t count = group->member_count, index = group->rotation;
@@ -78,7 +98,7 @@ static struct member *least_loaded(const struct order *order)
 		struct member *member = group->members[index];
 		uint64_t burden = (uint64_t)member->health << 32 | member->load;
 
-		if (burden < least && !was_tried(order, member)) {
+		if (burden < least && (is_first || !was_tried(order, member))) {
 			least = burden;
 			best = member;
 			group->rotation = index;
@@ -89,7 +109,18 @@ static struct member *least_loaded(const struct order *order)
 
 struct member *choose_member(struct order *order, enum health worst)
 {
-	struct member *best = order->is_restricted ? first_named(order) : least_loaded(order);
+	struct member *best =
+		order->is_restricted ? first_named(order) : least_loaded(order, false);
 
 	return best && best->health <= worst && order->tried < GYRE_GROUP_FANOUT ? best : NULL;
+}
+
+struct member *choose_first_member(struct order *order)
+{
+	if (order->is_restricted)
+		return choose_member(order, HEALTH_DOWN);
+
+	struct member *best = least_loaded(order, true);
+
+	return best && best->health <= HEALTH_DOWN ? best : NULL;
 }

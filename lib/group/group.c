@@ -150,7 +150,7 @@ static void review(void *arg)
 	cut_orders_short(group);
 	while (group->member_count > 0)
 		member_remove(group->members[0], 0);
-	if (group->orders_in_use == 0 && group->channel_count == 0 && group->refusal_count == 0)
+	if (group->orders_in_use == 0 && group->open_count == 0 && group->refusal_count == 0)
 		end(group);
 }
 
@@ -281,7 +281,9 @@ int gyre_group_set_credentials(struct gyre_group *group, struct gyre_credentials
 	gyre_credentials_hold(credentials);
 	gyre_credentials_release(group->credentials);
 	group->credentials = credentials;
-	for (uint32_t i = 0; i < group->member_count; i++)
-		gyre_channel_set_credentials(group->members[i]->channel, credentials);
+	for (uint32_t i = 0; i < group->member_count; i++) {
+		for_each_lane(lane, group->members[i])
+			gyre_channel_set_credentials(lane->channel, credentials);
+	}
 	return 0;
 }

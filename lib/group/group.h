@@ -2,15 +2,19 @@
 
 /*
  * An order is one call to a group. Each time that it is given to a member is an attempt, which is
- * one call on that member's channel. A group uses its channels through the public API alone; of the
+ * one call on a lane. A lane is one channel to a member: a member has one, or one for each rail
+ * that it spreads its calls over. A group uses its channels through the public API alone; of the
  * layers below it takes only small helpers, and its place in a reactor's drain.
  *
  *   group.c    opening and closing
  *   member.c   members, and what becomes of their attempts when they go down or away
+ *   lane.c     a member's channels, and keeping them to one server
  *   choice.c   which member gets an attempt
+ *   spread.c   which of a member's lanes gets it
  *   order.c    an order from its start to its result
  *   attempt.c  an attempt from a member's queue to its end
  *   hedge.c    when to hedge, and the memory for it
+ *   fence.c    a fence on all of a member's lanes
  */
 #pragma once
 
@@ -46,7 +50,10 @@ struct attempt {
 	enum attempt_state state;
 	bool is_hedge;   /* its reply goes to the order's hedge memory, not the caller's */
 	int stop_reason; /* the error that it ends with if the group has cancelled it, or 0 */
+	/* While it is sent. */
+	struct lane *lane;
 	gyre_call_id id;
+	uint64_t weight; /* its part of the lane's `bytes` */
 	TAILQ_ENTRY(attempt) entry;
 };
 
@@ -60,12 +67,42 @@ enum health {
 	HEALTH_DEAD,
 };
 
+struct lane {
+	struct member *member;
+	struct gyre_channel *channel; /* NULL once it has closed */
+	uint64_t run;                 /* the incarnation that it was last up with, or 0 */
+	uint64_t bytes;    /* of its calls and their expected replies, if the member spreads them */
+	uint32_t index;    /* in the member's `lanes` */
+	uint32_t own_rail; /* the index, among the member's rails, of the one that it prefers */
+	uint32_t rail;     /* the index of the rail that it was last up on */
+	bool is_up;
+	bool drains;     /* it is down only for new calls, and finishes those that it has started */
+	bool has_served; /* it has been at the member's run */
+	bool is_warned_of; /* the log has said that it leads to another server */
+};
+
+/* The calls that a rail has brought a reply for, and their payloads' bytes in both directions. */
+struct rail_tally {
+	uint64_t calls;
+	uint64_t bytes;
+	char address[GYRE_ADDRESS_MAX];
+};
+
+/* What only a member of gyre_group_add_rails() has. */
+struct spread {
+	uint64_t unsized_bytes; /* a moving average of the replies of unknown size */
+	uint32_t rail_count;
+	struct rail_tally rails[GYRE_RAILS_MAX];
+};
+
 struct member {
 	struct gyre_group *group;
 	gyre_member_id id;
-	struct gyre_channel *channel;
-	enum health health;
-	uint32_t load; /* attempts in both lists */
+	struct gyre_channel *channel; /* a lane's, to ask about methods; one that serves, if any */
+	enum health health;           /* it is up while any lane serves */
+	bool is_direct; /* it has one lane, for which no fence waits, so there is nothing to choose
+			 */
+	uint32_t load;  /* attempts in both lists */
 	struct attempt_list queued;
 	struct attempt_list sent;
 	struct gyre_timer *patience;
@@ -73,9 +110,35 @@ struct member {
 	struct gyre_timer *resort; /* sorts the queue anew, some time after the channel was full */
 	bool resort_is_due;
 	bool is_removed;
-	bool drains;     /* it is down only for new calls, and finishes those that it has started */
 	char cause[256]; /* of its being down */
+
+	uint64_t run;  /* the incarnation of its server; 0 until it has been up */
+	bool has_twin; /* another member has had the same run */
+	struct gyre_timer
+		*missing; /* when it has been down for long, lets it take any lane's run */
+	LIST_HEAD(, fence) fences;
+	uint32_t fenced_lanes; /* a bit for each lane whose next free place is a fence's */
+	struct spread *spread; /* NULL for a member of gyre_group_add() */
+	uint32_t lane_count;
+	struct lane lanes[];
 };
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
+#define for_each_lane(lane, member)                                                                \
+	for (struct lane *lane = (member)->lanes; lane < (member)->lanes + (member)->lane_count;   \
+	     lane++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline uint32_t lane_bit(const struct lane *lane)
+{
+	return 1U << lane->index;
+}
+
+/* Whether a lane may be given calls: it is up, and at its member's server. */
+static inline bool lane_serves(const struct lane *lane)
+{
+	return lane->is_up && lane->run == lane->member->run;
+}
 
 enum order_state {
 	ORDER_FREE,
@@ -113,6 +176,7 @@ struct order {
 		uint8_t successes;
 		uint8_t failures;
 		int first_error;
+		uint64_t runs[GYRE_GROUP_FANOUT]; /* of the servers that have succeeded */
 		gyre_done_fn released;
 	} quorum;
 
@@ -170,8 +234,8 @@ struct gyre_group {
 
 	struct member **members;
 	uint32_t member_count;
-	uint32_t channel_count; /* those of removed members too, until they have closed */
-	uint32_t rotation;      /* where the search for the least loaded member begins */
+	uint32_t open_count; /* of members, with those removed whose channels have yet to close */
+	uint32_t rotation;   /* where the search for the least loaded member begins */
 
 	struct order *orders; /* one more than `calls`, for a callback whose own is not free yet */
 	uint32_t order_limit; /* `calls`; or that one more, during such a callback */
@@ -206,11 +270,43 @@ bool budget_spend(struct gyre_group *group, struct budget *budget);
 
 /* member.c */
 struct member *member_find(const struct gyre_group *group, gyre_member_id id);
+/* As group_check(), and then finds a member or fails with -ENOENT. */
+int member_get(const struct gyre_group *group, gyre_member_id id, struct member **member);
+void member_note_up(struct member *member);
+void member_note_down(struct member *member, const struct gyre_channel_event *event);
+/* After an event of one of its lanes: moves the attempts, of any member, that now should. */
+void member_move_stranded(struct member *member);
 void member_close_soon(struct member *member);
 void member_remove(struct member *member, uint64_t drain_ns);
+void member_end(struct member *member); /* once its last lane has closed */
+
+/* Whether two members are known to be one server, which the application has added twice. */
+static inline bool members_are_twins(const struct member *one, const struct member *other)
+{
+	return one->has_twin && one->run == other->run;
+}
+
+/* lane.c */
+int lane_open(struct member *member, const char *addresses, uint32_t own_rail);
+void lanes_close(void *member);
+/* Brings what follows from the lanes' states up to date, and returns whether any lane serves. */
+bool lanes_review(struct member *member);
+/* Has the member take the run of its first lane that is up. */
+void lanes_take_any_run(struct member *member);
+
+/* spread.c: opens the lanes after the first, whose channel has found `addresses` well formed. */
+int spread_open(struct member *member, const char *addresses);
+/* Starts an attempt's call on the best lane that has room. It returns as gyre_call_start() does. */
+int spread_start(struct attempt *attempt, const struct gyre_call *call);
+
+/* fence.c */
+void fence_send_waiting(struct member *member);
+void fence_end_all(struct member *member);
 
 /* choice.c: the best candidate that the order has not tried, if it is at least that healthy. */
 struct member *choose_member(struct order *order, enum health worst);
+/* As choose_member() with HEALTH_DOWN, for an order that has tried none yet. */
+struct member *choose_first_member(struct order *order);
 
 /* attempt.c. None of these runs a callback of the application's. */
 void attempt_begin(struct order *order, struct member *member, bool is_hedge);
@@ -219,6 +315,9 @@ void attempt_send_queued(struct member *member);
 void attempt_resort(void *member);
 void attempt_stop(struct attempt *attempt, int reason);
 void attempt_free(struct attempt *attempt);
+
+/* attempt.c: the callback of an attempt's call. */
+void attempt_on_result(const struct gyre_result *result, void *attempt);
 
 /* order.c */
 void order_on_timer(void *order);

@@ -5,6 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* As long as a channel, by default, waits for its server before it takes another. */
+#define MISSING_NS (60 * GYRE_SEC)
+
 struct member *member_find(const struct gyre_group *group, gyre_member_id id)
 {
 	for (uint32_t i = 0; i < group->member_count; i++) {
@@ -12,6 +15,14 @@ struct member *member_find(const struct gyre_group *group, gyre_member_id id)
 			return group->members[i];
 	}
 	return NULL;
+}
+
+int member_get(const struct gyre_group *group, gyre_member_id id, struct member **member)
+{
+	int error = group_check(group);
+
+	*member = error ? NULL : member_find(group, id);
+	return *member ? 0 : error ?: fail(-ENOENT, "the group has no member %" PRIu64, id);
 }
 
 /* Whether the attempt's order would be better off elsewhere, and may go there. */
@@ -31,6 +42,12 @@ static bool can_move(struct attempt *attempt)
 	return order->has_paid;
 }
 
+/* Whether an attempt is on a lane that will bring its reply, as far as anybody knows. */
+static bool is_in_good_hands(const struct attempt *attempt)
+{
+	return attempt->state == ATTEMPT_SENT && (attempt->lane->is_up || attempt->lane->drains);
+}
+
 /* An attempt that is stopped may come back to the list, so this visits only those there now. */
 static void stop_attempts(struct attempt_list *list, bool all)
 {
@@ -41,7 +58,7 @@ static void stop_attempts(struct attempt_list *list, bool all)
 		count++;
 	for (; count > 0 && (attempt = next); count--) {
 		next = TAILQ_NEXT(attempt, entry);
-		if (all || can_move(attempt))
+		if (!is_in_good_hands(attempt) && (all || can_move(attempt)))
 			attempt_stop(attempt, -ENOTCONN);
 	}
 }
@@ -52,99 +69,98 @@ static void give_up_on(void *arg)
 
 	member->health = HEALTH_DEAD;
 	stop_attempts(&member->queued, true);
-	if (!member->drains)
-		stop_attempts(&member->sent, true);
+	stop_attempts(&member->sent, true);
 }
 
+/* The calls on a lane that is down resume on another rail, unless another member can have them. */
 static void move_what_can(struct member *member)
 {
-	stop_attempts(&member->queued, false);
-	if (!member->drains)
+	bool all_are_up = true;
+
+	for_each_lane(lane, member)
+		all_are_up &= lane->is_up;
+	if (member->health != HEALTH_UP)
+		stop_attempts(&member->queued, false);
+	if (!all_are_up)
 		stop_attempts(&member->sent, false);
 }
 
-static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
-		     void *arg)
+void member_move_stranded(struct member *member)
 {
-	struct member *member = arg;
 	struct gyre_group *group = member->group;
 
-	member->drains = event->error == -ESHUTDOWN;
-	if (event->state == GYRE_CHANNEL_UP) {
-		member->health = HEALTH_UP;
-		gyre_timer_stop(member->patience);
-		attempt_send_queued(member);
-	} else {
-		snprintf(member->cause, sizeof(member->cause), "%s: %s", event->address,
-			 event->cause);
-		if (member->health < HEALTH_DOWN) {
-			member->health = HEALTH_DOWN;
-			gyre_timer_start(member->patience, group->opts.patience_ns, 0);
-		} else if (member->health == HEALTH_DEAD) {
-			give_up_on(member);
-		}
-		if (member->is_removed)
-			move_what_can(member);
-	}
-	for (uint32_t i = 0; i < group->member_count; i++) {
-		if (group->members[i]->health != HEALTH_UP)
-			move_what_can(group->members[i]);
-	}
-	if (group->channel_opts.on_state)
-		group->channel_opts.on_state(channel, event, group->channel_opts.arg);
+	if (member->is_removed)
+		move_what_can(member);
+	for (uint32_t i = 0; i < group->member_count; i++)
+		move_what_can(group->members[i]);
 }
 
-static void on_room(struct gyre_channel *channel, void *member)
+void member_note_up(struct member *member)
 {
+	member->health = HEALTH_UP;
+	gyre_timer_stop(member->patience);
+	gyre_timer_stop(member->missing);
 	attempt_send_queued(member);
+}
+
+void member_note_down(struct member *member, const struct gyre_channel_event *event)
+{
+	snprintf(member->cause, sizeof(member->cause), "%s: %s", event->address, event->cause);
+	if (member->health < HEALTH_DOWN) {
+		member->health = HEALTH_DOWN;
+		gyre_timer_start(member->patience, member->group->opts.patience_ns, 0);
+		if (member->lane_count > 1)
+			gyre_timer_start(member->missing, MISSING_NS, MISSING_NS);
+	} else if (member->health == HEALTH_DEAD) {
+		give_up_on(member);
+	}
+}
+
+static void replace_missing_run(void *arg)
+{
+	struct member *member = arg;
+
+	lanes_take_any_run(member);
+	if (!lanes_review(member))
+		return;
+	member_note_up(member);
+	member_move_stranded(member);
 }
 
 static void member_free(struct member *member)
 {
-	if (member->patience)
-		gyre_timer_destroy(member->patience);
-	if (member->leave)
-		gyre_timer_destroy(member->leave);
-	if (member->resort)
-		gyre_timer_destroy(member->resort);
+	struct gyre_timer *timers[] = { member->patience, member->missing, member->leave,
+					member->resort };
+
+	for (size_t i = 0; i < sizeof(timers) / sizeof(*timers) && timers[i]; i++)
+		gyre_timer_destroy(timers[i]);
+	free(member->spread);
 	free(member);
 }
 
-static void on_closed(int error, void *arg)
+void member_end(struct member *member)
 {
-	struct member *member = arg;
 	struct gyre_group *group = member->group;
 
+	fence_end_all(member);
 	member_free(member);
-	if (--group->channel_count == 0 && group->closing.begun)
+	if (--group->open_count == 0 && group->closing.begun)
 		group_review_soon(group);
 }
 
-/* The timer may fire again as the last calls end; closing twice changes nothing. */
-static void close_channel(void *arg)
-{
-	struct member *member = arg;
-
-	gyre_channel_close(member->channel, 0, on_closed, member);
-}
-
-static int open_channel(struct member *member, const char *addresses)
+static int create_timers(struct member *member)
 {
 	struct gyre_reactor *reactor = member->group->reactor;
-	struct gyre_channel_opts opts = member->group->channel_opts;
-	int error = gyre_timer_create(reactor, give_up_on, member, &member->patience)
-			    ?: gyre_timer_create(reactor, close_channel, member, &member->leave)
- ?: gyre_timer_create(reactor, attempt_resort, member, &member->resort);
+	int error = gyre_timer_create(reactor, give_up_on, member, &member->patience);
 
-	opts.credentials = member->group->credentials;
-	opts.on_state = on_state;
-	opts.on_room = on_room;
-	opts.arg = member;
-	opts.prefetch_names = true; /* a retry or a hedge must know what a member says of a name */
-	return error ?: gyre_channel_open(reactor, addresses, &opts, &member->channel);
+	if (!error)
+		error = gyre_timer_create(reactor, replace_missing_run, member, &member->missing);
+	if (!error)
+		error = gyre_timer_create(reactor, lanes_close, member, &member->leave);
+	return error ?: gyre_timer_create(reactor, attempt_resort, member, &member->resort);
 }
 
-int gyre_group_add(struct gyre_group *group, gyre_member_id id, const char *addresses)
+static int add(struct gyre_group *group, gyre_member_id id, const char *addresses, bool spreads)
 {
 	int error = group_check(group);
 
@@ -157,7 +173,8 @@ int gyre_group_add(struct gyre_group *group, gyre_member_id id, const char *addr
 
 	struct member **members =
 		realloc(group->members, (group->member_count + 1UL) * sizeof(*members));
-	struct member *member = members ? malloc(sizeof(*member)) : NULL;
+	size_t size = sizeof(struct member) + (spreads ? GYRE_RAILS_MAX : 1) * sizeof(struct lane);
+	struct member *member = members ? malloc(size) : NULL;
 
 	group->members = members ?: group->members;
 	if (!member)
@@ -166,17 +183,33 @@ int gyre_group_add(struct gyre_group *group, gyre_member_id id, const char *addr
 		.group = group,
 		.id = id,
 		.health = HEALTH_CONNECTING,
+		.is_direct = !spreads,
 		.queued = TAILQ_HEAD_INITIALIZER(member->queued),
 		.sent = TAILQ_HEAD_INITIALIZER(member->sent),
 	};
-	error = open_channel(member, addresses);
+	error = create_timers(member) ?: lane_open(member, addresses, 0);
 	if (error) {
 		member_free(member);
 		return error;
 	}
 	group->members[group->member_count++] = member;
-	group->channel_count++;
-	return 0;
+	group->open_count++;
+	error = spreads ? spread_open(member, addresses) : 0;
+	if (error) {
+		member_remove(member, 0);
+		lanes_close(member);
+	}
+	return error;
+}
+
+int gyre_group_add(struct gyre_group *group, gyre_member_id id, const char *addresses)
+{
+	return add(group, id, addresses, false);
+}
+
+int gyre_group_add_rails(struct gyre_group *group, gyre_member_id id, const char *addresses)
+{
+	return add(group, id, addresses, true);
 }
 
 void member_close_soon(struct member *member)
@@ -184,7 +217,7 @@ void member_close_soon(struct member *member)
 	gyre_timer_start(member->leave, 0, 0);
 }
 
-/* Its channel stays open while it has calls, so that the group still hears if it goes down. */
+/* Its channels stay open while it has calls, so that the group still hears if they go down. */
 void member_remove(struct member *member, uint64_t drain_ns)
 {
 	struct gyre_group *group = member->group;
@@ -201,18 +234,17 @@ void member_remove(struct member *member, uint64_t drain_ns)
 
 int gyre_group_remove(struct gyre_group *group, gyre_member_id id, uint64_t drain_ns)
 {
-	int error = group_check(group);
-	struct member *member = error ? NULL : member_find(group, id);
+	struct member *member;
+	int error = member_get(group, id, &member);
 
-	if (!member)
-		return error ?: fail(-ENOENT, "the group has no member %" PRIu64, id);
-	member_remove(member, drain_ns);
-	return 0;
+	if (!error)
+		member_remove(member, drain_ns);
+	return error;
 }
 
 struct gyre_channel *gyre_group_channel(const struct gyre_group *group, gyre_member_id id)
 {
 	struct member *member = member_find(group, id);
 
-	return member ? member->channel : NULL;
+	return member && !member->spread ? member->channel : NULL;
 }

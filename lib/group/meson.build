@@ -1,1 +1,2 @@
-group_sources = files('attempt.c', 'choice.c', 'group.c', 'hedge.c', 'member.c', 'order.c')
+group_sources = files('attempt.c', 'choice.c', 'fence.c', 'group.c', 'hedge.c', 'lane.c',
+  'member.c', 'order.c', 'spread.c')

@@ -261,18 +261,40 @@ static void count_vote(struct order *order, const struct gyre_result *result, gy
 	decide(order, &decisive, voter, may_deliver);
 }
 
-static void take_vote(struct order *order, struct member *member, const struct gyre_result *result,
-		      bool from_channel)
+/* Members that were still connecting when the call began may have turned out to be one server. */
+static bool has_voted(const struct order *order, uint64_t run)
 {
+	for (unsigned i = 0; i < order->quorum.successes; i++) {
+		if (order->quorum.runs[i] == run)
+			return true;
+	}
+	return false;
+}
+
+static void take_vote(struct attempt *attempt, const struct gyre_result *result, bool from_channel)
+{
+	static const struct gyre_result second_vote = {
+		.error = -ENOTUNIQ,
+		.outcome = GYRE_RAN,
+		.cause = "two of its candidates are one server, which counts once",
+	};
+	struct order *order = attempt->order;
+	struct member *member = attempt->member;
 	bool never_left = result->error == -ENOTCONN && result->outcome == GYRE_NOT_RUN;
 
 	if (never_left && member->health != HEALTH_DEAD && !member->is_removed &&
 	    !order->stop_reason) {
 		order->tried = 0;
 		attempt_begin(order, member, false);
-	} else {
-		count_vote(order, result, member->id, from_channel);
+		return;
 	}
+	if (!result->error && !result->status) {
+		if (has_voted(order, attempt->lane->run))
+			result = &second_vote;
+		else
+			order->quorum.runs[order->quorum.successes] = attempt->lane->run;
+	}
+	count_vote(order, result, member->id, from_channel);
 }
 
 static OUT_OF_LINE void take_any_result(struct attempt *attempt, const struct gyre_result *result,
@@ -284,7 +306,7 @@ static OUT_OF_LINE void take_any_result(struct attempt *attempt, const struct gy
 	if (result->outcome != GYRE_NOT_RUN && order->worst != GYRE_MAY_HAVE_RUN)
 		order->worst = result->outcome;
 	if (order->quorum.need) {
-		take_vote(order, member, result, from_channel);
+		take_vote(attempt, result, from_channel);
 	} else if (order->state == ORDER_OPEN && result->error) {
 		take_failure(order, member, result, from_channel);
 	} else if (order->state == ORDER_OPEN) {
@@ -388,19 +410,34 @@ static ALWAYS_INLINE int check_call(const struct gyre_call *call, gyre_result_fn
 	return 0;
 }
 
+/* Adds a voter, or lets it stand in for the same server's other member if it is healthier. */
+static unsigned add_voter(struct member **voters, unsigned count, struct member *member)
+{
+	for (unsigned i = 0; i < count; i++) {
+		if (members_are_twins(member, voters[i])) {
+			voters[i] = member->health < voters[i]->health ? member : voters[i];
+			return count;
+		}
+	}
+	voters[count] = member;
+	return count + 1;
+}
+
 static void send_to_all(struct order *order)
 {
 	static const struct gyre_result absent = {
 		.error = -ENOTCONN,
 		.outcome = GYRE_NOT_RUN,
-		.cause = "too few of its candidates are members that are up",
+		.cause = "too few of its candidates are members that are up, and different servers",
 	};
 	struct member *members[GYRE_GROUP_FANOUT];
 	unsigned count = 0;
 
 	for (unsigned i = 0; i < order->named; i++) {
-		members[count] = member_find(order->group, order->candidates[i]);
-		count += members[count] && members[count]->health != HEALTH_DEAD;
+		struct member *member = member_find(order->group, order->candidates[i]);
+
+		if (member && member->health != HEALTH_DEAD)
+			count = add_voter(members, count, member);
 	}
 	/* A call that cannot reach its quorum is sent to nobody. */
 	if (count < order->quorum.need) {
@@ -490,7 +527,7 @@ int gyre_group_call(struct gyre_group *group, const struct gyre_call *call,
 		return 0;
 	}
 
-	struct member *member = choose_member(order, HEALTH_DOWN);
+	struct member *member = choose_first_member(order);
 
 	if (likely(member))
 		attempt_begin_first(order, member);

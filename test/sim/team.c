@@ -3,6 +3,8 @@
 /* The client of gyre-sim-team. It calls with every kind of policy, while members come and go. */
 #include "team.h"
 
+#include <stdio.h>
+
 #define CLIENT_POOL_BYTES ((size_t)4 << 20)
 #define CALM_ERRANDS      8U
 
@@ -173,6 +175,17 @@ static void start_call(bool must_succeed)
 	must(submit(gyre_group_call(team->group, &call, &policy, on_result, errand, &errand->id)));
 }
 
+/* A server has one path here, so a member that spreads its calls has that as several rails. */
+static int add_member(gyre_member_id id, const char *address)
+{
+	char rails[3 * GYRE_ADDRESS_MAX];
+
+	if (one_in(2))
+		return gyre_group_add(team->group, id, address);
+	snprintf(rails, sizeof(rails), "%s,%s,%s", address, address, address);
+	return gyre_group_add_rails(team->group, id, rails);
+}
+
 static void toggle_membership(unsigned post)
 {
 	gyre_member_id id = post + 1;
@@ -180,7 +193,7 @@ static void toggle_membership(unsigned post)
 	team->is_member[post] = !team->is_member[post];
 	trace("member %" PRIu64 " %s", id, team->is_member[post] ? "comes" : "goes");
 	if (team->is_member[post])
-		must(submit(gyre_group_add(team->group, id, net.paths[post].address)));
+		must(submit(add_member(id, net.paths[post].address)));
 	else
 		must(submit(gyre_group_remove(team->group, id, one_in(2) ? 0 : some_time())));
 }

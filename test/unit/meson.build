@@ -34,6 +34,7 @@ conformance = executable('conformance',
   'conformance/moves.c', 'conformance/workers.c', 'conformance/handlers.c',
   'conformance/group_calls.c', 'conformance/team.c', 'conformance/stream_limits.c',
   'conformance/identities.c', 'conformance/rotation.c', 'conformance/sealing.c',
+  'conformance/spreading.c',
   dependencies: fixture_dep, export_dynamic: true)
 
 foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}
@@ -63,7 +64,7 @@ unit_programs = {
     'tcp/main.c', 'tcp/relay.c', 'tcp/stream.c', 'tcp/strangers.c', 'tcp/addresses.c',
     'tcp/crowd.c', 'tcp/names.c', 'tcp/late.c', 'tcp/closing.c', 'tcp/detours.c',
     'tcp/in_place.c', 'tcp/slow.c', 'tcp/silent.c', 'tcp/meddler.c', 'tcp/sealed.c',
-    'conformance/flow.c', lookup_tests,
+    'tcp/sources.c', 'conformance/flow.c', lookup_tests,
     dependencies: [fixture_dep, isal_dep]),
   'shm': executable('shm', 'shm/isolation.c', dependencies: fixture_dep),
 }
