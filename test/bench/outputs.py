@@ -53,6 +53,15 @@ def gyre_perf(name: str, output: str) -> Figures:
             yield f"{name.replace('MODE', run['mode'])}.{figure}", value
 
 
+def iostats(name: str, output: str) -> Figures:
+    """The reads a second of an SPDK program's one bdev, between two answers to bdev_get_iostat."""
+    before, after = (json.loads(line)["result"] for line in output.splitlines())
+    reads = after["bdevs"][0]["num_read_ops"] - before["bdevs"][0]["num_read_ops"]
+    if reads <= 0:
+        raise ValueError("no read was done")
+    yield name, reads * after["tick_rate"] / (after["ticks"] - before["ticks"])
+
+
 def strace(name: str, output: str, calls: str) -> Figures:
     """The system calls of all threads but the first, between the two marks of call-path."""
     main_thread = output.split(maxsplit=1)[0]
@@ -102,6 +111,7 @@ READERS: dict[str, Callable[..., Figures]] = {
     "named-numbers": named_numbers,
     "table": table,
     "gyre-perf": gyre_perf,
+    "iostats": iostats,
     "strace": strace,
     "callgrind": callgrind,
 }

@@ -33,6 +33,10 @@ peers_of() {
 	shm | tcp)
 		echo "UCX $(ucx_version)"
 		;;
+	spdk | spdk-lab)
+		echo "SPDK $(LD_LIBRARY_PATH=${SPDK_DIR-}/build/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} \
+			version_of "${SPDK_DIR-}/build/bin/spdk_tgt" --version)"
+		;;
 	lab | rdma)
 		echo "perftest $(version_of ib_send_lat --version)"
 		echo "libfabric $(version_of fi_info --version)"

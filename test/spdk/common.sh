@@ -143,18 +143,27 @@ start_load() {
 	load=$!
 }
 
-# end_load: it has done some I/O, and none failed. Sets `load_total` to its IOPS and mean latency.
+# end_load: it has done some I/O, and none failed.
 end_load() {
 	expect_end 0 "$load"
 	is_clean "$scratch/load"
-	load_total=$("$root/test/spdk/load-total" <"$scratch/load") ||
-		fail "bdevperf did no I/O, or some failed"
+	"$root/test/spdk/check-totals" <"$scratch/load" || fail "bdevperf did no I/O, or some failed"
 }
 
 # run_load ARGUMENT...
 run_load() {
 	start_load "$@"
 	end_load
+}
+
+# in_lab [NAME=VALUE...] COMMAND...: runs it in a guest, where it finds this SPDK.
+in_lab() {
+	# A guest sees few of a system DPDK's drivers, and SPDK links one that is not among them.
+	mkdir "$scratch/lib"
+	ldd "$target" | awk '/librte_bus_/ { print $3 }' | xargs -r cp -t "$scratch/lib"
+	command=(env "SPDK_DIR=$(realpath "$SPDK_DIR")" "LD_LIBRARY_PATH=$scratch/lib"
+		"BDEVPERF=${BDEVPERF-}" "$@")
+	"$root/test/lab/rdma-lab" "${command[*]@Q}"
 }
 
 # run_cases DEFAULTS [CASE...]: runs the functions case_CASE, by default those of the first list.
