@@ -39,6 +39,11 @@ static const char *connect_causes(const struct attempt *attempt)
 		return "the server is not running\n"
 		       "it listens on another address, port or transport\n"
 		       "it does not admit this host";
+	if (attempt->target->source)
+		return "the source is absent or down: run gyre-doctor\n"
+		       "the source's port does not lead to the server: try without the @\n"
+		       "ports in one subnet answer ARP for each other: see "
+		       "net.ipv4.conf.all.arp_ignore";
 	if (transport == TRANSPORT_TCP)
 		return "the host is down, or the address is wrong\na firewall drops the port";
 	return "the host is down, or has no RDMA device on this address\n"

@@ -21,6 +21,7 @@ struct target {
 	enum transport transport;
 	char host[GYRE_ADDRESS_MAX];
 	uint32_t port;
+	const char *source; /* what follows the @, or NULL */
 };
 
 /* `target` then points into `address`. If that is malformed, it says so and returns false. */

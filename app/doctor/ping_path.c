@@ -14,7 +14,11 @@
 
 static bool split_host(struct target *target, const char *rest)
 {
-	return host_port_split(rest, target->host, sizeof(target->host), &target->port) &&
+	size_t length = strcspn(rest, "@");
+	g_autofree char *host_and_port = g_strndup(rest, length);
+
+	target->source = rest[length] ? rest + length + 1 : NULL;
+	return host_port_split(host_and_port, target->host, sizeof(target->host), &target->port) &&
 	       *target->host && target->port != 0;
 }
 
@@ -96,6 +100,9 @@ static bool route(const struct target *target, const struct addrinfo *peers)
 	char source[NI_MAXHOST] = "";
 	int error = ENETUNREACH;
 
+	/* The routes have no say, and the next step fails with the cause if the source is unfit. */
+	if (target->source)
+		return ping_step_passed("route", "from %s, as the address says", target->source);
 	for (; peers && error; peers = peers->ai_next)
 		error = find_source(peers, source);
 	if (error)

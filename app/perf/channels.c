@@ -33,8 +33,8 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 		return;
 	pthread_mutex_lock(&channels->lock);
 	if (event->state == GYRE_CHANNEL_UP) {
-		connection->has_been_up = true;
-		channels->up++;
+		connection->has_been_up = !connection->group || spreading_is_up(connection->group);
+		channels->up += connection->has_been_up;
 		channels->wrong_service |= !greets_as_perf(event);
 	} else if (event->state == GYRE_CHANNEL_DOWN) {
 		channels->error = event->error;
@@ -93,6 +93,34 @@ static int await_up(struct channels *channels, const struct client *client, unsi
 	}
 }
 
+/* For open_group(), since a group can be opened only on its reactor. */
+struct opening {
+	const struct client *client;
+	struct connection *connection;
+	struct gyre_reactor *reactor;
+	const struct gyre_channel_opts *opts;
+	int status;
+};
+
+static int status_of_opening(int error)
+{
+	return error ? console_fail(server_status_of_error(error), "%s", gyre_last_error())
+		     : EXIT_SUCCESS;
+}
+
+static void open_group(void *arg)
+{
+	struct opening *opening = arg;
+	struct connection *connection = opening->connection;
+	struct gyre_channel *rails[GYRE_RAILS_MAX];
+
+	opening->status = status_of_opening(
+		spreading_open(opening->reactor, opening->client->address, opening->opts,
+			       opening->client->options->depth, &connection->group));
+	if (opening->status == EXIT_SUCCESS && spreading_channels(connection->group, rails))
+		connection->channel = rails[0];
+}
+
 static int open_next(struct channels *channels, const struct client *client, enum gyre_mode mode)
 {
 	struct connection *connection = &channels->connections[channels->count];
@@ -114,12 +142,16 @@ static int open_next(struct channels *channels, const struct client *client, enu
 	opts.on_state = on_state;
 	opts.arg = connection;
 	connection->channels = channels;
-	int error = gyre_channel_open(reactor, client->address, &opts, &connection->channel);
 
-	if (error)
-		return console_fail(server_status_of_error(error), "%s", gyre_last_error());
-	channels->count++;
-	return EXIT_SUCCESS;
+	struct opening opening = { client, connection, reactor, &opts, EXIT_FAILURE };
+
+	if (options->spread)
+		gyre_reactor_post_wait(reactor, open_group, &opening);
+	else
+		opening.status = status_of_opening(
+			gyre_channel_open(reactor, client->address, &opts, &connection->channel));
+	channels->count += opening.status == EXIT_SUCCESS;
+	return opening.status;
 }
 
 int channels_open(struct channels *channels, struct client *client, enum gyre_mode mode)
@@ -150,10 +182,26 @@ static void on_closed(int error, void *arg)
 	wakeup_send();
 }
 
+static void close_group(void *arg)
+{
+	struct connection *connection = arg;
+
+	gyre_group_close(connection->group, GYRE_SEC, on_closed, connection->channels);
+}
+
+static void close_connection(struct connection *connection)
+{
+	if (connection->group)
+		gyre_reactor_post_wait(gyre_group_reactor(connection->group), close_group,
+				       connection);
+	else
+		gyre_channel_close(connection->channel, GYRE_SEC, on_closed, connection->channels);
+}
+
 void channels_close(struct channels *channels)
 {
 	for (unsigned i = 0; i < channels->count; i++)
-		gyre_channel_close(channels->connections[i].channel, GYRE_SEC, on_closed, channels);
+		close_connection(&channels->connections[i]);
 	pthread_mutex_lock(&channels->lock);
 	while (channels->closed < channels->count) {
 		pthread_mutex_unlock(&channels->lock);
@@ -170,6 +218,20 @@ struct tally {
 	struct channels_stats stats;
 };
 
+static void add_connection_stats(struct channels_stats *sum, const struct connection *connection)
+{
+	struct gyre_channel *rails[GYRE_RAILS_MAX] = { connection->channel };
+	unsigned count = connection->group ? spreading_channels(connection->group, rails) : 1;
+	struct gyre_channel_stats stats;
+
+	for (unsigned i = 0; i < count; i++) {
+		gyre_channel_stats(rails[i], &stats, sizeof(stats));
+		sum->reconnects += stats.reconnects;
+	}
+	if (connection->group)
+		spreading_add_loads(connection->group, &sum->carried);
+}
+
 static void add_reactor_stats(void *arg)
 {
 	struct tally *tally = arg;
@@ -184,9 +246,9 @@ static void add_reactor_stats(void *arg)
 
 		if (gyre_channel_reactor(channel) != tally->reactor)
 			continue;
-		gyre_channel_stats(channel, &stats, sizeof(stats));
-		tally->stats.reconnects += stats.reconnects;
+		add_connection_stats(&tally->stats, &tally->channels->connections[i]);
 		if (i == 0) {
+			gyre_channel_stats(channel, &stats, sizeof(stats));
 			tally->stats.transport = stats.transport;
 			tally->stats.sealed = stats.sealed;
 			tally->stats.max_payload = stats.max_payload;

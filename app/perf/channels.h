@@ -5,6 +5,7 @@
 #define PERF_CHANNELS_H
 
 #include "options.h"
+#include "spreading.h"
 
 #include <pthread.h>
 
@@ -24,7 +25,8 @@ static inline void client_set_mode(const struct client *client, enum gyre_mode m
 
 struct connection {
 	struct channels *channels;
-	struct gyre_channel *channel;
+	struct gyre_channel *channel; /* with --spread, the group's for the first rail */
+	struct gyre_group *group;     /* NULL without --spread */
 	bool has_been_up;
 };
 
@@ -47,6 +49,7 @@ struct channels_stats {
 	bool sealed;
 	uint32_t max_payload;
 	uint64_t reconnects;
+	struct rail_loads carried;
 	/* Of the reactors, since they started. */
 	uint64_t doorbells;
 	uint64_t signalled;

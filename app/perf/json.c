@@ -53,6 +53,23 @@ static json_t *pack_mix(const struct options *options, const struct result *resu
 			 pack_kind(result, MIX_READ), "writes", pack_kind(result, MIX_WRITE));
 }
 
+static json_t *pack_rails(const struct options *options, const struct rail_loads *carried)
+{
+	json_t *rails = options->spread ? json_array() : json_null();
+
+	for (const struct rail_load *rail = carried->rails; rail < carried->rails + carried->count;
+	     rail++) {
+		json_t *entry = json_pack("{ss so so}", "address", rail->address, "calls",
+					  count_of(rail->calls), "bytes", count_of(rail->bytes));
+
+		if (json_array_append_new(rails, entry) != 0) {
+			json_decref(rails);
+			return NULL;
+		}
+	}
+	return rails;
+}
+
 static json_t *pack_run(const struct options *options, const struct result *result)
 {
 	const struct {
@@ -82,6 +99,7 @@ static json_t *pack_run(const struct options *options, const struct result *resu
 		{ "signalled_per_call", figure(result->signalled) },
 		{ "latency_us", pack_latency(&result->latency) },
 		{ "mix", pack_mix(options, result) },
+		{ "rails", pack_rails(options, &result->carried) },
 		{ "cpu_percent", json_pack("{so so}", "client", figure(result->client_cpu),
 					   "server", figure(result->server_cpu)) },
 		{ "rounds", count_of(result->rounds) },

@@ -86,7 +86,9 @@ static int start_next(struct load *load)
 		pattern_fill(&lane->args.call, PATTERN_TO_SERVER, lane->call.payload);
 	}
 	lane->since = load->phase.interval_ns > 0 ? next_due(load) : gyre_now();
-	int error = gyre_call_start(lane->channel, &lane->call, on_result, lane, NULL);
+	int error = lane->group
+			    ? gyre_group_call(lane->group, &lane->call, NULL, on_result, lane, NULL)
+			    : gyre_call_start(lane->channel, &lane->call, on_result, lane, NULL);
 
 	STAILQ_REMOVE_HEAD(&load->idle, entry);
 	if (error) {
@@ -242,12 +244,14 @@ void load_init(struct load *load, struct gyre_reactor *reactor, uint32_t reply_l
 void load_add_lane(struct load *load, struct lane *lane)
 {
 	lane->load = load;
+	load->has_groups = lane->group != NULL;
 	STAILQ_INSERT_TAIL(&load->idle, lane, entry);
 }
 
 void load_begin(struct load *load, const struct phase *phase)
 {
-	bool back_to_back = phase->interval_ns == 0 && !load->verify && !load->mix;
+	bool back_to_back =
+		phase->interval_ns == 0 && !load->verify && !load->mix && !load->has_groups;
 
 	load->phase = *phase;
 	load->back_to_back_until = back_to_back ? phase->cutoff_ns : 0;

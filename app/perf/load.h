@@ -36,11 +36,13 @@ struct mix {
 	struct histogram latency[MIX_KINDS];
 };
 
-/* Makes one call at a time. Whoever sets up the run fills in `channel`, `call` and `args`. */
+/* Makes one call at a time. Whoever sets up the run fills in `channel`, `group`, `call` and `args`.
+ */
 struct lane {
 	struct load *load;
 	struct gyre_channel *channel;
-	uint64_t since; /* when the call in flight began, or was to begin */
+	struct gyre_group *group; /* if not NULL, it takes the calls in the channel's place */
+	uint64_t since;           /* when the call in flight began, or was to begin */
 	struct gyre_call call;
 	struct perf_disk_args args; /* PERF_VERIFY sends only its first member */
 	enum mix_kind kind;         /* of the call in flight, in a mix */
@@ -60,7 +62,8 @@ struct load {
 	struct gyre_reactor *reactor;
 	uint32_t reply_len;
 	bool verify;
-	uint64_t back_to_back_until; /* 0 with a schedule, a mix, or replies to verify */
+	bool has_groups;
+	uint64_t back_to_back_until; /* 0 with a schedule, a mix, groups, or replies to verify */
 	struct mix *mix;             /* NULL if all calls are alike */
 
 	STAILQ_HEAD(, lane) idle;

@@ -9,7 +9,8 @@ perf_parts_dep = declare_dependency(
 
 gyre_perf = executable('gyre-perf',
   'channels.c', 'chart.c', 'child.c', 'cores.c', 'disk.c', 'json.c', 'load.c', 'main.c',
-  'options.c', 'payloads.c', 'run.c', 'series.c', 'server.c', 'service.c', 'table.c', 'wakeup.c',
+  'options.c', 'payloads.c', 'run.c', 'series.c', 'server.c', 'service.c', 'spreading.c',
+  'table.c', 'wakeup.c',
   c_args: cc.get_supported_arguments('-fno-plt'),
   dependencies: [app_common_dep, perf_parts_dep, dependency('jansson')],
   install_rpath: get_option('prefix') / get_option('libdir'),

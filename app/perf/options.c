@@ -25,7 +25,8 @@ static const char usage[] =
 	"       gyre-perf serve ADDRESS... [--mode M] [--cores LIST]\n"
 	"\n"
 	"An ADDRESS is rdma://HOST:PORT, tcp://HOST:PORT or shm://NAME. To fail over,\n"
-	"give several of one server with commas between, best first.\n"
+	"give several of one server with commas between, best first. To leave through one\n"
+	"port of this host, add @DEVICE or @IP to an address.\n"
 	"\n"
 	"What to measure (for each size, the modes take turns in short rounds):\n"
 	"  --transport rdma|shm|tcp  of its own server (rdma if there is any, else shm)\n"
@@ -37,6 +38,7 @@ static const char usage[] =
 	"  --delay-us N              the mix's service time in microseconds (100)\n"
 	"  --depth N                 calls in flight on each connection (1)\n"
 	"  --connections N           connections that make calls (1)\n"
+	"  --spread                  use the rails of ADDRESS all at once\n"
 	"  --idle N                  further connections that make none (0)\n"
 	"  --segments N              scatter each payload over N pieces of memory (1)\n"
 	"  --rate CALLS_PER_S        call on a schedule, not back to back\n"
@@ -75,6 +77,7 @@ enum key {
 	KEY_DELAY,
 	KEY_DEPTH,
 	KEY_CONNECTIONS,
+	KEY_SPREAD,
 	KEY_IDLE,
 	KEY_SEGMENTS,
 	KEY_RATE,
@@ -108,6 +111,7 @@ static const struct rule {
 	[KEY_DELAY] = { "delay-us", MEASURING, "microseconds, from 0 to 1000000" },
 	[KEY_DEPTH] = { "depth", MEASURING, "a number from 1 to 4096" },
 	[KEY_CONNECTIONS] = { "connections", MEASURING, "a number from 1 to 16384" },
+	[KEY_SPREAD] = { "spread", MEASURING, NULL },
 	[KEY_IDLE] = { "idle", MEASURING, "a number from 0 to 16383" },
 	[KEY_SEGMENTS] = { "segments", MEASURING, "a number from 1 to 1024" },
 	[KEY_RATE] = { "rate", MEASURING, "calls a second, from 0.001 to 1e9" },
@@ -327,6 +331,8 @@ static void check_together(const struct options *options, const bool given[KEY_C
 	}
 	if (!serve && options->keys.key_dir)
 		refuse("--key-dir is for serve; give a client --key-file");
+	if (options->spread && options->command != COMMAND_MEASURE_AT)
+		refuse("--spread needs the addresses of a server, with commas between");
 	if (serve && options->mode_count > 1)
 		refuse("serve takes one --mode; without it, it follows each client's");
 	if (options->op != OP_MIX && (given[KEY_READS] || given[KEY_DELAY]))
@@ -379,6 +385,7 @@ void options_parse(struct options *options, int argc, char **argv)
 	read_options(options, argc, argv, given);
 	read_command(options, argv + optind, (unsigned)(argc - optind));
 	options->timeout_given = given[KEY_TIMEOUT];
+	options->spread = given[KEY_SPREAD];
 	options->verify = given[KEY_VERIFY];
 	options->checksum = given[KEY_CHECKSUM];
 	options->unchecked_tcp = given[KEY_UNCHECKED_TCP];

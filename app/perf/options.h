@@ -47,6 +47,7 @@ struct options {
 	uint64_t duration_ns;
 	uint64_t timeout_ns;
 	bool timeout_given;
+	bool spread;
 	bool verify;
 	bool checksum;
 	bool unchecked_tcp;

@@ -119,6 +119,7 @@ static void lane_init(struct run *run, const struct payloads *payloads, uint32_t
 		.reply_len = htole32(reply_len(run)),
 	};
 	lane->channel = run->channels->connections[connection].channel;
+	lane->group = run->channels->connections[connection].group;
 	load_add_lane(&run->loads[load], lane);
 }
 
@@ -297,8 +298,11 @@ static void compare_snapshots(struct run *run, struct snapshot before, struct sn
 	run->server_cpu.busy_ns += le64toh(after.server.cpu_ns) - le64toh(before.server.cpu_ns);
 	run->server_cpu.period_ns += le64toh(after.server.age_ns) - le64toh(before.server.age_ns);
 
+	rail_loads_add_growth(&run->result->carried, &before.client.carried, &after.client.carried);
+
 	/* Only one of the server's reactors answers, and a new link may be on another. */
-	if (run->channels->count == 1 && after.client.reconnects == before.client.reconnects &&
+	if (run->channels->count == 1 && !run->options->spread &&
+	    after.client.reconnects == before.client.reconnects &&
 	    strcmp(after.client.transport, "rdma") == 0) {
 		run->doorbells += (double)(total_doorbells(&after) - total_doorbells(&before));
 		run->signalled += (double)(total_signalled(&after) - total_signalled(&before));

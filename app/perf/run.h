@@ -20,6 +20,7 @@ struct result {
 	struct faults faults;
 	uint64_t reconnects;
 	uint64_t unsent;
+	struct rail_loads carried;
 	double calls_per_s;
 	double client_cpu; /* in percent of a core */
 	double server_cpu; /* the same, or NAN */

@@ -55,6 +55,8 @@ static void print_load(const struct options *options, const struct result *first
 	printf(", depth %u", options->depth);
 	if (options->connections > 1)
 		printf(" on each of %u connections", options->connections);
+	if (options->spread)
+		printf(", spread");
 	if (options->idle)
 		printf(", %u idle connection%s", options->idle, plural(options->idle));
 	if (options->segments > 1)
@@ -120,6 +122,17 @@ static void print_calls(const struct result *result, const struct histogram *cal
 	       label_real(rate * result->size / 1e6, "").text);
 }
 
+/* All calls of a run have one size, so a rail's share of the calls is its share of the bytes. */
+static void print_rail(const struct result *result, const struct rail_load *rail)
+{
+	double share =
+		result->latency.count ? (double)rail->calls / (double)result->latency.count : 0;
+
+	printf("%8s%3.0f%%, %5s MB/s on %s\n", "", 100 * share,
+	       label_real(share * result->calls_per_s * result->size / 1e6, "").text,
+	       rail->address);
+}
+
 static void print_row(const struct result *result)
 {
 	static const char *const kinds[] = { [MIX_READ] = "  reads", [MIX_WRITE] = "  writes" };
@@ -134,6 +147,8 @@ static void print_row(const struct result *result)
 		print_calls(result, &result->mix_latency[kind], "");
 		putchar('\n');
 	}
+	for (unsigned i = 0; i < result->carried.count; i++)
+		print_rail(result, &result->carried.rails[i]);
 }
 
 static void print_disagreement(const struct result *result)

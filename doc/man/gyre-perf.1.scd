@@ -29,7 +29,8 @@ every reactor that has a client follows.
 
 An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. A server takes
 port 0 for any free one. A client may give several addresses of one server with commas between, best
-first, and moves between them as they fail and recover.
+first, and moves between them as they fail and recover. To leave through one port of its host, it
+adds *@*_source_ to an address: an IP address, an interface or an RDMA device.
 
 # OPTIONS
 
@@ -62,6 +63,11 @@ A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
 
 *--connections* _n_
 	Connections that make calls, spread over the client's cores. The default is 1.
+
+*--spread*
+	Use the rails of _address_ all at once, as a group does: a connection has a channel on each
+	rail of the first one's transport, and the depth counts for all of them together. A line for
+	each rail gives its share of the calls.
 
 *--idle* _n_
 	Further connections that make no calls.
@@ -148,6 +154,10 @@ The output is *{"runs": [...]}*. A figure that could not be measured is null. Ea
 *mix*
 	Null without *--op mix*. Else *read_percent*, *delay_us*, and for the *reads* and for the
 	*writes* their own *calls*, *calls_per_s*, *bytes_per_s* and *latency_us*.
+
+*rails*
+	Null without *--spread*. Else for each rail its *address*, the *calls* whose replies came
+	over it after the warm-up, and the *bytes* of their payloads in both directions.
 
 *cpu_percent*
 	User and system time of the *client* and the *server*; 100 is one core.

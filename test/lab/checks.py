@@ -41,6 +41,16 @@ def recovered(runs: Json, reconnects: int = 1) -> None:
 
 
 @check
+def used_all_rails(runs: Json) -> None:
+    no_errors(runs)
+    for run in runs:
+        above("the number of rails", len(run["rails"]), 1)
+        for rail in run["rails"]:
+            print("    {calls} on {address}".format_map(rail))
+            above("the calls of a rail", rail["calls"], 0)
+
+
+@check
 def recovered_within(runs: Json, seconds: float) -> None:
     recovered(runs)
     waited_less_than(runs, seconds)

@@ -165,6 +165,18 @@ def rounds_disagree(runs: Json, slow_round_us: int) -> None:
 
 
 @check
+def spread_and_recovered(runs: Json) -> None:
+    """One of two rails has left and returned, and every call of the echo is counted on a rail."""
+    for run in runs:
+        has("a run", run, errors=0, wrong_bytes=0, repeats=0)
+        at_least("reconnects", run["reconnects"], 2)
+        equal("the rails' calls", sum(column(run["rails"], "calls")), run["calls"])
+        for rail in run["rails"]:
+            above(f"the calls of {rail['address']}", rail["calls"], 0)
+            has("a rail", rail, bytes=2 * run["size"] * rail["calls"])
+
+
+@check
 def two_runs_count(runs: Json, counter: str, count: int) -> None:
     equal(counter, column(runs, counter), [count, count])
 

@@ -4,7 +4,7 @@ test('perf-parts',
 
 relay = executable('relay', 'relay.c', dependencies: [gyre_dep, perf_parts_dep])
 
-foreach name : ['refusals', 'figures', 'rounds', 'verify', 'lifetime']
+foreach name : ['refusals', 'figures', 'rounds', 'verify', 'lifetime', 'rails']
   test('perf-' + name, find_program(name), args: meson.project_build_root(),
     depends: [gyre_perf, relay], suite: 'host', is_parallel: name in ['refusals', 'verify'],
     timeout: 300)
