@@ -7,9 +7,12 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 import outputs
-from perf import serve, switches_of
+from hosts import Crash, Failure
+from perf import Server, serve, switches_of
 from rails import End, Rail
 from samples import Samples
+
+CRASHES_MAX = 3  # of the peer in one comparison, after each of which it runs again
 
 
 class Perftest(NamedTuple):
@@ -86,27 +89,52 @@ ALL_RAILS: Comparison = {"one-rail": "--op read --size 1m --depth 16",
                          "all-rails": "--op read --size 1m --depth 16 --spread"}
 
 
-def compare(comparison: Comparison, rails: list[Rail], rounds: int, seconds: float) -> Samples:
-    """Each round reverses the order of the one before, as the benchmark's do."""
-    samples: Samples = defaultdict(dict)
-    names = list(comparison)
+class Match:
+    """One comparison under way. A probe that fails does not keep the others from running."""
 
-    with ExitStack() as stack:
-        # A server sleeps while it has no client.
-        kinds = {switches_of(probe) for probe in comparison.values() if isinstance(probe, str)}
-        servers = {kind: stack.enter_context(serve(rails, kind)) for kind in kinds}
-        for number in range(rounds):
-            for name in reversed(names) if number % 2 else names:
-                probe = comparison[name]
-                if isinstance(probe, str):
-                    client = servers[switches_of(probe)].call(
-                        f"--mode poll --duration {seconds} {probe}")
-                    figures = outputs.gyre_perf(name, client.check())
-                else:
-                    # perftest takes a number of messages: as many as Gyre makes calls in that time.
-                    count = int(samples[f"{names[0]}.rate"][0] * seconds)
-                    figures = probe.measure(name, rails[0], max(count, 40))
-                for figure, value in figures:
-                    if value is not None:
-                        samples[figure][number] = value
-    return samples
+    def __init__(self, comparison: Comparison, rails: list[Rail], seconds: float) -> None:
+        self.comparison, self.rails, self.seconds = comparison, rails, seconds
+        self.servers: dict[tuple[str, ...], Server] = {}  # by their switches
+        self.samples: Samples = defaultdict(dict)
+        self.failures: dict[str, Failure] = {}  # by probe
+        self.crashes = 0
+
+    def run_gyre(self, name: str, options: str, servers: ExitStack) -> outputs.Figures:
+        # A server sleeps while it has no client, so several can share a core.
+        switches = switches_of(options)
+        if switches not in self.servers:
+            self.servers[switches] = servers.enter_context(serve(self.rails, switches))
+        client = self.servers[switches].call(f"--mode poll --duration {self.seconds} {options}")
+        return outputs.gyre_perf(name, client.check())
+
+    def run_peer(self, name: str, peer: Perftest) -> outputs.Figures:
+        """perftest takes a number of messages: as many as Gyre has made calls in a round."""
+        rate = self.samples[f"{next(iter(self.comparison))}.rate"].get(0, 0)
+        while True:
+            try:
+                return peer.measure(name, self.rails[0], max(int(rate * self.seconds), 40))
+            except Crash:
+                # With rdma_cm, perftest 6.06 sometimes dies of SIGSEGV on a busy host.
+                self.crashes += 1
+                if self.crashes > CRASHES_MAX:
+                    raise
+
+    def take_turn(self, name: str, number: int, servers: ExitStack) -> None:
+        probe = self.comparison[name]
+        try:
+            for figure, value in (self.run_gyre(name, probe, servers) if isinstance(probe, str)
+                                  else self.run_peer(name, probe)):
+                if value is not None:
+                    self.samples[figure][number] = value
+        except Failure as failure:
+            self.failures[name] = failure
+
+    def play(self, rounds: int) -> None:
+        """Each round reverses the order of the one before. Raises the first probe's failure."""
+        with ExitStack() as servers:
+            for number in range(rounds):
+                for name in reversed(self.comparison) if number % 2 else self.comparison:
+                    if name not in self.failures:
+                        self.take_turn(name, number, servers)
+            for name, failure in self.failures.items():
+                raise type(failure)(f"{name}: {failure}", failure.output)

@@ -31,6 +31,10 @@ class CannotRun(Failure):
     """Something is missing that a step needs."""
 
 
+class Crash(Failure):
+    """A program has died of SIGSEGV."""
+
+
 class Job:
     """A program on a host. As a context manager it does not outlive the block."""
 
@@ -65,6 +69,8 @@ class Job:
         status = self.await_end()
         if status == 127:
             raise CannotRun(f"{self.name} is missing on the {self.host.role}", self.err)
+        if status == 128 + signal.SIGSEGV:
+            raise Crash(f"{self.name} on the {self.host.role} has crashed", self.out + self.err)
         if status != wanted:
             raise self.failure(f"ended with status {status}")
         return self.out

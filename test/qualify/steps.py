@@ -85,9 +85,12 @@ class Plan(NamedTuple):
         return f"{seen.run['calls']:,} calls"
 
     def measure(self, comparison: figures.Comparison, rails: list[Rail]) -> str:
-        self.report.samples |= figures.compare(comparison, self.usable(rails), self.effort.rounds,
-                                               self.effort.round_seconds)
-        return ""
+        match = figures.Match(comparison, self.usable(rails), self.effort.round_seconds)
+        try:
+            match.play(self.effort.rounds)
+        finally:
+            self.report.samples |= match.samples
+        return f"perftest was run again after {match.crashes} crashes" if match.crashes else ""
 
     def conformance_steps(self, end: End) -> Iterator[tuple[str, Step]]:
         place, conformance = f"{end.host.role} {end.address}", "test/unit/conformance"

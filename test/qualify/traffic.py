@@ -91,7 +91,7 @@ def verify(rails: list[Rail], options: str, seconds: float) -> Traffic:
                   for key in ("errors", "wrong_bytes", "repeats", "reconnects") if run[key]]
         if faults:
             raise Failure(", ".join(faults), client.err)
-        if not run["calls"] or any(not rail["calls"] for rail in run.get("rails", [])):
+        if not run["calls"] or any(not rail["calls"] for rail in run["rails"] or []):
             raise Failure("a rail has carried no call", client.out + client.err)
     return Traffic(run, client_look, server_look)
 
@@ -124,5 +124,5 @@ def paths_of(traffic: Traffic) -> dict[str, str]:
         "Pages": each_end(Look.pages),
         "NUMA nodes": each_end(Look.nodes),
         "Calls by rail": shares({rail["address"]: rail["calls"]
-                                 for rail in traffic.run.get("rails", [])}),
+                                 for rail in traffic.run["rails"] or []}),
     }
