@@ -7,7 +7,11 @@
  */
 #include "env/eal.h"
 
+#include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <link.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/eventfd.h>
@@ -16,6 +20,7 @@
 #include <unistd.h>
 
 #include <rte_alarm.h>
+#include <rte_bus.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
@@ -73,6 +78,49 @@ static void close_new_descriptors_on_exec(const struct file before[FD_SETSIZE])
 	}
 }
 
+static int is_eal_library(struct dl_phdr_info *object, size_t size, void *unused)
+{
+	return strstr(object->dlpi_name, "librte_eal.so") != NULL;
+}
+
+/* A shared EAL loads every driver in its folder as it starts. This loads the buses sooner. */
+static void load_buses(void)
+{
+	DIR *folder = dl_iterate_phdr(is_eal_library, NULL) ? opendir(RTE_EAL_PMD_PATH) : NULL;
+	char path[PATH_MAX];
+
+	if (!folder)
+		return;
+	for (const struct dirent *entry; (entry = readdir(folder));) {
+		snprintf(path, sizeof(path), "%s/%s", RTE_EAL_PMD_PATH, entry->d_name);
+		if (fnmatch("librte_bus_*.so*", entry->d_name, 0) == 0)
+			dlopen(path, RTLD_NOW); /* the EAL will report a failure */
+	}
+	closedir(folder);
+}
+
+/* Since 22.11 DPDK declares this for its drivers alone. Weak, lest a later one stop exporting it.
+ */
+__attribute__((weak)) void rte_bus_unregister(struct rte_bus *bus);
+
+static int match_any_bus(const struct rte_bus *bus, const void *unused)
+{
+	return 0;
+}
+
+/*
+ * The EAL gives every device that it finds to a driver, and only PCI has a switch. The auxiliary
+ * bus would take mlx5's sub-functions, and other buses their own devices; so it is left no bus.
+ */
+static void remove_buses(void)
+{
+	struct rte_bus *bus;
+
+	load_buses();
+	while (rte_bus_unregister && (bus = rte_bus_find(NULL, match_any_bus, NULL)))
+		rte_bus_unregister(bus);
+}
+
 static void note_alarm(void *latch)
 {
 	tsan_acquire(latch);
@@ -118,6 +166,7 @@ static void *init_eal(void *unused)
 	for (int fd = 0; fd < FD_SETSIZE; fd++)
 		before[fd] = file_of(fd);
 	ours = true;
+	remove_buses();
 	if (rte_eal_init(RTE_DIM(arguments), argv) < 0)
 		init_failure = rte_errno > 0 ? rte_errno : EIO;
 	else

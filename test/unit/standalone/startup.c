@@ -6,8 +6,11 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/epoll.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 /* More than all the hugepages that this machine has free, or 0 if that would be too much. */
 static size_t more_than_the_hugepages(void)
@@ -64,6 +67,51 @@ TEST(with_too_few_of_the_required_hugepages_it_says_how_many_are_needed_and_free
 	opts.hugepages = GYRE_HUGEPAGES_REQUIRED;
 	CHECK_REFUSED(gyre_start(&opts, &gyre), -ENOMEM, text("%zu", opts.pool_bytes / (2 * MIB)));
 	CHECK_SAYS(gyre_last_error(), "free");
+}
+
+#define NO_NAMESPACE 77
+
+/* Makes a folder of devices in /sys/bus, with one device, and has `watcher` report who opens it. */
+static const char *mock_bus(int watcher, const char *bus, const char *device)
+{
+	const char *devices = text("/sys/bus/%s/devices", bus);
+
+	CHECK_OK(mkdir(text("/sys/bus/%s", bus), 0755));
+	CHECK_OK(mkdir(devices, 0755));
+	CHECK_OK(mkdir(text("%s/%s", devices, device), 0755));
+	CHECK_GE(inotify_add_watch(watcher, devices, IN_OPEN), 0);
+	return devices;
+}
+
+ROLE(start_among_devices)
+{
+	char events[4 * KIB];
+
+	if (unshare(CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER)) != 0 ||
+	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
+	    mount("mock", "/sys/bus", "tmpfs", 0, NULL) != 0 || mkdir("/sys/bus/probe", 0755) != 0)
+		_exit(NO_NAMESPACE);
+
+	int watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	const char *auxiliary = mock_bus(watcher, "auxiliary", "mlx5_core.sf.2");
+	struct gyre_opts opts = runtime_opts(2 * MIB);
+
+	mock_bus(watcher, "pci", "0000:03:00.0");
+	mock_bus(watcher, "vmbus", "f8615163-df3e-46c5-913f-f2d2f965ed0e");
+	runtime_new(&opts);
+	CHECK_EQ(read(watcher, events, sizeof(events)), -1);
+	close(open(auxiliary, O_RDONLY | O_CLOEXEC));
+	CHECK_GE(read(watcher, events, sizeof(events)), 1);
+	close(watcher);
+}
+
+TEST(starting_looks_at_no_bus_and_so_probes_no_sub_function)
+{
+	int status = child_await(child_start("start_among_devices", NULL));
+
+	if (status == NO_NAMESPACE)
+		SKIP("it needs a mount namespace");
+	CHECK_OK(status);
 }
 
 ROLE(start_on_one_core)
