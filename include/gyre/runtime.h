@@ -58,6 +58,12 @@ struct gyre_opts {
 	 * effect. Default NULL: Gyre maps the pool.
 	 */
 	void *pool_memory;
+	/*
+	 * Lets an RDMA adapter reorder its accesses to memory on the PCIe bus, which some
+	 * processors need for their full bandwidth. Gyre reads data only after a completion, so
+	 * this is safe. Default true. Turn it off to compare, or if the platform's vendor says to.
+	 */
+	bool relaxed_ordering;
 };
 
 void gyre_opts_init(struct gyre_opts *opts, size_t size);

@@ -69,6 +69,21 @@ struct gyre_reactor_stats {
 	/* Frames, handshakes and bulk payloads that failed a sum or a seal. Each ended a link. */
 	uint64_t damaged_frames;
 	uint64_t key_updates; /* times that a sealed link has replaced its key for a direction */
+	/*
+	 * RDMA: links that have opened; those on a device that accepted relaxed ordering, which
+	 * it may yet ignore; and those whose queue pair was in the reactor's own thread domain.
+	 */
+	uint64_t rdma_links;
+	uint64_t relaxed_links;
+	uint64_t thread_domain_links;
+	/*
+	 * RDMA clients: memory windows that were bound over calls' memory; those that a reply
+	 * closed; and those that the client closed, at the price of a fenced work request each.
+	 */
+	uint64_t windows_bound;
+	uint64_t remote_invalidations;
+	uint64_t local_invalidations;
+	uint64_t invalidating_replies; /* RDMA servers: replies that were sent to close a window */
 };
 
 /* Reactor only. */

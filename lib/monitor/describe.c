@@ -246,6 +246,13 @@ void describe_reactor(struct record_stream *out, const struct snapshot *snapshot
 	record_member(out, stats, direct_bytes);
 	record_member(out, stats, copied_bytes);
 	record_member(out, stats, damaged_frames);
+	record_member(out, stats, rdma_links);
+	record_member(out, stats, relaxed_links);
+	record_member(out, stats, thread_domain_links);
+	record_member(out, stats, windows_bound);
+	record_member(out, stats, remote_invalidations);
+	record_member(out, stats, local_invalidations);
+	record_member(out, stats, invalidating_replies);
 	record_end(out);
 }
 

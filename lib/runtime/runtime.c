@@ -40,6 +40,7 @@ void gyre_opts_init(struct gyre_opts *opts, size_t size)
 		.eager_bytes = PAGE_BYTES,
 		.receive_budget = 256,
 		.monitor = true,
+		.relaxed_ordering = true,
 	};
 
 	gyre_reactor_opts_init(&defaults.reactor, sizeof(defaults.reactor));

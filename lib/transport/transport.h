@@ -123,7 +123,10 @@ struct remote_ops {
 	/* After segments() and prepare(): opens a vector to the peer, ahead of the open frame. */
 	void (*expose)(struct link *link, struct vector *vector, enum direction direction,
 		       struct remote_segment *segments, struct hold *hold);
-	/* Closes all that was exposed under `hold`. It may be called outside pump(). */
+	/*
+	 * Closes all that was exposed under `hold`, and may release the hold at once. It may be
+	 * called outside pump().
+	 */
 	void (*revoke)(struct link *link, struct hold *hold);
 	/*
 	 * Starts to move bytes between a vector and `remote`, ahead of the open frame. Returns how
@@ -131,6 +134,11 @@ struct remote_ops {
 	 */
 	uint32_t (*move)(struct link *link, enum direction direction, struct vector *vector,
 			 uint32_t at, struct remote_segment remote, struct hold *hold);
+	/*
+	 * If the link has `replies_invalidate`, right after a call's REPLY has been written in
+	 * pump(): ends that frame, and has its arrival close the call's segment with this key.
+	 */
+	void (*invalidate)(struct link *link, uint32_t key);
 };
 
 struct transport {
@@ -231,8 +239,9 @@ struct link {
 	/* The free part of the open frame's head. Both are NULL if no frame is open. */
 	uint8_t *tx, *tx_end;
 	enum link_state state;
-	bool flush_follows;   /* link_deliver() is running, and its caller will flush */
-	bool started;         /* the transport's start() has succeeded */
+	bool flush_follows; /* link_deliver() is running, and its caller will flush */
+	bool started;       /* the transport's start() has succeeded */
+	bool silent;        /* the owner's heartbeat hears nothing on it, for the transport's log */
 	uint32_t eager_bytes; /* the longest body that is always sent whole; the owner sets it */
 	const struct link_events *events;
 	void *owner;
@@ -245,6 +254,7 @@ struct link {
 
 	/* Set before link_connected(). Only a transport's seal() changes any of them later. */
 	bool checked; /* its frames carry a frame_check; a client learns that from the verdict */
+	bool replies_invalidate; /* on a server: the client lets a reply close its call's memory */
 	const struct transport *transport;
 	const struct remote_ops *remote; /* NULL if the link has no one-sided access */
 	struct gyre_reactor *reactor;

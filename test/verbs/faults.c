@@ -58,6 +58,68 @@ TEST(when_send_completions_stop_callers_get_eagain_and_then_a_new_link)
 	CHECK(works_after_reconnects(rig.client, 1));
 	CHECK_GE(rig.client->rooms, 1);
 	CHECK_EQ(rig.server->runs, COUNT_OF(calls) + 1);
+	CHECK_EQ(logged("counters that rose"), 1);
+}
+
+TEST(the_watchdog_waits_for_the_verdict_of_a_slow_adapter)
+{
+	struct gyre_channel_opts opts = impatient_opts();
+	struct rig rig = rig_serve("mlx5", NULL);
+
+	rig.client = rig_connect(rig, &opts);
+
+	struct ibv_qp *qp = shim_queue_pair(CLIENT);
+
+	shim_lose_completions(qp);
+
+	struct call *call = call_start(rig.client, call_from(rig_memory(rig, 4 * KIB)));
+
+	linger(4500 * GYRE_MSEC);
+	CHECK_EQ(rig.client->downs, 0);
+	shim_fail_completions(qp, IBV_WC_RETRY_EXC_ERR);
+	CHECK_OK(ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE));
+	CHECK(call_succeeds(call));
+	CHECK(works_after_reconnects(rig.client, 1));
+	CHECK_EQ(logged("completion status 12"), 1);
+	CHECK_EQ(logged("counters that rose"), 1);
+}
+
+/* The client's queue pair takes no more frames, and its device says nothing of that. */
+TEST(a_link_that_the_heartbeat_gives_up_still_has_its_loss_counters_logged)
+{
+	struct gyre_channel_opts opts = rig_channel_opts();
+	struct rig rig = rig_serve("mlx5", NULL);
+	const char *rails =
+		text("%s,%s", rig.server->address, server_listen(rig.server, fresh_address()));
+
+	opts.heartbeat_ns = 200 * GYRE_MSEC;
+	rig.client = client_up(client_open(reactor_in(rig.gyre), rails, &opts));
+	AWAIT(shim_counts().queue_pairs == 2);
+	shim_lose_frames(shim_queue_pair(CLIENT));
+	CHECK(round_trip(rig.client, 0, 0));
+	AWAIT(logged("timed out before the device reported a fault. Loss counters that rose"));
+	CHECK_EQ(logged("completed no send"), 0);
+}
+
+TEST(a_link_that_is_closed_in_good_order_logs_no_loss_counters)
+{
+	struct rig rig = rig_new("mlx5");
+
+	client_close(rig.client, NEVER);
+	AWAIT(shim_counts().queue_pairs == 0);
+	CHECK_EQ(logged("counters that rose"), 0);
+}
+
+TEST(a_peer_that_becomes_unreachable_costs_the_link)
+{
+	struct rig rig = rig_new("plain");
+
+	AWAIT(shim_counts().established == 2); /* until then a server rejects, to close */
+	shim_swap_disconnect(RDMA_CM_EVENT_UNREACHABLE);
+	shim_raise(shim_queue_pair(SERVER), IBV_EVENT_QP_FATAL);
+	AWAIT(rig.client->downs);
+	CHECK_SAYS(rig.client->cause, "the peer became unreachable; its hardware address");
+	CHECK(works_after_reconnects(rig.client, 1));
 }
 
 /* A second, idle link keeps the dead queue in existence. */

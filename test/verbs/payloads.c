@@ -48,7 +48,7 @@ TEST(a_bulk_payload_moves_through_a_window_with_no_copy)
 	CHECK_EQ(direct_bytes(rig), 2 * MIB);
 	CHECK_EQ(copied_bytes(rig), 0);
 	CHECK_EQ(shim_counts().posted[IBV_WR_BIND_MW], 2);
-	CHECK_EQ(shim_counts().posted[IBV_WR_LOCAL_INV], 2);
+	CHECK_EQ(shim_counts().posted[IBV_WR_SEND_WITH_INV], 2);
 }
 
 static void check_frames_are_used(const char *profile)

@@ -40,6 +40,7 @@ static void check_nothing_is_left(void *unused)
 	CHECK_EQ(counts.completion_queues, 0);
 	CHECK_EQ(counts.windows, 0);
 	CHECK_EQ(counts.registrations, 0);
+	CHECK_EQ(counts.thread_domains, 0);
 	CHECK_EQ(counts.overruns, 0);
 }
 

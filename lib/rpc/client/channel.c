@@ -218,6 +218,7 @@ void channel_on_silence(struct gyre_channel *channel, uint64_t duration)
 
 	channel_move(channel,
 		     channel_is_draining(channel) ? CHANNEL_DRAINING_SILENT : CHANNEL_SILENT);
+	channel->link->silent = true;
 	dialer->missing_since = channel->config.reactor->now;
 	dialer_note_failed_link(dialer);
 	snprintf(cause, sizeof(cause),
@@ -230,6 +231,7 @@ void channel_on_silence(struct gyre_channel *channel, uint64_t duration)
 void channel_on_end_of_silence(struct gyre_channel *channel)
 {
 	channel->heartbeat.quiet_ticks = 0;
+	channel->link->silent = false;
 	if (channel_is_draining(channel))
 		channel_move(channel, CHANNEL_DRAINING);
 	else

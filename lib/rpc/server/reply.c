@@ -173,7 +173,7 @@ static ALWAYS_INLINE int conclude(struct request *request, int error, bool lent,
 	struct link *link = request->session->link;
 	bool waits = lent || (!plain && (request->traits.extras & EXTRAS_FOR_PUMP));
 
-	if (unlikely(waits || !request->history.on_link || !link ||
+	if (unlikely(waits || !request->history.on_link || request->history.invalidates || !link ||
 		     !server_send_reply(request, link, WIRE_AT_ONCE)))
 		reply_later(request);
 	return 0;

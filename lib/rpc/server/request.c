@@ -78,6 +78,7 @@ void request_resume(struct request *request, const struct message *message)
 void request_detach(struct request *request)
 {
 	request->history.on_link = request->history.owes_let_go = false;
+	request->history.invalidates = false;
 	if (request->transfer.state != TRANSFER_IDLE)
 		transfer_set_state(request, TRANSFER_PARKED);
 }

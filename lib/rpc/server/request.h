@@ -81,8 +81,9 @@ struct request_history {
 	uint8_t stalled_ticks;  /* of the session's heartbeat, since it last made progress */
 	uint8_t lag_ticks;      /* of progress.c, for which it has been waiting for its client */
 	bool on_link;           /* the client has sent its REQUEST on the link in use */
-	bool bulk;              /* its payload or its reply may be bulk */
+	bool invalidates;       /* its REPLY is to close `transfer.key`, so it goes in the pump */
 	bool rerun;             /* its idempotent handler had run for this call before */
+	bool bulk : 1;          /* its payload or its reply may be bulk */
 	bool fetched : 1;       /* a fetch has begun */
 	bool owes_let_go : 1;   /* the client has cancelled it, and waits for LET_GO */
 	bool away : 1;          /* it has moved, so on_cancel and on_drain must wait */

@@ -67,7 +67,13 @@ void transfer_note_exposure(struct request *request, const struct message *messa
 {
 	const struct wire_extension *extension = message->extension;
 	struct transfer *transfer = &request->transfer;
+	const struct link *link = request->session->link;
 
+	request->history.invalidates =
+		link->replies_invalidate && link->remote &&
+		extension->count[TO_SERVER] + extension->count[TO_CLIENT] > 0;
+	if (request->history.invalidates)
+		transfer->key = extension->segments[0].key;
 	if (message->header->flags & WIRE_SUMMED) {
 		transfer->summed = true;
 		transfer->checksum = message->header->checksum;
@@ -252,11 +258,16 @@ static bool send_reply(struct request *request, struct link *link)
 {
 	struct gyre_session *session = request->session;
 	uint32_t bytes = transfer_bytes_left(request) + sizeof(struct wire_header);
+	/* The request may be free once its reply has been written. */
+	bool invalidates = request->history.invalidates;
+	uint32_t key = request->transfer.key;
 
 	if (lacks_memory(request, link))
 		return send_size(request, link);
 	if (!server_send_reply(request, link, WIRE_IN_PUMP))
 		return false;
+	if (invalidates)
+		link->remote->invalidate(link, key);
 	progress_note_moved(session, TO_CLIENT, bytes);
 	return true;
 }

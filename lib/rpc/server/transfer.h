@@ -31,6 +31,7 @@ struct transfer {
 	bool once;      /* the client cannot send the payload again, so the reply must be kept */
 	bool size_sent; /* SIZE is out, so the REQUEST that comes again is no duplicate */
 	uint32_t checksum;
+	uint32_t key; /* of the first exposed segment; the bulk page may be gone by the reply */
 	uint8_t segments[DIRECTIONS]; /* that the client has exposed; the bulk page has them */
 	TAILQ_ENTRY(request) entry;
 };

@@ -20,6 +20,19 @@
 #define REJECT_NO_LISTENER 8
 #define REJECT_BAD_MTU     26
 
+/* A client's private data. Where an earlier client's ends short of `features`, those read as 0. */
+struct cm_request {
+	uint8_t request[CONNECT_BYTES];
+	uint32_t features; /* a set of enum cm_feature; a server ignores those that it does not know
+			    */
+};
+
+enum cm_feature {
+	CM_REPLIES_INVALIDATE = 1 << 0, /* a reply may close a window of its call */
+};
+
+static_assert(sizeof(struct cm_request) <= 56, "rdma_connect() carries no more");
+
 static const uint8_t cm_moves[CM_STATES] = {
 	[CM_NEW] = STATES(CM_RESOLVING_ADDRESS, CM_ADMITTED, CM_CLOSED),
 	[CM_RESOLVING_ADDRESS] = STATES(CM_RESOLVING_ROUTE, CM_CLOSED),
@@ -159,14 +172,17 @@ static int send_request(struct cm_connection *cm)
 	if (error)
 		return error;
 
+	bool offers = link->link.remote && !link->device->invalidations_fail;
+	struct cm_request request = { .features = offers ? CM_REPLIES_INVALIDATE : 0 };
 	struct rdma_conn_param param = {
-		.private_data = link->link.request,
-		.private_data_len = CONNECT_BYTES,
+		.private_data = &request,
+		.private_data_len = sizeof(request),
 		.responder_resources = (uint8_t)MIN(READS_MAX, link->device->limits.max_qp_rd_atom),
 		.retry_count = RETRY_COUNT,
 		.rnr_retry_count = RNR_RETRY_COUNT,
 	};
 
+	memcpy(request.request, link->link.request, CONNECT_BYTES);
 	cm_move(cm, CM_REQUESTED);
 	return rdma_connect(cm->id, &param) ? fail_errno("cannot send the connect request") : 0;
 }
@@ -231,6 +247,12 @@ static int follow_event(struct cm_connection *cm, const struct rdma_cm_event *ev
 			    strerror(abs(event->status)));
 	case RDMA_CM_EVENT_UNREACHABLE:
 	case RDMA_CM_EVENT_CONNECT_ERROR:
+		/* RoCE also says UNREACHABLE when the next hop's MAC is no longer the one in use.
+		 */
+		if (cm->state == CM_CONNECTED && event->event == RDMA_CM_EVENT_UNREACHABLE)
+			return fail(-ENETRESET,
+				    "the peer became unreachable; its hardware address, or that of "
+				    "the router, may have changed");
 		return fail(-EHOSTUNREACH,
 			    "the connect failed (%s); check that the peer has RDMA on "
 			    "that address, and the same MTU",
@@ -311,10 +333,12 @@ void cm_take_request(struct cm_service *service, struct listener *listener,
 {
 	struct link *link = link_new(&rdma_transport);
 	int error = link ? 0 : fail(-ENOMEM, "it has no memory for a link");
+	struct cm_request request;
 
+	memcpy(&request, event->param.conn.private_data, sizeof(request));
 	if (link) {
 		address_format(link->address.text, "rdma", rdma_get_peer_addr(event->id));
-		error = link_admit(link, listener, event->param.conn.private_data);
+		error = link_admit(link, listener, request.request);
 	}
 	if (error) {
 		reject(event->id, link, error);
@@ -326,6 +350,7 @@ void cm_take_request(struct cm_service *service, struct listener *listener,
 	struct cm_connection *cm = &rdma_link_of(link)->on_control.cm;
 
 	rdma_link_of(link)->passive = true;
+	link->replies_invalidate = request.features & CM_REPLIES_INVALIDATE;
 	cm->handler.event = take_event;
 	cm->service = service;
 	cm->accept.run = accept_request;

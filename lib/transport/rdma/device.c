@@ -10,6 +10,32 @@
 #include "env/log.h"
 #include "transport/rdma/link.h"
 
+/*
+ * Relaxed ordering lets the device's writes to a registration overtake one another on the bus. A
+ * completion overtakes none of them, because completion queues lie in no such registration; and
+ * Gyre reads nothing that the device wrote before it has polled a later completion. For a WRITE
+ * that is the completion of the reply which follows it.
+ *
+ * A driver should ignore the flag if it lacks the feature. One that refuses it is not asked again.
+ */
+static struct ibv_mr *register_memory(struct rdma_device *device, void *address, size_t length,
+				      unsigned access)
+{
+	struct ibv_mr *mr = NULL;
+
+	if (device->on_control.relaxed)
+		mr = ibv_reg_mr(device->pd, address, length, access | IBV_ACCESS_RELAXED_ORDERING);
+	if (mr || (device->on_control.relaxed && errno != EINVAL && errno != EOPNOTSUPP))
+		return mr;
+	mr = ibv_reg_mr(device->pd, address, length, access);
+	if (mr && device->on_control.relaxed) {
+		log_line(GYRE_LOG_NOTICE, "%s refuses relaxed ordering, so it goes without",
+			 device->name);
+		device->on_control.relaxed = false;
+	}
+	return mr;
+}
+
 /* No region has remote rights of its own. A peer gets in only through a window. */
 static int attach(struct region_device *memory, void *address, size_t length, void **key)
 {
@@ -18,7 +44,7 @@ static int attach(struct region_device *memory, void *address, size_t length, vo
 
 	if (device->on_control.removed)
 		return 0;
-	*key = ibv_reg_mr(device->pd, address, length, access);
+	*key = register_memory(device, address, length, access);
 	return *key ? 0 : explain_registration(device, length);
 }
 
@@ -179,6 +205,9 @@ static int open_device(struct rdma_device *device)
 	if (!device->pd)
 		return fail_errno("cannot create a protection domain on %s", device->name);
 	device->has_windows = try_window(device);
+	device->invalidations_fail =
+		!(device->limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS);
+	device->on_control.relaxed = device->service->gyre->opts.relaxed_ordering;
 	device->memory = (struct region_device){ .attach = attach, .detach = detach };
 
 	int error = regions_add_device(regions, &device->memory);

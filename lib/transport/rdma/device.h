@@ -12,7 +12,7 @@
 /* The pool buffers that a link keeps for life: its first receives, and one to send from. */
 #define LINK_BUFFERS (RECEIVES_MIN + 1)
 
-/* Every member but the last is set when the device is opened, and then any thread may read it. */
+/* The members above `on_control` are set when the device is opened. Any thread may read them. */
 struct rdma_device {
 	struct cm_service *service;
 	struct ibv_context *context;
@@ -24,13 +24,18 @@ struct rdma_device {
 	bool has_windows; /* it can allocate type 2 memory windows */
 	char name[IBV_SYSFS_NAME_MAX];
 
+	/* What a device claims and then fails to do is not asked of it again. Any reactor sets
+	 * these. */
+	_Atomic bool binds_fail;         /* new links use no memory windows */
+	_Atomic bool invalidations_fail; /* it neither sends SEND_WITH_INV nor offers to take it */
+
 	struct {
 		/*
 		 * An id that is bound to the device. Only an id keeps librdmacm from closing the
 		 * context, and is told of a removal. Without one, the last link closes the device.
 		 */
 		struct rdma_cm_id *anchor;
-		bool binds_fail;    /* a bind has failed, so new links use no memory windows */
+		bool relaxed;       /* memory is registered with relaxed ordering */
 		bool checks_inline; /* it refuses an inline size that it cannot honour */
 		bool registered;    /* `memory` is among the runtime's regions' devices */
 		bool removed;
@@ -41,6 +46,7 @@ struct rdma_device {
 		struct buffer *spare[4 * LINK_BUFFERS];
 		unsigned spare_count, spares_wanted;
 		LIST_HEAD(, completion_queue) cqs;
+		LIST_HEAD(, thread_domain) domains;
 		LIST_HEAD(, rdma_link) links;
 		LIST_ENTRY(rdma_device) entry;
 	} on_control;

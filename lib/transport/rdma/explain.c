@@ -89,13 +89,49 @@ static void log_completion(struct job *job)
 	const struct ibv_wc *wc = &link->explanation.completion;
 	char risen[256] = "none";
 
-	link->device->on_control.binds_fail |= wc->status == IBV_WC_MW_BIND_ERR;
 	describe_counters(link, risen, sizeof(risen));
 	log_line(GYRE_LOG_WARNING,
 		 "%s port %u, peer %s: completion status %d (%s, vendor error %#x): %s. Loss "
 		 "counters that rose during this link: %s",
 		 link->device->name, link->port, link->link.address.text, wc->status,
 		 ibv_wc_status_str(wc->status), wc->vendor_err, meaning(wc->status), risen);
+}
+
+void explain_silence(const struct rdma_link *link)
+{
+	char risen[256] = "none";
+
+	if (link->explanation.completion.status != IBV_WC_SUCCESS)
+		return; /* log_completion() has given the counters */
+	describe_counters(link, risen, sizeof(risen));
+	log_line(GYRE_LOG_WARNING,
+		 "%s port %u, peer %s: the link timed out before the device reported a fault. Loss "
+		 "counters that rose during this link: %s",
+		 link->device->name, link->port, link->link.address.text, risen);
+}
+
+void explain_refused_invalidation(struct rdma_link *link, const char *reason)
+{
+	if (!atomic_exchange(&link->device->invalidations_fail, true))
+		log_line(GYRE_LOG_NOTICE,
+			 "%s, peer %s: a reply could not close a memory window (%s); from now on "
+			 "clients close their own",
+			 link->device->name, link->link.address.text, reason);
+}
+
+/*
+ * Whether a failure may be due to a SEND_WITH_INV. Either end can be the only one that is told:
+ * Soft-RoCE acknowledges an invalidation that it rejects, and fails the client's receive.
+ */
+static bool blames_invalidation(const struct rdma_link *link, const struct ibv_wc *completion)
+{
+	enum ibv_wc_status status = completion->status;
+
+	if (status != IBV_WC_LOC_QP_OP_ERR && status != IBV_WC_REM_INV_REQ_ERR &&
+	    status != IBV_WC_REM_ACCESS_ERR && status != IBV_WC_REM_OP_ERR)
+		return false;
+	return completion->wr_id & WR_SEND ? send_queue_is_invalidating(&link->sq)
+					   : link->remote.free_count < link->remote.count;
 }
 
 /* The link is no longer open after this, so the flushed completions that follow are discarded. */
@@ -105,6 +141,11 @@ void explain_completion(struct rdma_link *link, const struct ibv_wc *completion)
 		link_fail(&link->link, -ECONNRESET, "%s", meaning(completion->status));
 		return;
 	}
+	if (completion->status == IBV_WC_MW_BIND_ERR)
+		link->device->binds_fail = true;
+	/* A reply is repeated on the next link, and must not end that one in the same way. */
+	if (blames_invalidation(link, completion))
+		explain_refused_invalidation(link, ibv_wc_status_str(completion->status));
 	link->explanation = (struct explanation){ { .run = log_completion }, *completion };
 	control_post(link_control(&link->link), &link->explanation.job);
 	link_fail(&link->link, -EIO, "%s port %u: %s", link->device->name, link->port,

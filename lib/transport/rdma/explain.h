@@ -19,6 +19,15 @@ void explain_read_counters(const struct rdma_link *link, uint64_t values[PORT_CO
 /* On the reactor: fails the link, because of a completion that has an error. */
 void explain_completion(struct rdma_link *link, const struct ibv_wc *completion);
 
+/*
+ * On the reactor: takes note that the device or the peer has refused a SEND_WITH_INV, for `reason`.
+ * The device then neither sends one nor offers to take one, so clients close their own windows.
+ */
+void explain_refused_invalidation(struct rdma_link *link, const char *reason) __attribute__((cold));
+
+/* On the control thread: logs the loss counters of a link that was given up for its silence. */
+void explain_silence(const struct rdma_link *link);
+
 /* Each of these sets gyre_last_error(), and returns the error. The last two read errno. */
 int explain_post(const struct rdma_device *device, const char *what, int result)
 	__attribute__((cold));

@@ -9,8 +9,12 @@
 #define INLINE_WANTED 256
 #define INLINE_STEP   16
 #define TICK_NS       (250 * GYRE_MSEC)
-#define STUCK_MIN_NS  (2 * GYRE_SEC)
 #define BYTE_MAX_NS   (4 * GYRE_USEC) /* a link may have a small share of a crowded path */
+
+/* After this long without a completion that is due, the completion queue may be dead. */
+#define SUSPECT_NS (2 * GYRE_SEC)
+/* ConnectX firmware raises a shorter ack_timeout to this one. */
+#define ACK_TIMEOUT_FLOOR 16
 
 static bool try_qp(struct rdma_link *link, uint32_t inline_max)
 {
@@ -27,7 +31,7 @@ static bool try_qp(struct rdma_link *link, uint32_t inline_max)
 		},
 	};
 
-	if (rdma_create_qp(link->on_control.cm.id, link->device->pd, &attributes) != 0)
+	if (rdma_create_qp(link->on_control.cm.id, link->pd, &attributes) != 0)
 		return false;
 	link->qp = link->on_control.cm.id->qp;
 	link->sq.inline_max = attributes.cap.max_inline_data;
@@ -40,22 +44,42 @@ static bool try_qp(struct rdma_link *link, uint32_t inline_max)
  * A driver that grants more than any work request can hold has not looked at the number. Such a
  * one (MANA) ignores IBV_SEND_INLINE too, and reads the buffer after the post has returned.
  */
-static int create_qp(struct rdma_link *link)
+static bool try_inline_sizes(struct rdma_link *link, bool *checks_inline)
 {
-	bool *checks_inline = &link->device->on_control.checks_inline;
-
 	if (!*checks_inline && try_qp(link, INLINE_ABSURD)) {
 		if (link->sq.inline_max >= INLINE_ABSURD)
 			link->sq.inline_max = 0;
-		return 0;
+		return true;
 	}
 	/* A failure for want of memory does not show that the driver checks the size. */
 	*checks_inline |= errno != ENOMEM;
 	for (int size = *checks_inline ? INLINE_WANTED : 0; size >= 0; size -= INLINE_STEP) {
 		if (try_qp(link, (uint32_t)size))
-			return 0;
+			return true;
 	}
-	return explain_creation(link->device, "a queue pair");
+	return false;
+}
+
+/* In the reactor's thread domain if the device allows that, and else outside. */
+static int create_qp(struct rdma_link *link)
+{
+	struct rdma_device *device = link->device;
+	bool checks_inline = device->on_control.checks_inline;
+
+	link->domain = domain_get(device, link->link.reactor);
+	if (link->domain) {
+		link->pd = link->domain->pd;
+		if (try_inline_sizes(link, &checks_inline)) {
+			device->on_control.checks_inline = checks_inline;
+			return 0;
+		}
+		domain_put(link->domain);
+		link->domain = NULL;
+	}
+	link->pd = device->pd;
+	return try_inline_sizes(link, &device->on_control.checks_inline)
+		       ? 0
+		       : explain_creation(device, "a queue pair");
 }
 
 /* Both queues must fit one completion queue: if the queue pair fails, every request completes. */
@@ -81,8 +105,7 @@ static void init_queues(struct rdma_link *link, struct send_queue *sq, struct re
 	};
 }
 
-/* Both sides post RECEIVES_MIN receives before they connect, so those need no grant. */
-static int post_first_receives(struct rdma_link *link)
+static int take_first_buffers(struct rdma_link *link)
 {
 	const struct gyre_opts *opts = &link->link.reactor->gyre->opts;
 	struct buffer *buffer = link->staging.spare = device_take_buffer(link->device);
@@ -95,10 +118,18 @@ static int post_first_receives(struct rdma_link *link)
 			    "the pool has no %u small buffers for another link; raise "
 			    "pool_bytes above %zu, or small_percent above %u",
 			    LINK_BUFFERS, opts->pool_bytes, opts->small_percent);
-	link->credits.available = RECEIVES_MIN;
+	return 0;
+}
 
+/*
+ * The first RECEIVES_MIN receives need no grant. A server posts them before it accepts, and a
+ * client before it sends its first frame, which no frame of the server's precedes.
+ */
+static int post_first_receives(struct rdma_link *link)
+{
 	int result = receive_queue_post(&link->rq, link->qp);
 
+	link->credits.available = RECEIVES_MIN;
 	return result ? explain_post(link->device, "a receive", result) : 0;
 }
 
@@ -112,12 +143,13 @@ int rdma_link_build(struct rdma_link *link)
 		return error;
 	LIST_INSERT_HEAD(&device->on_control.links, link, on_control.entry);
 	link->port = cm->id->port_num;
+	link->relaxed = device->on_control.relaxed;
 	cm->reads_max = (uint8_t)MIN(cm->reads_max, device->limits.max_qp_init_rd_atom);
 	init_queues(link, &link->sq, &link->rq);
 	explain_read_counters(link, link->on_control.port_counters);
 	/* A server must READ, which on iWARP would open its buffer to the peer. A client binds. */
 	if (link->passive ? !device->iwarp && cm->reads_max > 0
-			  : device->has_windows && !device->on_control.binds_fail)
+			  : device->has_windows && !device->binds_fail)
 		link->link.remote = &remote_ops;
 
 	error = cq_reserve(device, link->link.reactor, link->sq.depth + link->rq.depth_max,
@@ -125,7 +157,18 @@ int rdma_link_build(struct rdma_link *link)
 	if (error)
 		return error;
 	link->sq.batch = &link->cq->on_reactor.batch;
-	return create_qp(link) ?: post_first_receives(link);
+	return create_qp(link) ?: take_first_buffers(link);
+}
+
+/*
+ * How long a completion may be overdue. The device's own verdict on a lost peer, status 12, must
+ * come first: that takes seven tries, and a device may stretch each to four times its timeout.
+ */
+static uint64_t patience(const struct rdma_link *link)
+{
+	uint64_t timeout = UINT64_C(4096) << MAX(link->link.opts.ack_timeout, ACK_TIMEOUT_FLOOR);
+
+	return timeout * 4 * 7 + TICK_NS;
 }
 
 static void tick(struct timer *timer)
@@ -134,14 +177,15 @@ static void tick(struct timer *timer)
 	struct watchdog *watchdog = &link->watchdog;
 	struct receive_queue *rq = &link->rq;
 	bool stuck = link->sq.signalled > 0 && link->sq.retired == watchdog->retired;
-	/* Twice what the device takes to give up on a peer, and time for the bytes under way. */
-	uint64_t retries = 7 * (UINT64_C(4096) << link->link.opts.ack_timeout);
-	uint64_t limit = MAX(STUCK_MIN_NS, 2 * retries) + link->sq.moving * BYTE_MAX_NS;
+	uint64_t moving_ns = link->sq.moving * BYTE_MAX_NS;
+	uint64_t limit = patience(link) + moving_ns;
 
 	watchdog->retired = link->sq.retired;
 	watchdog->stuck_ticks = stuck ? watchdog->stuck_ticks + 1 : 0;
+	/* The owner's heartbeat may end the link before the limit, and this must be known by then.
+	 */
+	watchdog->overdue = watchdog->stuck_ticks * TICK_NS >= SUSPECT_NS + moving_ns;
 	if (watchdog->stuck_ticks * TICK_NS >= limit) {
-		link->suspects_cq = true;
 		link_fail(&link->link, -ETIMEDOUT,
 			  "%s port %u has completed no send for %lu ms; check the peer, the cable "
 			  "and the kernel's log",
@@ -168,16 +212,22 @@ void rdma_link_watch(struct rdma_link *link)
 static int start(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);
-	int error = receive_queue_start(&link->rq, base->reactor);
+	struct gyre_reactor_stats *counters = &base->reactor->counters;
+	int error = receive_queue_start(&link->rq, base->reactor)
+			    ?: post_first_receives(link)
+			    ?: poll_add_link(link->cq, link);
 
-	if (!error)
-		error = poll_add_link(link->cq, link);
+	if (error)
+		return error;
 	timer_init(&link->watchdog.timer, tick);
 	link->flight = FLIGHT_FIRST;
 	link->guarded = base->checked;
-	if (!error && link->passive)
+	counters->rdma_links++;
+	counters->relaxed_links += link->relaxed;
+	counters->thread_domain_links += link->domain != NULL;
+	if (link->passive)
 		control_post(link_control(base), &link->on_control.cm.accept);
-	return error;
+	return 0;
 }
 
 static void locate(struct link *base, bool is_server, struct sockaddr_storage *address)
@@ -278,8 +328,10 @@ static void destroy(struct link *base)
 	struct rdma_link *link = rdma_link_of(base);
 	struct cm_connection *cm = &link->on_control.cm;
 
-	if (link->suspects_cq)
+	if (link->suspects_cq || link->watchdog.overdue)
 		link->cq->on_control.broken = true;
+	if (base->started && (base->silent || base->error == -ETIMEDOUT))
+		explain_silence(link);
 	cm_close(cm);
 	/* A bound window can keep a queue pair from being destroyed. */
 	remote_destroy(&link->remote);
@@ -312,6 +364,7 @@ static void release(struct link *base)
 		device_return_buffer(link->device, link->rq.buffers[i % RECEIVE_RING]);
 	if (link->cq)
 		cq_release(link->cq, link->sq.depth + link->rq.depth_max);
+	domain_put(link->domain);
 	free(link->remote.on_control.windows);
 	LIST_REMOVE(link, on_control.entry);
 	device_close_if_unused(link->device);

@@ -18,6 +18,7 @@
 
 #include "transport/check.h"
 #include "transport/rdma/cq.h"
+#include "transport/rdma/domain.h"
 #include "transport/rdma/explain.h"
 #include "transport/rdma/flight.h"
 #include "transport/rdma/remote.h"
@@ -29,6 +30,7 @@ struct watchdog {
 	struct timer timer;
 	uint32_t retired;     /* the send queue's `retired` at the last tick */
 	uint32_t stuck_ticks; /* ticks in a row with a completion due, and none taken */
+	bool overdue; /* they have lasted long enough to cast doubt on the completion queue */
 };
 
 struct rdma_link {
@@ -38,8 +40,11 @@ struct rdma_link {
 	struct ibv_qp *qp;
 	struct completion_queue *cq;
 	struct rdma_device *device;
+	struct thread_domain *domain; /* its reactor's; NULL if it has to do without */
+	struct ibv_pd *pd;            /* for its queue pairs: the domain's, or else the device's */
 	uint8_t port;
 	bool passive; /* this is the server's end */
+	bool relaxed; /* the device's memory is registered with relaxed ordering */
 
 	/* The reactor's, from link_connected() until reclaim(). */
 	bool guarded;     /* it is checked or sealed */
@@ -87,5 +92,5 @@ static inline bool rdma_link_can_post(struct rdma_link *link, unsigned count)
 /* On the reactor: starts the watchdog, unless it is running. */
 void rdma_link_watch(struct rdma_link *link);
 
-/* On the control thread: creates the queue pair on the link's id, and posts the first receives. */
+/* On the control thread: creates the queue pair on the link's id, and finds its first buffers. */
 int rdma_link_build(struct rdma_link *link);

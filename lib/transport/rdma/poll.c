@@ -6,6 +6,14 @@
 #define POLL_BATCH 32
 #define ACK_BATCH  256U /* acknowledging events takes a mutex */
 
+/*
+ * Soft-RoCE reports an invalidation with the kernel's own flag, which to verbs means something
+ * else. That must not be missed: invalidating the window a second time crashes the kernel.
+ */
+#define SOFT_ROCE_VENDOR   0xffffffU
+#define SOFT_ROCE_WITH_INV IBV_WC_IP_CSUM_OK
+#define ANY_WITH_INV       (IBV_WC_WITH_INV | SOFT_ROCE_WITH_INV)
+
 /* Finds the parts of the `length` bytes at `data`, which end with the trailer. */
 static inline bool parse_frame(const uint8_t *data, uint32_t length, struct trailer *trailer,
 			       struct frame *frame)
@@ -155,10 +163,22 @@ static ALWAYS_INLINE void take_frame(struct rdma_link *link, uint32_t length, bo
 	}
 }
 
+/* Takes a frame that has closed one of the link's windows. Its reply must end that window's call.
+ */
+static OUT_OF_LINE void take_invalidating_frame(struct rdma_link *link, const struct ibv_wc *wc)
+{
+	link->remote.has_closed_key = (wc->wc_flags & IBV_WC_WITH_INV) ||
+				      link->device->limits.vendor_id == SOFT_ROCE_VENDOR;
+	link->remote.closed_key = wc->invalidated_rkey;
+	take_frame(link, wc->byte_len, false);
+	if (link->remote.has_closed_key)
+		link_fail(&link->link, -EPROTO,
+			  "the peer closed a memory window of a call that it did not answer");
+}
+
 /*
- * Takes a completion of a link that is not open. One that has ended gets everything back when it is
- * reclaimed, and until then only counts its sends, for finish(). One that has yet to start cannot
- * be owed a frame, because the client sends first.
+ * Takes a completion of a link that has ended. The link gets everything back when it is reclaimed,
+ * and until then only counts its sends, for finish().
  */
 static void discard(struct rdma_link *link, const struct ibv_wc *completion)
 {
@@ -166,9 +186,6 @@ static void discard(struct rdma_link *link, const struct ibv_wc *completion)
 		link->link.linger_ticks = 0;
 	else if (completion->wr_id & WR_SEND)
 		link->sq.signalled--;
-	else if (link->link.state == LINK_CONNECTING)
-		link_fail(&link->link, -EPROTO,
-			  "what listens there is not a Gyre server; check the address");
 }
 
 /* Completions may have been lost, and a link that missed one would deliver the wrong buffer. */
@@ -204,6 +221,8 @@ static OUT_OF_LINE void take_batch(struct completion_queue *cq, const struct ibv
 			explain_completion(link, wc);
 		else if (wc->wr_id & WR_SEND)
 			send_completed(link);
+		else if (unlikely(wc->wc_flags & ANY_WITH_INV))
+			take_invalidating_frame(link, wc);
 		else
 			take_frame(link, wc->byte_len, false);
 	}
@@ -216,7 +235,7 @@ static OUT_OF_LINE bool poll_once(struct source *source)
 	int count = ibv_poll_cq(cq->verbs, POLL_BATCH, wc);
 
 	if (likely(count == 1 && !(wc->wr_id & WR_SEND) && wc->status == IBV_WC_SUCCESS &&
-		   link_is_open(&link_of(wc)->link))) {
+		   !(wc->wc_flags & ANY_WITH_INV) && link_is_open(&link_of(wc)->link))) {
 		take_frame(link_of(wc), wc->byte_len, true);
 		return true;
 	}

@@ -3,7 +3,7 @@
 /* Memory windows on the client, and READ and WRITE on the server. */
 #include <stdlib.h>
 
-#include "transport/rdma/link.h"
+#include "transport/rdma/send.h"
 
 #define WINDOWS_MAX 1024U /* of one link */
 #define GROW_BY     64U
@@ -118,6 +118,8 @@ static int prepare(struct link *base, unsigned count)
 	struct rdma_link *link = rdma_link_of(base);
 	struct remote *remote = &link->remote;
 
+	if (remote->revoked)
+		remote_invalidate(remote);
 	/* Half of the send queue, so that the unsignalled tail can never be in the way. */
 	if (count > (link->sq.depth + 1) / 2 || (remote->cannot_grow && count > remote->count))
 		return -ENOTSUP;
@@ -145,6 +147,7 @@ static uint32_t bind_window(struct rdma_link *link, struct ibv_mw_bind_info to, 
 	hold->windows = window;
 	hold->count++;
 	atomic_store_explicit(&window->mr, to.mr, memory_order_relaxed);
+	link->link.reactor->counters.windows_bound++;
 	wr->bind_mw.mw = window->mw;
 	wr->bind_mw.rkey = window->key = ibv_inc_rkey(window->mw->rkey);
 	wr->bind_mw.bind_info = to;
@@ -173,28 +176,42 @@ static void expose(struct link *base, struct vector *vector, enum direction dire
 static void revoke_windows(struct link *base, struct hold *hold)
 {
 	struct remote *remote = &rdma_link_of(base)->remote;
-	struct window *window;
+	struct window *window, *closed = NULL;
 
 	while ((window = hold->windows)) {
 		hold->windows = window->next;
-		window->next = remote->revoked;
-		remote->revoked = window;
+		if (remote->has_closed_key && remote->closed_key == window->key) {
+			remote->has_closed_key = false;
+			closed = window;
+		} else {
+			window->next = remote->revoked;
+			remote->revoked = window;
+		}
 	}
-	link_schedule(base);
+	link_schedule(base); /* to invalidate the others, or for a call that waits for a window */
+	if (closed) {
+		base->reactor->counters.remote_invalidations++;
+		remote_invalidated(remote, closed);
+	}
 }
 
 void remote_invalidate(struct remote *remote)
 {
 	struct rdma_link *link = container_of(remote, struct rdma_link, remote);
+	struct gyre_reactor_stats *counters = &link->link.reactor->counters;
 	struct window *window;
+	unsigned count = 0;
 
-	while ((window = remote->revoked) && rdma_link_can_post(link, 1)) {
+	for (; (window = remote->revoked) && rdma_link_can_post(link, 1); count++) {
 		remote->revoked = window->next;
-		/* Verbs wants the key there only once the bind is posted. */
-		window->mw->rkey = window->key;
 		send_queue_add(&link->sq, IBV_WR_LOCAL_INV, (struct pending){ .window = window })
 			->invalidate_rkey = window->key;
 	}
+	if (count == 0)
+		return;
+	send_queue_signal_last(&link->sq);
+	counters->signalled++;
+	counters->local_invalidations += count;
 }
 
 void remote_invalidated(struct remote *remote, struct window *window)
@@ -202,6 +219,7 @@ void remote_invalidated(struct remote *remote, struct window *window)
 	struct hold *hold = window->hold;
 
 	window->hold = NULL;
+	window->mw->rkey = window->key; /* the provider reads it when it posts the next bind */
 	atomic_store_explicit(&window->mr, NULL, memory_order_relaxed);
 	make_free(remote, window);
 	hold_drop(hold);
@@ -300,4 +318,5 @@ const struct remote_ops remote_ops = {
 	.expose = expose,
 	.revoke = revoke_windows,
 	.move = move,
+	.invalidate = send_with_invalidation,
 };

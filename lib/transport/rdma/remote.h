@@ -3,6 +3,9 @@
 /*
  * One-sided access to a call's memory. The client binds a type 2 memory window over each segment,
  * which works on this queue pair alone, and the server moves the bytes with READ and WRITE.
+ *
+ * A bind and a local invalidation each fence the work request behind them. So the reply closes one
+ * window of its call, by going as a SEND_WITH_INV. The client invalidates whatever that leaves.
  */
 #pragma once
 
@@ -23,6 +26,10 @@ struct window {
 struct remote {
 	struct window *free;
 	struct window *revoked; /* whose invalidation waits for space in the send queue */
+	/* While a frame is being delivered: the key that it has closed, until its call is revoked.
+	 */
+	uint32_t closed_key;
+	bool has_closed_key;
 	uint32_t free_count;
 	uint32_t count;   /* the windows that the reactor has taken over */
 	bool growing;     /* `allocate` or `adopt` is on its way */
@@ -45,7 +52,10 @@ extern const struct remote_ops remote_ops;
 unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, uint32_t *length,
 		    struct ibv_sge *sge, unsigned max);
 
-/* Adds the invalidations of revoked windows to the batch, as far as the send queue has space. */
+/*
+ * Adds the invalidations of revoked windows to the batch, as far as the send queue has space. Call
+ * it before adding anything else: their completion must not wait for the peer to acknowledge sends.
+ */
 void remote_invalidate(struct remote *remote);
 
 /* Frees a window whose invalidation has completed, and drops its hold. */

@@ -3,6 +3,8 @@
 /* Sending frames over RDMA: those that the owner writes in one pump go out under one doorbell. */
 #include "transport/rdma/send.h"
 
+#include <stdlib.h>
+
 /* Writes the check behind the trailer, which lies at `tx`. The arguments are close_frame()'s. */
 static inline void append_check(struct rdma_link *link, const uint8_t *start, uint32_t body_len,
 				const struct ibv_sge *body, unsigned count)
@@ -108,6 +110,8 @@ static ALWAYS_INLINE bool open_next(struct link *base, uint32_t head_len, uint32
 {
 	struct rdma_link *link = rdma_link_of(base);
 
+	if (unlikely(link->remote.revoked))
+		remote_invalidate(&link->remote);
 	close_pack(link);
 	if (unlikely(link->credits.available <= 1)) {
 		link->sq.blocked = link->credits.starved = true;
@@ -171,16 +175,72 @@ uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint
 	return length;
 }
 
+void send_with_invalidation(struct link *base, uint32_t key)
+{
+	struct rdma_link *link = rdma_link_of(base);
+	struct batch *batch = link->sq.batch;
+
+	if (link->device->invalidations_fail || !link_is_open(base))
+		return;
+	close_pack(link);
+
+	struct ibv_send_wr *wr = &batch->wr[batch->count - 1];
+
+	assert(batch->owner == &link->sq && wr->opcode == IBV_WR_SEND);
+	link->sq.invalidated = link->sq.added;
+	wr->opcode = IBV_WR_SEND_WITH_INV;
+	wr->invalidate_rkey = key;
+	base->reactor->counters.invalidating_replies++;
+}
+
+/* Posts a list again, with plain SENDs in place of those that invalidate. Returns verbs' result. */
+static int post_without_invalidations(struct rdma_link *link, struct ibv_send_wr *list)
+{
+	struct ibv_send_wr *bad;
+
+	for (struct ibv_send_wr *wr = list; wr; wr = wr->next) {
+		if (wr->opcode != IBV_WR_SEND_WITH_INV)
+			continue;
+		wr->opcode = IBV_WR_SEND;
+		link->link.reactor->counters.invalidating_replies--;
+	}
+	return ibv_post_send(link->qp, list, &bad);
+}
+
+/*
+ * The provider has refused a batch from `bad` on. It may lack an operation that its device claims.
+ * A reply can do without its invalidation, but the key of a bind is in a frame already.
+ */
+static __attribute__((cold)) void take_refusal(struct rdma_link *link, struct ibv_send_wr *bad,
+					       int result)
+{
+	if (bad && bad->opcode == IBV_WR_SEND_WITH_INV &&
+	    post_without_invalidations(link, bad) == 0) {
+		explain_refused_invalidation(link, strerror(abs(result)));
+	} else if (bad && bad->opcode == IBV_WR_BIND_MW) {
+		link->device->binds_fail = true;
+		link_fail(&link->link, -EIO,
+			  "%s refused to bind a memory window (%s), so from now on it uses none",
+			  link->device->name, strerror(abs(result)));
+	} else {
+		rdma_link_check_post(link, "a send", result);
+	}
+}
+
 static inline void post_batch(struct rdma_link *link)
 {
 	struct send_queue *sq = &link->sq;
 	struct batch *batch = sq->batch;
-	struct ibv_send_wr *bad;
+	struct ibv_send_wr *bad = NULL;
 
 	link->link.reactor->counters.signalled += send_queue_end_batch(sq);
 	if (sq->signalled > 0)
 		rdma_link_watch(link);
-	rdma_link_check_post(link, "a send", ibv_post_send(link->qp, batch->wr, &bad));
+
+	int result = ibv_post_send(link->qp, batch->wr, &bad);
+
+	if (unlikely(result))
+		take_refusal(link, bad, result);
 	link->link.reactor->counters.doorbells++;
 	link->staging.last_trailer = NULL;
 	/* The device has copied the inline frames, so their buffers are free already. */
@@ -236,9 +296,9 @@ void send_flush(struct link *base)
 	struct rdma_link *link = rdma_link_of(base);
 	struct staging *staging = &link->staging;
 
-	close_pack(link);
 	if (unlikely(link->remote.revoked))
 		remote_invalidate(&link->remote);
+	close_pack(link);
 	if (likely(link->sq.batch->owner == &link->sq)) {
 		/* The peer learns from the last frame that more would have followed it. */
 		if (unlikely(link->credits.starved) && staging->last_trailer) {

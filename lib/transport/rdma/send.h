@@ -11,6 +11,9 @@ uint32_t send_attach(struct link *link, struct vector *vector, uint32_t at, uint
 		     struct hold *hold);
 void send_flush(struct link *link);
 
+/* remote_ops.invalidate(). */
+void send_with_invalidation(struct link *link, uint32_t key);
+
 /* The first two for a sealed link. */
 bool send_open_sealed(struct link *link, uint32_t head_len, uint32_t body_len);
 uint32_t send_attach_sealed(struct link *link, struct vector *vector, uint32_t at, uint32_t length,

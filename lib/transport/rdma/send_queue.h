@@ -56,6 +56,7 @@ struct send_queue {
 	uint32_t unsignalled;   /* the slots of the entries after the last signalled one */
 	uint32_t untracked;     /* sends since the last entry */
 	uint32_t untracked_max; /* the bound of `untracked` for the open frame; 0 turns it off */
+	uint32_t invalidated;   /* what `added` was behind the latest SEND_WITH_INV */
 	bool must_signal;       /* something waits for the completion of the batch */
 	bool blocked;           /* the link's owner is to be pumped after the next completion */
 	struct batch *batch;
@@ -129,6 +130,12 @@ static inline bool send_queue_end_batch(struct send_queue *sq)
 	if (signal)
 		send_queue_signal_last(sq);
 	return signal;
+}
+
+/* Whether a SEND_WITH_INV has been added that is not known to have completed. */
+static inline bool send_queue_is_invalidating(const struct send_queue *sq)
+{
+	return sq->invalidated - sq->retired - 1 < sq->added - sq->retired;
 }
 
 /* Removes the oldest entry. The caller releases what it names. */

@@ -48,6 +48,7 @@ TEST(the_defaults_are_those_that_the_headers_state)
 	gyre_opts_init(&runtime, sizeof(runtime));
 	CHECK(!runtime.cores && runtime.pool_bytes == 64 * MIB && runtime.small_percent == 25);
 	CHECK(runtime.eager_bytes == 4 * KIB && runtime.receive_budget == 256);
+	CHECK(runtime.relaxed_ordering);
 	CHECK(runtime.reactor.mode == GYRE_MODE_POLL && runtime.reactor.messages == 4096);
 	CHECK_EQ(runtime.reactor.spin_ns, 25 * GYRE_USEC);
 

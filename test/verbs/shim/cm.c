@@ -3,7 +3,25 @@
 /* The connection manager: what both sides ask for is checked, and iWARP rejects in its own way. */
 #include "internal.h"
 
-#define REJECT_NO_LISTENER 8
+#define REJECT_NO_LISTENER   8
+#define COMMON_REQUEST_BYTES 48
+
+static enum rdma_cm_event_type next_disconnect = RDMA_CM_EVENT_DISCONNECTED;
+static bool cuts_request;
+
+void shim_cut_next_request(void)
+{
+	LOCKED;
+
+	cuts_request = true;
+}
+
+void shim_swap_disconnect(enum rdma_cm_event_type type)
+{
+	LOCKED;
+
+	next_disconnect = type;
+}
 
 static void check_reads(const struct rdma_conn_param *param)
 {
@@ -17,6 +35,9 @@ int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 	LOCKED;
 
 	check_reads(conn_param);
+	if (cuts_request)
+		conn_param->private_data_len = COMMON_REQUEST_BYTES;
+	cuts_request = false;
 	return REAL(rdma_connect)(id, conn_param);
 }
 
@@ -37,7 +58,13 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
 	LOCKED;
 	struct rdma_cm_event *taken = *event;
 
+	counts.established += taken->event == RDMA_CM_EVENT_ESTABLISHED;
 	if (taken->event == RDMA_CM_EVENT_REJECTED && (profile->quirks & IWARP))
 		taken->status = taken->status == REJECT_NO_LISTENER ? -ECONNRESET : -ECONNREFUSED;
+	if (taken->event == RDMA_CM_EVENT_DISCONNECTED && taken->id->qp &&
+	    is_client(taken->id->qp)) {
+		taken->event = next_disconnect;
+		next_disconnect = RDMA_CM_EVENT_DISCONNECTED;
+	}
 	return 0;
 }

@@ -12,8 +12,9 @@
 
 #undef ibv_reg_mr
 
-#define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
-#define TYPE_2_CLAIMS (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)
+#define REMOTE_RIGHTS   (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+#define MELLANOX_VENDOR 0x02c9
+#define TYPE_2_CLAIMS   (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)
 
 /* No mutex, because the conformance suite counts those that a call takes. */
 static sem_t lock;
@@ -93,6 +94,7 @@ void shim_reset(const char *name)
 		.completion_queues = counts.completion_queues,
 		.windows = counts.windows,
 		.registrations = counts.registrations,
+		.thread_domains = counts.thread_domains,
 	};
 }
 
@@ -156,6 +158,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	context->ops.req_notify_cq = req_notify_cq;
 	context->ops.alloc_mw = alloc_mw;
 	context->ops.dealloc_mw = dealloc_mw;
+	domains_attach(context);
 	events_attach(context);
 	adopt(context->device);
 	return context;
@@ -174,6 +177,8 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 	device_attr->max_qp_rd_atom = MIN(device_attr->max_qp_rd_atom, profile->reads_max);
 	device_attr->max_qp_init_rd_atom =
 		MIN(device_attr->max_qp_init_rd_atom, profile->reads_max);
+	if (profile->quirks & MELLANOX)
+		device_attr->vendor_id = MELLANOX_VENDOR;
 	if (!(profile->quirks & CLAIMS_WINDOWS))
 		device_attr->device_cap_flags &= ~(unsigned)TYPE_2_CLAIMS;
 	return 0;
@@ -182,6 +187,13 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 				unsigned access)
 {
+	bool relaxed = access & IBV_ACCESS_RELAXED_ORDERING;
+
+	if (relaxed && (profile->quirks & REFUSES_RELAXED)) {
+		errno = EINVAL;
+		return NULL;
+	}
+
 	struct ibv_mr *mr = REAL(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
 	LOCKED;
 
@@ -190,6 +202,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	if (mr && !counts.first_registration.address)
 		counts.first_registration = (struct target){ addr, length, mr->rkey ?: mr->lkey };
 	counts.registrations += mr != NULL;
+	counts.relaxed_registrations += mr && relaxed;
 	return mr;
 }
 

@@ -14,8 +14,9 @@ struct record {
 	struct ibv_qp *qp;
 	struct ibv_qp_cap cap;
 	enum side side;
-	bool loses_completions;
+	bool loses_completions, loses_frames;
 	bool has_received;
+	bool fences_next; /* its last work request was a bind or a local invalidation */
 	uint32_t receives;
 	enum ibv_wc_status status;
 	/* Places in the send queue, which as on mlx5 only a polled completion frees. */
@@ -31,6 +32,7 @@ static char to_arm;
 
 static LIST_HEAD(, record) records;
 static int probe_status;
+static uint32_t swapped_key; /* for the next SEND_WITH_INV, or 0 */
 
 static struct record *record_of(const struct ibv_context *context, uint32_t number)
 {
@@ -74,11 +76,19 @@ static bool is_within_limits(const struct ibv_qp_cap *cap)
 	       cap->max_send_sge <= (uint32_t)profile->sge_max && cap->max_send_wr <= SENDS_MAX;
 }
 
+static struct domain *find_domain(struct ibv_pd **pd)
+{
+	LOCKED;
+
+	return domain_unwrap(pd);
+}
+
 int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr)
 {
 	struct ibv_qp_cap cap = qp_init_attr->cap;
+	struct domain *domain = find_domain(&pd);
 
-	if (!is_within_limits(&cap)) {
+	if (!is_within_limits(&cap) || (domain && (profile->quirks & DOMAINS_FAIL))) {
 		errno = EINVAL;
 		return -1;
 	}
@@ -98,6 +108,7 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
 	qp_init_attr->cap = cap;
 	*record = (struct record){ .qp = id->qp, .cap = cap, .side = CLIENT };
 	LIST_INSERT_HEAD(&records, record, entry);
+	domain_join(domain, id->qp);
 	counts.queue_pairs++;
 	counts.latest_inline = cap.max_inline_data;
 	check_promises(id->qp->send_cq);
@@ -110,6 +121,11 @@ void note_server(const struct ibv_qp *qp)
 	must_find(qp)->side = SERVER;
 }
 
+bool is_client(const struct ibv_qp *qp)
+{
+	return must_find(qp)->side == CLIENT;
+}
+
 /* rdma_destroy_qp() comes here, and would swallow an error. */
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
@@ -117,6 +133,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 	struct record *record = record_of(qp->context, qp->qp_num);
 
 	late_forget(qp);
+	domain_leave(qp);
 
 	int error = REAL(ibv_destroy_qp)(qp);
 
@@ -172,39 +189,101 @@ static void check_send(struct record *record, const struct ibv_send_wr *wr)
 		check_iwarp(record, wr);
 	if (record->taken - record->freed == record->cap.max_send_wr)
 		breach("the send queue is full until a completion has been polled");
-	if (wr->opcode >= IBV_WR_SEND_WITH_INV)
+	if (wr->opcode > IBV_WR_SEND_WITH_INV)
 		breach("not every device has opcode %d", wr->opcode);
 	record->signalled[record->taken++ % SENDS_MAX] = wr->send_flags & IBV_SEND_SIGNALED;
 }
 
-int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
+static bool is_send(const struct ibv_send_wr *wr)
 {
-	LOCKED;
-	struct record *record = must_find(qp);
-	bool wrote = false;
-	bool replied = false;
+	return wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_INV;
+}
 
-	*bad = list;
-	if (refuses(qp))
-		return EINVAL;
+static bool lacks(enum ibv_wr_opcode opcode)
+{
+	return (opcode == IBV_WR_BIND_MW && (profile->quirks & REFUSES_BINDS)) ||
+	       (opcode == IBV_WR_SEND_WITH_INV && (profile->quirks & REFUSES_INVALIDATIONS));
+}
+
+static void spoil_invalidation(struct ibv_send_wr *wr)
+{
+	if (swapped_key)
+		wr->invalidate_rkey = swapped_key;
+	swapped_key = 0;
+	if (profile->quirks & INVALIDATIONS_FAIL)
+		wr->invalidate_rkey = ~wr->invalidate_rkey;
+	if (profile->quirks & DROPS_INVALIDATIONS)
+		wr->opcode = IBV_WR_SEND;
+}
+
+static void count_post(struct record *record, const struct ibv_send_wr *list)
+{
+	bool wrote = false, replied = false, sent = false;
+	unsigned unsignalled_invalidations = 0;
+
 	for (const struct ibv_send_wr *wr = list; wr; wr = wr->next) {
-		check_send(record, wr);
 		counts.posted[wr->opcode]++;
-		window_follow(qp->context, wr);
-		if (wr->opcode == IBV_WR_BIND_MW && (profile->quirks & BINDS_FAIL))
-			record->status = IBV_WC_MW_BIND_ERR;
+		counts.fenced += record->fences_next || (wr->send_flags & IBV_SEND_FENCE);
+		record->fences_next =
+			wr->opcode == IBV_WR_BIND_MW || wr->opcode == IBV_WR_LOCAL_INV;
 		wrote |= wr->opcode == IBV_WR_RDMA_WRITE;
-		replied = wrote && wr->opcode == IBV_WR_SEND;
+		replied = wrote && is_send(wr);
+		sent |= is_send(wr);
+		unsignalled_invalidations += wr->opcode == IBV_WR_LOCAL_INV;
+		if (sent)
+			counts.late_invalidations += unsignalled_invalidations;
+		if (sent || (wr->send_flags & IBV_SEND_SIGNALED))
+			unsignalled_invalidations = 0;
 	}
 	counts.writes_with_reply += replied;
+}
+
+static int accept_post(struct record *record, struct ibv_send_wr *list, struct ibv_send_wr **bad)
+{
+	count_post(record, list);
+	for (struct ibv_send_wr *wr = list; wr; wr = wr->next) {
+		check_send(record, wr);
+		window_follow(record->qp->context, wr);
+		if (wr->opcode == IBV_WR_BIND_MW && (profile->quirks & BINDS_FAIL))
+			record->status = IBV_WC_MW_BIND_ERR;
+		if (wr->opcode == IBV_WR_SEND_WITH_INV)
+			spoil_invalidation(wr);
+	}
 	if (!(profile->quirks & SENDS_LATE))
-		return provider.post_send(qp, list, bad);
-	late_post(qp, list);
+		return provider.post_send(record->qp, list, bad);
+	late_post(record->qp, list);
 	return 0;
+}
+
+/* A post stops at the first work request that the provider lacks. Those before it are live. */
+int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad)
+{
+	IN_DOMAIN_OF(qp);
+	LOCKED;
+	struct ibv_send_wr *last = list;
+
+	*bad = list;
+	if (refuses(qp) || lacks(list->opcode))
+		return EINVAL;
+	while (last->next && !lacks(last->next->opcode))
+		last = last->next;
+
+	struct ibv_send_wr *refused = last->next;
+
+	last->next = NULL;
+
+	int error = accept_post(must_find(qp), list, bad);
+
+	last->next = refused;
+	if (error || !refused)
+		return error;
+	*bad = refused;
+	return EINVAL;
 }
 
 int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad)
 {
+	IN_DOMAIN_OF(qp);
 	LOCKED;
 	struct record *record = must_find(qp);
 
@@ -225,6 +304,16 @@ static void free_places(struct record *record)
 		continue;
 }
 
+/* Soft-RoCE sets IBV_WC_IP_CSUM_OK where it means IBV_WC_WITH_INV. */
+static void follow_invalidation(const struct ibv_context *context, struct ibv_wc *completion)
+{
+	if (!(completion->wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)))
+		return;
+	window_note_closed(context, completion->invalidated_rkey);
+	if (profile->quirks & MELLANOX)
+		completion->wc_flags = IBV_WC_WITH_INV;
+}
+
 /* Whether Gyre gets to see it. */
 static bool passes(const struct ibv_cq *cq, struct ibv_wc *completion)
 {
@@ -235,7 +324,8 @@ static bool passes(const struct ibv_cq *cq, struct ibv_wc *completion)
 		probe_status = (int)completion->status;
 		return false;
 	}
-	if (cq->cq_context == &dead || (record && sent && record->loses_completions)) {
+	if (cq->cq_context == &dead ||
+	    (record && (sent ? record->loses_completions : record->loses_frames))) {
 		counts.completions_lost++;
 		return false;
 	}
@@ -246,6 +336,7 @@ static bool passes(const struct ibv_cq *cq, struct ibv_wc *completion)
 	if (record && !sent && completion->status == IBV_WC_SUCCESS) {
 		record->has_received = true;
 		record->receives--;
+		follow_invalidation(cq->context, completion);
 	}
 	if (record && record->status != IBV_WC_SUCCESS)
 		completion->status = record->status;
@@ -303,6 +394,20 @@ void shim_lose_completions(struct ibv_qp *qp)
 	LOCKED;
 
 	must_find(qp)->loses_completions = true;
+}
+
+void shim_lose_frames(struct ibv_qp *qp)
+{
+	LOCKED;
+
+	must_find(qp)->loses_frames = true;
+}
+
+void shim_swap_invalidation(uint32_t key)
+{
+	LOCKED;
+
+	swapped_key = key;
 }
 
 void shim_kill_completion_queue(struct ibv_qp *qp)

@@ -5,13 +5,15 @@
  * faults, and loses completions. It also aborts the process on a breach of a contract that hardware
  * enforces: a zero-length entry, too many entries, inline bytes or READs, a work queue filled
  * beyond the completions that were polled, a completion queue promised more than it holds, an
- * access outside a window, a rule of iWARP, or a registration with remote rights.
+ * access outside a window, a rule of iWARP, a registration with remote rights, or a thread domain
+ * that two threads use.
  *
  * Link it ahead of Gyre, or preload it and name a profile in GYRE_TEST_DEVICE.
  */
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 #include <stdbool.h>
 
 #define SHIM_PROBE_BYTES 16U
@@ -35,10 +37,17 @@ struct shim_counts {
 	unsigned completion_queues;
 	unsigned windows;
 	unsigned registrations;
+	unsigned thread_domains;
 
 	/* Since shim_reset(). */
-	unsigned posted[IBV_WR_SEND_WITH_INV]; /* by opcode */
-	unsigned writes_with_reply;            /* posts in which a SEND follows the last WRITE */
+	unsigned posted[IBV_WR_SEND_WITH_INV + 1]; /* by opcode */
+	unsigned writes_with_reply; /* posts in which a SEND follows the last WRITE */
+	unsigned fenced; /* work requests that follow a bind or a local invalidation, as on mlx5 */
+	unsigned
+		late_invalidations; /* local ones whose completion waits for a SEND of their post */
+	uint64_t bound_bytes;       /* that windows were bound over */
+	unsigned relaxed_registrations;
+	unsigned established; /* ends of connections, by their events */
 	unsigned completions_lost;
 	unsigned overruns;
 	unsigned events_handled; /* of those that were raised */
@@ -58,6 +67,21 @@ struct ibv_qp *shim_queue_pair(enum side side);
 
 /* From now on none of its sends is seen to complete. */
 void shim_lose_completions(struct ibv_qp *qp);
+
+/* From now on none of its receives is seen to complete. */
+void shim_lose_frames(struct ibv_qp *qp);
+
+/* The next SEND_WITH_INV of any queue pair names this key in place of its own. */
+void shim_swap_invalidation(uint32_t key);
+
+/* The next DISCONNECTED of a client is reported as this event. */
+void shim_swap_disconnect(enum rdma_cm_event_type type);
+
+/* The next connect request ends behind its 48 common bytes, and so offers no feature. */
+void shim_cut_next_request(void);
+
+/* The thread domain of a queue pair, or NULL. */
+struct ibv_td *shim_thread_domain(struct ibv_qp *qp);
 
 /* From now on its completion queue yields nothing at all, and no event says so. */
 void shim_kill_completion_queue(struct ibv_qp *qp);

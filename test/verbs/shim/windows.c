@@ -65,6 +65,9 @@ static void note_bind(const struct ibv_send_wr *wr)
 
 	if (info->length == 0 || binding->target.length > 0)
 		breach("a window has no length, or is bound already");
+	if (wr->bind_mw.rkey == binding->target.key)
+		breach("a window is bound with the key that it had before");
+	counts.bound_bytes += info->length;
 	counts.latest_window = binding->target =
 		(struct target){ (uint8_t *)(uintptr_t)info->addr, info->length, wr->bind_mw.rkey };
 }
@@ -78,6 +81,14 @@ static void check_access(const struct target *window, const struct ibv_send_wr *
 		end += wr->sg_list[i].length;
 	if (start > window->length || end > window->length)
 		breach("an access reaches outside its window");
+}
+
+void window_note_closed(const struct ibv_context *context, uint32_t key)
+{
+	struct binding *binding = binding_of(context, key);
+
+	if (binding)
+		binding->target.length = 0;
 }
 
 void window_follow(const struct ibv_context *context, const struct ibv_send_wr *wr)
