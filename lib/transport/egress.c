@@ -94,8 +94,10 @@ static int explain_absence(const struct address_source *source, const struct egr
 	if (source->family)
 		return fail(-EADDRNOTAVAIL, "the source is no address of %s; see: ip addr",
 			    source->device[0] ? source->device : "this host");
-	return fail(-EADDRNOTAVAIL, "the source %s has no IPv%d address, or is down; see: ip addr",
-		    source->device, peer->sa_family == AF_INET6 ? 6 : 4);
+	return fail(-EADDRNOTAVAIL,
+		    "the source %s has no IPv%d address%s, or is down; see: ip addr",
+		    source->device, peer->sa_family == AF_INET6 ? 6 : 4,
+		    source->device_port ? " on that port" : "");
 }
 
 static int take_entry(struct egress *egress, const struct ifaddrs *entry,

@@ -118,6 +118,11 @@ gyre() {
 		record "$1" gyre-perf <"$log.json"
 }
 
+# over RAILS PROBE...: a gyre probe, spread over those addresses.
+over() {
+	address=$1 "${@:2}" --spread
+}
+
 # stormy NAME OPTION...: the same in a storm of connects.
 stormy() {
 	local status=0
