@@ -24,7 +24,8 @@ as strings, and a field that has its default value is left out. A name that is w
 right one.
 
 An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_, or several of one
-server with commas between.
+server with commas between. *@*_source_ after a port names the IP address, the interface or the RDMA
+device of this host to leave through.
 
 # OPTIONS
 

@@ -74,7 +74,8 @@ needs none of the tools above.
 
 Goes through the steps *resolve*, *route*, *connect*, *handshake*, *small call*, *large call* and
 *burst*, and stops at the first that fails, with its likely causes. _address_ is *rdma://*_host_*:*_port_,
-*tcp://*_host_*:*_port_ or *shm://*_name_; several, with commas between, are tried in turn.
+*tcp://*_host_*:*_port_ or *shm://*_name_; several, with commas between, are tried in turn. With
+*@*_source_ after the port, it leaves through that IP address, interface or RDMA device.
 
 The calls go to method 1023, which no server can have, so no handler runs. The large call fills a
 frame, and the burst is 256 such calls, 64 at a time, which shows loss under load. A server moves a

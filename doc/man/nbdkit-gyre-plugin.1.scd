@@ -40,7 +40,8 @@ elsewhere, give it the path of *nbdkit-gyre-plugin.so* in place of *gyre*, or co
 *address=*_address_
 	*rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Several addresses of one
 	target go with commas between, best first. RDMA locks 32 MiB of memory, and some more for
-	queues. *#*_name_ at the end names an export of *gyre-block-spdk*(1).
+	queues. *@*_source_ after a port names the IP address, the interface or the RDMA device to
+	leave through. *#*_name_ at the end names an export of *gyre-block-spdk*(1).
 
 *volume=*_uuid_
 	Start only if the target has this volume.

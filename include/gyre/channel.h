@@ -24,7 +24,8 @@ struct gyre_channel_event {
 	enum gyre_channel_state state;
 	/*
 	 * 0 when up. Else the path's error, such as -ECONNREFUSED, -ETIMEDOUT, -EHOSTUNREACH for a
-	 * name that is unknown or slow to look up, or -EBADMSG for a damaged frame.
+	 * name that is unknown or slow to look up, or -EBADMSG for a damaged frame. A rail whose
+	 * source is absent or down has -ENODEV, -EADDRNOTAVAIL or -ENETDOWN.
 	 *
 	 * Or the server's:
 	 *   -EACCES           a key or a certificate is refused or lacking, or `admit` said no
@@ -111,6 +112,9 @@ void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size);
  * preference, with commas between: "rdma://192.0.2.1:7000,tcp://[2001:db8::1]:7000", "shm://name".
  * It connects in the background, and calls may be made at once. Any thread. The channel lasts until
  * it is closed, or its reactor drained.
+ *
+ * A rail may end in a source, the only port of this host that its links then leave through: an IP
+ * address, an interface or an RDMA device, as in "@192.0.2.2", "@eth1", "@mlx5_1" or "@mlx4_0/2".
  *
  * -EINVAL: a bad address or option. -ENOMEM. -ESHUTDOWN: the reactor is being drained, and its
  * shards have finished.

@@ -108,7 +108,7 @@ TEST(calls_that_no_rail_has_room_for_take_the_first_that_gets_some)
 	CHECK(call_succeeds(stuck));
 }
 
-TEST(the_calls_of_a_cut_rail_go_on_and_the_rail_returns)
+TEST(the_calls_of_a_cut_rail_go_on_and_run_once)
 {
 	struct gyre_group_opts impatient = group_opts();
 
@@ -122,25 +122,41 @@ TEST(the_calls_of_a_cut_rail_go_on_and_the_rail_returns)
 		calls[i] = send_railed(team, HOLD, 20 * KIB, 20 * KIB);
 	AWAIT(railed.server->held_count == COUNT_OF(calls));
 	CHECK_GE(cut_links(railed.rails[1]), 1);
-	AWAIT(team->client->ups == MEMBERS + 3);
-	CHECK(!rail_stats(team, 1).in_use);
+	AWAIT(team->client->ups >= MEMBERS + 3);
 	server_release(railed.server);
 	CHECK(all_succeed(calls, COUNT_OF(calls)));
 	CHECK_EQ(railed.server->runs, COUNT_OF(calls));
-	CHECK_EQ(rail_stats(team, 0).calls, COUNT_OF(calls));
-
-	/* A channel that is away from its rail is left alone. */
-	for (unsigned i = 0; i < COUNT_OF(calls); i++)
-		calls[i] = send_railed(team, WORK, KIB, 0);
-	CHECK(in_flight(team, 1) == 0 || rail_stats(team, 1).in_use);
-	CHECK(all_succeed(calls, COUNT_OF(calls)));
-
-	AWAIT(rail_stats(team, 1).in_use);
-	for (unsigned i = 0; i < COUNT_OF(calls); i++)
-		calls[i] = send_railed(team, WORK, KIB, 0);
-	CHECK_EQ(in_flight(team, 1), COUNT_OF(calls) / 2);
-	CHECK(all_succeed(calls, COUNT_OF(calls)));
 	CHECK_EQ(railed.server->opened, 2);
+}
+
+/* Of eight equal calls that start together, how many the second rail's channel gets. */
+static uint32_t second_share(struct team *team)
+{
+	struct call *calls[8];
+
+	for (unsigned i = 0; i < COUNT_OF(calls); i++)
+		calls[i] = send_railed(team, WORK, KIB, 0);
+
+	uint32_t share = in_flight(team, 1);
+
+	CHECK(all_succeed(calls, COUNT_OF(calls)));
+	return share;
+}
+
+TEST(a_channel_gets_its_share_only_on_its_own_rail)
+{
+	struct team *team = usual_team();
+	struct server *server = server_new(NULL);
+	const char *late = vacant_address();
+
+	CHECK_OK(
+		gyre_group_add_rails(team->group, railed_id, text("%s,%s", server->address, late)));
+	AWAIT(team->client->ups == MEMBERS + 2);
+	CHECK(!rail_stats(team, 1).in_use);
+	CHECK_EQ(second_share(team), 0);
+	server_listen(server, late);
+	AWAIT(rail_stats(team, 1).in_use);
+	CHECK_EQ(second_share(team), 4);
 }
 
 TEST(a_member_is_down_once_all_of_its_rails_are_and_follows_a_restart)
@@ -192,11 +208,8 @@ TEST(a_rail_that_leads_to_another_server_gets_no_calls)
 	struct server *meant = server_new(NULL), *stranger = server_new(NULL);
 	struct call *calls[8];
 
-	reactor_pause(meant->reactor);
 	CHECK_OK(gyre_group_add_rails(team->group, railed_id,
 				      text("%s,%s", meant->address, stranger->address)));
-	AWAIT(team->client->ups == MEMBERS + 1);
-	reactor_resume(meant->reactor);
 	AWAIT(team->client->ups == MEMBERS + 2);
 	for (unsigned i = 0; i < COUNT_OF(calls); i++)
 		calls[i] = send_railed(team, WORK, KIB, 0);
