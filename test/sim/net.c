@@ -62,6 +62,7 @@ static void end_adopt(struct end *end, struct link *base)
 	STAILQ_INIT(&link->done);
 	if (end->path->has_remote[end - end->connection->ends])
 		base->remote = &sim_remote_ops;
+	base->replies_invalidate = base->remote && !one_in(4);
 }
 
 /* Shared memory looks nothing up, and its name has one site for good. */

@@ -38,6 +38,7 @@ struct packet {
 	bool forged; /* so it has neither */
 	bool damaged;
 	bool has_credit;
+	uint32_t closes;             /* the key of the window that its arrival closes, or 0 */
 	_Alignas(8) uint8_t bytes[]; /* the head, the body and its padding */
 };
 
@@ -148,6 +149,7 @@ bool send_has_room(struct sim_link *link);
 bool send_open(struct link *base, uint32_t head_len, uint32_t body_len);
 uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint32_t length,
 		     struct hold *hold);
+void send_with_invalidation(struct link *base, uint32_t key);
 void send_flush(struct link *base);
 void send_offer(struct sim_link *link);
 uint64_t send_completion_due(const struct sim_link *link);
@@ -162,5 +164,7 @@ bool receive_poll(struct end *end);
 
 /* net_remote.c */
 extern const struct remote_ops sim_remote_ops;
+/* Closes the window that an arriving frame names. NULL if there is none, which costs the link. */
+struct window *window_close(struct sim_link *link, uint32_t key);
 bool remote_transfer(struct end *end, const struct op *op);
 void window_free(struct sim_link *link, struct window *window);

@@ -141,6 +141,11 @@ static void deliver(struct end *end)
 		return;
 	check(!packet->damaged, "damage is noticed", "a frame of link %u passed its check",
 	      end->connection->number);
+
+	const struct window *closed = packet->closes ? window_close(link, packet->closes) : NULL;
+
+	if (packet->closes && !closed)
+		return;
 	if (link->landing)
 		land(link, &frame);
 	STAILQ_REMOVE_HEAD(&end->arriving, entry);
@@ -153,6 +158,10 @@ static void deliver(struct end *end)
 		send_flush(&link->link);
 	else if (one_in(2))
 		link_pump_early(&link->link);
+	check(!closed || !closed->hold || closed->key != packet->closes ||
+		      !link_is_open(&link->link) || net.forged,
+	      "a reply closes a window of its own call", "window %u of link %u", packet->closes,
+	      end->connection->number);
 	if (link->link.owner != owner && end == &end->connection->ends[TO_CLIENT])
 		end_note_claim(end, packet);
 

@@ -68,8 +68,26 @@ static void revoke_windows(struct link *base, struct hold *hold)
 		if (w->hold != hold || w->revoked)
 			continue;
 		w->revoked = true;
-		op_post(link, OP_INVALIDATE, NULL)->window = w;
+		if (w->open) {
+			op_post(link, OP_INVALIDATE, NULL)->window = w;
+		} else {
+			window_free(link, w);
+		}
 	}
+}
+
+struct window *window_close(struct sim_link *link, uint32_t key)
+{
+	for (struct window *w = link->windows; w < link->windows + link->end->path->windows; w++) {
+		if (w->open && !w->revoked && w->key == key) {
+			w->open = false;
+			return w;
+		}
+	}
+	check(net.forged, "no window is closed twice", "window %u of link %u", key,
+	      link->end->connection->number);
+	link_fail(&link->link, -EIO, "a reply names a window that is not open");
+	return NULL;
 }
 
 void window_free(struct sim_link *link, struct window *window)
@@ -108,6 +126,7 @@ const struct remote_ops sim_remote_ops = {
 	.expose = expose,
 	.revoke = revoke_windows,
 	.move = move,
+	.invalidate = send_with_invalidation,
 };
 
 static uint8_t *remote_memory(const struct end *peer, const struct op *op)

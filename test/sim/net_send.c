@@ -187,6 +187,19 @@ uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint
 	return taken;
 }
 
+void send_with_invalidation(struct link *base, uint32_t key)
+{
+	struct sim_link *link = sim_link_of(base);
+	struct op *op, *last = NULL;
+
+	close_frame(link, 0, NULL);
+	STAILQ_FOREACH(op, &link->posted, entry)
+		last = op;
+	check(last && last->packet && !last->packet->closes, "the transport's contract",
+	      "link %u has no new frame to close a window with", link->end->connection->number);
+	last->packet->closes = key;
+}
+
 /* When the link's next operation can take effect. */
 static uint64_t effect_due(const struct sim_link *link)
 {
