@@ -27,6 +27,7 @@ static const char usage[] =
 	"  --cores LIST           that each get a reactor, as in 0,2-3 (all)\n"
 	"  --mode MODE            poll, event or adaptive (adaptive)\n"
 	"  --pool SIZE            memory for requests (64m)\n"
+	"  --strict-ordering      register RDMA memory without PCIe's relaxed ordering\n"
 	"  --read-only            refuse every change\n"
 	"  --no-key               listen beyond loopback and shm although anybody may connect\n"
 	"  --help, --version\n"
@@ -87,6 +88,9 @@ static void take_option(struct options *options, int option, const char *word)
 		if (!parse_size(optarg, 8U << 20, UINT64_C(1) << 40, &bytes))
 			refuse("--pool takes a size from 8m to 1024g, not '%s'", optarg);
 		options->runtime.pool_bytes = bytes;
+		break;
+	case 'o':
+		options->runtime.relaxed_ordering = false;
 		break;
 	case 'r':
 		options->read_only = true;
@@ -152,6 +156,7 @@ int main(int argc, char **argv)
 		{ "cores", required_argument, NULL, 'c' },
 		{ "mode", required_argument, NULL, 'M' },
 		{ "pool", required_argument, NULL, 'p' },
+		{ "strict-ordering", no_argument, NULL, 'o' },
 		{ "read-only", no_argument, NULL, 'r' },
 		{ "no-key", no_argument, NULL, 'n' },
 		KEYS_SERVER_OPTIONS,

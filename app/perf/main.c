@@ -120,6 +120,7 @@ static int run_client(const struct options *options, struct child *child)
 	opts.cores = cores.text;
 	/* A reactor that gets no connection must not add to the CPU figure. */
 	opts.reactor.mode = GYRE_MODE_EVENT;
+	opts.relaxed_ordering = !options->strict_ordering;
 	opts.pool_bytes = options->pool_bytes ?: opts.pool_bytes;
 	int error = gyre_start(&opts, &client.gyre);
 

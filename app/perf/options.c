@@ -55,6 +55,7 @@ static const char usage[] =
 	"Resources:\n"
 	"  --cores LIST              as in 0,2-3; its own server gets the first half\n"
 	"  --pool SIZE               of each end's buffer pool, which RDMA locks (64m)\n"
+	"  --strict-ordering         register RDMA memory without PCIe's relaxed ordering\n"
 	"  --max-size SIZE           the largest payload that the server takes (16m)\n"
 	"  --traffic-class N         the IP traffic class byte, on RDMA and TCP\n"
 	"  --ack-timeout N           RDMA resends after 4.096 us * 2^N\n"
@@ -90,6 +91,7 @@ enum key {
 	KEY_JSON,
 	KEY_CORES,
 	KEY_POOL,
+	KEY_STRICT_ORDERING,
 	KEY_MAX_SIZE,
 	KEY_TRAFFIC_CLASS,
 	KEY_ACK_TIMEOUT,
@@ -124,6 +126,7 @@ static const struct rule {
 	[KEY_JSON] = { "json", MEASURING, NULL },
 	[KEY_CORES] = { "cores", ALWAYS, "up to 1024 core numbers, as in 0,2-3" },
 	[KEY_POOL] = { "pool", ALWAYS, "a size from 2m to 64g" },
+	[KEY_STRICT_ORDERING] = { "strict-ordering", ALWAYS, NULL },
 	[KEY_MAX_SIZE] = { "max-size", SERVING, "a size from 1 to 1g" },
 	[KEY_TRAFFIC_CLASS] = { "traffic-class", ALWAYS, "a number from 0 to 255" },
 	[KEY_ACK_TIMEOUT] = { "ack-timeout", ALWAYS, "a number from 1 to 31" },
@@ -391,6 +394,7 @@ void options_parse(struct options *options, int argc, char **argv)
 	options->unchecked_tcp = given[KEY_UNCHECKED_TCP];
 	options->histogram = given[KEY_HISTOGRAM];
 	options->json = given[KEY_JSON];
+	options->strict_ordering = given[KEY_STRICT_ORDERING];
 	options->link.unsealed = options->keys.unsealed;
 	check_together(options, given);
 	options->credentials = keys_load_or_exit(&options->keys);

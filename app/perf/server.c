@@ -37,6 +37,7 @@ int server_start(struct server *server, const struct options *options)
 	gyre_opts_init(&runtime, sizeof(runtime));
 	runtime.cores = cores.text;
 	runtime.reactor.mode = follow ? SERVICE_RESTING_MODE : options->modes[0];
+	runtime.relaxed_ordering = !options->strict_ordering;
 	runtime.pool_bytes =
 		options->pool_bytes ?: MAX(runtime.pool_bytes, POOL_PAYLOADS * options->max_size);
 	int error = gyre_start(&runtime, &server->gyre);

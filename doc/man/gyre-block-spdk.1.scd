@@ -257,8 +257,9 @@ member. So stop the clients for a rebuild, unless they only read and write.
 # THE POOL
 
 Requests pass through Gyre's pool, which takes 64 MiB of SPDK's memory. *gyre_set_options* changes
-that with *pool_bytes*. It must come before the subsystems start: in the configuration file, or
-with *--wait-for-rpc*.
+that with *pool_bytes*, and with *strict_ordering* has RDMA memory registered without PCIe's relaxed
+ordering. The method must come before the subsystems start: in the configuration file, or with
+*--wait-for-rpc*.
 
 # EXIT STATUS
 

@@ -8,7 +8,8 @@ gyre-block - export a file or a block device through Gyre, with mirrors
 
 *gyre-block serve* _file_ _address_... [*--mirror* _address_]... [*--resync*]
 \[*--drop-mirror* _address_]... [*--state* _path_] [*--id* _uuid_] [*--cores* _list_]
-\[*--mode* _mode_] [*--pool* _size_] [*--read-only*] [_key options_ | *--no-key*]
+\[*--mode* _mode_] [*--pool* _size_] [*--strict-ordering*] [*--read-only*]
+\[_key options_ | *--no-key*]
 
 # DESCRIPTION
 
@@ -74,6 +75,10 @@ that writes to the file before you start it.
 
 *--pool* _size_
 	Memory for requests, in bytes or with *k*, *m* or *g*. RDMA locks it. The default is 64m.
+
+*--strict-ordering*
+	Register RDMA memory without PCIe's relaxed ordering. That is on by default, because some
+	processors need it for their full bandwidth.
 
 *--read-only*
 	Refuse every change with EROFS.

@@ -114,6 +114,10 @@ A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
 	Of each end's buffer pool, all of which RDMA locks. The default is 64m, or for a server
 	four times *--max-size* if that is more.
 
+*--strict-ordering*
+	Register RDMA memory without PCIe's relaxed ordering, to measure what that gives. Between
+	two hosts, give it to both.
+
 *--max-size* _size_
 	The largest payload that the server takes, up to 1g. The default is 16m, or less with a small
 	pool.

@@ -38,7 +38,8 @@ CERTIFICATE = [
 
 METHODS: dict[str, tuple[str, list[Parameter]]] = {
     "gyre_set_options": ("Set Gyre's options, before the subsystems start", [
-        number("--pool-bytes", "the size of the pool, out of SPDK's memory", required=True),
+        number("--pool-bytes", "the size of the pool, out of SPDK's memory"),
+        switch("--strict-ordering", "register RDMA memory without PCIe's relaxed ordering"),
     ]),
     "gyre_get_reactors": ("List the threads that run Gyre, with their counters", []),
     "gyre_target_add_export": ("Export a bdev with Gyre's block protocol", [

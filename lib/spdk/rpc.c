@@ -26,6 +26,13 @@ static void describe_thread(void *arg)
 	spdk_json_write_named_uint64(json, "direct_bytes", stats.direct_bytes);
 	spdk_json_write_named_uint64(json, "copied_bytes", stats.copied_bytes);
 	spdk_json_write_named_uint64(json, "damaged_frames", stats.damaged_frames);
+	spdk_json_write_named_uint64(json, "rdma_links", stats.rdma_links);
+	spdk_json_write_named_uint64(json, "relaxed_links", stats.relaxed_links);
+	spdk_json_write_named_uint64(json, "thread_domain_links", stats.thread_domain_links);
+	spdk_json_write_named_uint64(json, "windows_bound", stats.windows_bound);
+	spdk_json_write_named_uint64(json, "remote_invalidations", stats.remote_invalidations);
+	spdk_json_write_named_uint64(json, "local_invalidations", stats.local_invalidations);
+	spdk_json_write_named_uint64(json, "invalidating_replies", stats.invalidating_replies);
 	spdk_json_write_object_end(json);
 }
 
