@@ -23,10 +23,8 @@ static int check_sender(const struct view *view, const struct passage *passage)
 }
 
 static int check_request(const struct block_info *info, const struct gyre_request *request,
-			 const struct block_args *args)
+			 uint32_t method, const struct block_args *args)
 {
-	uint32_t method = gyre_request_method(request);
-
 	if (block_method_changes(method) && (info->features & BLOCK_READ_ONLY))
 		return -EROFS;
 	if (!block_offers(info, method, args->flags) || args->reserved[0] || args->reserved[1] ||
@@ -51,11 +49,11 @@ static void take_buffer(struct block_command *command, const struct gyre_request
 	}
 }
 
-int gate_admit(struct worker *worker, const struct gyre_request *request, struct passage *passage)
+int gate_admit(struct worker *worker, const struct gyre_request *request, uint32_t method,
+	       struct passage *passage)
 {
 	const struct view *view = &worker->view;
 	struct block_command *command = &passage->command;
-	uint32_t method = gyre_request_method(request);
 	size_t length;
 	/* Zeroes follow the arguments, and so stand for what the short form lacks. */
 	const struct block_args *args = gyre_request_args(request, &length);
@@ -67,7 +65,8 @@ int gate_admit(struct worker *worker, const struct gyre_request *request, struct
 	passage->term = args->term;
 	passage->asked_at = 0;
 
-	int error = check_sender(view, passage) ?: check_request(&view->info, request, args);
+	int error =
+		check_sender(view, passage) ?: check_request(&view->info, request, method, args);
 
 	if (error)
 		return error;

@@ -220,12 +220,13 @@ int server_add(struct block_target *target);
 void server_remove(struct block_target *target);
 
 /* gate.c: reactor only. A request is admitted once, and judged whenever it has its claim. */
-int gate_admit(struct worker *worker, const struct gyre_request *request, struct passage *passage);
+int gate_admit(struct worker *worker, const struct gyre_request *request, uint32_t method,
+	       struct passage *passage);
 int gate_judge(struct worker *worker, struct passage *passage);
 void gate_report_expiry(struct worker *worker, const struct passage *passage);
 
 /* worker.c: reactor only. */
-void worker_take_io(struct worker *worker, struct gyre_request *request);
+void worker_take_io(struct worker *worker, struct gyre_request *request, uint32_t method);
 void worker_resume(struct worker *worker);
 void worker_finish_one(struct worker *worker);
 void worker_free_ios(struct worker *worker);

@@ -10,6 +10,7 @@ libblock = static_library('gyre-block',
   'order.c', 'primary.c', 'protocol.c', 'range.c', 'record.c', 'remote.c', 'repair.c', 'roster.c',
   'server.c', 'steward.c', 'target.c', 'worker.c',
   pic: true, gnu_symbol_visibility: 'hidden', build_by_default: false,
+  c_args: cc.get_supported_arguments('-fno-plt'),
   include_directories: lib_inc, dependencies: block_deps)
 block_dep = declare_dependency(include_directories: lib_inc, dependencies: block_deps,
   link_with: libblock)

@@ -138,7 +138,7 @@ static void handle(struct gyre_request *request, void *server)
 	else if (method == BLOCK_STATE || method == BLOCK_JOIN)
 		steward_take_errand(worker, request);
 	else
-		worker_take_io(worker, request);
+		worker_take_io(worker, request, method);
 }
 
 static int create_transport(struct block_server *server)

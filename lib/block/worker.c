@@ -349,7 +349,7 @@ void worker_free_ios(struct worker *worker)
 	}
 }
 
-void worker_take_io(struct worker *worker, struct gyre_request *request)
+void worker_take_io(struct worker *worker, struct gyre_request *request, uint32_t method)
 {
 	struct io *io = io_new(worker);
 
@@ -359,10 +359,10 @@ void worker_take_io(struct worker *worker, struct gyre_request *request)
 	}
 	io->worker = worker;
 	io->request = request;
-	io->is_sum = gyre_request_method(request) == BLOCK_SUM;
+	io->is_sum = method == BLOCK_SUM;
 	io->claimed = false;
 
-	int verdict = gate_admit(worker, request, &io->passage);
+	int verdict = gate_admit(worker, request, method, &io->passage);
 
 	if (verdict == VERDICT_RUN)
 		claim_range(io);
