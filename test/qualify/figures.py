@@ -46,8 +46,8 @@ class Perftest(NamedTuple):
         return outputs.table(name, output, str(self.column), str(self.factor))
 
 
-def latency(size: int, options: str = "") -> Perftest:
-    return Perftest(f"ib_send_lat -s {size} {options}", 5, 2)
+def latency(size: int) -> Perftest:
+    return Perftest(f"ib_send_lat -s {size}", 5, 2)
 
 
 def bandwidth(program: str, options: str = "") -> Perftest:
@@ -64,7 +64,7 @@ def bulk(op: str, peer: str) -> Comparison:
     return {
         op: options,
         f"verbs-{peer}": bandwidth(f"ib_{peer}_bw"),
-        f"windowless-{op}": f"{options} --no-windows",
+        f"no-windows-{op}": f"{options} --no-windows",
         f"strict-{op}": f"{options} --strict-ordering",
         f"strict-verbs-{peer}": bandwidth(f"ib_{peer}_bw", "--disable_pcie_relaxed"),
     }
@@ -73,8 +73,6 @@ def bulk(op: str, peer: str) -> Comparison:
 COMPARISONS: dict[str, Comparison] = {
     "64 B round trip": {"small": "--size 64", "verbs-small": latency(128)},
     "4 KiB round trip": {"page": "--size 4k", "verbs-page": latency(4160)},
-    "4 KiB round trip, event": {"event": "--size 4k --mode event",
-                                "verbs-event": latency(4160, "-e")},
     "64 B at depth 32": {"deep": "--size 64 --depth 32",
                          "verbs-deep": Perftest("ib_send_bw -s 128 -t 32 -N", 5, 1e6)},
     "1 MiB reads": bulk("read", "write"),
