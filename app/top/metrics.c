@@ -49,12 +49,14 @@ static const struct metric {
 /* clang-format off */
 #define MEMBER(name, source, key, help) { name, &(source), key, help, READ_MEMBER }
 	MEMBER("pool_buffer_bytes", pools, "buffer_bytes", "The size of one buffer."),
+	MEMBER("pool_page_bytes", pools, "page_bytes", "The size of its pages; 0 if it is lent."),
 	MEMBER("pool_buffers", pools, "total", "Buffers in the pool."),
 	MEMBER("pool_free_buffers", pools, "free", "Buffers that are free."),
 	MEMBER("pool_application_buffers", pools, "application", "Buffers the application holds."),
 
 	{ "reactor_info", &reactor_facts, NULL, "A reactor's core, mode and state.", READ_COUNT },
 	{ "reactor_up", &reactors, "running", "Whether it answered in time.", READ_CONDITION },
+	MEMBER("reactor_node", reactors, "node", "The NUMA node on which it ran last."),
 	MEMBER("reactor_delay_seconds", reactors, "delay_ns", "Its wait to answer, or its stall."),
 	MEMBER("reactor_busy_seconds_total", reactors, "busy_ns", "Time in turns that did work."),
 	MEMBER("reactor_turns_total", reactors, "turns", "Turns of its loop."),

@@ -80,6 +80,13 @@ static void reactor_row(struct table *table, const json_t *view, const json_t *r
 	number_cell(table, reactor, "delay_ns", label_time);
 }
 
+static const char *page_size(const json_t *pool)
+{
+	if (!flag(pool, "hugepages"))
+		return "ordinary";
+	return number(pool, "page_bytes") == 1 << 30 ? "1 GiB" : "2 MiB";
+}
+
 static void pool_row(struct table *table, const json_t *view, const json_t *pool)
 {
 	double total = real(pool, "total");
@@ -94,7 +101,7 @@ static void pool_row(struct table *table, const json_t *view, const json_t *pool
 	number_cell(table, pool, "total", as_count);
 	number_cell(table, pool, "free", as_count);
 	number_cell(table, pool, "application", as_count);
-	table_cell(table, "%s", flag(pool, "hugepages") ? "huge" : "ordinary");
+	table_cell(table, "%s", page_size(pool));
 }
 
 static void server_row(struct table *table, const json_t *view, const json_t *server)

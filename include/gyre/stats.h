@@ -27,10 +27,24 @@ struct gyre_pool_class_stats {
 	uint64_t reserved[4]; /* zero; space for later members, since the size cannot change */
 };
 
+#define GYRE_NODE_ANY       (-1) /* no certain NUMA node */
+#define GYRE_POOL_NODES_MAX 16
+
+/* The part of the pool that lies on one NUMA node. */
+struct gyre_pool_node_stats {
+	int node; /* GYRE_NODE_ANY if this is the whole pool, wherever the kernel has put it */
+	uint64_t bytes;
+	uint64_t borrowed;    /* buffers that it has supplied because a nearer part had none */
+	uint64_t reserved[4]; /* zero; space for later members, since the size cannot change */
+};
+
 struct gyre_pool_stats {
 	bool hugepages; /* false if the host lent the memory */
 	struct gyre_pool_class_stats small;
 	struct gyre_pool_class_stats large;
+	uint64_t page_bytes; /* 4 KiB or the like, 2 MiB or 1 GiB; 0 if the host lent the memory */
+	uint32_t node_count; /* the entries of `nodes` that are in use; at least 1 */
+	struct gyre_pool_node_stats nodes[GYRE_POOL_NODES_MAX];
 };
 
 /*
@@ -84,6 +98,7 @@ struct gyre_reactor_stats {
 	uint64_t remote_invalidations;
 	uint64_t local_invalidations;
 	uint64_t invalidating_replies; /* RDMA servers: replies that were sent to close a window */
+	int node;                      /* the NUMA node on which it ran last, or GYRE_NODE_ANY */
 };
 
 /* Reactor only. */

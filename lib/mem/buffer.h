@@ -25,7 +25,8 @@ struct buffer_mark {
 
 struct buffer {
 	uint8_t *data;
-	void *object; /* the mempool object that points to this descriptor */
+	struct shelf *shelf; /* that it goes back to */
+	void *object;        /* the mempool object that points to this descriptor */
 	enum buffer_class kind;
 	atomic_bool lent; /* the application holds it */
 	struct buffer_mark mark;

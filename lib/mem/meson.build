@@ -1,1 +1,2 @@
-mem_sources = files('bundle.c', 'heap.c', 'pool.c', 'regions.c', 'slab.c', 'vector.c')
+mem_sources = files('bundle.c', 'heap.c', 'hugepages.c', 'layout.c', 'pool.c', 'pool_stats.c',
+  'regions.c', 'shelf.c', 'slab.c', 'vector.c')

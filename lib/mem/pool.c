@@ -3,10 +3,6 @@
 /* The pool: one slab, cut into small and large buffers. */
 #include "mem/pool.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
-#include <rte_errno.h>
 #include <rte_mempool.h>
 
 #include <gyre/memory.h>
@@ -15,70 +11,64 @@
 
 #define CACHE_MAX 32U
 
-/* The objects are only read, so they may share cache lines. */
-#define MEMPOOL_FLAGS                                                                              \
-	(RTE_MEMPOOL_F_NO_IOVA_CONTIG | RTE_MEMPOOL_F_NO_SPREAD | RTE_MEMPOOL_F_NO_CACHE_ALIGN)
-/* The most that the stack or the ring driver takes for each object. */
-#define DRIVER_BYTES 16U
-
-/* A mempool object only points to its descriptor, which can then be found by address too. */
-static void link_object(struct rte_mempool *mempool, void *arg, void *object, unsigned index)
+static unsigned part_count(const struct pool *pool)
 {
-	struct pool_class *set = arg;
-
-	*(struct buffer **)object = &set->buffers[index];
-	set->buffers[index].object = object;
+	return pool->slab.layout.count;
 }
 
-static int fill_mempool(struct pool_class *set)
+/* How many large buffers the pool has in its first `length` bytes. */
+static size_t large_within(const struct gyre_opts *opts, size_t length)
 {
-	static atomic_uint serial;
-	char name[RTE_MEMPOOL_NAMESIZE];
-
-	snprintf(name, sizeof(name), "gyre-%u", atomic_fetch_add(&serial, 1));
-
-	size_t each = rte_mempool_calc_obj_size(sizeof(struct buffer *), MEMPOOL_FLAGS, NULL) +
-		      DRIVER_BYTES;
-	int error = heap_init(&set->heap, name, set->count * each);
-
-	if (error)
-		return error;
-	set->mempool = rte_mempool_create_empty(name, set->count, sizeof(struct buffer *), 0, 0,
-						set->heap.socket, MEMPOOL_FLAGS);
-	/* Some releases of DPDK pick the ring driver here already, and say EINVAL without it. */
-	if (!set->mempool && rte_errno != EINVAL)
-		return fail(-ENOMEM, "DPDK cannot create a mempool: %s", rte_strerror(rte_errno));
-
-	/* In the lock-free stack a preempted thread delays nobody. Not every host links it. */
-	if (!set->mempool || (rte_mempool_set_ops_byname(set->mempool, "lf_stack", NULL) != 0 &&
-			      rte_mempool_set_ops_byname(set->mempool, "ring_mp_mc", NULL) != 0))
-		return fail(-ENOTSUP, "DPDK has no mempool driver; install librte_mempool_ring, or "
-				      "link it with --whole-archive");
-	if (rte_mempool_populate_default(set->mempool) != (int)set->count)
-		return fail(-ENOMEM,
-			    "DPDK's heap lacks %zu KiB to keep track of %u buffers; give the EAL "
-			    "more memory, or lower pool_bytes",
-			    set->count * each / 1024 + 1, set->count);
-	rte_mempool_obj_iter(set->mempool, link_object, set);
-	return 0;
+	return length * (100 - opts->small_percent) / 100 / GYRE_BUFFER_MAX;
 }
 
-static int class_init(struct pool *pool, enum buffer_class kind, size_t offset, uint32_t bytes,
-		      size_t count)
+static void add_shelf(struct pool_class *set, unsigned part, uint8_t *base, size_t count)
+{
+	set->shelves[part] =
+		(struct shelf){ .base = base, .bytes = set->bytes, .count = (uint32_t)count };
+	set->count += (uint32_t)count;
+}
+
+/* A part has its large buffers first, and small ones in the rest. */
+static void cut_part(struct pool *pool, unsigned index, const struct gyre_opts *opts)
+{
+	struct pool_class *small = &pool->classes[BUFFER_SMALL];
+	const struct part *part = &pool->slab.layout.parts[index];
+	uint8_t *base = pool->slab.base + part->offset;
+	size_t large_count =
+		large_within(opts, part->offset + part->length) - large_within(opts, part->offset);
+	size_t split = large_count * GYRE_BUFFER_MAX;
+
+	add_shelf(&pool->classes[BUFFER_LARGE], index, base, large_count);
+	add_shelf(small, index, base + split, (part->length - split) / small->bytes);
+}
+
+/* Sorts the parts by their distance from one of them, which comes first. */
+static void rank_parts(struct pool *pool, unsigned from)
+{
+	const struct part *parts = pool->slab.layout.parts;
+	uint8_t *order = pool->by_distance[from];
+
+	for (unsigned i = 0; i < part_count(pool); i++) {
+		unsigned next = (from + i) % part_count(pool), at = i;
+		int distance = node_distance(parts[from].node, parts[next].node);
+
+		for (; at > 0 &&
+		       node_distance(parts[from].node, parts[order[at - 1]].node) > distance;
+		     at--)
+			order[at] = order[at - 1];
+		order[at] = (uint8_t)next;
+	}
+}
+
+static int class_init(struct pool *pool, enum buffer_class kind)
 {
 	struct pool_class *set = &pool->classes[kind];
+	int error = heap_init(&set->heap, shelf_heap_bytes(set->count));
 
-	set->base = pool->slab.base + offset;
-	set->bytes = bytes;
-	set->count = (uint32_t)count;
-	set->buffers = calloc(count, sizeof(*set->buffers));
-	if (!set->buffers)
-		return fail_errno("cannot allocate the pool's descriptors");
-	for (size_t i = 0; i < count; i++) {
-		set->buffers[i].data = set->base + i * bytes;
-		set->buffers[i].kind = kind;
-	}
-	return fill_mempool(set);
+	for (unsigned i = 0; i < part_count(pool) && !error; i++)
+		error = shelf_init(&set->shelves[i], kind, set->heap.socket);
+	return error;
 }
 
 static void recall_all(struct job *job)
@@ -90,16 +80,18 @@ static void recall_all(struct job *job)
 		inbox_post(cache->inbox, &cache->recall);
 }
 
-int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts)
+int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts,
+	      const struct core_list *cores)
 {
-	uint32_t small_bytes = opts->eager_bytes + PAGE_BYTES;
-	size_t large_count = opts->pool_bytes * (100 - opts->small_percent) / 100 / GYRE_BUFFER_MAX;
-	size_t split = large_count * GYRE_BUFFER_MAX;
-
-	*pool = (struct pool){ .control = control, .recall_all.run = recall_all };
+	*pool = (struct pool){
+		.classes[BUFFER_SMALL].bytes = opts->eager_bytes + PAGE_BYTES,
+		.classes[BUFFER_LARGE].bytes = GYRE_BUFFER_MAX,
+		.control = control,
+		.recall_all.run = recall_all,
+	};
 
 	/* The least pool at the least small_percent still has a small buffer. */
-	if (large_count == 0)
+	if (large_within(opts, opts->pool_bytes) == 0)
 		return fail(-EINVAL,
 			    "the pool has no space for large buffers; raise pool_bytes to %u MiB, "
 			    "or lower small_percent",
@@ -108,23 +100,25 @@ int pool_init(struct pool *pool, struct control *control, const struct gyre_opts
 	int error = 0;
 
 	if (opts->pool_memory)
-		pool->slab = (struct slab){ opts->pool_memory, opts->pool_bytes, .lent = true };
+		slab_borrow(&pool->slab, opts->pool_memory, opts->pool_bytes);
 	else
-		error = slab_map(&pool->slab, opts->pool_bytes, opts->hugepages);
-	if (!error)
-		error = class_init(pool, BUFFER_LARGE, 0, GYRE_BUFFER_MAX, large_count);
-	if (!error)
-		error = class_init(pool, BUFFER_SMALL, split, small_bytes,
-				   (opts->pool_bytes - split) / small_bytes);
-	return error;
+		error = slab_map(&pool->slab, layout_for_cores(opts->pool_bytes, cores),
+				 opts->hugepages);
+	if (error)
+		return error;
+	for (unsigned i = 0; i < part_count(pool); i++) {
+		cut_part(pool, i, opts);
+		rank_parts(pool, i);
+	}
+	return class_init(pool, BUFFER_LARGE) ?: class_init(pool, BUFFER_SMALL);
 }
 
 void pool_fini(struct pool *pool)
 {
 	for (unsigned kind = 0; kind < BUFFER_CLASSES; kind++) {
-		rte_mempool_free(pool->classes[kind].mempool);
+		for (unsigned i = 0; i < part_count(pool); i++)
+			shelf_fini(&pool->classes[kind].shelves[i]);
 		heap_fini(&pool->classes[kind].heap);
-		free(pool->classes[kind].buffers);
 	}
 	slab_unmap(&pool->slab);
 }
@@ -134,27 +128,48 @@ static void note_cached(struct pool_cache *cache)
 	atomic_store_explicit(&cache->cached, cache->small->len, memory_order_relaxed);
 }
 
-static void put_unannounced(struct pool *pool, struct buffer *buffer,
-			    struct rte_mempool_cache *through)
+static inline struct buffer *take_from(struct shelf *shelf, struct rte_mempool_cache *through)
 {
-	struct pool_class *set = &pool->classes[buffer->kind];
+	void *object;
 
-	tsan_release(set);
-	rte_mempool_generic_put(set->mempool, &buffer->object, 1, through);
+	if (unlikely(rte_mempool_generic_get(shelf->mempool, &object, 1, through) != 0))
+		return NULL;
+	tsan_acquire(shelf);
+
+	struct buffer *buffer = *(struct buffer **)object;
+
+	buffer_change_user(buffer);
+	return buffer;
 }
 
-static void empty_cache(struct pool_cache *cache)
+static inline void put_unannounced(struct buffer *buffer, struct rte_mempool_cache *through)
 {
+	tsan_release(buffer->shelf);
+	rte_mempool_generic_put(buffer->shelf->mempool, &buffer->object, 1, through);
+}
+
+/* Empties a cache, which then keeps nothing until open_cache(). */
+static void close_cache(struct pool_cache *cache)
+{
+	struct shelf *shelf = cache->keeps;
 	struct buffer *latest =
 		atomic_exchange_explicit(&cache->latest, NULL, memory_order_relaxed);
 
+	cache->keeps = NULL;
 	if (latest)
-		put_unannounced(cache->pool, latest, NULL);
+		put_unannounced(latest, NULL);
 	else if (cache->small->len == 0)
 		return;
-	rte_mempool_cache_flush(cache->small, cache->pool->classes[BUFFER_SMALL].mempool);
+	rte_mempool_cache_flush(cache->small, shelf->mempool);
 	note_cached(cache);
 	pool_announce(cache->pool, cache, BUFFER_SMALL);
+}
+
+/* Lets a cache keep buffers, unless a reactor waits. One that begins to wait later recalls it. */
+static void open_cache(struct pool_cache *cache)
+{
+	if (cache->joined && cache->small->size > 0 && !pool_is_awaited(cache->pool, BUFFER_SMALL))
+		cache->keeps = &cache->pool->classes[BUFFER_SMALL].shelves[cache->part];
 }
 
 static void on_recall(struct job *job)
@@ -163,7 +178,7 @@ static void on_recall(struct job *job)
 
 	if (!cache->joined)
 		return;
-	empty_cache(cache);
+	close_cache(cache);
 	if (cache->awaited)
 		cache->retry(cache);
 }
@@ -171,7 +186,9 @@ static void on_recall(struct job *job)
 int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *inbox,
 		    void (*retry)(struct pool_cache *cache))
 {
-	uint32_t size = MIN(CACHE_MAX, pool->classes[BUFFER_SMALL].count / 32 + 1);
+	int node = node_of_caller();
+	uint32_t size =
+		MIN(CACHE_MAX, pool->classes[BUFFER_SMALL].count / part_count(pool) / 32 + 1);
 
 	*cache = (struct pool_cache){
 		.pool = pool,
@@ -179,8 +196,10 @@ int pool_cache_init(struct pool_cache *cache, struct pool *pool, struct inbox *i
 		.inbox = inbox,
 		.recall.run = on_recall,
 		.retry = retry,
+		.node = node,
+		.part = layout_nearest(&pool->slab.layout, node),
+		.may_move = nodes_are_several(),
 	};
-	cache->keeps_latest = cache->small && cache->small->size > 0;
 	return cache->small ? 0 : fail(-ENOMEM, "DPDK's heap has no space for a reactor's cache");
 }
 
@@ -199,38 +218,63 @@ void pool_cache_leave(struct pool_cache *cache)
 {
 	LIST_REMOVE(cache, entry);
 	pool_set_awaited(cache, 0);
-	empty_cache(cache);
+	close_cache(cache);
 	cache->joined = false;
 }
 
-/* The mempool cache to use. It is NULL while any reactor waits for small buffers. */
-static struct rte_mempool_cache *usable_cache(struct pool_class *set, struct pool_cache *cache,
-					      enum buffer_class kind)
+void pool_cache_move(struct pool_cache *cache, int node)
 {
-	if (!cache || kind != BUFFER_SMALL)
-		return NULL;
-	if (likely(atomic_load_explicit(&set->waiting_caches, memory_order_relaxed) == 0))
-		return cache->small;
-	empty_cache(cache);
-	return NULL;
+	unsigned part = layout_nearest(&cache->pool->slab.layout, node);
+
+	atomic_store_explicit(&cache->node, node, memory_order_relaxed);
+	if (part != cache->part)
+		close_cache(cache);
+	cache->part = part;
+}
+
+/* The part that is nearest to the caller. */
+static unsigned home_of(const struct pool *pool, const struct pool_cache *cache)
+{
+	if (cache)
+		return cache->part;
+	return part_count(pool) > 1 ? layout_nearest(&pool->slab.layout, node_of_caller()) : 0;
+}
+
+/* Takes a buffer from one part, or else from the nearest that has one. It bypasses the caches. */
+static struct buffer *take_near(struct pool *pool, unsigned home, enum buffer_class kind)
+{
+	struct shelf *shelves = pool->classes[kind].shelves;
+	struct buffer *buffer = take_from(&shelves[home], NULL);
+
+	for (unsigned i = 1; unlikely(!buffer) && i < part_count(pool); i++) {
+		buffer = take_from(&shelves[pool->by_distance[home][i]], NULL);
+		if (buffer)
+			atomic_fetch_add_explicit(&buffer->shelf->borrowed, 1,
+						  memory_order_relaxed);
+	}
+	return buffer;
+}
+
+struct buffer *pool_get_on(struct pool *pool, int node, enum buffer_class kind)
+{
+	return take_near(pool, layout_nearest(&pool->slab.layout, node), kind);
 }
 
 struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
 {
-	struct pool_class *set = &pool->classes[kind];
-	struct rte_mempool_cache *through = usable_cache(set, cache, kind);
-	void *object;
+	if (cache && kind == BUFFER_SMALL) {
+		if (unlikely(!cache->keeps))
+			open_cache(cache);
 
-	if (unlikely(rte_mempool_generic_get(set->mempool, &object, 1, through) != 0))
-		return NULL;
-	if (through)
-		note_cached(cache);
-	tsan_acquire(set);
+		struct buffer *buffer =
+			likely(cache->keeps) ? take_from(cache->keeps, cache->small) : NULL;
 
-	struct buffer *buffer = *(struct buffer **)object;
-
-	buffer_change_user(buffer);
-	return buffer;
+		if (likely(buffer)) {
+			note_cached(cache);
+			return buffer;
+		}
+	}
+	return take_near(pool, home_of(pool, cache), kind);
 }
 
 void *pool_lend(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
@@ -247,22 +291,27 @@ void *pool_lend(struct pool *pool, struct pool_cache *cache, enum buffer_class k
 void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer)
 {
 	enum buffer_class kind = buffer->kind;
-	struct rte_mempool_cache *through = usable_cache(&pool->classes[kind], cache, kind);
 
-	put_unannounced(pool, buffer, through);
-	if (through)
+	if (cache && unlikely(!cache->keeps))
+		open_cache(cache);
+	if (cache && buffer->shelf == cache->keeps) {
+		put_unannounced(buffer, cache->small);
 		note_cached(cache);
-	else
+	} else {
+		put_unannounced(buffer, NULL);
 		pool_announce(pool, cache, kind);
+	}
 }
 
-bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *iov, uint32_t count)
+/* Takes the first buffers from the part `first`, and moves evenly on through `spread` parts. */
+static inline bool take_large(struct pool *pool, struct pool_cache *cache, struct iovec *iov,
+			      uint32_t count, unsigned first, unsigned spread)
 {
 	/* Count first: giving back a partial take would wake this reactor for another failure. */
 	if (pool_available(pool, cache, BUFFER_LARGE) < count)
 		return false;
 	for (uint32_t i = 0; i < count; i++) {
-		struct buffer *buffer = pool_get(pool, cache, BUFFER_LARGE);
+		struct buffer *buffer = take_near(pool, first + i * spread / count, BUFFER_LARGE);
 
 		if (!buffer) {
 			pool_put_large(pool, cache, iov, i);
@@ -273,32 +322,48 @@ bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *i
 	return true;
 }
 
+bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *iov, uint32_t count)
+{
+	return take_large(pool, cache, iov, count, home_of(pool, cache), 0);
+}
+
+bool pool_get_large_evenly(struct pool *pool, struct iovec *iov, uint32_t count)
+{
+	return take_large(pool, NULL, iov, count, 0, part_count(pool));
+}
+
 void pool_put_large(struct pool *pool, struct pool_cache *cache, const struct iovec *iov,
 		    uint32_t count)
 {
 	/* The mempool is a stack, so the next taker gets them in order, and often contiguous. */
 	for (uint32_t i = count; i > 0; i--)
-		put_unannounced(pool, pool_find(pool, iov[i - 1].iov_base), NULL);
+		put_unannounced(pool_find(pool, iov[i - 1].iov_base), NULL);
 	if (count > 0)
 		pool_announce(pool, cache, BUFFER_LARGE);
 }
 
 uint32_t pool_available(struct pool *pool, struct pool_cache *cache, enum buffer_class kind)
 {
-	uint32_t cached =
+	uint32_t count =
 		cache && kind == BUFFER_SMALL ? cache->small->len + !!pool_cache_latest(cache) : 0;
 
-	return rte_mempool_avail_count(pool->classes[kind].mempool) + cached;
+	for (unsigned i = 0; i < part_count(pool); i++)
+		count += rte_mempool_avail_count(pool->classes[kind].shelves[i].mempool);
+	return count;
 }
 
 struct buffer *pool_find(struct pool *pool, const void *data)
 {
-	for (unsigned kind = 0; kind < BUFFER_CLASSES; kind++) {
-		struct pool_class *set = &pool->classes[kind];
-		uintptr_t offset = (uintptr_t)data - (uintptr_t)set->base;
+	for (unsigned i = 0; i < part_count(pool); i++) {
+		for (unsigned kind = 0; kind < BUFFER_CLASSES; kind++) {
+			struct shelf *shelf = &pool->classes[kind].shelves[i];
+			uintptr_t offset = (uintptr_t)data - (uintptr_t)shelf->base;
 
-		if (offset < (uintptr_t)set->count * set->bytes)
-			return offset % set->bytes == 0 ? &set->buffers[offset / set->bytes] : NULL;
+			if (offset >= (uintptr_t)shelf->count * shelf->bytes)
+				continue;
+			return offset % shelf->bytes ? NULL
+						     : &shelf->buffers[offset / shelf->bytes];
+		}
 	}
 	return NULL;
 }
@@ -342,45 +407,4 @@ void pool_announce(struct pool *pool, struct pool_cache *cache, enum buffer_clas
 void pool_recall(struct pool *pool)
 {
 	control_post(pool->control, &pool->recall_all);
-}
-
-static struct gyre_pool_class_stats count_class(struct pool *pool, enum buffer_class kind)
-{
-	const struct pool_class *set = &pool->classes[kind];
-	struct gyre_pool_class_stats stats = {
-		.buffer_bytes = set->bytes,
-		.total = set->count,
-		.free = pool_available(pool, NULL, kind),
-	};
-
-	for (uint32_t i = 0; i < set->count; i++)
-		stats.application +=
-			atomic_load_explicit(&set->buffers[i].lent, memory_order_relaxed);
-	return stats;
-}
-
-struct pool_count {
-	struct pool *pool;
-	struct gyre_pool_stats stats;
-};
-
-static int count_buffers(void *arg)
-{
-	struct pool_count *count = arg;
-	struct pool_cache *cache;
-
-	count->stats.small = count_class(count->pool, BUFFER_SMALL);
-	count->stats.large = count_class(count->pool, BUFFER_LARGE);
-	count->stats.small.free += count->pool->on_control.set_aside;
-	LIST_FOREACH(cache, &count->pool->on_control.caches, entry)
-		count->stats.small.free += cache->cached + !!pool_cache_latest(cache);
-	return 0;
-}
-
-struct gyre_pool_stats pool_stats(struct pool *pool)
-{
-	struct pool_count count = { .pool = pool, .stats.hugepages = pool->slab.hugepages };
-
-	control_call(pool->control, count_buffers, &count);
-	return count.stats;
 }

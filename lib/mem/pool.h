@@ -1,49 +1,50 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * The pool: one slab, cut into small and large buffers. What rte_mempool hands out are
- * descriptors, so that the buffers themselves stay aligned and waste nothing on headers.
+ * The pool: one slab, cut into small and large buffers. The slab has a part on each NUMA node that
+ * has reactors, and each part a shelf of either class. A buffer comes from the nearest shelf that
+ * has one, and always goes back to its own. So the pool is empty only when every shelf is.
  *
- * A reactor that finds the pool empty says which class it waits for. While any reactor waits,
- * buffers bypass the reactors' caches, and freeing one has the waiting reactors try again.
+ * A reactor that finds the pool empty says which class it waits for. That closes the reactors'
+ * caches for as long as any reactor waits, and freeing a buffer has the waiting reactors try again.
  */
 #pragma once
 
 #include <gyre/stats.h>
 
 #include "env/control.h"
-#include "mem/buffer.h"
 #include "mem/heap.h"
+#include "mem/shelf.h"
 
-struct rte_mempool;
 struct rte_mempool_cache;
 
 /* The buffers of one size. */
 struct pool_class {
-	struct rte_mempool *mempool;
-	struct buffer *buffers;
-	uint8_t *base;
 	uint32_t bytes; /* the size of each buffer */
 	uint32_t count;
-	atomic_uint waiting_caches; /* those whose reactor waits for a buffer of this class */
-	struct heap heap;           /* where `mempool` is allocated */
+	atomic_uint waiting_caches;      /* those whose reactor waits for a buffer of this class */
+	struct heap heap;                /* where the shelves' mempools are allocated */
+	struct shelf shelves[PARTS_MAX]; /* one for each part of the slab */
 };
 
 /* One reactor's access to the pool. */
 struct pool_cache {
 	struct pool *pool;
 	struct rte_mempool_cache *small;
-	/* In front of that, the small buffer that was freed last, or NULL. The statistics read it.
-	 */
+	/* In front of `small`, the buffer that was freed last, or NULL. The statistics read it. */
 	_Atomic(struct buffer *) latest;
+	/* The shelf of all that `small` and `latest` hold. NULL closes the cache. */
+	struct shelf *keeps;
+	unsigned part;      /* of the slab: the nearest to `node` */
+	atomic_int node;    /* where the reactor runs; any thread may read it */
 	atomic_uint cached; /* a copy of how many buffers `small` holds, for the statistics */
 	unsigned awaited;   /* a bit for each class that the reactor waits for */
 	struct inbox *inbox;
-	struct job recall; /* empties the cache, and calls `retry` if the reactor waits */
+	struct job recall; /* closes the cache, and calls `retry` if the reactor waits */
 	void (*retry)(struct pool_cache *cache);
 	LIST_ENTRY(pool_cache) entry;
-	bool keeps_latest; /* unless `small` has no space at all */
-	bool joined;       /* it is in the pool's list of caches */
+	bool may_move; /* to another node, since the machine has several */
+	bool joined;   /* it is in the pool's list of caches */
 };
 
 /* The part of the pool that belongs to the control thread. */
@@ -56,13 +57,16 @@ struct pool_on_control {
 struct pool {
 	struct pool_class classes[BUFFER_CLASSES];
 	struct slab slab;
+	uint8_t by_distance[PARTS_MAX][PARTS_MAX]; /* for each part, all parts, the nearest first */
 	struct control *control;
 	struct job recall_all; /* posts every cache's `recall` */
 
 	struct pool_on_control on_control;
 };
 
-int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts);
+/* `cores` are those of the runtime's own reactors. */
+int pool_init(struct pool *pool, struct control *control, const struct gyre_opts *opts,
+	      const struct core_list *cores);
 void pool_fini(struct pool *pool);
 
 /*
@@ -77,9 +81,22 @@ void pool_cache_fini(struct pool_cache *cache);
 void pool_cache_join(struct pool_cache *cache);
 void pool_cache_leave(struct pool_cache *cache);
 
+/* The cache's reactor now runs on `node`. On that reactor, or before its first turn. */
+void pool_cache_move(struct pool_cache *cache, int node);
+
+/* On the cache's reactor, now and then: the host or the kernel may have moved it. */
+static inline void pool_cache_follow(struct pool_cache *cache)
+{
+	if (cache->may_move)
+		pool_cache_move(cache, node_of_caller());
+}
+
 /* Any thread: `cache` is the calling reactor's, or NULL. Getting returns NULL if none is free. */
 struct buffer *pool_get(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);
 void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer);
+
+/* Any thread: pool_get() on behalf of a reactor that runs on `node`. */
+struct buffer *pool_get_on(struct pool *pool, int node, enum buffer_class kind);
 
 static inline bool pool_is_awaited(const struct pool *pool, enum buffer_class kind)
 {
@@ -105,8 +122,7 @@ static inline struct buffer *pool_get_small(struct pool_cache *cache)
 
 static inline void pool_put_small(struct pool_cache *cache, struct buffer *buffer)
 {
-	if (likely(!pool_cache_latest(cache) && cache->keeps_latest &&
-		   !pool_is_awaited(cache->pool, BUFFER_SMALL)))
+	if (likely(!pool_cache_latest(cache) && buffer->shelf == cache->keeps))
 		atomic_store_explicit(&cache->latest, buffer, memory_order_relaxed);
 	else
 		pool_put(cache->pool, cache, buffer);
@@ -119,6 +135,9 @@ void *pool_lend(struct pool *pool, struct pool_cache *cache, enum buffer_class k
 bool pool_get_large(struct pool *pool, struct pool_cache *cache, struct iovec *iov, uint32_t count);
 void pool_put_large(struct pool *pool, struct pool_cache *cache, const struct iovec *iov,
 		    uint32_t count);
+
+/* Like pool_get_large(), for buffers that any reactor may come to use: as many from each node. */
+bool pool_get_large_evenly(struct pool *pool, struct iovec *iov, uint32_t count);
 
 /* How many are free for this caller, at this moment. */
 uint32_t pool_available(struct pool *pool, struct pool_cache *cache, enum buffer_class kind);

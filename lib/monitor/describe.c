@@ -28,12 +28,29 @@ void describe_error(struct record_stream *out, int error, const char *cause)
 	record_end(out);
 }
 
-static void describe_pool(struct record_stream *out, const char *size,
-			  const struct gyre_pool_class_stats *stats, bool hugepages)
+static void describe_nodes(struct record_stream *out, const struct gyre_pool_stats *pool)
+{
+	json_t *nodes = json_array();
+
+	for (unsigned i = 0; i < pool->node_count; i++) {
+		const struct gyre_pool_node_stats *part = &pool->nodes[i];
+		json_t *entry =
+			json_pack("{sisIsI}", "node", part->node, "bytes", (json_int_t)part->bytes,
+				  "borrowed", (json_int_t)part->borrowed);
+
+		out->failed |= json_array_append_new(nodes, entry) != 0;
+	}
+	record_set(out, "nodes", nodes);
+}
+
+static void describe_pool(struct record_stream *out, const struct gyre_pool_stats *pool,
+			  const char *size, const struct gyre_pool_class_stats *stats)
 {
 	record_begin(out, "pool");
 	record_text(out, "size", size);
-	record_flag(out, "hugepages", hugepages);
+	record_flag(out, "hugepages", pool->hugepages);
+	record_member(out, pool, page_bytes);
+	describe_nodes(out, pool);
 	record_member(out, stats, buffer_bytes);
 	record_member(out, stats, total);
 	record_member(out, stats, free);
@@ -60,8 +77,8 @@ void describe_runtime(struct record_stream *out, struct gyre *gyre)
 {
 	struct gyre_pool_stats pool = pool_stats(&gyre->pool);
 
-	describe_pool(out, "small", &pool.small, pool.hugepages);
-	describe_pool(out, "large", &pool.large, pool.hugepages);
+	describe_pool(out, &pool, "small", &pool.small);
+	describe_pool(out, &pool, "large", &pool.large);
 	servers_describe(gyre, describe_server, out);
 }
 
@@ -223,6 +240,7 @@ static void begin_reactor(struct record_stream *out, const struct gyre_reactor *
 {
 	begin_on(out, "reactor", reactor);
 	record_member(out, &reactor->fixed, core);
+	record_member(out, &reactor->cache, node);
 	record_text(out, "mode", gyre_mode_name(gyre_reactor_mode(reactor)));
 	record_text(out, "state", state);
 	record_number(out, "delay_ns", delay_ns);

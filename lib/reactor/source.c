@@ -161,8 +161,10 @@ OUT_OF_LINE void sources_review(struct gyre_reactor *reactor)
 {
 	struct source_set *set = &reactor->sources;
 
-	if (reactor->now >= set->sweep_at)
+	if (reactor->now >= set->sweep_at) {
 		sweep(reactor);
+		pool_cache_follow(&reactor->cache);
+	}
 	if (set->cold_count > 0 && !set->just_checked && cold_check_is_due(reactor))
 		check_cold_sources(reactor);
 	set->just_checked = false;

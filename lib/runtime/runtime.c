@@ -108,7 +108,7 @@ static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 	int error = control_start(&gyre->spare_cores, &gyre->control);
 
 	if (!error)
-		error = pool_init(&gyre->pool, gyre->control, &gyre->opts);
+		error = pool_init(&gyre->pool, gyre->control, &gyre->opts, cores);
 	if (!error)
 		error = regions_init(&gyre->regions, &gyre->pool.slab);
 	gyre->opts.receive_budget =
@@ -121,6 +121,7 @@ static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 		if (error)
 			break;
 		gyre->own_reactors[gyre->own_reactor_count++] = reactor;
+		pool_cache_move(&reactor->cache, node_of_core((int)cores->core[i]));
 		error = turn_start_thread(reactor, (int)cores->core[i]);
 	}
 	if (!error && gyre->opts.monitor)

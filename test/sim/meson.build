@@ -1,11 +1,12 @@
 # What the simulator defines itself, the linker does not take from the library's layers: the clock,
-# the control thread, the random bytes, the transports and the monitor. A mutant's file wins in the
-# same way.
+# the control thread, the random bytes, the NUMA nodes, the transports and the monitor. A mutant's
+# file wins in the same way.
 sim_base = declare_dependency(compile_args: lib_args, dependencies: lib_deps, link_with: layers,
   include_directories: [public_inc, lib_inc, include_directories('.')])
 
 sim_world = static_library('sim-world', 'clock.c', 'loan.c', 'net.c', 'net_receive.c',
-  'net_remote.c', 'net_send.c', 'presence.c', 'process.c', 'sim.c', dependencies: sim_base)
+  'net_remote.c', 'net_send.c', 'nodes.c', 'presence.c', 'process.c', 'sim.c',
+  dependencies: sim_base)
 sim_storm = static_library('sim-storm', 'faults.c', 'main.c', 'plan.c', 'server.c',
   dependencies: sim_base).extract_all_objects(recursive: false)
 sim_scenario = static_library('sim-scenario', 'client.c', 'handler.c', 'methods.c',

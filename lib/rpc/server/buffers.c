@@ -161,7 +161,7 @@ int buffers_fill_reserve(struct reserve *reserve, struct pool *pool, size_t byte
 	reserve->small = pool_get(pool, NULL, BUFFER_SMALL);
 	reserve->large = calloc(count + 1, sizeof(*reserve->large));
 	if (!reserve->small || !reserve->large ||
-	    !pool_get_large(pool, NULL, reserve->large, count))
+	    !pool_get_large_evenly(pool, reserve->large, count))
 		return -ENOMEM;
 	reserve->large_count = count;
 	return 0;

@@ -11,7 +11,7 @@
 
 #include <rte_mempool.h>
 
-#include "mem/pool.h"
+#include "mem/shelf.h"
 #include "pattern.h"
 
 static atomic_bool disabled, bypassing_caches;
@@ -40,15 +40,15 @@ __attribute__((no_sanitize("thread"))) static void poison(struct buffer *buffer,
 
 static int poison_and_enqueue(struct rte_mempool *mempool, void *const *objects, unsigned count)
 {
-	const struct pool_class *set =
+	const struct shelf *shelf =
 		strncmp(mempool->name, "gyre-", 5) ? NULL : mempool->pool_config;
 
-	for (unsigned i = 0; set && !disabled && i < count; i++)
-		poison(*(struct buffer **)objects[i], set->bytes);
+	for (unsigned i = 0; shelf && !disabled && i < count; i++)
+		poison(*(struct buffer **)objects[i], shelf->bytes);
 	return real_enqueue[mempool->ops_index](mempool, objects, count);
 }
 
-/* The pool calls this once for each new mempool, with its struct pool_class as the argument. */
+/* The pool calls this once for each new mempool, with its struct shelf as the argument. */
 __attribute__((weak)) uint32_t rte_mempool_obj_iter(struct rte_mempool *mp,
 						    rte_mempool_obj_cb_t *obj_cb, void *obj_cb_arg)
 {
