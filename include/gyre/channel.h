@@ -10,6 +10,7 @@
 extern "C" {
 #endif
 
+/* The server chooses a shard with few sessions, and prefers those near its adapter. */
 #define GYRE_SHARD_ANY (-1)
 
 enum gyre_channel_state {
