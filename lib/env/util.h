@@ -67,24 +67,38 @@ static inline uint64_t time_between(uint64_t start, uint64_t end)
 	return __builtin_sub_overflow(end, start, &span) ? 0 : span;
 }
 
+typedef uint8_t sixteen_bytes __attribute__((vector_size(16), aligned(1), may_alias));
+
 /* memmove() that makes no call for the size of a typical command, from 32 to 64 bytes. */
 static inline void move_bytes(void *to, const void *from, size_t length)
 {
-	typedef uint8_t piece __attribute__((vector_size(16), aligned(1), may_alias));
-	size_t last = length - 2 * sizeof(piece);
-
-	if (unlikely(last > 2 * sizeof(piece))) {
+	if (unlikely(length - 32 > 32)) {
 		memmove(to, from, length);
 		return;
 	}
 
-	const piece *front = from, *back = (const piece *)((const uint8_t *)from + last);
-	piece a = front[0], b = front[1], c = back[0], d = back[1];
+	const sixteen_bytes *front = from, *back = (const void *)((const uint8_t *)from + length);
+	sixteen_bytes a = front[0], b = front[1], c = back[-2], d = back[-1];
 
-	((piece *)to)[0] = a;
-	((piece *)to)[1] = b;
-	((piece *)((uint8_t *)to + last))[0] = c;
-	((piece *)((uint8_t *)to + last))[1] = d;
+	((sixteen_bytes *)to)[0] = a;
+	((sixteen_bytes *)to)[1] = b;
+	((sixteen_bytes *)((uint8_t *)to + length))[-2] = c;
+	((sixteen_bytes *)((uint8_t *)to + length))[-1] = d;
+}
+
+/* move_bytes() for arguments, which are typically two to four numbers: from 16 to 32 bytes. */
+static inline void move_args(void *to, const void *from, size_t length)
+{
+	if (unlikely(length - 16 > 16)) {
+		move_bytes(to, from, length);
+		return;
+	}
+
+	sixteen_bytes front = *(const sixteen_bytes *)from;
+	sixteen_bytes back = ((const sixteen_bytes *)((const uint8_t *)from + length))[-1];
+
+	*(sixteen_bytes *)to = front;
+	((sixteen_bytes *)((uint8_t *)to + length))[-1] = back;
 }
 
 /* memcpy() that accepts a null pointer with a length of 0. */

@@ -6,14 +6,6 @@
 #include "env/epoll.h"
 #include "reactor/reactor.h"
 
-struct gyre_poller {
-	struct gyre_reactor *reactor;
-	gyre_poller_fn fn;
-	void *arg;
-	int fd;
-	TAILQ_ENTRY(gyre_poller) entry;
-};
-
 int gyre_poller_create(struct gyre_reactor *reactor, gyre_poller_fn fn, void *arg, int fd,
 		       struct gyre_poller **result)
 {
@@ -54,19 +46,6 @@ int gyre_poller_destroy(struct gyre_poller *poller)
 	TAILQ_REMOVE(&reactor->pollers, poller, entry);
 	free(poller);
 	return 0;
-}
-
-OUT_OF_LINE bool pollers_run(struct gyre_reactor *reactor)
-{
-	bool worked = false;
-
-	/* `next_poller` lives in the reactor, so that destroying that poller can advance it. */
-	for (struct gyre_poller *poller = TAILQ_FIRST(&reactor->pollers); poller;
-	     poller = reactor->next_poller) {
-		reactor->next_poller = TAILQ_NEXT(poller, entry);
-		worked |= poller->fn(poller->arg);
-	}
-	return worked;
 }
 
 void pollers_free(struct gyre_reactor *reactor)

@@ -101,6 +101,7 @@ int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 			   .spin_ns = opts->spin_ns,
 			   .core = GYRE_CORE_HOST },
 		.shared.mode = opts->mode,
+		.needs_full_poll = true,
 	};
 
 	if (!reactor)

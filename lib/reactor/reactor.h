@@ -41,6 +41,14 @@ struct buffer_waits {
 	} ring[BUFFER_WAITS_MAX];
 };
 
+struct gyre_poller {
+	struct gyre_reactor *reactor;
+	gyre_poller_fn fn;
+	void *arg;
+	int fd;
+	TAILQ_ENTRY(gyre_poller) entry;
+};
+
 /* Set before the reactor's first turn. Any thread may read it. */
 struct reactor_fixed {
 	const void *(*identity)(void); /* gyre_reactor_opts.identity */
@@ -75,10 +83,13 @@ struct gyre_reactor {
 	uint64_t began;     /* the clock when this turn began */
 	uint64_t worked_at; /* the clock when the last turn that did work ended */
 	struct task_list tasks;
+	struct flush_list flushes;
 	struct timer_heap timers;
 	struct source_set sources;
 	struct sleep sleep;
-	bool in_turn;
+	_Alignas(2) bool in_turn;
+	/* The host's next poll may find a backlog, or have to see to the reactor's descriptor. */
+	bool needs_full_poll;
 	bool stopping; /* the reactor's thread exits after this turn */
 	struct gyre_reactor_stats counters;
 	TAILQ_HEAD(, gyre_poller) pollers;
@@ -164,14 +175,26 @@ static inline bool runtime_owns_thread(const struct gyre *gyre)
  */
 static inline void reactor_keep_awake(struct gyre_reactor *reactor)
 {
-	if (unlikely(reactor->sleep.asleep))
-		sleep_stay_awake(reactor);
+	if (unlikely(!reactor->in_turn))
+		sleep_note_backlog(reactor);
+}
+
+static inline bool reactor_has_deferred_work(const struct gyre_reactor *reactor)
+{
+	return !TAILQ_EMPTY(&reactor->tasks) || !SLIST_EMPTY(&reactor->flushes);
 }
 
 /* Has a task run at the end of this turn, unless it is queued already. */
 static inline void reactor_defer(struct gyre_reactor *reactor, struct task *task)
 {
 	task_add(&reactor->tasks, task);
+	reactor_keep_awake(reactor);
+}
+
+/* Has a flush that is not queued run at the end of this turn. */
+static inline void reactor_flush_later(struct gyre_reactor *reactor, struct flush *flush)
+{
+	SLIST_INSERT_HEAD(&reactor->flushes, flush, entry);
 	reactor_keep_awake(reactor);
 }
 
@@ -259,7 +282,6 @@ int message_post_job(struct gyre_reactor *reactor, struct job *job);
  */
 void message_post_blocking(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
 
-/* poller.c and timer.c: the application's. Running the pollers says whether any did work. */
-bool pollers_run(struct gyre_reactor *reactor);
+/* poller.c and timer.c: the application's. */
 void pollers_free(struct gyre_reactor *reactor);
 void timers_free(struct gyre_reactor *reactor);

@@ -76,7 +76,7 @@ OUT_OF_LINE bool sleep_has_spun_enough(struct gyre_reactor *reactor, bool worked
 
 static bool work_is_waiting(struct gyre_reactor *reactor)
 {
-	return !TAILQ_EMPTY(&reactor->tasks) || reactor->timers.due <= reactor->now ||
+	return reactor_has_deferred_work(reactor) || reactor->timers.due <= reactor->now ||
 	       reactor_has_messages(reactor) || reactor_mode(reactor) == GYRE_MODE_POLL;
 }
 
@@ -118,6 +118,13 @@ OUT_OF_LINE void sleep_end(struct gyre_reactor *reactor, int timeout_ms)
 	inbox_disarm(&reactor->shared.inbox);
 	reactor->sleep.asleep = false;
 	reactor->sources.just_checked = true;
+}
+
+OUT_OF_LINE void sleep_note_backlog(struct gyre_reactor *reactor)
+{
+	reactor->needs_full_poll = true;
+	if (reactor->sleep.asleep)
+		sleep_stay_awake(reactor);
 }
 
 OUT_OF_LINE void sleep_stay_awake(struct gyre_reactor *reactor)

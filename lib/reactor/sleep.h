@@ -34,5 +34,8 @@ bool sleep_begin(struct gyre_reactor *reactor);
 /* Waits up to `timeout_ms` for work, or without a limit if that is -1, and wakes the reactor. */
 void sleep_end(struct gyre_reactor *reactor, int timeout_ms);
 
+/* The reactor has been given work between two turns. */
+void sleep_note_backlog(struct gyre_reactor *reactor);
+
 /* Keeps the epoll descriptor readable, so that a host goes on polling. */
 void sleep_stay_awake(struct gyre_reactor *reactor);

@@ -40,3 +40,24 @@ static inline void tasks_run(struct task_list *list, unsigned budget)
 		task->run(task);
 	}
 }
+
+/*
+ * The sending of what has been written to a link, which comes after all tasks. Most calls need one,
+ * so it is cheaper than a task: it cannot be withdrawn, and its object must outlast the turn.
+ */
+struct flush {
+	void (*run)(struct flush *flush);
+	SLIST_ENTRY(flush) entry;
+};
+
+SLIST_HEAD(flush_list, flush);
+
+static inline void flushes_run(struct flush_list *list)
+{
+	struct flush *flush;
+
+	while ((flush = SLIST_FIRST(list))) {
+		SLIST_REMOVE_HEAD(list, entry);
+		flush->run(flush);
+	}
+}

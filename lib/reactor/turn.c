@@ -22,10 +22,12 @@
 #define SPIN_CHECK_EVERY 16U
 #define SPIN_CLEAR_NS    (10 * GYRE_USEC)
 
-static inline bool poll_hot(struct gyre_reactor *reactor, bool worked)
+static ALWAYS_INLINE bool poll_hot(struct gyre_reactor *reactor, bool worked)
 {
-	for (struct source *source = TAILQ_FIRST(&reactor->sources.hot); source;) {
-		if (source->ops->poll(source)) {
+	struct source *source = TAILQ_FIRST(&reactor->sources.hot);
+
+	while (source) {
+		if (likely(source->ops->poll(source))) {
 			source->worked = worked = true;
 		} else if (unlikely(reactor->sources.hot_costly > HOT_COSTLY_MAX)) {
 			source = source_cool_if_costly(reactor, source);
@@ -49,6 +51,17 @@ static inline bool spin_on(struct gyre_reactor *reactor, struct source *source)
 	return false;
 }
 
+static ALWAYS_INLINE bool run_pollers(struct gyre_reactor *reactor, bool worked)
+{
+	/* `next_poller` lives in the reactor, so that destroying that poller can advance it. */
+	for (struct gyre_poller *poller = TAILQ_FIRST(&reactor->pollers); poller;
+	     poller = reactor->next_poller) {
+		reactor->next_poller = TAILQ_NEXT(poller, entry);
+		worked |= poller->fn(poller->arg);
+	}
+	return worked;
+}
+
 /* `may_spin`: the reactor has nothing else to do, and may poll one source many times over. */
 static ALWAYS_INLINE bool poll_sources(struct gyre_reactor *reactor, bool may_spin, bool worked)
 {
@@ -68,11 +81,30 @@ static OUT_OF_LINE bool run_timers(struct gyre_reactor *reactor)
 	return timer_heap_run(&reactor->timers, reactor->began, TIMER_BUDGET);
 }
 
-/* The tasks include the flush of each link that has something to send. */
-static OUT_OF_LINE bool run_tasks(struct gyre_reactor *reactor)
+/* The tasks include the pump of each link whose owner has messages waiting. */
+static OUT_OF_LINE void run_tasks(struct gyre_reactor *reactor)
 {
 	tasks_run(&reactor->tasks, TASK_BUDGET);
-	return true;
+}
+
+/* Runs the tasks and then the flushes. Returns whether the turn has done work, with these. */
+static ALWAYS_INLINE bool run_deferred(struct gyre_reactor *reactor, bool worked)
+{
+	if (!TAILQ_EMPTY(&reactor->tasks)) {
+		run_tasks(reactor);
+		worked = true;
+	}
+	if (!SLIST_EMPTY(&reactor->flushes)) {
+		flushes_run(&reactor->flushes);
+		worked = true;
+	}
+	return worked;
+}
+
+static ALWAYS_INLINE void begin_turn(struct gyre_reactor *reactor)
+{
+	reactor->now = reactor->began = clock_now();
+	reactor->in_turn = true;
 }
 
 /*
@@ -82,8 +114,8 @@ static OUT_OF_LINE bool run_tasks(struct gyre_reactor *reactor)
  */
 static OUT_OF_LINE bool run_backlog(struct gyre_reactor *reactor, bool hosted)
 {
-	bool worked = hosted && !TAILQ_EMPTY(&reactor->tasks) &&
-		      reactor->timers.due > reactor->began && run_tasks(reactor);
+	bool worked =
+		hosted && reactor->timers.due > reactor->began && run_deferred(reactor, false);
 
 	if (reactor_has_messages(reactor))
 		worked |= messages_run(reactor);
@@ -91,35 +123,24 @@ static OUT_OF_LINE bool run_backlog(struct gyre_reactor *reactor, bool hosted)
 	return worked;
 }
 
-static ALWAYS_INLINE bool turn(struct gyre_reactor *reactor, bool spinning, bool hosted)
+/* All of a turn that follows its backlog. Returns whether the turn has done work. */
+static ALWAYS_INLINE bool finish_turn(struct gyre_reactor *reactor, bool spinning, bool worked)
 {
-	bool worked = false;
-
-	reactor->now = reactor->began = clock_now();
-	reactor->in_turn = true;
-
-	if (unlikely(reactor_has_messages(reactor) || (hosted && !TAILQ_EMPTY(&reactor->tasks))))
-		worked = run_backlog(reactor, hosted);
 	worked = poll_sources(reactor,
-			      spinning && !worked && TAILQ_EMPTY(&reactor->tasks) &&
+			      spinning && !worked && !reactor_has_deferred_work(reactor) &&
 				      TAILQ_EMPTY(&reactor->pollers),
 			      worked);
 	if (unlikely(reactor->timers.due <= reactor->began))
 		worked |= run_timers(reactor);
-	if (!TAILQ_EMPTY(&reactor->pollers))
-		worked |= pollers_run(reactor);
-	if (!TAILQ_EMPTY(&reactor->tasks))
-		worked = run_tasks(reactor);
+	worked = run_deferred(reactor, run_pollers(reactor, worked));
 
 	reactor->in_turn = false;
 	reactor->counters.turns++;
 	if (VERIFY_EACH_TURN)
 		reactor_verify(reactor);
 	if (likely(worked)) {
-		uint64_t now = clock_now();
-
-		reactor->now = reactor->worked_at = now;
-		reactor->counters.busy_ns += now - reactor->began;
+		reactor->now = reactor->worked_at = clock_now();
+		reactor->counters.busy_ns += time_between(reactor->began, reactor->now);
 	}
 	return worked;
 }
@@ -136,35 +157,45 @@ static inline bool wants_sleep(struct gyre_reactor *reactor, bool worked)
 	return !worked || TAILQ_EMPTY(&reactor->pollers);
 }
 
-static OUT_OF_LINE int refuse_poll(const struct gyre_reactor *reactor)
-{
-	int error = reactor_check_host(reactor);
-
-	return error ? error : fail(-EDEADLK, "gyre_reactor_poll() was called from inside a turn");
-}
-
-/* Leaves the reactor's descriptor readable for as long as the host is to poll. Returns `worked`. */
-static OUT_OF_LINE int set_descriptor(struct gyre_reactor *reactor, bool worked)
+/* Leaves the reactor's descriptor readable for as long as the host is to poll. */
+static void set_descriptor(struct gyre_reactor *reactor, bool worked)
 {
 	if (!(wants_sleep(reactor, worked) && sleep_begin(reactor)) &&
 	    !reactor->sleep.eventfd_ready)
 		sleep_stay_awake(reactor);
+}
+
+static OUT_OF_LINE int poll_fully(struct gyre_reactor *reactor)
+{
+	int error = reactor_check_host(reactor);
+
+	if (error)
+		return error;
+	if (reactor->in_turn)
+		return fail(-EDEADLK, "gyre_reactor_poll() was called from inside a turn");
+	if (reactor->sleep.asleep)
+		sleep_end(reactor, 0);
+	begin_turn(reactor);
+
+	bool has_backlog = reactor_has_messages(reactor) || reactor_has_deferred_work(reactor);
+	bool worked = finish_turn(reactor, false, has_backlog && run_backlog(reactor, true));
+
+	set_descriptor(reactor, worked);
+	reactor->needs_full_poll = reactor->sleep.asleep || reactor_mode(reactor) != GYRE_MODE_POLL;
 	return worked;
 }
 
+/*
+ * In poll mode the descriptor stays readable, and a change of mode counts as a message. The
+ * runtime's own reactors are refused by poll_fully(), since there the caller is always in a turn.
+ */
 int gyre_reactor_poll(struct gyre_reactor *reactor)
 {
-	/* This refuses the runtime's own reactors too: there the caller is always in a turn. */
-	if (unlikely(!reactor_is_current(reactor) || reactor->in_turn))
-		return refuse_poll(reactor);
-	if (unlikely(reactor->sleep.asleep))
-		sleep_end(reactor, 0);
-
-	bool worked = turn(reactor, false, true);
-
-	if (reactor_mode(reactor) == GYRE_MODE_POLL && likely(reactor->sleep.eventfd_ready))
-		return worked;
-	return set_descriptor(reactor, worked);
+	if (unlikely(!reactor_is_current(reactor) || reactor->in_turn || reactor->needs_full_poll ||
+		     reactor_has_messages(reactor)))
+		return poll_fully(reactor);
+	begin_turn(reactor);
+	return finish_turn(reactor, false, false);
 }
 
 static void *reactor_main(void *arg)
@@ -174,8 +205,12 @@ static void *reactor_main(void *arg)
 	reactor->shared.owner = reactor_caller(reactor);
 	current_set_own(reactor);
 	for (;;) {
-		bool worked = turn(reactor, reactor_mode(reactor) != GYRE_MODE_EVENT, false);
+		begin_turn(reactor);
 
+		bool worked =
+			unlikely(reactor_has_messages(reactor)) && run_backlog(reactor, false);
+
+		worked = finish_turn(reactor, reactor_mode(reactor) != GYRE_MODE_EVENT, worked);
 		if (unlikely(reactor->stopping))
 			break;
 		if (wants_sleep(reactor, worked) && sleep_begin(reactor))

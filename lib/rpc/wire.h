@@ -245,6 +245,17 @@ static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, size_t *offset
 
 bool wire_read(const struct frame *frame, size_t *offset, struct message *message);
 
+/* Whether a header has that type and that value of WIRE_INLINE, and nothing that is rarely there.
+ */
+static ALWAYS_INLINE bool wire_is_usual(const struct wire_header *header, enum message_type type,
+					unsigned is_inline)
+{
+	const unsigned unusual = type == MSG_REQUEST ? WIRE_CONTEXT : WIRE_TEXT | WIRE_STREAM;
+	const unsigned mask = (WIRE_INLINE | WIRE_EXTENDED | unusual) << 8 | UINT8_MAX;
+
+	return (header->type_and_flags & mask) == (is_inline << 8 | type);
+}
+
 /*
  * A short message is a REQUEST or a REPLY with an inline payload and nothing unusual, as most are.
  * This reads one of that type. False, with `*offset` as it was, if there is anything else.
@@ -253,11 +264,9 @@ static ALWAYS_INLINE bool wire_read_short(const struct frame *frame, size_t *off
 					  enum message_type type, struct message *message)
 {
 	const struct wire_header *header = (const void *)(frame->head + *offset);
-	const unsigned unusual = type == MSG_REQUEST ? WIRE_CONTEXT : WIRE_TEXT | WIRE_STREAM;
-	const unsigned mask = (WIRE_INLINE | WIRE_EXTENDED | unusual) << 8 | UINT8_MAX;
 
 	return likely(frame->body_len == 0 && *offset + sizeof(*header) <= frame->head_len &&
-		      (header->type_and_flags & mask) == (WIRE_INLINE << 8 | type) &&
+		      wire_is_usual(header, type, WIRE_INLINE) &&
 		      wire_is_inline(header->payload_len) &&
 		      wire_read_as(frame, offset, message, true));
 }
@@ -269,6 +278,23 @@ static ALWAYS_INLINE bool wire_read_sole(const struct frame *frame, enum message
 	size_t end = 0;
 
 	return wire_read_short(frame, &end, type, message) && likely(end == frame->head_len);
+}
+
+/*
+ * Reads a frame with a body whose message, of that type, has nothing unusual either, and whose
+ * payload is that body. False for any other frame.
+ */
+static ALWAYS_INLINE bool wire_read_eager(const struct frame *frame, enum message_type type,
+					  uint32_t eager_bytes, struct message *message)
+{
+	const struct wire_header *header = (const void *)frame->head;
+
+	*message = (struct message){ .header = header, .args = header + 1, .payload = frame->body };
+	return frame->body && frame->head_len >= sizeof(*header) &&
+	       wire_is_usual(header, type, 0) && header->args_len <= GYRE_ARGS_MAX &&
+	       frame->head_len == sizeof(*header) + align8(header->args_len) &&
+	       frame->body_len == header->payload_len && !wire_is_inline(frame->body_len) &&
+	       frame->body_len <= eager_bytes;
 }
 
 /* Whether a REQUEST or a REPLY has its payload where one of its size belongs. */
@@ -297,8 +323,15 @@ struct wire_parts {
 /* When a message is written. Each writer takes this as a constant. */
 enum wire_moment {
 	WIRE_AT_ONCE, /* at any time, if it is short and fits the frame that the link has open */
-	WIRE_IN_PUMP, /* in the link's pump, whatever its shape */
+	WIRE_BODY_AT_ONCE, /* at any time, in a frame of its own whose body is its payload */
+	WIRE_IN_PUMP,      /* in the link's pump, whatever its shape */
 };
+
+/* wire_is_inline() for a message that is being written, which its moment may settle. */
+static ALWAYS_INLINE bool wire_is_inline_at(enum wire_moment moment, size_t payload_len)
+{
+	return moment == WIRE_IN_PUMP ? wire_is_inline(payload_len) : moment == WIRE_AT_ONCE;
+}
 
 /*
  * Starts a REQUEST or a REPLY, with up to `extension_len` bytes of extension and context. Returns
@@ -309,7 +342,7 @@ static ALWAYS_INLINE struct wire_header *wire_begin(struct link *link, enum wire
 {
 	size_t head_len = wire_head_len(parts.args_len, parts.payload_len) + extension_len;
 
-	if (moment == WIRE_IN_PUMP)
+	if (moment != WIRE_AT_ONCE)
 		return (void *)link_reserve(
 			link, (uint32_t)head_len,
 			wire_body_len((uint32_t)parts.payload_len, link->eager_bytes));
@@ -324,16 +357,17 @@ static ALWAYS_INLINE void wire_end(struct link *link, enum wire_moment moment, u
 				   struct wire_parts parts)
 {
 	uint32_t length = (uint32_t)parts.payload_len;
-	bool is_inline = moment == WIRE_AT_ONCE || wire_is_inline(length);
+	bool is_inline = wire_is_inline_at(moment, length);
 
 	if (parts.args_len > 0)
-		move_bytes(wire_pad(&at, parts.args_len), parts.args, parts.args_len);
+		move_args(wire_pad(&at, parts.args_len), parts.args, parts.args_len);
 	if (is_inline && likely(length > 0))
 		vector_read(parts.payload, 0, wire_pad(&at, parts.payload_len), length);
 	link->tx = at;
-	if (moment == WIRE_AT_ONCE)
+	if (moment != WIRE_IN_PUMP)
 		link_note_appended(link);
-	else if (wire_body_len(length, link->eager_bytes) > 0)
+	if (moment == WIRE_BODY_AT_ONCE ||
+	    (moment == WIRE_IN_PUMP && wire_body_len(length, link->eager_bytes) > 0))
 		link->transport->attach(link, parts.payload, 0, length, parts.hold);
 }
 

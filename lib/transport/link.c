@@ -76,6 +76,16 @@ static void run_task(struct task *task)
 	}
 }
 
+/* A link outlasts the turn in which it ends, since the control thread has yet to destroy it. */
+static void run_flush(struct flush *flush)
+{
+	struct link *link = container_of(flush, struct link, flush);
+
+	link->flush_due = 0;
+	if (link_is_open(link))
+		link->transport->flush(link);
+}
+
 static void run_connect(struct job *job)
 {
 	struct link *link = container_of(job, struct link, jobs.connect);
@@ -173,6 +183,7 @@ struct link *link_new(const struct transport *transport)
 	link->transport = transport;
 	link->eager_bytes = EAGER_MIN;
 	link->task.run = run_task;
+	link->flush.run = run_flush;
 	timer_init(&link->linger, stop_when_finished);
 	link->jobs.connect.run = run_connect;
 	link->jobs.start.run = run_start;
@@ -218,7 +229,7 @@ void link_schedule_next_turn(struct link *link)
 
 void link_verify(const struct link *link)
 {
-	assert(!link->flush_follows);
+	assert(!(link->flush_due & FLUSH_AFTER_DELIVERY));
 	assert(link->linger.due == NEVER || link->state == LINK_CLOSING);
 	assert(link->linger_ticks <= LINGER_TICKS || link->state == LINK_STOPPED);
 	assert(link_is_open(link) || !link_has_space(link, 1));

@@ -9,7 +9,8 @@
  * The *owner* of a link, a channel or a session, writes messages into the link's *open frame*. To
  * send, it calls link_schedule(). At the end of the reactor's turn the link is *pumped*: the
  * owner's pump() writes all that fits, and one flush follows, and so one doorbell. A flush may
- * leave an empty frame open, and the owner may then append short messages to that at any time.
+ * leave an empty frame open, and the owner may then append short messages to that at any time. Most
+ * transports also let it open a frame at any time. Either way only a flush follows, and no pump.
  *
  * However slow its path, a link is full once it has about a tenth of a second's bytes to send. So a
  * short message never waits long, and little is lost with a link.
@@ -145,6 +146,7 @@ struct transport {
 	const char *scheme;
 	bool has_ports;
 	bool checked_by_default; /* its fabric's own checksums are too weak to rely on */
+	bool opens_only_in_pump; /* its links share what they gather for one flush */
 	size_t link_size;        /* of its struct, which starts with a struct link */
 
 	/* On the control thread. Unless connect() returns an error, link_connected() follows it. */
@@ -234,18 +236,25 @@ enum link_state {
 	LINK_STATES
 };
 
+/* Why a link is sure to be flushed soon. */
+enum flush_due {
+	FLUSH_QUEUED = 1 << 0,         /* its `flush` is in the reactor's list */
+	FLUSH_AFTER_DELIVERY = 1 << 1, /* link_deliver() is running, and its caller will flush */
+};
+
 /* The members belong to the link's reactor, except where a group says otherwise. */
 struct link {
 	/* The free part of the open frame's head. Both are NULL if no frame is open. */
 	uint8_t *tx, *tx_end;
 	enum link_state state;
-	bool flush_follows; /* link_deliver() is running, and its caller will flush */
-	bool started;       /* the transport's start() has succeeded */
-	bool silent;        /* the owner's heartbeat hears nothing on it, for the transport's log */
+	uint8_t flush_due; /* a set of enum flush_due */
+	bool started;      /* the transport's start() has succeeded */
+	bool silent;       /* the owner's heartbeat hears nothing on it, for the transport's log */
 	uint32_t eager_bytes; /* the longest body that is always sent whole; the owner sets it */
 	const struct link_events *events;
 	void *owner;
 	struct task task;                      /* pumps the link, or goes on with its end */
+	struct flush flush;                    /* sends what was written outside a pump */
 	uint32_t sent_serial, received_serial; /* of the next frame_check in each direction */
 	uint32_t linger_ticks; /* how many more times finish() may be called in LINK_CLOSING */
 	struct timer linger;
@@ -358,9 +367,9 @@ void link_pump_early(struct link *link);
  */
 static inline bool link_deliver(struct link *link, const struct frame *frame)
 {
-	link->flush_follows = true;
+	link->flush_due |= FLUSH_AFTER_DELIVERY;
 	link->events->receive(link, frame);
-	link->flush_follows = false;
+	link->flush_due &= ~FLUSH_AFTER_DELIVERY;
 	return likely(!link->task.queued);
 }
 
@@ -380,13 +389,16 @@ static inline bool link_has_space(const struct link *link, size_t length)
 /* Outside pump(): the owner has written a message at `tx` and advanced that, so a flush is due. */
 static inline void link_note_appended(struct link *link)
 {
-	if (unlikely(!link->flush_follows))
-		link_schedule(link);
+	if (link->flush_due)
+		return;
+	link->flush_due = FLUSH_QUEUED;
+	reactor_flush_later(link->reactor, &link->flush);
 }
 
 /*
- * Inside pump(): space for a message of `head_len` bytes, a multiple of 8, or NULL. One with a body
- * starts a frame. The caller advances `tx` past what it writes, and then attaches the body.
+ * Inside pump(), or as the transport allows: space for a message of `head_len` bytes, a multiple of
+ * 8, or NULL. One with a body starts a frame. The caller advances `tx` past what it writes, and
+ * then attaches the body.
  */
 static inline uint8_t *link_reserve(struct link *link, uint32_t head_len, uint32_t body_len)
 {

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Makes N calls of 64 bytes, for callgrind to count.
+ * Makes N calls with 64 bytes of payload, for callgrind to count.
  *
  * An echo is answered in its handler. A read, which is idempotent, and a write have 32 bytes of
  * arguments, and are answered from a poller, as by a disk's completion. With "group" an echo goes
- * through a group, whose one member is that server.
+ * through a group, whose one member is that server. With "page" the call is a read of 4 KiB. A
+ * disk would fill that buffer by DMA, so the poller writes only its first 64 bytes.
  */
 #include "stepper.h"
 #include "units.h"
@@ -15,6 +16,7 @@
 #include <string.h>
 
 #define PAYLOAD_BYTES 64
+#define PAGE_BYTES    4096
 
 static struct gyre_channel *channel;
 static struct gyre_group *group;
@@ -29,8 +31,9 @@ enum method {
 
 static const char *const method_names[METHODS] = { "echo", "read", "write" };
 
-static char sent[PAYLOAD_BYTES] = "there and back", received[PAYLOAD_BYTES];
-static const struct iovec from = { sent, sizeof(sent) }, to = { received, sizeof(received) };
+static char sent[PAGE_BYTES] = "there and back", received[PAGE_BYTES];
+static const struct iovec from = { sent, PAYLOAD_BYTES };
+static struct iovec to = { received, PAYLOAD_BYTES };
 static const uint64_t args[4] = { 0, PAYLOAD_BYTES };
 static struct gyre_call call;
 static struct gyre_request *at_disk;
@@ -46,21 +49,31 @@ static void submit(struct gyre_request *request, void *arg)
 	at_disk = request;
 }
 
-static bool complete_read(void *arg)
+static inline bool complete_read_of(size_t length)
 {
 	if (!at_disk)
 		return false;
-	memcpy(gyre_request_buffer(at_disk, NULL)->iov_base, sent, sizeof(sent));
-	gyre_reply(at_disk, &(struct gyre_reply){ .payload_len = sizeof(sent) });
+	memcpy(gyre_request_buffer(at_disk, NULL)->iov_base, sent, PAYLOAD_BYTES);
+	gyre_reply(at_disk, &(struct gyre_reply){ .payload_len = length });
 	at_disk = NULL;
 	return true;
+}
+
+static bool complete_read(void *arg)
+{
+	return complete_read_of(PAYLOAD_BYTES);
+}
+
+static bool complete_page_read(void *arg)
+{
+	return complete_read_of(PAGE_BYTES);
 }
 
 static bool complete_write(void *arg)
 {
 	if (!at_disk)
 		return false;
-	memcpy(received, gyre_request_buffer(at_disk, NULL)->iov_base, sizeof(received));
+	memcpy(received, gyre_request_buffer(at_disk, NULL)->iov_base, PAYLOAD_BYTES);
 	gyre_reply(at_disk, NULL);
 	at_disk = NULL;
 	return true;
@@ -122,10 +135,12 @@ static struct gyre *set_up(const char *address, bool grouped)
 	struct gyre_server *service;
 	struct gyre *gyre = set_up_reactors();
 
-	if (call.method != ECHO)
-		must(gyre_poller_create(server,
-					call.method == READ ? complete_read : complete_write, NULL,
-					-1, &disk));
+	if (call.method == WRITE)
+		must(gyre_poller_create(server, complete_write, NULL, -1, &disk));
+	else if (call.method == READ)
+		must(gyre_poller_create(
+			server, to.iov_len == PAGE_BYTES ? complete_page_read : complete_read, NULL,
+			-1, &disk));
 
 	gyre_server_opts_init(&server_opts, sizeof(server_opts));
 	server_opts.methods = methods;
@@ -145,12 +160,17 @@ int main(int argc, char **argv)
 	uint32_t count;
 	bool grouped = argc == 4 && strcmp(argv[3], "group") == 0;
 
+	if (argc == 4 && strcmp(argv[3], "page") == 0) {
+		argv[3] = (char *)method_names[READ];
+		to.iov_len = PAGE_BYTES;
+		received[PAGE_BYTES - 1] = '?';
+	}
 	while (argc == 4 && !grouped && method < METHODS &&
 	       strcmp(argv[3], method_names[method]) != 0)
 		method++;
 	if (argc != 4 || method == METHODS || !parse_count(argv[2], 1, UINT32_MAX, &count))
-		errx(2, "give an address to listen on, the number of calls, and echo, read, write "
-			"or group");
+		errx(2, "give an address to listen on, the number of calls, and echo, read, write, "
+			"page or group");
 	call = describe_call(method);
 
 	struct gyre *gyre = set_up(argv[1], grouped);

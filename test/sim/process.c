@@ -251,7 +251,7 @@ static uint64_t worker_due(const struct worker *worker)
 {
 	struct gyre_reactor *reactor = worker->reactor;
 
-	if (!inbox_empty(&reactor->shared.inbox) || !TAILQ_EMPTY(&reactor->tasks))
+	if (!inbox_empty(&reactor->shared.inbox) || reactor_has_deferred_work(reactor))
 		return 0;
 	return sim_clock_reaches(&worker->process->clock, reactor->timers.due);
 }

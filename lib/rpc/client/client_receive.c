@@ -62,7 +62,9 @@ static bool bulk_reply_is_whole(struct call *call, const struct wire_header *hea
 static void take_any_reply(struct gyre_channel *channel, const struct wire_header *header,
 			   const void *args, const void *payload);
 
-/* `is_short` is a constant, as for wire_read_as(). It then covers only a regular slot's live call.
+/*
+ * `is_short` is a constant: the message has its payload with it, and nothing unusual. This function
+ * then takes only the reply to a regular slot's live call itself.
  */
 static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct message message,
 				     bool is_short)
@@ -379,7 +381,10 @@ void client_receive(struct link *link, const struct frame *frame)
 	struct message message;
 
 	channel->heartbeat.heard = true;
-	if (unlikely(channel->state != CHANNEL_UP || !wire_read_sole(frame, MSG_REPLY, &message))) {
+	if (unlikely(channel->state != CHANNEL_UP ||
+		     !(frame->body_len == 0
+			       ? wire_read_sole(frame, MSG_REPLY, &message)
+			       : wire_read_eager(frame, MSG_REPLY, link->eager_bytes, &message)))) {
 		take_frame(channel, link, frame);
 		return;
 	}

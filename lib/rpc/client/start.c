@@ -94,7 +94,7 @@ static ALWAYS_INLINE int check_extras(const struct gyre_channel *channel,
 
 static ALWAYS_INLINE int check_up(const struct gyre_channel *channel, uint32_t flags)
 {
-	if (unlikely(flags & GYRE_CALL_FAIL_FAST) &&
+	if (unlikely(channel->state != CHANNEL_UP) && (flags & GYRE_CALL_FAIL_FAST) &&
 	    channel_public_state(channel) == GYRE_CHANNEL_DOWN)
 		return fail(-ENOTCONN, "the channel is down: %s", channel->stats.last_cause);
 	return 0;
@@ -138,9 +138,10 @@ static ALWAYS_INLINE struct call *take_call(struct gyre_channel *channel,
 static inline bool may_send_at_once(const struct gyre_channel *channel, const struct call *call)
 {
 	/* A host's next turn may be far off, and the header must say what time is left then. */
-	return channel->state == CHANNEL_UP && channel->config.reactor->in_turn &&
-	       call->reply.length <= EAGER_MIN && slots_have_free(&channel->slots) &&
-	       !call_table_first(&channel->calls, CALL_NEEDS_SLOT);
+	return likely(channel->state == CHANNEL_UP) && likely(channel->config.reactor->in_turn) &&
+	       likely(call->reply.length <= EAGER_MIN) &&
+	       likely(!call_table_first(&channel->calls, CALL_NEEDS_SLOT)) &&
+	       likely(slots_have_free(&channel->slots));
 }
 
 static OUT_OF_LINE void note_context(struct call *call, const struct gyre_call *what)
@@ -212,19 +213,19 @@ static ALWAYS_INLINE int start(struct gyre_channel *channel, const struct gyre_c
 
 	if (unlikely(!call))
 		return -EAGAIN;
-	if (id)
-		*id = call_id(call);
-	if (what->args_len > 0)
-		move_bytes(call->args, what->args, what->args_len);
-	channel->stats.calls++;
 	call->on_result = fn;
 	call->arg = arg;
+	if (id)
+		*id = call_id(call);
+	channel->stats.calls++;
 	call->history = (struct call_history){ 0 };
 	call->method = (uint16_t)what->method;
 	call->flags = (uint8_t)what->flags;
 	call->args_len = (uint32_t)what->args_len;
 	vector_init(&call->payload, payload.iov, payload.length);
 	vector_init(&call->reply, reply.iov, reply.length);
+	if (call->args_len > 0)
+		move_args(call->args, what->args, call->args_len);
 
 	bool is_short = plain || note_extras(call, what, reader);
 
@@ -248,18 +249,12 @@ static OUT_OF_LINE int start_any(struct gyre_channel *channel, const struct gyre
 	return start(channel, what, fn, arg, id, reader, false);
 }
 
-static OUT_OF_LINE int start_plain(struct gyre_channel *channel, const struct gyre_call *what,
-				   gyre_result_fn fn, void *arg, gyre_call_id *id)
-{
-	return start(channel, what, fn, arg, id, 0, true);
-}
-
 int gyre_call_start(struct gyre_channel *channel, const struct gyre_call *what, gyre_result_fn fn,
 		    void *arg, gyre_call_id *id)
 {
 	if (unlikely(what->method >= GYRE_METHODS || what->flags > GYRE_CALL_FAIL_FAST))
 		return start_any(channel, what, fn, arg, id, 0);
-	return start_plain(channel, what, fn, arg, id);
+	return start(channel, what, fn, arg, id, 0, true);
 }
 
 int start_reader(struct gyre_channel *channel, const struct gyre_call *what, gyre_result_fn fn,

@@ -199,8 +199,7 @@ void admission_set_ration(struct admission *admission, struct admission_share *s
 			reactor_defer(shard_of(admission)->reactor, &admission->invite);
 	}
 	share->ration = ration;
-	for_each_lane(lane, share)
-	{
+	for_each_lane(lane, share) {
 		if (!TAILQ_EMPTY(&lane->waiting))
 			review_lane(admission, lane);
 	}
@@ -223,7 +222,7 @@ static bool invite_one(struct admission *admission, struct rotation *rotation)
 
 	struct admission_class *set = &admission->classes[slot->need.class_id];
 
-	if (!admit_now(admission, slot->session, slot, slot->need)) {
+	if (!admit_now(admission, slot->session, slot, slot->need, false)) {
 		set->short_of[slot->need.tier] |= !set->short_of_requests;
 		return false;
 	}
@@ -325,13 +324,13 @@ void admission_fini(struct admission *admission)
 void admission_share_init(struct admission_share *share)
 {
 	share->ration = RATION_OF(PACE_UNTRIED);
-	for_each_lane(lane, share) TAILQ_INIT(&lane->waiting);
+	for_each_lane(lane, share)
+		TAILQ_INIT(&lane->waiting);
 }
 
 bool admission_share_waits(const struct admission_share *share)
 {
-	for_each_lane(lane, share)
-	{
+	for_each_lane(lane, share) {
 		if (!TAILQ_EMPTY(&lane->waiting))
 			return true;
 	}

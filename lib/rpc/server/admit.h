@@ -52,22 +52,28 @@ static ALWAYS_INLINE void admit_give_back(struct admission *admission, struct re
 	pool_put_small(&request->session->reactor->cache, buffers->small);
 }
 
-/* Gives the slot a request in REQUEST_RESERVED, with all that its call needs, or returns NULL. */
+/*
+ * Gives the slot a request in REQUEST_RESERVED, with all that its call needs, or returns NULL.
+ * `at_hand` is a constant: take only a request that has been used before, and no reserve.
+ */
 static ALWAYS_INLINE struct request *admit_now(struct admission *admission,
 					       struct gyre_session *session,
-					       struct server_slot *slot, struct need need)
+					       struct server_slot *slot, struct need need,
+					       bool at_hand)
 {
 	struct admission_class *set = &admission->classes[need.class_id];
-	struct request *request = likely(set->free) ? set->free : admission_grow(admission, set);
+	struct request *request =
+		likely(set->free) || at_hand ? set->free : admission_grow(admission, set);
 
 	if (unlikely(!request))
 		return NULL;
 	if (need.tier == TIER_INLINE)
 		buffers_take_inline(&request->buffers, need, request->bytes, session->mark);
-	else if (!(need.tier == TIER_SMALL && admit_take_small(request, session, need)) &&
-		 !admission_take_buffers(request, &session->share, need))
+	else if (unlikely(!(need.tier == TIER_SMALL && admit_take_small(request, session, need))) &&
+		 (at_hand || !admission_take_buffers(request, &session->share, need)))
 		return NULL;
 	set->free = request->next_free;
+	assume(request->state == REQUEST_FREE);
 	request_move(request, REQUEST_RESERVED);
 	request->history = (struct request_history){ 0 };
 	request->session = session;
@@ -80,12 +86,13 @@ static ALWAYS_INLINE struct request *admit_now(struct admission *admission,
 
 /*
  * Like admit_now(), but a call that has no room, or whose turn it is not, is made to wait. So is
- * every bulk call of an overloaded session, since only the shard's allowance starts those.
+ * every bulk call of an overloaded session, since only the shard's allowance starts those. With
+ * `at_hand` no call is made to wait, and NULL says to try again without that.
  */
 static ALWAYS_INLINE struct request *admit_in_turn(struct admission *admission,
 						   struct gyre_session *session,
 						   struct server_slot *slot, struct need need,
-						   bool bulk)
+						   bool bulk, bool at_hand)
 {
 	struct request *request = NULL;
 
@@ -94,19 +101,20 @@ static ALWAYS_INLINE struct request *admit_in_turn(struct admission *admission,
 		return NULL;
 	}
 	if ((need.tier != TIER_LARGE && likely(admission->waiting == 0) &&
-	     (need.tier == TIER_INLINE || limits_allow_session(session, need))) ||
-	    admission_has_turn(admission, slot, need))
-		request = admit_now(admission, session, slot, need);
-	if (unlikely(!request))
+	     (need.tier == TIER_INLINE || likely(limits_allow_session(session, need)))) ||
+	    (!at_hand && admission_has_turn(admission, slot, need)))
+		request = admit_now(admission, session, slot, need, at_hand);
+	if (unlikely(!request) && !at_hand)
 		admission_defer(admission, slot, need, need.tier);
 	return request;
 }
 
-/* Moves a reply with an inline payload into the request's own struct, and frees its buffers. */
-static ALWAYS_INLINE void admit_shrink(struct admission *admission, struct request *request)
+/* Moves a reply with `length` bytes of inline payload into the request's own struct, and frees its
+ * buffers. */
+static ALWAYS_INLINE void admit_shrink(struct admission *admission, struct request *request,
+				       uint32_t length)
 {
 	struct buffers *buffers = &request->buffers;
-	uint32_t length = request->reply.payload.length;
 
 	if (length > 0) {
 		vector_read(&request->reply.payload, 0, request->bytes, length);
@@ -118,13 +126,13 @@ static ALWAYS_INLINE void admit_shrink(struct admission *admission, struct reque
 }
 
 /* Gives a request that admit_shrink() has left without its small buffer a new one, if it may. */
-static ALWAYS_INLINE bool admit_regrow(struct request *request, struct need need)
+static ALWAYS_INLINE bool admit_regrow(struct gyre_session *session, struct request *request,
+				       struct need need)
 {
-	struct gyre_session *session = request->session;
 	struct lane *lane = lane_of(&session->share, need);
 	struct buffers *buffers = &request->buffers;
 
-	if (unlikely(lane->buffers >= request->shard->server->config.lane_limit[TIER_SMALL]) ||
+	if (unlikely(lane->buffers >= session->shard->server->config.lane_limit[TIER_SMALL]) ||
 	    unlikely(!(buffers->small = reactor_get_small(session->reactor))))
 		return false;
 	lane->buffers++;

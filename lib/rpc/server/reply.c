@@ -155,12 +155,33 @@ static OUT_OF_LINE void reply_later(struct request *request)
 	if (request->traits.extras & EXTRAS_WITH_MEMORY)
 		request->buffers.scarce = true;
 	else if (wire_is_inline(request->reply.payload.length) && request->buffers.need.count > 0)
-		admit_shrink(&request->shard->admission, request);
+		admit_shrink(&request->shard->admission, request, request->reply.payload.length);
 	transfer_start(request);
 }
 
-/* The second step. A reply that is short and copied goes at once, and any other by a transfer. */
-static ALWAYS_INLINE int conclude(struct request *request, int error, bool lent, bool plain)
+/* Sends a reply whose payload makes a frame's body, unless it would pass others that wait. */
+static OUT_OF_LINE void reply_with_body(struct request *request, struct link *link)
+{
+	struct gyre_session *session = request->session;
+	uint32_t length = request->reply.payload.length;
+
+	if (unlikely(wire_body_len(length, link->eager_bytes) == 0 ||
+		     link->transport->opens_only_in_pump || server_send_has_backlog(session) ||
+		     !server_send_reply(request, link, WIRE_BODY_AT_ONCE, request->reply.args_len,
+					length))) {
+		reply_later(request);
+		return;
+	}
+	progress_note_moved(session, TO_CLIENT, length + sizeof(struct wire_header));
+	progress_start(session->shard);
+}
+
+/*
+ * The second step. A reply that is eager and copied goes at once, and any other by a transfer. The
+ * two lengths are those in `request->reply`.
+ */
+static ALWAYS_INLINE int conclude(struct request *request, int error, uint32_t args_len,
+				  uint32_t length, bool lent, bool plain)
 {
 	if (unlikely(error || request->history.error))
 		return drop_reply(request, error, plain);
@@ -173,9 +194,10 @@ static ALWAYS_INLINE int conclude(struct request *request, int error, bool lent,
 	struct link *link = request->session->link;
 	bool waits = lent || (!plain && (request->traits.extras & EXTRAS_FOR_PUMP));
 
-	if (unlikely(waits || !request->history.on_link || request->history.invalidates || !link ||
-		     !server_send_reply(request, link, WIRE_AT_ONCE)))
+	if (unlikely(waits || !request->history.on_link || request->history.invalidates || !link))
 		reply_later(request);
+	else if (unlikely(!server_send_reply(request, link, WIRE_AT_ONCE, args_len, length)))
+		reply_with_body(request, link);
 	return 0;
 }
 
@@ -183,7 +205,8 @@ static void conclude_claimed(struct job *job)
 {
 	struct request *request = container_of(job, struct request, travel.job);
 
-	conclude(request, request->failure.error, request->reply.on_released != NULL, false);
+	conclude(request, request->failure.error, request->reply.args_len,
+		 request->reply.payload.length, request->reply.on_released != NULL, false);
 }
 
 /* For a request whose handle has been claimed, and whose `failure` has been set. */
@@ -252,26 +275,40 @@ static ALWAYS_INLINE int answer(struct gyre_request *handle, const struct gyre_r
 {
 	struct request *request = handle_find(handle);
 
-	if (unlikely(!reply))
-		reply = &empty_reply;
 	if (unlikely(!request || !request_is_at_home(request) ||
 		     request->state != REQUEST_RUNNING || request->traits.extras ||
 		     request->traits.contested))
 		return answer_anywhere(handle, reply, loan, 0);
+
+	uint32_t args_len = (uint32_t)reply->args_len;
+	uint32_t length = (uint32_t)(loan ? loan->length : reply->payload_len);
+
 	return check_args(reply)
-		       ?: conclude(request, compose(request, reply, loan, true),
+		       ?: conclude(request, compose(request, reply, loan, true), args_len, length,
 				   loan && loan->released, true);
+}
+
+/* A write is usually answered with nothing, for which most steps fall away. */
+static OUT_OF_LINE int answer_with_nothing(struct gyre_request *handle)
+{
+	return answer(handle, &empty_reply, NULL);
+}
+
+static OUT_OF_LINE int answer_with(struct gyre_request *handle, const struct gyre_reply *reply)
+{
+	return answer(handle, reply, NULL);
 }
 
 int gyre_reply(struct gyre_request *handle, const struct gyre_reply *reply)
 {
-	return answer(handle, reply, NULL);
+	return reply ? answer_with(handle, reply) : answer_with_nothing(handle);
 }
 
 int gyre_reply_lend(struct gyre_request *handle, const struct gyre_reply *reply,
 		    const struct iovec *iov, size_t count, gyre_done_fn released, void *arg)
 {
-	return answer(handle, reply, &(struct loan){ iov, iov_length(iov, count), released, arg });
+	return answer(handle, reply ?: &empty_reply,
+		      &(struct loan){ iov, iov_length(iov, count), released, arg });
 }
 
 int gyre_reply_error(struct gyre_request *handle, int32_t status, const char *format, ...)

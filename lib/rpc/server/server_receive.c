@@ -103,51 +103,72 @@ static inline bool may_be_late(const struct call_times *times, uint64_t now, boo
 		(uint64_t)times->start_by - now < time_between(now, times->deadline) / 2);
 }
 
-/* Returns the slot's reserved request if that suits the call, else a new one, or NULL. */
-static ALWAYS_INLINE struct request *
-reuse_or_admit(struct gyre_session *session, struct server_slot *slot, struct need need, bool bulk)
+/*
+ * Returns the slot's reserved request if that suits the call, else a new one, or NULL. `at_hand` is
+ * a constant, as for admit_in_turn().
+ */
+static ALWAYS_INLINE struct request *reuse_or_admit(struct gyre_session *session,
+						    struct server_slot *slot, struct need need,
+						    bool bulk, bool at_hand)
 {
 	struct request *request = slot->request;
 
 	if (request && likely(buffers_suit(&request->buffers, need)) &&
 	    (need.tier == TIER_INLINE || request->buffers.need.count > 0 ||
-	     (need.tier == TIER_SMALL && admit_regrow(request, need)))) {
+	     (need.tier == TIER_SMALL && likely(admit_regrow(session, request, need))))) {
 		buffers_resize(&request->buffers, need.bytes);
 		return request;
 	}
+	if (unlikely(request) && at_hand)
+		return NULL;
 	if (unlikely(request))
 		request_forget(request);
-	return admit_in_turn(&session->shard->admission, session, slot, need, bulk);
+	return admit_in_turn(&session->shard->admission, session, slot, need, bulk, at_hand);
 }
 
 /* Chooses the tier for a call whose payload and reply have at most `bytes`. */
 static ALWAYS_INLINE struct request *admit_by_size(struct gyre_session *session,
 						   struct server_slot *slot,
 						   const struct method *method, uint8_t class_id,
-						   uint32_t bytes, bool bulk)
+						   uint32_t bytes, bool bulk, bool at_hand)
 {
-	if (bulk && !method->own_memory)
-		return reuse_or_admit(session, slot,
-				      (struct need){ bytes,
-						     (uint16_t)howmany(bytes, GYRE_BUFFER_MAX),
-						     class_id, TIER_LARGE },
-				      true);
-	if (wire_is_inline(bytes))
-		return reuse_or_admit(session, slot,
-				      (struct need){ bytes, 0, class_id, TIER_INLINE }, false);
-	return reuse_or_admit(
-		session, slot,
-		(struct need){ bulk ? session->terms.eager_bytes : bytes, 1, class_id, TIER_SMALL },
-		bulk);
+	struct need need = { bytes, 1, class_id, TIER_SMALL };
+
+	if (bulk && !method->own_memory) {
+		need.count = (uint16_t)howmany(bytes, GYRE_BUFFER_MAX);
+		need.tier = TIER_LARGE;
+		return reuse_or_admit(session, slot, need, true, at_hand);
+	}
+	if (wire_is_inline(bytes)) {
+		need.count = 0;
+		need.tier = TIER_INLINE;
+		return reuse_or_admit(session, slot, need, false, at_hand);
+	}
+	if (bulk)
+		need.bytes = session->terms.eager_bytes;
+	return reuse_or_admit(session, slot, need, bulk, at_hand);
+}
+
+/* For a short request whose room was not at hand. */
+static OUT_OF_LINE struct request *admit_short(struct gyre_session *session,
+					       struct server_slot *slot,
+					       const struct method *method,
+					       const struct wire_header *header)
+{
+	return admit_by_size(session, slot, method, method->class_id,
+			     MAX(header->payload_len, header->reply_max), false, false);
 }
 
 /* Zeros follow them, and not an earlier call's, since a handler may neglect their length. */
 static ALWAYS_INLINE void copy_args(struct request *request, const void *args, uint32_t length)
 {
-	if (unlikely(length < request->args_len))
-		memset(request->args + length, 0, request->args_len - length);
-	request->args_len = length;
-	move_bytes(request->args, args, length);
+	if (unlikely(length != request->args_len)) {
+		if (length < request->args_len)
+			memset(request->args + length, 0, request->args_len - length);
+		request->args_len = length;
+	}
+	if (length > 0)
+		move_args(request->args, args, length);
 }
 
 static OUT_OF_LINE void note_context(struct request *request, const struct wire_context *context)
@@ -178,9 +199,8 @@ static int class_in_context(const struct method *method, const struct wire_conte
 }
 
 /* Copies a REQUEST into its request. An eager body may bring its buffer along instead. */
-static ALWAYS_INLINE void fill_request(struct request *request, const struct server_slot *slot,
-				       struct link *link, const struct message *message,
-				       bool is_short)
+static ALWAYS_INLINE void fill_request(struct request *request, struct link *link,
+				       const struct message *message, bool rerun, bool is_short)
 {
 	const struct wire_header *header = message->header;
 	uint32_t length = header->payload_len;
@@ -188,14 +208,13 @@ static ALWAYS_INLINE void fill_request(struct request *request, const struct ser
 	request->history = (struct request_history){
 		.on_link = true,
 		.bulk = message->extension != NULL,
-		.rerun = slot->ran,
+		.rerun = rerun,
 	};
 	request->traits = (struct request_traits){ .wire_flags = header->flags };
 	request->on_cancel = NULL;
 	request->payload_len = request->filled = length;
 	request->reply_max = header->reply_max;
-	if (header->args_len > 0 || request->args_len > 0)
-		copy_args(request, message->args, header->args_len);
+	copy_args(request, message->args, header->args_len);
 	if (!is_short && !message->payload)
 		request->filled = request->method->own_memory ? 0 : length;
 	else if (!is_short && !wire_is_inline(length) && request->buffers.need.tier == TIER_SMALL &&
@@ -211,7 +230,53 @@ static ALWAYS_INLINE void fill_request(struct request *request, const struct ser
 	}
 }
 
-/* The way of every REQUEST, up to its handler. `is_short` is a constant, as for wire_read_as(). */
+static void take_any_request(struct link *link, const struct message *message);
+
+/* Has a short REQUEST that has met with something unusual start over on the general way. */
+static OUT_OF_LINE void retake_request(struct link *link, const struct wire_header *header)
+{
+	const uint8_t *args = (const uint8_t *)(header + 1);
+
+	take_any_request(link, &(struct message){ .header = header,
+						  .args = args,
+						  .payload = args + align8(header->args_len) });
+}
+
+/*
+ * Refuses or defers a call that its server does not take as it is, and returns NULL. For any other
+ * call it returns the method, and sets the class.
+ */
+static ALWAYS_INLINE const struct method *vet_request(struct gyre_session *session,
+						      struct server_slot *slot,
+						      struct message message, uint32_t bytes,
+						      int *class_id)
+{
+	const struct shard *shard = session->shard;
+	size_t number = message.header->method;
+	const struct method *method =
+		likely(number < GYRE_METHODS) ? shard->server->config.for_anybody[number] : NULL;
+
+	if (unlikely(!method) && !(method = access_find_method(slot, message.header->method)))
+		return NULL;
+	*class_id = message.context ? class_in_context(method, message.context) : method->class_id;
+	if (unlikely(*class_id < 0)) {
+		server_slot_cancel(slot, *class_id);
+	} else if (unlikely(bytes > session->terms.max_payload)) {
+		server_slot_explain(slot, bytes, session->terms.max_payload);
+		server_slot_cancel(slot, -EMSGSIZE);
+	} else if (unlikely(shard->state != SHARD_SERVING)) {
+		server_slot_reopen(slot);
+		server_slot_send_later(slot, MSG_WAIT);
+	} else {
+		return method;
+	}
+	return NULL;
+}
+
+/*
+ * The way of every REQUEST, up to its handler. `is_short` is a constant, as for wire_read_as(). A
+ * short request that is no new call starts over as any other.
+ */
 static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link *link,
 				       struct message message, bool is_short)
 {
@@ -229,39 +294,24 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 
 	if (unlikely(claim == CLAIM_REFUSED))
 		return;
+	if (unlikely(claim == CLAIM_KNOWN) && is_short) {
+		retake_request(link, header);
+		return;
+	}
 	if (unlikely(claim == CLAIM_KNOWN) && !may_start(slot)) {
 		take_duplicate(slot, &(struct message){ .header = header,
 							.extension = message.extension });
 		return;
 	}
 
+	int class_id;
+	const struct method *method = vet_request(session, slot, message, bytes, &class_id);
+
+	if (unlikely(!method))
+		return;
+
 	struct shard *shard = session->shard;
-	const struct method *method = likely(header->method < GYRE_METHODS)
-					      ? shard->server->config.for_anybody[header->method]
-					      : NULL;
-
-	if (unlikely(!method) && !(method = access_find_method(slot, header->method)))
-		return;
-
-	int class_id =
-		message.context ? class_in_context(method, message.context) : method->class_id;
-
-	if (unlikely(class_id < 0)) {
-		server_slot_cancel(slot, class_id);
-		return;
-	}
-	if (unlikely(bytes > session->terms.max_payload)) {
-		server_slot_explain(slot, bytes, session->terms.max_payload);
-		server_slot_cancel(slot, -EMSGSIZE);
-		return;
-	}
-	if (unlikely(shard->state != SHARD_SERVING)) {
-		server_slot_reopen(slot);
-		server_slot_send_later(slot, MSG_WAIT);
-		return;
-	}
-
-	uint64_t now = shard->reactor->now;
+	uint64_t now = session->reactor->now;
 	struct call_times times =
 		client_clock_judge(&session->clock, header, slot->prompted_at, now);
 	bool payload_follows = !is_short && !message.payload && !method->own_memory;
@@ -276,11 +326,13 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 		return;
 	}
 	slot->expires = times.expires;
-	reactor_timer_by(shard->reactor, &session->expiry, times.expires);
+	reactor_timer_by(session->reactor, &session->expiry, times.expires);
 
 	struct request *request =
-		admit_by_size(session, slot, method, (uint8_t)class_id, bytes, bulk);
+		admit_by_size(session, slot, method, (uint8_t)class_id, bytes, bulk, is_short);
 
+	if (unlikely(!request) && is_short)
+		request = admit_short(session, slot, method, header);
 	if (unlikely(!request)) {
 		server_slot_note_wait(slot, header, times.deadline,
 				      message.context ? message.context->trace_id : 0);
@@ -288,16 +340,21 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	}
 	request->deadline = times.deadline;
 	request->start_by = (uint64_t)times.start_by;
-	if (request->method != method) {
+	if (unlikely(request->method != method)) {
 		request->method = method;
 		request->stats = &shard->method_stats[method->index];
 	}
-	fill_request(request, slot, link, &message, is_short);
+	fill_request(request, link, &message, claim == CLAIM_KNOWN && slot->ran, is_short);
 	assume(request->state == REQUEST_RESERVED);
 	if (payload_follows)
 		request_receive(request);
 	else
 		dispatch_handler(shard, slot, request, now);
+}
+
+static OUT_OF_LINE void take_any_request(struct link *link, const struct message *message)
+{
+	take_request(link->owner, link, *message, false);
 }
 
 static void take_cancel(struct gyre_session *session, struct link *link,
@@ -402,7 +459,7 @@ static void take_message(struct gyre_session *session, struct link *link,
 	switch (header->type) {
 	case MSG_REQUEST:
 		if (wire_payload_suits_size(header, frame, link->eager_bytes))
-			take_request(session, link, *message, false);
+			take_any_request(link, message);
 		else
 			wire_violation(link, "a request's payload is not where its size puts it");
 		break;

@@ -264,7 +264,8 @@ static bool send_reply(struct request *request, struct link *link)
 
 	if (lacks_memory(request, link))
 		return send_size(request, link);
-	if (!server_send_reply(request, link, WIRE_IN_PUMP))
+	if (!server_send_reply(request, link, WIRE_IN_PUMP, request->reply.args_len,
+			       request->reply.payload.length))
 		return false;
 	if (invalidates)
 		link->remote->invalidate(link, key);

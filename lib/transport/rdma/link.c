@@ -376,12 +376,12 @@ static void seal(struct link *base);
 /* A sealed link has a table of its own, so that a plain one pays nothing for sealing. */
 #define RDMA_TRANSPORT(...)                                                                        \
 	{                                                                                          \
-		.scheme = "rdma", .has_ports = true, .link_size = sizeof(struct rdma_link),        \
-		.listen = listen_start, .unlisten = listen_stop, .connect = cm_connect,            \
-		.locate = locate, .start = start, .flush = send_flush, .exchange = exchange,       \
-		.seal = seal, .credits = credits, .verify = verify, .finish = finish,              \
-		.stop = stop, .destroy = destroy, .reclaim = reclaim, .release = release,          \
-		__VA_ARGS__                                                                        \
+		.scheme = "rdma", .has_ports = true, .opens_only_in_pump = true,                   \
+		.link_size = sizeof(struct rdma_link), .listen = listen_start,                     \
+		.unlisten = listen_stop, .connect = cm_connect, .locate = locate, .start = start,  \
+		.flush = send_flush, .exchange = exchange, .seal = seal, .credits = credits,       \
+		.verify = verify, .finish = finish, .stop = stop, .destroy = destroy,              \
+		.reclaim = reclaim, .release = release, __VA_ARGS__                                \
 	}
 
 const struct transport rdma_transport = RDMA_TRANSPORT(.open = send_open, .attach = send_attach);

@@ -76,13 +76,17 @@ struct ring {
 struct shm_link {
 	struct socket_link socket;
 	struct ring in, out;
-	size_t short_max;    /* the longest head for the fast paths; 0 on a checked link */
-	uint32_t blocked_on; /* the bytes of space in `out` that the owner waits for, or 0 */
-	bool armed;          /* the peer has been told that this side may be asleep */
-	bool hung_up;        /* the peer has closed its socket */
-	bool unannounced;    /* published frames may still need a sleeping peer to be woken */
-	bool announce_late;  /* that is put off until the end of the current poll */
-	int budget;          /* the frames that the poll under way may still take */
+	size_t short_max; /* the longest head for the fast paths; 0 on a checked link */
+	union {
+		struct {
+			uint32_t blocked_on; /* the space in `out` that the owner waits for, or 0 */
+			bool armed;   /* the peer has been told that this side may be asleep */
+			bool hung_up; /* the peer has closed its socket */
+			bool announce_late; /* waking the peer is left to the end of this poll */
+		};
+		uint64_t deferred_work; /* not 0 if any of those four is set */
+	};
+	bool unannounced; /* published frames may still need a sleeping peer to be woken */
 	/* The range beyond `out.at` whose cache lines ring_claim() has yet to take. */
 	uint32_t claim_start, claim_length;
 	uint32_t last_excess; /* by how much the last long record exceeded LINE_PAIR */
@@ -91,6 +95,9 @@ struct shm_link {
 	uint64_t salt;     /* the random number in every stamp */
 	struct shared_memory *memory;
 	struct job hang_up;
+	/* A short frame that is being delivered, with the private copy of its head. */
+	struct frame short_frame;
+	_Alignas(16) uint8_t short_head[SHORT_HEAD];
 	/* The open frame's head, which ring_write_head() copies into the ring at one go. */
 	_Alignas(16) uint8_t head[RECORD_HEAD_MAX];
 };

@@ -85,6 +85,7 @@ static int map_memory(struct shm_link *link, int memfd, enum direction outward)
 	ring_init(&link->out, link, outward);
 	ring_init(&link->in, link, outward == TO_SERVER ? TO_CLIENT : TO_SERVER);
 	link->short_max = link->socket.link.checked ? 0 : SHORT_HEAD;
+	link->short_frame.head = link->short_head;
 	link->hang_up.run = note_hang_up;
 	link->socket.on_control.watch.ready = peer_hung_up;
 	return control_watch(link_control(&link->socket.link), &link->socket.on_control.watch,

@@ -3,7 +3,7 @@
 /* Polling a link: reading the peer's frames, and noticing space to write or the peer's end. */
 #include "transport/shm/ring.h"
 
-/* One poll takes so many frames; each BODY_UNIT of a body counts as one more. */
+/* One poll takes so many frames; each BODY_UNIT of their bytes counts as one more. */
 #define POLL_FRAMES 16
 #define BODY_UNIT   (RING_BYTES / 2 / POLL_FRAMES)
 
@@ -39,32 +39,31 @@ static inline void consume(struct shm_link *link, uint32_t length)
 /* A frame costs no doorbell, so what answers it does not wait for the end of the turn. */
 static ALWAYS_INLINE void deliver(struct shm_link *link, const struct frame *frame)
 {
-	if (likely(link_deliver(&link->socket.link, frame)))
-		ring_flush_inline(link);
-	else
+	if (unlikely(!link_deliver(&link->socket.link, frame)))
 		link_pump_early(&link->socket.link);
+	else if (link->socket.link.tx != link->head)
+		ring_flush_inline(link);
 }
 
 /* False, with nothing done, if the record might run over the end of the ring. */
 static ALWAYS_INLINE bool take_short_frame(struct shm_link *link, uint32_t head_len)
 {
 	const uint8_t *from = link->in.at + sizeof(struct record);
-	_Alignas(16) uint8_t head[SHORT_HEAD];
 
-	memcpy(head, from, FIRST_PAIR);
+	memcpy(link->short_head, from, FIRST_PAIR);
 	if (head_len <= FIRST_PAIR) {
 		consume(link, LINE_PAIR);
 	} else if (likely(link->in.at + 2 * LINE_PAIR <= link->in.stop)) {
-		memcpy(head + FIRST_PAIR, from + FIRST_PAIR, CACHE_LINE);
+		memcpy(link->short_head + FIRST_PAIR, from + FIRST_PAIR, CACHE_LINE);
 		consume(link, 2 * LINE_PAIR);
 	} else {
 		return false;
 	}
-	deliver(link, &(struct frame){ .head = head, .head_len = head_len });
+	link->short_frame.head_len = head_len;
+	deliver(link, &link->short_frame);
 	return true;
 }
 
-/* Takes any record, and charges its body to the poll's budget. */
 static OUT_OF_LINE void take_long_frame(struct shm_link *link, uint32_t head_len, uint32_t body_len)
 {
 	struct link *base = &link->socket.link;
@@ -83,7 +82,7 @@ static OUT_OF_LINE void take_long_frame(struct shm_link *link, uint32_t head_len
 			link_fail(base, -EPROTO, "the peer wrote a malformed frame");
 		return;
 	}
-	memcpy(head, link->in.at + sizeof(struct record), head_len);
+	move_bytes(head, link->in.at + sizeof(struct record), head_len);
 	if (body_len > 0)
 		frame.body = link->in.at + body_offset(head_len);
 	if (unlikely(base->checked) && !check_and_strip(base, &frame))
@@ -93,7 +92,6 @@ static OUT_OF_LINE void take_long_frame(struct shm_link *link, uint32_t head_len
 	link->announce_late = true;
 	deliver(link, &frame);
 	consume(link, record_len(head_len, body_len));
-	link->budget -= (int)(body_len / BODY_UNIT);
 }
 
 /* Acts on the peer's hang-up, or on the space that the owner waits for. True if it found one. */
@@ -120,29 +118,44 @@ static OUT_OF_LINE bool do_deferred(struct shm_link *link)
 	if (link->armed)
 		atomic_store_explicit(&link->in.signals->reader_asleep, 0, memory_order_relaxed);
 	link->armed = false;
-	return check_waits(link);
+	return link->deferred_work && check_waits(link);
 }
 
 static inline bool finish_poll(struct shm_link *link)
 {
-	return unlikely(link->blocked_on > 0 || link->armed || link->hung_up ||
-			link->announce_late) &&
-	       do_deferred(link);
+	return unlikely(link->deferred_work) && do_deferred(link);
 }
 
-/* Delivers frames, up to the budget of one poll. The caller has seen that there is one. */
+static ALWAYS_INLINE void take_frame(struct shm_link *link)
+{
+	const struct record *record = (const struct record *)link->in.at;
+	uint64_t lengths = atomic_load_explicit(&record->lengths, memory_order_relaxed);
+
+	if (unlikely(lengths - 1 >= link->short_max || !take_short_frame(link, (uint32_t)lengths)))
+		take_long_frame(link, (uint32_t)lengths, lengths >> 32);
+}
+
+/* Delivers the frames behind the first, up to the budget of one poll. */
+static OUT_OF_LINE bool take_more_frames(struct shm_link *link)
+{
+	for (int budget = POLL_FRAMES - 1;
+	     budget > 0 && has_frame(link) && link_is_open(&link->socket.link);) {
+		uint64_t before = link->in.stamp;
+
+		take_frame(link);
+		budget -= 1 + (int)((link->in.stamp - before) / BODY_UNIT);
+	}
+	finish_poll(link);
+	return true;
+}
+
+/* The caller has seen that there is a frame. */
 static OUT_OF_LINE bool take_frames(struct shm_link *link)
 {
-	link->budget = POLL_FRAMES;
-	for (bool more = true; more && link_is_open(&link->socket.link);
-	     more = unlikely(has_frame(link)) && --link->budget > 0) {
-		const struct record *record = (const struct record *)link->in.at;
-		uint64_t lengths = atomic_load_explicit(&record->lengths, memory_order_relaxed);
-
-		if (unlikely(lengths - 1 >= link->short_max ||
-			     !take_short_frame(link, (uint32_t)lengths)))
-			take_long_frame(link, (uint32_t)lengths, lengths >> 32);
-	}
+	if (link_is_open(&link->socket.link))
+		take_frame(link);
+	if (unlikely(has_frame(link)))
+		return take_more_frames(link);
 	finish_poll(link);
 	return true;
 }

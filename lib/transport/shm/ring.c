@@ -32,32 +32,48 @@ static inline void plan_claim(struct shm_link *link, uint32_t length)
 	link->last_excess = length - LINE_PAIR;
 }
 
-/* Publishes the open frame, unless it is empty. Its body, if any, is already in the ring. */
-static void close_frame(struct shm_link *link, uint32_t body_len, uint32_t body_sum)
+/* Appends the check to the open frame's head, and returns its length. */
+static OUT_OF_LINE uint32_t append_check(struct shm_link *link, uint32_t head_len,
+					 struct vector *body, uint32_t at, uint32_t body_len)
 {
-	struct link *base = &link->socket.link;
-	uint32_t head_len = base->tx ? (uint32_t)(base->tx - link->head) : 0;
+	struct frame frame = { .head = link->head, .head_len = head_len, .body_len = body_len };
+	struct frame_check check = check_make(&link->socket.link, &frame,
+					      body ? check_sum_vector(body, at, body_len) : 0);
 
-	base->tx = base->tx_end = NULL;
-	if (head_len == 0)
-		return;
-	if (unlikely(base->checked)) {
-		struct frame frame = { .head = link->head,
-				       .head_len = head_len,
-				       .body_len = body_len };
-		struct frame_check check = check_make(base, &frame, body_sum);
+	memcpy(link->head + head_len, &check, sizeof(check));
+	return sizeof(check);
+}
 
-		memcpy(link->head + head_len, &check, sizeof(check));
-		head_len += sizeof(check);
-	}
-
+/* Ends the open frame, and publishes it. Its body, if any, is already in the ring. */
+static ALWAYS_INLINE void publish_frame(struct shm_link *link, uint32_t head_len, uint32_t body_len)
+{
 	uint32_t length = record_len(head_len, body_len);
 
+	link->socket.link.tx = link->socket.link.tx_end = NULL;
 	ring_write_head(link, head_len);
 	ring_publish(&link->out, head_len | (uint64_t)body_len << 32, length);
 	link->unannounced = true;
 	if (length > LINE_PAIR)
 		plan_claim(link, length);
+}
+
+static OUT_OF_LINE void publish_pack(struct shm_link *link)
+{
+	uint32_t head_len = (uint32_t)(link->socket.link.tx - link->head);
+
+	if (unlikely(link->socket.link.checked))
+		head_len += append_check(link, head_len, NULL, 0, 0);
+	publish_frame(link, head_len, 0);
+}
+
+/* Ends the open frame, if there is one, without a body. An empty one is dropped. */
+static inline void close_pack(struct shm_link *link)
+{
+	struct link *base = &link->socket.link;
+
+	if ((uintptr_t)base->tx > (uintptr_t)link->head)
+		publish_pack(link);
+	base->tx = base->tx_end = NULL;
 }
 
 /* A `consumed` that is nonsense can only stall the peer's own link, or garble what it reads. */
@@ -91,7 +107,7 @@ bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
 {
 	struct shm_link *link = shm_link_of(base);
 
-	close_frame(link, 0, 0);
+	close_pack(link);
 	if (body_len == 0)
 		head_len = MAX(head_len, PACK_BYTES);
 
@@ -110,16 +126,19 @@ uint32_t ring_attach(struct link *base, struct vector *vector, uint32_t at, uint
 		     struct hold *hold)
 {
 	struct shm_link *link = shm_link_of(base);
-	uint32_t head_len = (uint32_t)(base->tx - link->head) + check_len(base);
-	uint8_t *body = link->out.at + body_offset(head_len);
+	uint32_t head_len = (uint32_t)(base->tx - link->head);
 
 	length = MIN(length, CHUNK_MAX);
+	if (unlikely(base->checked))
+		head_len += append_check(link, head_len, vector, at, length);
+
+	uint8_t *body = link->out.at + body_offset(head_len);
+
 	if (length == CHUNK_MAX)
 		bulk_copy(&link->bulk, vector, at, body, length);
 	else
 		vector_read(vector, at, body, length);
-	close_frame(link, length,
-		    unlikely(base->checked) ? check_sum_vector(vector, at, length) : 0);
+	publish_frame(link, head_len, length);
 	if (length == CHUNK_MAX)
 		ring_wake_peer(link); /* it can copy this one out while we copy the next one in */
 	return length;
@@ -146,7 +165,7 @@ OUT_OF_LINE void ring_claim(struct shm_link *link)
 /* While the peer is busy with these frames the next is opened, to be ready when it answers. */
 OUT_OF_LINE void ring_flush_any(struct shm_link *link)
 {
-	close_frame(link, 0, 0);
+	close_pack(link);
 	if (!link->announce_late)
 		ring_announce(link);
 	else if (link->unannounced)
