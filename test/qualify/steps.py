@@ -47,7 +47,7 @@ class Plan(NamedTuple):
         return rails
 
     def versions(self, host: Host) -> str:
-        commit = host.start("git", "-C", host.root, "describe", "--always", "--dirty")
+        commit = host.start("git", "-C", host.root, "rev-parse", "--short", "HEAD")
         perftest = host.start("ib_send_lat", "--version")
         facts = host.survey["facts"]
         facts["Gyre"] = host.run(host.tool("perf"), "--version").split()[-1]
