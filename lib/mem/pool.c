@@ -151,7 +151,7 @@ static inline void put_unannounced(struct buffer *buffer, struct rte_mempool_cac
 /* Empties a cache, which then keeps nothing until open_cache(). */
 static void close_cache(struct pool_cache *cache)
 {
-	struct shelf *shelf = cache->keeps;
+	struct shelf *shelf = &cache->pool->classes[BUFFER_SMALL].shelves[cache->part];
 	struct buffer *latest =
 		atomic_exchange_explicit(&cache->latest, NULL, memory_order_relaxed);
 

@@ -235,6 +235,7 @@ int gyre_reactor_stats(struct gyre_reactor *reactor, struct gyre_reactor_stats *
 
 	now.mode = gyre_reactor_mode(reactor);
 	now.core = reactor->fixed.core;
+	now.node = reactor->cache.node;
 	now.age_ns = clock_now() - reactor->fixed.created_at;
 	now.links = reactor->shared.drain.links;
 	sized_export(stats, size, &now, sizeof(now));

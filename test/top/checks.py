@@ -89,6 +89,10 @@ def whole_patient(view: Json, pid: int, address: str) -> None:
     expect_reactors(view["reactors"])
     equal("the pools' bytes", sum(pool["total"] * pool["buffer_bytes"] for pool in view["pools"]),
           4 << 20)
+    for pool in view["pools"]:
+        has("the pool", pool, page_bytes=4096)
+        equal("the pool's parts", rows(pool["nodes"], "bytes", "borrowed"), [[4 << 20, 0]])
+    above("a reactor's node", view["reactors"][0]["node"], -1)
     equal("the servers", rows(view["servers"], "addresses", "sessions", "held", "streams"),
           [[[address], 1, 3, 1]])
     expect_methods(view["methods"], view["method_totals"])
