@@ -6,7 +6,7 @@ relay = executable('relay', 'relay.c', dependencies: [gyre_dep, perf_parts_dep])
 
 foreach name : ['refusals', 'figures', 'rounds', 'verify', 'lifetime', 'rails']
   test('perf-' + name, find_program(name), args: meson.project_build_root(),
-    depends: [gyre_perf, relay], suite: 'host', is_parallel: name in ['refusals', 'verify'],
+    depends: [gyre_perf, relay], suite: 'host', is_parallel: name in ['refusals', 'verify', 'rails'],
     timeout: 300)
 endforeach
 
