@@ -11,7 +11,7 @@ from hosts import Failure, Job
 from rails import Rail
 
 # These options choose a path at both ends. All others are the client's alone.
-SWITCHES = ("--no-windows", "--strict-ordering")
+SWITCHES = ("--strict-ordering",)
 
 
 class Server(NamedTuple):
