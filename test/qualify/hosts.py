@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePath
-from typing import Any, Self
+from typing import Any
 
 from lines import HEARTBEAT_SECONDS, SILENCE_SECONDS, Lines, send
 from survey import Survey
@@ -44,7 +44,7 @@ class Job:
         self.out = self.err = ""
         self.status: int | None = None
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Job":
         return self
 
     def __exit__(self, *_: object) -> None:

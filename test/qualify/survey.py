@@ -62,13 +62,15 @@ def describe_port(port: Path, interfaces: dict[str, Any]) -> Port:
     pci = device / "device"
     netdevs = netdevs_of(port, interfaces)
     addresses = [address for name in netdevs for address in addresses_of(interfaces[name])]
+    # A software device has no PCI function, and names its driver in its description.
+    driver = found("^DRIVER=(.*)", f"{pci}/uevent") or read(device / "node_desc")
     facts = {
-        "Driver": f"{found('^DRIVER=(.*)', f'{pci}/uevent')} {read(pci / 'driver/module/version')}",
+        "Driver": f"{driver} {read(pci / 'driver/module/version')}",
         "Firmware": read(device / "fw_ver"),
         "Model": f"{read(device / 'hca_type')} {read(device / 'board_id')}",
-        "Description": read(device / "node_desc"),
         "PCI id": found("^PCI_ID=(.*)", f"{pci}/uevent"),
-        "PCI link": f"{read(pci / 'current_link_speed')} {read(pci / 'current_link_width')}",
+        "PCI link": read(pci / "current_link_speed"),
+        "PCI lanes": read(pci / "current_link_width"),
         "Virtual function": "yes" if (pci / "physfn").exists() else "no",
         "NUMA node": read(pci / "numa_node").replace("-1", ""),
         "Link layer": read(port / "link_layer"),

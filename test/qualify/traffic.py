@@ -2,6 +2,7 @@
 """Verified calls between the hosts, and the paths that both ends' counters say they took."""
 
 import json
+import re
 import signal
 import time
 from collections.abc import Callable
@@ -123,6 +124,6 @@ def paths_of(traffic: Traffic) -> dict[str, str]:
         "Thread domain": each_end(lambda end: end.links("thread_domain_links")),
         "Pages": each_end(Look.pages),
         "NUMA nodes": each_end(Look.nodes),
-        "Calls by rail": shares({rail["address"]: rail["calls"]
+        "Calls by rail": shares({re.sub(r"^rdma://|:\d+", "", rail["address"]): rail["calls"]
                                  for rail in traffic.run["rails"] or []}),
     }
