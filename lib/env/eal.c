@@ -99,8 +99,7 @@ static void load_buses(void)
 	closedir(folder);
 }
 
-/* Since 22.11 DPDK declares this for its drivers alone. Weak, lest a later one stop exporting it.
- */
+/* DPDK 22.11 declares this for drivers alone. Weak, in case a later one stops exporting it. */
 __attribute__((weak)) void rte_bus_unregister(struct rte_bus *bus);
 
 static int match_any_bus(const struct rte_bus *bus, const void *unused)

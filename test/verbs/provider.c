@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What Gyre asks of a provider for speed alone, and does without: relaxed ordering, thread domains.
- */
+/* What Gyre asks of a provider for speed alone: relaxed ordering and thread domains. */
 #include "rig.h"
 
 #define BYTES (64 * KIB)
