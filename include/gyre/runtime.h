@@ -64,6 +64,12 @@ struct gyre_opts {
 	 * this is safe. Default true. Turn it off to compare, or if the platform's vendor says to.
 	 */
 	bool relaxed_ordering;
+	/*
+	 * Lets a client open a call's memory to the server's READs and WRITEs, on an RDMA adapter
+	 * that has memory windows. Default true. Without them bulk payloads still move in place,
+	 * and a reply takes one more round trip.
+	 */
+	bool memory_windows;
 };
 
 void gyre_opts_init(struct gyre_opts *opts, size_t size);

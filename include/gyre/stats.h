@@ -99,6 +99,15 @@ struct gyre_reactor_stats {
 	uint64_t local_invalidations;
 	uint64_t invalidating_replies; /* RDMA servers: replies that were sent to close a window */
 	int node;                      /* the NUMA node on which it ran last, or GYRE_NODE_ANY */
+	/*
+	 * The paths of bulk payloads, in both directions together. Through memory windows: a client
+	 * counts the memory that it opens, used or not, and a server `direct_bytes`. In place
+	 * without windows, through an RDMA link's second connection. And as frames, which is the
+	 * only path of TCP and shared memory; on RDMA their receiver copies them.
+	 */
+	uint64_t exposed_bytes;
+	uint64_t conduit_bytes;
+	uint64_t framed_bytes;
 };
 
 /* Reactor only. */

@@ -262,6 +262,9 @@ void describe_reactor(struct record_stream *out, const struct snapshot *snapshot
 	record_member(out, stats, doorbells);
 	record_member(out, stats, signalled);
 	record_member(out, stats, direct_bytes);
+	record_member(out, stats, exposed_bytes);
+	record_member(out, stats, conduit_bytes);
+	record_member(out, stats, framed_bytes);
 	record_member(out, stats, copied_bytes);
 	record_member(out, stats, damaged_frames);
 	record_member(out, stats, rdma_links);

@@ -18,7 +18,9 @@ uint32_t bulk_send(struct link *link, uint16_t slot, uint32_t sequence, struct v
 		.offset = at,
 	};
 	link->tx += sizeof(*header);
-	return link->transport->attach(link, payload, at, length, hold);
+	length = link->transport->attach(link, payload, at, length, hold);
+	link->reactor->counters.framed_bytes += length;
+	return length;
 }
 
 const struct wire_header *bulk_header(const struct frame *frame)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A bulk payload that travels as frames: the same for both directions and every transport. */
+/* The messages that carry or name the chunks of a bulk payload, for both ends. */
 #pragma once
 
 #include "rpc/wire.h"
@@ -28,6 +28,13 @@ static inline bool bulk_may_pass(uint32_t bytes_left, uint32_t first_bytes_left)
  * full. */
 uint32_t bulk_send(struct link *link, uint16_t slot, uint32_t sequence, struct vector *payload,
 		   uint32_t at, uint32_t end, struct hold *hold);
+
+/* The chunk that a PULL or a PUSH names. */
+static inline struct chunk bulk_chunk_of(const struct wire_header *header)
+{
+	return (struct chunk){ header->offset, header->payload_len,
+			       (uint8_t)MIN(header->grain, UINT8_MAX) };
+}
 
 /* The one parser of DATA: the header of a frame that is one chunk and no more, or NULL. */
 const struct wire_header *bulk_header(const struct frame *frame);

@@ -79,6 +79,7 @@ enum session_flag {
 	SESSION_GONE = 1 << 2,       /* in a refusal: the session to resume does not exist */
 	SESSION_STRAGGLERS = 1 << 3, /* handlers still run on a shard whose drain ran out of time */
 	SESSION_RANGES = 1 << 4,     /* in a PROOF: the client stops at the end that a WANT names */
+	SESSION_CONDUIT = 1 << 5,    /* in a PROOF, and then a WELCOME: this link can have one */
 };
 
 struct method_set {

@@ -65,10 +65,10 @@ const char *wire_read_text(struct link *link, const struct wire_header *header, 
 	return NULL;
 }
 
-bool wire_send_pending(struct link *link, uint32_t *pending, const struct server_run *run)
+bool wire_send_pending(struct link *link, uint64_t *pending, const struct server_run *run)
 {
 	for (; *pending; *pending &= *pending - 1) {
-		struct wire_header header = { .type = (uint8_t)__builtin_ctz(*pending) };
+		struct wire_header header = { .type = (uint8_t)__builtin_ctzll(*pending) };
 
 		if (header.type == MSG_PROGRESS)
 			header = (struct wire_header){ .type = MSG_PONG, .flags = WIRE_UNASKED };

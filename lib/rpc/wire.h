@@ -56,6 +56,11 @@ enum message_type {
 	MSG_CLOSE,  /* from the client: forget the stream */
 	MSG_CLOSED, /* from the server: the latest CLOSE that has arrived */
 	MSG_TLS,    /* either way, in the handshake: the next part of a flight */
+	/* The link's conduit: see transport/conduit.h. */
+	MSG_CONDUIT, /* from the server: connect it, with the token in the arguments */
+	MSG_PULL,    /* from the server: its receives for this chunk are posted, so send it */
+	MSG_PUSH,    /* from the server: post receives for this chunk of the reply */
+	MSG_READY,   /* from the client: it has posted so many more of those */
 };
 
 /* One run of a server, from gyre_server_create() until none of its handlers is at work. */
@@ -70,7 +75,7 @@ enum message_flag {
 	WIRE_RAN = 1 << 2,      /* the handler has run for this call */
 	WIRE_KEPT = 1 << 3,     /* acknowledge this reply */
 	WIRE_URGENT = 1 << 4,   /* acknowledge it at once */
-	WIRE_SUMMED = 1 << 5,   /* `checksum` is that of a payload which moves by READ or WRITE */
+	WIRE_SUMMED = 1 << 5,   /* `checksum` is that of a payload which passes no frame */
 	WIRE_RECOUNT = 1 << 6,  /* what was written of the reply by WRITE must be sent again */
 	WIRE_ONCE = 1 << 7,     /* the reply overwrites the payload, so the call cannot run again */
 	/* These use the same bits again, in messages of one type. */
@@ -82,6 +87,7 @@ enum message_flag {
 	WIRE_REWIND = 1 << 6,    /* READ: send again all that follows this position */
 	WIRE_LAST = 1 << 6,      /* TLS: the flight ends with this part */
 	WIRE_ABRUPT = 1 << 6,    /* END: the messages before it have been dropped */
+	WIRE_VOID = 1 << 6,      /* READY: the call of these pieces is over, so send them empty */
 };
 
 struct wire_header {
@@ -102,7 +108,8 @@ struct wire_header {
 	union {
 		uint32_t payload_len;
 		uint32_t measure; /* FAILURE: a size or a rate that explains the error, or 0 */
-		uint32_t end; /* WANT: the offset at which to stop, or 0 for the payload's end */
+		uint32_t end;    /* WANT: the offset at which to stop, or 0 for the payload's end */
+		uint32_t pieces; /* READY */
 	};
 	union {
 		uint32_t checksum;
@@ -111,12 +118,13 @@ struct wire_header {
 			window; /* READ: no ITEM may start so many bytes past `position`, or more */
 		int32_t verdict; /* END: Gyre's own error, or 0 */
 		uint32_t limit;  /* FAILURE: what `measure` was held against */
+		uint32_t grain;  /* PULL, PUSH */
 	};
 	union {
 		uint32_t reply_max; /* REQUEST */
 		int32_t status;     /* REPLY, ITEM, END */
 		int32_t error;      /* FAILURE */
-		uint32_t offset;    /* DATA, WANT, NAMES */
+		uint32_t offset;    /* DATA, WANT, NAMES, PULL, PUSH */
 	};
 	union {
 		struct {
@@ -148,10 +156,11 @@ struct wire_method {
 
 /* Of a request whose payload, or whose reply, may be bulk. */
 struct wire_extension {
-	uint32_t received; /* bytes of the reply that came as DATA on earlier links */
+	uint32_t received; /* bytes of the reply that the client has counted on earlier links */
 	uint32_t reserved;
 	uint8_t count[DIRECTIONS];
-	uint8_t unused[6];
+	uint8_t grain[DIRECTIONS]; /* at which the conduit may move memory that has no segments */
+	uint8_t unused[4];
 	struct remote_segment segments[];
 };
 
@@ -391,7 +400,7 @@ uint32_t wire_cut_text(char to[GYRE_TEXT_MAX], const char *text);
 const char *wire_read_text(struct link *link, const struct wire_header *header, const void *args);
 
 /* A set of the messages that concern no one call, such as PING, which wait for the link's pump. */
-#define WIRE_PENDING(type) (1U << (type))
+#define WIRE_PENDING(type) (UINT64_C(1) << (type))
 /* No message has type 0. In such a set it stands for a PONG with WIRE_UNASKED. */
 #define MSG_PROGRESS 0
 
@@ -399,7 +408,7 @@ const char *wire_read_text(struct link *link, const struct wire_header *header, 
  * Sends those in the set, and takes them out of it. INQUIRY and ENDED name `run`. False if the link
  * is full.
  */
-bool wire_send_pending(struct link *link, uint32_t *pending, const struct server_run *run);
+bool wire_send_pending(struct link *link, uint64_t *pending, const struct server_run *run);
 
 /* Reads the run of an INQUIRY or an ENDED. Without one, it fails the link and returns false. */
 bool wire_read_run(struct link *link, const struct message *message, struct server_run *run);

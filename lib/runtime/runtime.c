@@ -41,6 +41,7 @@ void gyre_opts_init(struct gyre_opts *opts, size_t size)
 		.receive_budget = 256,
 		.monitor = true,
 		.relaxed_ordering = true,
+		.memory_windows = true,
 	};
 
 	gyre_reactor_opts_init(&defaults.reactor, sizeof(defaults.reactor));

@@ -24,6 +24,9 @@ static void describe_thread(void *arg)
 	spdk_json_write_named_uint64(json, "sleeps", stats.sleeps);
 	spdk_json_write_named_uint64(json, "busy_ns", stats.busy_ns);
 	spdk_json_write_named_uint64(json, "direct_bytes", stats.direct_bytes);
+	spdk_json_write_named_uint64(json, "exposed_bytes", stats.exposed_bytes);
+	spdk_json_write_named_uint64(json, "conduit_bytes", stats.conduit_bytes);
+	spdk_json_write_named_uint64(json, "framed_bytes", stats.framed_bytes);
 	spdk_json_write_named_uint64(json, "copied_bytes", stats.copied_bytes);
 	spdk_json_write_named_uint64(json, "damaged_frames", stats.damaged_frames);
 	spdk_json_write_named_uint64(json, "rdma_links", stats.rdma_links);

@@ -242,6 +242,7 @@ void link_verify(const struct link *link)
 	assert(link->eager_bytes >= EAGER_MIN && link->eager_bytes <= EAGER_MAX);
 	assert(link->checked || (link->sent_serial == 0 && link->received_serial == 0));
 	assert(!link->seal || (!link->securing && !link->remote));
+	assert(!link->seal || !link->conduit.ops);
 	if (link->transport->verify)
 		link->transport->verify(link);
 }

@@ -20,6 +20,7 @@
 #include "env/state.h"
 #include "mem/vector.h"
 #include "reactor/reactor.h"
+#include "transport/conduit.h"
 #include "transport/lookup.h"
 
 #define HEAD_MAX 2048U /* bytes in the head of a frame with a body, and in any one message */
@@ -39,7 +40,7 @@ struct securing;
  */
 struct hold {
 	uint32_t count;
-	uint32_t moved;                      /* the bytes of move() that have completed */
+	uint32_t moved; /* the bytes that have arrived by move(), or been counted */
 	void (*released)(struct hold *hold); /* called when `count` falls to 0 */
 	void *windows;                       /* private to the transport: what expose() has bound */
 };
@@ -103,6 +104,11 @@ struct link_events {
 	struct vector *(*place)(struct link *link, const struct frame *frame, uint32_t *at);
 	/* The peer's reactor has sent bytes that make no frame, or none yet. Optional. */
 	void (*progress)(struct link *link);
+	/*
+	 * A piece has come through the conduit, and lies at `at` in the vector that was given with
+	 * `hold`. `hold` is NULL if the piece was void. Only an owner that adds chunks needs this.
+	 */
+	void (*landed)(struct link *link, struct hold *hold, uint32_t at, uint32_t length);
 	void (*pump)(struct link *link); /* writes the messages that wait, as far as they fit */
 	/* The link has failed, perhaps before it opened. It frees itself. */
 	void (*lost)(struct link *link, int error, const char *cause);
@@ -114,7 +120,8 @@ struct remote_ops {
 	 * How many segments a vector makes, or 0 if the device cannot reach it or they exceed
 	 * `max`.
 	 */
-	unsigned (*segments)(struct link *link, struct vector *vector, unsigned max);
+	unsigned (*segments)(struct link *link, struct vector *vector, enum direction direction,
+			     unsigned max);
 	/*
 	 * Whether `count` segments can be exposed now: 0, or -ENOTSUP if never. Else -EAGAIN, or
 	 * -ENOBUFS if other calls must end first; the link is then pumped when that may have
@@ -180,8 +187,8 @@ struct transport {
 	struct buffer *(*exchange)(struct link *link, struct buffer *buffer);
 	/*
 	 * Optional; without it links stay plain. `link->seal` has been set: seal and verify every
-	 * later frame, and allow no one-sided access. The open frame, if there is one, is empty. It
-	 * may give the link another table of these functions.
+	 * later frame, and allow no one-sided access and no conduit. The open frame, if there is
+	 * one, is empty. It may give the link another table of these functions.
 	 */
 	void (*seal)(struct link *link);
 	/* Optional, for statistics: how many frames flow control lets an open link send now. */
@@ -281,6 +288,9 @@ struct link {
 	/* The reactor's: why the link has failed. `error` is 0 until then. */
 	int error;
 	char cause[CAUSE_MAX];
+
+	/* The reactor's. The transport sets its `ops` and `token` before link_connected(). */
+	struct conduit conduit;
 
 	/* The steps of link.c that cross between the reactor and the control thread. */
 	struct {

@@ -49,8 +49,12 @@ static uint8_t *forge_extension(struct input *input, uint8_t *at)
 	struct wire_extension *extension = (void *)at;
 
 	extension->received = input_size(input);
-	for (unsigned way = 0; way < DIRECTIONS; way++)
-		extension->count[way] = input_byte(input) % 3;
+	for (unsigned way = 0; way < DIRECTIONS; way++) {
+		uint8_t choice = input_byte(input);
+
+		extension->count[way] = choice % 3;
+		extension->grain[way] = choice / 8;
+	}
 
 	unsigned count = extension->count[TO_SERVER] + extension->count[TO_CLIENT];
 
@@ -96,13 +100,23 @@ static void forge_part(struct input *input, struct wire_header *header)
 		header->verdict = -(int32_t)input_byte(input);
 }
 
+/* A chunk's grain is near its bounds, and a READY is for a few pieces. */
+static void forge_chunk(struct input *input, struct wire_header *header)
+{
+	header->grain = GRAIN_MIN - 1 + input_byte(input) % (GRAIN_MAX - GRAIN_MIN + 3);
+	header->offset -= header->offset > 0;
+	if (header->type == MSG_READY)
+		header->pieces = input_byte(input) % 4;
+	header->flags &= ~WIRE_INLINE;
+}
+
 void forge_message(struct input *input, enum direction direction)
 {
 	_Alignas(8) uint8_t head[HEAD_MAX] = { 0 };
 	struct wire_header *header = (void *)head;
 	uint8_t *end = head + sizeof(*header);
 
-	header->type = input_byte(input) % (MSG_CLOSED + 2);
+	header->type = input_byte(input) % (MSG_READY + 2);
 	header->flags = input_byte(input);
 	header->slot = input_byte(input) % 5;
 	header->sequence = input_byte(input) % 4;
@@ -111,7 +125,9 @@ void forge_message(struct input *input, enum direction direction)
 	header->payload_len = input_size(input);
 	header->reply_max = input_size(input);
 	header->time_left = input_size(input);
-	if (header->type >= MSG_NAMES)
+	if (header->type >= MSG_CONDUIT)
+		forge_chunk(input, header);
+	else if (header->type >= MSG_NAMES)
 		forge_part(input, header);
 	if (header->flags & WIRE_EXTENDED)
 		end = forge_extension(input, end);
@@ -122,7 +138,9 @@ void forge_message(struct input *input, enum direction direction)
 	uint32_t inline_len = header->flags & WIRE_INLINE ? header->payload_len : 0;
 	size_t rest = is_part ? align8(header->args_len) + align8(inline_len)
 			      : wire_head_len(header->args_len, inline_len) - sizeof(*header);
-	uint32_t body_len = is_part ? 0 : wire_body_len(header->payload_len, EAGER_MIN);
+	uint32_t body_len = is_part || header->type >= MSG_CONDUIT
+				    ? 0
+				    : wire_body_len(header->payload_len, EAGER_MIN);
 	size_t given = input_byte(input) % 32U;
 
 	/* The input starts an error text, or changes a directory that has one method. */

@@ -78,7 +78,7 @@ static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_
 		struct ibv_sge source;
 
 		one.next = NULL;
-		if (plan.flips < plan.most && wr->opcode == plan.opcode &&
+		if (plan.flips < plan.most && wr->opcode == plan.opcode && wr->num_sge > 0 &&
 		    one_in(&plan.dice, plan.odds)) {
 			const struct ibv_mr *copy = damaged_copy(qp, wr);
 

@@ -59,6 +59,8 @@ static void report(const struct tally *tally, uint64_t seeds, uint64_t failures)
 	printf("%" PRIu64 " replies of unknown size, %" PRIu64 " streams with %" PRIu64
 	       " messages, %" PRIu64 " children, %" PRIu64 " requests moved\n",
 	       tally->unsized, tally->streams, tally->messages, tally->children, tally->moves);
+	printf("%" PRIu64 " pieces through conduits, %" PRIu64 " of them void\n", tally->pieces,
+	       tally->void_pieces);
 }
 
 int main(int argc, char **argv)

@@ -4,7 +4,8 @@
 sim_base = declare_dependency(compile_args: lib_args, dependencies: lib_deps, link_with: layers,
   include_directories: [public_inc, lib_inc, include_directories('.')])
 
-sim_world = static_library('sim-world', 'clock.c', 'loan.c', 'net.c', 'net_receive.c',
+sim_world = static_library('sim-world', 'clock.c', 'loan.c', 'net.c', 'net_conduit.c',
+  'net_receive.c',
   'net_remote.c', 'net_send.c', 'nodes.c', 'presence.c', 'process.c', 'sim.c',
   dependencies: sim_base)
 sim_storm = static_library('sim-storm', 'faults.c', 'main.c', 'plan.c', 'server.c',
@@ -36,6 +37,8 @@ mutants = {
   'revocation': ['client/call.c',
     'if (call->hold.count == 0) {', 'if (call->hold.count == 0 || call->history.exposed) {',
     'buffers come back clean'],
+  'landing-wait': ['client/client_receive.c',
+    'if (bulk && call->landing > 0) {', 'if (false) {', 'the protocol'],
   'epoch-check': ['server/responder.c',
     'proof->epoch <= (*session)->epoch', 'false', 'the newest link wins'],
   'requeue-wait': ['client/call.c',

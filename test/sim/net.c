@@ -62,6 +62,9 @@ static void end_adopt(struct end *end, struct link *base)
 	STAILQ_INIT(&link->done);
 	if (end->path->has_remote[end - end->connection->ends])
 		base->remote = &sim_remote_ops;
+	STAILQ_INIT(&link->conduit.arriving);
+	if (end->path->conduit_entries > 0 && !one_in(16))
+		base->conduit.ops = &sim_conduit_ops;
 	base->replies_invalidate = base->remote && !one_in(4);
 }
 
@@ -188,6 +191,7 @@ static void destroy(struct link *base)
 
 	trace("link %u is destroyed", connection->number);
 	send_linger(end->link);
+	conduit_destroy(end);
 	end->link = NULL;
 	while ((packet = STAILQ_FIRST(&end->arriving))) {
 		STAILQ_REMOVE_HEAD(&end->arriving, entry);
@@ -204,16 +208,23 @@ static void reclaim(struct link *base)
 	struct sim_link *link = sim_link_of(base);
 
 	send_abandon(link);
+	conduit_abandon(base);
 	for (unsigned i = 0; i < link->end->path->windows; i++) {
 		if (link->windows[i].hold)
 			window_free(link, &link->windows[i]);
 	}
 }
 
-/* READ and WRITE would pass the seal by. */
+/* READ, WRITE and a conduit would pass the seal by. */
 static void seal(struct link *link)
 {
 	link->remote = NULL;
+	link->conduit.ops = NULL;
+}
+
+static void verify(const struct link *link)
+{
+	conduit_verify(&link->conduit);
 }
 
 #define TRANSPORT(name, ...)                                                                       \
@@ -225,7 +236,8 @@ static void seal(struct link *link)
 	}
 
 static const struct transport transports[FABRICS] = {
-	[FABRIC_RDMA] = TRANSPORT("rdma", .exchange = receive_exchange, .seal = seal),
+	[FABRIC_RDMA] =
+		TRANSPORT("rdma", .exchange = receive_exchange, .verify = verify, .seal = seal),
 	[FABRIC_TCP] = TRANSPORT("tcp", .checked_by_default = true, .seal = seal),
 	[FABRIC_SHM] = TRANSPORT("shm", .checked_by_default = false),
 };
@@ -305,6 +317,7 @@ void net_offer(void)
 			sim_offer(if_it_passes(end, connection->due), continue_connecting,
 				  connection);
 		send_offer(end->link);
+		conduit_offer(end);
 		if (end->link->link.state == LINK_OPEN)
 			worker_offer(end->worker, receive_due(end));
 		if (end->link->link.state != LINK_OPEN || end->path->fabric == FABRIC_RDMA)
@@ -345,8 +358,9 @@ void net_add_path(enum fabric fabric, uint64_t latency)
 	path->queue_depth = (unsigned)chance_spread(2, 128);
 	if (fabric == FABRIC_RDMA) {
 		path->windows = (unsigned)chance_spread(2, SEGMENTS_MAX);
-		path->has_remote[TO_SERVER] = !one_in(10);
+		path->has_remote[TO_SERVER] = !one_in(3);
 		path->has_remote[TO_CLIENT] = !one_in(10);
+		path->conduit_entries = one_in(8) ? 0 : (unsigned)chance_between(2, PIECES_MAX);
 	}
 	snprintf(path->address, sizeof(path->address), "%s://%c", transports[fabric].scheme,
 		 '0' + net.path_count++);
@@ -427,13 +441,7 @@ void net_inject(enum direction direction, const struct frame *frame)
 	}
 }
 
-static bool overlaps(struct iovec piece, const void *memory, size_t length)
-{
-	return (uintptr_t)piece.iov_base < (uintptr_t)memory + length &&
-	       (uintptr_t)memory < (uintptr_t)piece.iov_base + piece.iov_len;
-}
-
-static bool link_reaches(const struct sim_link *link, const void *memory, size_t length)
+static bool link_reaches(struct sim_link *link, const void *memory, size_t length)
 {
 	const struct op *op;
 
@@ -447,7 +455,7 @@ static bool link_reaches(const struct sim_link *link, const void *memory, size_t
 				return true;
 		}
 	}
-	return false;
+	return conduit_reaches(&link->conduit, memory, length);
 }
 
 bool net_reaches(const void *memory, size_t length)

@@ -36,6 +36,7 @@ struct path {
 	unsigned queue_depth; /* operations that have not completed */
 	unsigned windows;     /* of one link */
 	bool has_remote[DIRECTIONS]; /* at the end that sends that way */
+	unsigned conduit_entries;    /* of one piece; 0 if its links have no conduit */
 	struct listener *listeners[SITES];
 	uint64_t named_since[SITES]; /* NEVER while its name lacks that site */
 
@@ -56,6 +57,7 @@ struct net {
 	uint64_t proof_held_until; /* the next PROOF of any handshake arrives no sooner */
 	unsigned breaks;
 	unsigned corruptions;
+	unsigned pieces, void_pieces; /* that conduits have sent */
 };
 
 extern struct net net;

@@ -7,6 +7,7 @@
  *   net_send.c     what a link posts, and when that takes effect
  *   net_receive.c  what a reactor finds when it polls
  *   net_remote.c   windows, READ and WRITE
+ *   net_conduit.c  the second connection, for bulk payloads without windows
  */
 #pragma once
 
@@ -17,6 +18,9 @@
 
 #define PIECES_MAX    4U
 #define LIMITED_CHUNK (8U << 10) /* the most that one operation moves on a path with a rate */
+
+/* Memory of such a length stands for memory that was never registered. */
+#define UNREGISTERED_MULTIPLE 7U
 
 struct packet {
 	STAILQ_ENTRY(packet) entry;
@@ -73,6 +77,25 @@ struct op {
 
 STAILQ_HEAD(op_queue, op);
 
+/* What a link's next poll may learn of its conduit. */
+enum conduit_news {
+	NEWS_NONE,
+	NEWS_CONNECTED,
+	NEWS_REFUSED
+};
+
+struct sim_conduit {
+	struct piece_queue queues[CONDUIT_WAYS];
+	/* Positions in those: of the next pieces to be posted, to be sent, and to be filled. */
+	uint32_t posted[CONDUIT_WAYS], left, landed;
+	uint32_t lengths[CONDUIT_RING]; /* of the pieces that have landed */
+	STAILQ_HEAD(, packet) arriving;
+	uint64_t leaves_at;             /* the next piece, on a path with a rate */
+	uint64_t done_at[CONDUIT_WAYS]; /* when the completions that are owed can be polled */
+	enum conduit_news news;
+	uint64_t news_at;
+};
+
 struct sim_link {
 	struct link link;
 	struct end *end;
@@ -84,6 +107,7 @@ struct sim_link {
 	struct buffer *landing; /* on RDMA, where the next frame arrives */
 	struct window windows[SEGMENTS_MAX];
 	uint32_t last_key;
+	struct sim_conduit conduit;
 	_Alignas(8) uint8_t head[PACK_MAX];
 };
 
@@ -131,6 +155,12 @@ static inline uint64_t if_it_passes(const struct end *end, uint64_t due)
 	return due < MIN(end->connection->broken_at, end->path->cut_at) ? due : NEVER;
 }
 
+static inline bool overlaps(struct iovec piece, const void *memory, size_t length)
+{
+	return (uintptr_t)piece.iov_base < (uintptr_t)memory + length &&
+	       (uintptr_t)memory < (uintptr_t)piece.iov_base + piece.iov_len;
+}
+
 /* net.c */
 uint64_t path_delay(const struct path *path);
 void connection_break(struct connection *connection);
@@ -161,6 +191,14 @@ void send_abandon(struct sim_link *link);
 struct buffer *receive_exchange(struct link *base, struct buffer *buffer);
 uint64_t receive_due(const struct end *end);
 bool receive_poll(struct end *end);
+
+/* net_conduit.c */
+extern const struct conduit_ops sim_conduit_ops;
+void conduit_offer(struct end *end);
+uint64_t conduit_due(const struct end *end);
+void conduit_poll(struct end *end);
+void conduit_destroy(struct end *end);
+bool conduit_reaches(struct sim_conduit *conduit, const void *memory, size_t length);
 
 /* net_remote.c */
 extern const struct remote_ops sim_remote_ops;

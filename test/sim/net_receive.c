@@ -12,11 +12,12 @@
 static void trace_frame(const struct end *end, const struct frame *frame)
 {
 	static const char *const names[] = {
-		"?",       "HELLO", "CHALLENGE", "PROOF",  "WELCOME", "REFUSE",   "PING",
-		"PONG",    "DATA",  "REQUEST",   "CANCEL", "ACK",     "BYE",      "REPLY",
-		"FAILURE", "WAIT",  "INVITE",    "WANT",   "LET_GO",  "DRAINING", "SETTLED",
-		"INQUIRY", "ENDED", "SIZE",      "LIST",   "NAMES",   "ITEM",     "END",
-		"READ",    "CLOSE", "CLOSED",    "TLS",
+		"?",      "HELLO",    "CHALLENGE", "PROOF",   "WELCOME", "REFUSE",
+		"PING",   "PONG",     "DATA",      "REQUEST", "CANCEL",  "ACK",
+		"BYE",    "REPLY",    "FAILURE",   "WAIT",    "INVITE",  "WANT",
+		"LET_GO", "DRAINING", "SETTLED",   "INQUIRY", "ENDED",   "SIZE",
+		"LIST",   "NAMES",    "ITEM",      "END",     "READ",    "CLOSE",
+		"CLOSED", "TLS",      "CONDUIT",   "PULL",    "PUSH",    "READY",
 	};
 	struct message message;
 
@@ -187,7 +188,7 @@ uint64_t receive_due(const struct end *end)
 {
 	uint64_t due = MIN(frame_due(end), send_completion_due(end->link));
 
-	return is_unblocked(end) ? 0 : MIN(due, end_learns_at(end));
+	return is_unblocked(end) ? 0 : MIN(MIN(due, conduit_due(end)), end_learns_at(end));
 }
 
 /* Frames and completions come in either order. */
@@ -196,7 +197,9 @@ static bool poll_once(struct end *end)
 	struct sim_link *link = end->link;
 	bool completion = send_completion_due(link) <= sim.now;
 
-	if (frame_due(end) <= sim.now && (!completion || one_in(2))) {
+	if (conduit_due(end) <= sim.now && (frame_due(end) > sim.now || one_in(2))) {
+		conduit_poll(end);
+	} else if (frame_due(end) <= sim.now && (!completion || one_in(2))) {
 		deliver(end);
 	} else if (completion) {
 		send_complete(link);

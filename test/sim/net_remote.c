@@ -3,10 +3,8 @@
 /* Windows, READ and WRITE. */
 #include "net_internal.h"
 
-/* Memory of such a length stands for memory that was never registered. */
-#define UNREGISTERED_MULTIPLE 7U
-
-static unsigned count_segments(struct link *link, struct vector *vector, unsigned max)
+static unsigned count_segments(struct link *link, struct vector *vector, enum direction direction,
+			       unsigned max)
 {
 	unsigned count = 0;
 

@@ -138,5 +138,7 @@ void run_end(void)
 	loans_settle();
 	run.tally->steps += sim.steps;
 	run.tally->breaks += net.breaks;
+	run.tally->pieces += net.pieces;
+	run.tally->void_pieces += net.void_pieces;
 	run.tally->flips += net.corruptions;
 }

@@ -213,6 +213,7 @@ struct tally {
 	uint64_t steps, calls, replies, not_run, may_have_run, reruns, fences, breaks, links;
 	uint64_t doubts, flips, site_changes;
 	uint64_t unsized, streams, messages, children, moves;
+	uint64_t pieces, void_pieces;
 };
 
 struct run {

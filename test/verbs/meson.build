@@ -6,6 +6,6 @@ verbs_shim = shared_library('verbs-shim', 'shim/cm.c', 'shim/device.c', 'shim/do
 
 # The shim comes ahead of Gyre and verbs in the search order, and so gets their calls.
 executable('verbs',
-  'main.c', 'rig.c', 'distant.c', 'faults.c', 'fences.c', 'keys.c', 'payloads.c', 'provider.c',
-  'queues.c', lookup_tests,
+  'main.c', 'rig.c', 'conduit.c', 'distant.c', 'faults.c', 'fences.c', 'keys.c', 'payloads.c',
+  'provider.c', 'queues.c', lookup_tests,
   link_with: verbs_shim, dependencies: [fixture_dep, verbs_deps], export_dynamic: true)

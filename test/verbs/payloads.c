@@ -5,6 +5,7 @@
 
 #define PAGE  (4 * KIB)
 #define PAGES 32U
+#define FEW   ((size_t)4) /* more pages than that take the conduit */
 #define BULK  (PAGES * PAGE)
 
 static uint64_t direct_bytes(struct rig rig)
@@ -18,28 +19,6 @@ static uint64_t copied_bytes(struct rig rig)
 	       reactor_stats(rig.server->reactor).copied_bytes;
 }
 
-static bool moves_both_ways(struct rig rig, const struct iovec *memory, size_t count)
-{
-	struct call *write = call_new(WORK, 0, 0);
-	struct call *read = call_new(WORK, 0, 0);
-
-	call_set_payload(write, memory, count);
-	call_set_reply(read, memory, count);
-	return call_succeeds(call_start(rig.client, write)) &&
-	       call_succeeds(call_start(rig.client, read));
-}
-
-/* Every other page of two registrations, from each in turn. */
-static struct iovec *scattered_pages(struct rig rig)
-{
-	uint8_t *regions[] = { rig_memory(rig, BULK)->iov_base, rig_memory(rig, BULK)->iov_base };
-	struct iovec *pages = scratch(PAGES * sizeof(*pages));
-
-	for (unsigned i = 0; i < PAGES; i++)
-		pages[i] = (struct iovec){ regions[i % 2] + (i & ~1U) * PAGE, PAGE };
-	return pages;
-}
-
 TEST(a_bulk_payload_moves_through_a_window_with_no_copy)
 {
 	struct rig rig = rig_new("plain");
@@ -51,33 +30,7 @@ TEST(a_bulk_payload_moves_through_a_window_with_no_copy)
 	CHECK_EQ(shim_counts().posted[IBV_WR_SEND_WITH_INV], 2);
 }
 
-static void check_frames_are_used(const char *profile)
-{
-	struct rig rig = rig_new(profile);
-
-	CHECK(moves_both_ways(rig, scattered_pages(rig), PAGES));
-	CHECK_EQ(direct_bytes(rig), 0);
-	CHECK_EQ(copied_bytes(rig), 0);
-	CHECK_EQ(shim_counts().posted[IBV_WR_BIND_MW], 0);
-	CHECK_EQ(logged("no memory windows"), 1);
-}
-
-TEST(a_device_that_claims_windows_but_has_none_moves_frames)
-{
-	check_frames_are_used("bnxt_re");
-}
-
-TEST(a_device_whose_windows_are_not_of_type_2_moves_frames)
-{
-	check_frames_are_used("e810");
-}
-
-TEST(iwarp_moves_frames_even_if_it_has_windows)
-{
-	check_frames_are_used("iwarp");
-}
-
-TEST(a_device_that_cannot_bind_its_windows_costs_one_link_and_then_moves_frames)
+TEST(a_device_that_cannot_bind_its_windows_costs_one_link_and_then_does_without)
 {
 	struct rig rig = rig_new("no-binds");
 
@@ -122,14 +75,15 @@ TEST(an_eager_payload_is_copied_only_if_it_is_not_registered)
 	CHECK_EQ(direct_bytes(rig), 0);
 }
 
-TEST(scattered_pages_of_two_registrations_each_get_a_window)
+TEST(a_few_scattered_pages_of_two_registrations_each_get_a_window)
 {
 	struct rig rig = rig_new("plain");
 
-	CHECK(moves_both_ways(rig, scattered_pages(rig), PAGES));
-	CHECK_EQ(direct_bytes(rig), 2 * BULK);
+	CHECK(moves_both_ways(rig, rig_pages(rig, FEW), FEW));
+	CHECK_EQ(direct_bytes(rig), 2 * FEW * PAGE);
+	CHECK_EQ(reactor_stats(rig.client->reactor).exposed_bytes, 2 * FEW * PAGE);
 	CHECK_EQ(copied_bytes(rig), 0);
-	CHECK_EQ(shim_counts().posted[IBV_WR_BIND_MW], 2 * PAGES);
+	CHECK_EQ(shim_counts().posted[IBV_WR_BIND_MW], 2 * FEW);
 	CHECK_EQ(shim_counts().writes_with_reply, 1);
 }
 
@@ -178,7 +132,7 @@ TEST(no_empty_segment_reaches_the_device)
 TEST(a_meagre_device_is_never_asked_for_more_than_it_has)
 {
 	struct rig rig = rig_new("meagre");
-	struct iovec *pages = scattered_pages(rig);
+	struct iovec *pages = rig_pages(rig, PAGES);
 	struct iovec *slivers = scratch(8 * sizeof(*slivers));
 	struct call *calls[16];
 
@@ -193,11 +147,11 @@ TEST(a_meagre_device_is_never_asked_for_more_than_it_has)
 	for (unsigned i = 0; i < COUNT_OF(calls); i++) {
 		calls[i] = call_new(WORK, 0, 0);
 		calls[i]->order.seed = 1;
-		call_set_payload(calls[i], pages, 8);
+		call_set_payload(calls[i], pages, FEW);
 		call_start(rig.client, calls[i]);
 	}
 	CHECK(all_succeed(ask_many(rig.client, 48, WORK, PAGE, PAGE), 48));
 	CHECK(all_succeed(calls, COUNT_OF(calls)));
-	CHECK_EQ(direct_bytes(rig), 2 * MIB + COUNT_OF(calls) * 8 * PAGE);
+	CHECK_EQ(direct_bytes(rig), 2 * MIB + COUNT_OF(calls) * FEW * PAGE);
 	CHECK_EQ(client_stats(rig.client).reconnects, 0);
 }

@@ -84,6 +84,47 @@ struct iovec *rig_memory(struct rig rig, size_t length)
 	return segment;
 }
 
+struct iovec *rig_pages(struct rig rig, unsigned count)
+{
+	const size_t page = 4 * KIB;
+	uint8_t *regions[] = { rig_memory(rig, count * page)->iov_base,
+			       rig_memory(rig, count * page)->iov_base };
+	struct iovec *pages = scratch(count * sizeof(*pages));
+
+	for (unsigned i = 0; i < count; i++)
+		pages[i] = (struct iovec){ regions[i % 2] + (i & ~1U) * page, page };
+	return pages;
+}
+
+/* On a slow machine the first payloads give up waiting for it. These are too scattered for windows.
+ */
+struct rig rig_open_conduit(struct rig rig)
+{
+	const unsigned count = 6;
+	struct iovec *pages = rig_pages(rig, count);
+	uint64_t limit = clock_ns() + patience();
+
+	while (reactor_stats(rig.server->reactor).conduit_bytes == 0) {
+		struct call *call = call_new(WORK, 0, 0);
+
+		CHECK_LE(clock_ns(), limit);
+		call_set_payload(call, pages, count);
+		CHECK(call_succeeds(call_start(rig.client, call)));
+	}
+	return rig;
+}
+
+bool moves_both_ways(struct rig rig, const struct iovec *memory, size_t count)
+{
+	struct call *write = call_new(WORK, 0, 0);
+	struct call *read = call_new(WORK, 0, 0);
+
+	call_set_payload(write, memory, count);
+	call_set_reply(read, memory, count);
+	return call_succeeds(call_start(rig.client, write)) &&
+	       call_succeeds(call_start(rig.client, read));
+}
+
 struct call *ask_with(struct client *client, uint32_t method, const struct iovec *payload,
 		      const struct iovec *reply)
 {

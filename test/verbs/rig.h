@@ -29,6 +29,15 @@ struct rig rig_new(const char *profile);
 /* Memory that is registered with the rig's runtime. */
 struct iovec *rig_memory(struct rig rig, size_t length);
 
+/* So many pages of 4 KiB, an even number: every other one of two registrations, in turn. */
+struct iovec *rig_pages(struct rig rig, unsigned count);
+
+/* Makes calls until the client's link has its conduit. It returns the rig. */
+struct rig rig_open_conduit(struct rig rig);
+
+/* Makes a call with that memory as its payload, and then one with it for the reply. */
+bool moves_both_ways(struct rig rig, const struct iovec *memory, size_t count);
+
 /* Starts a call whose payload and reply memory, either of which may be NULL, are one segment. */
 struct call *ask_with(struct client *client, uint32_t method, const struct iovec *payload,
 		      const struct iovec *reply);

@@ -21,6 +21,18 @@ static size_t stash_bytes(const struct gyre_reactor *reactor)
 	return GYRE_ARGS_MAX + reactor->gyre->opts.eager_bytes;
 }
 
+static uint8_t *stash_of(const struct call *call)
+{
+	const struct call_table *table = &call->channel->calls;
+
+	return table->stash + index_of(call) * stash_bytes(table->reactor);
+}
+
+struct wire_header *call_waiting_reply(const struct call *call)
+{
+	return (struct wire_header *)(stash_of(call) + GYRE_ARGS_MAX);
+}
+
 gyre_call_id call_id(const struct call *call)
 {
 	return call->order << ID_INDEX_BITS | index_of(call);
@@ -71,6 +83,7 @@ static void on_memory_released(struct hold *hold)
 {
 	struct call *call = container_of(hold, struct call, hold);
 
+	call->landing = 0; /* the link may have ended before all had come */
 	if (call->state == CALL_AWAITS_RELEASE)
 		call_queue_to_send(call);
 	else if (call->state == CALL_RELEASING)
@@ -122,7 +135,7 @@ void call_keep_reply(struct call *call, const struct gyre_result *result)
 {
 	struct call_table *table = &call->channel->calls;
 	struct link *link = call->channel->link;
-	uint8_t *stash = table->stash + index_of(call) * stash_bytes(table->reactor);
+	uint8_t *stash = stash_of(call);
 	bool has_body = result->payload && !wire_is_inline((uint32_t)result->payload_len);
 	struct buffer *spare =
 		has_body && link->transport->exchange ? reactor_get_small(table->reactor) : NULL;
@@ -304,6 +317,7 @@ static void verify_call(const struct call *call)
 		assert(!call_is(call, unheld));
 	else
 		assert(!call_is(call, STATES(CALL_AWAITS_RELEASE, CALL_RELEASING)));
+	assert(call->landing == 0 || call->hold.count > 0);
 	assert(call->channel->calls.expiry.due <= expires_at(call));
 }
 

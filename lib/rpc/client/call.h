@@ -75,7 +75,7 @@ static const uint16_t call_moves[CALL_STATES] = {
 
 /* What has happened to a call so far, whatever its state is now. */
 struct call_history {
-	uint32_t received;   /* the bytes at the start of a bulk reply that have come as DATA */
+	uint32_t received;   /* the bytes at the start of a bulk reply that have been counted */
 	bool sent : 1;       /* a REQUEST has gone out */
 	bool unanswered : 1; /* a REQUEST is out, and its handler may have started */
 	bool ran : 1;        /* the handler has run, or may have, before the latest REQUEST */
@@ -89,6 +89,8 @@ struct call_history {
 	bool lacks_memory : 1; /* it has had SIZE, and has yet to find the memory */
 	bool sized : 1;        /* it has had SIZE, and has not been sent since */
 	bool arriving : 1; /* it has found a bundle, and has since been neither cut nor deferred */
+	bool reply_waits : 1; /* its REPLY is in the stash, until the conduit has brought the rest
+			       */
 };
 
 /* In a call's `flags`, beside those of its struct gyre_call. */
@@ -126,6 +128,7 @@ struct call {
 	TAILQ_ENTRY(call) entry;
 	uint32_t uploaded;     /* the bytes of its payload that have gone out as DATA */
 	uint32_t upload_end;   /* where the server wants those to end */
+	uint32_t landing;      /* the bytes of its reply that the conduit has yet to bring */
 	uint16_t name;         /* with CALL_NAMED; `method` is then its number in the session */
 	gyre_reader_id reader; /* with CALL_READER */
 	const struct gyre_request *parent; /* these two with CONTEXT_GIVEN */
@@ -276,6 +279,9 @@ void call_queue_to_send(struct call *call);
 
 /* Closes the call's windows, because the server has said that it is done with them. */
 void call_revoke(struct call *call);
+
+/* Space for a REPLY's header and arguments, which call_keep_reply() leaves alone if it is bulk. */
+struct wire_header *call_waiting_reply(const struct call *call);
 
 /* Settles a call with a reply that came before its hold was empty, and copies what that needs. */
 void call_keep_reply(struct call *call, const struct gyre_result *result);

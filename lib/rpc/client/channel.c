@@ -180,6 +180,7 @@ void channel_adopt_link(struct gyre_channel *channel, struct rail *rail, struct 
 		.receive = client_receive,
 		.place = client_receive_place,
 		.progress = client_receive_progress,
+		.landed = client_receive_landed,
 		.pump = client_send_pump,
 		.lost = on_link_lost,
 	};
@@ -196,6 +197,8 @@ void channel_adopt_link(struct gyre_channel *channel, struct rail *rail, struct 
 		client_session_begin(&channel->session, &rail->terms, welcome);
 	channel->session.has_orphans = welcome->flags & SESSION_ORPHANS;
 
+	if (!(welcome->flags & SESSION_CONDUIT))
+		link->conduit.ops = NULL;
 	link->events = &events;
 	link->owner = channel;
 	channel->link = link;

@@ -14,6 +14,7 @@
  *   client_session.h   the rest of the session
  *   directory.h        methods by name
  *   unsized.h          memory for replies of unknown size
+ *   placing.h          payloads that move through the link's conduit
  *   reader.h           reading streams
  *   fences.h           when a fence may pass
  *   heartbeat.h        noticing a silent link
@@ -83,7 +84,7 @@ struct gyre_channel {
 	uint8_t wants_room; /* a bit for each class that has had -EAGAIN, and waits for on_room */
 	uint8_t queued_classes;   /* a bit for each class that may have a call in CALL_NEEDS_SLOT */
 	bool has_waiters;         /* the review must run when a call ends or a slot comes free */
-	uint32_t pending;         /* see WIRE_PENDING() */
+	uint64_t pending;         /* see WIRE_PENDING() */
 	bool uploads_passed_over; /* new requests have gone out, and no chunk since */
 	struct heartbeat heartbeat;
 	struct slots slots;
@@ -203,4 +204,5 @@ void blocking_review(struct blocking_queue *blocking);
 /* client_receive.c: the link's events. */
 void client_receive(struct link *link, const struct frame *frame);
 void client_receive_progress(struct link *link);
+void client_receive_landed(struct link *link, struct hold *hold, uint32_t at, uint32_t length);
 struct vector *client_receive_place(struct link *link, const struct frame *frame, uint32_t *at);

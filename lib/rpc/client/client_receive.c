@@ -3,6 +3,7 @@
 /* What a channel does with the server's messages. */
 #include "rpc/bulk.h"
 #include "rpc/client/channel.h"
+#include "rpc/client/placing.h"
 #include "transport/check.h"
 
 /* The slot's call, unless there is no such slot or the call's result has been settled. */
@@ -59,6 +60,21 @@ static bool bulk_reply_is_whole(struct call *call, const struct wire_header *hea
 	return check_mismatch(link, "a reply's payload");
 }
 
+/*
+ * A REPLY has overtaken its payload in the conduit. It counts as having arrived only when that has,
+ * so if the link is lost meanwhile, the call is sent again as if the REPLY had been lost too.
+ */
+static void put_reply_aside(struct call *call, const struct wire_header *header, const void *args)
+{
+	struct wire_header *copy = call_waiting_reply(call);
+
+	*copy = *header;
+	memcpy(copy + 1, args, header->args_len);
+	call->history.reply_waits = true;
+	call_revoke(
+		call); /* now, since this frame may have closed a window on the call's payload */
+}
+
 static void take_any_reply(struct gyre_channel *channel, const struct wire_header *header,
 			   const void *args, const void *payload);
 
@@ -90,6 +106,10 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 		     (call->reply.iov ? length > call->reply.length : bulk))) {
 		wire_violation(channel->link,
 			       "a reply is longer than its call allows, or too early");
+		return;
+	}
+	if (bulk && call->landing > 0) {
+		put_reply_aside(call, header, message.args);
 		return;
 	}
 	if (bulk && !bulk_reply_is_whole(call, header))
@@ -213,7 +233,8 @@ static void take_size(struct call *call, const struct wire_header *header)
 static bool continues_reply(const struct call *call, const struct wire_header *header,
 			    const struct frame *frame)
 {
-	return call->state == CALL_SENT && bulk_fits(frame, &call->reply, header->offset) &&
+	return call->state == CALL_SENT && call->landing == 0 &&
+	       bulk_fits(frame, &call->reply, header->offset) &&
 	       (header->offset <= call->history.received || call->history.writable);
 }
 
@@ -242,6 +263,7 @@ static void take_data(struct gyre_channel *channel, struct call *call, const str
 		return;
 	}
 	call->history.received = header->offset + frame->body_len;
+	channel->link->reactor->counters.framed_bytes += frame->body_len;
 	call->history.overwritten = true;
 }
 
@@ -303,6 +325,15 @@ static void take_message(struct gyre_channel *channel, const struct message *mes
 	case MSG_DATA:
 		take_data(channel, call, frame);
 		break;
+	case MSG_CONDUIT:
+		placing_take_conduit(link, message);
+		break;
+	case MSG_PULL:
+		placing_take_pull(link, call, header);
+		break;
+	case MSG_PUSH:
+		placing_take_push(link, call, header);
+		break;
 	case MSG_LET_GO:
 		if (slot && slot_is_cancelled(slot) && slot->call)
 			call_revoke(slot->call);
@@ -348,6 +379,23 @@ static inline void pass_slots_on(struct gyre_channel *channel)
 	if (unlikely(slots_owe_acks(&channel->slots) ||
 		     call_table_first(&channel->calls, CALL_NEEDS_SLOT)))
 		channel_schedule_pump(channel);
+}
+
+void client_receive_landed(struct link *link, struct hold *hold, uint32_t at, uint32_t length)
+{
+	struct gyre_channel *channel = link->owner;
+	struct call *call = hold ? container_of(hold, struct call, hold) : NULL;
+
+	client_receive_progress(link);
+	placing_note_landed(link, call, length);
+	if (!call || call->landing > 0 || !call->history.reply_waits || call->state != CALL_SENT)
+		return;
+
+	const struct wire_header *reply = call_waiting_reply(call);
+
+	call->history.reply_waits = false;
+	take_any_reply(channel, reply, reply + 1, NULL);
+	pass_slots_on(channel);
 }
 
 static OUT_OF_LINE void take_frame(struct gyre_channel *channel, struct link *link,

@@ -4,10 +4,18 @@
 #include "rpc/client/client_send.h"
 
 #include "rpc/bulk.h"
+#include "rpc/client/placing.h"
 #include "transport/check.h"
 
 /* How long a reply may go unacknowledged when no other traffic carries the ACK. */
 #define ACK_DELAY_NS (5 * GYRE_MSEC)
+
+/*
+ * Each window takes a bind and an invalidation, which both hold the send queue up. More than a few
+ * short ones cost more than the round trip that the conduit adds to a reply.
+ */
+#define FEW_WINDOWS             4U
+#define WINDOW_BYTES_WORTHWHILE (64U << 10)
 
 /*
  * Whether the server may hold a reply for which the call has now found memory. The calls that have
@@ -18,19 +26,49 @@ static bool has_reply_waiting(const struct call *call)
 	return (call->flags & GYRE_CALL_ANY_REPLY) && call->reply.iov;
 }
 
+static struct vector *memory_of(struct call *call, enum direction way)
+{
+	return way == TO_SERVER ? &call->payload : &call->reply;
+}
+
+/* Whether a call's memory for that direction is to move in place, if it can. */
+static bool may_move_in_place(struct call *call, const struct link *link, enum direction way)
+{
+	return memory_of(call, way)->length > link->eager_bytes &&
+	       !(way == TO_CLIENT && call->history.garbled);
+}
+
+/* The grain at which the link's conduit can move that memory, or 0. */
+static uint8_t grain_of(struct call *call, struct link *link, enum direction way)
+{
+	if (!may_move_in_place(call, link, way))
+		return 0;
+	return conduit_grain(link, way == TO_SERVER ? CONDUIT_OUT : CONDUIT_IN,
+			     (struct chunk_memory){ .vector = memory_of(call, way) });
+}
+
+/* How many windows that memory needs, up to `max`; or 0 if it is not to have any. */
+static uint8_t count_windows(struct call *call, struct link *link, enum direction way, unsigned max)
+{
+	struct vector *memory = memory_of(call, way);
+	unsigned count = may_move_in_place(call, link, way)
+				 ? link->remote->segments(link, memory, way, max)
+				 : 0;
+	bool scattered = count > FEW_WINDOWS && memory->length / count < WINDOW_BYTES_WORTHWHILE;
+
+	return scattered && grain_of(call, link, way) > 0 ? 0 : (uint8_t)count;
+}
+
 bool client_send_plan_exposure(struct call *call, struct link *link, struct exposure *exposure)
 {
 	struct gyre_channel *channel = call->channel;
-	struct vector *vectors[DIRECTIONS] = { &call->payload, &call->reply };
 	unsigned total = 0;
 
 	if (!link->remote)
 		return true;
 	for (unsigned way = 0; way < DIRECTIONS; way++) {
-		if (vectors[way]->length > link->eager_bytes &&
-		    !(way == TO_CLIENT && call->history.garbled))
-			exposure->count[way] = (uint8_t)link->remote->segments(
-				link, vectors[way], channel->session.terms.segments - total);
+		exposure->count[way] =
+			count_windows(call, link, way, channel->session.terms.segments - total);
 		total += exposure->count[way];
 	}
 	if (total == 0)
@@ -60,8 +98,13 @@ uint8_t *client_send_extension(struct call *call, struct link *link, struct wire
 	*extension = (struct wire_extension){
 		.received = call->history.received,
 		.count = { reads, writes },
+		.grain = { reads > 0 ? 0 : grain_of(call, link, TO_SERVER),
+			   writes > 0 ? 0 : grain_of(call, link, TO_CLIENT) },
 	};
-	if (link->checked && reads > 0) {
+	call->history.reply_waits = false;
+	link->reactor->counters.exposed_bytes +=
+		(reads > 0 ? call->payload.length : 0) + (writes > 0 ? call->reply.length : 0);
+	if (link->checked && (reads > 0 || extension->grain[TO_SERVER] > 0)) {
 		header->flags |= WIRE_SUMMED;
 		header->checksum = check_sum_vector(&call->payload, 0, call->payload.length);
 	}
@@ -252,6 +295,9 @@ static bool send_new_requests(struct gyre_channel *channel, struct link *link)
 /* BYE ends the streams at the server, which should first hear how far they have been read. */
 static OUT_OF_LINE bool send_pending(struct gyre_channel *channel, struct link *link)
 {
+	if ((channel->pending & WIRE_PENDING(MSG_READY)) && !placing_send_ready(link))
+		return false;
+	channel->pending &= ~WIRE_PENDING(MSG_READY);
 	return (!(channel->pending & WIRE_PENDING(MSG_BYE)) ||
 		readers_pump(&channel->readers, link)) &&
 	       wire_send_pending(link, &channel->pending, &channel->fences.doubts[0].run);

@@ -77,7 +77,7 @@ static void write_hello(const struct rail *rail, struct handshake *message)
 static void write_proof(struct rail *rail, struct handshake *message)
 {
 	struct gyre_channel *channel = rail->channel;
-	uint32_t flags = SESSION_RANGES;
+	uint32_t flags = SESSION_RANGES | (rail->link->conduit.ops ? SESSION_CONDUIT : 0);
 	struct digest proof;
 
 	HANDSHAKE_PUT(message, FIELD_FLAGS, flags);

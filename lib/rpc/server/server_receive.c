@@ -436,6 +436,7 @@ static void take_data(struct gyre_session *session, struct link *link, const str
 		return;
 	}
 	request->transfer.hold.moved += frame->body_len;
+	link->reactor->counters.framed_bytes += frame->body_len;
 	progress_note_moved(session, TO_SERVER, frame->body_len);
 	server_receive_progress(link);
 	request_advance(request);
@@ -468,6 +469,11 @@ static void take_message(struct gyre_session *session, struct link *link,
 		break;
 	case MSG_DATA:
 		take_data(session, link, frame);
+		break;
+	case MSG_READY:
+		if (!conduit_clear(link,
+				   (struct clearance){ header->pieces, header->flags & WIRE_VOID }))
+			wire_violation(link, "it is ready for pieces that were not announced");
 		break;
 	case MSG_CANCEL:
 		take_cancel(session, link, header);

@@ -16,6 +16,9 @@
 /* How long a draining shard waits for the BYE of a client that has no requests. */
 #define BYE_WAIT_NS GYRE_SEC
 
+/* How long payloads travel as frames after a conduit has cost its link and moved nothing. */
+#define SHUN_NS (60 * GYRE_SEC)
+
 static const uint8_t session_moves[SESSION_STATES] = {
 	[SESSION_OPENING] = STATES(SESSION_UP, SESSION_ENDING),
 	[SESSION_UP] = STATES(SESSION_DOWN, SESSION_ENDING),
@@ -39,6 +42,8 @@ void session_send_later(struct gyre_session *session, enum message_type type)
 /* Nothing more is sent about any call until its REQUEST has come on the next link. */
 static void detach_link(struct gyre_session *session, enum session_state to)
 {
+	if (session->link && conduit_is_suspect(&session->link->conduit))
+		session->conduits_shunned_until = session->reactor->now + SHUN_NS;
 	session_move(session, to, NULL);
 	session->pending = 0;
 	streams_detach(&session->streams);
@@ -152,6 +157,7 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 		.receive = server_receive,
 		.place = server_receive_place,
 		.progress = server_receive_progress,
+		.landed = transfer_note_landed,
 		.pump = server_send_pump,
 		.lost = on_link_lost,
 	};
@@ -174,9 +180,9 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 	memcpy(session->links.peer, link->address.text, sizeof(session->links.peer));
 	for_each_server_slot(slot, session)
 		slot->prompted_at = session->reactor->now;
-	session->welcome_flags = (resumed ? SESSION_RESUMED : 0) |
-				 (has_orphans(session) ? SESSION_ORPHANS : 0) |
-				 (stragglers ? SESSION_STRAGGLERS : 0);
+	session->welcome_flags =
+		(resumed ? SESSION_RESUMED : 0) | (has_orphans(session) ? SESSION_ORPHANS : 0) |
+		(stragglers ? SESSION_STRAGGLERS : 0) | (link->conduit.ops ? SESSION_CONDUIT : 0);
 	session_send_later(session, MSG_WELCOME);
 	if (session->shard->state != SHARD_SERVING)
 		session_drain(session);

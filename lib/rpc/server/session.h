@@ -40,7 +40,7 @@ struct session_links {
 struct gyre_session {
 	enum session_state state;
 	uint8_t heard;    /* a set of enum heard */
-	uint32_t pending; /* see WIRE_PENDING() */
+	uint64_t pending; /* see WIRE_PENDING() */
 	struct shard *shard;
 	struct gyre_reactor *reactor;
 	struct link *link; /* or NULL */
@@ -64,9 +64,10 @@ struct gyre_session {
 	struct task ending;
 	struct secret channel; /* the id of its channel */
 	struct secret token;
-	uint64_t epoch;      /* of the PROOF that brought its latest link */
-	bool takes_ranges;   /* its client has said SESSION_RANGES */
-	uint32_t names_sent; /* bytes of the directory, since the latest LIST */
+	uint64_t epoch;                  /* of the PROOF that brought its latest link */
+	bool takes_ranges;               /* its client has said SESSION_RANGES */
+	uint64_t conduits_shunned_until; /* since one has failed before it had moved anything */
+	uint32_t names_sent;             /* bytes of the directory, since the latest LIST */
 	uint32_t welcome_flags;
 	uint32_t greeting_len;
 	const void *greeting;       /* lent by gyre_session_greet(), or NULL for the server's */

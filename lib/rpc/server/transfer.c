@@ -80,6 +80,7 @@ void transfer_note_exposure(struct request *request, const struct message *messa
 	}
 	transfer->once = message->header->flags & WIRE_ONCE;
 	memcpy(transfer->segments, extension->count, sizeof(extension->count));
+	memcpy(transfer->grains, extension->grain, sizeof(extension->grain));
 	/* It may overlap, if the frame's buffer has become the request's. */
 	memmove(segments_of(request), extension->segments,
 		(size_t)(transfer->segments[0] + transfer->segments[1]) *
@@ -137,13 +138,46 @@ static bool lacks_memory(const struct request *request, const struct link *link)
 	return request->reply.payload.length > MAX(request->reply_max, link->eager_bytes);
 }
 
-/* What READ brings must be checked against the sum of the whole payload, so a range needs DATA. */
+/* What comes in place is checked against the sum of the whole payload, so a range needs DATA. */
 static bool may_read(const struct request *request)
 {
 	const struct transfer *transfer = &request->transfer;
 
 	return !transfer->garbled &&
 	       !(transfer->summed && request->inbound.length < request->payload_len);
+}
+
+static enum conduit_way conduit_way_of(const struct request *request)
+{
+	return transfer_direction(request) == TO_SERVER ? CONDUIT_IN : CONDUIT_OUT;
+}
+
+static struct chunk_memory memory_of(struct request *request)
+{
+	uint32_t start = transfer_direction(request) == TO_SERVER ? request->inbound_at : 0;
+
+	return (struct chunk_memory){ payload_of(request), start, &request->transfer.hold };
+}
+
+/* It also sets the grain, for PATH_CONDUIT. */
+static enum transfer_path choose_path(struct request *request, struct link *link)
+{
+	struct transfer *transfer = &request->transfer;
+	enum direction way = transfer_direction(request);
+
+	if (way == TO_SERVER && !may_read(request))
+		return PATH_FRAMES;
+	if (transfer->segments[way] > 0 && link->remote &&
+	    link->remote->segments(link, payload_of(request), way, UINT_MAX) > 0)
+		return PATH_WINDOWS;
+	if (transfer->grains[way] < GRAIN_MIN ||
+	    link->reactor->now < request->session->conduits_shunned_until)
+		return PATH_FRAMES;
+
+	uint8_t own = conduit_grain(link, conduit_way_of(request), memory_of(request));
+
+	transfer->grain = MIN(own, transfer->grains[way]);
+	return own > 0 ? PATH_CONDUIT : PATH_FRAMES;
 }
 
 void transfer_resume(struct request *request)
@@ -163,9 +197,7 @@ void transfer_resume(struct request *request)
 		return;
 	}
 	transfer->issued = transfer->hold.moved;
-	transfer->direct = transfer->segments[way] > 0 && link->remote &&
-			   (way == TO_CLIENT || may_read(request)) &&
-			   link->remote->segments(link, payload_of(request), UINT_MAX) > 0;
+	transfer->path = choose_path(request, link);
 	transfer_set_state(request, TRANSFER_MOVING);
 	if (way == TO_CLIENT && request->inbound.length > link->eager_bytes)
 		pass_new_uploads(request);
@@ -205,6 +237,53 @@ static struct remote_segment remote_at(const struct request *request, uint32_t a
 	return (struct remote_segment){ 0 };
 }
 
+/*
+ * Whether a transfer on PATH_CONDUIT has to wait for the conduit. The link's first such transfer
+ * has it made. If it is late, or cannot be had, the transfer changes to frames.
+ */
+static bool awaits_conduit(struct transfer *transfer, struct link *link)
+{
+	struct conduit *conduit = &link->conduit;
+	struct wire_header offer = { .type = MSG_CONDUIT, .args_len = sizeof(conduit->token) };
+
+	if (conduit->state == CONDUIT_NONE && wire_send(link, offer, &conduit->token))
+		conduit_await(link);
+	if (state_in(conduit->state, CONDUIT_OPENING, CONDUIT_FAILED))
+		transfer->path = PATH_FRAMES;
+	return state_in(conduit->state, CONDUIT_NONE, CONDUIT_AWAITED);
+}
+
+/* The receives for a PULL are posted at once, and the message leaves only with the flush. */
+static uint32_t move_through_conduit(struct request *request, struct link *link)
+{
+	struct transfer *transfer = &request->transfer;
+	enum conduit_way way = conduit_way_of(request);
+	struct chunk_memory memory = memory_of(request);
+	struct chunk chunk = { memory.start + transfer->issued,
+			       MIN(memory.vector->length - transfer->issued, BULK_QUANTUM),
+			       transfer->grain };
+	struct wire_header header =
+		server_slot_header(request->slot, way == CONDUIT_IN ? MSG_PULL : MSG_PUSH);
+
+	conduit_limit(link, way, &chunk);
+	header.offset = chunk.offset;
+	header.payload_len = chunk.length;
+	header.grain = chunk.grain;
+	if (chunk.length == 0 || !wire_send(link, header, NULL))
+		return 0;
+	transfer->one_sided = true;
+	conduit_add(link, way, chunk, memory, way == CONDUIT_IN);
+	return chunk.length;
+}
+
+/* Bytes count only without a hole before them, which a void piece would leave. */
+void transfer_note_landed(struct link *link, struct hold *hold, uint32_t at, uint32_t length)
+{
+	if (hold && at == hold->moved)
+		hold->moved += length;
+	link_note_progress(link);
+}
+
 /* Starts the next chunk, and returns its length, or 0 if the link is full. */
 static uint32_t move_chunk(struct request *request, struct link *link)
 {
@@ -212,7 +291,9 @@ static uint32_t move_chunk(struct request *request, struct link *link)
 	struct vector *payload = payload_of(request);
 	uint32_t at = transfer->issued;
 
-	if (!transfer->direct)
+	if (transfer->path == PATH_CONDUIT)
+		return move_through_conduit(request, link);
+	if (transfer->path == PATH_FRAMES)
 		return bulk_send(link, request->slot->index, request->slot->sequence, payload, at,
 				 payload->length, &transfer->hold);
 
@@ -297,7 +378,9 @@ static bool step(struct request *request, struct link *link, uint32_t *spent)
 	uint32_t length = payload_of(request)->length;
 	uint32_t before = transfer->issued;
 
-	if (inbound && !transfer->direct)
+	if (transfer->path == PATH_CONDUIT && awaits_conduit(transfer, link))
+		return false;
+	if (inbound && transfer->path == PATH_FRAMES)
 		return send_want(request, link);
 	if (before < length) {
 		transfer->issued += move_chunk(request, link);
@@ -306,7 +389,7 @@ static bool step(struct request *request, struct link *link, uint32_t *spent)
 	}
 	progress_note_moved(request->session, transfer_direction(request),
 			    transfer->issued - before);
-	if (!transfer->direct)
+	if (transfer->path == PATH_FRAMES)
 		*spent += transfer->issued - before;
 	if (transfer->issued < length) {
 		if (bulk_quantum_spent(before, transfer->issued))
@@ -314,7 +397,7 @@ static bool step(struct request *request, struct link *link, uint32_t *spent)
 		return true;
 	}
 	transfer_set_state(request, inbound ? TRANSFER_READING : TRANSFER_REPLY_DUE);
-	/* A link keeps its order, so the reply can follow its payload without waiting for it. */
+	/* The reply need not wait: a link keeps its order, and a client waits for its conduit. */
 	return inbound || send_reply(request, link);
 }
 

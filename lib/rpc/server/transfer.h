@@ -11,28 +11,36 @@
 struct request;
 
 enum transfer_state {
-	TRANSFER_IDLE,      /* Nothing is to be moved. */
-	TRANSFER_PARKED,    /* It waits for REQUEST on the link in use, and for an empty hold. */
-	TRANSFER_MOVING,    /* It takes turns with the session's other transfers, in the pump. */
-	TRANSFER_WANTED,    /* WANT is out, and the payload comes as DATA. */
-	TRANSFER_READING,   /* All of its READs are posted, and the hold will report their end. */
+	TRANSFER_IDLE,    /* Nothing is to be moved. */
+	TRANSFER_PARKED,  /* It waits for REQUEST on the link in use, and for an empty hold. */
+	TRANSFER_MOVING,  /* It takes turns with the session's other transfers, in the pump. */
+	TRANSFER_WANTED,  /* WANT is out, and the payload comes as DATA. */
+	TRANSFER_READING, /* All of it is being read or pulled, and the hold will report the end. */
 	TRANSFER_REPLY_DUE, /* Only the REPLY, or SIZE, is to be sent, which waits for the pump. */
 	TRANSFER_STATES,
+};
+
+enum transfer_path {
+	PATH_FRAMES,
+	PATH_WINDOWS, /* READ or WRITE */
+	PATH_CONDUIT,
 };
 
 struct transfer {
 	enum transfer_state state;
 	struct hold hold; /* its `moved` counts the bytes that are known to have arrived */
 	uint32_t issued;  /* the bytes that have been handed to the link in use */
-	bool direct;      /* on that link it moves by READ or WRITE */
-	bool one_sided; /* some went by READ or WRITE, on any link, which no frame's check covers */
-	bool summed;    /* the client has given `checksum`, of the call's payload */
-	bool garbled;   /* what READ brought failed that checksum, so DATA must be used */
-	bool once;      /* the client cannot send the payload again, so the reply must be kept */
-	bool size_sent; /* SIZE is out, so the REQUEST that comes again is no duplicate */
+	uint8_t path;     /* an enum transfer_path: how it moves on that link */
+	uint8_t grain;    /* on PATH_CONDUIT: the largest that suits both ends' memory */
+	bool one_sided;   /* some went in place, on any link, which no frame's check covers */
+	bool summed;      /* the client has given `checksum`, of the call's payload */
+	bool garbled;     /* what came in place failed that checksum, so DATA must be used */
+	bool once;        /* the client cannot send the payload again, so the reply must be kept */
+	bool size_sent;   /* SIZE is out, so the REQUEST that comes again is no duplicate */
 	uint32_t checksum;
 	uint32_t key; /* of the first exposed segment; the bulk page may be gone by the reply */
 	uint8_t segments[DIRECTIONS]; /* that the client has exposed; the bulk page has them */
+	uint8_t grains[DIRECTIONS];   /* that the client has offered for the conduit, or 0 */
 	TAILQ_ENTRY(request) entry;
 };
 
@@ -67,6 +75,9 @@ uint32_t transfer_bytes_left(const struct request *request);
 
 /* Whether a payload that has arrived is as the client sent it. If not, it will move again. */
 bool transfer_check_payload(struct request *request);
+
+/* The link's `landed` event. */
+void transfer_note_landed(struct link *link, struct hold *hold, uint32_t at, uint32_t length);
 
 /* In the pump: sends replies and chunks, until the link is full or the turn's budget spent. */
 void transfer_pump(struct transfer_queues *queues, struct link *link);

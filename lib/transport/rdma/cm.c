@@ -10,12 +10,8 @@
 #include "transport/rdma/link.h"
 #include "transport/verdict.h"
 
-/* Soft-RoCE takes 7 to mean for ever, and would never report a dead peer. */
-#define RETRY_COUNT 6
-/* Credits rule out a missing receive, so any such NAK is a fault, and must not be hidden. */
-#define RNR_RETRY_COUNT 0
-#define READS_MAX       16
-#define EVENT_BUDGET    16
+#define READS_MAX    16
+#define EVENT_BUDGET 16
 
 #define REJECT_NO_LISTENER 8
 #define REJECT_BAD_MTU     26

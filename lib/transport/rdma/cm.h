@@ -9,6 +9,11 @@
 
 #define RESOLVE_MS 2000 /* for an address, and for a route */
 
+/* Soft-RoCE takes 7 to mean for ever, and would never report a dead peer. */
+#define RETRY_COUNT 6
+/* Nothing is sent before its receive is posted, so a NAK for that is a fault, and must show. */
+#define RNR_RETRY_COUNT 0
+
 /* One for each runtime that has used RDMA. */
 struct cm_service {
 	struct service service;

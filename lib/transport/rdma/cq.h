@@ -9,6 +9,12 @@
 #include "transport/rdma/device.h"
 #include "transport/rdma/send_queue.h"
 
+/* A queue pair that completes on a queue: a link's own, or its conduit's. */
+struct cq_user {
+	struct rdma_link *link; /* NULL unless it has been added */
+	LIST_ENTRY(cq_user) entry;
+};
+
 struct completion_queue {
 	/* Set at creation. Any thread may read them. */
 	struct ibv_cq *verbs;
@@ -17,7 +23,7 @@ struct completion_queue {
 
 	struct {
 		struct source source;
-		LIST_HEAD(, rdma_link) links; /* that have started, and are not yet reclaimed */
+		LIST_HEAD(, cq_user) users; /* that have started, and are not yet reclaimed */
 		bool armed;
 		unsigned unacked; /* events that have been read from `channel` */
 		struct batch batch;
@@ -35,8 +41,8 @@ int cq_reserve(struct rdma_device *device, struct gyre_reactor *reactor, unsigne
 	       struct completion_queue **result);
 void cq_release(struct completion_queue *cq, unsigned entries);
 
-/* poll.c, on the reactor. A queue is polled while it has links. */
-int poll_add_link(struct completion_queue *cq, struct rdma_link *link);
-void poll_remove_link(struct completion_queue *cq, struct rdma_link *link);
+/* poll.c, on the reactor. A queue is polled while it has users. */
+int poll_add_user(struct completion_queue *cq, struct cq_user *user, struct rdma_link *link);
+void poll_remove_user(struct completion_queue *cq, struct cq_user *user);
 /* Takes all the completions that the queue holds now. */
 void poll_all(struct completion_queue *cq);

@@ -36,7 +36,10 @@ static struct ibv_mr *register_memory(struct rdma_device *device, void *address,
 	return mr;
 }
 
-/* No region has remote rights of its own. A peer gets in only through a window. */
+/*
+ * No region has remote rights of its own. A peer gets in only through a window. The kernel refuses
+ * to pin a read-only mapping for writing, and the right to bind windows counts as that.
+ */
 static int attach(struct region_device *memory, void *address, size_t length, void **key)
 {
 	struct rdma_device *device = container_of(memory, struct rdma_device, memory);
@@ -44,8 +47,26 @@ static int attach(struct region_device *memory, void *address, size_t length, vo
 
 	if (device->on_control.removed)
 		return 0;
-	*key = register_memory(device, address, length, access);
-	return *key ? 0 : explain_registration(device, length);
+
+	struct registration *registration = malloc(sizeof(*registration));
+
+	if (!registration)
+		return fail(-ENOMEM, "cannot allocate a registration");
+
+	struct ibv_mr *mr = register_memory(device, address, length, access);
+	bool writable = mr != NULL;
+
+	if (!mr && errno == EFAULT && address != device->service->gyre->regions.pool.base)
+		mr = register_memory(device, address, length, 0);
+	if (!mr) {
+		int error = explain_registration(device, length);
+
+		free(registration);
+		return error;
+	}
+	*registration = (struct registration){ mr, mr->lkey, writable };
+	*key = registration;
+	return 0;
 }
 
 /*
@@ -55,13 +76,15 @@ static int attach(struct region_device *memory, void *address, size_t length, vo
 static int detach(struct region_device *memory, void *key)
 {
 	const struct rdma_device *device = container_of(memory, struct rdma_device, memory);
+	struct registration *registration = key;
 	const struct rdma_link *link;
 
 	LIST_FOREACH(link, &device->on_control.links, on_control.entry) {
-		if (remote_exposes(&link->remote, key))
+		if (remote_exposes(&link->remote, registration->mr))
 			return -EBUSY;
 	}
-	ibv_dereg_mr(key);
+	ibv_dereg_mr(registration->mr);
+	free(registration);
 	return 0;
 }
 
@@ -80,7 +103,8 @@ static bool try_window(const struct rdma_device *device)
 		ibv_dealloc_mw(mw);
 	else
 		log_line(GYRE_LOG_NOTICE,
-			 "%s has no memory windows; bulk payloads travel as frames", device->name);
+			 "%s has no memory windows; bulk payloads take a second connection",
+			 device->name);
 	return mw != NULL;
 }
 
@@ -102,7 +126,8 @@ static int follow_for_link(const struct ibv_async_event *event, struct rdma_link
 	if (type == IBV_EVENT_PORT_ERR && event->element.port_num == link->port)
 		return fail(-ENETDOWN, "%s port %u went down; check its cable and its interface",
 			    link->device->name, link->port);
-	if ((qp_failed && event->element.qp == link->qp) || ends_cq(event, link->cq))
+	if ((qp_failed && event->element.qp == link->qp) || ends_cq(event, link->cq) ||
+	    (link->conduit_qp.cq && ends_cq(event, link->conduit_qp.cq)))
 		return fail(-EIO, "%s reports: %s; see the kernel's log", link->device->name,
 			    ibv_event_type_str(type));
 	return 0;
@@ -204,7 +229,7 @@ static int open_device(struct rdma_device *device)
 	device->pd = ibv_alloc_pd(device->context);
 	if (!device->pd)
 		return fail_errno("cannot create a protection domain on %s", device->name);
-	device->has_windows = try_window(device);
+	device->has_windows = device->service->gyre->opts.memory_windows && try_window(device);
 	device->invalidations_fail =
 		!(device->limits.device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS);
 	device->on_control.relaxed = device->service->gyre->opts.relaxed_ordering;
@@ -215,7 +240,7 @@ static int open_device(struct rdma_device *device)
 	if (error)
 		return error;
 	device->on_control.registered = true;
-	device->pool_key = ((struct ibv_mr *)regions->pool.key[device->memory.index])->lkey;
+	device->pool_key = ((struct registration *)regions->pool.key[device->memory.index])->lkey;
 	gather_spares(device);
 	return watch_events(device);
 }

@@ -12,6 +12,13 @@
 /* The pool buffers that a link keeps for life: its first receives, and one to send from. */
 #define LINK_BUFFERS (RECEIVES_MIN + 1)
 
+/* A region's key on a device. */
+struct registration {
+	struct ibv_mr *mr;
+	uint32_t lkey;
+	bool writable; /* if not, the device can only send it, and no window can be bound over it */
+};
+
 /* The members above `on_control` are set when the device is opened. Any thread may read them. */
 struct rdma_device {
 	struct cm_service *service;

@@ -72,8 +72,8 @@ static const char *meaning(enum ibv_wc_status status)
 		return "the device could not reach local memory; check that none is unregistered "
 		       "or unmapped while a call uses it";
 	case IBV_WC_MW_BIND_ERR:
-		return "the device could not bind a memory window, so from now on bulk payloads "
-		       "travel as frames; check that no memory is unregistered while a call uses "
+		return "the device could not bind a memory window, so from now on it uses "
+		       "none; check that no memory is unregistered while a call uses "
 		       "it";
 	case IBV_WC_WR_FLUSH_ERR:
 		return "the queue pair had failed, or the peer had closed it";

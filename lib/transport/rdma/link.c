@@ -3,6 +3,7 @@
 /* An RDMA link from its building to its end, and the transport's table of operations. */
 #include <stdlib.h>
 
+#include "env/random.h"
 #include "transport/rdma/send.h"
 
 #define INLINE_ABSURD 65536U
@@ -151,6 +152,9 @@ int rdma_link_build(struct rdma_link *link)
 	if (link->passive ? !device->iwarp && cm->reads_max > 0
 			  : device->has_windows && !device->binds_fail)
 		link->link.remote = &remote_ops;
+	link->link.conduit.ops = &conduit_qp_ops;
+	if (link->passive)
+		random_fill(&link->link.conduit.token, sizeof(link->link.conduit.token));
 
 	error = cq_reserve(device, link->link.reactor, link->sq.depth + link->rq.depth_max,
 			   &link->cq);
@@ -169,6 +173,20 @@ static uint64_t patience(const struct rdma_link *link)
 	uint64_t timeout = UINT64_C(4096) << MAX(link->link.opts.ack_timeout, ACK_TIMEOUT_FLOOR);
 
 	return timeout * 4 * 7 + TICK_NS;
+}
+
+/* A piece is sent only when its receive is posted, so its completion needs no reactor either. */
+static void watch_conduit(struct rdma_link *link)
+{
+	struct conduit_qp *conduit = &link->conduit_qp;
+	uint64_t limit = patience(link) + conduit->queues[CONDUIT_OUT].moving * BYTE_MAX_NS;
+
+	if (conduit->stuck_ticks++ * TICK_NS >= limit)
+		link_fail(&link->link, -ETIMEDOUT,
+			  "%s port %u has completed no piece of a payload for %lu ms; check the "
+			  "peer, the cable and the kernel's log",
+			  link->device->name, link->port, (unsigned long)(limit / GYRE_MSEC));
+	rdma_link_watch(link);
 }
 
 static void tick(struct timer *timer)
@@ -197,6 +215,8 @@ static void tick(struct timer *timer)
 		link_schedule(&link->link);
 	}
 	rq->was_busy = false;
+	if (link->conduit_qp.signalled > 0)
+		watch_conduit(link);
 	if (link->sq.signalled > 0 || rq->depth > RECEIVES_MIN)
 		rdma_link_watch(link);
 }
@@ -215,7 +235,7 @@ static int start(struct link *base)
 	struct gyre_reactor_stats *counters = &base->reactor->counters;
 	int error = receive_queue_start(&link->rq, base->reactor)
 			    ?: post_first_receives(link)
-			    ?: poll_add_link(link->cq, link);
+			    ?: poll_add_user(link->cq, &link->cq_user, link);
 
 	if (error)
 		return error;
@@ -280,6 +300,7 @@ static void verify(const struct link *base)
 	verify_send_queue(&link->sq, &link->staging);
 	receive_queue_verify(rq, base->reactor);
 	remote_verify(&link->remote);
+	conduit_verify(&base->conduit);
 	assert(!base->tx == !link->staging.open);
 	assert(link->guarded == (base->checked || base->seal));
 	assert(link->credits.available <= UINT8_MAX);
@@ -308,7 +329,7 @@ static bool finish(struct link *base)
 		sq->unsignalled = sq->untracked = 0;
 		sq->signalled = ibv_post_send(rdma_link_of(base)->qp, &marker, &bad) == 0;
 	}
-	return sq->signalled == 0;
+	return sq->signalled == 0 && rdma_link_of(base)->conduit_qp.signalled == 0;
 }
 
 /* This is the one slow verbs call that a reactor makes. After it the peer reaches no memory. */
@@ -337,6 +358,7 @@ static void destroy(struct link *base)
 	remote_destroy(&link->remote);
 	if (link->qp)
 		rdma_destroy_qp(cm->id);
+	conduit_cm_destroy(&link->conduit_qp);
 	if (cm->id && !link->device)
 		rdma_destroy_id(cm->id);
 	link->qp = NULL;
@@ -347,8 +369,11 @@ static void reclaim(struct link *base)
 	struct rdma_link *link = rdma_link_of(base);
 
 	if (link->cq)
-		poll_remove_link(link->cq, link);
+		poll_remove_user(link->cq, &link->cq_user);
+	if (link->conduit_qp.cq)
+		poll_remove_user(link->conduit_qp.cq, &link->conduit_qp.cq_user);
 	send_abandon(link);
+	conduit_abandon(base);
 	remote_abandon(&link->remote);
 }
 
@@ -364,6 +389,7 @@ static void release(struct link *base)
 		device_return_buffer(link->device, link->rq.buffers[i % RECEIVE_RING]);
 	if (link->cq)
 		cq_release(link->cq, link->sq.depth + link->rq.depth_max);
+	conduit_cm_release(&link->conduit_qp);
 	domain_put(link->domain);
 	free(link->remote.on_control.windows);
 	LIST_REMOVE(link, on_control.entry);
@@ -394,6 +420,7 @@ static void seal(struct link *base)
 
 	base->transport = &sealed_transport;
 	base->remote = NULL;
+	base->conduit.ops = NULL;
 	link->guarded = true;
 	link->sq.untracked_max = 0;
 }

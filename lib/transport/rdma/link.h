@@ -17,10 +17,9 @@
 #pragma once
 
 #include "transport/check.h"
-#include "transport/rdma/cq.h"
+#include "transport/rdma/conduit_qp.h"
 #include "transport/rdma/domain.h"
 #include "transport/rdma/explain.h"
-#include "transport/rdma/flight.h"
 #include "transport/rdma/remote.h"
 #include "transport/rdma/staging.h"
 #include "transport/secure/seal.h"
@@ -57,7 +56,9 @@ struct rdma_link {
 	struct send_queue sq;
 	struct watchdog watchdog;
 	struct explanation explanation;
-	LIST_ENTRY(rdma_link) cq_entry;
+	struct cq_user cq_user;
+
+	struct conduit_qp conduit_qp;
 
 	struct {
 		struct cm_connection cm;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "env/log.h"
-#include "transport/rdma/device.h"
+#include "transport/rdma/conduit_qp.h"
 
 #define BACKLOG  1024
 #define RETRY_NS (200 * GYRE_MSEC)
@@ -100,7 +100,8 @@ static void listener_event(struct cm_handler *handler, const struct rdma_cm_even
 	struct rdma_listener *self = container_of(handler, struct rdma_listener, handler);
 
 	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) {
-		cm_take_request(self->service, self->listener, event);
+		if (!conduit_cm_take_request(self->service, event))
+			cm_take_request(self->service, self->listener, event);
 	} else if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL ||
 		   event->event == RDMA_CM_EVENT_ADDR_CHANGE) {
 		log_line(GYRE_LOG_WARNING, "%s: its %s; it will listen again as soon as it can",

@@ -191,9 +191,11 @@ static void discard(struct rdma_link *link, const struct ibv_wc *completion)
 /* Completions may have been lost, and a link that missed one would deliver the wrong buffer. */
 static __attribute__((cold)) void fail_links(struct completion_queue *cq, const char *action)
 {
-	struct rdma_link *link;
+	const struct cq_user *user;
 
-	LIST_FOREACH(link, &cq->on_reactor.links, cq_entry) {
+	LIST_FOREACH(user, &cq->on_reactor.users, entry) {
+		struct rdma_link *link = user->link;
+
 		if (!link_is_open(&link->link))
 			continue;
 		link->suspects_cq = true;
@@ -205,7 +207,7 @@ static __attribute__((cold)) void fail_links(struct completion_queue *cq, const 
 
 static inline struct rdma_link *link_of(const struct ibv_wc *completion)
 {
-	return (void *)(uintptr_t)(completion->wr_id & ~WR_SEND);
+	return (void *)(uintptr_t)(completion->wr_id & ~WR_KIND);
 }
 
 static OUT_OF_LINE void take_batch(struct completion_queue *cq, const struct ibv_wc *wc, int count)
@@ -215,7 +217,9 @@ static OUT_OF_LINE void take_batch(struct completion_queue *cq, const struct ibv
 	for (; count > 0; count--, wc++) {
 		struct rdma_link *link = link_of(wc);
 
-		if (!link_is_open(&link->link))
+		if (unlikely(wc->wr_id & WR_PIECE))
+			conduit_qp_completed(link, wc);
+		else if (!link_is_open(&link->link))
 			discard(link, wc);
 		else if (unlikely(wc->status != IBV_WC_SUCCESS))
 			explain_completion(link, wc);
@@ -265,7 +269,7 @@ static bool arm(struct source *source)
 	return !poll_once(source); /* bnxt_re arms only in this poll */
 }
 
-int poll_add_link(struct completion_queue *cq, struct rdma_link *link)
+int poll_add_user(struct completion_queue *cq, struct cq_user *user, struct rdma_link *link)
 {
 	static const struct source_ops ops = { .poll = poll_once, .arm = arm };
 	struct source *source = &cq->on_reactor.source;
@@ -273,11 +277,13 @@ int poll_add_link(struct completion_queue *cq, struct rdma_link *link)
 	source->ops = &ops;
 	source->fd = cq->channel->fd;
 
-	int error = LIST_EMPTY(&cq->on_reactor.links) ? source_add(cq->reactor, source) : 0;
+	int error = LIST_EMPTY(&cq->on_reactor.users) ? source_add(cq->reactor, source) : 0;
 
-	if (!error)
-		LIST_INSERT_HEAD(&cq->on_reactor.links, link, cq_entry);
-	return error;
+	if (error)
+		return error;
+	user->link = link;
+	LIST_INSERT_HEAD(&cq->on_reactor.users, user, entry);
+	return 0;
 }
 
 void poll_all(struct completion_queue *cq)
@@ -287,12 +293,12 @@ void poll_all(struct completion_queue *cq)
 }
 
 /* Some drivers keep the completions of a destroyed queue pair, and those point to its link. */
-void poll_remove_link(struct completion_queue *cq, struct rdma_link *link)
+void poll_remove_user(struct completion_queue *cq, struct cq_user *user)
 {
 	poll_all(cq);
-	if (!link->link.started)
+	if (!user->link)
 		return;
-	LIST_REMOVE(link, cq_entry);
-	if (LIST_EMPTY(&cq->on_reactor.links))
+	LIST_REMOVE(user, entry);
+	if (LIST_EMPTY(&cq->on_reactor.users))
 		source_remove(cq->reactor, &cq->on_reactor.source);
 }

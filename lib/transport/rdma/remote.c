@@ -11,7 +11,7 @@
 static_assert(GROW_BY >= SEGMENTS_MAX, "one step is enough for any call");
 
 /* The registration that `piece` starts in, or NULL. It shortens the piece to that one's end. */
-static inline struct ibv_mr *region_of(struct rdma_link *link, struct iovec *piece)
+static inline const struct registration *region_of(struct rdma_link *link, struct iovec *piece)
 {
 	struct gyre_reactor *reactor = link->link.reactor;
 
@@ -20,22 +20,24 @@ static inline struct ibv_mr *region_of(struct rdma_link *link, struct iovec *pie
 }
 
 unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, uint32_t *length,
-		    struct ibv_sge *sge, unsigned max)
+		    struct ibv_sge *sge, unsigned max, enum memory_need need)
 {
 	unsigned count = 0;
 	uint32_t done = 0;
 
 	while (done < *length) {
 		struct iovec piece = vector_piece(vector, at + done, *length - done);
-		const struct ibv_mr *mr = region_of(link, &piece);
+		const struct registration *region = region_of(link, &piece);
 		struct ibv_sge *last = count > 0 ? &sge[count - 1] : NULL;
 
-		if (mr && last && last->lkey == mr->lkey &&
+		if (!region || (need == NEED_WRITING && !region->writable))
+			break;
+		if (last && last->lkey == region->lkey &&
 		    last->addr + last->length == (uintptr_t)piece.iov_base)
 			last->length += (uint32_t)piece.iov_len;
-		else if (mr && count < max)
+		else if (count < max)
 			sge[count++] = (struct ibv_sge){ (uintptr_t)piece.iov_base,
-							 (uint32_t)piece.iov_len, mr->lkey };
+							 (uint32_t)piece.iov_len, region->lkey };
 		else
 			break;
 		done += (uint32_t)piece.iov_len;
@@ -45,26 +47,30 @@ unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, 
 }
 
 /* The longest run of one registration's memory from `at`. `mr` is NULL if there is none. */
-static struct ibv_mw_bind_info next_segment(struct link *base, struct vector *vector, uint32_t at)
+static struct ibv_mw_bind_info next_segment(struct link *base, struct vector *vector, uint32_t at,
+					    enum memory_need need)
 {
 	uint32_t length = vector->length - at;
 	struct ibv_sge sge;
 
-	if (remote_map(rdma_link_of(base), vector, at, &length, &sge, 1) == 0)
+	if (remote_map(rdma_link_of(base), vector, at, &length, &sge, 1, need) == 0)
 		return (struct ibv_mw_bind_info){ 0 };
 
 	struct iovec run = { (void *)(uintptr_t)sge.addr, length };
+	const struct registration *region = region_of(rdma_link_of(base), &run);
 
-	return (struct ibv_mw_bind_info){ region_of(rdma_link_of(base), &run), sge.addr, length,
-					  0 };
+	return (struct ibv_mw_bind_info){ region ? region->mr : NULL, sge.addr, length, 0 };
 }
 
-static unsigned count_segments(struct link *base, struct vector *vector, unsigned max)
+static unsigned count_segments(struct link *base, struct vector *vector, enum direction direction,
+			       unsigned max)
 {
+	bool only_read = rdma_link_of(base)->passive && direction == TO_CLIENT;
 	unsigned count = 0;
 
 	for (uint32_t at = 0; at < vector->length; count++) {
-		struct ibv_mw_bind_info segment = next_segment(base, vector, at);
+		struct ibv_mw_bind_info segment =
+			next_segment(base, vector, at, only_read ? NEED_READING : NEED_WRITING);
 
 		if (count == max || !segment.mr)
 			return 0;
@@ -158,7 +164,7 @@ static void expose(struct link *base, struct vector *vector, enum direction dire
 		   struct remote_segment *segments, struct hold *hold)
 {
 	for (uint32_t at = 0; at < vector->length; at += segments++->length) {
-		struct ibv_mw_bind_info to = next_segment(base, vector, at);
+		struct ibv_mw_bind_info to = next_segment(base, vector, at, NEED_WRITING);
 
 		if (!to.mr) {
 			link_fail(base, -EFAULT,
@@ -287,7 +293,8 @@ static uint32_t move(struct link *base, enum direction direction, struct vector 
 		return 0;
 	}
 
-	unsigned count = remote_map(link, vector, at, &length, sge, MIN(max, link->sq.sge_max));
+	unsigned count = remote_map(link, vector, at, &length, sge, MIN(max, link->sq.sge_max),
+				    reading ? NEED_WRITING : NEED_READING);
 
 	if (count == 0) {
 		link_fail(base, -EFAULT, "memory was unregistered while a request was using it");

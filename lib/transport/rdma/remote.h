@@ -45,12 +45,19 @@ struct remote {
 
 extern const struct remote_ops remote_ops;
 
+/* What the device is to do with some memory. */
+enum memory_need {
+	NEED_READING,
+	NEED_WRITING, /* or binding a window */
+};
+
 /*
  * Describes up to `*length` bytes of a vector, from `at`, in at most `max` entries. It stops at
- * memory that is not registered. Returns the number of entries, and sets `*length` to their bytes.
+ * memory that is not registered for `need`. Returns the number of entries, and sets `*length` to
+ * their bytes.
  */
 unsigned remote_map(struct rdma_link *link, struct vector *vector, uint32_t at, uint32_t *length,
-		    struct ibv_sge *sge, unsigned max);
+		    struct ibv_sge *sge, unsigned max, enum memory_need need);
 
 /*
  * Adds the invalidations of revoked windows to the batch, as far as the send queue has space. Call

@@ -162,7 +162,8 @@ uint32_t send_attach(struct link *base, struct vector *vector, uint32_t at, uint
 	length = MIN(length, base->eager_bytes);
 
 	uint32_t mapped = length;
-	unsigned count = remote_map(link, vector, at, &mapped, body, link->sq.sge_max - 1);
+	unsigned count =
+		remote_map(link, vector, at, &mapped, body, link->sq.sge_max - 1, NEED_READING);
 
 	memset(copy + length, 0, align8(length) - length);
 	if (likely(mapped == length)) {

@@ -27,6 +27,13 @@
  * completion cannot tell the queues apart, because it is not valid after an error.
  */
 #define WR_SEND UINT64_C(1)
+/* A piece of the link's conduit. Each has WR_SEND too, so the test for a frame needs no more. */
+#define WR_PIECE_OUT UINT64_C(2)
+#define WR_PIECE_IN  UINT64_C(4)
+#define WR_PIECE     (WR_PIECE_OUT | WR_PIECE_IN)
+#define WR_KIND      (WR_SEND | WR_PIECE)
+
+static_assert(WR_KIND < _Alignof(max_align_t), "the address of a link leaves those bits free");
 
 /* Work requests that wait for the doorbell. The links of one completion queue share one batch. */
 struct batch {

@@ -39,6 +39,7 @@ TEST(sealing_is_waived_only_if_both_sides_ask)
 		CHECK_EQ(client_stats(pair.client).sealed, sealed);
 		CHECK_EQ(reactor_stats(pair.server->reactor).key_updates > 0, sealed);
 		CHECK(!sealed || reactor_stats(pair.server->reactor).direct_bytes == 0);
+		CHECK(!sealed || reactor_stats(pair.server->reactor).conduit_bytes == 0);
 		CHECK_OK(strcmp(gyre_session_identity(pair.server->session), "alice"));
 	}
 }

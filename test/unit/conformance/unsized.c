@@ -374,7 +374,6 @@ TEST(a_long_reply_of_unknown_size_is_not_copied_on_rdma)
 
 	struct pair pair = reserving_pair();
 	struct gyre_reactor *sender = pair.server->reactor;
-	struct gyre_reactor_stats before = reactor_stats(sender);
 
 	CHECK(call_succeeds(ask(pair.client, WORK, 0, 0)));
 
@@ -382,12 +381,11 @@ TEST(a_long_reply_of_unknown_size_is_not_copied_on_rdma)
 
 	call_set_reply(known, registered_segment(MIB), 1);
 	CHECK(call_succeeds(call_start(pair.client, known)));
-	if (reactor_stats(sender).direct_bytes == before.direct_bytes)
-		SKIP("the device has no windows");
-	before = reactor_stats(sender);
+	if (reactor_stats(sender).framed_bytes > 0)
+		SKIP("the link is sealed, or has no windows and no conduit yet");
 	CHECK(call_succeeds(ask_unsized(pair.client, WORK, MIB)));
-	CHECK_EQ(reactor_stats(sender).direct_bytes - before.direct_bytes, MIB);
-	CHECK_EQ(reactor_stats(sender).copied_bytes, before.copied_bytes);
+	CHECK_EQ(reactor_stats(pair.client->reactor).framed_bytes, 0);
+	CHECK_EQ(reactor_stats(sender).framed_bytes, 0);
 }
 
 /* Gives each side so many turns, at most. False if the call has completed by then. */

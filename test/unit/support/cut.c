@@ -34,8 +34,11 @@ static void replace_connection(const struct rdma_cm_id *old, struct connection n
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 {
 	typeof(rdma_connect) *real = dlsym(RTLD_NEXT, __func__);
+	uint16_t port = ntohs(id->route.addr.dst_sin.sin_port);
 
-	replace_connection(NULL, (struct connection){ id, ntohs(id->route.addr.dst_sin.sin_port) });
+	/* A link's conduit has another magic, and ends with its link. */
+	if (conn_param->private_data_len < 4 || memcmp(conn_param->private_data, "gyre", 4) != 0)
+		replace_connection(NULL, (struct connection){ id, port });
 	return real(id, conn_param);
 }
 

@@ -35,6 +35,10 @@ int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)
 	LOCKED;
 
 	check_reads(conn_param);
+	if (is_conduit(id->qp) && (profile->quirks & LOSES_CONDUITS))
+		return 0;
+	if (is_conduit(id->qp) && (profile->quirks & SPOILS_TOKENS))
+		((uint8_t *)conn_param->private_data)[conn_param->private_data_len - 1] ^= 0x80;
 	if (cuts_request)
 		conn_param->private_data_len = COMMON_REQUEST_BYTES;
 	cuts_request = false;

@@ -33,6 +33,11 @@ enum quirk {
 	DROPS_INVALIDATIONS = 1 << 15,   /* it sends SEND_WITH_INV as a plain SEND */
 	REFUSES_RELAXED = 1 << 16,       /* it fails a registration with relaxed ordering */
 	MELLANOX = 1 << 17, /* it has that vendor's id, and reports invalidations as verbs says */
+	/* A conduit is known by its receives, which may have several entries. */
+	REFUSES_CONDUITS = 1 << 18, /* it creates no queue pair for one */
+	LOSES_CONDUITS = 1 << 19,   /* the connect request of one is never sent */
+	SPOILS_TOKENS = 1 << 20,    /* that request has its last bit flipped */
+	BREAKS_CONDUITS = 1 << 21,  /* one fails as soon as it is to carry a byte */
 };
 
 struct profile {
@@ -88,6 +93,7 @@ void window_note_closed(const struct ibv_context *context, uint32_t key); /* by 
 /* queues.c */
 void note_server(const struct ibv_qp *qp); /* under the lock */
 bool is_client(const struct ibv_qp *qp);   /* under the lock */
+bool is_conduit(const struct ibv_qp *qp);  /* under the lock */
 int req_notify_cq(struct ibv_cq *cq, int solicited_only);
 int post_send(struct ibv_qp *qp, struct ibv_send_wr *list, struct ibv_send_wr **bad);
 int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *list, struct ibv_recv_wr **bad);

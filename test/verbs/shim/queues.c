@@ -72,7 +72,10 @@ static bool is_within_limits(const struct ibv_qp_cap *cap)
 {
 	LOCKED;
 
+	if (cap->max_recv_sge > 1 && (profile->quirks & REFUSES_CONDUITS))
+		return false;
 	return cap->max_inline_data <= profile->inline_max &&
+	       cap->max_recv_sge <= (uint32_t)profile->sge_max &&
 	       cap->max_send_sge <= (uint32_t)profile->sge_max && cap->max_send_wr <= SENDS_MAX;
 }
 
@@ -119,6 +122,11 @@ int rdma_create_qp(struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_qp_init_
 void note_server(const struct ibv_qp *qp)
 {
 	must_find(qp)->side = SERVER;
+}
+
+bool is_conduit(const struct ibv_qp *qp)
+{
+	return must_find(qp)->cap.max_recv_sge > 1;
 }
 
 bool is_client(const struct ibv_qp *qp)
@@ -223,6 +231,7 @@ static void count_post(struct record *record, const struct ibv_send_wr *list)
 
 	for (const struct ibv_send_wr *wr = list; wr; wr = wr->next) {
 		counts.posted[wr->opcode]++;
+		counts.empty_sends += is_send(wr) && wr->num_sge == 0;
 		counts.fenced += record->fences_next || (wr->send_flags & IBV_SEND_FENCE);
 		record->fences_next =
 			wr->opcode == IBV_WR_BIND_MW || wr->opcode == IBV_WR_LOCAL_INV;
@@ -246,6 +255,9 @@ static int accept_post(struct record *record, struct ibv_send_wr *list, struct i
 		window_follow(record->qp->context, wr);
 		if (wr->opcode == IBV_WR_BIND_MW && (profile->quirks & BINDS_FAIL))
 			record->status = IBV_WC_MW_BIND_ERR;
+		if (wr->num_sge > 0 && is_conduit(record->qp) &&
+		    (profile->quirks & BREAKS_CONDUITS))
+			wr->sg_list->lkey = 0;
 		if (wr->opcode == IBV_WR_SEND_WITH_INV)
 			spoil_invalidation(wr);
 	}
@@ -324,6 +336,9 @@ static bool passes(const struct ibv_cq *cq, struct ibv_wc *completion)
 		probe_status = (int)completion->status;
 		return false;
 	}
+	if (completion->status == IBV_WC_RNR_RETRY_EXC_ERR ||
+	    completion->status == IBV_WC_LOC_LEN_ERR)
+		breach("a SEND has found no receive, or too short a one, which ends iWARP at once");
 	if (cq->cq_context == &dead ||
 	    (record && (sent ? record->loses_completions : record->loses_frames))) {
 		counts.completions_lost++;
@@ -377,16 +392,26 @@ int poll_cq(struct ibv_cq *cq, int max, struct ibv_wc *completions)
 	return count;
 }
 
-struct ibv_qp *shim_queue_pair(enum side side)
+static struct ibv_qp *newest(enum side side, bool conduit)
 {
 	LOCKED;
 	const struct record *record;
 
 	LIST_FOREACH(record, &records, entry) {
-		if (record->side == side)
+		if (record->side == side && is_conduit(record->qp) == conduit)
 			return record->qp;
 	}
 	return NULL;
+}
+
+struct ibv_qp *shim_queue_pair(enum side side)
+{
+	return newest(side, false);
+}
+
+struct ibv_qp *shim_conduit(enum side side)
+{
+	return newest(side, true);
 }
 
 void shim_lose_completions(struct ibv_qp *qp)

@@ -5,8 +5,8 @@
  * faults, and loses completions. It also aborts the process on a breach of a contract that hardware
  * enforces: a zero-length entry, too many entries, inline bytes or READs, a work queue filled
  * beyond the completions that were polled, a completion queue promised more than it holds, an
- * access outside a window, a rule of iWARP, a registration with remote rights, or a thread domain
- * that two threads use.
+ * access outside a window, a SEND that finds no receive or too short a one, a rule of iWARP, a
+ * registration with remote rights, or a thread domain that two threads use.
  *
  * Link it ahead of Gyre, or preload it and name a profile in GYRE_TEST_DEVICE.
  */
@@ -46,6 +46,7 @@ struct shim_counts {
 	unsigned
 		late_invalidations; /* local ones whose completion waits for a SEND of their post */
 	uint64_t bound_bytes;       /* that windows were bound over */
+	unsigned empty_sends;
 	unsigned relaxed_registrations;
 	unsigned established; /* ends of connections, by their events */
 	unsigned completions_lost;
@@ -62,8 +63,9 @@ void shim_reset(const char *name);
 
 struct shim_counts shim_counts(void);
 
-/* The newest queue pair of that side, or NULL. */
+/* The newest queue pair of that side that is a link's own, or that is a conduit's; or NULL. */
 struct ibv_qp *shim_queue_pair(enum side side);
+struct ibv_qp *shim_conduit(enum side side);
 
 /* From now on none of its sends is seen to complete. */
 void shim_lose_completions(struct ibv_qp *qp);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * How many bytes of READs and WRITEs a link has in flight. Every frame waits behind them, so the
- * limit follows the delay that they add: one of them at a time is timed against the quickest.
+ * How many bytes a link has in flight by READ and WRITE, or in one direction of its conduit. Every
+ * frame waits behind them, so the limit follows the delay that they add: one of them at a time is
+ * timed against the quickest.
  */
 #pragma once
 
@@ -21,7 +22,7 @@
 struct flight {
 	uint32_t limit;
 	bool limited;      /* the limit has delayed or split a payload since its last review */
-	uint32_t timed;    /* the send queue's position behind the one that is being timed */
+	uint32_t timed;    /* the queue's position behind the one that is being timed */
 	uint64_t timed_at; /* when that was posted; 0 if none is timed */
 	uint64_t quickest;
 };
