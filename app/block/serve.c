@@ -133,7 +133,7 @@ static void add_traffic(void *arg)
 	struct gyre_reactor_stats stats;
 
 	gyre_reactor_stats(traffic->reactor, &stats, sizeof(stats));
-	traffic->direct += stats.direct_bytes;
+	traffic->direct += stats.direct_bytes + stats.conduit_bytes;
 	traffic->copied += stats.copied_bytes;
 }
 
@@ -146,7 +146,7 @@ static void report_traffic(struct gyre *gyre)
 		gyre_reactor_post_wait(traffic.reactor, add_traffic, &traffic);
 	}
 	if (traffic.direct || traffic.copied)
-		console_say("RDMA moved %" PRIu64 " bytes by READ and WRITE, and copied %" PRIu64,
+		console_say("RDMA moved %" PRIu64 " bytes in place, and copied %" PRIu64,
 			    traffic.direct, traffic.copied);
 }
 

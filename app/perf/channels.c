@@ -241,6 +241,9 @@ static void add_reactor_stats(void *arg)
 	gyre_reactor_stats(tally->reactor, &reactor, sizeof(reactor));
 	tally->stats.doorbells += reactor.doorbells;
 	tally->stats.signalled += reactor.signalled;
+	tally->stats.paths.bytes[PERF_PATH_WINDOWS] += reactor.exposed_bytes;
+	tally->stats.paths.bytes[PERF_PATH_CONDUIT] += reactor.conduit_bytes;
+	tally->stats.paths.bytes[PERF_PATH_FRAMES] += reactor.framed_bytes;
 	for (unsigned i = 0; i < tally->channels->count; i++) {
 		struct gyre_channel *channel = tally->channels->connections[i].channel;
 

@@ -5,6 +5,7 @@
 #define PERF_CHANNELS_H
 
 #include "options.h"
+#include "protocol.h"
 #include "spreading.h"
 
 #include <pthread.h>
@@ -53,6 +54,7 @@ struct channels_stats {
 	/* Of the reactors, since they started. */
 	uint64_t doorbells;
 	uint64_t signalled;
+	struct perf_paths paths;
 };
 
 /*

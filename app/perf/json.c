@@ -70,6 +70,15 @@ static json_t *pack_rails(const struct options *options, const struct rail_loads
 	return rails;
 }
 
+static json_t *pack_paths(const double bytes[PERF_PATH_COUNT])
+{
+	if (isnan(bytes[0]))
+		return json_null();
+	return json_pack("{so so so}", "windows", count_of((uint64_t)bytes[PERF_PATH_WINDOWS]),
+			 "conduit", count_of((uint64_t)bytes[PERF_PATH_CONDUIT]), "frames",
+			 count_of((uint64_t)bytes[PERF_PATH_FRAMES]));
+}
+
 static json_t *pack_run(const struct options *options, const struct result *result)
 {
 	const struct {
@@ -97,6 +106,9 @@ static json_t *pack_run(const struct options *options, const struct result *resu
 		{ "bytes_per_s", figure(result->calls_per_s * result->size) },
 		{ "doorbells_per_call", figure(result->doorbells) },
 		{ "signalled_per_call", figure(result->signalled) },
+		{ "bulk_bytes",
+		  json_pack("{so so}", "client", pack_paths(result->client_paths), "server",
+			    result->server_lost ? json_null() : pack_paths(result->server_paths)) },
 		{ "latency_us", pack_latency(&result->latency) },
 		{ "mix", pack_mix(options, result) },
 		{ "rails", pack_rails(options, &result->carried) },

@@ -122,6 +122,7 @@ static int run_client(const struct options *options, struct child *child)
 	opts.reactor.mode = GYRE_MODE_EVENT;
 	opts.relaxed_ordering = !options->strict_ordering;
 	opts.pool_bytes = options->pool_bytes ?: opts.pool_bytes;
+	opts.memory_windows = !options->no_windows;
 	int error = gyre_start(&opts, &client.gyre);
 
 	if (error)

@@ -47,6 +47,7 @@ static const char usage[] =
 	"  --verify                  check every byte, and that no handler runs twice\n"
 	"  --checksum                CRC32C on RDMA and shm too; TCP has it anyway\n"
 	"  --unchecked-tcp           no CRC32C on TCP\n"
+	"  --no-windows              move bulk on RDMA as adapters without windows do\n"
 	"\n"
 	"Output:\n"
 	"  --histogram               draw the distribution of the round trips\n"
@@ -87,6 +88,7 @@ enum key {
 	KEY_VERIFY,
 	KEY_CHECKSUM,
 	KEY_UNCHECKED_TCP,
+	KEY_NO_WINDOWS,
 	KEY_HISTOGRAM,
 	KEY_JSON,
 	KEY_CORES,
@@ -122,6 +124,7 @@ static const struct rule {
 	[KEY_VERIFY] = { "verify", MEASURING, NULL },
 	[KEY_CHECKSUM] = { "checksum", MEASURING, NULL },
 	[KEY_UNCHECKED_TCP] = { "unchecked-tcp", MEASURING, NULL },
+	[KEY_NO_WINDOWS] = { "no-windows", MEASURING, NULL },
 	[KEY_HISTOGRAM] = { "histogram", MEASURING, NULL },
 	[KEY_JSON] = { "json", MEASURING, NULL },
 	[KEY_CORES] = { "cores", ALWAYS, "up to 1024 core numbers, as in 0,2-3" },
@@ -392,6 +395,7 @@ void options_parse(struct options *options, int argc, char **argv)
 	options->verify = given[KEY_VERIFY];
 	options->checksum = given[KEY_CHECKSUM];
 	options->unchecked_tcp = given[KEY_UNCHECKED_TCP];
+	options->no_windows = given[KEY_NO_WINDOWS];
 	options->histogram = given[KEY_HISTOGRAM];
 	options->json = given[KEY_JSON];
 	options->strict_ordering = given[KEY_STRICT_ORDERING];

@@ -51,6 +51,7 @@ struct options {
 	bool verify;
 	bool checksum;
 	bool unchecked_tcp;
+	bool no_windows;
 	bool strict_ordering;
 	bool json;
 	bool histogram;

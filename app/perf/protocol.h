@@ -30,6 +30,8 @@ enum perf_method {
 	PERF_DISK_READ,
 	PERF_DISK_WRITE,
 	PERF_DISK_VERIFY,
+
+	PERF_PATHS, /* returns perf_paths */
 };
 
 struct perf_read_args {
@@ -75,6 +77,18 @@ struct perf_status_reply {
 	uint64_t mode;
 	uint64_t doorbells;
 	uint64_t signalled;
+};
+
+enum perf_path {
+	PERF_PATH_WINDOWS,
+	PERF_PATH_CONDUIT,
+	PERF_PATH_FRAMES,
+	PERF_PATH_COUNT,
+};
+
+/* The bytes of bulk payloads that have taken each path. In a reply: at the reactor that answers. */
+struct perf_paths {
+	uint64_t bytes[PERF_PATH_COUNT];
 };
 
 #endif

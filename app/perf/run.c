@@ -272,12 +272,31 @@ static double percent(struct cpu_use use)
 struct snapshot {
 	struct perf_status_reply server;
 	struct channels_stats client;
+	struct perf_paths server_paths;
+	bool has_server_paths; /* a server of an earlier release does not tell them */
 };
+
+static bool ask_for_paths(struct run *run, struct perf_paths *paths)
+{
+	struct gyre_call call = { .method = PERF_PATHS };
+	struct gyre_result answer;
+	char reply[GYRE_ARGS_MAX];
+
+	if (gyre_call_blocking(run->channels->connections[0].channel, &call, &answer,
+			       sizeof(answer), reply) != 0 ||
+	    answer.args_len < sizeof(*paths))
+		return false;
+	memcpy(paths, reply, sizeof(*paths));
+	return true;
+}
 
 static bool take_snapshot(struct run *run, struct snapshot *snapshot)
 {
 	snapshot->client = channels_stats(run->channels);
-	return ask_server(run, &snapshot->server);
+	if (!ask_server(run, &snapshot->server))
+		return false;
+	snapshot->has_server_paths = ask_for_paths(run, &snapshot->server_paths);
+	return true;
 }
 
 static uint64_t total_doorbells(const struct snapshot *snapshot)
@@ -288,6 +307,21 @@ static uint64_t total_doorbells(const struct snapshot *snapshot)
 static uint64_t total_signalled(const struct snapshot *snapshot)
 {
 	return snapshot->client.signalled + le64toh(snapshot->server.signalled);
+}
+
+static void compare_paths(struct result *result, const struct snapshot *before,
+			  const struct snapshot *after, bool same_reactor)
+{
+	bool has_server = same_reactor && before->has_server_paths && after->has_server_paths;
+
+	for (unsigned path = 0; path < PERF_PATH_COUNT; path++) {
+		result->client_paths[path] += (double)(after->client.paths.bytes[path] -
+						       before->client.paths.bytes[path]);
+		result->server_paths[path] +=
+			has_server ? (double)(le64toh(after->server_paths.bytes[path]) -
+					      le64toh(before->server_paths.bytes[path]))
+				   : NAN;
+	}
 }
 
 static void compare_snapshots(struct run *run, struct snapshot before, struct snapshot after)
@@ -301,9 +335,11 @@ static void compare_snapshots(struct run *run, struct snapshot before, struct sn
 	rail_loads_add_growth(&run->result->carried, &before.client.carried, &after.client.carried);
 
 	/* Only one of the server's reactors answers, and a new link may be on another. */
-	if (run->channels->count == 1 && !run->options->spread &&
-	    after.client.reconnects == before.client.reconnects &&
-	    strcmp(after.client.transport, "rdma") == 0) {
+	bool same_reactor = run->channels->count == 1 && !run->options->spread &&
+			    after.client.reconnects == before.client.reconnects;
+
+	compare_paths(run->result, &before, &after, same_reactor);
+	if (same_reactor && strcmp(after.client.transport, "rdma") == 0) {
 		run->doorbells += (double)(total_doorbells(&after) - total_doorbells(&before));
 		run->signalled += (double)(total_signalled(&after) - total_signalled(&before));
 	} else {

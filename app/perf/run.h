@@ -27,6 +27,9 @@ struct result {
 	/* For each call, at both ends together; NAN unless there was one connection, on RDMA. */
 	double doorbells;
 	double signalled;
+	/* Bulk bytes by their path. The server's are NAN unless there was one connection. */
+	double client_paths[PERF_PATH_COUNT];
+	double server_paths[PERF_PATH_COUNT];
 	struct histogram latency;                /* of the calls that succeeded */
 	struct histogram mix_latency[MIX_KINDS]; /* those calls by kind; empty without a mix */
 

@@ -133,6 +133,21 @@ static void on_drain(struct gyre_request *request, void *arg)
 	disk_hurry(disk_of(arg, request), request);
 }
 
+static void on_paths(struct gyre_request *request, void *arg)
+{
+	struct gyre_reactor_stats reactor;
+
+	gyre_reactor_stats(gyre_request_reactor(request), &reactor, sizeof(reactor));
+
+	struct perf_paths paths = { {
+		[PERF_PATH_WINDOWS] = htole64(reactor.direct_bytes),
+		[PERF_PATH_CONDUIT] = htole64(reactor.conduit_bytes),
+		[PERF_PATH_FRAMES] = htole64(reactor.framed_bytes),
+	} };
+
+	gyre_reply(request, &(struct gyre_reply){ .args = &paths, .args_len = sizeof(paths) });
+}
+
 static void on_status(struct gyre_request *request, void *arg)
 {
 	const struct perf_status_args *args = expect_args(request, sizeof(*args));
@@ -218,6 +233,10 @@ void service_init(struct service *service, bool follow, struct gyre_server_opts 
 		{ .number = PERF_STATUS,
 		  .name = "status",
 		  .handler = on_status,
+		  .flags = GYRE_METHOD_IDEMPOTENT },
+		{ .number = PERF_PATHS,
+		  .name = "paths",
+		  .handler = on_paths,
 		  .flags = GYRE_METHOD_IDEMPOTENT },
 		{ .number = PERF_MODE,
 		  .name = "mode",

@@ -63,6 +63,11 @@ static const struct metric {
 	MEMBER("reactor_sleeps_total", reactors, "sleeps", "Times that it went to sleep."),
 	MEMBER("reactor_messages_total", reactors, "messages", "The application's messages to it."),
 	MEMBER("reactor_damaged_frames_total", reactors, "damaged_frames", "Failed checksums."),
+	MEMBER("reactor_exposed_bytes_total", reactors, "exposed_bytes", "Opened through windows."),
+	MEMBER("reactor_direct_bytes_total", reactors, "direct_bytes", "Moved by READ and WRITE."),
+	MEMBER("reactor_conduit_bytes_total", reactors, "conduit_bytes", "In place, no windows."),
+	MEMBER("reactor_framed_bytes_total", reactors, "framed_bytes", "Bulk that went as frames."),
+	MEMBER("reactor_copied_bytes_total", reactors, "copied_bytes", "Copied to be sent on RDMA."),
 
 	MEMBER("server_sessions", shards, "sessions", "Sessions that are alive."),
 	MEMBER("server_requests", shards, "requests", "Requests in any state."),

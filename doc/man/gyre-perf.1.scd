@@ -97,6 +97,10 @@ A _size_ is in bytes, or with *k*, *m* or *g* in powers of 1024.
 *--unchecked-tcp*
 	Turn the CRC32C off on TCP, to compare with a program that has none. Not with *--checksum*.
 
+*--no-windows*
+	On RDMA, move bulk payloads as an adapter without memory windows does: in place, through a
+	second connection.
+
 *--key-file*, *--identity*, *--key-dir*, *--certificate*, *--private-key*, *--authority*, *--server-name*, *--unsealed*
 	See *gyre-keygen*(1). Its own server has the same.
 
@@ -147,6 +151,11 @@ The output is *{"runs": [...]}*. A figure that could not be measured is null. Ea
 
 *unsent*
 	See *--rate*.
+
+*bulk_bytes*
+	For *client* and *server*, the bytes of bulk payloads by their path: *windows*, *conduit* (in
+	place, without windows) and *frames*. The server's are null unless there was one connection,
+	and it lasted.
 
 *doorbells_per_call*, *signalled_per_call*
 	Posts to the send queues, and signalled work requests, of both ends together. Only for one

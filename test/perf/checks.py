@@ -99,6 +99,17 @@ def all_modes_over_rdma(runs: Json) -> None:
 
 
 @check
+def bulk_takes(runs: Json, path: str) -> None:
+    """Both ends count each echo's bytes twice, and on that path alone."""
+    for run in runs:
+        has("a run", run, errors=0, wrong_bytes=0)
+        above("calls", run["calls"], 0)
+        expected = {"windows": 0, "conduit": 0, "frames": 0, path: 2 * run["calls"] * run["size"]}
+        equal("the client's bulk bytes", run["bulk_bytes"]["client"], expected)
+        equal("the server's bulk bytes", run["bulk_bytes"]["server"], expected)
+
+
+@check
 def kept_to_schedule(runs: Json, scheduled: int, rate: int) -> None:
     for run in runs:
         equal("calls + unsent", run["calls"] + run["unsent"], scheduled)
