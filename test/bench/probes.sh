@@ -111,6 +111,18 @@ sealed() {
 	address=$sealed_address sealing=sealed "$@" --key-file "$log.key"
 }
 
+# as_device plain|no-windows PROBE...: a gyre probe whose device has that profile of the shim.
+# Outside the lab there is no shim, and an option turns the windows off.
+as_device() {
+	if [ "$group" = lab ]; then
+		LD_PRELOAD=$build/test/verbs/libverbs-shim.so GYRE_TEST_DEVICE=$1 "${@:2}"
+	elif [ "$1" = no-windows ]; then
+		"${@:2}" --no-windows
+	else
+		"${@:2}"
+	fi
+}
+
 # gyre NAME OPTION...: the word MODE in the name stands for each run's.
 gyre() {
 	timeout $PROBE_LIMIT "$perf" "$address" --cores "$client_core" --mode poll \
