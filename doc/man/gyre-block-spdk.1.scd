@@ -168,7 +168,8 @@ it has to vouch.
 
 	*name*, *address*
 		Required. Several addresses of one target may be given with commas between, best
-		first, and then *#*_export_.
+		first, and then *#*_export_. *@*_source_ after a port names the IP address, the
+		interface or the RDMA device to leave through.
 
 	*volume*
 		The id of the only volume to accept; by default the first that is seen. A saved

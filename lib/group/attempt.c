@@ -51,7 +51,7 @@ static ALWAYS_INLINE int start_call(struct attempt *attempt, const struct gyre_c
 {
 	struct member *member = attempt->member;
 
-	attempt->lane = member->lanes;
+	attempt->leg = member->legs;
 
 	int error = likely(member->is_direct)
 			    ? gyre_call_start(member->channel, call, attempt_on_result, attempt,
@@ -202,7 +202,7 @@ void attempt_stop(struct attempt *attempt, int reason)
 		return;
 	attempt->stop_reason = reason;
 	if (attempt->state == ATTEMPT_SENT)
-		gyre_call_cancel(attempt->lane->channel, attempt->id);
+		gyre_call_cancel(attempt->leg->channel, attempt->id);
 	else
 		take_stop(attempt, GYRE_NOT_RUN, false);
 }

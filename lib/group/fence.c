@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A member's fence, which is a fence on each of its lanes.
+ * A member's fence, which is a fence on each of its legs.
  *
  * Under load no moment may come at which all of the channels have room. So a fence waits for each
- * that is full, and that lane gets no calls meanwhile.
+ * that is full, and that leg gets no calls meanwhile.
  */
 #include "group/group.h"
 
@@ -12,7 +12,7 @@
 
 struct fence {
 	struct member *member;
-	uint32_t unsent;  /* a bit for each lane that has had no room for it yet */
+	uint32_t unsent;  /* a bit for each leg that has had no room for it yet */
 	uint32_t waiting; /* channels that have it */
 	uint64_t deadline;
 	struct gyre_timer *timer; /* gives up on `unsent`, and ends a fence that no channel has */
@@ -22,14 +22,14 @@ struct fence {
 	LIST_ENTRY(fence) entry;
 };
 
-static void note_fenced_lanes(struct member *member)
+static void note_fenced_legs(struct member *member)
 {
 	const struct fence *fence;
 
-	member->fenced_lanes = 0;
+	member->fenced_legs = 0;
 	LIST_FOREACH(fence, &member->fences, entry)
-		member->fenced_lanes |= fence->unsent;
-	member->is_direct = !member->spread && !member->fenced_lanes;
+		member->fenced_legs |= fence->unsent;
+	member->is_direct = !member->spread && !member->fenced_legs;
 }
 
 static void end(struct fence *fence)
@@ -39,7 +39,7 @@ static void end(struct fence *fence)
 	int error = fence->error;
 
 	LIST_REMOVE(fence, entry);
-	note_fenced_lanes(fence->member);
+	note_fenced_legs(fence->member);
 	gyre_timer_destroy(fence->timer);
 	free(fence);
 	done(error, arg);
@@ -52,7 +52,7 @@ static void note_error(struct fence *fence, int error)
 		fence->error = error;
 }
 
-static void on_lane_fenced(int error, void *arg)
+static void on_leg_fenced(int error, void *arg)
 {
 	struct fence *fence = arg;
 
@@ -68,28 +68,28 @@ static void on_timer(void *arg)
 	if (fence->unsent)
 		note_error(fence, -ETIMEDOUT);
 	fence->unsent = 0;
-	note_fenced_lanes(fence->member);
+	note_fenced_legs(fence->member);
 	attempt_send_queued(fence->member);
 	if (fence->waiting == 0)
 		end(fence);
 }
 
-static void send_to_lanes(struct fence *fence)
+static void send_to_legs(struct fence *fence)
 {
 	uint64_t now = gyre_now();
 	uint64_t left = fence->deadline > now ? fence->deadline - now : 1;
 
-	for_each_lane(lane, fence->member) {
-		if (!(fence->unsent & lane_bit(lane)))
+	for_each_leg(leg, fence->member) {
+		if (!(fence->unsent & leg_bit(leg)))
 			continue;
 
-		int error = lane->channel
-				    ? gyre_channel_fence(lane->channel, left, on_lane_fenced, fence)
+		int error = leg->channel
+				    ? gyre_channel_fence(leg->channel, left, on_leg_fenced, fence)
 				    : -ESHUTDOWN;
 
 		if (error == -EAGAIN)
 			continue;
-		fence->unsent &= ~lane_bit(lane);
+		fence->unsent &= ~leg_bit(leg);
 		fence->waiting += !error;
 		note_error(fence, error);
 	}
@@ -102,8 +102,8 @@ void fence_send_waiting(struct member *member)
 	struct fence *fence;
 
 	LIST_FOREACH(fence, &member->fences, entry)
-		send_to_lanes(fence);
-	note_fenced_lanes(member);
+		send_to_legs(fence);
+	note_fenced_legs(member);
 }
 
 void fence_end_all(struct member *member)
@@ -132,7 +132,7 @@ int gyre_group_fence(struct gyre_group *group, gyre_member_id id, uint64_t timeo
 		return fail_errno("cannot allocate a fence");
 	*fence = (struct fence){
 		.member = member,
-		.unsent = (1U << member->lane_count) - 1,
+		.unsent = (1U << member->leg_count) - 1,
 		.deadline = gyre_now() + (timeout_ns ?: group->channel_opts.timeout_ns),
 		.done = done,
 		.arg = arg,
@@ -143,7 +143,7 @@ int gyre_group_fence(struct gyre_group *group, gyre_member_id id, uint64_t timeo
 		return error;
 	}
 	LIST_INSERT_HEAD(&member->fences, fence, entry);
-	send_to_lanes(fence);
-	note_fenced_lanes(member);
+	send_to_legs(fence);
+	note_fenced_legs(member);
 	return 0;
 }

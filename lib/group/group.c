@@ -282,8 +282,8 @@ int gyre_group_set_credentials(struct gyre_group *group, struct gyre_credentials
 	gyre_credentials_release(group->credentials);
 	group->credentials = credentials;
 	for (uint32_t i = 0; i < group->member_count; i++) {
-		for_each_lane(lane, group->members[i])
-			gyre_channel_set_credentials(lane->channel, credentials);
+		for_each_leg(leg, group->members[i])
+			gyre_channel_set_credentials(leg->channel, credentials);
 	}
 	return 0;
 }

@@ -2,19 +2,19 @@
 
 /*
  * An order is one call to a group. Each time that it is given to a member is an attempt, which is
- * one call on a lane. A lane is one channel to a member: a member has one, or one for each rail
+ * one call on a leg. A leg is one channel to a member: a member has one, or one for each rail
  * that it spreads its calls over. A group uses its channels through the public API alone; of the
  * layers below it takes only small helpers, and its place in a reactor's drain.
  *
  *   group.c    opening and closing
  *   member.c   members, and what becomes of their attempts when they go down or away
- *   lane.c     a member's channels, and keeping them to one server
+ *   leg.c     a member's channels, and keeping them to one server
  *   choice.c   which member gets an attempt
- *   spread.c   which of a member's lanes gets it
+ *   spread.c   which of a member's legs gets it
  *   order.c    an order from its start to its result
  *   attempt.c  an attempt from a member's queue to its end
  *   hedge.c    when to hedge, and the memory for it
- *   fence.c    a fence on all of a member's lanes
+ *   fence.c    a fence on all of a member's legs
  */
 #pragma once
 
@@ -51,9 +51,9 @@ struct attempt {
 	bool is_hedge;   /* its reply goes to the order's hedge memory, not the caller's */
 	int stop_reason; /* the error that it ends with if the group has cancelled it, or 0 */
 	/* While it is sent. */
-	struct lane *lane;
+	struct leg *leg;
 	gyre_call_id id;
-	uint64_t weight; /* its part of the lane's `bytes` */
+	uint64_t weight; /* its part of the leg's `bytes` */
 	TAILQ_ENTRY(attempt) entry;
 };
 
@@ -67,12 +67,12 @@ enum health {
 	HEALTH_DEAD,
 };
 
-struct lane {
+struct leg {
 	struct member *member;
 	struct gyre_channel *channel; /* NULL once it has closed */
 	uint64_t run;                 /* the incarnation that it was last up with, or 0 */
 	uint64_t bytes;    /* of its calls and their expected replies, if the member spreads them */
-	uint32_t index;    /* in the member's `lanes` */
+	uint32_t index;    /* in the member's `legs` */
 	uint32_t own_rail; /* the index, among the member's rails, of the one that it prefers */
 	uint32_t rail;     /* the index of the rail that it was last up on */
 	bool is_up;
@@ -98,9 +98,9 @@ struct spread {
 struct member {
 	struct gyre_group *group;
 	gyre_member_id id;
-	struct gyre_channel *channel; /* a lane's, to ask about methods; one that serves, if any */
-	enum health health;           /* it is up while any lane serves */
-	bool is_direct; /* it has one lane, for which no fence waits, so there is nothing to choose
+	struct gyre_channel *channel; /* a leg's, to ask about methods; one that serves, if any */
+	enum health health;           /* it is up while any leg serves */
+	bool is_direct; /* it has one leg, for which no fence waits, so there is nothing to choose
 			 */
 	uint32_t load;  /* attempts in both lists */
 	struct attempt_list queued;
@@ -112,32 +112,30 @@ struct member {
 	bool is_removed;
 	char cause[256]; /* of its being down */
 
-	uint64_t run;  /* the incarnation of its server; 0 until it has been up */
-	bool has_twin; /* another member has had the same run */
-	struct gyre_timer
-		*missing; /* when it has been down for long, lets it take any lane's run */
+	uint64_t run;               /* the incarnation of its server; 0 until it has been up */
+	bool has_twin;              /* another member has had the same run */
+	struct gyre_timer *missing; /* when it has been down for long, lets it take any leg's run */
 	LIST_HEAD(, fence) fences;
-	uint32_t fenced_lanes; /* a bit for each lane whose next free place is a fence's */
+	uint32_t fenced_legs;  /* a bit for each leg whose next free place is a fence's */
 	struct spread *spread; /* NULL for a member of gyre_group_add() */
-	uint32_t lane_count;
-	struct lane lanes[];
+	uint32_t leg_count;
+	struct leg legs[];
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
-#define for_each_lane(lane, member)                                                                \
-	for (struct lane *lane = (member)->lanes; lane < (member)->lanes + (member)->lane_count;   \
-	     lane++)
+#define for_each_leg(leg, member)                                                                  \
+	for (struct leg *leg = (member)->legs; leg < (member)->legs + (member)->leg_count; leg++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static inline uint32_t lane_bit(const struct lane *lane)
+static inline uint32_t leg_bit(const struct leg *leg)
 {
-	return 1U << lane->index;
+	return 1U << leg->index;
 }
 
-/* Whether a lane may be given calls: it is up, and at its member's server. */
-static inline bool lane_serves(const struct lane *lane)
+/* Whether a leg may be given calls: it is up, and at its member's server. */
+static inline bool leg_serves(const struct leg *leg)
 {
-	return lane->is_up && lane->run == lane->member->run;
+	return leg->is_up && leg->run == leg->member->run;
 }
 
 enum order_state {
@@ -274,11 +272,11 @@ struct member *member_find(const struct gyre_group *group, gyre_member_id id);
 int member_get(const struct gyre_group *group, gyre_member_id id, struct member **member);
 void member_note_up(struct member *member);
 void member_note_down(struct member *member, const struct gyre_channel_event *event);
-/* After an event of one of its lanes: moves the attempts, of any member, that now should. */
+/* After an event of one of its legs: moves the attempts, of any member, that now should. */
 void member_move_stranded(struct member *member);
 void member_close_soon(struct member *member);
 void member_remove(struct member *member, uint64_t drain_ns);
-void member_end(struct member *member); /* once its last lane has closed */
+void member_end(struct member *member); /* once its last leg has closed */
 
 /* Whether two members are known to be one server, which the application has added twice. */
 static inline bool members_are_twins(const struct member *one, const struct member *other)
@@ -286,17 +284,17 @@ static inline bool members_are_twins(const struct member *one, const struct memb
 	return one->has_twin && one->run == other->run;
 }
 
-/* lane.c */
-int lane_open(struct member *member, const char *addresses, uint32_t own_rail);
-void lanes_close(void *member);
-/* Brings what follows from the lanes' states up to date, and returns whether any lane serves. */
-bool lanes_review(struct member *member);
-/* Has the member take the run of its first lane that is up. */
-void lanes_take_any_run(struct member *member);
+/* leg.c */
+int leg_open(struct member *member, const char *addresses, uint32_t own_rail);
+void legs_close(void *member);
+/* Brings what follows from the legs' states up to date, and returns whether any leg serves. */
+bool legs_review(struct member *member);
+/* Has the member take the run of its first leg that is up. */
+void legs_take_any_run(struct member *member);
 
-/* spread.c: opens the lanes after the first, whose channel has found `addresses` well formed. */
+/* spread.c: opens the legs after the first, whose channel has found `addresses` well formed. */
 int spread_open(struct member *member, const char *addresses);
-/* Starts an attempt's call on the best lane that has room. It returns as gyre_call_start() does. */
+/* Starts an attempt's call on the best leg that has room. It returns as gyre_call_start() does. */
 int spread_start(struct attempt *attempt, const struct gyre_call *call);
 
 /* fence.c */

@@ -42,10 +42,10 @@ static bool can_move(struct attempt *attempt)
 	return order->has_paid;
 }
 
-/* Whether an attempt is on a lane that will bring its reply, as far as anybody knows. */
+/* Whether an attempt is on a leg that will bring its reply, as far as anybody knows. */
 static bool is_in_good_hands(const struct attempt *attempt)
 {
-	return attempt->state == ATTEMPT_SENT && (attempt->lane->is_up || attempt->lane->drains);
+	return attempt->state == ATTEMPT_SENT && (attempt->leg->is_up || attempt->leg->drains);
 }
 
 /* An attempt that is stopped may come back to the list, so this visits only those there now. */
@@ -72,13 +72,13 @@ static void give_up_on(void *arg)
 	stop_attempts(&member->sent, true);
 }
 
-/* The calls on a lane that is down resume on another rail, unless another member can have them. */
+/* The calls on a leg that is down resume on another rail, unless another member can have them. */
 static void move_what_can(struct member *member)
 {
 	bool all_are_up = true;
 
-	for_each_lane(lane, member)
-		all_are_up &= lane->is_up;
+	for_each_leg(leg, member)
+		all_are_up &= leg->is_up;
 	if (member->health != HEALTH_UP)
 		stop_attempts(&member->queued, false);
 	if (!all_are_up)
@@ -109,7 +109,7 @@ void member_note_down(struct member *member, const struct gyre_channel_event *ev
 	if (member->health < HEALTH_DOWN) {
 		member->health = HEALTH_DOWN;
 		gyre_timer_start(member->patience, member->group->opts.patience_ns, 0);
-		if (member->lane_count > 1)
+		if (member->leg_count > 1)
 			gyre_timer_start(member->missing, MISSING_NS, MISSING_NS);
 	} else if (member->health == HEALTH_DEAD) {
 		give_up_on(member);
@@ -120,8 +120,8 @@ static void replace_missing_run(void *arg)
 {
 	struct member *member = arg;
 
-	lanes_take_any_run(member);
-	if (!lanes_review(member))
+	legs_take_any_run(member);
+	if (!legs_review(member))
 		return;
 	member_note_up(member);
 	member_move_stranded(member);
@@ -156,7 +156,7 @@ static int create_timers(struct member *member)
 	if (!error)
 		error = gyre_timer_create(reactor, replace_missing_run, member, &member->missing);
 	if (!error)
-		error = gyre_timer_create(reactor, lanes_close, member, &member->leave);
+		error = gyre_timer_create(reactor, legs_close, member, &member->leave);
 	return error ?: gyre_timer_create(reactor, attempt_resort, member, &member->resort);
 }
 
@@ -173,7 +173,7 @@ static int add(struct gyre_group *group, gyre_member_id id, const char *addresse
 
 	struct member **members =
 		realloc(group->members, (group->member_count + 1UL) * sizeof(*members));
-	size_t size = sizeof(struct member) + (spreads ? GYRE_RAILS_MAX : 1) * sizeof(struct lane);
+	size_t size = sizeof(struct member) + (spreads ? GYRE_RAILS_MAX : 1) * sizeof(struct leg);
 	struct member *member = members ? malloc(size) : NULL;
 
 	group->members = members ?: group->members;
@@ -187,7 +187,7 @@ static int add(struct gyre_group *group, gyre_member_id id, const char *addresse
 		.queued = TAILQ_HEAD_INITIALIZER(member->queued),
 		.sent = TAILQ_HEAD_INITIALIZER(member->sent),
 	};
-	error = create_timers(member) ?: lane_open(member, addresses, 0);
+	error = create_timers(member) ?: leg_open(member, addresses, 0);
 	if (error) {
 		member_free(member);
 		return error;
@@ -197,7 +197,7 @@ static int add(struct gyre_group *group, gyre_member_id id, const char *addresse
 	error = spreads ? spread_open(member, addresses) : 0;
 	if (error) {
 		member_remove(member, 0);
-		lanes_close(member);
+		legs_close(member);
 	}
 	return error;
 }

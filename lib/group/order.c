@@ -289,10 +289,10 @@ static void take_vote(struct attempt *attempt, const struct gyre_result *result,
 		return;
 	}
 	if (!result->error && !result->status) {
-		if (has_voted(order, attempt->lane->run))
+		if (has_voted(order, attempt->leg->run))
 			result = &second_vote;
 		else
-			order->quorum.runs[order->quorum.successes] = attempt->lane->run;
+			order->quorum.runs[order->quorum.successes] = attempt->leg->run;
 	}
 	count_vote(order, result, member->id, from_channel);
 }

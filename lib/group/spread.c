@@ -3,8 +3,8 @@
 /*
  * Spreading one member's calls over its rails.
  *
- * A call goes to the lane that has the fewest bytes under way. A faster rail is rid of its bytes
- * sooner and so gets more, and nobody needs to know its speed. A lane that has had to leave its own
+ * A call goes to the leg that has the fewest bytes under way. A faster rail is rid of its bytes
+ * sooner and so gets more, and nobody needs to know its speed. A leg that has had to leave its own
  * rail adds no bandwidth, so it gets only what the others have no room for.
  */
 #include "group/group.h"
@@ -23,7 +23,7 @@ static bool share_transport(const char *one, const char *other)
 	return strncmp(one, other, strcspn(one, ":") + 1) == 0;
 }
 
-static int open_lane_on(struct member *member, uint32_t own)
+static int open_leg_on(struct member *member, uint32_t own)
 {
 	const struct spread *spread = member->spread;
 	char addresses[GYRE_RAILS_MAX * GYRE_ADDRESS_MAX];
@@ -33,7 +33,7 @@ static int open_lane_on(struct member *member, uint32_t own)
 		if (i != own)
 			end = stpcpy(stpcpy(end, ","), spread->rails[i].address);
 	}
-	return lane_open(member, addresses, own);
+	return leg_open(member, addresses, own);
 }
 
 int spread_open(struct member *member, const char *addresses)
@@ -51,7 +51,7 @@ int spread_open(struct member *member, const char *addresses)
 	} while (*addresses++);
 	for (uint32_t i = 1; i < spread->rail_count && !error; i++) {
 		if (share_transport(spread->rails[0].address, spread->rails[i].address))
-			error = open_lane_on(member, i);
+			error = open_leg_on(member, i);
 	}
 	return error;
 }
@@ -71,9 +71,9 @@ static void on_result(const struct gyre_result *result, void *arg)
 	struct attempt *attempt = arg;
 	const struct gyre_call *call = &attempt->order->call;
 	struct spread *spread = attempt->member->spread;
-	struct rail_tally *tally = &spread->rails[attempt->lane->rail];
+	struct rail_tally *tally = &spread->rails[attempt->leg->rail];
 
-	attempt->lane->bytes -= attempt->weight;
+	attempt->leg->bytes -= attempt->weight;
 	if (likely(!result->error)) {
 		tally->calls++;
 		tally->bytes +=
@@ -86,49 +86,49 @@ static void on_result(const struct gyre_result *result, void *arg)
 }
 
 /* The first of equals wins, so a lone call takes the rail that is preferred. */
-static struct lane *lightest_lane(struct member *member, uint32_t passed_over)
+static struct leg *lightest_leg(struct member *member, uint32_t passed_over)
 {
-	struct lane *best = NULL;
+	struct leg *best = NULL;
 	uint64_t least = UINT64_MAX;
 
-	for_each_lane(lane, member) {
-		uint64_t bytes = lane->bytes + (lane->rail == lane->own_rail ? 0 : AWAY_BYTES);
+	for_each_leg(leg, member) {
+		uint64_t bytes = leg->bytes + (leg->rail == leg->own_rail ? 0 : AWAY_BYTES);
 
-		if (bytes < least && lane_serves(lane) && !(passed_over & lane_bit(lane))) {
+		if (bytes < least && leg_serves(leg) && !(passed_over & leg_bit(leg))) {
 			least = bytes;
-			best = lane;
+			best = leg;
 		}
 	}
 	return best;
 }
 
-/* Until a member has been up, its first lane keeps the calls, as a channel that connects does. */
-static struct lane *choose_lane(struct member *member, uint32_t passed_over)
+/* Until a member has been up, its first leg keeps the calls, as a channel that connects does. */
+static struct leg *choose_leg(struct member *member, uint32_t passed_over)
 {
 	if (member->health == HEALTH_CONNECTING)
-		return passed_over & lane_bit(member->lanes) ? NULL : member->lanes;
-	return lightest_lane(member, passed_over);
+		return passed_over & leg_bit(member->legs) ? NULL : member->legs;
+	return lightest_leg(member, passed_over);
 }
 
 int spread_start(struct attempt *attempt, const struct gyre_call *call)
 {
 	struct member *member = attempt->member;
-	uint32_t passed_over = member->fenced_lanes;
-	struct lane *lane;
+	uint32_t passed_over = member->fenced_legs;
+	struct leg *leg;
 
-	while ((lane = choose_lane(member, passed_over))) {
-		int error = gyre_call_start(lane->channel, call,
+	while ((leg = choose_leg(member, passed_over))) {
+		int error = gyre_call_start(leg->channel, call,
 					    member->spread ? on_result : attempt_on_result, attempt,
 					    &attempt->id);
 
 		if (error == -EAGAIN || error == -ENOTCONN) {
-			passed_over |= lane_bit(lane);
+			passed_over |= leg_bit(leg);
 			continue;
 		}
-		attempt->lane = lane;
+		attempt->leg = leg;
 		if (!error && member->spread) {
 			attempt->weight = weight_of(member->spread, call);
-			lane->bytes += attempt->weight;
+			leg->bytes += attempt->weight;
 		}
 		return error;
 	}
@@ -156,10 +156,10 @@ int gyre_group_rail_stats(const struct gyre_group *group, gyre_member_id id, uin
 		.bytes = tally->bytes,
 	};
 
-	for_each_lane(lane, member) {
-		if (lane->own_rail == rail)
-			now.channel = lane->channel;
-		now.in_use |= lane->rail == rail && lane_serves(lane);
+	for_each_leg(leg, member) {
+		if (leg->own_rail == rail)
+			now.channel = leg->channel;
+		now.in_use |= leg->rail == rail && leg_serves(leg);
 	}
 	sized_export(stats, size, &now, sizeof(now));
 	return 0;
