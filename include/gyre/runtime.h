@@ -10,6 +10,7 @@
 extern "C" {
 #endif
 
+/* Pages of 2 MiB come first. A pool below 64 MiB takes one of 1 GiB only if they are required. */
 enum gyre_hugepages {
 	GYRE_HUGEPAGES_AUTO, /* if enough are free; else ordinary pages, and a line in the log */
 	GYRE_HUGEPAGES_REQUIRED,
@@ -32,7 +33,10 @@ struct gyre_opts {
 	const char *cores;
 	/* The options of the reactors that `cores` asks for. */
 	struct gyre_reactor_opts reactor;
-	/* The size of the pool. From 2 MiB to 1 TiB; default 64 MiB. RDMA locks all of it. */
+	/*
+	 * The size of the pool. From 2 MiB to 1 TiB; default 64 MiB. RDMA locks all of it. It is
+	 * divided among the reactors' NUMA nodes, and one that runs out borrows from the others.
+	 */
 	size_t pool_bytes;
 	/* The share of the pool that is cut into small buffers. 5 to 95; default 25. */
 	unsigned small_percent;

@@ -278,6 +278,7 @@ struct link {
 	struct gyre_link_opts opts;
 	struct lookup lookup;
 	uint8_t request[CONNECT_BYTES];
+	int arrival_node; /* on a server: its adapter's NUMA node, or GYRE_NODE_ANY */
 
 	/* Any thread: the peer's kernel has taken the connection, whatever its server will say. */
 	_Atomic bool reached;
@@ -422,9 +423,9 @@ static inline uint8_t *link_reserve(struct link *link, uint32_t head_len, uint32
 /* For a transport, on the control thread. */
 
 /*
- * Has the listener judge a new link, whose peer's address is set, by its connect request. If it is
- * admitted, link_connected() must follow before any other callback of the control thread. If not,
- * the transport frees it.
+ * Has the listener judge a new link, whose `address` and `arrival_node` are set, by its connect
+ * request. If it is admitted, link_connected() must follow before any other callback of the control
+ * thread. If not, the transport frees it.
  */
 int link_admit(struct link *link, struct listener *listener, const void *request);
 

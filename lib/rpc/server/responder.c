@@ -295,8 +295,9 @@ static void time_out(struct timer *timer)
 }
 
 static int judge(struct gyre_server *server, const struct connect_request *request,
-		 const char *peer, struct shard **shard)
+		 const struct link *link, struct shard **shard)
 {
+	const char *peer = link->address.text;
 	int error = connect_request_verify(request);
 
 	if (error == -EBADMSG && log_due(&server->control.damage_logged_at, clock_now()))
@@ -308,7 +309,7 @@ static int judge(struct gyre_server *server, const struct connect_request *reque
 	if (server->shared.handshakes >= server->config.opts.max_handshakes)
 		return fail(-EBUSY, "it has its limit of %u unfinished handshakes (max_handshakes)",
 			    server->config.opts.max_handshakes);
-	return shard_choose(server, request, shard);
+	return shard_choose(server, request, link->arrival_node, shard);
 }
 
 int responder_admit(struct listener *listener, struct link *link)
@@ -326,7 +327,7 @@ int responder_admit(struct listener *listener, struct link *link)
 	memcpy(&request, link->request, sizeof(request));
 	link->checked = request.checked & 1;
 
-	int error = judge(server, &request, link->address.text, &shard);
+	int error = judge(server, &request, link, &shard);
 
 	if (error)
 		return error;

@@ -338,7 +338,20 @@ static struct shard *numbered(const struct gyre_server *server, int number)
 		       : NULL;
 }
 
-static struct shard *least_loaded(const struct gyre_server *server)
+/*
+ * Ranks a shard for a new link: the lowest gets it. A shard on another node than the link's counts
+ * each session twice, and loses a tie. So a near shard takes up to twice as many, but no second
+ * one while a far shard has none.
+ */
+static unsigned rank_for(const struct shard *shard, int arrival_node)
+{
+	unsigned load = shard->shared.load;
+	bool far = arrival_node != GYRE_NODE_ANY && shard->reactor->cache.node != arrival_node;
+
+	return 2 * (far ? 2 * load : load) + far;
+}
+
+static struct shard *least_loaded(const struct gyre_server *server, int arrival_node)
 {
 	struct shard *best = NULL;
 
@@ -346,14 +359,14 @@ static struct shard *least_loaded(const struct gyre_server *server)
 		struct shard *shard = server->control.shards[i];
 
 		if (shard && !shard->shared.draining &&
-		    (!best || shard->shared.load < best->shared.load))
+		    (!best || rank_for(shard, arrival_node) < rank_for(best, arrival_node)))
 			best = shard;
 	}
 	return best;
 }
 
 int shard_choose(struct gyre_server *server, const struct connect_request *request,
-		 struct shard **shard)
+		 int arrival_node, struct shard **shard)
 {
 	/* A session goes back to its shard even if that is draining, so as to finish there. */
 	*shard = request->incarnation == server->config.incarnation
@@ -361,7 +374,8 @@ int shard_choose(struct gyre_server *server, const struct connect_request *reque
 			 : NULL;
 	if (*shard)
 		return 0;
-	*shard = request->shard < 0 ? least_loaded(server) : numbered(server, request->shard);
+	*shard = request->shard < 0 ? least_loaded(server, arrival_node)
+				    : numbered(server, request->shard);
 	if (*shard && !(*shard)->shared.draining)
 		return 0;
 	if (request->shard < 0)

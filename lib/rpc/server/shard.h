@@ -73,7 +73,7 @@ void shard_free(struct shard *shard);
 int shard_new(struct gyre_server *server, struct gyre_reactor *reactor, int number);
 void shard_ask_to_leave(struct shard *shard, uint64_t deadline);
 int shard_choose(struct gyre_server *server, const struct connect_request *request,
-		 struct shard **shard);
+		 int arrival_node, struct shard **shard);
 
 /* Something has ended that a drain may be waiting for. */
 static inline void shard_review_drain(struct shard *shard)

@@ -334,6 +334,7 @@ void cm_take_request(struct cm_service *service, struct listener *listener,
 	memcpy(&request, event->param.conn.private_data, sizeof(request));
 	if (link) {
 		address_format(link->address.text, "rdma", rdma_get_peer_addr(event->id));
+		link->arrival_node = node_of_device(event->id->verbs->device->ibdev_path);
 		error = link_admit(link, listener, request.request);
 	}
 	if (error) {

@@ -197,10 +197,10 @@ static void gather_spares(struct rdma_device *device)
 		put_spare(device, buffer);
 }
 
-struct buffer *device_take_buffer(struct rdma_device *device)
+struct buffer *device_take_buffer(struct rdma_device *device, int node)
 {
 	struct pool *pool = &device->service->gyre->pool;
-	struct buffer *buffer = pool_get(pool, NULL, BUFFER_SMALL);
+	struct buffer *buffer = pool_get_on(pool, node, BUFFER_SMALL);
 
 	if (buffer)
 		return buffer;

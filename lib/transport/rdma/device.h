@@ -71,6 +71,6 @@ void device_note_removal(struct cm_service *service, struct ibv_context *context
 void device_close_if_unused(struct rdma_device *device);
 void device_close(struct rdma_device *device);
 
-/* A small buffer for a new link, from the pool or else from the device's spares; or NULL. */
-struct buffer *device_take_buffer(struct rdma_device *device);
+/* A small buffer for a new link on `node`: from the pool or the spares; or NULL. */
+struct buffer *device_take_buffer(struct rdma_device *device, int node);
 void device_return_buffer(struct rdma_device *device, struct buffer *buffer);

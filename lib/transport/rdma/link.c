@@ -109,10 +109,11 @@ static void init_queues(struct rdma_link *link, struct send_queue *sq, struct re
 static int take_first_buffers(struct rdma_link *link)
 {
 	const struct gyre_opts *opts = &link->link.reactor->gyre->opts;
-	struct buffer *buffer = link->staging.spare = device_take_buffer(link->device);
+	int node = link->link.reactor->cache.node;
+	struct buffer *buffer = link->staging.spare = device_take_buffer(link->device, node);
 
 	while (buffer && link->rq.filled < RECEIVES_MIN &&
-	       (buffer = device_take_buffer(link->device)))
+	       (buffer = device_take_buffer(link->device, node)))
 		receive_queue_fill(&link->rq, buffer);
 	if (!buffer)
 		return fail(-ENOBUFS,

@@ -76,6 +76,19 @@ static int send_verdict(int socket, const struct link *link, int error, int pass
 	return error;
 }
 
+/*
+ * The node of the core on which the kernel received the socket's last packet, which is where the
+ * adapter sends that connection's interrupts. Unlike an interface, this sees through bonds, VLANs
+ * and containers. A Unix socket has no such core.
+ */
+static int arrival_node(int socket)
+{
+	int core = -1;
+
+	getsockopt(socket, SOL_SOCKET, SO_INCOMING_CPU, &core, &(socklen_t){ sizeof(core) });
+	return node_of_core(core);
+}
+
 /* Admits or refuses a connection whose request is complete, and sends it the verdict. */
 static void judge(struct handshake *handshake)
 {
@@ -84,8 +97,10 @@ static void judge(struct handshake *handshake)
 	int error = link ? family->identify(handshake->watch.fd, link->address.text)
 			 : fail(-ENOMEM, "it has no memory for a link");
 
-	if (!error)
+	if (!error) {
+		link->arrival_node = arrival_node(handshake->watch.fd);
 		error = link_admit(link, handshake->acceptor->listener, handshake->request);
+	}
 
 	int socket = end_handshake(handshake), passed_fd = -1;
 
