@@ -292,6 +292,7 @@ void pool_put(struct pool *pool, struct pool_cache *cache, struct buffer *buffer
 {
 	enum buffer_class kind = buffer->kind;
 
+	assume(buffer->shelf); /* and so it is not the `keeps` of a closed cache */
 	if (cache && unlikely(!cache->keeps))
 		open_cache(cache);
 	if (cache && buffer->shelf == cache->keeps) {
