@@ -32,6 +32,7 @@ static const struct {
 	[FIELD_SESSION_TIMEOUT] = { PLACE(session_timeout_ns) },
 	[FIELD_CLASSES] = { PLACE(classes) },
 	[FIELD_CHAINED] = { PLACE(chained) },
+	[FIELD_CONDUIT] = { PLACE(conduit) },
 };
 
 static_assert(sizeof(struct wire_header) + sizeof(struct handshake) +

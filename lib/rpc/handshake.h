@@ -79,7 +79,7 @@ enum session_flag {
 	SESSION_GONE = 1 << 2,       /* in a refusal: the session to resume does not exist */
 	SESSION_STRAGGLERS = 1 << 3, /* handlers still run on a shard whose drain ran out of time */
 	SESSION_RANGES = 1 << 4,     /* in a PROOF: the client stops at the end that a WANT names */
-	SESSION_CONDUIT = 1 << 5,    /* in a PROOF, and then a WELCOME: this link can have one */
+	SESSION_CONDUIT = 1 << 5,    /* in a WELCOME, after FIELD_CONDUIT: this link can have one */
 };
 
 struct method_set {
@@ -132,6 +132,7 @@ enum field {
 	FIELD_SESSION_TIMEOUT,
 	FIELD_CLASSES,
 	FIELD_CHAINED,
+	FIELD_CONDUIT,
 	FIELDS,
 };
 
@@ -155,6 +156,7 @@ struct handshake {
 	uint64_t session_timeout_ns;
 	struct method_classes classes; /* a server that gives them has spare slots */
 	struct method_set chained;
+	uint8_t conduit; /* in a PROOF: 1 if the client can give this link one */
 };
 
 /* Sets a field; the second from a variable. */

@@ -99,8 +99,7 @@ static inline struct piece *piece_at(struct piece_queue *queue, uint32_t positio
 
 /* What a transport does for a conduit. */
 struct conduit_ops {
-	/* How many of `length` bytes from `at` on fit one piece; 0 if the device cannot use them.
-	 */
+	/* How many of `length` bytes from `at` fit one piece; 0 if they are unregistered. */
 	uint32_t (*reach)(struct link *link, enum conduit_way way, struct vector *vector,
 			  uint32_t at, uint32_t length);
 	/* On a client: connects with the token. conduit_adopt() or conduit_fail() follows. */

@@ -62,7 +62,8 @@ static struct ibv_mr *damaged_copy(struct ibv_qp *qp, const struct ibv_send_wr *
 
 	copy[at] ^= (uint8_t)(1U << roll(&plan.dice, 8));
 
-	struct ibv_mr *region = ibv_reg_mr(qp->pd, copy, length, IBV_ACCESS_REMOTE_READ);
+	int access = wr->opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_REMOTE_READ : 0;
+	struct ibv_mr *region = ibv_reg_mr(qp->pd, copy, length, access);
 
 	CHECK(region);
 	return plan.copies[plan.flips++] = region;

@@ -96,8 +96,7 @@ struct iovec *rig_pages(struct rig rig, unsigned count)
 	return pages;
 }
 
-/* On a slow machine the first payloads give up waiting for it. These are too scattered for windows.
- */
+/* The pages are too scattered for windows. On a slow machine the first calls go as frames. */
 struct rig rig_open_conduit(struct rig rig)
 {
 	const unsigned count = 6;

@@ -89,8 +89,7 @@ struct call_history {
 	bool lacks_memory : 1; /* it has had SIZE, and has yet to find the memory */
 	bool sized : 1;        /* it has had SIZE, and has not been sent since */
 	bool arriving : 1; /* it has found a bundle, and has since been neither cut nor deferred */
-	bool reply_waits : 1; /* its REPLY is in the stash, until the conduit has brought the rest
-			       */
+	bool reply_waits : 1; /* its REPLY is in the stash, until its payload has landed */
 };
 
 /* In a call's `flags`, beside those of its struct gyre_call. */

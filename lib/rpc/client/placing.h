@@ -13,6 +13,5 @@ void placing_take_push(struct link *link, struct call *call, const struct wire_h
 /* Counts a piece of a reply that has arrived. `call` is NULL if the piece is void. */
 void placing_note_landed(struct link *link, struct call *call, uint32_t length);
 
-/* In the pump: tells the server of the receives that have been posted. False if the link is full.
- */
+/* In the pump: tells the server which receives are posted. False if the link is full. */
 bool placing_send_ready(struct link *link);

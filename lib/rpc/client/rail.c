@@ -77,10 +77,12 @@ static void write_hello(const struct rail *rail, struct handshake *message)
 static void write_proof(struct rail *rail, struct handshake *message)
 {
 	struct gyre_channel *channel = rail->channel;
-	uint32_t flags = SESSION_RANGES | (rail->link->conduit.ops ? SESSION_CONDUIT : 0);
+	uint32_t flags = SESSION_RANGES;
 	struct digest proof;
 
 	HANDSHAKE_PUT(message, FIELD_FLAGS, flags);
+	if (rail->link->conduit.ops)
+		handshake_put(message, FIELD_CONDUIT, &(uint8_t){ 1 }, 1);
 	HANDSHAKE_PUT(message, FIELD_EPOCH, channel->dialer.epoch);
 	handshake_put(message, FIELD_GREETING, channel->greeting, channel->greeting_len);
 	if (!channel->session.exists)

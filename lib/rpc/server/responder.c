@@ -234,7 +234,7 @@ static void take_proof(struct responder *responder, const struct handshake *proo
 	session->identity.kind = responder->identity.kind;
 	session->identity.warrant = responder->identity.warrant;
 	responder->link->welcomed = true;
-	if (!(proof->flags & SESSION_CONDUIT))
+	if (!proof->conduit)
 		responder->link->conduit.ops = NULL;
 	session_attach(session, responder->link, proof->epoch);
 	end(responder);
