@@ -39,7 +39,7 @@ lib_args = ['-DGYRE_VERSION="@0@"'.format(meson.project_version()),
   '-DVERIFY_EACH_TURN=@0@'.format(
     (get_option('buildtype') == 'debug' or get_option('b_sanitize').contains('address')).to_int()),
   cc.get_supported_arguments('-fno-semantic-interposition', '-fno-plt',
-    '-fno-tree-slp-vectorize', '-mno-stv')]
+    '-fno-tree-slp-vectorize', '-mno-stv', '-fno-tree-pre', '-fno-code-hoisting')]
 
 # A call crosses a dozen small files. Fat objects keep the layers usable without the linker plugin.
 lto_args = []

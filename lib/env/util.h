@@ -64,7 +64,7 @@ static inline uint64_t time_between(uint64_t start, uint64_t end)
 {
 	uint64_t span;
 
-	return __builtin_sub_overflow(end, start, &span) ? 0 : span;
+	return unlikely(__builtin_sub_overflow(end, start, &span)) ? 0 : span;
 }
 
 typedef uint8_t sixteen_bytes __attribute__((vector_size(16), aligned(1), may_alias));

@@ -51,13 +51,3 @@ struct flush {
 };
 
 SLIST_HEAD(flush_list, flush);
-
-static inline void flushes_run(struct flush_list *list)
-{
-	struct flush *flush;
-
-	while ((flush = SLIST_FIRST(list))) {
-		SLIST_REMOVE_HEAD(list, entry);
-		flush->run(flush);
-	}
-}

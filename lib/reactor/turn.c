@@ -26,7 +26,9 @@ static ALWAYS_INLINE bool poll_hot(struct gyre_reactor *reactor, bool worked)
 {
 	struct source *source = TAILQ_FIRST(&reactor->sources.hot);
 
-	while (source) {
+	if (unlikely(!source))
+		return worked;
+	do {
 		if (likely(source->ops->poll(source))) {
 			source->worked = worked = true;
 		} else if (unlikely(reactor->sources.hot_costly > HOT_COSTLY_MAX)) {
@@ -34,7 +36,7 @@ static ALWAYS_INLINE bool poll_hot(struct gyre_reactor *reactor, bool worked)
 			continue;
 		}
 		source = TAILQ_NEXT(source, entry);
-	}
+	} while (source);
 	return worked;
 }
 
@@ -94,9 +96,9 @@ static ALWAYS_INLINE bool run_deferred(struct gyre_reactor *reactor, bool worked
 		run_tasks(reactor);
 		worked = true;
 	}
-	if (!SLIST_EMPTY(&reactor->flushes)) {
-		flushes_run(&reactor->flushes);
-		worked = true;
+	for (struct flush *flush; (flush = SLIST_FIRST(&reactor->flushes)); worked = true) {
+		SLIST_REMOVE_HEAD(&reactor->flushes, entry);
+		flush->run(flush);
 	}
 	return worked;
 }
@@ -138,11 +140,15 @@ static ALWAYS_INLINE bool finish_turn(struct gyre_reactor *reactor, bool spinnin
 	reactor->counters.turns++;
 	if (VERIFY_EACH_TURN)
 		reactor_verify(reactor);
-	if (likely(worked)) {
-		reactor->now = reactor->worked_at = clock_now();
-		reactor->counters.busy_ns += time_between(reactor->began, reactor->now);
-	}
-	return worked;
+	if (unlikely(!worked))
+		return false;
+
+	uint64_t took;
+
+	reactor->now = reactor->worked_at = clock_now();
+	if (likely(!__builtin_sub_overflow(reactor->now, reactor->began, &took)))
+		reactor->counters.busy_ns += took;
+	return true;
 }
 
 static inline bool wants_sleep(struct gyre_reactor *reactor, bool worked)

@@ -133,7 +133,7 @@ static ALWAYS_INLINE void take_reply(struct gyre_channel *channel, struct messag
 	if (!is_short && (header->flags & WIRE_STREAM) && (call->flags & CALL_READER))
 		readers_note_accepted(&channel->readers, call->reader);
 	release_slot(channel, slot, header->flags, is_short);
-	if (call->reply.iov && !bulk)
+	if (length > 0 && call->reply.iov && !bulk)
 		vector_write(&call->reply, 0, message.payload, length);
 	assume(call->state == CALL_SENT);
 	if (likely(call->hold.count == 0))

@@ -33,16 +33,16 @@ enum send_result {
 };
 
 /*
- * The one writer of REQUEST. The call has a slot, or one is free. `now` was read after the message
- * that prompted the request, on which the server relies. `flags` is the call's, or the constant 0
- * if none of those concerns the server. A call that has a context is written only in the pump.
+ * The one writer of REQUEST. In the pump the call has a slot, or one is free. `now` was read after
+ * the message that prompted the request, on which the server relies. `flags` is the call's, or the
+ * constant 0 if none of those concerns the server. A call that has a context is written only in the
+ * pump.
  */
 static ALWAYS_INLINE enum send_result client_send_request(struct gyre_channel *channel,
 							  struct link *link, struct call *call,
 							  enum wire_moment moment, uint8_t flags,
 							  uint64_t now)
 {
-	const struct terms *terms = &channel->session.terms;
 	uint32_t payload_len = call->payload.length;
 	bool bulk =
 		moment == WIRE_IN_PUMP && MAX(payload_len, call->reply.length) > link->eager_bytes;
@@ -61,10 +61,11 @@ static ALWAYS_INLINE enum send_result client_send_request(struct gyre_channel *c
 		return SEND_LACKS_SPACE;
 	if (bulk && !client_send_plan_exposure(call, link, &exposure))
 		return SEND_LACKS_WINDOWS;
-	call_move(&channel->calls, call, CALL_SENT);
+	if (moment == WIRE_AT_ONCE && unlikely(!slots_have_free(&channel->slots)))
+		return SEND_LACKS_SPACE;
 	if (moment == WIRE_AT_ONCE || !call->slot)
 		call->slot = slots_take(&channel->slots, call);
-	call->history.sent = call->history.unanswered = true;
+	call_move(&channel->calls, call, CALL_SENT);
 	*header = (struct wire_header){
 		.type = MSG_REQUEST,
 		.flags = (wire_is_inline(payload_len) ? WIRE_INLINE : 0) |
@@ -75,11 +76,11 @@ static ALWAYS_INLINE enum send_result client_send_request(struct gyre_channel *c
 		.method = call->method,
 		.args_len = (uint16_t)parts.args_len,
 		.payload_len = payload_len,
-		.reply_max = call->reply.iov ? call->reply.length
-					     : MIN(terms->eager_bytes, terms->max_payload),
+		.reply_max = call->reply.iov ? call->reply.length : channel->session.unplaced_max,
 		.time_left = (uint32_t)((call->deadline - now) >> WIRE_TICK_SHIFT) + 1,
 		.sent_at = (uint32_t)(now >> WIRE_TICK_SHIFT),
 	};
+	call->history.sent = call->history.unanswered = true;
 	if (moment == WIRE_IN_PUMP && call->deadline < now)
 		header->time_left = 1; /* the server will turn it back */
 

@@ -72,6 +72,7 @@ void client_session_begin(struct client_session *session, const struct terms *te
 		.exists = true,
 		.shard = (int)welcome->shard,
 		.terms = *terms,
+		.unplaced_max = MIN(terms->eager_bytes, terms->max_payload),
 		.run = { welcome->incarnation, welcome->place },
 		.timeout_ns = welcome->session_timeout_ns ?: SESSION_TIMEOUT_DEFAULT_NS,
 		.knows_extensions = welcome->length[FIELD_PLACE] > 0,

@@ -11,6 +11,7 @@ struct client_session {
 	/* The rest outlasts the session, until the next begins. */
 	int shard; /* to go back to, or -1 */
 	struct terms terms;
+	uint32_t unplaced_max; /* the longest reply to a call that gives no memory for it */
 	struct server_run run;
 	uint64_t timeout_ns;   /* for which the server keeps it without a link */
 	bool knows_extensions; /* the server knows INQUIRY and WIRE_ONCE */

@@ -94,7 +94,7 @@ static ALWAYS_INLINE int check_extras(const struct gyre_channel *channel,
 
 static ALWAYS_INLINE int check_up(const struct gyre_channel *channel, uint32_t flags)
 {
-	if (unlikely(channel->state != CHANNEL_UP) && (flags & GYRE_CALL_FAIL_FAST) &&
+	if (unlikely(flags & GYRE_CALL_FAIL_FAST) &&
 	    channel_public_state(channel) == GYRE_CHANNEL_DOWN)
 		return fail(-ENOTCONN, "the channel is down: %s", channel->stats.last_cause);
 	return 0;
@@ -140,8 +140,7 @@ static inline bool may_send_at_once(const struct gyre_channel *channel, const st
 	/* A host's next turn may be far off, and the header must say what time is left then. */
 	return likely(channel->state == CHANNEL_UP) && likely(channel->config.reactor->in_turn) &&
 	       likely(call->reply.length <= EAGER_MIN) &&
-	       likely(!call_table_first(&channel->calls, CALL_NEEDS_SLOT)) &&
-	       likely(slots_have_free(&channel->slots));
+	       likely(!call_table_first(&channel->calls, CALL_NEEDS_SLOT));
 }
 
 static OUT_OF_LINE void note_context(struct call *call, const struct gyre_call *what)
@@ -193,6 +192,7 @@ static ALWAYS_INLINE int start(struct gyre_channel *channel, const struct gyre_c
 			       gyre_reader_id reader, bool plain)
 {
 	uint64_t timeout_ns = what->timeout_ns;
+	size_t args_len = what->args_len;
 	struct vector payload, reply;
 	int error = check_channel(channel, &timeout_ns) ?: check_call(what, fn);
 
@@ -221,11 +221,11 @@ static ALWAYS_INLINE int start(struct gyre_channel *channel, const struct gyre_c
 	call->history = (struct call_history){ 0 };
 	call->method = (uint16_t)what->method;
 	call->flags = (uint8_t)what->flags;
-	call->args_len = (uint32_t)what->args_len;
+	call->args_len = (uint32_t)args_len;
 	vector_init(&call->payload, payload.iov, payload.length);
 	vector_init(&call->reply, reply.iov, reply.length);
-	if (call->args_len > 0)
-		move_args(call->args, what->args, call->args_len);
+	if (args_len > 0)
+		move_args(call->args, what->args, args_len);
 
 	bool is_short = plain || note_extras(call, what, reader);
 

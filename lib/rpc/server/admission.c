@@ -29,6 +29,7 @@ OUT_OF_LINE struct request *admission_grow(struct admission *admission, struct a
 	set->free = &set->requests[set->used];
 	request_init(set->free, shard, handle_assign(set->handles, 2 * set->used, set->free),
 		     handle_assign(set->handles, 2 * set->used + 1, set->free));
+	set->free->set = set;
 	set->used++;
 	return set->free;
 }
@@ -199,7 +200,8 @@ void admission_set_ration(struct admission *admission, struct admission_share *s
 			reactor_defer(shard_of(admission)->reactor, &admission->invite);
 	}
 	share->ration = ration;
-	for_each_lane(lane, share) {
+	for_each_lane(lane, share)
+	{
 		if (!TAILQ_EMPTY(&lane->waiting))
 			review_lane(admission, lane);
 	}
@@ -324,13 +326,13 @@ void admission_fini(struct admission *admission)
 void admission_share_init(struct admission_share *share)
 {
 	share->ration = RATION_OF(PACE_UNTRIED);
-	for_each_lane(lane, share)
-		TAILQ_INIT(&lane->waiting);
+	for_each_lane(lane, share) TAILQ_INIT(&lane->waiting);
 }
 
 bool admission_share_waits(const struct admission_share *share)
 {
-	for_each_lane(lane, share) {
+	for_each_lane(lane, share)
+	{
 		if (!TAILQ_EMPTY(&lane->waiting))
 			return true;
 	}

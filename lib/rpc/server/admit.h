@@ -75,7 +75,8 @@ static ALWAYS_INLINE struct request *admit_now(struct admission *admission,
 	set->free = request->next_free;
 	assume(request->state == REQUEST_FREE);
 	request_move(request, REQUEST_RESERVED);
-	request->history = (struct request_history){ 0 };
+	if (!at_hand) /* or else its REQUEST is here, and is about to fill this in */
+		request->history = (struct request_history){ 0 };
 	request->session = session;
 	request->slot = slot;
 	slot->request = request;
@@ -144,10 +145,8 @@ static ALWAYS_INLINE bool admit_regrow(struct gyre_session *session, struct requ
 
 static ALWAYS_INLINE void admit_release(struct admission *admission, struct request *request)
 {
-	struct admission_class *set = &admission->classes[request->buffers.need.class_id];
-
-	request->next_free = set->free;
-	set->free = request;
+	request->next_free = request->set->free;
+	request->set->free = request;
 	request->session->share.requests[request->buffers.need.class_id]--;
 	if (request->buffers.need.count > 0 || unlikely(admission->waiting > 0))
 		admit_give_back(admission, request);

@@ -7,9 +7,11 @@
 #include "rpc/server/server.h"
 
 /* `now` is a fresh reading of the clock, and has been found to lie before the call's deadline. */
-static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct server_slot *slot,
-					   struct request *request, uint64_t now)
+static ALWAYS_INLINE void dispatch_handler(struct server_slot *slot, struct request *request,
+					   uint64_t now)
 {
+	struct shard *shard = request->shard;
+
 	request_move(request, REQUEST_RUNNING);
 	slot->ran = true;
 	request->started = now;
@@ -22,7 +24,7 @@ static ALWAYS_INLINE void dispatch_handler(struct shard *shard, struct server_sl
 
 	uint64_t took = time_between(request->started, shard->reactor->now = clock_now());
 
-	if (!request_is_held(request))
+	if (request->state != REQUEST_RUNNING && !request_is_held(request))
 		request_note_latency(request, took);
 	if (unlikely(took > shard->server->config.opts.slow_handler_ns))
 		shard_report_slow_handler(shard, request, took);

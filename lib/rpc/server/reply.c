@@ -4,7 +4,8 @@
  * Answering a request, in two steps. The first puts the reply together inside the request, on
  * whichever thread has that. The second, at home, takes the request back and sends the reply.
  *
- * `plain` is a constant. It says that the request is at home and has no extras, as most are.
+ * `plain` is a constant. It says that the request is at home, has no extras and is on a shard that
+ * serves, as most are.
  */
 #include "rpc/server/reply.h"
 
@@ -134,7 +135,8 @@ static ALWAYS_INLINE void take_back(struct request *request, bool failed, bool p
 		request->stats->errors++;
 	if (request->shard->in_handler != request)
 		request_note_latency(request, time_between(request->started, clock_now()));
-	shard_review_drain(request->shard);
+	if (!plain)
+		shard_review_drain(request->shard);
 }
 
 /* Takes a request back without a reply. Its call fails with `error`, unless it was cancelled. */
@@ -159,29 +161,30 @@ static OUT_OF_LINE void reply_later(struct request *request)
 	transfer_start(request);
 }
 
-/* Sends a reply whose payload makes a frame's body, unless it would pass others that wait. */
-static OUT_OF_LINE void reply_with_body(struct request *request, struct link *link)
+/* Sends a plain reply whose payload makes a frame's body, unless it would pass others that wait. */
+static ALWAYS_INLINE void reply_with_body(struct request *request, struct link *link,
+					  size_t args_len, size_t length)
 {
 	struct gyre_session *session = request->session;
-	uint32_t length = request->reply.payload.length;
+	bool may_open = wire_body_len(length, link->eager_bytes) > 0 &&
+			!link->transport->opens_only_in_pump && !server_send_has_backlog(session);
 
-	if (unlikely(wire_body_len(length, link->eager_bytes) == 0 ||
-		     link->transport->opens_only_in_pump || server_send_has_backlog(session) ||
-		     !server_send_reply(request, link, WIRE_BODY_AT_ONCE, request->reply.args_len,
-					length))) {
+	if (unlikely(!may_open) || unlikely(!server_send_reply(request, link, WIRE_BODY_AT_ONCE,
+							       args_len, length, true))) {
 		reply_later(request);
 		return;
 	}
 	progress_note_moved(session, TO_CLIENT, length + sizeof(struct wire_header));
-	progress_start(session->shard);
+	if (request->state != REQUEST_FREE)
+		progress_start(session->shard);
 }
 
 /*
  * The second step. A reply that is eager and copied goes at once, and any other by a transfer. The
  * two lengths are those in `request->reply`.
  */
-static ALWAYS_INLINE int conclude(struct request *request, int error, uint32_t args_len,
-				  uint32_t length, bool lent, bool plain)
+static ALWAYS_INLINE int conclude(struct request *request, int error, size_t args_len,
+				  size_t length, bool lent, bool plain)
 {
 	if (unlikely(error || request->history.error))
 		return drop_reply(request, error, plain);
@@ -193,11 +196,16 @@ static ALWAYS_INLINE int conclude(struct request *request, int error, uint32_t a
 
 	struct link *link = request->session->link;
 	bool waits = lent || (!plain && (request->traits.extras & EXTRAS_FOR_PUMP));
+	bool may_write =
+		likely(!waits && request->history.on_link && !request->history.invalidates && link);
 
-	if (unlikely(waits || !request->history.on_link || request->history.invalidates || !link))
+	if (may_write &&
+	    likely(server_send_reply(request, link, WIRE_AT_ONCE, args_len, length, plain)))
+		return 0;
+	if (may_write && plain)
+		reply_with_body(request, link, args_len, length);
+	else
 		reply_later(request);
-	else if (unlikely(!server_send_reply(request, link, WIRE_AT_ONCE, args_len, length)))
-		reply_with_body(request, link);
 	return 0;
 }
 
@@ -277,11 +285,11 @@ static ALWAYS_INLINE int answer(struct gyre_request *handle, const struct gyre_r
 
 	if (unlikely(!request || !request_is_at_home(request) ||
 		     request->state != REQUEST_RUNNING || request->traits.extras ||
-		     request->traits.contested))
+		     request->traits.contested || request->shard->state != SHARD_SERVING))
 		return answer_anywhere(handle, reply, loan, 0);
 
-	uint32_t args_len = (uint32_t)reply->args_len;
-	uint32_t length = (uint32_t)(loan ? loan->length : reply->payload_len);
+	size_t args_len = reply->args_len;
+	size_t length = loan ? loan->length : reply->payload_len;
 
 	return check_args(reply)
 		       ?: conclude(request, compose(request, reply, loan, true), args_len, length,

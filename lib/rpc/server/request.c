@@ -203,7 +203,7 @@ static void on_payload_arrived(struct request *request)
 	}
 	shard->reactor->now = clock_now();
 	if (shard->reactor->now < request->start_by) {
-		dispatch_handler(shard, slot, request, shard->reactor->now);
+		dispatch_handler(slot, request, shard->reactor->now);
 		/* Only a request whose payload was on its way can start during a drain. */
 		shard_announce_drain(shard, request);
 		return;

@@ -175,6 +175,7 @@ struct request {
 	uint64_t deadline;
 	uint64_t start_by; /* see struct call_times */
 	gyre_handler_fn on_cancel;
+	struct admission_class *set; /* to which it belongs for good */
 	struct request *next_free;
 	struct reply reply;
 	struct buffers buffers;

@@ -242,40 +242,33 @@ static OUT_OF_LINE void retake_request(struct link *link, const struct wire_head
 						  .payload = args + align8(header->args_len) });
 }
 
-/*
- * Refuses or defers a call that its server does not take as it is, and returns NULL. For any other
- * call it returns the method, and sets the class.
- */
-static ALWAYS_INLINE const struct method *vet_request(struct gyre_session *session,
-						      struct server_slot *slot,
-						      struct message message, uint32_t bytes,
-						      int *class_id)
+/* The class in which a request runs, or the error with which it is refused. */
+static ALWAYS_INLINE int class_of(const struct method *method, const struct wire_context *context)
 {
-	const struct shard *shard = session->shard;
-	size_t number = message.header->method;
-	const struct method *method =
-		likely(number < GYRE_METHODS) ? shard->server->config.for_anybody[number] : NULL;
+	return context ? class_in_context(method, context) : method->class_id;
+}
 
-	if (unlikely(!method) && !(method = access_find_method(slot, message.header->method)))
-		return NULL;
-	*class_id = message.context ? class_in_context(method, message.context) : method->class_id;
-	if (unlikely(*class_id < 0)) {
-		server_slot_cancel(slot, *class_id);
-	} else if (unlikely(bytes > session->terms.max_payload)) {
+/* Whether the server takes a call of that class and size now. If not, the client is told. */
+static bool vet_request(struct gyre_session *session, struct server_slot *slot, int class_id,
+			uint32_t bytes)
+{
+	if (class_id < 0) {
+		server_slot_cancel(slot, class_id);
+	} else if (bytes > session->terms.max_payload) {
 		server_slot_explain(slot, bytes, session->terms.max_payload);
 		server_slot_cancel(slot, -EMSGSIZE);
-	} else if (unlikely(shard->state != SHARD_SERVING)) {
+	} else if (session->shard->state != SHARD_SERVING) {
 		server_slot_reopen(slot);
 		server_slot_send_later(slot, MSG_WAIT);
 	} else {
-		return method;
+		return true;
 	}
-	return NULL;
+	return false;
 }
 
 /*
  * The way of every REQUEST, up to its handler. `is_short` is a constant, as for wire_read_as(). A
- * short request that is no new call starts over as any other.
+ * short request that is no new call, or that may be refused, starts over as any other.
  */
 static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link *link,
 				       struct message message, bool is_short)
@@ -284,7 +277,11 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	uint32_t bytes = MAX(header->payload_len, header->reply_max);
 	bool bulk = message.extension != NULL;
 
-	if (unlikely(bulk != (bytes > link->eager_bytes))) {
+	if (is_short && unlikely(bytes >= session->short_limit)) {
+		retake_request(link, header);
+		return;
+	}
+	if (!is_short && unlikely(bulk != (bytes > link->eager_bytes))) {
 		wire_violation(link, "a request's extension does not suit its sizes");
 		return;
 	}
@@ -304,13 +301,16 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 		return;
 	}
 
-	int class_id;
-	const struct method *method = vet_request(session, slot, message, bytes, &class_id);
+	size_t number = header->method;
+	const struct method *method = likely(number < GYRE_METHODS)
+					      ? session->shard->server->config.for_anybody[number]
+					      : NULL;
 
-	if (unlikely(!method))
+	if (unlikely(!method) && !(method = access_find_method(slot, header->method)))
+		return;
+	if (!is_short && !vet_request(session, slot, class_of(method, message.context), bytes))
 		return;
 
-	struct shard *shard = session->shard;
 	uint64_t now = session->reactor->now;
 	struct call_times times =
 		client_clock_judge(&session->clock, header, slot->prompted_at, now);
@@ -319,7 +319,7 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	slot->prompted_at = now;
 	if (unlikely(may_be_late(&times, now, payload_follows))) {
 		/* Only the client's clock decides: if the call is still alive, it comes again. */
-		shard->stats.expired += times.deadline <= now;
+		session->shard->stats.expired += times.deadline <= now;
 		if (claim == CLAIM_NEW || !slot->request)
 			server_slot_reopen(slot); /* only a call that was invited keeps its room */
 		server_slot_send_later(slot, MSG_INVITE);
@@ -329,7 +329,8 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	reactor_timer_by(session->reactor, &session->expiry, times.expires);
 
 	struct request *request =
-		admit_by_size(session, slot, method, (uint8_t)class_id, bytes, bulk, is_short);
+		admit_by_size(session, slot, method, (uint8_t)class_of(method, message.context),
+			      bytes, bulk, is_short);
 
 	if (unlikely(!request) && is_short)
 		request = admit_short(session, slot, method, header);
@@ -342,14 +343,14 @@ static ALWAYS_INLINE void take_request(struct gyre_session *session, struct link
 	request->start_by = (uint64_t)times.start_by;
 	if (unlikely(request->method != method)) {
 		request->method = method;
-		request->stats = &shard->method_stats[method->index];
+		request->stats = &request->shard->method_stats[method->index];
 	}
 	fill_request(request, link, &message, claim == CLAIM_KNOWN && slot->ran, is_short);
 	assume(request->state == REQUEST_RESERVED);
 	if (payload_follows)
 		request_receive(request);
 	else
-		dispatch_handler(shard, slot, request, now);
+		dispatch_handler(slot, request, now);
 }
 
 static OUT_OF_LINE void take_any_request(struct link *link, const struct message *message)

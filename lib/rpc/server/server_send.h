@@ -18,15 +18,14 @@ static inline bool server_send_has_backlog(const struct gyre_session *session)
 
 /*
  * request_forget() for a request whose reply has been written at once, and so has no transfer and
- * no loan. `may_be_held` is a constant: the link may still need the reply's memory.
+ * no loan. It is on a shard that serves, and has no extras.
  */
-static ALWAYS_INLINE void request_forget_answered(struct request *request, bool may_be_held)
+static ALWAYS_INLINE void request_forget_answered(struct request *request, bool link_may_hold)
 {
 	struct server_slot *slot = request->slot;
 
-	if (unlikely(may_be_held && request->transfer.hold.count > 0) ||
-	    unlikely(request->task.queued) || unlikely(request->traits.extras) ||
-	    unlikely(request->shard->state != SHARD_SERVING)) {
+	if (unlikely(link_may_hold && request->transfer.hold.count > 0) ||
+	    unlikely(request->task.queued)) {
 		request_forget(request);
 		return;
 	}
@@ -42,11 +41,11 @@ static ALWAYS_INLINE void request_forget_answered(struct request *request, bool 
 /*
  * The one writer of REPLY, for a request in REQUEST_REPLYING whose bulk payload, if it has one, has
  * gone ahead. The two lengths are those in `request->reply`. The request is then kept or, if it may
- * run again, forgotten. False if it cannot be written now.
+ * run again, forgotten. `plain` is a constant, as in reply.c. False if it cannot be written now.
  */
 static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link *link,
-					    enum wire_moment moment, uint32_t args_len,
-					    uint32_t length)
+					    enum wire_moment moment, size_t args_len, size_t length,
+					    bool plain)
 {
 	struct reply *reply = &request->reply;
 	struct wire_parts parts = { request->reply_args, args_len, &reply->payload, length,
@@ -66,7 +65,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 		.slot = request->slot->index,
 		.sequence = request->slot->sequence,
 		.args_len = (uint16_t)args_len,
-		.payload_len = length,
+		.payload_len = (uint32_t)length,
 		.status = reply->status,
 	};
 	if (moment == WIRE_IN_PUMP) {
@@ -88,7 +87,7 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	wire_end(link, moment, (uint8_t *)(header + 1), parts);
 	if (kept && moment == WIRE_AT_ONCE && request->buffers.need.count > 0)
 		admit_shrink(admission, request, length);
-	else if (!kept && moment == WIRE_IN_PUMP)
+	else if (!kept && !plain)
 		request_forget(request);
 	else if (!kept)
 		request_forget_answered(request, moment == WIRE_BODY_AT_ONCE);

@@ -192,6 +192,7 @@ void session_drain(struct gyre_session *session)
 {
 	if (!session_is_alive(session))
 		return;
+	session->short_limit = 0;
 	for_each_server_slot(slot, session) {
 		server_slot_reopen(slot);
 		if (slot->pending == MSG_INVITE)
@@ -367,6 +368,7 @@ void session_begin(struct gyre_session *session, struct shard *shard, const stru
 	session->shard = shard;
 	session->reactor = shard->reactor;
 	session->terms = *terms;
+	session->short_limit = MIN(terms->eager_bytes, terms->max_payload) + 1;
 	session->slot_count = terms->slots + (shard->server->config.has_classes ? SPARE_SLOTS : 0);
 	session->channel = *channel;
 	access_grant(session);
@@ -383,6 +385,8 @@ uint32_t session_verify(const struct gyre_session *session)
 	const struct server_slot *listed;
 
 	assert((session->state == SESSION_UP) == (session->link != NULL));
+	assert(session->short_limit == 0 || session->shard->state == SHARD_SERVING ||
+	       !session->link);
 	assert(session->vacancy.listed ==
 	       (session->state == SESSION_DOWN && !admission_share_has_requests(&session->share)));
 	if (session->link)

@@ -47,6 +47,8 @@ struct gyre_session {
 	struct server_slot *slots;
 	uint32_t slot_count; /* as many as the terms say, and any spare ones */
 	struct terms terms;
+	/* A short call with fewer bytes each way is within the terms. 0 once the shard drains. */
+	uint32_t short_limit;
 	struct client_clock clock;
 	struct timer expiry; /* due no later than any slot's `expires` */
 	struct server_slot_queue pending_slots;

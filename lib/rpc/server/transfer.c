@@ -346,7 +346,7 @@ static bool send_reply(struct request *request, struct link *link)
 	if (lacks_memory(request, link))
 		return send_size(request, link);
 	if (!server_send_reply(request, link, WIRE_IN_PUMP, request->reply.args_len,
-			       request->reply.payload.length))
+			       request->reply.payload.length, false))
 		return false;
 	if (invalidates)
 		link->remote->invalidate(link, key);

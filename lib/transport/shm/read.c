@@ -91,6 +91,7 @@ static OUT_OF_LINE void take_long_frame(struct shm_link *link, uint32_t head_len
 	/* A barrier waits for the answers' cache misses, which the next frame's work can hide. */
 	link->announce_late = true;
 	deliver(link, &frame);
+	link->announce_late = link->unannounced;
 	consume(link, record_len(head_len, body_len));
 }
 
@@ -149,7 +150,7 @@ static OUT_OF_LINE bool take_more_frames(struct shm_link *link)
 	return true;
 }
 
-/* The caller has seen that there is a frame. */
+/* Delivers the record that the caller has seen, and any behind it. */
 static OUT_OF_LINE bool take_frames(struct shm_link *link)
 {
 	if (link_is_open(&link->socket.link))

@@ -32,6 +32,11 @@ static inline void plan_claim(struct shm_link *link, uint32_t length)
 	link->last_excess = length - LINE_PAIR;
 }
 
+static inline uint32_t open_head_len(const struct shm_link *link)
+{
+	return (uint32_t)(link->socket.link.tx - link->head);
+}
+
 /* Appends the check to the open frame's head, and returns its length. */
 static OUT_OF_LINE uint32_t append_check(struct shm_link *link, uint32_t head_len,
 					 struct vector *body, uint32_t at, uint32_t body_len)
@@ -50,16 +55,15 @@ static ALWAYS_INLINE void publish_frame(struct shm_link *link, uint32_t head_len
 	uint32_t length = record_len(head_len, body_len);
 
 	link->socket.link.tx = link->socket.link.tx_end = NULL;
-	ring_write_head(link, head_len);
-	ring_publish(&link->out, head_len | (uint64_t)body_len << 32, length);
 	link->unannounced = true;
 	if (length > LINE_PAIR)
 		plan_claim(link, length);
+	ring_publish(link, head_len, body_len, length);
 }
 
 static OUT_OF_LINE void publish_pack(struct shm_link *link)
 {
-	uint32_t head_len = (uint32_t)(link->socket.link.tx - link->head);
+	uint32_t head_len = open_head_len(link);
 
 	if (unlikely(link->socket.link.checked))
 		head_len += append_check(link, head_len, NULL, 0, 0);
@@ -71,9 +75,19 @@ static inline void close_pack(struct shm_link *link)
 {
 	struct link *base = &link->socket.link;
 
-	if ((uintptr_t)base->tx > (uintptr_t)link->head)
+	if (!base->tx)
+		return;
+	if (base->tx != link->head)
 		publish_pack(link);
 	base->tx = base->tx_end = NULL;
+}
+
+static void publish_wrap(struct ring *ring, uint32_t tail)
+{
+	uint64_t stamp;
+	struct record *record = ring_take(ring, tail, &stamp);
+
+	record_publish(record, RECORD_WRAP, stamp);
 }
 
 /* A `consumed` that is nonsense can only stall the peer's own link, or garble what it reads. */
@@ -89,7 +103,7 @@ OUT_OF_LINE bool ring_find_space(struct shm_link *link, uint32_t length)
 		return false;
 	if (length > tail) {
 		if (tail > 0)
-			ring_publish(ring, RECORD_WRAP, tail);
+			publish_wrap(ring, tail);
 		ring->at = ring->data;
 		space -= tail;
 	}
@@ -103,9 +117,9 @@ static inline void open_frame(struct shm_link *link, uint32_t head_len)
 	link->socket.link.tx_end = link->head + head_len;
 }
 
-bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
+static OUT_OF_LINE bool open_any(struct shm_link *link, uint32_t head_len, uint32_t body_len)
 {
-	struct shm_link *link = shm_link_of(base);
+	struct link *base = &link->socket.link;
 
 	close_pack(link);
 	if (body_len == 0)
@@ -122,14 +136,26 @@ bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
 	return true;
 }
 
-uint32_t ring_attach(struct link *base, struct vector *vector, uint32_t at, uint32_t length,
-		     struct hold *hold)
+/* Mostly nothing has been written since the last flush, and the ring has space for any head. */
+bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
 {
 	struct shm_link *link = shm_link_of(base);
-	uint32_t head_len = (uint32_t)(base->tx - link->head);
+
+	if (unlikely((uintptr_t)base->tx > (uintptr_t)link->head || body_len == 0 ||
+		     (size_t)(link->out.stop - link->out.at) < LINE_PAIR + PACK_RECORD + body_len))
+		return open_any(link, head_len, body_len);
+	open_frame(link, head_len);
+	return true;
+}
+
+/* For a frame that is checked, has a long head, or takes a whole chunk of a bulk payload. */
+static OUT_OF_LINE uint32_t attach_any(struct shm_link *link, struct vector *vector, uint32_t at,
+				       uint32_t length)
+{
+	uint32_t head_len = open_head_len(link);
 
 	length = MIN(length, CHUNK_MAX);
-	if (unlikely(base->checked))
+	if (link->socket.link.checked)
 		head_len += append_check(link, head_len, vector, at, length);
 
 	uint8_t *body = link->out.at + body_offset(head_len);
@@ -141,6 +167,19 @@ uint32_t ring_attach(struct link *base, struct vector *vector, uint32_t at, uint
 	publish_frame(link, head_len, length);
 	if (length == CHUNK_MAX)
 		ring_wake_peer(link); /* it can copy this one out while we copy the next one in */
+	return length;
+}
+
+uint32_t ring_attach(struct link *base, struct vector *vector, uint32_t at, uint32_t length,
+		     struct hold *hold)
+{
+	struct shm_link *link = shm_link_of(base);
+
+	if (unlikely(length >= CHUNK_MAX || open_head_len(link) > link->short_max))
+		return attach_any(link, vector, at, length);
+	vector_read(vector, at, link->out.at + body_offset(open_head_len(link)), length);
+	assume(open_head_len(link) <= SHORT_HEAD);
+	publish_frame(link, open_head_len(link), length);
 	return length;
 }
 
@@ -191,7 +230,7 @@ void ring_rewind_if_idle(struct shm_link *link)
 	if (likely(!idle) || !link_is_open(base) || base->task.queued || tail == 0 ||
 	    RING_BYTES - tail < PAGE_BYTES || !ring_has_space(link, tail))
 		return;
-	ring_publish(ring, RECORD_WRAP, tail);
+	publish_wrap(ring, tail);
 	ring->at = ring->stop = ring->data;
 	link->unannounced = true;
 	ring_flush_any(link);

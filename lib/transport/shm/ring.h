@@ -39,25 +39,35 @@ static inline void ring_wake_peer(struct shm_link *link)
 	ring_wake_if_seen_asleep(link);
 }
 
-static inline void ring_publish(struct ring *ring, uint64_t lengths, uint32_t length)
+/* Takes `length` bytes of a ring that has the space, and returns the record at their start. */
+static inline struct record *ring_take(struct ring *ring, uint32_t length, uint64_t *stamp)
 {
 	struct record *record = (struct record *)ring->at;
-	uint64_t stamp = ring->stamp;
 
+	*stamp = ring->stamp;
 	ring_advance(ring, length);
+	return record;
+}
+
+static inline void record_publish(struct record *record, uint64_t lengths, uint64_t stamp)
+{
 	atomic_store_explicit(&record->lengths, lengths, memory_order_relaxed);
 	atomic_store_explicit(&record->stamp, stamp, memory_order_release);
 }
 
 /*
- * The first line goes last and at one go: the reader keeps pulling at it, and each time that it won
- * it back would cost another trip between the cores.
+ * Publishes the open frame's head as a record of `length` bytes. The first line goes last and at
+ * one go: the reader keeps pulling at it, and each time that it won it back would cost another trip
+ * between the cores.
  */
-static ALWAYS_INLINE void ring_write_head(struct shm_link *link, size_t head_len)
+static ALWAYS_INLINE void ring_publish(struct shm_link *link, size_t head_len, uint32_t body_len,
+				       uint32_t length)
 {
-	uint8_t *head = link->out.at + sizeof(struct record);
+	uint64_t stamp;
+	struct record *record = ring_take(&link->out, length, &stamp);
+	uint8_t *head = (uint8_t *)(record + 1);
 
-	if (head_len > SHORT_HEAD)
+	if (unlikely(head_len > SHORT_HEAD))
 		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, head_len - FIRST_LINE);
 	else if (head_len > FIRST_PAIR)
 		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, (size_t)2 * CACHE_LINE);
@@ -65,14 +75,14 @@ static ALWAYS_INLINE void ring_write_head(struct shm_link *link, size_t head_len
 		memcpy(head + FIRST_LINE, link->head + FIRST_LINE, CACHE_LINE);
 	atomic_signal_fence(memory_order_seq_cst);
 	memcpy(head, link->head, FIRST_LINE);
+	record_publish(record, head_len | (uint64_t)body_len << 32, stamp);
 }
 
 /* Copies the open frame out as a record of `length` bytes, and leaves it open and empty. */
 static ALWAYS_INLINE void ring_send_short(struct shm_link *link, size_t head_len, uint32_t length)
 {
 	link->socket.link.tx = link->head;
-	ring_write_head(link, head_len);
-	ring_publish(&link->out, head_len, length);
+	ring_publish(link, head_len, 0, length);
 	ring_wake_peer(link);
 }
 
