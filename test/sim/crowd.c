@@ -409,4 +409,6 @@ void scenario_run(uint64_t seed, struct tally *tally)
 	sim_until(processes_ended());
 	tally->steps += sim.steps;
 	tally->breaks += net.breaks;
+	tally->pieces += net.pieces;
+	tally->void_pieces += net.void_pieces;
 }
