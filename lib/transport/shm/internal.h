@@ -98,7 +98,7 @@ struct shm_link {
 	/* A short frame that is being delivered, with the private copy of its head. */
 	struct frame short_frame;
 	_Alignas(16) uint8_t short_head[SHORT_HEAD];
-	/* The open frame's head, which ring_write_head() copies into the ring at one go. */
+	/* The open frame's head, which ring_publish() copies into the ring at one go. */
 	_Alignas(16) uint8_t head[RECORD_HEAD_MAX];
 };
 

@@ -70,6 +70,11 @@ static OUT_OF_LINE void publish_pack(struct shm_link *link)
 	publish_frame(link, head_len, 0);
 }
 
+static inline bool has_unsent_pack(const struct shm_link *link)
+{
+	return (uintptr_t)link->socket.link.tx > (uintptr_t)link->head;
+}
+
 /* Ends the open frame, if there is one, without a body. An empty one is dropped. */
 static inline void close_pack(struct shm_link *link)
 {
@@ -136,12 +141,14 @@ static OUT_OF_LINE bool open_any(struct shm_link *link, uint32_t head_len, uint3
 	return true;
 }
 
+static_assert(HEAD_MAX <= PACK_BYTES, "the space for a pack is enough for the head of any frame");
+
 /* Mostly nothing has been written since the last flush, and the ring has space for any head. */
 bool ring_open(struct link *base, uint32_t head_len, uint32_t body_len)
 {
 	struct shm_link *link = shm_link_of(base);
 
-	if (unlikely((uintptr_t)base->tx > (uintptr_t)link->head || body_len == 0 ||
+	if (unlikely(has_unsent_pack(link) || body_len == 0 ||
 		     (size_t)(link->out.stop - link->out.at) < LINE_PAIR + PACK_RECORD + body_len))
 		return open_any(link, head_len, body_len);
 	open_frame(link, head_len);
@@ -218,7 +225,10 @@ void ring_flush(struct link *base)
 	ring_flush_inline(shm_link_of(base));
 }
 
-/* Heartbeats alone would in time go all round the ring, and make each of its pages resident. */
+/*
+ * Heartbeats alone would in time go all round the ring, and make each of its pages resident. The
+ * space for an unsent pack lies where the ring is now: at its start the peer may still be reading.
+ */
 void ring_rewind_if_idle(struct shm_link *link)
 {
 	struct link *base = &link->socket.link;
@@ -227,8 +237,8 @@ void ring_rewind_if_idle(struct shm_link *link)
 	bool idle = link->armed_at != 0 && base->reactor->now >= link->armed_at + IDLE_NS;
 
 	link->armed_at = base->reactor->now;
-	if (likely(!idle) || !link_is_open(base) || base->task.queued || tail == 0 ||
-	    RING_BYTES - tail < PAGE_BYTES || !ring_has_space(link, tail))
+	if (likely(!idle) || !link_is_open(base) || base->task.queued || has_unsent_pack(link) ||
+	    tail == 0 || RING_BYTES - tail < PAGE_BYTES || !ring_has_space(link, tail))
 		return;
 	publish_wrap(ring, tail);
 	ring->at = ring->stop = ring->data;

@@ -152,6 +152,55 @@ TEST(a_link_that_was_idle_uses_the_same_pages_again)
 	CHECK_LE(resident_bytes(find_region(0)), 350 * KIB);
 }
 
+#define CROWD 12U /* links on one reactor: so many that it stops polling the quiet ones */
+
+static void ask_briefly(void *client)
+{
+	ask(client, WORK, 400, 0);
+}
+
+/* Once the links have been idle for long, answers the oldest call of each. */
+static void answer_after_a_pause(struct server *server)
+{
+	linger(250 * GYRE_MSEC);
+	for (unsigned i = 0; i < CROWD; i++)
+		server_answer(server, server_take(server));
+}
+
+/* The first pause takes the ring back to its start. After the second, that start is unread. */
+TEST(a_link_that_was_idle_overwrites_no_frame_that_its_peer_has_yet_to_read)
+{
+	struct server *server = server_new(NULL);
+	struct gyre_reactor *reactor = reactor_new();
+	struct gyre_channel_opts opts = channel_opts();
+	struct client *clients[CROWD];
+
+	opts.heartbeat_ns = 0;
+	for (unsigned i = 0; i < CROWD; i++)
+		clients[i] = client_up(client_open(reactor, server->address, &opts));
+	for (unsigned i = 0; i < 2 * CROWD; i++) {
+		ask(clients[i % CROWD], HOLD, 0, 0);
+		AWAIT(server->held_count > i);
+	}
+	answer_after_a_pause(server);
+	linger(10 * GYRE_MSEC);
+	answer_after_a_pause(server);
+	gyre_reactor_poll(server->reactor);
+
+	struct call *unread = ask(clients[0], WORK, 4 * KIB, 0);
+
+	/* Each turn writes a call before it looks for quiet links, and sends it only afterwards. */
+	CHECK_OK(gyre_reactor_set_mode(reactor, GYRE_MODE_POLL));
+	for (unsigned turn = 0; turn < 5; turn++) {
+		CHECK_OK(gyre_reactor_post(NULL, reactor, ask_briefly, clients[0]));
+		gyre_reactor_poll(reactor);
+		usleep(2000);
+	}
+	CHECK(call_succeeds(unread));
+	CHECK(round_trip(clients[0], 4 * KIB, 0));
+	CHECK_EQ(client_stats(clients[0]).reconnects, 0);
+}
+
 /* Every fourth round covers it all. The others change some of the words that are in use. */
 static void scribble(struct region region, uint64_t round)
 {
