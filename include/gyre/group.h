@@ -100,9 +100,11 @@ int gyre_group_set_credentials(struct gyre_group *group, struct gyre_credentials
 struct gyre_channel *gyre_group_channel(const struct gyre_group *group, gyre_member_id id);
 
 /*
- * As gyre_channel_fence(), on all of a member's channels. It waits for room in those, and does not
- * cover calls that are still in the group's queue. -ENOENT: no member has the id. -EINVAL.
- * -ESHUTDOWN. -ENOMEM.
+ * As gyre_channel_fence(), on all of a member's channels, in which it waits for room. It covers the
+ * calls that have completed, and a quorum's once it is released. Any other may be in the group's
+ * queue, or return there when its channel goes down, and so be sent after the fence.
+ *
+ * -ENOENT: no member has the id. -EINVAL. -ESHUTDOWN. -ENOMEM.
  */
 int gyre_group_fence(struct gyre_group *group, gyre_member_id id, uint64_t timeout_ns,
 		     gyre_done_fn done, void *arg);

@@ -4,7 +4,7 @@
  * A member's fence, which is a fence on each of its legs.
  *
  * Under load no moment may come at which all of the channels have room. So a fence waits for each
- * that is full, and that leg gets no calls meanwhile.
+ * that is full, and meanwhile that leg gets only calls of the higher classes.
  */
 #include "group/group.h"
 

@@ -8,7 +8,7 @@
  *
  *   group.c    opening and closing
  *   member.c   members, and what becomes of their attempts when they go down or away
- *   leg.c     a member's channels, and keeping them to one server
+ *   leg.c      a member's channels, and keeping them to one server
  *   choice.c   which member gets an attempt
  *   spread.c   which of a member's legs gets it
  *   order.c    an order from its start to its result
@@ -100,9 +100,8 @@ struct member {
 	gyre_member_id id;
 	struct gyre_channel *channel; /* a leg's, to ask about methods; one that serves, if any */
 	enum health health;           /* it is up while any leg serves */
-	bool is_direct; /* it has one leg, for which no fence waits, so there is nothing to choose
-			 */
-	uint32_t load;  /* attempts in both lists */
+	bool is_direct;               /* it has one leg, and no fence waits for room there */
+	uint32_t load;                /* attempts in both lists */
 	struct attempt_list queued;
 	struct attempt_list sent;
 	struct gyre_timer *patience;

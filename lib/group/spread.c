@@ -110,10 +110,22 @@ static struct leg *choose_leg(struct member *member, uint32_t passed_over)
 	return lightest_leg(member, passed_over);
 }
 
+/*
+ * The legs on which a fence is to have the next free place. The calls that fill those may wait for
+ * one of a higher class, so that gets its spare place once the fences have had their chance.
+ */
+static uint32_t legs_closed_to(struct member *member, const struct gyre_call *call)
+{
+	if (likely(!member->fenced_legs) || gyre_channel_class_of(member->channel, call) == 0)
+		return member->fenced_legs;
+	fence_send_waiting(member);
+	return 0;
+}
+
 int spread_start(struct attempt *attempt, const struct gyre_call *call)
 {
 	struct member *member = attempt->member;
-	uint32_t passed_over = member->fenced_legs;
+	uint32_t passed_over = legs_closed_to(member, call);
 	struct leg *leg;
 
 	while ((leg = choose_leg(member, passed_over))) {

@@ -208,6 +208,25 @@ TEST(a_higher_class_passes_a_queue_that_formed_before_the_classes_were_known)
 	pass_the_queue(add_connecting_dissenter);
 }
 
+TEST(a_higher_class_passes_a_fence_that_waits_for_room)
+{
+	struct gyre_channel_opts channel = channel_opts();
+	struct gyre_policy policy = { .members = (gyre_member_id[]){ 4 }, .member_count = 1 };
+	struct done *fence = done_new();
+
+	channel.depth = 1;
+
+	struct team *team = team_new(group_opts(), channel);
+	struct server *server = add_dissenter(team);
+
+	send_by(team, call_new(HOLD_IDEMPOTENT, 64, 64), &policy);
+	CHECK_OK(gyre_group_fence(team->group, 4, NEVER, note_done, fence));
+	CHECK(call_succeeds(send_by(team, call_new(WORK, 64, 64), &policy)));
+	CHECK_EQ(fence->count, 0);
+	server_release(server);
+	CHECK_OK(done_await(fence));
+}
+
 TEST(a_member_that_drains_finishes_its_calls)
 {
 	struct gyre_group_opts opts = group_opts();
