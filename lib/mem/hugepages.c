@@ -76,8 +76,7 @@ static struct reason explain_size(struct layout layout, size_t page_bytes)
 	if (!is_short(&reason, lead + layout.length, page_bytes, GYRE_NODE_ANY))
 		snprintf(reason.text, sizeof(reason.text),
 			 "%zu hugepages of %s, which are free, but not for this process; raise its "
-			 "cgroup's "
-			 "hugetlb limit, or widen its cpuset",
+			 "cgroup's hugetlb limit, or widen its cpuset",
 			 howmany(lead + layout.length, page_bytes), size_name(page_bytes));
 	return reason;
 }

@@ -27,5 +27,5 @@ size_t shelf_heap_bytes(size_t count);
 /* Fills a shelf whose `base`, `bytes` and `count` are set. `socket` names a DPDK heap. */
 int shelf_init(struct shelf *shelf, enum buffer_class kind, int socket);
 
-/* It takes a shelf of zeros too, or one whose init failed. */
+/* The shelf may be all zeros, or one for which shelf_init() has failed. */
 void shelf_fini(struct shelf *shelf);

@@ -254,8 +254,7 @@ static ALWAYS_INLINE bool wire_read_as(const struct frame *frame, size_t *offset
 
 bool wire_read(const struct frame *frame, size_t *offset, struct message *message);
 
-/* Whether a header has that type and that value of WIRE_INLINE, and nothing that is rarely there.
- */
+/* Whether a header has that type and that value of WIRE_INLINE, and no rare flag. */
 static ALWAYS_INLINE bool wire_is_usual(const struct wire_header *header, enum message_type type,
 					unsigned is_inline)
 {

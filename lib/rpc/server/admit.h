@@ -110,8 +110,7 @@ static ALWAYS_INLINE struct request *admit_in_turn(struct admission *admission,
 	return request;
 }
 
-/* Moves a reply with `length` bytes of inline payload into the request's own struct, and frees its
- * buffers. */
+/* Moves `length` bytes of inline reply into the request's own struct, and frees its buffers. */
 static ALWAYS_INLINE void admit_shrink(struct admission *admission, struct request *request,
 				       uint32_t length)
 {

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A group's member that uses all of its server's rails at once, and servers that are added twice.
- */
+/* A group's member that uses all of its rails at once, and servers that are added twice. */
 #include "team.h"
 
 static const gyre_member_id railed_id = MEMBERS + 1;
