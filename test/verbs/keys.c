@@ -15,6 +15,36 @@ struct scene {
 	struct iovec middle;
 };
 
+/* By trial, since a device may claim windows that it lacks. Gyre uses none on iWARP. */
+static bool device_has_windows(void)
+{
+	struct ibv_context *context = shim_queue_pair(CLIENT)->context;
+	struct ibv_device_attr device;
+
+	CHECK_OK(ibv_query_device(context, &device));
+	if (context->device->transport_type == IBV_TRANSPORT_IWARP ||
+	    !(device.device_cap_flags &
+	      (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B)))
+		return false;
+
+	struct ibv_pd *domain = ibv_alloc_pd(context);
+
+	CHECK(domain);
+
+	struct ibv_mw *window = ibv_alloc_mw(domain, IBV_MW_TYPE_2);
+
+	if (window)
+		CHECK_OK(ibv_dealloc_mw(window));
+	CHECK_OK(ibv_dealloc_pd(domain));
+	return window != NULL;
+}
+
+#define NEED_WINDOWS()                                                                             \
+	do {                                                                                       \
+		if (!device_has_windows())                                                         \
+			SKIP("the device has no memory windows, so no server is given a key");     \
+	} while (0)
+
 static struct scene *scene_new(const struct gyre_channel_opts *opts)
 {
 	struct scene *scene = scratch(sizeof(*scene));
@@ -74,6 +104,9 @@ static void finish(struct scene *scene, struct call *call)
 TEST(a_key_is_useless_after_its_call)
 {
 	struct scene *scene = scene_new(NULL);
+
+	NEED_WINDOWS();
+
 	struct call *call;
 	struct target window = hold_read(scene, &call);
 
@@ -86,6 +119,9 @@ TEST(a_key_is_useless_after_its_call)
 TEST(a_key_does_not_open_the_next_call_on_the_same_memory)
 {
 	struct scene *scene = scene_new(NULL);
+
+	NEED_WINDOWS();
+
 	struct call *call;
 	struct target first = hold_read(scene, &call);
 
@@ -114,6 +150,7 @@ TEST(a_key_is_useless_one_byte_outside_a_registration_that_its_call_fills)
 {
 	struct scene *scene = scene_new(NULL);
 
+	NEED_WINDOWS();
 	CHECK_OK(gyre_memory_unregister(scene->rig.gyre, scene->memory));
 	CHECK_OK(gyre_memory_register(scene->rig.gyre, scene->middle.iov_base, BYTES));
 	check_both_edges(scene);
@@ -123,6 +160,9 @@ TEST(a_key_is_useless_one_byte_outside_a_registration_that_its_call_fills)
 TEST(a_key_is_useless_one_byte_outside_its_window)
 {
 	struct scene *scene = scene_new(NULL);
+
+	NEED_WINDOWS();
+
 	struct ibv_device_attr device;
 
 	CHECK_OK(ibv_query_device(shim_queue_pair(CLIENT)->context, &device));
@@ -134,6 +174,9 @@ TEST(a_key_is_useless_one_byte_outside_its_window)
 TEST(a_key_is_useless_on_another_connection)
 {
 	struct scene *scene = scene_new(NULL);
+
+	NEED_WINDOWS();
+
 	struct call *call;
 	struct target window = hold_read(scene, &call);
 
@@ -146,6 +189,9 @@ TEST(a_key_is_useless_on_another_connection)
 TEST(the_key_to_a_payload_cannot_write)
 {
 	struct scene *scene = scene_new(NULL);
+
+	NEED_WINDOWS();
+
 	struct call *call = ask_with(scene->rig.client, HOLD, &scene->middle, NULL);
 
 	AWAIT(scene->rig.server->held_count);
@@ -180,6 +226,9 @@ static struct call *hold_read_with_near_deadline(struct scene *scene)
 TEST(a_read_that_timed_out_has_closed_its_window)
 {
 	struct scene *scene = scene_new(NULL);
+
+	NEED_WINDOWS();
+
 	struct call *call = hold_read_with_near_deadline(scene);
 	struct target window = shim_counts().latest_window;
 	struct gyre_request *request = server_take(scene->rig.server);
@@ -198,6 +247,9 @@ TEST(a_stalled_server_cannot_write_to_a_read_that_was_given_up)
 	opts.grace_ns = 100 * GYRE_MSEC;
 
 	struct scene *scene = scene_new(&opts);
+
+	NEED_WINDOWS();
+
 	struct call *call;
 	struct target window = hold_read(scene, &call);
 	struct ibv_qp *qp = shim_queue_pair(SERVER);
