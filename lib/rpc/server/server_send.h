@@ -58,27 +58,28 @@ static ALWAYS_INLINE bool server_send_reply(struct request *request, struct link
 	struct admission *admission = &request->shard->admission;
 	bool is_inline = wire_is_inline_at(moment, length);
 	bool kept = is_inline ? !request->method->idempotent : !request_may_rerun(request);
+	uint8_t flags = is_inline ? WIRE_INLINE : 0;
 
+	if (moment == WIRE_IN_PUMP) {
+		transfer_set_state(request, TRANSFER_IDLE);
+		flags |= request->traits.extras & EXTRAS_ON_WIRE;
+	}
+	if (kept) {
+		request_move(request, REQUEST_KEPT);
+		flags |= WIRE_KEPT;
+		if (moment == WIRE_AT_ONCE ? unlikely(admission->waiting > 0)
+					   : admission_wants_back(admission, request))
+			flags |= WIRE_URGENT;
+	}
 	*header = (struct wire_header){
 		.type = MSG_REPLY,
-		.flags = is_inline ? WIRE_INLINE : 0,
+		.flags = flags,
 		.slot = request->slot->index,
 		.sequence = request->slot->sequence,
 		.args_len = (uint16_t)args_len,
 		.payload_len = (uint32_t)length,
 		.status = reply->status,
 	};
-	if (moment == WIRE_IN_PUMP) {
-		transfer_set_state(request, TRANSFER_IDLE);
-		header->flags |= request->traits.extras & EXTRAS_ON_WIRE;
-	}
-	if (kept) {
-		request_move(request, REQUEST_KEPT);
-		header->flags |= WIRE_KEPT;
-		if (moment == WIRE_AT_ONCE ? unlikely(admission->waiting > 0)
-					   : admission_wants_back(admission, request))
-			header->flags |= WIRE_URGENT;
-	}
 	if (moment == WIRE_IN_PUMP && link->checked && length > link->eager_bytes &&
 	    request->transfer.one_sided) {
 		header->flags |= WIRE_SUMMED;
