@@ -92,6 +92,7 @@ static struct piece retire_piece(struct piece_queue *queue)
 	struct piece piece = *piece_at(queue, queue->retired++);
 
 	queue->moving -= piece.length;
+	queue->stalls = 0;
 	return piece;
 }
 
@@ -207,6 +208,19 @@ bool conduit_clear(struct link *link, struct clearance clearance)
 	queue->cleared += clearance.pieces;
 	post_pieces(link, CONDUIT_OUT);
 	return true;
+}
+
+uint32_t conduit_count_stall(struct conduit *conduit)
+{
+	uint32_t longest = 0;
+
+	for (unsigned way = 0; way < CONDUIT_WAYS && conduit->used; way++) {
+		struct piece_queue *queue = &conduit->queues[way];
+
+		queue->stalls += queue->retired != queue->added;
+		longest = MAX(longest, queue->stalls);
+	}
+	return longest;
 }
 
 /* A piece has completed, so another may be posted, or a chunk be added. */

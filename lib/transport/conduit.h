@@ -88,6 +88,7 @@ struct piece_queue {
 	 */
 	uint32_t added, cleared, posted, retired;
 	uint32_t moving; /* the bytes from `retired` to `added` */
+	uint32_t stalls; /* the calls of conduit_count_stall() since a piece was last retired */
 	struct flight flight;
 	struct piece ring[CONDUIT_RING];
 };
@@ -155,6 +156,9 @@ void conduit_note_cleared(struct link *link, struct clearance clearance);
 
 /* On the sender: sends the pieces. False if it has not that many waiting. */
 bool conduit_clear(struct link *link, struct clearance clearance);
+
+/* For a periodic timer: at how many calls in a row pieces have waited and none has moved. */
+uint32_t conduit_count_stall(struct conduit *conduit);
 
 /* Whether it has had chunks and has moved none, as one would that opens but does not work. */
 static inline bool conduit_is_suspect(const struct conduit *conduit)

@@ -268,9 +268,9 @@ struct link {
 	struct securing *securing; /* NULL unless a TLS handshake is under way */
 	struct seal *seal;         /* NULL unless its frames are sealed, in place of any check */
 
-	/* Set before link_connected(). Only a transport's seal() changes any of them later. */
+	/* Set before link_connected(). Later, a feature may only be turned off. */
 	bool checked; /* its frames carry a frame_check; a client learns that from the verdict */
-	bool replies_invalidate; /* on a server: the client lets a reply close its call's memory */
+	bool replies_invalidate; /* the client lets a reply close its call's memory */
 	const struct transport *transport;
 	const struct remote_ops *remote; /* NULL if the link has no one-sided access */
 	struct gyre_reactor *reactor;
@@ -288,6 +288,7 @@ struct link {
 
 	/* The reactor's: why the link has failed. `error` is 0 until then. */
 	int error;
+	bool invalidation_failed; /* a reply that was to close a call's memory may be the cause */
 	char cause[CAUSE_MAX];
 
 	/* The reactor's. The transport sets its `ops` and `token` before link_connected(). */

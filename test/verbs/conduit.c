@@ -277,6 +277,10 @@ TEST(the_pieces_of_a_call_that_has_ended_are_void)
 		struct rig rig = rig_with_conduit("siw");
 		struct iovec *memory = rig_memory(rig, BULK);
 		unsigned empty_before = shim_counts().empty_sends;
+
+		/* An acknowledgement that left during the pause could take the request's credit. */
+		linger(50 * GYRE_MSEC);
+
 		uint64_t doorbells = reactor_stats(rig.client->reactor).doorbells;
 
 		reactor_pause(rig.server->reactor);
@@ -336,6 +340,63 @@ TEST(a_piece_whose_completion_is_lost_costs_the_link_and_no_call)
 	shim_lose_completions(shim_conduit(CLIENT));
 	CHECK(call_succeeds(start_transfer(rig, rig_memory(rig, BULK), true)));
 	CHECK_SAYS(client_stats(rig.client).last_cause, "has completed no piece");
+}
+
+/* The device's completion queues are so small that the conduit has one of its own. */
+TEST(pieces_that_arrived_before_the_peer_closed_the_link_are_delivered)
+{
+	struct gyre_opts opts = rig_opts();
+
+	opts.memory_windows = false;
+
+	struct rig rig = rig_serve("meagre", &opts);
+
+	rig.client = rig_connect(rig, NULL);
+	rig_open_conduit(rig);
+
+	uint64_t before = reactor_stats(rig.server->reactor).conduit_bytes;
+	uint64_t limit = clock_ns() + patience();
+	struct call *call = ask_with(rig.client, HOLD, NULL, rig_memory(rig, 4 * PAGE));
+
+	server_answer(rig.server, server_take(rig.server));
+	/* They take turns, so that the client is stopped when the pieces leave. */
+	while (reactor_stats(rig.server->reactor).conduit_bytes < before + 4 * PAGE) {
+		CHECK_LE(clock_ns(), limit);
+		reactor_pause(rig.server->reactor);
+		reactor_resume(rig.client->reactor);
+		linger(20 * GYRE_MSEC);
+		reactor_pause(rig.client->reactor);
+		reactor_resume(rig.server->reactor);
+		linger(20 * GYRE_MSEC);
+	}
+	CHECK_OK(ibv_modify_qp(shim_queue_pair(SERVER),
+			       &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE));
+	AWAIT(!shim_conduit(SERVER));
+	linger(50 * GYRE_MSEC);
+	reactor_resume(rig.client->reactor);
+	CHECK(call_succeeds(call));
+	CHECK_EQ(client_stats(rig.client).resent, 0);
+}
+
+/* To the server this is a client that answers pings, has acknowledged, and takes no pieces. */
+TEST(pieces_keep_a_request_no_longer_than_the_session_timeout)
+{
+	struct gyre_opts runtime = rig_opts();
+	struct gyre_server_opts opts = rig_server_opts();
+	struct rig rig = { 0 };
+
+	opts.session_timeout_ns = 2 * GYRE_SEC;
+	opts.link.ack_timeout = 24; /* which keeps the watchdog out of it */
+	shim_reset("bnxt_re");
+	rig.gyre = runtime_new(&runtime);
+	rig.server = server_start(reactor_in(rig.gyre), &opts, NULL);
+	rig.client = rig_connect(rig, NULL);
+	rig_open_conduit(rig);
+	shim_lose_completions(shim_conduit(SERVER));
+	CHECK(call_succeeds(start_transfer(rig, rig_memory(rig, 4 * PAGE), false)));
+	AWAIT(logged("the client takes no data") > 0);
+	CHECK(works_after_reconnects(rig.client, 1));
+	AWAIT(server_stats(rig.server).requests == 0);
 }
 
 TEST(a_transfer_goes_on_from_where_it_was_when_either_connection_fails)

@@ -128,7 +128,32 @@ TEST(an_invalidation_that_fails_costs_one_link_and_is_not_tried_again)
 	CHECK(call_succeeds(ask_with(rig.client, WORK, memory, NULL)));
 	CHECK(works_after_reconnects(rig.client, 1));
 	CHECK_EQ(shim_counts().posted[IBV_WR_SEND_WITH_INV], 1);
-	CHECK_EQ(logged("clients close their own"), 1);
+	CHECK_GE(logged("this client closes its own"), 1);
+}
+
+/* Either end may be the only one that hears of the failure. */
+TEST(an_invalidation_that_fails_for_one_client_changes_nothing_for_another)
+{
+	for (unsigned server_hears = 0; server_hears < 2; server_hears++) {
+		const void *mark = clean_up_mark();
+		struct rig rig = rig_new("plain");
+		struct iovec *memory = rig_memory(rig, BYTES);
+		struct call *call = ask_with(rig.client, HOLD, NULL, rig_memory(rig, 2 * PAGE));
+		struct gyre_request *request = server_take(rig.server);
+
+		if (server_hears)
+			shim_fail_completions(shim_queue_pair(SERVER), IBV_WC_REM_ACCESS_ERR);
+		else
+			shim_swap_invalidation(~shim_counts().latest_window.key);
+		server_answer(rig.server, request);
+		CHECK(call_succeeds(call));
+		CHECK(works_after_reconnects(rig.client, 1));
+		CHECK(call_succeeds(ask_with(rig.client, WORK, NULL, memory)));
+		CHECK_EQ(shim_counts().posted[IBV_WR_SEND_WITH_INV], 1);
+		CHECK(call_succeeds(ask_with(rig_connect(rig, NULL), WORK, NULL, memory)));
+		CHECK_EQ(shim_counts().posted[IBV_WR_SEND_WITH_INV], 2);
+		clean_up_to(mark);
+	}
 }
 
 TEST(a_provider_that_refuses_to_post_a_bind_costs_one_link)

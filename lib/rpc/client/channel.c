@@ -127,6 +127,7 @@ static void detach_link(struct gyre_channel *channel, bool another_follows)
 		channel->dialer.missing_since = channel->config.reactor->now;
 	if (channel_is_draining(channel))
 		readers_interrupt(&channel->readers, -ESHUTDOWN, SERVER_DRAINS);
+	channel->shuns_invalidations |= channel->link->invalidation_failed;
 	channel->link = NULL;
 	channel->pending = 0;
 	channel->directory.asked = false;

@@ -91,8 +91,9 @@ struct gyre_channel {
 	struct call_table calls;
 	struct timer ack_timer;
 	struct timer bye_timer;
-	bool leaves_for_name; /* it has come to CHANNEL_LEAVING from CHANNEL_PARTING */
-	struct task review;   /* all that must not run inside the application's call, or a pump */
+	bool leaves_for_name;     /* it has come to CHANNEL_LEAVING from CHANNEL_PARTING */
+	bool shuns_invalidations; /* a reply that closed a window may have cost it a link */
+	struct task review; /* all that must not run inside the application's call, or a pump */
 	struct gyre_channel_stats stats;
 
 	struct client_session session;

@@ -71,8 +71,8 @@ static void put_reply_aside(struct call *call, const struct wire_header *header,
 	*copy = *header;
 	memcpy(copy + 1, args, header->args_len);
 	call->history.reply_waits = true;
-	call_revoke(
-		call); /* now, since this frame may have closed a window on the call's payload */
+	/* This cannot wait, since the REPLY's frame may have closed a window on the payload. */
+	call_revoke(call);
 }
 
 static void take_any_reply(struct gyre_channel *channel, const struct wire_header *header,

@@ -480,6 +480,7 @@ void rail_connect(struct rail *rail)
 	link->owner = rail;
 	link->address = rail->address;
 	link->opts = channel->config.opts.link;
+	link->replies_invalidate = !channel->shuns_invalidations;
 	link->lookup.attempt = rail->failures;
 	memcpy(link->request, &rail->transcript.request, CONNECT_BYTES);
 

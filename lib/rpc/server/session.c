@@ -44,6 +44,8 @@ static void detach_link(struct gyre_session *session, enum session_state to)
 {
 	if (session->link && conduit_is_suspect(&session->link->conduit))
 		session->conduits_shunned_until = session->reactor->now + SHUN_NS;
+	if (session->link && session->link->invalidation_failed)
+		session->shuns_invalidations = true;
 	session_move(session, to, NULL);
 	session->pending = 0;
 	streams_detach(&session->streams);
@@ -170,6 +172,8 @@ void session_attach(struct gyre_session *session, struct link *link, uint64_t ep
 	}
 	link->events = &events;
 	link->owner = session;
+	/* A reply is repeated on this link, and must not end it as it did the last. */
+	link->replies_invalidate &= !session->shuns_invalidations;
 	session_move(session, SESSION_UP, link);
 	vacancy_update(session);
 	session->epoch = epoch;
@@ -315,6 +319,9 @@ static void on_heartbeat(struct timer *timer)
 		if (slot->request && session_is_alive(session))
 			check_patience(session, slot->request);
 	}
+	/* A request whose REPLY is out may have left its slot, while its pieces wait for READY. */
+	if (session->link && conduit_count_stall(&session->link->conduit) > TIMEOUT_TICKS)
+		link_fail(session->link, -ETIMEDOUT, "the client takes no data");
 	session->progress.moved_lately = false;
 }
 

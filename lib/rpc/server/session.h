@@ -68,6 +68,7 @@ struct gyre_session {
 	struct secret token;
 	uint64_t epoch;                  /* of the PROOF that brought its latest link */
 	bool takes_ranges;               /* its client has said SESSION_RANGES */
+	bool shuns_invalidations;        /* since one may have cost it a link */
 	uint64_t conduits_shunned_until; /* since one has failed before it had moved anything */
 	uint32_t names_sent;             /* bytes of the directory, since the latest LIST */
 	uint32_t welcome_flags;

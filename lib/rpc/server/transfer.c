@@ -159,7 +159,7 @@ static struct chunk_memory memory_of(struct request *request)
 	return (struct chunk_memory){ payload_of(request), start, &request->transfer.hold };
 }
 
-/* It also sets the grain, for PATH_CONDUIT. */
+/* Chooses how a transfer moves on this link, and for PATH_CONDUIT sets its grain. */
 static enum transfer_path choose_path(struct request *request, struct link *link)
 {
 	struct transfer *transfer = &request->transfer;

@@ -19,8 +19,7 @@
 /* A client's private data. Where an earlier client's ends short of `features`, those read as 0. */
 struct cm_request {
 	uint8_t request[CONNECT_BYTES];
-	uint32_t features; /* a set of enum cm_feature; a server ignores those that it does not know
-			    */
+	uint32_t features; /* a set of enum cm_feature; a server ignores unknown ones */
 };
 
 enum cm_feature {
@@ -168,7 +167,8 @@ static int send_request(struct cm_connection *cm)
 	if (error)
 		return error;
 
-	bool offers = link->link.remote && !link->device->invalidations_fail;
+	bool offers = link->link.replies_invalidate && link->link.remote &&
+		      !link->device->invalidations_fail;
 	struct cm_request request = { .features = offers ? CM_REPLIES_INVALIDATE : 0 };
 	struct rdma_conn_param param = {
 		.private_data = &request,
@@ -202,10 +202,7 @@ static int explain_rejection(struct link *link, int reason, const struct verdict
 /* On the reactor, ahead of the link's failure: delivers what the peer sent before it closed. */
 static void deliver_last_frames(struct job *job)
 {
-	struct rdma_link *link = container_of(job, struct rdma_link, on_control.cm.poll_all);
-
-	if (link_is_open(&link->link))
-		poll_all(link->cq);
+	poll_link(container_of(job, struct rdma_link, on_control.cm.poll_all));
 }
 
 /* Returns the link's failure, if the event is one. */

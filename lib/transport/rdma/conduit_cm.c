@@ -30,10 +30,7 @@ static void report_failure(struct job *job)
 	struct rdma_link *link = link_of(job, fail);
 	struct conduit_qp *conduit = &link->conduit_qp;
 
-	if (link_is_open(&link->link) && conduit->cq_user.link) {
-		poll_all(conduit->cq);
-		poll_all(link->cq);
-	}
+	poll_link(link);
 	conduit_fail(&link->link, conduit->on_control.error, conduit->on_control.cause);
 }
 

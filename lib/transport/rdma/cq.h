@@ -44,5 +44,5 @@ void cq_release(struct completion_queue *cq, unsigned entries);
 /* poll.c, on the reactor. A queue is polled while it has users. */
 int poll_add_user(struct completion_queue *cq, struct cq_user *user, struct rdma_link *link);
 void poll_remove_user(struct completion_queue *cq, struct cq_user *user);
-/* Takes all the completions that the queue holds now. */
-void poll_all(struct completion_queue *cq);
+/* Takes all that has completed for an open link, whose conduit may have a queue of its own. */
+void poll_link(struct rdma_link *link);

@@ -31,8 +31,7 @@ struct rdma_device {
 	bool has_windows; /* it can allocate type 2 memory windows */
 	char name[IBV_SYSFS_NAME_MAX];
 
-	/* What a device claims and then fails to do is not asked of it again. Any reactor sets
-	 * these. */
+	/* What a device claims and then refuses is not asked again. Any reactor may set these. */
 	_Atomic bool binds_fail;         /* new links use no memory windows */
 	_Atomic bool invalidations_fail; /* it neither sends SEND_WITH_INV nor offers to take it */
 

@@ -110,13 +110,13 @@ void explain_silence(const struct rdma_link *link)
 		 link->device->name, link->port, link->link.address.text, risen);
 }
 
-void explain_refused_invalidation(struct rdma_link *link, const char *reason)
+void explain_refused_invalidation(struct rdma_device *device, int result)
 {
-	if (!atomic_exchange(&link->device->invalidations_fail, true))
+	if (!atomic_exchange(&device->invalidations_fail, true))
 		log_line(GYRE_LOG_NOTICE,
-			 "%s, peer %s: a reply could not close a memory window (%s); from now on "
-			 "clients close their own",
-			 link->device->name, link->link.address.text, reason);
+			 "%s refuses to post a reply that closes a memory window (%s); "
+			 "from now on clients close their own",
+			 device->name, strerror(abs(result)));
 }
 
 /*
@@ -127,6 +127,8 @@ static bool blames_invalidation(const struct rdma_link *link, const struct ibv_w
 {
 	enum ibv_wc_status status = completion->status;
 
+	if (completion->wr_id & WR_PIECE)
+		return false;
 	if (status != IBV_WC_LOC_QP_OP_ERR && status != IBV_WC_REM_INV_REQ_ERR &&
 	    status != IBV_WC_REM_ACCESS_ERR && status != IBV_WC_REM_OP_ERR)
 		return false;
@@ -143,9 +145,13 @@ void explain_completion(struct rdma_link *link, const struct ibv_wc *completion)
 	}
 	if (completion->status == IBV_WC_MW_BIND_ERR)
 		link->device->binds_fail = true;
-	/* A reply is repeated on the next link, and must not end that one in the same way. */
-	if (blames_invalidation(link, completion))
-		explain_refused_invalidation(link, ibv_wc_status_str(completion->status));
+	/* A peer can bring this about at will, so the device's other links must not pay for it. */
+	link->link.invalidation_failed = blames_invalidation(link, completion);
+	if (link->link.invalidation_failed)
+		log_line(GYRE_LOG_NOTICE,
+			 "%s, peer %s: a reply may have failed to close a memory window; "
+			 "from now on this client closes its own",
+			 link->device->name, link->link.address.text);
 	link->explanation = (struct explanation){ { .run = log_completion }, *completion };
 	control_post(link_control(&link->link), &link->explanation.job);
 	link_fail(&link->link, -EIO, "%s port %u: %s", link->device->name, link->port,

@@ -20,10 +20,10 @@ void explain_read_counters(const struct rdma_link *link, uint64_t values[PORT_CO
 void explain_completion(struct rdma_link *link, const struct ibv_wc *completion);
 
 /*
- * On the reactor: takes note that the device or the peer has refused a SEND_WITH_INV, for `reason`.
+ * On a reactor: takes note that the provider has refused to post a SEND_WITH_INV, with `result`.
  * The device then neither sends one nor offers to take one, so clients close their own windows.
  */
-void explain_refused_invalidation(struct rdma_link *link, const char *reason) __attribute__((cold));
+void explain_refused_invalidation(struct rdma_device *device, int result) __attribute__((cold));
 
 /* On the control thread: logs the loss counters of a link that was given up for its silence. */
 void explain_silence(const struct rdma_link *link);

@@ -201,8 +201,7 @@ static void tick(struct timer *timer)
 
 	watchdog->retired = link->sq.retired;
 	watchdog->stuck_ticks = stuck ? watchdog->stuck_ticks + 1 : 0;
-	/* The owner's heartbeat may end the link before the limit, and this must be known by then.
-	 */
+	/* This is noted well before the limit, since the owner's heartbeat may end the link. */
 	watchdog->overdue = watchdog->stuck_ticks * TICK_NS >= SUSPECT_NS + moving_ns;
 	if (watchdog->stuck_ticks * TICK_NS >= limit) {
 		link_fail(&link->link, -ETIMEDOUT,
@@ -333,7 +332,10 @@ static bool finish(struct link *base)
 	return sq->signalled == 0 && rdma_link_of(base)->conduit_qp.signalled == 0;
 }
 
-/* This is the one slow verbs call that a reactor makes. After it the peer reaches no memory. */
+/*
+ * This is the one slow verbs call that a reactor makes. After it the peer reaches no window. The
+ * conduit's pieces may go on moving until destroy(), and their holds last until reclaim().
+ */
 static void stop(struct link *base)
 {
 	struct rdma_link *link = rdma_link_of(base);

@@ -163,8 +163,7 @@ static ALWAYS_INLINE void take_frame(struct rdma_link *link, uint32_t length, bo
 	}
 }
 
-/* Takes a frame that has closed one of the link's windows. Its reply must end that window's call.
- */
+/* Takes a frame that has closed a window. It must hold the reply to that window's call. */
 static OUT_OF_LINE void take_invalidating_frame(struct rdma_link *link, const struct ibv_wc *wc)
 {
 	link->remote.has_closed_key = (wc->wc_flags & IBV_WC_WITH_INV) ||
@@ -286,10 +285,20 @@ int poll_add_user(struct completion_queue *cq, struct cq_user *user, struct rdma
 	return 0;
 }
 
-void poll_all(struct completion_queue *cq)
+/* Takes all the completions that the queue holds now. */
+static void poll_all(struct completion_queue *cq)
 {
 	for (int left = cq->verbs->cqe; left > 0 && poll_once(&cq->on_reactor.source);)
 		left -= POLL_BATCH;
+}
+
+void poll_link(struct rdma_link *link)
+{
+	if (!link_is_open(&link->link))
+		return;
+	poll_all(link->cq);
+	if (link->conduit_qp.cq_user.link)
+		poll_all(link->conduit_qp.cq);
 }
 
 /* Some drivers keep the completions of a destroyed queue pair, and those point to its link. */

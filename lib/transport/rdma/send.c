@@ -217,7 +217,7 @@ static __attribute__((cold)) void take_refusal(struct rdma_link *link, struct ib
 {
 	if (bad && bad->opcode == IBV_WR_SEND_WITH_INV &&
 	    post_without_invalidations(link, bad) == 0) {
-		explain_refused_invalidation(link, strerror(abs(result)));
+		explain_refused_invalidation(link->device, result);
 	} else if (bad && bad->opcode == IBV_WR_BIND_MW) {
 		link->device->binds_fail = true;
 		link_fail(&link->link, -EIO,
