@@ -80,6 +80,16 @@ static int bind_to_source(int socket, const struct address *address, const struc
 	return egress_find(&egress, &address->source, NULL, peer) ?: egress_bind(&egress, socket);
 }
 
+/* Linux says only EINVAL when the route would carry an address of 127.0.0.0/8 off this host. */
+static int explain_connect_failure(const struct address_source *source)
+{
+	if (errno == EINVAL && source->family == AF_INET && source->ip[0] == IN_LOOPBACKNET)
+		return fail(-EADDRNOTAVAIL,
+			    "a loopback source cannot reach another host; after the @ write the "
+			    "address of one of this host's ports");
+	return fail_errno("cannot connect");
+}
+
 int connect_start(struct link *base, const struct socket_family *family,
 		  const struct sockaddr *peer, socklen_t length)
 {
@@ -97,7 +107,7 @@ int connect_start(struct link *base, const struct socket_family *family,
 	if (error)
 		return error;
 	if (connect(fd, peer, length) != 0 && errno != EINPROGRESS)
-		return fail_errno("cannot connect");
+		return explain_connect_failure(&base->address.source);
 
 	/* Any user can bind any abstract name, so such a server is checked before it is sent to. */
 	error = peer->sa_family == AF_UNIX ? family->identify(fd, server) : 0;
