@@ -82,3 +82,12 @@ def shared_subnets(server: Host, client: Host) -> list[Rail]:
                     new.port() is old.port() for taken in rails for new, old in zip(rail, taken)):
                 rails.append(rail)
     return rails
+
+
+def why_no_rail(server: Host, client: Host) -> str:
+    for host in (server, client):
+        if not rdma_addresses(host):
+            return (f"the {host.role} has no active RDMA port with an IPv4 address; "
+                    "see what gyre-doctor says of it")
+    return ("the hosts' active RDMA ports share no IPv4 subnet; if a router joins them, "
+            "name the server's address")

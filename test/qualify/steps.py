@@ -10,7 +10,7 @@ import figures
 import traffic
 from document import Report
 from hosts import CannotRun, Failure, Host
-from rails import End, Rail
+from rails import End, Rail, why_no_rail
 
 # Returns a remark for the report's list of steps.
 Step = Callable[[], str]
@@ -39,8 +39,7 @@ class Plan(NamedTuple):
     def usable(self, rails: list[Rail]) -> list[Rail]:
         """Raises CannotRun unless there are rails, with an RDMA port at each end."""
         if not rails:
-            raise CannotRun("the hosts' active RDMA ports share no IPv4 subnet; if a router joins "
-                            "them, name the server's address")
+            raise CannotRun(why_no_rail(self.server, self.client))
         for rail in rails:
             rail.server.port()
             rail.client.port()
