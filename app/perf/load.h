@@ -36,8 +36,7 @@ struct mix {
 	struct histogram latency[MIX_KINDS];
 };
 
-/* Makes one call at a time. Whoever sets up the run fills in `channel`, `group`, `call` and `args`.
- */
+/* Makes one call at a time. The run's setup fills in `channel`, `group`, `call` and `args`. */
 struct lane {
 	struct load *load;
 	struct gyre_channel *channel;

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A connection of --spread: a group whose one member has a channel on each of the server's rails.
- */
+/* A connection of --spread: a group of one server, with a channel on each of its rails. */
 #ifndef PERF_SPREADING_H
 #define PERF_SPREADING_H
 

@@ -40,9 +40,9 @@ struct link;
 enum conduit_state {
 	CONDUIT_NONE,    /* No payload has needed it yet. */
 	CONDUIT_AWAITED, /* The server has sent the token, and its payloads wait for the conduit. */
-	CONDUIT_OPENING, /* It is being connected, and no payload waits for that. */
-	CONDUIT_OPEN,    /* It takes chunks. */
-	CONDUIT_FAILED,  /* It could not be had, and the link goes on without it. */
+	CONDUIT_OPENING, /* The conduit is being connected, and no payload waits for that. */
+	CONDUIT_OPEN,    /* The conduit takes chunks. */
+	CONDUIT_FAILED,  /* The conduit could not be had, and the link goes on without one. */
 	CONDUIT_STATES,
 };
 

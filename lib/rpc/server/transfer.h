@@ -11,11 +11,11 @@
 struct request;
 
 enum transfer_state {
-	TRANSFER_IDLE,    /* Nothing is to be moved. */
-	TRANSFER_PARKED,  /* It waits for REQUEST on the link in use, and for an empty hold. */
-	TRANSFER_MOVING,  /* It takes turns with the session's other transfers, in the pump. */
-	TRANSFER_WANTED,  /* WANT is out, and the payload comes as DATA. */
-	TRANSFER_READING, /* All of it is being read or pulled, and the hold will report the end. */
+	TRANSFER_IDLE,      /* Nothing is to be moved. */
+	TRANSFER_PARKED,    /* The payload waits for REQUEST on this link, and an empty hold. */
+	TRANSFER_MOVING,    /* The payload takes turns with the session's others, in the pump. */
+	TRANSFER_WANTED,    /* WANT is out, and the payload comes as DATA. */
+	TRANSFER_READING,   /* All bytes are being read or pulled; the hold will report the end. */
 	TRANSFER_REPLY_DUE, /* Only the REPLY, or SIZE, is to be sent, which waits for the pump. */
 	TRANSFER_STATES,
 };

@@ -240,8 +240,7 @@ static int follow_event(struct cm_connection *cm, const struct rdma_cm_event *ev
 			    strerror(abs(event->status)));
 	case RDMA_CM_EVENT_UNREACHABLE:
 	case RDMA_CM_EVENT_CONNECT_ERROR:
-		/* RoCE also says UNREACHABLE when the next hop's MAC is no longer the one in use.
-		 */
+		/* RoCE also says UNREACHABLE when the next hop's MAC has changed. */
 		if (cm->state == CM_CONNECTED && event->event == RDMA_CM_EVENT_UNREACHABLE)
 			return fail(-ENETRESET,
 				    "the peer became unreachable; its hardware address, or that of "

@@ -26,8 +26,7 @@ struct window {
 struct remote {
 	struct window *free;
 	struct window *revoked; /* whose invalidation waits for space in the send queue */
-	/* While a frame is being delivered: the key that it has closed, until its call is revoked.
-	 */
+	/* The key that the frame in delivery has closed, until that key's call is revoked. */
 	uint32_t closed_key;
 	bool has_closed_key;
 	uint32_t free_count;

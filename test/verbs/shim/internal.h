@@ -72,8 +72,7 @@ void domain_leave(struct ibv_qp *qp);
 struct domain *domain_enter(const struct ibv_qp *qp);
 void domain_exit(struct domain *const *domain);
 
-/* Marks a queue pair's thread domain as in use until the end of the scope. It goes before LOCKED.
- */
+/* Marks a queue pair's thread domain as in use until the scope ends. Put it before LOCKED. */
 #define IN_DOMAIN_OF(qp)                                                                           \
 	__attribute__((cleanup(domain_exit), unused)) struct domain *entered = domain_enter(qp)
 
