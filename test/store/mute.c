@@ -41,11 +41,12 @@ int main(int argc, char **argv)
 
 	gyre_opts_init(&opts, sizeof(opts));
 	opts.cores = GYRE_CORES_UNPINNED;
-	if (gyre_start(&opts, &gyre) ||
-	    gyre_proto_server_create(gyre, &service, 1, NULL, NULL, &server))
+	if (gyre_start(&opts, &gyre))
 		errx(1, "%s", gyre_last_error());
+	/* Each address has a server of its own, since a hedge never goes to the same server. */
 	for (int i = 1; i < argc; i++) {
-		if (gyre_server_listen(server, argv[i], NULL))
+		if (gyre_proto_server_create(gyre, &service, 1, NULL, NULL, &server) ||
+		    gyre_server_listen(server, argv[i], NULL))
 			errx(1, "%s", gyre_last_error());
 	}
 	warnx("listening on all addresses");
