@@ -75,7 +75,8 @@ mutants = {
 }
 # Optimising the whole library again for each mutant would take longer than catching it.
 mutant_link_args = lto_args.length() > 0 and not get_option('b_lto') ? ['-fno-lto'] : []
-foreach name, mutant : mutants
+# The mutants test the simulator's checks, to which a sanitizer adds only minutes.
+foreach name, mutant : get_option('b_sanitize') == 'none' ? mutants : {}
   source = custom_target(input: meson.project_source_root() / 'lib/rpc' / mutant[0],
     output: 'without-@0@.c'.format(name), capture: true,
     command: [find_program('mutate'), '@INPUT@', mutant[1], mutant[2]])
