@@ -54,6 +54,26 @@ struct gyre_pool_stats {
 void gyre_pool_stats(struct gyre *gyre, struct gyre_pool_stats *stats, size_t size);
 
 /*
+ * The CPU quota of the process's cgroup, or the tightest if groups above it have quotas too. A
+ * group that has used its quota up is throttled: none of its threads runs until the next period.
+ * The counters are the group's, so they include its other processes and its earlier life.
+ */
+struct gyre_cpu_stats {
+	uint32_t cores;    /* on which the process may run */
+	uint64_t quota_ns; /* of CPU time in each period. With no quota, this and the rest are 0. */
+	uint64_t period_ns;
+	uint64_t periods;           /* in which the group has run */
+	uint64_t throttled_periods; /* those of `periods` in which it was throttled */
+	uint64_t throttled_ns;      /* under any of the quotas, summed over the cores */
+};
+
+/*
+ * Any thread. It reads files of the kernel's, so a reactor should not call it often. -ENOENT: the
+ * process's cgroup is not mounted. An error of open(). After an error only `cores` is not 0.
+ */
+int gyre_cpu_stats(struct gyre_cpu_stats *stats, size_t size);
+
+/*
  * Walks the runtime's reactors, the host's included. Any thread; it blocks briefly. `fn` runs on
  * the control thread, so the reactor cannot be freed meanwhile. `fn` must not wait for the
  * reactor: use gyre_reactor_post().
