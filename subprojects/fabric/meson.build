@@ -33,6 +33,7 @@ sources = files(
   'src/read_netdevs.c',
   'src/read_ports.c',
   'src/reader.c',
+  'src/routing.c',
   'src/switches.c',
   'src/text.c',
   'src/write_dot.c',
