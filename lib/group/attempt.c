@@ -97,8 +97,11 @@ static bool send_first_queued(struct member *member)
 		attempt_stop(attempt, -ETIMEDOUT);
 		return true;
 	}
+	if (attempt->kind == ATTEMPT_PROBE)
+		call = (struct gyre_call){ .method = GYRE_METHOD_PING,
+					   .flags = GYRE_CALL_FAIL_FAST };
 	call.timeout_ns = order_deadline(order) - now;
-	if (attempt->is_hedge && call.reply_count > 0) {
+	if (attempt->kind == ATTEMPT_HEDGE && call.reply_count > 0) {
 		call.reply = order->spare;
 		call.reply_count = order->spare_count;
 	}
@@ -154,25 +157,26 @@ void attempt_resort(void *arg)
 	send_what_fits(member);
 }
 
-static ALWAYS_INLINE void assign(struct attempt *attempt, struct member *member, bool is_hedge)
+static ALWAYS_INLINE void assign(struct attempt *attempt, struct member *member,
+				 enum attempt_kind kind)
 {
 	struct order *order = attempt->order;
 
 	attempt->member = member;
-	attempt->is_hedge = is_hedge;
+	attempt->kind = kind;
 	attempt->stop_reason = 0;
 	order->live++;
 	order->tried_ids[order->tried++] = member->id;
 	member->load++;
 }
 
-void attempt_begin(struct order *order, struct member *member, bool is_hedge)
+void attempt_begin(struct order *order, struct member *member, enum attempt_kind kind)
 {
 	struct attempt *attempt = order->attempts;
 
 	while (attempt->state != ATTEMPT_FREE)
 		attempt++;
-	assign(attempt, member, is_hedge);
+	assign(attempt, member, kind);
 	enqueue(attempt);
 	/* Behind others it waits for on_room. That also keeps this from running inside itself. */
 	if (TAILQ_FIRST(&member->queued) == attempt && member->health < HEALTH_DOWN)
@@ -189,11 +193,11 @@ void attempt_begin_first(struct order *order, struct member *member)
 	if (likely(member->health < HEALTH_DOWN && TAILQ_EMPTY(&member->queued))) {
 		attempt->member = member;
 		if (likely(start_call(attempt, &order->call) == 0)) {
-			assign(attempt, member, false);
+			assign(attempt, member, ATTEMPT_CALL);
 			return;
 		}
 	}
-	attempt_begin(order, member, false);
+	attempt_begin(order, member, ATTEMPT_CALL);
 }
 
 void attempt_stop(struct attempt *attempt, int reason)

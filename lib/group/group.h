@@ -12,6 +12,7 @@
  *   choice.c   which member gets an attempt
  *   spread.c   which of a member's legs gets it
  *   order.c    an order from its start to its result
+ *   quorum.c   an order that goes to several members, and their votes
  *   attempt.c  an attempt from a member's queue to its end
  *   hedge.c    when to hedge, and the memory for it
  *   fence.c    a fence on all of a member's legs
@@ -44,11 +45,17 @@ enum attempt_state {
 	ATTEMPT_SENT,   /* the channel has it */
 };
 
+enum attempt_kind {
+	ATTEMPT_CALL,
+	ATTEMPT_HEDGE, /* its reply goes to the order's hedge memory, not the caller's */
+	ATTEMPT_PROBE, /* a ping in place of the order's call, to learn that a voter still lives */
+};
+
 struct attempt {
 	struct order *order;
 	struct member *member;
 	enum attempt_state state;
-	bool is_hedge;   /* its reply goes to the order's hedge memory, not the caller's */
+	enum attempt_kind kind;
 	int stop_reason; /* the error that it ends with if the group has cancelled it, or 0 */
 	/* While it is sent. */
 	struct leg *leg;
@@ -71,6 +78,7 @@ struct leg {
 	struct member *member;
 	struct gyre_channel *channel; /* NULL once it has closed */
 	uint64_t run;                 /* the incarnation that it was last up with, or 0 */
+	uint64_t run_seen_at;         /* when it was first up with that incarnation */
 	uint64_t bytes;    /* of its calls and their expected replies, if the member spreads them */
 	uint32_t index;    /* in the member's `legs` */
 	uint32_t own_rail; /* the index, among the member's rails, of the one that it prefers */
@@ -144,6 +152,17 @@ enum order_state {
 	ORDER_DELIVERED, /* it waits only for attempts that have lost */
 };
 
+/* A member's successful reply to an order with a quorum. */
+struct vote {
+	gyre_member_id voter;
+	uint64_t run; /* the incarnation that replied */
+	/* That run began no later than the first time, and ended no sooner than the second. */
+	uint64_t alive_from;
+	uint64_t alive_until;
+	uint64_t probed_at;
+	bool is_probed; /* a probe is under way, or has failed */
+};
+
 struct order {
 	struct gyre_group *group;
 	enum order_state state;
@@ -173,8 +192,8 @@ struct order {
 		uint8_t successes;
 		uint8_t failures;
 		int first_error;
-		uint64_t runs[GYRE_GROUP_FANOUT]; /* of the servers that have succeeded */
 		gyre_done_fn released;
+		struct vote votes[GYRE_GROUP_FANOUT]; /* one for each success */
 	} quorum;
 
 	SLIST_ENTRY(order) entry;
@@ -187,7 +206,7 @@ struct order {
 	struct iovec spare[HEDGE_SEGMENTS];
 	uint8_t spare_count;
 
-	/* While it is decided: the result, and all that this points to. */
+	/* Once it is decided, or waits for probes: the result, and all that this points to. */
 	struct gyre_result result;
 	gyre_member_id answerer;
 	union {
@@ -306,7 +325,7 @@ struct member *choose_member(struct order *order, enum health worst);
 struct member *choose_first_member(struct order *order);
 
 /* attempt.c. None of these runs a callback of the application's. */
-void attempt_begin(struct order *order, struct member *member, bool is_hedge);
+void attempt_begin(struct order *order, struct member *member, enum attempt_kind kind);
 void attempt_begin_first(struct order *order, struct member *member);
 void attempt_send_queued(struct member *member);
 void attempt_resort(void *member);
@@ -320,6 +339,12 @@ void attempt_on_result(const struct gyre_result *result, void *attempt);
 void order_on_timer(void *order);
 void order_set_timer(struct order *order);
 void order_stop(struct order *order, int reason);
+/* Settles the result. Only if `may_deliver` may the caller's callback run now. */
+void order_decide(struct order *order, const struct gyre_result *result, gyre_member_id answerer,
+		  bool may_deliver);
+/* Copies a result, whose pointers last only for its callback, for order_decide_as_kept(). */
+void order_keep(struct order *order, const struct gyre_result *result, gyre_member_id answerer);
+void order_decide_as_kept(struct order *order);
 bool order_may_run_twice(const struct order *order, const struct member *first,
 			 const struct member *second);
 
@@ -337,6 +362,11 @@ static inline uint64_t order_deadline(const struct order *order)
 {
 	return order->started + order->call.timeout_ns;
 }
+
+/* quorum.c */
+void quorum_begin(struct order *order);
+void quorum_take_result(struct attempt *attempt, const struct gyre_result *result,
+			bool from_channel);
 
 /* hedge.c */
 uint64_t hedge_delay(struct gyre_group *group, uint32_t method, const struct gyre_policy *policy);

@@ -117,7 +117,7 @@ void hedge_begin(struct order *order)
 	if (member && order_may_run_twice(order, first, member) && take_memory(order) &&
 	    budget_spend(order->group, &order->group->hedges)) {
 		order->call.flags |= GYRE_CALL_REPEATS; /* the member may restart meanwhile */
-		attempt_begin(order, member, true);
+		attempt_begin(order, member, ATTEMPT_HEDGE);
 	} else {
 		hedge_free_memory(order);
 	}

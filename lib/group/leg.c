@@ -101,6 +101,8 @@ static void on_state(struct gyre_channel *channel, const struct gyre_channel_eve
 	leg->is_up = event->state == GYRE_CHANNEL_UP;
 	leg->drains = event->error == -ESHUTDOWN;
 	if (leg->is_up) {
+		if (leg->run != event->incarnation)
+			leg->run_seen_at = gyre_now();
 		leg->run = event->incarnation;
 		leg->rail = rail_in_use(leg);
 		if (leads)

@@ -20,7 +20,7 @@ static bool holds_callers_memory(const struct order *order)
 
 		if (attempt->state == ATTEMPT_SENT &&
 		    (order->call.payload_count ||
-		     (order_has_reply_memory(order) && !attempt->is_hedge)))
+		     (order_has_reply_memory(order) && attempt->kind != ATTEMPT_HEDGE)))
 			return true;
 	}
 	return false;
@@ -97,21 +97,41 @@ static void conclude(struct order *order)
 		released(error, arg);
 }
 
+static const struct gyre_result no_memory = {
+	.error = -ENOMEM,
+	.outcome = GYRE_RAN,
+	.cause = "there was no memory for its reply",
+};
+
 static void keep_buffers(struct gyre_result *result)
 {
 	result->buffers = gyre_buffers_keep(result->buffers);
 	if (!result->buffers)
-		*result = (struct gyre_result){ .error = -ENOMEM,
-						.outcome = GYRE_RAN,
-						.cause = "there was no memory for its reply" };
+		*result = no_memory;
 	else if (result->payload)
 		result->payload = result->buffers->iov->iov_base;
 }
 
-/* A result's pointers last only for its callback. */
-static void keep(struct order *order, const struct gyre_result *result)
+/* A hedged order has its spare memory already. */
+static void keep_payload(struct order *order, struct gyre_result *result)
+{
+	struct gyre_reactor *reactor = order->group->reactor;
+
+	if (order->spare_count == 0) {
+		if (gyre_buffer_alloc(gyre_reactor_runtime(reactor), reactor, result->payload_len,
+				      &order->spare->iov_base) != 0) {
+			*result = no_memory;
+			return;
+		}
+		order->spare_count = 1;
+	}
+	result->payload = memcpy(order->spare->iov_base, result->payload, result->payload_len);
+}
+
+void order_keep(struct order *order, const struct gyre_result *result, gyre_member_id answerer)
 {
 	order->result = *result;
+	order->answerer = answerer;
 	if (result->error) {
 		snprintf(order->kept.cause, sizeof(order->kept.cause), "%s", result->cause);
 		order->result.cause = order->kept.cause;
@@ -126,21 +146,28 @@ static void keep(struct order *order, const struct gyre_result *result)
 	if (result->buffers)
 		keep_buffers(&order->result);
 	else if (result->payload && result->payload_len > 0)
-		order->result.payload =
-			memcpy(order->spare->iov_base, result->payload, result->payload_len);
+		keep_payload(order, &order->result);
 }
 
-static void decide(struct order *order, const struct gyre_result *result, gyre_member_id answerer,
-		   bool may_deliver)
+/* A quorum's other calls go on, so that its remaining members get the data. */
+void order_decide_as_kept(struct order *order)
 {
 	order->state = ORDER_DECIDED;
+	for_each_attempt(attempt, order) {
+		if (!order->quorum.need || attempt->kind == ATTEMPT_PROBE)
+			attempt_stop(attempt, -ECANCELED);
+	}
+}
+
+void order_decide(struct order *order, const struct gyre_result *result, gyre_member_id answerer,
+		  bool may_deliver)
+{
 	order->answerer = answerer;
-	for (unsigned i = 0; i < GYRE_GROUP_FANOUT && !order->quorum.need; i++)
-		attempt_stop(&order->attempts[i], -ECANCELED);
+	order_decide_as_kept(order);
 	if (may_deliver && !holds_callers_memory(order))
 		deliver(order, result);
 	else
-		keep(order, result);
+		order_keep(order, result, answerer);
 }
 
 static void decide_without_member(struct order *order)
@@ -151,9 +178,10 @@ static void decide_without_member(struct order *order)
 	if (member)
 		snprintf(cause, sizeof(cause), "no candidate is up; member %" PRIu64 " is down: %s",
 			 member->id, member->cause);
-	decide(order,
-	       &(struct gyre_result){ .error = -ENOTCONN, .outcome = GYRE_NOT_RUN, .cause = cause },
-	       0, false);
+	order_decide(order,
+		     &(struct gyre_result){
+			     .error = -ENOTCONN, .outcome = GYRE_NOT_RUN, .cause = cause },
+		     0, false);
 	order_set_timer(order);
 }
 
@@ -226,7 +254,7 @@ static bool retry(struct order *order, struct member *from, const struct gyre_re
 	order->has_paid = false;
 	/* The next member may not have said yet what it thinks of the method. */
 	order->call.flags |= has_run ? GYRE_CALL_REPEATS : 0;
-	attempt_begin(order, to, false);
+	attempt_begin(order, to, ATTEMPT_CALL);
 	return true;
 }
 
@@ -239,62 +267,7 @@ static void take_failure(struct order *order, struct member *member,
 	if (order->live > 0 || retry(order, member, result))
 		return;
 	failure.outcome = order->worst;
-	decide(order, &failure, member->id, from_channel);
-}
-
-static void count_vote(struct order *order, const struct gyre_result *result, gyre_member_id voter,
-		       bool may_deliver)
-{
-	int error = result->error ?: result->status ? -EREMOTEIO : 0;
-	struct gyre_result decisive = *result;
-
-	order->quorum.successes += !error;
-	order->quorum.failures += !!error;
-	order->quorum.first_error = order->quorum.first_error ?: error;
-	if (order->state != ORDER_OPEN ||
-	    (order->quorum.successes < order->quorum.need &&
-	     order->named - order->quorum.failures >= order->quorum.need))
-		return;
-	if (result->error && (order->worst != GYRE_NOT_RUN ||
-			      order->quorum.successes + order->quorum.failures < order->named))
-		decisive.outcome = GYRE_MAY_HAVE_RUN;
-	decide(order, &decisive, voter, may_deliver);
-}
-
-/* Members that were still connecting when the call began may have turned out to be one server. */
-static bool has_voted(const struct order *order, uint64_t run)
-{
-	for (unsigned i = 0; i < order->quorum.successes; i++) {
-		if (order->quorum.runs[i] == run)
-			return true;
-	}
-	return false;
-}
-
-static void take_vote(struct attempt *attempt, const struct gyre_result *result, bool from_channel)
-{
-	static const struct gyre_result second_vote = {
-		.error = -ENOTUNIQ,
-		.outcome = GYRE_RAN,
-		.cause = "two of its candidates are one server, which counts once",
-	};
-	struct order *order = attempt->order;
-	struct member *member = attempt->member;
-	bool never_left = result->error == -ENOTCONN && result->outcome == GYRE_NOT_RUN;
-
-	if (never_left && member->health != HEALTH_DEAD && !member->is_removed &&
-	    !order->stop_reason) {
-		order->tried = 0;
-		attempt_begin(order, member, false);
-		return;
-	}
-	if (!result->error && !result->status) {
-		if (has_voted(order, attempt->leg->run))
-			result = &second_vote;
-		else
-			order->quorum.runs[order->quorum.successes] = attempt->leg->run;
-	}
-	count_vote(order, result, member->id, from_channel);
+	order_decide(order, &failure, member->id, from_channel);
 }
 
 static OUT_OF_LINE void take_any_result(struct attempt *attempt, const struct gyre_result *result,
@@ -306,13 +279,14 @@ static OUT_OF_LINE void take_any_result(struct attempt *attempt, const struct gy
 	if (result->outcome != GYRE_NOT_RUN && order->worst != GYRE_MAY_HAVE_RUN)
 		order->worst = result->outcome;
 	if (order->quorum.need) {
-		take_vote(attempt, result, from_channel);
+		quorum_take_result(attempt, result, from_channel);
 	} else if (order->state == ORDER_OPEN && result->error) {
 		take_failure(order, member, result, from_channel);
 	} else if (order->state == ORDER_OPEN) {
 		hedge_note_time(order);
-		order->hedge_has_won = attempt->is_hedge && order->call.reply_count > 0;
-		decide(order, result, member->id, from_channel);
+		order->hedge_has_won =
+			attempt->kind == ATTEMPT_HEDGE && order->call.reply_count > 0;
+		order_decide(order, result, member->id, from_channel);
 	}
 	if (from_channel)
 		conclude(order);
@@ -410,48 +384,6 @@ static ALWAYS_INLINE int check_call(const struct gyre_call *call, gyre_result_fn
 	return 0;
 }
 
-/* Adds a voter, or lets it stand in for the same server's other member if it is healthier. */
-static unsigned add_voter(struct member **voters, unsigned count, struct member *member)
-{
-	for (unsigned i = 0; i < count; i++) {
-		if (members_are_twins(member, voters[i])) {
-			voters[i] = member->health < voters[i]->health ? member : voters[i];
-			return count;
-		}
-	}
-	voters[count] = member;
-	return count + 1;
-}
-
-static void send_to_all(struct order *order)
-{
-	static const struct gyre_result absent = {
-		.error = -ENOTCONN,
-		.outcome = GYRE_NOT_RUN,
-		.cause = "too few of its candidates are members that are up, and different servers",
-	};
-	struct member *members[GYRE_GROUP_FANOUT];
-	unsigned count = 0;
-
-	for (unsigned i = 0; i < order->named; i++) {
-		struct member *member = member_find(order->group, order->candidates[i]);
-
-		if (member && member->health != HEALTH_DEAD)
-			count = add_voter(members, count, member);
-	}
-	/* A call that cannot reach its quorum is sent to nobody. */
-	if (count < order->quorum.need) {
-		order->quorum.first_error = absent.error;
-		decide(order, &absent, 0, false);
-		order_set_timer(order);
-		return;
-	}
-	order->quorum.failures = (uint8_t)(order->named - count);
-	order->quorum.first_error = order->quorum.failures ? absent.error : 0;
-	for (unsigned i = 0; i < count; i++)
-		attempt_begin(order, members[i], false);
-}
-
 static OUT_OF_LINE void apply_policy(struct order *order, const struct gyre_policy *policy)
 {
 	uint64_t delay = hedge_delay(order->group, order->call.method, policy);
@@ -523,7 +455,7 @@ int gyre_group_call(struct gyre_group *group, const struct gyre_call *call,
 	if (policy)
 		apply_policy(order, policy);
 	if (unlikely(order->quorum.need)) {
-		send_to_all(order);
+		quorum_begin(order);
 		return 0;
 	}
 

@@ -297,6 +297,66 @@ TEST(a_server_that_is_added_twice_has_one_vote)
 	CHECK_EQ(team->servers[1]->runs, 1);
 }
 
+/* Has the first member vote, while the other member of the quorum has no server yet. */
+static struct call *await_first_vote(struct team *team, struct call *call, const char *vacant)
+{
+	struct gyre_policy quorum = { .members = twins_then_other, .member_count = 2, .need = 2 };
+	struct gyre_channel_stats stats;
+
+	CHECK_OK(gyre_group_add(team->group, railed_id, vacant));
+	send_by(team, call, &quorum);
+	AWAIT(gyre_channel_stats(gyre_group_channel(team->group, 1), &stats, sizeof(stats)) == 0 &&
+	      team->servers[0]->runs == 1 && stats.in_flight == 0);
+	return call;
+}
+
+static struct team *patient_team(void)
+{
+	struct gyre_group_opts opts = group_opts();
+
+	opts.patience_ns = 60 * GYRE_SEC;
+	return team_new(opts, channel_opts());
+}
+
+TEST(a_server_that_is_added_twice_gains_no_vote_by_a_restart)
+{
+	struct team *team = patient_team();
+	const char *vacant = vacant_address();
+	struct call *call = await_first_vote(team, call_unsized(WORK, 0, 100), vacant);
+
+	lose_member(team, 0);
+	done_await(team->servers[0]->finished);
+
+	struct server *successor = server_start(reactor_new(), NULL, team->servers[0]->address);
+
+	server_listen(successor, vacant);
+	CHECK_FAILS(call, -ENOTUNIQ, GYRE_MAY_HAVE_RUN);
+	CHECK_EQ(successor->runs, 1);
+}
+
+TEST(a_late_vote_waits_until_the_earlier_voter_is_heard_from)
+{
+	for (unsigned kind = 0; kind < 2; kind++) {
+		struct team *team = patient_team();
+		const char *vacant = vacant_address();
+		struct call *call =
+			kind ? call_unsized(WORK, 0, 100 * KIB) : call_new(WORK, 0, 100);
+
+		call_set_reply(call, NULL, 0);
+		await_first_vote(team, call, vacant);
+		reactor_pause(team->servers[0]->reactor);
+
+		struct server *late = server_start(reactor_new(), NULL, vacant);
+
+		AWAIT(late->runs == 1);
+		linger(20 * GYRE_MSEC);
+		CHECK_EQ(call->completions, 0);
+		reactor_resume(team->servers[0]->reactor);
+		CHECK(call_succeeds(call));
+		CHECK_EQ(answerer, railed_id);
+	}
+}
+
 TEST(a_hedge_passes_over_a_server_that_is_added_twice)
 {
 	struct team *team = usual_team();
