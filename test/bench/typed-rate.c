@@ -29,6 +29,7 @@ static struct {
 	uint64_t calls, ns;
 } typed_tally, raw_tally, *tally = &typed_tally;
 static _Atomic uint64_t allocations;
+static _Atomic unsigned lanes_stopped;
 
 static void on_allocation(void)
 {
@@ -59,8 +60,10 @@ static void start_call(void *lane);
 
 static void count(bool has_failed, size_t length, const char *cause, void *lane)
 {
-	if (stops)
+	if (stops) {
+		lanes_stopped++;
 		return;
+	}
 	if (has_failed || length != (reads ? DATA_BYTES : 0))
 		errx(EXIT_FAILURE, "a call got %zu bytes: %s", length, cause);
 	tally->calls++;
@@ -175,6 +178,9 @@ int main(int argc, char **argv)
 	must(gyre_reactor_post_wait(client, begin, NULL));
 	take_turns(client, seconds);
 	must(gyre_reactor_post_wait(client, end, NULL));
+	/* A server that stops would turn the last calls back, and they would wait for another. */
+	while (lanes_stopped < DEPTH)
+		usleep(TURN_US);
 	must(gyre_stop(gyre, GYRE_SEC));
 	return EXIT_SUCCESS;
 }

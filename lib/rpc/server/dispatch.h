@@ -24,6 +24,7 @@ static ALWAYS_INLINE void dispatch_handler(struct server_slot *slot, struct requ
 
 	uint64_t took = time_between(request->started, shard->reactor->now = clock_now());
 
+	/* request_is_held() covers REQUEST_RUNNING, but the test for that alone is cheaper. */
 	if (request->state != REQUEST_RUNNING && !request_is_held(request))
 		request_note_latency(request, took);
 	if (unlikely(took > shard->server->config.opts.slow_handler_ns))
