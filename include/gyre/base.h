@@ -14,8 +14,9 @@ extern "C" {
 #endif
 
 /*
- * These functions have the name of a struct, which they would hide in C++. There each is therefore
- * a macro for NAME_function, which has the same symbol. Use that name to take its address.
+ * Each of these functions has the same name as a struct, and would hide that struct in C++. So in
+ * C++ the function is declared as NAME_function, with the same symbol, and NAME(...) is a macro
+ * that calls it. Use NAME_function to take the function's address.
  */
 #ifdef __cplusplus
 #define gyre_reply(...)         gyre_reply_function(__VA_ARGS__)
@@ -59,7 +60,10 @@ struct gyre_request;
 #define GYRE_TEXT_MAX     256U              /* bytes of a reply's error text, with its NUL */
 #define GYRE_TIMEOUT_MAX  (3600 * GYRE_SEC) /* of one call */
 
-/* No server may have this method. Calling it is harmless, and -ENOSYS shows that a path works. */
+/*
+ * A method number that no server may use. Calling it is harmless, and its failure with -ENOSYS
+ * shows that the path to the server works.
+ */
 #define GYRE_METHOD_PING (GYRE_METHODS - 1)
 
 /* Reports that an operation has finished. `error` is 0, or a negative errno. */
@@ -72,13 +76,20 @@ struct gyre_link_opts {
 	 * applies in both directions. Default -1: the system's setting.
 	 */
 	int traffic_class;
-	/* RDMA resends after 4.096 us * 2^ack_timeout, up to six times. 1 to 31; default 15. */
+	/*
+	 * An RDMA adapter resends an unacknowledged packet after 4.096 us * 2^ack_timeout, up to
+	 * six times. 1 to 31; default 15.
+	 */
 	int ack_timeout;
-	/* This end replaces its key after sealing so many frames. Default 0: the most, 2^23. */
+	/*
+	 * On an encrypted link, this end replaces its key after so many frames. Default 0, which
+	 * stands for the maximum of 2^23.
+	 */
 	uint32_t frames_per_key;
 	/*
 	 * For a trusted fabric: if both sides set this, credentials protect only the handshake. The
-	 * frames are then neither encrypted nor authenticated, and RDMA moves bulk in place.
+	 * frames are then neither encrypted nor authenticated, and RDMA moves bulk payloads without
+	 * a copy.
 	 */
 	bool unsealed;
 	uint64_t reserved[3]; /* zero; space for later members, since the size cannot change */
@@ -93,7 +104,10 @@ uint64_t gyre_now(void);
 /* Why the calling thread's latest Gyre function failed. The next failure overwrites the text. */
 const char *gyre_last_error(void);
 
-/* For a library on top of Gyre: sets that text, which may be an argument, and returns `error`. */
+/*
+ * For a library on top of Gyre: sets the text of gyre_last_error(), and returns `error`. The
+ * previous text may be one of the format's arguments.
+ */
 int gyre_fail(int error, const char *format, ...) __attribute__((cold, format(printf, 2, 3)));
 
 /* In order, from the most severe to the most verbose. */
@@ -108,8 +122,8 @@ enum gyre_log_level {
 typedef void (*gyre_log_fn)(enum gyre_log_level level, const char *line, void *arg);
 
 /*
- * Sends the process's log lines up to `level` to `fn`. Without one, or with NULL, Gyre is silent.
- * Call it while no runtime exists.
+ * Sends the process's log lines up to `level` to `fn`. Until this is called, or if `fn` is NULL,
+ * Gyre logs nothing. Call it while no runtime exists.
  */
 void gyre_log_set(gyre_log_fn fn, void *arg, enum gyre_log_level level);
 
