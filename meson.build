@@ -16,6 +16,9 @@ if get_option('optimization') in ['2', '3']
     '-Wa,-mbranches-within-32B-boundaries'), language: 'c')
 endif
 
+# Installed programs find the installed libraries by this path. Under /usr the loader needs no help.
+install_rpath = get_option('prefix') == '/usr' ? '' : get_option('prefix') / get_option('libdir')
+
 threads_dep = dependency('threads')
 public_inc = include_directories('include')
 

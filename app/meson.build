@@ -1,5 +1,5 @@
 # Each tool that is built adds its own.
-man_pages = []
+man_pages = has_proto ? ['protoc-gen-gyre'] : []
 
 subdir('hello')
 subdir('greeter')

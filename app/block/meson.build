@@ -6,8 +6,8 @@ endif
 block_disk_sources = files('disk.c', 'ring.c', 'stamp.c', 'sysfs.c')
 block_disk_dep = declare_dependency(include_directories: '.',
   dependencies: [block_dep, app_common_dep, uring_dep])
-gyre_block = executable('gyre-block', 'main.c', 'serve.c', block_disk_sources,
+gyre_block = executable('gyre-block', 'main.c', 'readiness.c', 'serve.c', block_disk_sources,
   dependencies: block_disk_dep,
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: install_rpath,
   install: true)
 man_pages += 'gyre-block'

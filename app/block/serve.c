@@ -4,6 +4,7 @@
 #include "serve.h"
 
 #include "console.h"
+#include "readiness.h"
 #include "ring.h"
 #include "stamp.h"
 
@@ -195,6 +196,7 @@ static void serve_until(struct service *service, const sigset_t *signals)
 
 	console_release_log();
 	console_say("%s is volume %s", service->disk.path, block_id_format(&info.volume).text);
+	readiness_announce();
 	for (uint64_t known = service->disk.size; goes_on(service, signals);) {
 		uint64_t size = disk_size(&service->disk);
 

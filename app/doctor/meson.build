@@ -5,6 +5,6 @@ gyre_doctor = executable('gyre-doctor',
   dependencies: [app_common_dep, subproject('fabric').get_variable('fabric_dep'),
     dependency('glib-2.0', include_type: 'system'), dependency('jansson'),
     dependency('libibverbs'), dependency('libmnl')],
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: install_rpath,
   install: true)
 man_pages += 'gyre-doctor'

@@ -15,6 +15,6 @@ nbdkit_plugin = shared_module('nbdkit-gyre-plugin', 'client.c', 'plugin.c',
   c_args: '-DGYRE_VERSION="@0@"'.format(meson.project_version()),
   link_args: '-Wl,-z,nodelete',
   dependencies: [block_dep, app_common_dep, nbdkit_dep],
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: install_rpath,
   install: true, install_dir: plugin_dir)
 man_pages += 'nbdkit-gyre-plugin'

@@ -13,6 +13,6 @@ gyre_perf = executable('gyre-perf',
   'table.c', 'wakeup.c',
   c_args: cc.get_supported_arguments('-fno-plt'),
   dependencies: [app_common_dep, perf_parts_dep, dependency('jansson')],
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: install_rpath,
   install: true)
 man_pages += 'gyre-perf'

@@ -9,6 +9,6 @@ gyre_top = executable('gyre-top',
   'process_find.c', 'screen.c', 'table.c', 'warnings.c',
   dependencies: [app_common_dep, dependency('glib-2.0', include_type: 'system'),
     dependency('jansson'), http_dep, curses_dep],
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: install_rpath,
   install: true)
 man_pages += 'gyre-top'

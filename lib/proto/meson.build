@@ -39,7 +39,7 @@ if get_option('default_library') != 'static'
   proto_map = meson.current_source_dir() / 'gyre-proto.map'
   libgyre_proto = shared_library('gyre-proto', link_whole: proto_layer, dependencies: proto_deps,
     link_args: ['-Wl,--version-script=' + proto_map] + lto_args, link_depends: proto_map,
-    install_rpath: get_option('prefix') / get_option('libdir'),
+    install_rpath: install_rpath,
     version: meson.project_version(), soversion: 0, install: true)
 endif
 

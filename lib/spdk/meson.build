@@ -33,7 +33,7 @@ if get_option('default_library') != 'static'
   libgyre_spdk = shared_library('gyre-spdk', link_whole: adapter,
     dependencies: [gyre_dep, threads_dep], override_options: ['b_lundef=false'],
     link_args: export_args, link_depends: version_script,
-    install_rpath: get_option('prefix') / get_option('libdir'),
+    install_rpath: install_rpath,
     version: meson.project_version(), soversion: 0, install: true)
 endif
 
@@ -76,7 +76,7 @@ foreach name, module : {
     spdk_module_libraries += shared_library('gyre-' + name, link_whole: archive,
       dependencies: [gyre_spdk_dep, block_dep], override_options: ['b_lundef=false'],
       link_args: '-Wl,--exclude-libs,ALL',
-      install_rpath: get_option('prefix') / get_option('libdir'),
+      install_rpath: install_rpath,
       version: meson.project_version(), soversion: 0, install: true)
   endif
   pc.generate(name: 'gyre-' + name, libraries: ['-L${libdir}', keep.format('-lgyre-' + name)],

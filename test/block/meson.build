@@ -45,6 +45,10 @@ test('block-sums', executable('sums', 'sums.c', dependencies: block_test_deps), 
 test('block-exports', executable('exports', 'exports.c', dependencies: block_test_deps),
   suite: 'host')
 
+if not races_only
+  test('block-readiness', find_program('readiness'), args: gyre_block, suite: 'host')
+endif
+
 foreach name : block_tests
   test('block-' + name, find_program(name), args: meson.project_build_root(), env: block_env,
     depends: block_programs, suite: 'host', timeout: 300)

@@ -15,7 +15,7 @@ python_core = shared_module('_core', '../core.c', waiting_sources, name_prefix: 
   name_suffix: 'abi3.so', include_directories: proto_inc, gnu_symbol_visibility: 'hidden',
   dependencies: [gyre_dep, threads_dep, python_dep.partial_dependency(compile_args: true,
     includes: true)],
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: install_rpath,
   install: true, install_dir: package_dir)
 
 # The build folder has the whole package too.
