@@ -18,6 +18,16 @@ stage() {
 	export LD_LIBRARY_PATH=$libdir${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 
+# snapshot FOLDER: makes a repository there, whose one commit has the sources as they are now.
+snapshot() {
+	# Under a git hook these variables would name the checkout's own repository.
+	unset "${!GIT_@}"
+	git init -q -b main "$1"
+	git -C "$1" --work-tree "$root" add --all
+	git -C "$1" -c user.name=test -c user.email=test@example.org -c commit.gpgsign=false \
+		commit -q -m Snapshot
+}
+
 # copy_example FIRST_LINE FILE: copies the block of doc/embedding.md that starts with that pattern.
 copy_example() {
 	sed -n "\|^$1\$|,/^\`\`\`/p" "$root/doc/embedding.md" | sed '$d' >"$2"
