@@ -19,9 +19,12 @@ extern "C" {
 
 /* A pre-shared key. The struct never grows, since it comes in an array. */
 struct gyre_key {
-	/* Both ends use one name, which is no secret. NULL means "", as the `key` options do. */
+	/*
+	 * The key's name, which is no secret, and must be the same at both ends. NULL means "",
+	 * which is also the name of a key that is given as the option `key`.
+	 */
 	const char *name;
-	/* One of the two: GYRE_KEY_BYTES random bytes, or the path of a file with exactly those. */
+	/* Set one of these: GYRE_KEY_BYTES random bytes, or the path of a file with just those. */
 	const void *bytes;
 	const char *file;
 };
@@ -29,8 +32,8 @@ struct gyre_key {
 struct gyre_credentials_opts {
 	size_t size;
 	/*
-	 * A server admits a client that has any of these. Several may have one name, as they do
-	 * while a key is rotated. A channel proves the first, unless it has a certificate.
+	 * A server admits a client that has any of these keys. Several may have the same name, as
+	 * they do during a rotation. A channel uses the first key, unless it has a certificate.
 	 */
 	const struct gyre_key *keys;
 	size_t key_count;
@@ -56,46 +59,50 @@ void gyre_credentials_opts_init(struct gyre_credentials_opts *opts, size_t size)
  * share them. The log gets a warning for a secret in a file that other users can read. Any thread,
  * also without a runtime; it blocks.
  *
- * With neither a key nor a certificate, they let nobody into a server, and no channel takes them.
+ * Credentials may have neither a key nor a certificate. A server with those admits nobody, and a
+ * channel refuses them.
+ *
  * -EINVAL: a bad name, or a file that does not hold what it should. -ENOENT and the like. -ENOMEM.
  */
 int gyre_credentials_create(const struct gyre_credentials_opts *opts,
 			    struct gyre_credentials **credentials);
 
 /*
- * Credentials are counted. Their creator has one hold, and whatever uses them takes its own. The
- * last release wipes and frees them. Both accept NULL, and the first returns its argument. Any
- * thread.
+ * Credentials are reference-counted. Their creator has one reference, and each channel or server
+ * that uses them takes its own. gyre_credentials_hold() takes a reference and returns its argument.
+ * gyre_credentials_release() drops one, and the last release wipes and frees the credentials. Both
+ * accept NULL. Any thread.
  */
 struct gyre_credentials *gyre_credentials_hold(struct gyre_credentials *credentials);
 void gyre_credentials_release(struct gyre_credentials *credentials);
 
 /*
- * Replaces a server's keys and certificate. With NULL it takes only clients that have none. In its
- * next turn each shard ends the sessions whose key or authority is no longer among them, with
- * -EKEYREVOKED. Any thread; it blocks briefly.
+ * Replaces a server's keys and certificate. With NULL, the server admits only clients that have no
+ * credentials. In its next turn, each shard ends the sessions whose key or authority has been
+ * removed, with -EKEYREVOKED. Any thread; it blocks briefly.
  */
 void gyre_server_set_credentials(struct gyre_server *server, struct gyre_credentials *credentials);
 
 /*
- * Replaces a channel's key or certificate, and fails no call. The server must keep the old key
- * until on_state reports the channel up with a `renewal` of 0. Reactor only.
+ * Replaces a channel's key or certificate, without failing any call. The server must keep the old
+ * key until on_state reports the channel up with a `renewal` of 0. Reactor only.
  *
- * For the same identity, the channel connects anew beside the link in use, and the session goes on.
- * If the server refuses, `renewal` says so, and the channel keeps its link and goes on trying.
+ * If the identity stays the same, the channel makes a new link while the old one is still in use,
+ * and the session goes on. If the server refuses the new link, `renewal` says so, and the channel
+ * keeps the old link and goes on trying.
  *
- * For another identity, the calls that have been sent finish in the old session, and its streams
- * end with -ECONNRESET. All other calls wait for a new session, so none that starts from now on
- * runs as the old identity. If the server refuses, the channel is down.
+ * If the identity changes, the calls that have been sent finish in the old session, and its streams
+ * end with -ECONNRESET. All other calls wait for a new session, so no call that starts from now on
+ * runs as the old identity. If the server refuses the new session, the channel is down.
  *
- * -EINVAL: they have no key and no certificate. NULL is allowed, and stands for none.
+ * NULL stands for no credentials. -EINVAL: the credentials have no key and no certificate.
  */
 int gyre_channel_set_credentials(struct gyre_channel *channel,
 				 struct gyre_credentials *credentials);
 
 /*
- * Replaces the greeting that on_open is shown when the channel next needs a new session. Reactor
- * only. -EINVAL: it has more than GYRE_GREETING_MAX bytes.
+ * Replaces the channel's greeting. The server's on_open sees it when the channel next needs a new
+ * session. Reactor only. -EINVAL: it has more than GYRE_GREETING_MAX bytes.
  */
 int gyre_channel_set_greeting(struct gyre_channel *channel, const void *greeting,
 			      size_t greeting_len);
