@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Memory that RDMA can use in place: buffers of the pool, and regions that the application
- * registers. Any other memory works as a payload too, through a copy.
+ * Memory that RDMA can use without a copy: buffers of the pool, and regions that the application
+ * registers. Any other memory works as a payload too, but is copied.
  */
 #ifndef GYRE_MEMORY_H
 #define GYRE_MEMORY_H
@@ -18,11 +18,12 @@ extern "C" {
 
 /*
  * Takes a 4 KiB-aligned buffer of at least `size` bytes from the pool, until gyre_buffer_free().
- * Any thread: `reactor` is the caller's own, whose cache it then uses, or NULL if it has none.
+ * Any thread. `reactor` is the reactor that the calling thread runs, whose cache of buffers is then
+ * used, or NULL if the thread runs none.
  *
- * -EAGAIN: none is free. The reactors then empty their caches, so a later try finds any that they
- * held. -EMSGSIZE: more than GYRE_BUFFER_MAX. -EPERM: the caller does not run `reactor`.
- * -EINVAL: it is another runtime's.
+ * -EAGAIN: no buffer is free. The reactors then return their cached buffers to the pool, so a later
+ * try may succeed. -EMSGSIZE: more than GYRE_BUFFER_MAX. -EPERM: the caller does not run `reactor`.
+ * -EINVAL: `reactor` is another runtime's.
  */
 int gyre_buffer_alloc(struct gyre *gyre, struct gyre_reactor *reactor, size_t size, void **buffer);
 
@@ -35,7 +36,10 @@ int gyre_buffer_alloc(struct gyre *gyre, struct gyre_reactor *reactor, size_t si
  */
 int gyre_buffer_free(struct gyre *gyre, struct gyre_reactor *reactor, void *buffer);
 
-/* Hands over a buffer, as gyre_buffer_alloc() does; or NULL if the reactor is being drained. */
+/*
+ * Receives the buffer of gyre_buffer_wait(), which you later free with gyre_buffer_free(). `buffer`
+ * is NULL if the reactor is being drained.
+ */
 typedef void (*gyre_buffer_fn)(void *buffer, void *arg);
 
 /*
@@ -48,17 +52,16 @@ int gyre_buffer_wait(struct gyre_reactor *reactor, size_t size, gyre_buffer_fn f
 
 /* A payload that Gyre has found the memory for: a reply of unknown size, or a stream's message. */
 struct gyre_buffers {
-	const struct iovec
-		*iov; /* at least one segment; all but the last have GYRE_BUFFER_MAX bytes */
+	const struct iovec *iov; /* one or more; all but the last have GYRE_BUFFER_MAX bytes */
 	size_t count;
 	size_t length; /* of all the segments together */
 };
 
 /*
- * Inside the callback that got `buffers`: keeps the payload until gyre_buffers_free(). Use the
- * pointer that is returned, since a short payload is copied out of its frame; a long one is not
- * copied. Each segment is then 4 KiB-aligned, and lies in the pool unless that was exhausted.
- * NULL: there is no memory at all.
+ * Keeps a payload beyond the callback that got `buffers`, until gyre_buffers_free(). Call it inside
+ * that callback, and from then on use the pointer that it returns: a short payload is copied to new
+ * memory, though a long one is not. Each kept segment is 4 KiB-aligned, and lies in the pool unless
+ * the pool was empty. Returns NULL if the heap has no memory either.
  */
 const struct gyre_buffers *gyre_buffers_keep(const struct gyre_buffers *buffers);
 
@@ -82,7 +85,8 @@ int gyre_memory_register(struct gyre *gyre, void *address, size_t length);
 /*
  * Undoes gyre_memory_register(). No call or reply may still use the region. Any thread; it blocks.
  *
- * -ENOENT: no region starts at `address`. -EBUSY: a device still exposes it for a call. -ENOMEM.
+ * -ENOENT: no region starts at `address`. -EBUSY: a device still lets a peer reach the region, for
+ * a call. -ENOMEM.
  */
 int gyre_memory_unregister(struct gyre *gyre, void *address);
 
