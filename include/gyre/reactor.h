@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Reactors: their modes, messages, timers and pollers, and running one on the host's thread. */
+/*
+ * Reactors, which are Gyre's single-threaded event loops: their modes, messages, timers and
+ * pollers. The last functions let the host, the application that embeds Gyre, run a reactor on a
+ * thread of its own. Such a reactor is called a host's reactor.
+ */
 #ifndef GYRE_REACTOR_H
 #define GYRE_REACTOR_H
 
@@ -28,14 +32,15 @@ struct gyre_reactor_opts {
 	uint32_t messages;   /* the capacity of each message ring; default 4096 */
 	/*
 	 * How long an idle reactor in adaptive mode spins before it sleeps; default 25 us. Work
-	 * after a pause of 16 times as long is probably isolated, so the reactor then spins for
-	 * only a quarter of this, until three more turns have had work.
+	 * that comes after a pause of 16 times as long is unlikely to be followed by more. So the
+	 * reactor then spins for only a quarter of this time, until three more turns have had work.
 	 */
 	uint64_t spin_ns;
 	/*
-	 * For a host with threads of its own kind, such as spdk_thread: returns a pointer that
-	 * identifies the calling one, which "reactor only" functions then check. Default NULL: the
-	 * operating system's thread. Only for gyre_reactor_create(); gyre_start() refuses it.
+	 * For a host with its own kind of threads, such as spdk_thread: returns a pointer that
+	 * identifies the calling thread. "Reactor only" functions check that pointer. Default NULL:
+	 * they check the operating system's thread. Only for gyre_reactor_create(); gyre_start()
+	 * refuses it.
 	 */
 	const void *(*identity)(void);
 	uint64_t reserved[4]; /* zero; space for later members, since the size cannot change */
@@ -55,41 +60,44 @@ struct gyre *gyre_reactor_runtime(const struct gyre_reactor *reactor);
 bool gyre_reactor_is_current(const struct gyre_reactor *reactor);
 
 /*
- * The reactor of `gyre` that the calling thread runs, or NULL. With a NULL `gyre` it may be of any
- * runtime. If a host's thread runs several, it is the one whose turn the caller is in, and between
- * turns the oldest.
+ * The reactor of `gyre` that the calling thread runs, or NULL. If `gyre` is NULL, the reactor may
+ * belong to any runtime. If a host's thread runs several reactors, this returns the one whose turn
+ * is in progress, and between turns the oldest.
  *
- * Any thread. Except on a reactor of gyre_start()'s it takes a shared lock, and looks through the
+ * Any thread. On a thread that gyre_start() did not make, it takes a shared lock and searches the
  * hosts' reactors, so keep the result where speed matters.
  */
 struct gyre_reactor *gyre_reactor_current(const struct gyre *gyre);
 
 /*
- * Has `to` run fn(arg). Any thread: `from` is the caller's own reactor, or NULL if it has none.
- * Reactors post to a separate ring, so a preempted ordinary thread never delays them. Messages
- * from one sender arrive in order.
+ * Posts a message that has the reactor `to` run fn(arg). Any thread: `from` is the reactor that the
+ * calling thread runs, or NULL if it runs none. Reactors and ordinary threads post to separate
+ * rings, so a preempted ordinary thread never delays a reactor. Messages from one sender arrive in
+ * order.
  *
- * A message that was accepted runs, at the latest inside gyre_reactor_destroy() or as the last step
- * of gyre_stop(). The reactor's channels and shards are gone by then.
+ * A message that was accepted always runs: at the latest inside gyre_reactor_destroy(), or as the
+ * last step of gyre_stop(). The reactor's channels and shards are gone by then.
  *
- * -EAGAIN: the ring is full. -EPERM: the caller does not run `from`. -EINVAL: no `fn`.
- * -ESHUTDOWN: `to` is running those last messages, and is about to be freed.
+ * -EAGAIN: the ring is full. -EPERM: the caller does not run `from`. -EINVAL: no `fn`. -ESHUTDOWN:
+ * `to` is running its last messages, and is about to be freed.
  */
 int gyre_reactor_post(struct gyre_reactor *from, struct gyre_reactor *to, gyre_fn fn, void *arg);
 
 /*
- * Has `reactor` run fn(arg), and blocks until it has. If the ring is full, it waits for space. On
- * the reactor's own thread it just calls `fn`.
+ * Has `reactor` run fn(arg), and blocks until it has. If the message ring is full, it waits for
+ * space. On the reactor's own thread it just calls `fn`.
  *
  * -EDEADLK: called on another of the runtime's own threads, the control thread included. A host's
- * other reactors must not call it either, which goes unchecked. -EINVAL and -ESHUTDOWN as above.
+ * other reactors must not call it either, which is not checked. -EINVAL and -ESHUTDOWN: as for
+ * gyre_reactor_post().
  */
 int gyre_reactor_post_wait(struct gyre_reactor *reactor, gyre_fn fn, void *arg);
 
 /*
- * Timers. Reactor only. Creating one allocates; starting and stopping do not. Starting a running
- * timer moves it. A `period_ns` of 0 fires once. A timer may destroy itself. Those that are
- * left are freed with the reactor. -ENOMEM. -EINVAL: no `fn`.
+ * Timers. Reactor only. Creating a timer allocates; starting and stopping do not. Starting a timer
+ * that is running reschedules it. With a `period_ns` of 0 it fires once. A timer may be destroyed
+ * from its own callback. Timers that are left are freed with the reactor. -ENOMEM. -EINVAL: no
+ * `fn`.
  */
 int gyre_timer_create(struct gyre_reactor *reactor, gyre_fn fn, void *arg,
 		      struct gyre_timer **timer);
@@ -101,9 +109,13 @@ int gyre_timer_destroy(struct gyre_timer *timer);
 typedef bool (*gyre_poller_fn)(void *arg);
 
 /*
- * Pollers. Reactor only. A reactor that may sleep does so when no poller has work, and wakes while
+ * Pollers, which are functions that the reactor calls in every turn. Reactor only.
+ *
+ * In event or adaptive mode the reactor goes to sleep when no poller has work. It stays awake while
  * `fd` is readable; pass -1 for none. The descriptor stays the caller's, and must outlive the
- * poller. A poller may destroy itself. Those that are left are freed with the reactor.
+ * poller. A poller may be destroyed from its own callback. Pollers that are left are freed with the
+ * reactor.
+ *
  * -ENOMEM. -EINVAL: no `fn`. An error of epoll_ctl().
  */
 int gyre_poller_create(struct gyre_reactor *reactor, gyre_poller_fn fn, void *arg, int fd,
@@ -111,23 +123,26 @@ int gyre_poller_create(struct gyre_reactor *reactor, gyre_poller_fn fn, void *ar
 int gyre_poller_destroy(struct gyre_poller *poller);
 
 /*
- * Makes a reactor that the host runs, owned by the calling thread. It blocks briefly. The host
- * drains and destroys it before gyre_stop().
+ * Creates a reactor that the calling thread owns, and runs with gyre_reactor_poll(). It blocks
+ * briefly. The host must drain and destroy the reactor before gyre_stop().
+ *
  * -EINVAL, -ENOMEM. -ENOSPC: the runtime has 1024 reactors.
  */
 int gyre_reactor_create(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 			struct gyre_reactor **reactor);
 
 /*
- * Runs one bounded turn, and never blocks. Reactor only. Returns 1 if it did work, else 0.
- * -EPERM: the wrong thread, or not the host's reactor. -EDEADLK: called from inside a turn.
+ * Runs one turn, which does a bounded amount of work and never blocks. Reactor only. Returns 1 if
+ * there was work, else 0.
+ *
+ * -EPERM: the wrong thread, or a reactor that gyre_start() made. -EDEADLK: called inside a turn.
  */
 int gyre_reactor_poll(struct gyre_reactor *reactor);
 
 /*
- * A descriptor that is readable whenever gyre_reactor_poll() should be called: always in poll
- * mode, and in the others until the reactor has gone to sleep. Any thread. It is the reactor's, so
- * do not read or close it.
+ * A descriptor that is readable whenever gyre_reactor_poll() should be called. In poll mode that is
+ * always, and in the other modes whenever the reactor is not asleep. Any thread. The descriptor
+ * belongs to the reactor, so do not read or close it.
  */
 int gyre_reactor_fd(const struct gyre_reactor *reactor);
 
