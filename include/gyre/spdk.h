@@ -18,37 +18,45 @@ extern "C" {
 #endif
 
 /*
- * Takes a hold on the runtime. The first call starts it on SPDK's EAL; later ones ignore `opts`.
- * Here `cores` defaults to none, and `pool_memory` to SPDK's DMA memory. So a bdev can use Gyre's
- * buffers without a copy, and RDMA can use SPDK's. Gyre's log goes to SPDK's log. It blocks.
- * If `opts` is NULL, the pool has the size that the JSON-RPC method gyre_set_options has set.
+ * Takes a hold on the runtime. The first call starts the runtime on SPDK's EAL; later calls ignore
+ * `opts`. It blocks.
+ *
+ * Two defaults differ from gyre_start(): `cores` starts no reactor, and `pool_memory` is SPDK's DMA
+ * memory. So a bdev can use Gyre's buffers without a copy, and RDMA can use SPDK's. If `opts` is
+ * NULL, the pool has the size that the JSON-RPC method gyre_set_options has set. Gyre's log goes to
+ * SPDK's log.
  *
  * -EPERM: not on an spdk_thread. -ESHUTDOWN: the runtime is stopping. The errors of gyre_start().
  */
 int gyre_spdk_start(const struct gyre_opts *opts, struct gyre **gyre);
 
 /*
- * Gives a hold up. The last waits for every thread to detach, and stops the runtime before `done`.
- * -EPERM. -ENOENT: there is no hold. -ENOMEM: nothing was done.
+ * Gives up a hold on the runtime. Giving up the last hold waits for every thread to detach, and
+ * stops the runtime before `done` runs.
  *
- * `done` gets 0, or an error of gyre_stop(). -ETIMEDOUT: it has stopped, but work was cut short.
- * -EBUSY: a reactor from gyre_reactor_create() still exists, so the runtime and its pool are left
- * behind; the hold is gone all the same.
+ * -EPERM: not on an spdk_thread. -ENOENT: there is no hold. -ENOMEM: nothing was done.
+ *
+ * `done` gets 0, or an error of gyre_stop(). -ETIMEDOUT: the runtime has stopped, but work was cut
+ * short. -EBUSY: a reactor from gyre_reactor_create() still exists, so the runtime and its pool are
+ * left behind; the hold is gone all the same.
  */
 int gyre_spdk_stop(gyre_done_fn done, void *arg);
 
 /*
- * Takes a hold on the calling thread's reactor. The first makes it, as a poller that follows the
- * thread from core to core, and into and out of interrupt mode. It blocks briefly.
+ * Takes a hold on the calling thread's reactor. The first hold creates the reactor, as an SPDK
+ * poller that follows the thread from core to core, and into and out of interrupt mode. It blocks
+ * briefly.
  *
- * -EPERM. -ENODEV: the runtime has not been started. The errors of gyre_reactor_create().
+ * -EPERM: not on an spdk_thread. -ENODEV: the runtime has not been started. The errors of
+ * gyre_reactor_create().
  */
 int gyre_spdk_attach(struct gyre_reactor **reactor);
 
 /*
- * Gives up a hold of the calling thread's. The last drains the reactor as gyre_reactor_drain()
- * does, waits for the requests that handlers still hold, and frees it before `done`; only then may
- * the thread exit. Whoever shares the reactor closes its own channels and servers first.
+ * Gives up a hold on the calling thread's reactor. Giving up the last hold drains the reactor as
+ * gyre_reactor_drain() does, waits for the requests that handlers have not answered, and frees the
+ * reactor before `done` runs. Only then may the thread exit. If you share the reactor with other
+ * modules, close your own channels and servers first.
  *
  * -ENOENT: there is no hold. -ENOMEM: nothing was done.
  */
