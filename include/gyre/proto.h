@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Typed services: calls whose arguments are Protocol Buffers messages. Link with
- * `pkg-config gyre-proto`.
+ * Typed services: calls whose arguments are Protocol Buffers messages. Link with `pkg-config
+ * gyre-proto`.
  *
- * protoc-gen-gyre writes a stub for each use of each method, such as pkg__service__method__start().
- * A stub calls the function of this header that has the same last word, and fills in the method.
- * The stub's messages have their real types, where these functions have `void`.
+ * Applications call most of these functions through the stubs that protoc-gen-gyre generates for
+ * each method. A stub calls the function whose name ends in the same word, and passes the method:
+ * pkg__service__method__start() calls gyre_proto_start(). A stub's messages have their real types,
+ * where these functions have `void`.
  *
- * A message is packed before the function that takes it returns, and NULL stands for an empty one.
- * An attachment is bulk data beside a message. Arrays of iovecs are copied; their memory is lent.
+ * A message is serialised before the function that takes it returns, and NULL stands for an empty
+ * message. An attachment is bulk data that travels beside a message, and is not serialised. Arrays
+ * of iovecs are copied, and the memory that they name is lent.
  */
 #ifndef GYRE_PROTO_H
 #define GYRE_PROTO_H
@@ -64,17 +66,17 @@ struct gyre_proto_opts {
 	/* The longest message of a request; default GYRE_PROTO_MESSAGE_MAX. */
 	size_t max_message;
 	/*
-	 * A request that decodes to more than a pool buffer holds has an arena until its reply, as
-	 * has one that finds the pool empty. If none is free, it waits its turn. Each class of
-	 * methods has `arenas`, by default 4. Their pages take memory only once they have been
-	 * used.
+	 * The number of arenas for each class of methods; default 4. An arena is a block of
+	 * `arena_bytes` into which a request's message is decoded if it does not fit a pool buffer,
+	 * or if the pool is empty. The request keeps its arena until the reply, and waits its turn
+	 * if none is free. An arena's pages take memory only once they have been used.
 	 */
 	uint32_t arenas;
 	size_t arena_bytes; /* default 0: 16 times max_message, and at least 1 MiB */
 	/*
-	 * While the long messages and copied attachments of replies that wait for their clients
-	 * take more than this, stalled clients lose theirs. No other reply fails for it. Default
-	 * 256 MiB.
+	 * A threshold for the memory of replies that wait for their clients, counting long messages
+	 * and copied attachments. Above it, stalled clients lose their replies. No other reply
+	 * fails because of it. Default 256 MiB.
 	 */
 	size_t reply_bytes;
 	bool reflection; /* gives clients the services' descriptors; default true */
@@ -83,29 +85,30 @@ struct gyre_proto_opts {
 void gyre_proto_opts_init(struct gyre_proto_opts *opts, size_t size);
 
 /*
- * As gyre_server_create(), for a server that has the methods of `services` beside any raw ones in
- * `opts`. Their numbers count down from GYRE_METHOD_PING, and may differ in the next release of the
- * service. `proto_opts` and `opts` may be NULL.
+ * As gyre_server_create(), for a server that has the methods of `services` beside any raw methods
+ * in `opts`. The typed methods' numbers count down from GYRE_METHOD_PING, and may differ in the
+ * next release of the service. `proto_opts` and `opts` may be NULL.
  *
- * A handler gets an ordinary request, whose message lasts until it is answered. A message that is
- * malformed or nested too deep is refused with GYRE_CODE_INVALID_ARGUMENT, and one that is too
- * large with GYRE_CODE_RESOURCE_EXHAUSTED; the handler does not run then.
+ * A handler gets an ordinary request, and a message that lasts until the request is answered. A
+ * message that is malformed or nested too deep is refused with GYRE_CODE_INVALID_ARGUMENT, and one
+ * that is too large with GYRE_CODE_RESOURCE_EXHAUSTED; the handler does not run then.
  */
 int gyre_proto_server_create(struct gyre *gyre, const struct gyre_service *services, size_t count,
 			     const struct gyre_proto_opts *proto_opts,
 			     const struct gyre_server_opts *opts, struct gyre_server **server);
 
 /*
- * A request's attachment. It lies in the request's buffer, so from 512 bytes on each segment is
- * 4 KiB-aligned pool memory. The array lasts until the reply; for the memory see
- * gyre_request_hold(). An own-memory method gets only the length, and no segments.
+ * A request's attachment, and its length. The attachment lies in the request's buffer, so from 512
+ * bytes on each segment is 4 KiB-aligned pool memory. The array lasts until the reply. So does the
+ * memory, unless you call gyre_request_hold(). A method with the option own_memory gets only the
+ * length, and no segments.
  */
 const struct iovec *gyre_proto_attachment(const struct gyre_request *request, size_t *count);
 size_t gyre_proto_attachment_len(const struct gyre_request *request);
 
 /*
- * For an own-memory method: as gyre_request_fetch(), for the attachment alone. Its parts can be had
- * from gyre_request_fetch_range(), since the payload starts with it.
+ * For a method with the option own_memory: as gyre_request_fetch(), for the attachment alone. To
+ * fetch it in parts, use gyre_request_fetch_range(): the attachment is the start of the payload.
  */
 int gyre_proto_fetch(struct gyre_request *request, const struct iovec *iov, size_t count,
 		     gyre_done_fn done, void *arg);
@@ -115,8 +118,9 @@ struct gyre_attachment {
 	const struct iovec *iov;
 	size_t count;
 	/*
-	 * With it, the memory is lent as by gyre_reply_lend(). Without, it is copied, unless it is
-	 * the request's own attachment beside a message of up to GYRE_ARGS_MAX bytes.
+	 * If this is set, the memory is lent as by gyre_reply_lend(). If it is NULL, the memory is
+	 * copied. No copy is needed for the request's own attachment, if the reply's message has at
+	 * most GYRE_ARGS_MAX bytes.
 	 */
 	gyre_done_fn released;
 	void *arg;
@@ -135,9 +139,9 @@ int gyre_proto_reply(struct gyre_request *request, const void *message,
 struct gyre_proto_method;
 
 /*
- * Sends a message on a stream that gyre_stream_accept() has made, and copies the attachment. It has
- * the errors of gyre_stream_send(), and -EBADMSG and -ENOMEM as above, after which the stream goes
- * on.
+ * Sends a message on a stream that gyre_stream_accept() has made, and copies the attachment. The
+ * errors are those of gyre_stream_send(), and -EBADMSG and -ENOMEM as for gyre_proto_reply(). The
+ * stream goes on after those two.
  */
 int gyre_proto_send(struct gyre_stream *stream, const struct gyre_proto_method *method,
 		    const void *message, const struct iovec *attachment, size_t count);
@@ -145,9 +149,9 @@ int gyre_proto_send(struct gyre_stream *stream, const struct gyre_proto_method *
 /* --- Clients --- */
 
 /*
- * With `reply` memory: the reply's attachment fits that, and so does its message behind it if that
- * is over GYRE_ARGS_MAX bytes. The server sets the room aside, which saves a bulk reply a round
- * trip.
+ * For a call with `reply` memory: promises that the whole reply fits in that memory. That means the
+ * attachment, followed by the message if that has more than GYRE_ARGS_MAX bytes. The server then
+ * sets the room aside in advance, which saves a bulk reply one round trip.
  */
 #define GYRE_PROTO_REPLY_FITS (1U << 31)
 
@@ -158,8 +162,9 @@ struct gyre_proto_call {
 	const struct iovec *attachment;
 	size_t attachment_count;
 	/*
-	 * Where the reply's attachment goes. What lies behind that may be overwritten. Without it,
-	 * the attachment may have any size, and arrives in pool buffers.
+	 * Where the reply's attachment goes. The part of this memory after the attachment may be
+	 * overwritten too. Without this memory, the attachment may have any size, and arrives in
+	 * pool buffers.
 	 */
 	const struct iovec *reply;
 	size_t reply_count;
@@ -169,7 +174,7 @@ struct gyre_proto_call {
 	uint64_t reserved[4]; /* zero; space for later members, since the size cannot change */
 };
 
-/* In a callback, all that it points to is valid until that returns. */
+/* The result of a typed call. In a callback, all that it points to is valid until that returns. */
 struct gyre_proto_result {
 	enum gyre_code code; /* the handler's, or the one that stands for `error` */
 	const char *text;    /* the handler's, or the cause of `error`; never NULL */
@@ -214,8 +219,9 @@ int gyre_proto_blocking(struct gyre_channel *channel, const struct gyre_proto_me
 			struct gyre_proto_result *result);
 
 /*
- * Inside the callback that got `result`: fills in `kept`, whose message and attachment last until
- * gyre_proto_free(). A long attachment is not copied. -EINVAL: it has no message. -ENOMEM.
+ * Keeps a reply beyond the callback that got `result`; call it inside that callback. It fills in
+ * `kept`, whose message and attachment last until gyre_proto_free(). A long attachment is not
+ * copied. -EINVAL: the result has no message. -ENOMEM.
  */
 int gyre_proto_keep(const struct gyre_proto_result *result, struct gyre_proto_result *kept);
 
@@ -228,31 +234,36 @@ void gyre_proto_free(const void *message);
 typedef void (*gyre_proto_end_fn)(const struct gyre_proto_result *result, void *arg);
 
 /*
- * As gyre_reader_open(), whose functions take the `id`. It allocates. A message that cannot be
- * decoded ends the stream with its error. The result of `on_end` has no message.
+ * As gyre_reader_open(), except that it allocates. Pass `id` to gyre_reader_pause() and the like. A
+ * message that cannot be decoded ends the stream with the error of decoding it. The result that
+ * `on_end` gets has no message.
  */
 int gyre_proto_open(struct gyre_channel *channel, const struct gyre_proto_method *method,
 		    const void *message, const struct gyre_proto_call *call,
 		    gyre_proto_any_fn on_message, gyre_proto_end_fn on_end, void *arg,
 		    gyre_reader_id *id);
 
-/* Reads a stream for one thread that is not a reactor. It reads up to a few MiB ahead. */
+/*
+ * A blocking reader of a stream, for one thread that is not a reactor. It reads up to a few MiB
+ * ahead.
+ */
 struct gyre_typed_reader;
 
 /*
- * Opens a reader. The call's attachment is lent until that is closed. The errors are those of
- * gyre_proto_open(), and -EDEADLK as for gyre_call_blocking().
+ * Opens a blocking reader. The call's attachment is lent until gyre_proto_close(). The errors are
+ * those of gyre_proto_open(), and -EDEADLK as for gyre_call_blocking().
  */
 int gyre_proto_reader(struct gyre_channel *channel, const struct gyre_proto_method *method,
 		      const void *message, const struct gyre_proto_call *call,
 		      struct gyre_typed_reader **reader);
 
 /*
- * Waits for the next message, and gives it as gyre_proto_blocking() does. At the stream's end there
- * is no message, and it returns 0 or the stream's error, however often it is called.
+ * Waits for the next message, and returns it in `result` as gyre_proto_blocking() does. At the
+ * stream's end the result has no message, and the function returns 0 or the stream's error, however
+ * often it is called. A `timeout_ns` of 0 waits for ever.
  *
- * -EAGAIN: nothing came in `timeout_ns`, and the stream goes on; 0 waits for ever. -EINVAL: the
- * reader is another method's.
+ * -EAGAIN: nothing came in `timeout_ns`, and the stream goes on. -EINVAL: the reader was opened for
+ * another method.
  */
 int gyre_proto_next(struct gyre_typed_reader *reader, const struct gyre_proto_method *method,
 		    uint64_t timeout_ns, struct gyre_proto_result *result);
@@ -270,7 +281,7 @@ struct gyre_proto_method {
 	uint32_t flags; /* those of struct gyre_method */
 	uint32_t class_id;
 	uint32_t *named; /* caches gyre_method_named(), and is 0 at first */
-	/* These two give `fn` its real type back, and call it. */
+	/* `handle` and `deliver` convert `fn` back to its real type, and call it. */
 	void (*handle)(gyre_proto_any_fn fn, struct gyre_request *request, const void *message,
 		       void *arg);
 	void (*deliver)(gyre_proto_any_fn fn, const struct gyre_proto_result *result, void *arg);
@@ -280,8 +291,7 @@ struct gyre_proto_schema {
 	const char *name;                        /* "pkg.Service" */
 	const struct gyre_proto_method *methods; /* in the order of the table of handlers */
 	size_t method_count;
-	struct iovec
-		files; /* a FileDescriptorSet with the service's file, behind all its imports */
+	struct iovec files; /* a FileDescriptorSet: all imports, then the service's file */
 };
 
 #ifdef __cplusplus
