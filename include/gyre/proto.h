@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Typed services: calls whose arguments are Protocol Buffers messages. Link with `pkg-config
- * gyre-proto`.
+ * Typed services: calls whose arguments are Protocol Buffers messages. Link with
+ * `pkg-config gyre-proto`.
  *
  * Applications call most of these functions through the stubs that protoc-gen-gyre generates for
  * each method. A stub calls the function whose name ends in the same word, and passes the method:
