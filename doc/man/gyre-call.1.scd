@@ -14,64 +14,85 @@ gyre-call - list a Gyre server's methods, or call one
 
 # DESCRIPTION
 
-With an _address_ alone, *gyre-call* lists the server's methods that have a name. With a method, it asks
-the server for that method's types, makes the call, and prints the reply as one line of JSON. A stream
-gives a line for each message, until it ends or *gyre-call* is interrupted.
+*gyre-call* lets you try a server of the Gyre RPC library from the shell, without writing a client. With
+an _address_ alone, it lists the server's methods that have a name.
 
-The _request_ is in the JSON form of Protocol Buffers, and is *{}* by default. *@*_file_ reads it from a
-file in UTF-8, and *@-* from standard input. In that form, bytes are in base64, 64-bit numbers are printed
-as strings, and a field that has its default value is left out. A name that is wrong gets the nearest
-right one.
+A _typed_ method is one that was declared in a *.proto* file. You do not need that file: *gyre-call*
+asks the server for the method's types, makes the call, and prints the reply as one line of JSON. For a
+method that returns a stream, it prints a line for each message, until the stream ends or you interrupt
+it.
 
-An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_, or several of one
-server with commas between. *@*_source_ after a port names the IP address, the interface or the RDMA
-device of this host to leave through.
+The _request_ is in the JSON form of Protocol Buffers, and is *{}* by default. *@*_file_ reads the
+request from a file in UTF-8, and *@-* reads it from standard input. In that form of JSON, bytes are in
+base64, 64-bit numbers are printed as strings, and a field that has its default value is left out. If
+you misspell a method or a field, the error suggests the nearest name.
+
+A typed request or reply can also carry an _attachment_: raw bytes beside the message, such as the data
+of an object.
+
+A _raw_ method has no types. It takes and returns up to 256 bytes of _arguments_, and a _payload_ of any
+bytes. Call it with *--raw*.
+
+An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. You may give
+several addresses of one server, with commas between. To leave through one port of this host, add
+*@*_source_ after the port number. The _source_ is an IP address, an interface or an RDMA device.
 
 # OPTIONS
 
 *-a*, *--attachment* _file_
-	Sends the file beside the request, or as the payload of a raw call. *-* is standard input.
+	Send the file as the request's attachment, or as the payload of a raw call. The limit is 1 GiB. The
+	name *-* stands for standard input.
 
 *-o*, *--output* _file_
-	Saves the reply's attachment, or those of a stream one after the other. A call that fails leaves
-	the file as it was: the bytes go to a new file in the same folder, which takes its place and its
-	mode at the end. A device or a pipe gets them as they come.
-	With *-* the bytes go to standard output, and the JSON to standard error.
+	Save the reply's attachment, or the payload of a raw reply. The attachments of a stream are saved one
+	after another.
+
+	A call that fails leaves a regular file as it was: the bytes go to a new file in the same folder,
+	which takes the old file's place and mode at the end. A device or a pipe gets the bytes as they
+	come. With the name *-* the bytes go to standard output, and the JSON goes to standard error.
 
 *-t*, *--timeout* _seconds_
-	Of the call, or until a stream has begun; by default 10. Asking for the types has as long again.
+	The time limit for the call, or for a stream to begin. The default is 10. Asking for the types has a
+	limit of the same length.
 
 *-w*, *--wait*
-	Waits that long for a server that is not up. Without it the call fails at once.
+	Wait for a server that is not up, until the timeout. Without this option the call fails at once.
 
 *-r*, *--raw*
-	The _method_ is a name or a number, and the _arguments_ are sent as they are. The reply's
-	*status*, *args* and *payload* are printed, the last two in hexadecimal.
+	Call a raw _method_, by its name or its number, and send the _arguments_ as they are. The output has
+	the reply's *status*, and in hexadecimal its *args* and, without *--output*, its *payload*.
 
 *-x*, *--hex*
-	With *--raw*: the _arguments_ are in hexadecimal.
+	With *--raw*, take the _arguments_ as hexadecimal.
 
 *--reply-size* _bytes_
-	With *--raw*: has the server set that much room aside, for a handler that builds a long reply in
-	the request's buffer.
+	With *--raw*, have the server set this much memory aside for the reply. A handler needs that if it
+	builds a long reply in the request's own buffer.
 
 *--key-file*, *--identity*, *--certificate*, *--private-key*, *--authority*, *--server-name*, *--unsealed*
-	See *gyre-keygen*(1).
+	Authenticate and encrypt; see *gyre-keygen*(1).
+
+*--help*, *--version*
+	Print a summary of the options, or the version.
 
 # EXIT STATUS
 
 *0*
-	The call has succeeded.
+	The call succeeded.
 
 *1*
-	It has failed, or a raw handler's status is not 0. The message says if it may have run even so.
+	The call failed, or a raw method returned a status other than 0. The error message says whether the
+	method may have run all the same.
 
 *2*
 	Bad usage, such as an unknown method or field. No call was made.
 
 # EXAMPLES
 
+List the methods of Gyre's example object store, store a file, and list the keys:
+
 ```
+gyre-call tcp://storage1:7000
 gyre-call tcp://storage1:7000 store.Store/Put '{"key": "a"}' -a photo.jpg
 gyre-call tcp://storage1:7000 store.Store/List | jq -r .key
 ```
