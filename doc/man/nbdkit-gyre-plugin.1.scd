@@ -11,60 +11,80 @@ nbdkit-gyre-plugin - serve a Gyre block target to NBD clients
 
 # DESCRIPTION
 
-This plugin for *nbdkit*(1) passes NBD requests to a target such as *gyre-block*(1), so that *fio*,
-*qemu-img*, *nbdcopy* and the kernel can use it. It serves requests in parallel, splits long ones,
-and offers flush, multi-conn, and what the target has of trim, zero and FUA.
+A _target_, such as *gyre-block*(1), serves a disk over the Gyre RPC library. This plugin for
+*nbdkit*(1) passes NBD requests on to a target, so that *fio*, *qemu-img*, *nbdcopy* and the kernel can
+use that disk.
 
-The target must answer within 5 seconds of the start, or nbdkit ends with an error. Later, requests
-go on across broken links and restarts of the target, until their timeout.
+The plugin serves requests in parallel, and splits long ones. It offers flush and multi-conn, and offers
+trim, zero and FUA if the target has them.
 
-The plugin keeps to the volume that it found at the start. If another comes up on the address,
-requests fail, and the log gives both ids. A target of release 0.1 has no id, and is known by its
-size. If the volume grows, new NBD connections get the new size.
+The target must answer within 5 seconds of nbdkit's start, or nbdkit exits with an error. After that,
+requests go on across broken connections and restarts of the target, until their timeout.
 
-A write that has timed out may still reach the disk. Later writes wait until it no longer can, so it
-never overwrites them. After a restart of the target that takes proof that the old run has ended,
-which *gyre-block*(1) gives. With a target that cannot, changes fail and the log says so; once the
-old run has surely ended, restart nbdkit.
-
-A flush covers what the present run of the target has acknowledged, and can succeed though an
-earlier run has lost writes. But if the target's host restarts, even in good order, while the plugin
-has changes there that it has not flushed, every later flush fails until nbdkit is restarted.
-
-The plugin is installed in *nbdkit/plugins* under Gyre's own library folder. If nbdkit looks
-elsewhere, give it the path of *nbdkit-gyre-plugin.so* in place of *gyre*, or configure Gyre with
-*-Dnbdkit_plugindir=$(pkg-config --variable=plugindir nbdkit)*.
+A target's data is a _volume_, which a UUID names. The plugin keeps to the volume that it found at the
+start. If another volume comes up on the address, requests fail, and the log gives both UUIDs. A target
+of release 0.1 has no UUID, so the plugin recognises its volume by the size. If the volume grows, new
+NBD connections get the new size.
 
 # PARAMETERS
 
 *address=*_address_
-	*rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Several addresses of one
-	target go with commas between, best first. RDMA locks 32 MiB of memory, and some more for
-	queues. *@*_source_ after a port names the IP address, the interface or the RDMA device to
-	leave through. *#*_name_ at the end names an export of *gyre-block-spdk*(1).
+	The target: *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. You may give
+	several addresses of one target, best first and with commas between. With RDMA the plugin locks 32
+	MiB of memory, and some more for its queues.
+
+	To leave through one port of this host, add *@*_source_ after the port number. The _source_ is an IP
+	address, an interface or an RDMA device. To name an export of *gyre-block-spdk*(1), add *#*_name_ at
+	the end.
 
 *volume=*_uuid_
 	Start only if the target has this volume.
 
 *timeout=*_seconds_
-	For each request, or each piece of a long one. From 0.001 to 3600; the default is 30.
+	The time limit for each request, or for each piece of a long request. It may be from 0.001 to 3600,
+	and the default is 30.
 
 *mode=*poll|event|adaptive
-	Of the one reactor that talks to the target. The default is event.
+	What the one thread that talks to the target does when it has no work: spin, sleep, or spin briefly
+	and then sleep. The default is event, which sleeps.
 
 *core=*_number_
-	For that reactor. The default is the one that nbdkit starts on.
+	The core for that thread. The default is the core that nbdkit starts on.
 
 *key-file=*, *identity=*, *certificate=*, *private-key=*, *authority=*, *server-name=*, *unsealed=*true
-	As the options of *gyre-keygen*(1).
+	Authenticate and encrypt. *gyre-keygen*(1) describes these under their names as options.
 
 # ERRORS
 
-NBD clients get ENOSPC for a full disk, EPERM for a change that is not allowed, EINVAL for a range
-that is out of bounds or misaligned, and EIO for all else, timeouts included. The log of nbdkit has
-the cause. For a target with a block size above 1, *nbdkit-blocksize-filter*(1) aligns requests.
+NBD clients get ENOSPC for a full disk, EPERM for a change that is not allowed, and EINVAL for a range
+that is out of bounds or misaligned. They get EIO for everything else, including timeouts. The log of
+nbdkit has the cause. For a target with a block size above 1, *nbdkit-blocksize-filter*(1) can align the
+requests.
+
+Two kinds of error last until you act:
+
+*Every write fails after a restart of the target.*
+	A write that got no answer may still reach the disk, so the plugin holds later writes back until
+	that can no longer happen. After a restart of the target, the plugin needs proof that the old
+	process has ended. *gyre-block*(1) gives that proof. With a target that cannot, all changes fail and
+	the log says so. Once the old process has surely ended, restart nbdkit.
+
+*Every flush fails after a reboot of the target's host.*
+	If the host restarts, even in good order, while the plugin has changes there that it has not
+	flushed, those changes may be lost. Every later flush fails until you restart nbdkit.
+
+In other cases a flush covers only what the target's present process has acknowledged. It can succeed
+although an earlier process lost writes to a disk error.
+
+# FILES
+
+A build from source installs the plugin in _nbdkit/plugins_ under Gyre's own library folder. If nbdkit
+looks elsewhere, give it the path of _nbdkit-gyre-plugin.so_ in place of *gyre*, or configure Gyre with
+*-Dnbdkit_plugindir=$(pkg-config --variable=plugindir nbdkit)*.
 
 # EXAMPLE
+
+Copy an image to a target:
 
 ```
 nbdkit -U - gyre address=tcp://192.0.2.1:7000 key-file=block.key \\
