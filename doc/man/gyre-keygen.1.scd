@@ -35,7 +35,7 @@ An _identity_ is the name by which a server knows a client, for example in *gyre
 *--key-dir* _folder_
 	For a server whose clients each have a key of their own. The server admits each key _name_.key in
 	the folder as the identity _name_, in addition to any *--key-file*. While you replace a client's
-	key, name its second key _name_*+*_anything_.key.
+	key, put a plus sign and any text after the second key's name, as in *alice+new.key*.
 
 	The server warns of any other file in the folder that is not hidden. It does not start if the folder
 	has no key.
