@@ -19,3 +19,27 @@ foreach name, lines : outputs
     meson.project_source_root() / 'doc/examples' / name + '.c', dependencies: [gyre_dep, threads_dep])
   test('example-' + name, find_program('prints'), args: [program, lines], suite: 'host')
 endforeach
+
+# The test `guide` builds its own. These are for the compilers' warnings and the linters.
+store_sources = meson.project_source_root() / 'doc/examples/store'
+guide_files = files('../../doc/guide.md', store_sources / 'store.h', store_sources / 'objects.h',
+  store_sources / 'command.h')
+foreach name : ['memstore', 'client', 'failures', 'upload', 'inplace', 'filestore', 'replicated']
+  executable('guide-' + name, store_sources / name + '.c', dependencies: [gyre_dep, threads_dep])
+  guide_files += files(store_sources / name + '.c')
+endforeach
+
+pages = {}
+if get_option('default_library') != 'static'
+  if is_variable('gyre_keygen')
+    pages += {'guide': guide_files}
+  endif
+  if is_variable('gyre_call')
+    pages += {'readme-hello': files('../../README.md', '../../app/greeter/greeter.proto',
+      '../../app/greeter/server.c', '../../app/greeter/client.c')}
+  endif
+endif
+foreach name, page : pages
+  test(name, find_program('installed'), args: [meson.project_build_root(), page],
+    suite: 'package', is_parallel: false, timeout: 300)
+endforeach
