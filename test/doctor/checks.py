@@ -9,7 +9,7 @@ sys.path.append(f"{sys.path[0]}/..")
 from judge import Json, check, column, equal, has, main, rows
 
 # These depend on the machine, or on the adapter's being real.
-INCIDENTAL = ("hugepages", "memlock", "no-rdma-cm", "no-verbs")
+INCIDENTAL = ("cpu-quota", "hugepages", "memlock", "no-io-uring", "no-rdma-cm", "no-verbs")
 
 
 @check
@@ -22,6 +22,12 @@ def host_findings(report: Json, *codes: str) -> None:
 def fix_is(report: Json, code: str, command: str) -> None:
     fixes = [finding["fix"] for finding in report["findings"] if finding["code"] == code]
     equal(f"the fixes for {code}", fixes, [command])
+
+
+@check
+def effects_are(report: Json, code: str, *effects: str) -> None:
+    found = [finding["effect"] for finding in report["findings"] if finding["code"] == code]
+    equal(f"the effects of {code}", found, list(effects))
 
 
 @check

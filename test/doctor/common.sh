@@ -13,3 +13,15 @@ wrapper=()
 run() {
 	expect "$1" "${wrapper[@]}" "$doctor" "${@:2}"
 }
+
+# omits PATTERN: no line of the last output matches.
+omits() {
+	! grep -qE -e "$1" "$scratch/out" || fail "a line matches: $1"
+}
+
+# apply_fix CODE: runs the commands that the last report, in text, gave for that finding.
+apply_fix() {
+	sed -n "/^$1 (/,/^$/s/^  \(fix:\|    \) //p" "$scratch/out" >"$scratch/fix"
+	[ -s "$scratch/fix" ] || fail "no fix for $1"
+	bash -e "$scratch/fix" >/dev/null || fail "the fix for $1 does not work"
+}
