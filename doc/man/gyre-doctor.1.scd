@@ -2,7 +2,7 @@ gyre-doctor(1)
 
 # NAME
 
-gyre-doctor - find out why RDMA does not work, on one host or across many
+gyre-doctor - find out why RDMA does not work, on a host, in a container or across a cluster
 
 # SYNOPSIS
 
@@ -16,21 +16,89 @@ gyre-doctor - find out why RDMA does not work, on one host or across many
 
 # DESCRIPTION
 
-No command changes anything on a host or in a fabric.
+When RDMA is misconfigured, a program usually sees no more than a timeout or "No such device".
+*gyre-doctor* looks for the cause, and says how to mend it. Without a command it checks the host or the
+container in which it runs. *fabric* compares many hosts, from what *collect* or the usual tools print
+on each. *ping* connects to a Gyre server step by step. No command changes a setting.
+
+A _port_ is a physical port of an RDMA adapter, and its _netdev_ is the network interface that holds
+its IP address. A _finding_ is a fault, with a code such as *link-down* that scripts can rely on.
 
 ## gyre-doctor
 
-Shows this host's RDMA ports with their netdevs, addresses, GIDs and MTUs; the limit on locked
-memory, the hugepages, the allowed cores and each device's NUMA node; the counters of loss and
-congestion; and on RoCE whether PFC and ECN are on. Each finding says whether it *stops* or *slows*
-Gyre, and how to fix it. Limits and cores are those of the calling process, so run it as the
-service runs.
+Checks whether a Gyre program that was started in its place could use RDMA at full speed. Limits,
+cgroups and namespaces belong to a process, so run it as the service's user, in the service's
+container. For a moment it takes what such a program takes: a queue pair on each device, and a _pool_,
+which is Gyre's 64 MiB of buffer memory.
+
+The report shows each port with its netdevs, addresses, GIDs, MTU, NUMA node and counters, and the
+process's locked memory, hugepages, cores and CPU quota. Notes follow, then a line "not checked" for
+each check that could not be made, then the findings with their fixes.
+
+These findings *stop* Gyre on RDMA:
+
+*no-rdma*
+	The host, or this network namespace, has no RDMA device.
+
+*unsupported-device*
+	The device has no reliable connections (RC), like AWS's EFA and Cisco's usNIC. Or the device is
+	Soft-RoCE, and the kernel does not serve it in this network namespace.
+
+*no-verbs*
+	libibverbs cannot open the device, or cannot make a queue pair on it. A module, a file in
+	/dev/infiniband or a provider library is missing, or a limit forbids it.
+
+*no-rdma-cm*
+	The RDMA connection manager, /dev/infiniband/rdma_cm, cannot be opened.
+
+*link-down*, *no-subnet-manager*
+	A port or its netdev is down, or no subnet manager has activated an InfiniBand port.
+
+*no-address*
+	A port has no netdev in this network namespace, no IP address, or no GID for its address.
+
+*shared-subnet*
+	Two ports are in one IP subnet, and answer ARP for each other or are not routed apart. If
+	connections still work through both, this finding only slows Gyre.
+
+*memlock*
+	The limit on locked memory is too low for the default pool on every device in use.
+
+*no-runtime*
+	The library cannot start at all. The finding quotes its error.
+
+Beside a port that is active and has an address, a port without an address or without reliable
+connections is taken for a spare. A spare gets a note and no finding.
+
+These findings *slow* Gyre:
+
+*cpu-quota*
+	A cgroup's CPU quota is less than the process's cores, so the kernel may pause threads that poll.
+
+*hugepages*
+	The default pool gets ordinary pages, because too few hugepages are free or a cgroup withholds them.
+
+*no-io-uring*
+	Seccomp or a sysctl forbids io_uring, so *gyre-block*(1) serves through worker threads.
+
+*far-cores*
+	None of the process's cores is on the adapter's NUMA node.
+
+*small-mtu*
+	A netdev's MTU keeps RoCE's packets below 4096 bytes.
+
+*no-pfc*, *no-ecn*
+	Priority flow control or congestion notification is off on a RoCE port.
+
+*packet-loss*, *link-errors*
+	A counter of the port rose while it was watched for one second. Older counts are only shown.
 
 ## fabric
 
-Joins host, adapter, port, netdev and IP subnet with switch and switch port. It prints the cabling,
-with *!* before each faulty port, then notes, then findings. The notes say what it read, what it
-inferred, what it could not attribute to a host, and which checks the input was too thin for.
+Finds faults that no host can see alone, such as crossed cables. It works out which switch port each
+host's port is cabled to, and which IP subnet the port is in. It prints that cabling, with *!* before
+each faulty port, and its findings. Notes say what it read, what it inferred, and which checks the
+input was too thin for.
 
 Without a _file_ it reads this host, and scans the InfiniBand fabric behind each local port. The
 scan takes root and the ib_umad module, and does not see other hosts' IP addresses.
@@ -72,22 +140,26 @@ needs none of the tools above.
 
 ## ping
 
-Goes through the steps *resolve*, *route*, *connect*, *handshake*, *small call*, *large call* and
-*burst*, and stops at the first that fails, with its likely causes. _address_ is *rdma://*_host_*:*_port_,
-*tcp://*_host_*:*_port_ or *shm://*_name_; several, with commas between, are tried in turn. With
-*@*_source_ after the port, it leaves through that IP address, interface or RDMA device.
+Connects to a Gyre server in the steps *resolve*, *route*, *connect*, *handshake*, *small call*,
+*large call* and *burst*. It stops at the first step that fails, and lists the likely causes.
 
-The calls go to method 1023, which no server can have, so no handler runs. The large call fills a
-frame, and the burst is 256 such calls, 64 at a time, which shows loss under load. A server moves a
-bulk payload only for a handler: to try that, give *--method* and *--size*.
+_address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Several addresses, with
+commas between, are tried in turn. With *@*_source_ after the port number, the connection leaves
+through that local IP address, interface or RDMA device.
+
+The calls go to method 1023, which no server can have, so none of the application's code runs for them.
+The large call fills a _frame_, the most that Gyre sends as one message. The burst is 256 such calls, 64
+at a time, which shows loss under load. A longer payload is _bulk_ and moves in another way, but a
+server accepts one only for a real method. To try that, give *--method* and *--size*.
 
 # OPTIONS
 
 *--json*
 	Print *{"findings": [{"code", "message", "hosts"}], "notes": []}*. For *fabric* a finding also
 	has *repairs*, and the model follows: see *THE MODEL*. For the host check a finding also has
-	*effect* and *fix*, and *facts* follow. Those are prose for people: their keys and values may
-	change in any release.
+	*effect* (stops or slows) and *fix*, and the objects *unchecked* and *facts* follow. *unchecked*
+	is empty if every check was made. The keys and values of both objects are prose for people, and
+	may change in any release.
 
 *--dot*
 	Print the cabling for *dot*(1), with the faults in red.
@@ -136,15 +208,22 @@ that all ports and switches share which cables join.
 # EXIT STATUS
 
 *0*
-	No fault. For the host check: nothing that would stop Gyre on RDMA.
+	No fault was found. The host check also exits with 0 if its findings only slow Gyre, or if some
+	checks could not be made.
 
 *1*
-	Faults, or a step that failed.
+	A fault was found, or a step of *ping* failed.
 
 *2*
-	Unusable input or arguments.
+	The input or the arguments cannot be used.
 
 # EXAMPLES
+
+Check a pod from the inside:
+
+```
+kubectl exec storage-0 -- gyre-doctor
+```
 
 Check a cluster, and draw it:
 
@@ -156,4 +235,5 @@ gyre-doctor fabric --dot cluster.txt | dot -Tsvg >cluster.svg
 
 # SEE ALSO
 
-*gyre-perf*(1), *gyre-top*(1), *iblinkinfo*(8), *rdma*(8)
+*gyre-perf*(1), *gyre-top*(1), *iblinkinfo*(8), *rdma*(8), and doc/troubleshooting.md and
+doc/fabric.md in Gyre's source
