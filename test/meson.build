@@ -7,6 +7,7 @@ subdir('soak')
 if is_variable('gyre_perf')
   subdir('bench')
   subdir('perf')
+  subdir('quota')
 endif
 subdir('unit')
 subdir('seal')

@@ -11,6 +11,8 @@
 #include "units.h"
 #include "wakeup.h"
 
+#include <gyre/stats.h>
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -88,18 +90,34 @@ static int conclude(const struct options *options, const struct results *results
 	return results->status;
 }
 
+static void warn_if_throttled(const struct gyre_cpu_stats *before)
+{
+	struct gyre_cpu_stats after;
+
+	if (gyre_cpu_stats(&after, sizeof(after)) == 0 &&
+	    after.throttled_periods > before->throttled_periods)
+		console_say("a CPU quota of %.3g throttled this run in %s of %s periods, so these "
+			    "figures measure the quota; each end that polls needs a whole CPU",
+			    (double)after.quota_ns / (double)after.period_ns,
+			    label_count(after.throttled_periods - before->throttled_periods).text,
+			    label_count(after.periods - before->periods).text);
+}
+
 static int measure_all(struct client *client)
 {
 	const struct options *options = client->options;
 	size_t total = (size_t)options->size_count * options->mode_count;
 	struct results results = { .runs = system_alloc(total, sizeof(*results.runs)) };
+	struct gyre_cpu_stats cpu;
 
+	gyre_cpu_stats(&cpu, sizeof(cpu));
 	for (unsigned i = 0; i < options->size_count; i++) {
 		if (!measure_size(client, options->sizes[i], &results))
 			break;
 	}
 	int status = results.count ? conclude(options, &results) : results.status;
 
+	warn_if_throttled(&cpu);
 	free(results.runs);
 	return status;
 }

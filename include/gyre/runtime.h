@@ -27,8 +27,14 @@ struct gyre_opts {
 	size_t size;
 	/*
 	 * The cores that each get a pinned reactor, as in "0,2-3". A core named twice gets two.
-	 * Default NULL: every core that the process may use. "" starts no reactor, for a host that
-	 * brings its own threads. See also GYRE_CORES_UNPINNED.
+	 * "" starts no reactor, for a host that brings its own threads. See also
+	 * GYRE_CORES_UNPINNED.
+	 *
+	 * Default NULL: every core that the process may use. But if its cgroup has a CPU quota of
+	 * less than those, it gets an unpinned reactor for each whole CPU of the quota, and at
+	 * least one. Where polling would leave under a tenth of a CPU for other threads, these
+	 * start in adaptive mode in place of poll mode; one that gets a poller without a descriptor
+	 * polls.
 	 */
 	const char *cores;
 	/* The options of the reactors that `cores` asks for. */

@@ -82,7 +82,7 @@ void gyre_reactors(struct gyre *gyre, void (*fn)(struct gyre_reactor *reactor, v
 		   void *arg);
 
 #define GYRE_CORE_HOST (-1) /* the host runs the reactor */
-#define GYRE_CORE_ANY  (-2) /* the runtime runs it, with GYRE_CORES_UNPINNED */
+#define GYRE_CORE_ANY  (-2) /* the runtime runs it, unpinned: see gyre_opts.cores */
 
 struct gyre_reactor_stats {
 	enum gyre_mode mode;

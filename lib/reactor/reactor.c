@@ -193,12 +193,19 @@ int gyre_reactor_destroy(struct gyre_reactor *reactor)
 	return 0;
 }
 
+void reactor_avoid_polling(struct gyre_reactor *reactor)
+{
+	reactor->shared.mode = GYRE_MODE_ADAPTIVE;
+	reactor->shared.avoids_polling = true;
+}
+
 int gyre_reactor_set_mode(struct gyre_reactor *reactor, enum gyre_mode mode)
 {
 	int error = check_mode(mode);
 
 	if (error)
 		return error;
+	reactor->shared.avoids_polling = false;
 	reactor->shared.mode = mode;
 	inbox_wake(&reactor->shared.inbox);
 	return 0;

@@ -63,6 +63,7 @@ struct reactor_fixed {
 struct reactor_shared {
 	_Atomic(const void *) owner; /* reactor_caller() of the thread that runs the reactor */
 	_Atomic enum gyre_mode mode;
+	atomic_bool avoids_polling; /* the application wants poll mode, and has adaptive mode */
 	_Alignas(CACHE_LINE) struct inbox inbox;
 	_Alignas(CACHE_LINE) struct drain_shared drain;
 	atomic_uint senders; /* threads that are in the middle of posting a message */
@@ -245,6 +246,12 @@ int reactor_check_opts(const struct gyre_reactor_opts *opts);
 int reactor_new(struct gyre *gyre, const struct gyre_reactor_opts *opts,
 		struct gyre_reactor **reactor);
 void reactor_free(struct gyre_reactor *reactor);
+
+/*
+ * Before the first turn: puts adaptive mode in the place of poll mode, until the application sets a
+ * mode, or makes a poller that works only in poll mode.
+ */
+void reactor_avoid_polling(struct gyre_reactor *reactor);
 
 /* current.c: tells gyre_reactor_current() of the calling thread's reactor, or of a host's. */
 void current_set_own(struct gyre_reactor *reactor);

@@ -1,1 +1,1 @@
-runtime_sources = files('memory.c', 'runtime.c')
+runtime_sources = files('memory.c', 'quota_watch.c', 'runtime.c')

@@ -7,10 +7,13 @@
 #include "env/clock.h"
 #include "env/cores.h"
 #include "env/eal.h"
+#include "env/log.h"
 #include "env/sized.h"
 #include "env/standard_fds.h"
 #include "env/workers.h"
 #include "monitor/monitor.h"
+#include "runtime/quota_watch.h"
+#include "support/cpu_quota.h"
 
 #define POOL_MIN ((size_t)2 << 20)
 #define POOL_MAX ((size_t)1 << 40)
@@ -73,6 +76,32 @@ static int check_opts(const struct gyre_opts *opts)
 	return reactor_check_opts(&opts->reactor);
 }
 
+/*
+ * Fits the default reactors to a CPU quota, and returns whether it leaves them no time to poll.
+ *
+ * A process with more cores than quota shares those cores, typically with containers that were
+ * given the same list. Pinned, their reactors would all crowd onto the first few.
+ */
+static bool fit_to_quota(struct core_list *cores, enum gyre_mode mode)
+{
+	struct cpu_quota quota;
+
+	if (cpu_quota_read("", &quota) != 0 || !cpu_quota_binds(&quota, cores->count))
+		return false;
+
+	unsigned count = MAX((unsigned)(quota.quota_ns / quota.period_ns), 1U);
+	bool cannot_poll = mode == GYRE_MODE_POLL && count > cpu_quota_spinners(&quota);
+
+	log_line(GYRE_LOG_NOTICE,
+		 "the CPU quota is %.3g on %u core%s, so starting %u unpinned reactor%s%s",
+		 cpu_quota_cpus(&quota), cores->count, cores->count == 1 ? "" : "s", count,
+		 count == 1 ? "" : "s", cannot_poll ? " in adaptive mode, not poll mode" : "");
+	cores->count = count;
+	for (unsigned i = 0; i < count; i++)
+		cores->core[i] = (unsigned)GYRE_CORE_ANY;
+	return cannot_poll;
+}
+
 static int destroy_services(void *arg)
 {
 	struct gyre *gyre = arg;
@@ -102,7 +131,7 @@ static void runtime_free(struct gyre *gyre)
 	free(container_of(gyre, struct runtime, gyre));
 }
 
-static int runtime_build(struct gyre *gyre, const struct core_list *cores)
+static int runtime_build(struct gyre *gyre, const struct core_list *cores, bool cannot_poll)
 {
 	cores_spare(cores, &gyre->spare_cores);
 
@@ -122,9 +151,13 @@ static int runtime_build(struct gyre *gyre, const struct core_list *cores)
 		if (error)
 			break;
 		gyre->own_reactors[gyre->own_reactor_count++] = reactor;
+		if (cannot_poll)
+			reactor_avoid_polling(reactor);
 		pool_cache_move(&reactor->cache, node_of_core((int)cores->core[i]));
 		error = turn_start_thread(reactor, (int)cores->core[i]);
 	}
+	if (!error)
+		error = quota_watch_start(gyre);
 	if (!error && gyre->opts.monitor)
 		monitor_start(gyre);
 	return error;
@@ -164,7 +197,10 @@ int gyre_start(const struct gyre_opts *given, struct gyre **result)
 	if (cores.count == 1 && (int)cores.core[0] == GYRE_CORE_ANY &&
 	    opts.reactor.mode == GYRE_MODE_POLL)
 		gyre->opts.reactor.mode = GYRE_MODE_EVENT;
-	error = runtime_build(gyre, &cores);
+
+	bool cannot_poll = !opts.cores && fit_to_quota(&cores, opts.reactor.mode);
+
+	error = runtime_build(gyre, &cores, cannot_poll);
 	if (error) {
 		runtime_free(gyre);
 		return error;

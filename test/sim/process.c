@@ -9,6 +9,7 @@
 
 #include "monitor/monitor.h"
 #include "net.h"
+#include "runtime/quota_watch.h"
 
 #define CONTROL_DELAY_MAX_NS (20 * GYRE_MSEC)
 #define IDLE_MAX             64U
@@ -98,6 +99,12 @@ static struct gyre *take_runtime(size_t pool_bytes, uint32_t eager_bytes)
 /* The real monitor needs sockets, which the simulated control thread cannot watch. */
 void monitor_start(struct gyre *gyre)
 {
+}
+
+/* A run must not depend on the real machine's CPU quota. */
+int quota_watch_start(struct gyre *gyre)
+{
+	return 0;
 }
 
 static void return_runtime(struct gyre *gyre)

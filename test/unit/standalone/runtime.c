@@ -26,7 +26,11 @@ TEST(by_default_each_allowed_core_gets_a_pinned_reactor)
 	struct gyre_opts opts = runtime_opts(8 * MIB);
 	cpu_set_t before;
 	cpu_set_t after;
+	struct gyre_cpu_stats cpu;
 
+	gyre_cpu_stats(&cpu, sizeof(cpu));
+	if (cpu.quota_ns < cpu.cores * cpu.period_ns)
+		SKIP("this process has a CPU quota");
 	opts.cores = NULL;
 	read_affinity(&before);
 
