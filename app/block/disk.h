@@ -22,6 +22,7 @@ struct disk {
 	int direct; /* with O_DIRECT, or -1 if the file does not allow that */
 	/* Linux reports lost writes to one sync only. No later one may pass for a success. */
 	_Atomic int sync_error;
+	_Atomic int uring_error; /* why a queue uses worker threads, or 0 if all have io_uring */
 };
 
 /* Waits until no other target can write to the file. Close it even if this fails. */

@@ -4,17 +4,19 @@
 #include "serve.h"
 
 #include "console.h"
+#include "queue.h"
 #include "readiness.h"
-#include "ring.h"
 #include "stamp.h"
 
 #include <gyre/stats.h>
 
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define DRAIN_NS     (5 * GYRE_SEC)
@@ -75,7 +77,7 @@ static int open_target(struct service *service)
 
 	opts.is_default = true;
 	opts.label = disk->path;
-	opts.ops = &ring_ops;
+	opts.ops = &queue_ops;
 	opts.disk = disk;
 	opts.size = disk->size;
 	opts.block_size = 1;
@@ -189,12 +191,26 @@ static bool goes_on(struct service *service, const sigset_t *signals)
 	return received < 0 || received == SIGHUP;
 }
 
+static void say_why_no_uring(int error)
+{
+	bool forbidden = error == -EPERM || error == -ENOSYS || error == -EACCES;
+
+	console_say("cannot use io_uring (%s), so worker threads serve the disk, at more CPU for "
+		    "each request; %s",
+		    strerror(-error),
+		    forbidden ? "a container's seccomp profile or sysctl kernel.io_uring_disabled "
+				"may forbid it"
+			      : "check the limits on open files and locked memory");
+}
+
 /* Nothing tells a process that a file or a device has grown, so this looks once a second. */
 static void serve_until(struct service *service, const sigset_t *signals)
 {
 	struct block_info info = block_target_info(service->target);
 
 	console_release_log();
+	if (service->disk.uring_error)
+		say_why_no_uring(service->disk.uring_error);
 	console_say("%s is volume %s", service->disk.path, block_id_format(&info.volume).text);
 	readiness_announce();
 	for (uint64_t known = service->disk.size; goes_on(service, signals);) {

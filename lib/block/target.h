@@ -38,7 +38,7 @@ struct block_job {
 	 */
 	gyre_done_fn done;
 	void *arg;
-	uint64_t scratch[8]; /* the disk's own */
+	uint64_t scratch[10]; /* the disk's own */
 };
 
 #define BLOCK_SAMPLES 52U

@@ -23,8 +23,6 @@ core=${allowed%%[-,]*}
 # Two reactors, which leave the cores to others.
 modest=(--cores "$core,${allowed##*[-,]}" --mode event --pool 16m)
 
-"$tools/has-uring" || skip "io_uring is not allowed here"
-
 # target FILE ADDRESS OPTION...: as listen.
 target() {
 	listen "$block" serve "$1" "$2" "${modest[@]}" "${@:3}"

@@ -4,12 +4,12 @@ endif
 
 block_test_deps = [block_dep, declare_dependency(include_directories: '.')]
 cutter = executable('cutter', 'cutter.c', dependencies: threads_dep)
+forbid = executable('forbid', 'forbid.c')
 block_programs = [
-  gyre_block, gyre_keygen, gyre_perf, cutter,
+  gyre_block, gyre_keygen, gyre_perf, cutter, forbid,
   executable('driver', 'driver.c', dependencies: block_test_deps),
   executable('laggard', 'laggard.c', dependencies: block_test_deps),
   executable('scribe', 'scribe.c', dependencies: block_test_deps),
-  executable('has-uring', 'has-uring.c', dependencies: uring_dep),
   executable('latency', 'latency.c', dependencies: [block_test_deps, perf_parts_dep]),
 ]
 
@@ -18,7 +18,7 @@ races_only = get_option('b_sanitize') == 'thread'
 block_tests = ['mirrors', 'ordering', 'histories']
 block_tests += races_only ? [] : ['refusals', 'serve', 'durability', 'full-disk', 'device']
 block_tests += races_only ? [] : ['flushes', 'limits', 'reboots', 'closed-fds', 'successors']
-block_tests += races_only ? [] : ['records', 'pairs', 'guesses', 'takeovers', 'growth']
+block_tests += races_only ? [] : ['records', 'pairs', 'guesses', 'takeovers', 'growth', 'no-uring']
 block_env = {}
 
 if is_variable('nbdkit_plugin')
@@ -39,8 +39,8 @@ if is_variable('nbdkit_plugin')
   endif
 endif
 
-test('block-syncs', executable('syncs', 'syncs.c', block_disk_sources,
-  dependencies: block_disk_dep), suite: 'host')
+steps = executable('steps', 'steps.c', block_disk_sources, dependencies: block_disk_dep)
+test('block-steps', steps, suite: 'host')
 test('block-sums', executable('sums', 'sums.c', dependencies: block_test_deps), suite: 'host')
 test('block-exports', executable('exports', 'exports.c', dependencies: block_test_deps),
   suite: 'host')
@@ -58,3 +58,12 @@ if 'plugin' in block_tests
     args: [meson.project_build_root(), 'flip'], depends: block_programs, suite: 'host',
     timeout: 300)
 endif
+
+# As in Docker, where worker threads serve the disk. Any other test can be run so too, with
+# meson test --wrapper "$PWD/test/block/forbid io_uring_setup EPERM".
+no_uring = ['io_uring_setup', 'EPERM']
+test('block-steps-threads', forbid, args: [no_uring, steps], suite: 'host')
+foreach name : races_only ? ['ordering'] : ['serve', 'flushes']
+  test('block-@0@-threads'.format(name), forbid, env: block_env, depends: block_programs,
+    args: [no_uring, files(name), meson.project_build_root()], suite: 'host', timeout: 300)
+endforeach
