@@ -114,6 +114,8 @@ void gyre_channel_opts_init(struct gyre_channel_opts *opts, size_t size);
  * It connects in the background, and calls may be made at once. Any thread. The channel lasts until
  * it is closed, or its reactor drained.
  *
+ * The addresses of a host's name are tried in turn. The host "*" is only for servers.
+ *
  * A rail may end in a source, the only port of this host that its links then leave through: an IP
  * address, an interface or an RDMA device, as in "@192.0.2.2", "@eth1", "@mlx5_1" or "@mlx4_0/2".
  *

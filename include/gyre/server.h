@@ -154,6 +154,9 @@ int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
  * GYRE_ADDRESS_MAX bytes and receives the address as it is bound. Any thread; it blocks, for a
  * host's name until the name server answers. The server must not be freed meanwhile.
  *
+ * The host "*" is every IPv4 and IPv6 address that this host has, and stays "*" in `bound`; no
+ * channel can connect to it. A name stands for the first of its addresses only.
+ *
  * -EINVAL: a bad address. -EADDRINUSE. -EADDRNOTAVAIL: not this host's. -ENODEV: no RDMA device
  * has it. -EHOSTUNREACH: the host's name does not resolve. -ENOMEM: the locked-memory limit.
  * -ESHUTDOWN: the server is being closed.

@@ -159,14 +159,45 @@ int address_parse(struct address *address, const char *text, size_t length)
 					     : parse_name(address, separator + 3);
 }
 
+bool address_is_any(const struct address *address)
+{
+	return address->transport->has_ports && strcmp(address->host, "*") == 0;
+}
+
+/* Returns `address`, or else the IPv4 address that is mapped into it, which this writes to `v4`. */
+static const struct sockaddr *unmap(const struct sockaddr *address, struct sockaddr_in *v4)
+{
+	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+
+	if (address->sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&v6->sin6_addr))
+		return address;
+	*v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = v6->sin6_port };
+	memcpy(&v4->sin_addr, v6->sin6_addr.s6_addr + 12, sizeof(v4->sin_addr));
+	return (const struct sockaddr *)v4;
+}
+
 void address_format(char *text, const char *scheme, const struct sockaddr *address)
 {
-	bool v6 = address->sa_family == AF_INET6;
+	struct sockaddr_in v4;
+	const struct sockaddr *plain = unmap(address, &v4);
+	bool v6 = plain->sa_family == AF_INET6;
 	char host[INET6_ADDRSTRLEN + 16] = "?";
 	char port[8] = "0";
 
-	getnameinfo(address, address_length(address), host, sizeof(host), port, sizeof(port),
+	getnameinfo(plain, address_length(plain), host, sizeof(host), port, sizeof(port),
 		    NI_NUMERICHOST | NI_NUMERICSERV);
 	snprintf(text, GYRE_ADDRESS_MAX, "%s%s%s%s%s:%s", scheme ? scheme : "", scheme ? "://" : "",
 		 v6 ? "[" : "", host, v6 ? "]" : "", port);
+}
+
+void address_note_bound(struct address *address, const struct sockaddr *bound)
+{
+	const char *scheme = address->transport->scheme;
+
+	/* IPv4 and IPv6 keep the port at the same offset. */
+	address->port = ntohs(((const struct sockaddr_in *)bound)->sin_port);
+	if (address_is_any(address))
+		snprintf(address->text, sizeof(address->text), "%s://*:%u", scheme, address->port);
+	else
+		address_format(address->text, scheme, bound);
 }

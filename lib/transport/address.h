@@ -33,6 +33,9 @@ static inline bool address_has_source(const struct address *address)
 	return address->source.family || address->source.device[0];
 }
 
+/* Whether the host is "*", with which a server listens on every IPv4 and IPv6 address. */
+bool address_is_any(const struct address *address);
+
 /* The size of an IPv4 or IPv6 socket address. */
 static inline socklen_t address_length(const struct sockaddr *address)
 {
@@ -46,5 +49,11 @@ int address_parse(struct address *address, const char *text, size_t length);
 /* The transport with that scheme, or NULL. The simulator links a table of its own. */
 const struct transport *transport_find(const char *scheme, size_t length);
 
-/* Writes "host:port", after "scheme://" unless that is NULL, into GYRE_ADDRESS_MAX bytes. */
+/*
+ * Writes "host:port", after "scheme://" unless that is NULL, into GYRE_ADDRESS_MAX bytes. An IPv4
+ * address is written as such, also where an IPv6 socket shows it as ::ffff:192.0.2.1.
+ */
 void address_format(char *text, const char *scheme, const struct sockaddr *address);
+
+/* Rewrites a listener's address as it is `bound`. The host "*" stays: no IP address says that. */
+void address_note_bound(struct address *address, const struct sockaddr *bound);

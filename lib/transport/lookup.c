@@ -15,6 +15,7 @@
 
 #include <netdb.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <gyre/security.h>
 
@@ -256,11 +257,32 @@ void lookup_cancel(struct link *link)
 	link->lookup.query = NULL;
 }
 
+static bool host_has_ipv6(void)
+{
+	int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return errno != EAFNOSUPPORT;
+	close(fd);
+	return true;
+}
+
+/* The address to listen on. getaddrinfo() would take "*" for loopback. */
+static int resolve_local(const struct address *address, struct sockaddr_storage *resolved)
+{
+	if (!address_is_any(address))
+		return resolve(address, 0, &(struct lookup){ 0 }, resolved);
+	/* The transport has IPv6's wildcard take IPv4 too. Both wildcards are all zeros. */
+	*resolved = (struct sockaddr_storage){ .ss_family = host_has_ipv6() ? AF_INET6 : AF_INET };
+	((struct sockaddr_in *)resolved)->sin_port = htons(address->port);
+	return 0;
+}
+
 static int resolve_listener(void *arg)
 {
 	struct listener *listener = arg;
 
-	return resolve(&listener->address, 0, &(struct lookup){ 0 }, &listener->resolved);
+	return resolve_local(&listener->address, &listener->resolved);
 }
 
 int lookup_listener(struct listener *listener)
@@ -293,7 +315,7 @@ int gyre_address_is_local(const char *text, bool *is_local)
 	int error = address_parse(&address, text, strlen(text));
 
 	if (!error && address.transport->has_ports)
-		error = resolve(&address, 0, &(struct lookup){ 0 }, &resolved);
+		error = resolve_local(&address, &resolved);
 	if (!error)
 		*is_local = !address.transport->has_ports || is_loopback(&resolved);
 	return error;

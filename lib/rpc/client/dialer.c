@@ -124,6 +124,11 @@ int dialer_init(struct dialer *dialer, const char *addresses)
 		if (rail->address.transport->has_ports && rail->address.port == 0)
 			return fail(-EINVAL, "address \"%s\" has port 0; give the server's port",
 				    rail->address.text);
+		if (address_is_any(&rail->address))
+			return fail(-EINVAL,
+				    "address \"%s\" has the host *, which only a server can listen "
+				    "on; give the server's name or IP address",
+				    rail->address.text);
 		rail_init(rail, channel_of(dialer));
 		addresses += length + 1;
 	}
@@ -143,10 +148,16 @@ static void back_off(struct dialer *dialer, struct rail *rail)
 	dialer->next_dial_at = 0;
 }
 
+/* A name with several addresses has failed once a server has answered, or all have been tried. */
+static bool has_failed(const struct rail *rail)
+{
+	return rail->failures > 0 && (rail->connected || rail->failures >= rail->endpoint_count);
+}
+
 static bool all_have_failed(const struct dialer *dialer)
 {
 	for_each_rail(rail, dialer) {
-		if (rail->failures == 0)
+		if (!has_failed(rail))
 			return false;
 	}
 	return true;

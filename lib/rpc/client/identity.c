@@ -26,6 +26,7 @@ void identity_note_lookup(struct rail *rail)
 
 	if (!lookup->complete)
 		return;
+	rail->endpoint_count = lookup->found.count;
 	for (unsigned i = 0; i < rail->answered.count; i++) {
 		if (contains(&lookup->found, rail->answered.ids[i]))
 			kept.ids[kept.count++] = rail->answered.ids[i];

@@ -55,6 +55,7 @@ struct rail {
 
 	/* For the dialer. */
 	unsigned failures;
+	unsigned endpoint_count;       /* the IP addresses that its host had last; 0 if unknown */
 	int last_error, earlier_error; /* the last two that differed */
 	uint64_t backoff;
 	uint64_t retry_at;

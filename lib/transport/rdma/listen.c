@@ -62,7 +62,7 @@ static int open_id(struct rdma_listener *self)
 {
 	const char *text = self->listener->address.text;
 	int error = cm_create_id(self->service, &self->handler, &self->id);
-	int yes = 1;
+	int yes = 1, no = 0;
 
 	if (error)
 		return error;
@@ -72,6 +72,8 @@ static int open_id(struct rdma_listener *self)
 	 * servers listen on it.
 	 */
 	rdma_set_option(self->id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &yes, sizeof(yes));
+	if (address_is_any(&self->listener->address))
+		rdma_set_option(self->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &no, sizeof(no));
 
 	if (rdma_bind_addr(self->id, (struct sockaddr *)&self->address) != 0)
 		error = errno == ENODEV ? fail_without_device(self)
@@ -138,7 +140,7 @@ int listen_start(struct listener *listener)
 	}
 	/* A retry must bind the same port. IPv4 and IPv6 keep it at the same offset. */
 	((struct sockaddr_in *)&self->address)->sin_port = rdma_get_src_port(self->id);
-	address_format(listener->address.text, "rdma", (struct sockaddr *)&self->address);
+	address_note_bound(&listener->address, (struct sockaddr *)&self->address);
 	listener->state = self;
 	return 0;
 }

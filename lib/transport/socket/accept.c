@@ -262,6 +262,8 @@ int accept_start(struct listener *listener, const struct socket_family *family,
 
 	if (fd >= 0)
 		socket_set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	if (fd >= 0 && address_is_any(&listener->address))
+		socket_set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0); /* whatever bindv6only says */
 	if (!acceptor || fd < 0 || bind(fd, address, length) != 0 ||
 	    getsockname(fd, address, &length) != 0 || listen(fd, BACKLOG) != 0) {
 		error = fail_errno("cannot listen on %s", listener->address.text);

@@ -90,7 +90,7 @@ static int listen_on(struct listener *listener)
 	if (!error)
 		error = accept_start(listener, &family, name, address_length(name));
 	if (!error)
-		address_format(listener->address.text, "tcp", name);
+		address_note_bound(&listener->address, name);
 	return error;
 }
 

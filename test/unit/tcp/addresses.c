@@ -25,10 +25,35 @@ TEST(a_name_that_does_not_resolve_is_named)
 	CHECK_SAYS(client_down(client_new("tcp://no..name:1", NULL))->cause, "no..name");
 }
 
+static bool has_ipv6_loopback(void)
+{
+	return access("/proc/net/if_inet6", R_OK) == 0 &&
+	       lines_with("/proc/net/if_inet6", "00000000000000000000000000000001");
+}
+
+TEST(a_star_is_every_address_and_only_for_servers)
+{
+	struct server *server = server_start(reactor_new(), NULL, "tcp://*:0");
+	uint16_t port = port_of(server->address);
+	struct gyre_channel *channel;
+	bool is_local;
+
+	CHECK_SAYS(server->address, text("tcp://*:%u", port));
+	CHECK(round_trip(client_new(text("tcp://127.0.0.2:%u", port), NULL), 64, 64));
+	CHECK_SAYS(gyre_session_peer(server->session), "tcp://127.0.0.");
+	if (has_ipv6_loopback()) {
+		CHECK(round_trip(client_new(text("tcp://[::1]:%u", port), NULL), 64, 64));
+		CHECK_SAYS(gyre_session_peer(server->session), "tcp://[::1]:");
+	}
+	CHECK_OK(gyre_address_is_local(server->address, &is_local));
+	CHECK(!is_local);
+	CHECK_REFUSED(gyre_channel_open(server->reactor, server->address, NULL, &channel), -EINVAL,
+		      "only a server");
+}
+
 TEST(ipv6_works)
 {
-	if (access("/proc/net/if_inet6", R_OK) != 0 ||
-	    !lines_with("/proc/net/if_inet6", "00000000000000000000000000000001"))
+	if (!has_ipv6_loopback())
 		SKIP("this machine has no IPv6 loopback");
 
 	struct server *server = server_start(reactor_new(), NULL, "tcp://[::1]:0");

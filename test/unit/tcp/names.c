@@ -5,6 +5,17 @@
 
 #include "../lookup/resolver.h"
 
+TEST(a_channel_is_not_down_until_it_has_tried_every_address_of_a_name)
+{
+	struct server *server = server_start(reactor_new(), NULL, "tcp://127.0.0.3:0");
+	const char *address = text("tcp://" NAME ":%u", port_of(server->address));
+
+	resolver.hosts = 1U << 1 | 1U << 2 | 1U << 3;
+	CHECK_EQ(client_up(client_new(address, NULL))->downs, 0);
+	resolver.hosts = 1U << 1 | 1U << 2;
+	CHECK_EQ(client_down(client_new(address, NULL))->error, -ECONNREFUSED);
+}
+
 struct named {
 	struct server *first, *second;
 	struct client *client;
