@@ -10,10 +10,16 @@
 extern "C" {
 #endif
 
-/* Runs inline on the session's reactor. It must reply exactly once, at once or later. */
+/*
+ * A method's handler. It runs on the session's reactor, unless the method is GYRE_METHOD_BLOCKING,
+ * and must answer the request exactly once, before it returns or later.
+ */
 typedef void (*gyre_handler_fn)(struct gyre_request *request, void *arg);
 
-/* Running it twice is harmless: no reply is kept, and its calls survive a server's restart. */
+/*
+ * Running the handler twice for one call is harmless. The server then keeps no reply for resending,
+ * and the method's calls survive a restart of the server.
+ */
 #define GYRE_METHOD_IDEMPOTENT (1U << 0)
 /*
  * The handler runs before a bulk payload has moved, and provides the memory for it and for a bulk
@@ -22,22 +28,29 @@ typedef void (*gyre_handler_fn)(struct gyre_request *request, void *arg);
 #define GYRE_METHOD_OWN_MEMORY (1U << 1)
 /*
  * The handler writes every byte that it replies with, also after an error or a short read. Gyre
- * then saves the time of clearing gyre_request_buffer(), which may hold another client's data.
+ * then does not clear gyre_request_buffer(), which may therefore hold another client's data.
  */
 #define GYRE_METHOD_FILLS_REPLY (1U << 2)
-/* The handler calls gyre_request_reserve(). Its class then has a second reserve, for that alone. */
+/*
+ * The handler calls gyre_request_reserve(). The server keeps back a second set of buffers in the
+ * method's class, so that one such reply can always go ahead.
+ */
 #define GYRE_METHOD_RESERVES (1U << 3)
 /*
- * Servers pass such a call on to each other, as children. Each runs in the class above its
- * parent's, or in `class_id` if that is higher. So a chain of up to GYRE_CLASSES servers cannot
- * deadlock, and a longer one fails with -ELOOP. Every class from `class_id` up gets a reserve.
+ * For chain replication: each server passes the call on to the next, as a child call of the same
+ * method. A child runs in the class above its parent's, or in `class_id` if that is higher. So a
+ * chain of up to GYRE_CLASSES servers cannot deadlock, and a longer one fails with -ELOOP. The
+ * server keeps buffers back for every class from `class_id` up.
  */
 #define GYRE_METHOD_CHAINED (1U << 4)
-/* The handler answers with gyre_stream_accept(). Such a method is never run again. */
+/*
+ * The handler answers with gyre_stream_accept(). It never runs twice for one call, even with
+ * GYRE_METHOD_IDEMPOTENT.
+ */
 #define GYRE_METHOD_STREAM (1U << 5)
 /*
- * The handler may block. It runs on one of the server's workers, as do the callbacks of its fetch
- * and its reserve. Not with GYRE_METHOD_STREAM.
+ * The handler may block. It runs on one of the server's worker threads, as do the callbacks of its
+ * gyre_request_fetch() and gyre_request_reserve(). Not with GYRE_METHOD_STREAM.
  */
 #define GYRE_METHOD_BLOCKING (1U << 6)
 
@@ -47,23 +60,25 @@ struct gyre_method {
 	const char *name; /* for gyre_method_named(), the log and the statistics; may be NULL */
 	gyre_handler_fn handler;
 	/*
-	 * Below GYRE_CLASSES. Each class has its own max_requests, and a reserve: buffers that are
-	 * kept back for one call of max_payload. On a channel, each class above 0 has a place of
-	 * its own beyond `depth`. So servers that call each other cannot deadlock, if a handler
-	 * only ever waits for methods of a higher class, and no call is queued behind one of a
-	 * lower class.
+	 * The method's class, below GYRE_CLASSES. Give a method that other handlers call a higher
+	 * class than theirs. Servers that call each other then cannot deadlock, as long as no call
+	 * is queued behind one of a lower class.
+	 *
+	 * Each class has its own max_requests, and a reserve: buffers that are kept back for one
+	 * call of max_payload. On a channel, each class above 0 may have one call beyond `depth`.
 	 */
 	uint32_t class_id;
 	uint32_t reserved[1]; /* zero; space for later members, since the size cannot change */
 	/*
-	 * If set, only clients that have proved one of these identities may call it; the list ends
-	 * with NULL. The calls of others fail with -EACCES, before any hook or handler runs.
+	 * If set, only clients that have proved one of these identities may call the method. The
+	 * list ends with NULL. Other clients' calls fail with -EACCES, before any hook or handler
+	 * runs.
 	 */
 	const char *const *identities;
 	void *arg; /* for the handler; NULL stands for the server's */
 };
 
-/* A request that has been answered. It is valid until after_handler returns. */
+/* What after_handler is told about an answered request. Valid until after_handler returns. */
 struct gyre_answer {
 	struct gyre_session *session;
 	uint32_t method;
@@ -86,7 +101,10 @@ struct gyre_server_opts {
 	size_t max_payload;
 	uint32_t depth;        /* calls in flight in one session; default 256 */
 	uint32_t max_requests; /* at one time, for each reactor and class; default 1024 */
-	/* Default 16384. At the limit, the oldest that has no link and no call makes way. */
+	/*
+	 * Default 16384. At the limit, the server ends the session that has been longest without a
+	 * link and without a call, to make way for a new one.
+	 */
 	uint32_t max_sessions;
 	uint32_t max_handshakes; /* unfinished at one time; default 1024 */
 	/* How long a peer that is silent or gone keeps its session and memory; default 60 s. */
@@ -94,90 +112,100 @@ struct gyre_server_opts {
 	uint64_t handshake_timeout_ns; /* default 5 s */
 	uint64_t slow_handler_ns;      /* log handlers that run longer; default 100 ms */
 	bool manual_join;              /* start with no shards: see gyre_server_join() */
-	const void *key;               /* GYRE_KEY_BYTES: short for credentials with that key */
+	const void *key;               /* GYRE_KEY_BYTES: a shorthand for `credentials` */
 	const void *greeting;          /* shown to each channel's on_state */
 	size_t greeting_len;
 	/* Whether to accept a link from the address `peer`. It runs on the control thread. */
 	bool (*admit)(const char *peer, void *arg);
-	/* A new session, before its first request. A negative errno refuses it. */
+	/*
+	 * Runs for a new session, before its first request. Return a negative errno to refuse it.
+	 */
 	int (*on_open)(struct gyre_session *session, const void *greeting, size_t greeting_len,
 		       void *arg);
 	/*
-	 * The session is over, and so are all of its requests. `error` is 0 if the client closed
-	 * it, else -ETIMEDOUT (silence), -ECONNABORTED (evicted, or it made way), -EKEYREVOKED (its
-	 * key was removed) or -ESHUTDOWN (drained). It does not run for a session that on_open
-	 * refused.
+	 * Runs when a session and all of its requests are over. `error` is 0 if the client closed
+	 * the session, else -ETIMEDOUT (silence), -ECONNABORTED (evicted, or ended at
+	 * max_sessions), -EKEYREVOKED (its key was removed) or -ESHUTDOWN (drained). It does not
+	 * run for a session that on_open refused.
 	 */
 	void (*on_close)(struct gyre_session *session, int error, void *arg);
 	struct gyre_link_opts link;
 	/*
-	 * The request's shard has begun to drain. Its client's other calls wait until it has been
-	 * answered, so a handler that holds requests for long should answer now. This runs once for
-	 * each request that is held, and never inside a handler. One whose fetch or reserve is
-	 * under way can be answered only when that has ended. One that has moved is told when it is
-	 * back.
+	 * Runs once for each unanswered request when its shard has begun to drain, and never inside
+	 * a handler. The client cannot move to a successor until the request is answered, so a
+	 * handler that holds requests for long should answer now. A request with a fetch or a
+	 * reserve under way can be answered only when that has ended. For a request that has moved
+	 * to another thread, this runs when the request is back on its session's reactor.
 	 */
 	gyre_handler_fn on_drain;
 	/*
-	 * Hooks around every handler, on the session's reactor. If the first answers the request,
-	 * the handler does not run; it may do nothing else that hands the request on. The second
-	 * runs once for each such request, when that has been answered: inside gyre_reply(), if
-	 * that is called on this reactor. It must not answer or start anything.
+	 * Hooks around every handler, on the session's reactor. before_handler may answer the
+	 * request, and the handler then does not run; it must not hand the request on in any other
+	 * way. after_handler runs once for each request that got that far, when the request has
+	 * been answered: inside gyre_reply(), if that is called on this reactor. It must not answer
+	 * or start anything.
 	 */
 	gyre_handler_fn before_handler;
 	void (*after_handler)(const struct gyre_answer *answer, void *arg);
 	/* Threads for each class that has GYRE_METHOD_BLOCKING methods; 1 to 1024, default 8. */
 	uint32_t workers;
-	/* For each reactor; default 16384. A session may have two thirds of what others leave. */
+	/*
+	 * The most streams on one reactor; default 16384. One session may have two thirds of those
+	 * that the other sessions leave free.
+	 */
 	uint32_t max_streams;
 	/*
-	 * For each reactor: memory for messages that readers have yet to take, beyond 2 KiB for
-	 * each stream. One message may have half of it. At least 1 MiB; default 16 MiB.
+	 * For each reactor: the memory for streams' messages that readers have yet to take, beyond
+	 * 2 KiB for each stream. One message may use half of it. At least 1 MiB; default 16 MiB.
 	 */
 	size_t stream_bytes;
-	/* What clients must prove, and the server's own certificate. Not with `key`. */
+	/*
+	 * The keys and authorities that admit clients, and the server's own certificate. Set this
+	 * or `key`, not both.
+	 */
 	struct gyre_credentials *credentials;
 };
 
 void gyre_server_opts_init(struct gyre_server_opts *opts, size_t size);
 
 /*
- * Makes a server whose shard i is gyre_reactor_at(i). It lasts until it is closed, or the runtime
- * stops. Any thread; it blocks briefly.
- * -EINVAL: a bad option or method. -ENOMEM: also if the pool cannot hold the reserves.
+ * Creates a server. Unless `manual_join` is set, its shard i runs on gyre_reactor_at(gyre, i). The
+ * server lasts until it is closed, or the runtime stops. Any thread; it blocks briefly.
+ *
+ * -EINVAL: a bad option or method. -ENOMEM: also if the pool cannot hold the classes' reserves.
  */
 int gyre_server_create(struct gyre *gyre, const struct gyre_server_opts *opts,
 		       struct gyre_server **server);
 
 /*
- * Listens on one more address. Port 0 picks a free one; `bound`, unless NULL, has
- * GYRE_ADDRESS_MAX bytes and receives the address as it is bound. Any thread; it blocks, for a
- * host's name until the name server answers. The server must not be freed meanwhile.
+ * Listens on one more address. Port 0 picks a free port. `bound`, unless NULL, has GYRE_ADDRESS_MAX
+ * bytes and receives the address as it is bound. Any thread. It blocks, and if the address has a
+ * host name it waits for the name server. The server must not be freed meanwhile.
  *
- * The host "*" is every IPv4 and IPv6 address that this host has, and stays "*" in `bound`; no
- * channel can connect to it. A name stands for the first of its addresses only.
+ * The host "*" stands for every IPv4 and IPv6 address of this machine. It stays "*" in `bound`, to
+ * which no channel can connect. A host name stands for only the first of its addresses.
  *
- * -EINVAL: a bad address. -EADDRINUSE. -EADDRNOTAVAIL: not this host's. -ENODEV: no RDMA device
- * has it. -EHOSTUNREACH: the host's name does not resolve. -ENOMEM: the locked-memory limit.
- * -ESHUTDOWN: the server is being closed.
+ * -EINVAL: a bad address. -EADDRINUSE. -EADDRNOTAVAIL: the address is not this machine's. -ENODEV:
+ * no RDMA device has the address. -EHOSTUNREACH: the host name does not resolve. -ENOMEM: the
+ * locked-memory limit is too low. -ESHUTDOWN: the server is being closed.
  */
 int gyre_server_listen(struct gyre_server *server, const char *address, char *bound);
 
 /*
- * Adds a reactor as the lowest free shard, whose number goes to `shard` unless that is NULL. Any
- * thread; it blocks briefly.
+ * Makes a reactor a shard of the server. The shard gets the lowest free number, which goes to
+ * `shard` unless that is NULL. Any thread; it blocks briefly.
  *
- * -EEXIST: it is a shard already. -ENOMEM. -EINVAL: another runtime's reactor. -ESHUTDOWN: the
- * reactor is being drained, or the server closed.
+ * -EEXIST: the reactor is a shard already. -ENOMEM. -EINVAL: another runtime's reactor. -ESHUTDOWN:
+ * the reactor is being drained, or the server closed.
  */
 int gyre_server_join(struct gyre_server *server, struct gyre_reactor *reactor, int *shard);
 
 /*
- * Drains one shard as gyre_server_close() does. Its clients move to the others, but a channel that
- * named it stays down until a shard has that number again. `done`, which may be NULL, runs on that
- * reactor. Any thread; it blocks briefly.
+ * Drains the shard that `reactor` runs, as gyre_server_close() does. Its clients move to the other
+ * shards, but a channel that asked for this shard stays down until a shard has that number again.
+ * `done`, which may be NULL, runs on `reactor`. Any thread; it blocks briefly.
  *
- * -ENOENT: the reactor is no shard of this server. -EALREADY: it is leaving already.
+ * -ENOENT: the reactor is no shard of this server. -EALREADY: the shard is leaving already.
  */
 int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, uint64_t drain_ns,
 		      gyre_done_fn done, void *arg);
@@ -197,8 +225,8 @@ int gyre_server_leave(struct gyre_server *server, struct gyre_reactor *reactor, 
 int gyre_server_close(struct gyre_server *server, uint64_t drain_ns, gyre_done_fn done, void *arg);
 
 /*
- * Short for gyre_server_set_credentials() with keys of GYRE_KEY_BYTES that have no name: two while
- * a key is rotated, else `second` is NULL. With both NULL no key is asked for.
+ * A shorthand for gyre_server_set_credentials() with unnamed keys of GYRE_KEY_BYTES. Pass two keys
+ * during a rotation, and otherwise NULL as `second`. With both NULL, the server asks for no key.
  */
 void gyre_server_set_keys(struct gyre_server *server, const void *first, const void *second);
 
@@ -219,13 +247,14 @@ struct gyre_reactor *gyre_session_reactor(const struct gyre_session *session);
 int gyre_session_shard(const struct gyre_session *session);
 
 /*
- * For on_open: shows this session's channel these bytes, in place of the server's greeting. They
- * are lent until on_close, or until on_open has refused the session.
+ * Call from on_open to send this session's channel its own greeting, in place of the server's. The
+ * bytes are lent until on_close, or until on_open has refused the session.
+ *
  * -EINVAL: no `greeting`, or more than GYRE_GREETING_MAX. -EALREADY: on_open has returned.
  */
 int gyre_session_greet(struct gyre_session *session, const void *greeting, size_t greeting_len);
 
-/* The address of its latest link, in text that the next link overwrites. */
+/* The client's address on the session's latest link. A new link overwrites the text. */
 const char *gyre_session_peer(const struct gyre_session *session);
 
 /*
