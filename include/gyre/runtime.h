@@ -10,7 +10,10 @@
 extern "C" {
 #endif
 
-/* Pages of 2 MiB come first. A pool below 64 MiB takes one of 1 GiB only if they are required. */
+/*
+ * Whether the pool uses hugepages. Gyre prefers pages of 2 MiB to those of 1 GiB. A pool of less
+ * than 64 MiB takes a 1 GiB page only with GYRE_HUGEPAGES_REQUIRED.
+ */
 enum gyre_hugepages {
 	GYRE_HUGEPAGES_AUTO, /* if enough are free; else ordinary pages, and a line in the log */
 	GYRE_HUGEPAGES_REQUIRED,
@@ -18,33 +21,33 @@ enum gyre_hugepages {
 };
 
 /*
- * For `cores`, in an ordinary program: one reactor, which the kernel may run on any of the
- * process's cores. It starts in event mode, unless the options ask for adaptive mode.
+ * A value for `cores` that suits an ordinary program: one reactor, which the kernel may run on any
+ * of the process's cores. It starts in event mode, unless the options ask for adaptive mode.
  */
 #define GYRE_CORES_UNPINNED "unpinned"
 
 struct gyre_opts {
 	size_t size;
 	/*
-	 * The cores that each get a pinned reactor, as in "0,2-3". A core named twice gets two.
-	 * "" starts no reactor, for a host that brings its own threads. See also
-	 * GYRE_CORES_UNPINNED.
+	 * The cores that each get a pinned reactor, as in "0,2-3". A core named twice gets two. ""
+	 * starts no reactor, for a host that brings its own threads. See also GYRE_CORES_UNPINNED.
 	 *
-	 * Default NULL: every core that the process may use. But if its cgroup has a CPU quota of
-	 * less than those, it gets an unpinned reactor for each whole CPU of the quota, and at
-	 * least one. Where polling would leave under a tenth of a CPU for other threads, these
-	 * start in adaptive mode in place of poll mode; one that gets a poller without a descriptor
-	 * polls.
+	 * Default NULL: every core that the process may use. But if the process's cgroup has a CPU
+	 * quota of less than those cores, the runtime starts an unpinned reactor for each whole CPU
+	 * of the quota, and at least one. If polling would leave less than a tenth of a CPU for
+	 * other threads, those reactors start in adaptive mode in place of poll mode. Such a
+	 * reactor switches to poll mode if it is given a poller without a descriptor.
 	 */
 	const char *cores;
 	/* The options of the reactors that `cores` asks for. */
 	struct gyre_reactor_opts reactor;
 	/*
-	 * The size of the pool. From 2 MiB to 1 TiB; default 64 MiB. RDMA locks all of it. It is
-	 * divided among the reactors' NUMA nodes, and one that runs out borrows from the others.
+	 * The size of the pool. From 2 MiB to 1 TiB; default 64 MiB. RDMA locks all of it in
+	 * memory. The pool is divided among the reactors' NUMA nodes, and a node that runs out
+	 * borrows from the others.
 	 */
 	size_t pool_bytes;
-	/* The share of the pool that is cut into small buffers. 5 to 95; default 25. */
+	/* The percentage of the pool that is cut into small buffers. 5 to 95; default 25. */
 	unsigned small_percent;
 	enum gyre_hugepages hugepages;
 	/*
@@ -53,8 +56,9 @@ struct gyre_opts {
 	 */
 	uint32_t eager_bytes;
 	/*
-	 * Small buffers that one reactor may post as RDMA receives beyond each link's minimum.
-	 * Default 256; never more than a quarter of the small buffers.
+	 * The number of small buffers that one reactor may post as RDMA receives for its busy
+	 * links, beyond each link's minimum. Default 256; never more than a quarter of the small
+	 * buffers.
 	 */
 	uint32_t receive_budget;
 	/*
@@ -63,9 +67,9 @@ struct gyre_opts {
 	 */
 	bool monitor;
 	/*
-	 * The host's memory to make the pool of, so that its own devices can use every buffer:
-	 * `pool_bytes`, 4 KiB-aligned, and lent until gyre_stop() returns. `hugepages` then has no
-	 * effect. Default NULL: Gyre maps the pool.
+	 * Memory of the application's to use as the pool, so that its own devices can use every
+	 * buffer. It has `pool_bytes`, is 4 KiB-aligned, and is lent until gyre_stop() returns.
+	 * `hugepages` then has no effect. Default NULL: Gyre maps the pool.
 	 */
 	void *pool_memory;
 	/*
@@ -76,8 +80,8 @@ struct gyre_opts {
 	bool relaxed_ordering;
 	/*
 	 * Lets a client open a call's memory to the server's READs and WRITEs, on an RDMA adapter
-	 * that has memory windows. Default true. Without them bulk payloads still move in place,
-	 * and a reply takes one more round trip.
+	 * that has memory windows. Default true. Without windows, bulk payloads still move without
+	 * a copy, and a bulk reply takes one more round trip.
 	 */
 	bool memory_windows;
 };
@@ -97,19 +101,21 @@ int gyre_start(const struct gyre_opts *opts, struct gyre **gyre);
 
 /*
  * Drains and closes the servers, then the channels, giving them `drain_ns` in all, and frees the
- * runtime. Every handle is invalid afterwards, even that of an unanswered request. With a
- * peer that does not answer it takes up to a channel's `grace_ns` longer. Any thread that is not
- * a reactor; it blocks.
+ * runtime. Every handle is invalid afterwards, even that of an unanswered request. Any thread that
+ * is not a reactor; it blocks.
  *
- * It waits for blocking handlers to return, however long they take.
+ * Stopping can take longer than `drain_ns`. A peer that does not answer adds up to a channel's
+ * `grace_ns`, and blocking handlers are waited for however long they take.
  *
- * The pool is freed too. So if handlers give their buffers to a disk or another device, first
- * call gyre_server_close(), and wait for that device. A server with unanswered requests leaves one
- * descriptor open, which keeps its successor's fences from passing while the process lives.
+ * The pool is freed too. So if handlers give their buffers to a disk or another device, first call
+ * gyre_server_close(), and wait for that device.
  *
- * -ETIMEDOUT: it has stopped, but work was cut short. -EBUSY: a reactor that the host created
- * still exists, and nothing was done. -EDEADLK: called on one of the runtime's own threads, or on
- * a server's worker.
+ * A server that still has unanswered requests leaves one descriptor open. That shows a successor
+ * that the old run may still be at work, so clients' fences do not pass while this process lives.
+ *
+ * -ETIMEDOUT: the runtime has stopped, but work was cut short. -EBUSY: a reactor that the host
+ * created still exists, and nothing was done. -EDEADLK: called on one of the runtime's own threads,
+ * or on a server's worker.
  */
 int gyre_stop(struct gyre *gyre, uint64_t drain_ns);
 
