@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * Counters. A reactor keeps its own in plain memory, so read them on it; gyre_reactor_post_wait()
- * gets there from elsewhere. Pass the size of the struct, which may grow.
+ * Counters. A reactor keeps its counters in plain memory, so read them on that reactor; from
+ * another thread, use gyre_reactor_post_wait(). Pass the size of the struct, which may grow.
  *
- * A function that walks a set calls `fn` for each member, in no set order, before it returns. `fn`
- * must not open, close, start or answer anything. The reactor does no other work meanwhile.
+ * A function that walks a set calls `fn` for each member, in no particular order, before it
+ * returns. `fn` must not open, close, start or answer anything. The reactor does no other work
+ * meanwhile.
  */
 #ifndef GYRE_STATS_H
 #define GYRE_STATS_H
@@ -19,6 +20,7 @@
 extern "C" {
 #endif
 
+/* The pool's buffers of one size, small or large. This has nothing to do with methods' classes. */
 struct gyre_pool_class_stats {
 	uint32_t buffer_bytes;
 	uint32_t total;
@@ -48,8 +50,9 @@ struct gyre_pool_stats {
 };
 
 /*
- * Any thread; it blocks briefly. The figures are exact only while the pool is idle. Servers'
- * reserves, RDMA links, and a few buffers that each open RDMA device keeps back, are not free.
+ * Any thread; it blocks briefly. The figures are exact only while the pool is idle. Buffers in
+ * servers' reserves and in RDMA links do not count as free, nor do a few that each open RDMA device
+ * keeps back.
  */
 void gyre_pool_stats(struct gyre *gyre, struct gyre_pool_stats *stats, size_t size);
 
@@ -111,8 +114,9 @@ struct gyre_reactor_stats {
 	uint64_t relaxed_links;
 	uint64_t thread_domain_links;
 	/*
-	 * RDMA clients: memory windows that were bound over calls' memory; those that a reply
-	 * closed; and those that the client closed, at the price of a fenced work request each.
+	 * RDMA clients: memory windows that were bound over calls' memory; those that the server's
+	 * reply invalidated; and those that the client invalidated itself, which takes a fenced
+	 * work request each.
 	 */
 	uint64_t windows_bound;
 	uint64_t remote_invalidations;
@@ -120,10 +124,16 @@ struct gyre_reactor_stats {
 	uint64_t invalidating_replies; /* RDMA servers: replies that were sent to close a window */
 	int node;                      /* the NUMA node on which it ran last, or GYRE_NODE_ANY */
 	/*
-	 * The paths of bulk payloads, in both directions together. Through memory windows: a client
-	 * counts the memory that it opens, used or not, and a server `direct_bytes`. In place
-	 * without windows, through an RDMA link's second connection. And as frames, which is the
-	 * only path of TCP and shared memory; on RDMA their receiver copies them.
+	 * The bytes of bulk payloads by the path that they took, in both directions together.
+	 *
+	 * exposed_bytes: memory that a client opened through memory windows, whether the server
+	 * used it or not. The server counts what it moves in `direct_bytes`.
+	 *
+	 * conduit_bytes: moved without a copy or a window, through an RDMA link's second queue
+	 * pair.
+	 *
+	 * framed_bytes: sent as frames, which is the only path on TCP and shared memory. On RDMA
+	 * the receiver copies them.
 	 */
 	uint64_t exposed_bytes;
 	uint64_t conduit_bytes;
@@ -133,7 +143,7 @@ struct gyre_reactor_stats {
 /* Reactor only. */
 int gyre_reactor_stats(struct gyre_reactor *reactor, struct gyre_reactor_stats *stats, size_t size);
 
-/* Walk its channels, and the servers of which it runs a shard. Reactor only. */
+/* Walk a reactor's channels, and the servers of which it runs a shard. Reactor only. */
 int gyre_reactor_channels(struct gyre_reactor *reactor,
 			  void (*fn)(struct gyre_channel *channel, void *arg), void *arg);
 int gyre_reactor_servers(struct gyre_reactor *reactor,
@@ -183,13 +193,16 @@ struct gyre_call_info {
 	gyre_call_id id; /* 0 at the server */
 	uint32_t method; /* GYRE_METHOD_PING while the client has yet to look its name up */
 	enum gyre_wait waiting_for;
-	/* At the server: since it arrived, its payload began to move, or its handler started. */
+	/*
+	 * The call's age. The server counts from the latest of these: the request arrived, its
+	 * payload began to move, or its handler started.
+	 */
 	uint64_t age_ns;
 	const char *method_name; /* at the client, NULL unless the call names its method */
 	uint64_t trace_id;       /* or 0 */
 };
 
-/* Walks its unfinished calls. Reactor only. */
+/* Walks a channel's unfinished calls. Reactor only. */
 int gyre_channel_calls(struct gyre_channel *channel,
 		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg);
 
@@ -214,7 +227,10 @@ struct gyre_shard_stats {
 int gyre_shard_stats(struct gyre_server *server, struct gyre_reactor *reactor,
 		     struct gyre_shard_stats *stats, size_t size);
 
-/* Walks a shard's sessions, even before their on_open. Otherwise as gyre_shard_stats(). */
+/*
+ * Walks a shard's sessions, including those whose on_open has yet to run. Reactor only. -ENOENT:
+ * `reactor` runs no shard of `server`.
+ */
 int gyre_shard_sessions(struct gyre_server *server, struct gyre_reactor *reactor,
 			void (*fn)(struct gyre_session *session, void *arg), void *arg);
 
@@ -241,7 +257,7 @@ struct gyre_session_stats {
 /* Reactor only. */
 int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *stats, size_t size);
 
-/* Walks the calls that `in_flight` counts. Reactor only. */
+/* Walks a session's calls whose reply has not been sent. Reactor only. */
 int gyre_session_calls(struct gyre_session *session,
 		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg);
 
