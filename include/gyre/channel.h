@@ -27,8 +27,8 @@ enum gyre_channel_state {
 struct gyre_channel_event {
 	enum gyre_channel_state state;
 	/*
-	 * 0 when the channel is up. Otherwise the reason why it is down, after each of which the
-	 * channel keeps trying.
+	 * 0 when the channel is up. Otherwise the reason why it is down. The channel keeps trying,
+	 * whatever the reason.
 	 *
 	 * The path has failed: for example -ECONNREFUSED, -ETIMEDOUT, -EHOSTUNREACH for a name that
 	 * is unknown or slow to look up, or -EBADMSG for a damaged frame. A rail whose source
