@@ -21,8 +21,8 @@ static void report_quota(struct checkup *checkup, const struct cpu_quota *quota,
 		"# in Docker: --cpuset-cpus in place of --cpus; in a systemd unit: AllowedCPUs=\n"
 		"# in a pod: whole CPUs under the static CPU manager policy, or no CPU limit",
 		"A CPU quota allows %.3g CPUs on %u %s. A polling reactor uses a whole CPU, so %s "
-		"can poll. Beyond that the kernel stops every thread until the next period of %s. "
-		"By default Gyre starts fewer reactors, or lets them sleep when idle.",
+		"can poll. Once the quota is used up, the kernel stops every thread for the rest "
+		"of a period of %s. By default Gyre starts fewer reactors, or lets them sleep.",
 		cpu_quota_cpus(quota), cores, cores == 1 ? "core" : "cores", room,
 		label_time((double)quota->period_ns).text);
 }

@@ -36,8 +36,8 @@ static void report_refusal(struct checkup *checkup, int error)
 {
 	const char *disabled = survey_read(checkup->survey, "/proc/sys/kernel/io_uring_disabled");
 	bool filtered = !strcmp(survey_status(checkup->survey, "Seccomp"), "2");
-	const char *cause = "The kernel refuses",
-		   *fix = "check the limits on open files and locked memory";
+	const char *cause = "The kernel refuses";
+	const char *fix = "check the limits on open files and locked memory";
 
 	if (error == EPERM && *disabled && *disabled != '0') {
 		cause = "The sysctl kernel.io_uring_disabled forbids";

@@ -61,8 +61,8 @@ static void check_memlock(struct checkup *checkup, size_t pool_bytes)
 			"# in a systemd unit: LimitMEMLOCK=infinity\n"
 			"# in Docker: --ulimit memlock=-1; in a pod: the capability IPC_LOCK",
 			"The limit on locked memory is %ju KiB. The default pool and its queues "
-			"take about %ju KiB on each device in use, and this host has %ju.",
-			(uintmax_t)limit.rlim_cur >> 10, each >> 10, devices);
+			"need about %ju KiB: %ju for each device in use.",
+			(uintmax_t)limit.rlim_cur >> 10, devices * each >> 10, each >> 10);
 }
 
 /* /proc/meminfo knows only the default size, so this goes by the folder of each size. */
@@ -91,8 +91,7 @@ static void keep_hugepage_line(enum gyre_log_level level, const char *line, void
 		g_string_assign(kept, line);
 }
 
-/* The library's line is "using ordinary pages: SHORTAGE; REMEDY", and may go on about 1 GiB pages.
- */
+/* The library logs "using ordinary pages: SHORTAGE; REMEDY", and may go on about 1 GiB pages. */
 static void report_ordinary_pages(struct checkup *checkup, const char *line)
 {
 	g_auto(GStrv) parts = g_regex_split_simple(

@@ -52,8 +52,7 @@ static bool is_represented(const struct holder *holder, const GArray *group)
 	return false;
 }
 
-/* Moves the first of `holders`, and all that share its routes, into a group of one for each port.
- */
+/* Removes the first holder and all that share its routes. Returns one of them for each port. */
 static GArray *take_group(GArray *holders)
 {
 	GArray *group = g_array_new(false, false, sizeof(struct holder));

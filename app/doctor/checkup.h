@@ -46,7 +46,8 @@ void check_cores(struct checkup *checkup);
 void check_counters(struct checkup *checkup);
 void check_congestion(struct checkup *checkup);
 
-/* The parts of check_devices() that concern the access to a device. */
+/* The parts of check_devices(). */
+void check_link(struct checkup *checkup, const struct port *port);
 void check_connection_manager(struct checkup *checkup);
 void check_verbs(struct checkup *checkup, const struct port *port);
 void report_unsupported(struct checkup *checkup, const struct port *port);

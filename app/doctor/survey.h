@@ -80,6 +80,8 @@ const char *survey_status(struct survey *survey, const char *name);
 const struct netdev *survey_holder(const struct survey *survey, const char *address);
 
 const char *survey_port_state(const struct port *port);
+/* Whether any netdev of the port has an address that is not link-local. */
+bool survey_has_address(const struct port *port);
 
 /*
  * A netdev's arp_ignore, arp_filter or the like, as the kernel applies it: the larger of the

@@ -239,3 +239,13 @@ const char *survey_port_state(const struct port *port)
 
 	return names[MIN(port->state, IBV_PORT_ACTIVE)];
 }
+
+bool survey_has_address(const struct port *port)
+{
+	const struct netdev *netdev;
+
+	list_for_each(netdev, port->netdevs)
+		if (netdev->addresses->len)
+			return true;
+	return false;
+}
