@@ -395,6 +395,9 @@ static OUT_OF_LINE void apply_policy(struct order *order, const struct gyre_poli
 							order->candidates, policy->copies ?: 1);
 	else if (order->named)
 		memcpy(order->candidates, policy->members, order->named * sizeof(*policy->members));
+	/* In a quorum, a copy for which the group has no member counts as a failure. */
+	while (policy->need && order->named < policy->copies)
+		order->candidates[order->named++] = 0;
 	order->quorum =
 		(struct quorum){ .need = (uint8_t)policy->need, .released = policy->released };
 	order->is_gauged = policy->hedge_percentile > 0;

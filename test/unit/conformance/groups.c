@@ -414,6 +414,17 @@ TEST(a_quorum_completes_early_and_says_later_that_the_payload_is_free)
 	CHECK_EQ(team->servers[0]->runs, 2);
 }
 
+TEST(a_quorum_with_fewer_members_than_copies_says_that_one_is_lacking)
+{
+	struct team *team = usual_team();
+	struct gyre_policy policy = {
+		.key = "", .copies = MEMBERS + 1, .need = MEMBERS, .released = on_released
+	};
+
+	CHECK(call_succeeds(send_by(team, call_new(WORK, 0, 0), &policy)));
+	CHECK_EQ(done_await(released), -ENOTCONN);
+}
+
 TEST(bad_policies_and_members_are_refused)
 {
 	struct team *team = usual_team();
