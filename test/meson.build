@@ -1,6 +1,3 @@
-if is_variable('gyre_doctor')
-  subdir('doctor')
-endif
 subdir('lab')
 subdir('package')
 subdir('soak')
@@ -23,6 +20,9 @@ subdir('guide')
 subdir('proto')
 subdir('store')
 subdir('block')
+if is_variable('gyre_doctor')
+  subdir('doctor')
+endif
 subdir('tools')
 subdir('qualify')
 subdir('spdk')

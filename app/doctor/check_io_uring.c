@@ -15,19 +15,27 @@
 #define ALLOW_IN_SECCOMP                                                                           \
 	"allow io_uring_setup, io_uring_enter and io_uring_register in the seccomp profile"
 
+/* Returns 0 or an errno. The ring stays open, so this is for a process that is about to exit. */
+static int try_ring(void)
+{
+	struct io_uring_params params = { 0 };
+	long ring = syscall(SYS_io_uring_setup, 1, &params);
+
+	return ring < 0 || syscall(SYS_io_uring_enter, ring, 0, 0, 0, NULL, 0) < 0 ? errno : 0;
+}
+
 /*
- * A child makes the call, since a seccomp filter may answer by killing. Returns the child's wait
+ * A child makes the calls, since a seccomp filter may answer by killing. Returns the child's wait
  * status, in which the exit code is an errno or 0; or -1 if there was no child to wait for.
  */
 static int try_in_child(void)
 {
-	struct io_uring_params params = { 0 };
 	pid_t child = fork();
 	int status;
 
 	if (child == 0) {
 		prctl(PR_SET_DUMPABLE, 0);
-		_exit(syscall(SYS_io_uring_setup, 1, &params) < 0 ? errno : 0);
+		_exit(try_ring());
 	}
 	return child > 0 && waitpid(child, &status, 0) == child ? status : -1;
 }

@@ -98,7 +98,8 @@ static bool has_wrong_arp(struct fabric_sharer *sharers, unsigned count)
 
 static void judge_group(struct checkup *checkup, const GArray *group)
 {
-	g_autofree struct fabric_sharer *sharers = g_new(struct fabric_sharer, group->len);
+	struct fabric_sharer *sharers =
+		survey_new_block(checkup->survey, group->len * sizeof(*sharers));
 	g_autoptr(GPtrArray) commands = g_ptr_array_new_with_free_func(g_free);
 	bool cut_off = false;
 

@@ -68,6 +68,7 @@ struct survey *survey_take(void);
 void survey_free(struct survey *survey);
 
 /* What these return lasts as long as the survey. */
+void *survey_new_block(struct survey *survey, size_t bytes); /* zeroed */
 const char *survey_format(struct survey *survey, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* A file's text without the space round it, or "". */
 const char *survey_read(struct survey *survey, const char *path, ...) G_GNUC_PRINTF(2, 3);

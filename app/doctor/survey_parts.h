@@ -6,8 +6,7 @@
 
 #include "survey.h"
 
-/* Zeroed memory, and an empty list, that last as long as the survey. */
-void *survey_new_block(struct survey *survey, size_t bytes);
+/* An empty list that lasts as long as the survey. */
 GPtrArray *survey_new_list(struct survey *survey);
 
 /* The number that the text begins with, in decimal or after "0x"; or 0. */

@@ -9,3 +9,7 @@ if get_option('b_sanitize') != 'thread'
 endif
 test('doctor-ping', find_program('test-ping'), args: [gyre_doctor, hello_server],
   suite: 'host', is_parallel: false, timeout: 300)
+if is_variable('forbid')
+  test('doctor-seccomp', find_program('test-seccomp'), args: [gyre_doctor, forbid], suite: 'host')
+endif
+test('doctor-gigapages', find_program('test-gigapages'), args: gyre_doctor, kwargs: lab_test)
