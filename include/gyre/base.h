@@ -26,6 +26,8 @@ extern "C" {
 #define gyre_shard_stats(...)   gyre_shard_stats_function(__VA_ARGS__)
 #define gyre_session_stats(...) gyre_session_stats_function(__VA_ARGS__)
 #define gyre_method_stats(...)  gyre_method_stats_function(__VA_ARGS__)
+#define gyre_group_stats(...)   gyre_group_stats_function(__VA_ARGS__)
+#define gyre_cpu_stats(...)     gyre_cpu_stats_function(__VA_ARGS__)
 #pragma redefine_extname gyre_reply_function gyre_reply
 #pragma redefine_extname gyre_pool_stats_function gyre_pool_stats
 #pragma redefine_extname gyre_reactor_stats_function gyre_reactor_stats
@@ -33,6 +35,8 @@ extern "C" {
 #pragma redefine_extname gyre_shard_stats_function gyre_shard_stats
 #pragma redefine_extname gyre_session_stats_function gyre_session_stats
 #pragma redefine_extname gyre_method_stats_function gyre_method_stats
+#pragma redefine_extname gyre_group_stats_function gyre_group_stats
+#pragma redefine_extname gyre_cpu_stats_function gyre_cpu_stats
 #endif
 
 struct gyre;

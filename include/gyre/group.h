@@ -205,6 +205,44 @@ int gyre_group_cancel(struct gyre_group *group, gyre_call_id id);
 /* Inside a call's `fn`: the member that the result is from, or 0 if it is from none. */
 gyre_member_id gyre_group_answerer(const struct gyre_group *group);
 
+/* Walks the reactor's groups, as the functions of <gyre/stats.h> walk their sets. */
+int gyre_reactor_groups(struct gyre_reactor *reactor,
+			void (*fn)(struct gyre_group *group, void *arg), void *arg);
+
+struct gyre_group_stats {
+	uint32_t number; /* counts the groups that the process has opened, from 0 */
+	uint32_t members;
+	uint32_t members_up;
+	uint32_t in_flight; /* calls that count towards the option `calls`, queued ones included */
+	uint64_t calls;     /* that it has taken */
+	uint64_t retries; /* that its budget has paid for; moving a call that never left is free */
+	uint64_t hedges;  /* calls that it has given to a second member, as the first was slow */
+	uint64_t refused; /* calls that got -EAGAIN, and are not among `calls` */
+	bool closing;
+};
+
+/* `size` is sizeof(*stats). */
+int gyre_group_stats(const struct gyre_group *group, struct gyre_group_stats *stats, size_t size);
+
+/* Its strings are valid only during the callback. */
+struct gyre_member_info {
+	gyre_member_id id;
+	enum gyre_channel_state state; /* connecting, up or down */
+	const char *cause;             /* of its being down; else "" */
+	/* The `address` and the `id` in the statistics of a channel of its, an up one if any is. */
+	const char *address;
+	uint64_t channel_id;
+	uint32_t channels;    /* 1, or as many as gyre_group_add_rails() has opened */
+	uint32_t channels_up; /* those that may be given calls */
+	uint32_t in_flight;   /* the group's calls that its channels have */
+	uint32_t queued;      /* the calls that wait for it, since its channels are full or down */
+	uint64_t calls;       /* that its channels have started */
+};
+
+/* Walks the members, as the functions of <gyre/stats.h> walk their sets. */
+int gyre_group_members(const struct gyre_group *group,
+		       void (*fn)(const struct gyre_member_info *member, void *arg), void *arg);
+
 #ifdef __cplusplus
 }
 #endif

@@ -171,6 +171,8 @@ struct gyre_channel_stats {
 	const char *address; /* of the rail; valid until the channel is freed */
 	uint32_t readers;    /* of streams that have not ended */
 	bool sealed;         /* it has a link, and that is encrypted */
+	bool checked;        /* it has a link, whose frames carry a CRC32C; not if it is sealed */
+	bool draining; /* it is down only for new calls: its server finishes those that it has */
 };
 
 /* Reactor only. */
@@ -178,15 +180,16 @@ int gyre_channel_stats(struct gyre_channel *channel, struct gyre_channel_stats *
 
 /* What an unfinished call is waiting for, on either side. */
 enum gyre_wait {
-	GYRE_WAIT_LINK,    /* a link that is up */
+	GYRE_WAIT_LINK,    /* a link that answers, and that takes the call */
 	GYRE_WAIT_SLOT,    /* a slot of the session */
 	GYRE_WAIT_CREDIT,  /* a credit, or space in the link's send queue */
-	GYRE_WAIT_BUFFER,  /* room at the server */
+	GYRE_WAIT_BUFFER,  /* room at the server, or memory for a reply of unknown size */
 	GYRE_WAIT_WIRE,    /* its payload to move, or its memory to be released */
-	GYRE_WAIT_HANDLER, /* the reply */
+	GYRE_WAIT_HANDLER, /* the reply; at a client, only while the server is heard from */
+	GYRE_WAIT_NAME,    /* the server's list of methods, to look the call's name up */
 };
 
-/* "link", "slot", "credit", "buffer", "wire" or "handler"; NULL for any other value. Any thread. */
+/* The last word of the constant, in lower case; NULL for any other value. Any thread. */
 const char *gyre_wait_name(enum gyre_wait wait);
 
 struct gyre_call_info {
@@ -205,6 +208,34 @@ struct gyre_call_info {
 /* Walks a channel's unfinished calls. Reactor only. */
 int gyre_channel_calls(struct gyre_channel *channel,
 		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg);
+
+/* What keeps a stream's next message, or its end, from reaching the reader. */
+enum gyre_stream_wait {
+	GYRE_STREAM_WAIT_LINK,    /* a link that answers */
+	GYRE_STREAM_WAIT_OPENING, /* the call that opens the stream; only at a client */
+	GYRE_STREAM_WAIT_SENDER,  /* the server's application to send */
+	GYRE_STREAM_WAIT_BUFFER,  /* some of the server's stream_bytes; only at a server */
+	GYRE_STREAM_WAIT_WIRE,    /* a message to cross the link */
+	GYRE_STREAM_WAIT_READER,  /* the reader to resume, or to take what has been sent */
+};
+
+/* The last word of the constant, in lower case; NULL for any other value. Any thread. */
+const char *gyre_stream_wait_name(enum gyre_stream_wait wait);
+
+struct gyre_stream_info {
+	uint64_t id;     /* the gyre_reader_id, at both ends */
+	uint32_t method; /* GYRE_METHOD_PING at a client that has named the method */
+	enum gyre_stream_wait waiting_for;
+	const char *method_name; /* at the client, NULL unless the call names its method */
+	uint64_t trace_id;       /* of the call that opened the stream, or 0 */
+	uint64_t age_ns;         /* since the reader was opened, or the server accepted it */
+	uint64_t messages;       /* that the server's application has sent, or the reader has had */
+	uint64_t unread_bytes;   /* that the server keeps for the reader; 0 at the client */
+};
+
+/* Walks the streams that `readers` counts. Reactor only. */
+int gyre_channel_streams(struct gyre_channel *channel,
+			 void (*fn)(const struct gyre_stream_info *stream, void *arg), void *arg);
 
 struct gyre_shard_stats {
 	uint32_t sessions;
@@ -252,6 +283,8 @@ struct gyre_session_stats {
 	char last_cause[512];
 	char identity[GYRE_IDENTITY_MAX]; /* empty if gyre_session_identity() is NULL */
 	bool sealed;                      /* it has a link, and that is encrypted */
+	bool checked;     /* it has a link, whose frames carry a CRC32C; not if it is sealed */
+	uint32_t streams; /* that it has accepted, and whose readers have not closed them */
 };
 
 /* Reactor only. */
@@ -260,6 +293,10 @@ int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *
 /* Walks a session's calls whose reply has not been sent. Reactor only. */
 int gyre_session_calls(struct gyre_session *session,
 		       void (*fn)(const struct gyre_call_info *call, void *arg), void *arg);
+
+/* Walks the streams that `streams` counts. Reactor only. */
+int gyre_session_streams(struct gyre_session *session,
+			 void (*fn)(const struct gyre_stream_info *stream, void *arg), void *arg);
 
 /* Walks the server's methods. `name` is valid until the server is freed. Any thread. */
 void gyre_server_methods(const struct gyre_server *server,

@@ -39,6 +39,7 @@ bool budget_spend(struct gyre_group *group, struct budget *budget)
 	if (budget->cents < 100)
 		return false;
 	budget->cents -= 100;
+	budget->spent++;
 	return true;
 }
 
@@ -66,6 +67,7 @@ int group_refuse(struct gyre_group *group, const struct refusal *refusal)
 		group->refusal_room = room;
 	}
 	group->refusals[group->refusal_count++] = *refusal;
+	group->refused++;
 	group_review_soon(group);
 	return 0;
 }
@@ -243,7 +245,12 @@ static int make_orders(struct gyre_group *group)
 int gyre_group_open(struct gyre_reactor *reactor, const struct gyre_group_opts *opts,
 		    struct gyre_group **result)
 {
-	static const struct component_type type = { .stage = DRAIN_GROUPS, .drain = begin_closing };
+	static const struct component_type type = {
+		.stage = DRAIN_GROUPS,
+		.drain = begin_closing,
+		.group_access = &group_access,
+	};
+	static atomic_uint opened;
 	struct gyre_group *group = calloc(1, sizeof(*group));
 
 	if (!group)
@@ -262,6 +269,7 @@ int gyre_group_open(struct gyre_reactor *reactor, const struct gyre_group_opts *
 		group_free(group);
 		return error;
 	}
+	group->number = opened++;
 	component_add(reactor, &group->component);
 	*result = group;
 	return 0;

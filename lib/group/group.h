@@ -16,6 +16,7 @@
  *   attempt.c  an attempt from a member's queue to its end
  *   hedge.c    when to hedge, and the memory for it
  *   fence.c    a fence on all of a member's legs
+ *   stats.c    what a group shows of itself, to the application and to the monitor
  */
 #pragma once
 
@@ -30,6 +31,7 @@
 #include <sys/queue.h>
 
 #include "env/error.h"
+#include "monitor/group_access.h"
 #include "reactor/component.h"
 
 #define ID_INDEX_BITS  21U /* of an id: its order's index, plus one */
@@ -117,7 +119,7 @@ struct member {
 	struct gyre_timer *resort; /* sorts the queue anew, some time after the channel was full */
 	bool resort_is_due;
 	bool is_removed;
-	char cause[256]; /* of its being down */
+	char cause[CAUSE_MAX - 64]; /* of its being down; the cause of a call has words before it */
 
 	uint64_t run;               /* the incarnation of its server; 0 until it has been up */
 	bool has_twin;              /* another member has had the same run */
@@ -221,6 +223,7 @@ struct budget {
 	uint64_t cents; /* a hundred buy one attempt */
 	uint64_t most;
 	uint64_t calls_seen;
+	uint64_t spent; /* the attempts that it has bought */
 };
 
 /* How long a method's hedged calls have taken of late. */
@@ -268,6 +271,9 @@ struct gyre_group {
 	size_t refusal_room;
 	struct gyre_timer *review; /* reports refusals, and moves the closing on */
 
+	uint32_t number;  /* among the groups that the process has opened */
+	uint64_t refused; /* all the refusals that there have been */
+
 	struct component component;
 	struct {
 		bool begun;
@@ -314,6 +320,9 @@ void legs_take_any_run(struct member *member);
 int spread_open(struct member *member, const char *addresses);
 /* Starts an attempt's call on the best leg that has room. It returns as gyre_call_start() does. */
 int spread_start(struct attempt *attempt, const struct gyre_call *call);
+
+/* stats.c */
+extern const struct group_access group_access;
 
 /* fence.c */
 void fence_send_waiting(struct member *member);

@@ -1,1 +1,2 @@
-monitor_sources = files('describe.c', 'look.c', 'monitor.c', 'reader.c', 'record.c', 'snapshot.c')
+monitor_sources = files('describe.c', 'look.c', 'monitor.c', 'notes.c', 'reader.c', 'record.c',
+  'snapshot.c')

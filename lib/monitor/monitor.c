@@ -4,6 +4,7 @@
 #include "monitor/monitor.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/un.h>
@@ -49,19 +50,30 @@ static void resume_accepting(struct timer *timer)
 		control_timer(monitor->gyre->control, timer, PAUSE_NS);
 }
 
+/* Tells this process from those of other PID namespaces that have its PID. */
+static uint32_t process_tag;
+
+static void draw_process_tag(void)
+{
+	random_fill(&process_tag, sizeof(process_tag));
+}
+
 /*
- * An abstract name goes with its process, however that ends. The random part keeps another user
- * from taking it first, and tells apart containers that have the same process ids.
+ * An abstract name goes with its process, however that ends. The name ends in the process's tag,
+ * and then in a nonce, which keeps another user from taking the name first.
  */
 static int open_socket(struct monitor *monitor)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	uint64_t nonce;
+	uint32_t nonce;
 
+	pthread_once(&once, draw_process_tag);
 	random_fill(&nonce, sizeof(nonce));
 
 	int length = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1,
-			      "gyre-monitor/%d/%u/%016" PRIx64, getpid(), monitor->number, nonce);
+			      "gyre-monitor/%d/%u/%08" PRIx32 "%08" PRIx32, getpid(),
+			      monitor->number, process_tag, nonce);
 	socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + (socklen_t)length;
 	int fd = monitor->watch.fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 

@@ -8,7 +8,8 @@
  *   reader.c     one client's connection: reading its command, and sending the answer
  *   look.c       the command "look": collecting a snapshot of each reactor, with a timeout
  *   snapshot.c   copying a reactor's figures, on that reactor
- *   describe.c   turning figures into records
+ *   describe.c   records of the process, its runtime and its reactors
+ *   notes.c      records of what a snapshot has noted
  *   record.c     turning records into JSON
  */
 #pragma once
@@ -61,11 +62,13 @@ void look_abandon(struct look *look);
 /* Frees the queries for a reactor that has run its last turn. Their looks go on without it. */
 void look_forget_reactor(struct monitor *monitor, const struct gyre_reactor *reactor);
 
+/* notes.c */
+void describe_notes(struct record_stream *out, const struct snapshot *snapshot);
+
 /* describe.c */
 void describe_hello(struct record_stream *out, const struct monitor *monitor);
 void describe_error(struct record_stream *out, int error, const char *cause);
 void describe_runtime(struct record_stream *out, struct gyre *gyre);
-void describe_notes(struct record_stream *out, const struct snapshot *snapshot);
 /* The first is for a reactor that has answered, and the second for one that has not. */
 void describe_reactor(struct record_stream *out, const struct snapshot *snapshot,
 		      uint64_t delay_ns);

@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Writing the monitor's protocol, in which a record is one JSON object on one line. */
+/*
+ * Writing the monitor's protocol, in which a record is one JSON object on one line. The records'
+ * keys are those of gyre-top --json too: add to them, and never change one.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -25,6 +28,9 @@ void record_set(struct record_stream *out, const char *key, json_t *value);
 #define record_number(out, key, value) record_set(out, key, json_integer((json_int_t)(value)))
 #define record_flag(out, key, value)   record_set(out, key, json_boolean(value))
 #define record_text(out, key, text)    record_set(out, key, record_string(text))
+
+/* Records a struct's member, with the member's name as the key. */
+#define record_member(out, stats, member) record_number(out, #member, (stats)->member)
 
 /* json_string(), but NULL becomes null, and a byte that is not valid UTF-8 becomes U+FFFD. */
 json_t *record_string(const char *text);

@@ -5,11 +5,15 @@
 
 #include <stdio.h>
 
-static_assert(SLICE_BYTES + sizeof(struct link_note) + GYRE_DEPTH_MAX * sizeof(struct call_note) <=
+#include "monitor/group_access.h"
+
+static_assert(SLICE_BYTES + sizeof(struct link_note) + GYRE_DEPTH_MAX * sizeof(struct call_note) +
+			      LINK_STREAMS_MAX * sizeof(struct stream_note) <=
 		      NOTES_BYTES,
 	      "a link that starts within the slice fits");
-static_assert(sizeof(struct link_note) >=
-		      MAX(sizeof(struct shard_note), sizeof(struct method_note)),
+static_assert(sizeof(struct link_note) >= sizeof(struct shard_note) &&
+		      sizeof(struct link_note) >= sizeof(struct method_note) &&
+		      sizeof(struct link_note) >= sizeof(struct member_note),
 	      "no note is larger than a link's");
 
 void snapshot_init(struct snapshot *snapshot, struct gyre_reactor *reactor)
@@ -47,6 +51,30 @@ static void note_call(const struct gyre_call_info *call, void *snapshot)
 	note->name = call->id ? call->method_name : NULL;
 }
 
+/* A link may have more streams than are noted, so a first walk takes those that are held up. */
+struct stream_walk {
+	struct snapshot *snapshot;
+	bool at_server;
+	bool takes_idle; /* this walk is for the streams that only wait for their sender */
+	unsigned noted;
+};
+
+static void note_stream(const struct gyre_stream_info *stream, void *arg)
+{
+	struct stream_walk *walk = arg;
+
+	if (walk->noted == LINK_STREAMS_MAX ||
+	    (stream->waiting_for == GYRE_STREAM_WAIT_SENDER) != walk->takes_idle)
+		return;
+
+	struct stream_note *note = add_note(walk->snapshot, NOTE_STREAM, sizeof(*note));
+
+	walk->noted++;
+	note->info = *stream;
+	if (walk->at_server)
+		note->info.method_name = NULL;
+}
+
 static void note_channel(struct gyre_channel *channel, struct snapshot *snapshot)
 {
 	struct link_note *note = add_note(snapshot, NOTE_LINK, sizeof(*note));
@@ -56,6 +84,14 @@ static void note_channel(struct gyre_channel *channel, struct snapshot *snapshot
 	snprintf(note->peer, sizeof(note->peer), "%s", note->channel.address);
 	if (note->channel.in_flight > 0)
 		gyre_channel_calls(channel, note_call, snapshot);
+	if (note->channel.readers == 0)
+		return;
+
+	struct stream_walk walk = { .snapshot = snapshot };
+
+	gyre_channel_streams(channel, note_stream, &walk);
+	walk.takes_idle = true;
+	gyre_channel_streams(channel, note_stream, &walk);
 }
 
 static void note_session(struct gyre_session *session, void *arg)
@@ -69,6 +105,14 @@ static void note_session(struct gyre_session *session, void *arg)
 	snprintf(note->peer, sizeof(note->peer), "%s", gyre_session_peer(session));
 	if (note->session.in_flight > 0)
 		gyre_session_calls(session, note_call, snapshot);
+	if (note->session.streams == 0)
+		return;
+
+	struct stream_walk walk = { .snapshot = snapshot, .at_server = true };
+
+	gyre_session_streams(session, note_stream, &walk);
+	walk.takes_idle = true;
+	gyre_session_streams(session, note_stream, &walk);
 }
 
 static void note_shard(struct snapshot *snapshot, struct shard_name name)
@@ -119,11 +163,46 @@ static bool snapshot_shard(struct snapshot *snapshot, struct shard *shard)
 	return false;
 }
 
+static void note_member(struct snapshot *snapshot, struct gyre_member_info info)
+{
+	struct member_note *note = add_note(snapshot, NOTE_MEMBER, sizeof(*note));
+
+	note->group = snapshot->group;
+	note->info = info;
+	snprintf(note->peer, sizeof(note->peer), "%s", info.address);
+	snprintf(note->cause, sizeof(note->cause), "%s", info.cause);
+}
+
+/* Returns whether it got to the group's end. */
+static bool snapshot_group(struct snapshot *snapshot, struct component *component)
+{
+	const struct group_access *access = component->type->group_access;
+	struct gyre_group_stats stats = access->stats(component);
+
+	/* The group of the last slice may have closed since. */
+	if (snapshot->member == 0 || snapshot->group != stats.number) {
+		struct group_note *note = add_note(snapshot, NOTE_GROUP, sizeof(*note));
+
+		note->stats = stats;
+		snapshot->group = stats.number;
+		snapshot->member = 0;
+	}
+	while (snapshot->member < stats.members) {
+		note_member(snapshot, access->member(component, snapshot->member++));
+		if (snapshot->used >= SLICE_BYTES)
+			return false;
+	}
+	snapshot->member = 0;
+	return true;
+}
+
 static bool snapshot_component(struct snapshot *snapshot, struct component *component)
 {
 	struct gyre_channel *channel = component_channel(component);
 	struct shard *shard = component_shard(component);
 
+	if (component->type->group_access)
+		return snapshot_group(snapshot, component);
 	if (channel)
 		note_channel(channel, snapshot);
 	return !shard || snapshot_shard(snapshot, shard);

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /*
- * A snapshot of a reactor's shards, methods, links and calls, taken one slice in a turn so that the
- * reactor never stalls. The reactor only copies figures into fixed structs, called notes, in memory
- * that it is given. The control thread turns them into JSON.
+ * A snapshot of a reactor's shards, methods, links, calls, streams and groups, taken one slice in a
+ * turn so that the reactor never stalls. The reactor only copies figures into fixed structs, called
+ * notes, in memory that it is given. The control thread turns them into JSON.
  */
 #pragma once
+
+#include <gyre/group.h>
 
 #include "rpc/stats.h"
 
@@ -13,11 +15,16 @@
 #define SLICE_BYTES (48U << 10)
 #define NOTES_BYTES (256U << 10)
 
+#define LINK_STREAMS_MAX 512U /* that are noted of one link */
+
 enum note_kind {
 	NOTE_SHARD,
 	NOTE_METHOD,
 	NOTE_LINK,
 	NOTE_CALL,
+	NOTE_STREAM,
+	NOTE_GROUP,
+	NOTE_MEMBER,
 };
 
 struct note {
@@ -39,7 +46,7 @@ struct method_note {
 	char name[METHOD_NAME_BYTES];
 };
 
-/* A channel or a session. Its calls follow it, in the same slice. */
+/* A channel or a session. Its calls and its streams follow it, in the same slice. */
 struct link_note {
 	struct note note;
 	bool at_server;
@@ -60,6 +67,25 @@ struct call_note {
 	const char *name; /* by which a client called the method, or NULL; it is never freed */
 };
 
+struct stream_note {
+	struct note note;
+	struct gyre_stream_info
+		info; /* only a client's has a `method_name`, which is never freed */
+};
+
+struct group_note {
+	struct note note;
+	struct gyre_group_stats stats;
+};
+
+struct member_note {
+	struct note note;
+	uint32_t group;
+	struct gyre_member_info info; /* its pointers are stale, and their texts follow here */
+	char peer[GYRE_ADDRESS_MAX];
+	char cause[CAUSE_MAX];
+};
+
 struct snapshot {
 	struct gyre_reactor *reactor;
 	bool finished;
@@ -71,6 +97,8 @@ struct snapshot {
 	bool has_bookmark;
 	uint32_t server; /* the number of the server whose shard is being visited */
 	unsigned step;   /* how far that has got: method numbers, then parts of its sessions */
+	uint32_t group;  /* the number of the group that is being visited */
+	uint32_t member; /* the index of that group's next member */
 
 	size_t used; /* bytes of `notes` */
 	/* The last note may end past NOTES_BYTES, and the space for one more is spare. */

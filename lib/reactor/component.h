@@ -6,6 +6,7 @@
 #include "reactor/drain.h"
 
 struct component;
+struct group_access;
 
 /* One constant for each type of component. Its address is how to tell a component's type. */
 struct component_type {
@@ -16,6 +17,8 @@ struct component_type {
 	void (*abandon)(struct component *component);
 	/* Optional: asserts the component's invariants, for reactor_verify(). */
 	void (*verify)(struct component *component);
+	/* Set only in the type of groups: how the monitor reads one. */
+	const struct group_access *group_access;
 };
 
 /* Embedded in an object that lives on a reactor, such as a shard or a channel. */

@@ -142,6 +142,12 @@ static inline bool channel_is_draining(const struct gyre_channel *channel)
 	return state_in(channel->state, CHANNEL_DRAINING, CHANNEL_DRAINING_SILENT);
 }
 
+/* Whether it has a link on which a call that has a slot can get on. */
+static inline bool channel_link_works(const struct gyre_channel *channel)
+{
+	return state_in(channel->state, CHANNEL_UP, CHANNEL_PARTING, CHANNEL_DRAINING);
+}
+
 /* The state as the application knows it. */
 static inline enum gyre_channel_state channel_public_state(const struct gyre_channel *channel)
 {

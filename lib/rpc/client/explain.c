@@ -11,22 +11,40 @@ const char *explain_name(const struct call *call)
 	return call->flags & CALL_NAMED ? names_at((uint32_t)call->name - NAME_BASE) : NULL;
 }
 
+/* Whether the handler has replied, as far as the client can tell, and the payload is coming in. */
+static bool reply_is_arriving(const struct call *call)
+{
+	return call->history.received > 0 || call->landing > 0 || call->history.arriving;
+}
+
 enum gyre_wait explain_wait(const struct call *call)
 {
 	const struct gyre_channel *channel = call->channel;
 
-	if (call_is(call, CALL_SETTLED | STATES(CALL_AWAITS_RELEASE, CALL_NEEDS_MEMORY)))
+	if (call_is(call, CALL_SETTLED))
 		return GYRE_WAIT_WIRE;
-	if (call->state == CALL_SENT)
-		return call->history.received > 0 ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
-	if (channel->state != CHANNEL_UP)
+	if (!channel_link_works(channel))
 		return GYRE_WAIT_LINK;
-	if (call->state == CALL_NEEDS_NAME)
-		return GYRE_WAIT_HANDLER;
-	if (call_is(call, CALL_UNSENT))
-		return call->slot || slots_have_free(&channel->slots) ? GYRE_WAIT_CREDIT
-								      : GYRE_WAIT_SLOT;
-	return call->state == CALL_DEFERRED ? GYRE_WAIT_BUFFER : GYRE_WAIT_WIRE;
+	/* A session that is being left takes no new call, and a draining server starts none. */
+	if ((call_is(call, CALL_SLOTLESS) && channel->state != CHANNEL_UP) ||
+	    (call->state == CALL_DEFERRED && channel_is_draining(channel)))
+		return GYRE_WAIT_LINK;
+	switch (call->state) {
+	case CALL_NEEDS_NAME:
+		return GYRE_WAIT_NAME;
+	case CALL_NEEDS_SLOT:
+		return slots_have_free(&channel->slots) ? GYRE_WAIT_CREDIT : GYRE_WAIT_SLOT;
+	case CALL_NEEDS_WINDOWS:
+	case CALL_NEEDS_RESEND:
+		return GYRE_WAIT_CREDIT;
+	case CALL_NEEDS_MEMORY:
+	case CALL_DEFERRED:
+		return GYRE_WAIT_BUFFER;
+	case CALL_SENT:
+		return reply_is_arriving(call) ? GYRE_WAIT_WIRE : GYRE_WAIT_HANDLER;
+	default:
+		return GYRE_WAIT_WIRE;
+	}
 }
 
 static const char *const waits[] = {
@@ -36,7 +54,15 @@ static const char *const waits[] = {
 	[GYRE_WAIT_BUFFER] = "room at the server",
 	[GYRE_WAIT_WIRE] = "its payload to move",
 	[GYRE_WAIT_HANDLER] = "the reply",
+	[GYRE_WAIT_NAME] = "the server's list of methods",
 };
+
+static const char *wait_of(const struct call *call)
+{
+	if (call->failure.waiting_for == GYRE_WAIT_BUFFER && call->history.lacks_memory)
+		return "memory for its reply";
+	return waits[call->failure.waiting_for];
+}
 
 static const char *event_of(const struct call *call)
 {
@@ -131,7 +157,7 @@ static void describe(const struct call *call, char cause[CAUSE_MAX])
 		snprintf(cause, CAUSE_MAX, "%s", verdict_of(error));
 	else
 		snprintf(cause, CAUSE_MAX, "%s while it waited for %s%s%.380s", event_of(call),
-			 waits[failure->waiting_for], down ? "; the channel is down: " : "",
+			 wait_of(call), down ? "; the channel is down: " : "",
 			 down ? channel->stats.last_cause : "");
 }
 

@@ -19,12 +19,6 @@ static const uint8_t reader_moves[READER_STATES] = {
 	[READER_CLOSED] = OVER,
 };
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
-#define for_each_reader(each, readers)                                                             \
-	for (struct reader * each, **at_ = (readers)->all;                                         \
-	     at_ && at_ < (readers)->all + (readers)->count && (each = *at_); at_++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
 static void have_pumped(struct gyre_channel *channel)
 {
 	channel->readers.have_messages = true;
@@ -254,6 +248,10 @@ int gyre_reader_open(struct gyre_channel *channel, const struct gyre_call *call,
 	reader->rewind = true;
 	reader->error = 0;
 	reader->accepted_in = 0;
+	reader->method = call->method;
+	reader->trace_id = call->flags & CONTEXT_GIVEN ? call->trace_id : 0;
+	reader->opened_at = clock_now();
+	reader->messages = 0;
 	readers->live++;
 	if (id)
 		*id = reader->id;

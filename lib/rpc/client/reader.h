@@ -41,6 +41,13 @@ struct reader {
 	uint32_t close_number;
 	TAILQ_ENTRY(reader) entry;
 
+	/* For the statistics. */
+	uint32_t
+		method; /* as in its struct gyre_call: a number, or what gyre_method_named() gave */
+	uint64_t trace_id;
+	uint64_t opened_at;
+	uint64_t messages; /* that on_message has been given */
+
 	/* A long message, of which the first parts have come. */
 	struct bundle *bundle;
 	uint32_t filled;
@@ -61,6 +68,12 @@ struct readers {
 	uint32_t closes;   /* the number of the latest CLOSE */
 	struct timer patience;
 };
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
+#define for_each_reader(each, readers)                                                             \
+	for (struct reader * each, **at_ = (readers)->all;                                         \
+	     at_ && at_ < (readers)->all + (readers)->count && (each = *at_); at_++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void readers_init(struct readers *readers);
 void readers_fini(struct readers *readers);

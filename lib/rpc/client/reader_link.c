@@ -37,6 +37,7 @@ static void deliver_whole(struct reader *reader, const struct message *message)
 					 &bytes),
 	};
 
+	reader->messages++;
 	reader->on_message(&result, reader->arg);
 }
 
@@ -54,6 +55,7 @@ static void deliver_parts(struct reader *reader)
 	};
 
 	reader->bundle = NULL;
+	reader->messages++;
 	reader->on_message(&result, reader->arg);
 	bundle_put(bundle);
 }

@@ -166,6 +166,47 @@ int gyre_session_calls(struct gyre_session *session,
 	return 0;
 }
 
+static enum gyre_stream_wait stream_wait(const struct stream *stream)
+{
+	if (!stream->session->link)
+		return GYRE_STREAM_WAIT_LINK;
+	if (stream->waiting)
+		return GYRE_STREAM_WAIT_BUFFER;
+	if (stream->sending)
+		return GYRE_STREAM_WAIT_WIRE;
+	/* A sender that has been refused room is offered none until its reader reads. */
+	if (stream->state != STREAM_OPEN || stream->backlog.blocks > 0 ||
+	    (stream->wants_room && stream->window == 0))
+		return GYRE_STREAM_WAIT_READER;
+	return GYRE_STREAM_WAIT_SENDER;
+}
+
+int gyre_session_streams(struct gyre_session *session,
+			 void (*fn)(const struct gyre_stream_info *stream, void *arg), void *arg)
+{
+	int error = reactor_check(session->reactor);
+	uint64_t now = clock_now();
+	const struct stream *stream;
+
+	if (error)
+		return error;
+	LIST_FOREACH(stream, &session->streams.all, entry) {
+		struct gyre_stream_info info = {
+			.id = stream->reader,
+			.method = stream->method,
+			.waiting_for = stream_wait(stream),
+			.method_name = server_method_name(session->shard->server, stream->method),
+			.trace_id = stream->trace_id,
+			.age_ns = time_between(stream->accepted_at, now),
+			.messages = stream->messages,
+			.unread_bytes = stream->backlog.written - stream->backlog.acked,
+		};
+
+		fn(&info, arg);
+	}
+	return 0;
+}
+
 static void count_call(const struct gyre_call_info *call, void *count)
 {
 	++*(uint32_t *)count;
@@ -186,6 +227,8 @@ int gyre_session_stats(struct gyre_session *session, struct gyre_session_stats *
 	now.transport = session->links.transport ? session->links.transport->scheme : "";
 	now.credits = link_credits(session->link);
 	now.sealed = session->link && session->link->seal;
+	now.checked = session->link && session->link->checked && !now.sealed;
+	now.streams = session->streams.count;
 	memcpy(now.identity, session->identity.name, sizeof(now.identity));
 	now.reconnects = session->links.reconnects;
 	now.last_error = session->links.last_error;

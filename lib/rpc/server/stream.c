@@ -184,6 +184,9 @@ int gyre_stream_accept(struct gyre_request *handle, gyre_stream_fn on_room, gyre
 	stream->on_room = on_room;
 	stream->on_end = on_end;
 	stream->arg = arg;
+	stream->method = request->method->number;
+	stream->trace_id = request_trace_id(request);
+	stream->accepted_at = request->session->reactor->now;
 	if (result)
 		*result = handle_of(stream->handle);
 	if (request->shard->state != SHARD_SERVING)
@@ -236,6 +239,7 @@ static int add_message(struct gyre_stream *handle, const struct gyre_reply *mess
 					     .status = message->status,
 					     .reader = stream->reader },
 		       message->args, &payload);
+	stream->messages++;
 	if (!stream->sending)
 		stream_review_sending(stream);
 	return 0;

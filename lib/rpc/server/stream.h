@@ -46,6 +46,12 @@ struct stream {
 	TAILQ_ENTRY(stream) waiting_entry;
 	TAILQ_ENTRY(stream) session_waiting_entry;
 
+	/* For the statistics. */
+	uint32_t method;
+	uint64_t trace_id;
+	uint64_t accepted_at;
+	uint64_t messages; /* that the application has sent */
+
 	/* What END says. */
 	int32_t status;
 	int error;

@@ -320,6 +320,51 @@ TEST(a_call_with_no_other_place_waits_for_a_restart)
 	CHECK(call_succeeds(call));
 }
 
+static void keep_member(const struct gyre_member_info *member, void *members)
+{
+	((struct gyre_member_info *)members)[member->id - 1] = *member;
+	CHECK_EQ(*member->cause != '\0', member->state == GYRE_CHANNEL_DOWN);
+}
+
+static void keep_group(struct gyre_group *group, void *found)
+{
+	*(struct gyre_group **)found = group;
+}
+
+TEST(a_group_shows_its_counts_and_where_its_calls_are)
+{
+	struct gyre_group_opts opts = group_opts();
+	struct gyre_policy hedged = first(2);
+	struct gyre_member_info members[MEMBERS];
+	struct gyre_group_stats stats;
+	struct gyre_group *found = NULL;
+
+	opts.calls = 2;
+	hedged.hedge_ns = GYRE_MSEC;
+
+	struct team *team = team_new(opts, channel_opts());
+
+	CHECK_OK(gyre_reactor_groups(team->client->reactor, keep_group, (void *)&found));
+	CHECK(found == team->group);
+	send_by(team, call_new(HOLD_IDEMPOTENT, 0, 0), &hedged);
+	AWAIT(team->servers[1]->held_count == 1);
+	lose_member(team, 2);
+	send_by(team, call_new(WORK, 0, 0),
+		&(struct gyre_policy){ .members = &in_order[2], .member_count = 1 });
+	CHECK_FAILS(send_to_first(team, 1, WORK), -EAGAIN, GYRE_NOT_RUN);
+
+	CHECK_OK(gyre_group_stats(team->group, &stats, sizeof(stats)));
+	CHECK(stats.members == MEMBERS && stats.members_up == 2 && stats.in_flight == 2);
+	CHECK(stats.calls == 2 && stats.hedges == 1 && stats.retries == 0 && stats.refused == 1);
+	CHECK_OK(gyre_group_members(team->group, keep_member, members));
+	CHECK(members[0].state == GYRE_CHANNEL_UP && members[0].channels_up == 1);
+	CHECK(members[0].in_flight == 1 && members[0].queued == 0 && members[0].calls >= 1);
+	CHECK(members[2].state == GYRE_CHANNEL_DOWN && members[2].channels_up == 0);
+	CHECK(members[2].in_flight == 0 && members[2].queued == 1);
+	server_release(team->servers[0]);
+	server_release(team->servers[1]);
+}
+
 TEST(a_hedge_wins_and_the_loser_never_touches_the_reply)
 {
 	struct team *team = usual_team();

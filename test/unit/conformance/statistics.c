@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Counters, what each call is waiting for, and the warning about a slow handler. */
-#include "fixture.h"
+#include "flow.h"
 
 static struct gyre_method_stats method_stats(struct server *server, uint32_t method)
 {
@@ -129,6 +129,59 @@ TEST(a_call_shows_that_it_waits_for_its_payload_to_move)
 	CHECK(call_succeeds(call));
 }
 
+TEST(calls_that_were_sent_wait_for_a_link_while_the_server_is_silent)
+{
+	struct gyre_channel_opts opts = channel_opts();
+
+	opts.heartbeat_ns = 5 * GYRE_MSEC;
+
+	struct pair pair = pair_new(NULL, &opts);
+
+	ask_many(pair.client, 2, HOLD, 64, 0);
+	AWAIT(pair.server->held_count == 2);
+	reactor_pause(pair.server->reactor);
+	client_down(pair.client);
+	CHECK_EQ(client_waiting(pair.client, GYRE_WAIT_LINK), 2);
+
+	reactor_resume(pair.server->reactor);
+	AWAIT(client_waiting(pair.client, GYRE_WAIT_HANDLER) == 2);
+	server_release(pair.server);
+}
+
+TEST(at_a_draining_server_only_the_calls_that_it_has_started_get_on)
+{
+	struct gyre_server_opts opts = server_opts();
+
+	opts.max_requests = 2;
+
+	struct pair pair = pair_new(&opts, NULL);
+
+	ask(pair.client, HOLD, 64, 0);
+	AWAIT(pair.server->held_count == 1);
+	CHECK(!client_stats(pair.client).draining);
+	server_close(pair.server, NEVER);
+	client_down(pair.client);
+	ask(pair.client, WORK, 64, 0);
+	CHECK(client_stats(pair.client).draining);
+	CHECK_EQ(client_waiting(pair.client, GYRE_WAIT_HANDLER), 1);
+	CHECK_EQ(client_waiting(pair.client, GYRE_WAIT_LINK), 1);
+	server_release(pair.server);
+}
+
+TEST(a_call_shows_that_it_waits_for_its_name_to_be_looked_up)
+{
+	struct pair pair = pair_new(NULL, NULL);
+	struct call *call = call_new(HOLD, 0, 0);
+
+	reactor_pause(pair.server->reactor);
+	call->spec.method = gyre_method_named("hold");
+	call_start(pair.client, call);
+	CHECK_EQ(client_waiting(pair.client, GYRE_WAIT_NAME), 1);
+	call_cancel(call);
+	CHECK_SAYS(call_await(call)->cause, "while it waited for the server's list of methods");
+	reactor_resume(pair.server->reactor);
+}
+
 static struct gyre_session_stats session_stats(struct server *server)
 {
 	struct gyre_session_stats stats;
@@ -138,8 +191,8 @@ static struct gyre_session_stats session_stats(struct server *server)
 }
 
 struct tally {
-	unsigned count[GYRE_WAIT_HANDLER + 1];
-	struct gyre_call_info last[GYRE_WAIT_HANDLER + 1];
+	unsigned count[GYRE_WAIT_NAME + 1];
+	struct gyre_call_info last[GYRE_WAIT_NAME + 1];
 };
 
 static void tally_call(const struct gyre_call_info *call, void *arg)
@@ -225,6 +278,82 @@ TEST(a_session_shows_its_link_across_a_reconnect)
 	CHECK_EQ(stats.state, GYRE_SESSION_UP);
 	CHECK_EQ(stats.reconnects, 1);
 	CHECK(stats.last_error < 0 && stats.last_cause[0]);
+}
+
+TEST(both_ends_show_whether_their_link_is_checked_or_sealed)
+{
+	struct gyre_channel_opts opts = channel_opts();
+
+	for (unsigned checksum = 0; checksum < 2; checksum++) {
+		opts.checksum = checksum;
+		opts.unchecked_tcp = !checksum;
+
+		struct pair pair = pair_new(NULL, &opts);
+
+		CHECK_EQ(client_stats(pair.client).checked, checksum && !suite_is_sealed());
+		CHECK_EQ(session_stats(pair.server).checked, checksum && !suite_is_sealed());
+	}
+}
+
+static void keep_stream(const struct gyre_stream_info *stream, void *copy)
+{
+	*(struct gyre_stream_info *)copy = *stream;
+}
+
+/* The only stream of a pair, as each end shows it. Without a stream, the id is 0. */
+static struct gyre_stream_info at_client(struct pair pair)
+{
+	struct gyre_stream_info info = { 0 };
+
+	CHECK_OK(gyre_channel_streams(pair.client->channel, keep_stream, &info));
+	return info;
+}
+
+static struct gyre_stream_info at_server(struct pair pair)
+{
+	struct gyre_stream_info info = { 0 };
+
+	CHECK_OK(gyre_session_streams(pair.server->session, keep_stream, &info));
+	return info;
+}
+
+TEST(a_stream_shows_what_it_waits_for_from_its_opening_to_its_end)
+{
+	struct pair pair = stream_pair();
+	struct flow *flow = flow_new(3, 64);
+
+	flow->stays_open = true;
+	gyre_call_set_trace(&flow->call->spec, 77);
+	flow_open(pair.client, flow);
+	CHECK_EQ(at_client(pair).waiting_for, GYRE_STREAM_WAIT_OPENING);
+	flow_await(flow, 3);
+	AWAIT(at_server(pair).waiting_for == GYRE_STREAM_WAIT_SENDER);
+	CHECK_EQ(at_client(pair).waiting_for, GYRE_STREAM_WAIT_SENDER);
+	CHECK_EQ(session_stats(pair.server).streams, 1);
+	for (unsigned end = 0; end < 2; end++) {
+		struct gyre_stream_info info = end ? at_server(pair) : at_client(pair);
+
+		CHECK(info.id == flow->id && info.method == WORK && info.trace_id == 77);
+		CHECK(info.messages == 3 && info.unread_bytes == 0 && info.age_ns > 0);
+	}
+
+	CHECK_OK(FLOW_CONTROL(gyre_reader_pause, flow));
+	flow->total++;
+	flow_feed(flow);
+	AWAIT(at_server(pair).waiting_for == GYRE_STREAM_WAIT_READER);
+	CHECK_EQ(at_client(pair).waiting_for, GYRE_STREAM_WAIT_READER);
+	CHECK_GE(at_server(pair).unread_bytes, 64);
+
+	reactor_pause(pair.client->reactor);
+	CHECK_EQ(cut_links(pair.server->address), 1);
+	AWAIT(at_server(pair).waiting_for == GYRE_STREAM_WAIT_LINK);
+	reactor_pause(pair.server->reactor);
+	reactor_resume(pair.client->reactor);
+	AWAIT(at_client(pair).waiting_for == GYRE_STREAM_WAIT_LINK);
+	reactor_resume(pair.server->reactor);
+
+	CHECK_OK(FLOW_CONTROL(gyre_reader_cancel, flow));
+	AWAIT(at_client(pair).id == 0 && at_server(pair).id == 0);
 }
 
 /* What a walk has shown. */

@@ -113,7 +113,7 @@ static void tally_wait(const struct gyre_call_info *call, void *arg)
 
 unsigned client_waiting(struct client *client, enum gyre_wait reason)
 {
-	unsigned tally[GYRE_WAIT_HANDLER + 1] = { 0 };
+	unsigned tally[GYRE_WAIT_NAME + 1] = { 0 };
 
 	CHECK_OK(gyre_channel_calls(client->channel, tally_wait, tally));
 	return tally[reason];
