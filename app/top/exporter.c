@@ -17,28 +17,48 @@
 #define CONNECTIONS_MAX 64U
 #define IDLE_SECONDS    30U
 
-static json_t *try_to_look(struct process *process)
-{
-	/* Once it has ended, its id may go to another. */
-	json_t *view = process->gone ? NULL : process_look(process);
+struct exporter {
+	struct process *process; /* its pid is 0 if all processes are served */
+	struct follower follower;
+	size_t others; /* how many processes of other users the latest scrape found */
+};
 
-	return view ? view : json_pack("{si sb}", "pid", process->pid, "failed", true);
+static void add_view(json_t *views, json_t *view, const struct process *process)
+{
+	json_array_append_new(
+		views,
+		view ?: json_pack("{ss sb}", "id", process_id(process).text, "failed", true));
 }
 
-static GString *scrape(struct process *process)
+/* An exporter that runs as the wrong user serves nothing, and its log must say why. */
+static json_t *list_processes(struct exporter *exporter)
 {
-	g_autoptr(json_t) found = process->pid ? json_array() : process_find_all();
+	json_t *listing = listing_of_all();
+	g_autofree char *others = listing_explain_others(listing);
+
+	if (others && exporter->others == 0)
+		console_say("%s", others);
+	exporter->others = count_of(listing, "others");
+	return listing;
+}
+
+static GString *scrape(struct exporter *exporter)
+{
+	struct process *process = exporter->process;
+	g_autoptr(json_t) listing = process->pid ? NULL : list_processes(exporter);
 	g_autoptr(json_t) views = json_array();
 
 	if (process->pid)
-		json_array_append_new(views, try_to_look(process));
-	for (size_t i = 0; i < json_array_size(found); i++) {
+		add_view(views, follower_look(&exporter->follower, process), process);
+	for_each_record(entry, listing, "processes") {
 		struct process each = *process;
 
-		each.pid = (pid_t)number(json_array_get(found, i), "pid");
-		json_array_append_new(views, try_to_look(&each));
+		process_choose(&each, entry);
+		add_view(views, process_look(&each), &each);
 	}
-	return metrics_of(views);
+	for (size_t i = 0; i < json_array_size(views); i++)
+		identities_add(json_array_get(views, i));
+	return metrics_of(views, exporter->others);
 }
 
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, GString *body)
@@ -59,7 +79,7 @@ static enum MHD_Result respond(struct MHD_Connection *connection, unsigned statu
 	return result;
 }
 
-static enum MHD_Result handle(void *process, struct MHD_Connection *connection, const char *path,
+static enum MHD_Result handle(void *exporter, struct MHD_Connection *connection, const char *path,
 			      const char *method, const char *version, const char *upload,
 			      size_t *upload_len, void **state)
 {
@@ -67,7 +87,7 @@ static enum MHD_Result handle(void *process, struct MHD_Connection *connection, 
 		return respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, g_string_new("Use GET.\n"));
 	if (strcmp(path, "/metrics") != 0 && strcmp(path, "/") != 0)
 		return respond(connection, MHD_HTTP_NOT_FOUND, g_string_new("See /metrics.\n"));
-	return respond(connection, MHD_HTTP_OK, scrape(process));
+	return respond(connection, MHD_HTTP_OK, scrape(exporter));
 }
 
 /* "PORT" is on the loopback address, and ":PORT" on every one. */
@@ -124,6 +144,7 @@ static void announce(int fd)
 
 int exporter_run(struct process *process, const char *address)
 {
+	struct exporter exporter = { .process = process };
 	struct addrinfo *found = resolve(address);
 	int fd = -EADDRNOTAVAIL;
 	sigset_t stop;
@@ -142,8 +163,14 @@ int exporter_run(struct process *process, const char *address)
 	sigaddset(&stop, SIGTERM);
 	sigprocmask(SIG_BLOCK, &stop, NULL);
 
+	/* So that the log tells of other users, and a restart before the first scrape is seen. */
+	if (!process->pid)
+		json_decref(list_processes(&exporter));
+	else if (*process->tag)
+		json_decref(follower_look(&exporter.follower, process));
+
 	struct MHD_Daemon *daemon = MHD_start_daemon(
-		MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, handle, process,
+		MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, handle, &exporter,
 		MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS_MAX,
 		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
 
@@ -152,5 +179,6 @@ int exporter_run(struct process *process, const char *address)
 	announce(fd);
 	sigwait(&stop, &(int){ 0 });
 	MHD_stop_daemon(daemon);
+	follower_forget(&exporter.follower);
 	return EXIT_SUCCESS;
 }

@@ -16,6 +16,9 @@ static const char *const of_shard[] = { "runtime", "server", "reactor", NULL };
 static const char *const of_total[] = { "runtime", "server", "method", NULL };
 static const char *const of_method[] = { "runtime", "server", "method", "reactor", NULL };
 static const char *const of_link[] = { "runtime", "reactor", "side", "link", NULL };
+static const char *const of_stream[] = { "runtime", "reactor", "side", "link", "stream", NULL };
+static const char *const of_group[] = { "runtime", "group", NULL };
+static const char *const of_member[] = { "runtime", "group", "member", NULL };
 
 /* The records of one list, to be found by name. */
 struct index {
@@ -25,6 +28,7 @@ struct index {
 
 /* The earlier look. Without one, every counter is taken from 0 at its reactor's start. */
 struct past {
+	const json_t *view;
 	struct index reactors;
 	struct index present_reactors;
 };
@@ -61,14 +65,6 @@ static json_t *index_find(const struct index *index, const json_t *like)
 	g_autofree char *name = name_of(like, index->keys);
 
 	return json_object_get(index->records, name);
-}
-
-static void add_number(json_t *total, const char *key, int64_t value)
-{
-	json_int_t sum;
-
-	if (!__builtin_add_overflow(number(total, key), value, &sum))
-		json_object_set_new(total, key, json_integer(sum));
 }
 
 static void add_real(json_t *total, const char *key, double value)
@@ -113,14 +109,14 @@ static void figure_reactors(json_t *view, const struct past *past)
 	}
 }
 
-static void figure_servers(json_t *view, const json_t *before, const struct past *past)
+static void figure_servers(json_t *view, const struct past *past)
 {
 	static const char *const sums[] = {
 		"sessions",   "requests",      "held",    "waiting",
 		"held_bytes", "slow_handlers", "streams", "stream_bytes"
 	};
 	struct index servers = index_of(view, "servers", of_server);
-	struct index earlier = index_of(before, "shards", of_shard);
+	struct index earlier = index_of(past->view, "shards", of_shard);
 
 	for_each_record(shard, view, "shards") {
 		json_t *server = index_find(&servers, shard);
@@ -176,10 +172,20 @@ static json_t *total_new(json_t *view, const json_t *method)
 	return total;
 }
 
-/* The methods are sorted, so the records that make one total follow each other. */
-static void figure_methods(json_t *view, const json_t *before, const struct past *past)
+/* A server gives its calls' and its streams' methods by number alone. */
+static void name_methods(json_t *view, const char *list, const struct index *totals)
 {
-	struct index earlier = index_of(before, "methods", of_method);
+	for_each_record(record, view, list) {
+		if (says(record, "side", "server"))
+			json_object_set(record, "name",
+					json_object_get(index_find(totals, record), "name"));
+	}
+}
+
+/* The methods are sorted, so the records that make one total follow each other. */
+static void figure_methods(json_t *view, const struct past *past)
+{
+	struct index earlier = index_of(past->view, "methods", of_method);
 	struct index totals = { of_total, json_object() };
 	struct answers answers = { 0 };
 
@@ -205,43 +211,77 @@ static void figure_methods(json_t *view, const json_t *before, const struct past
 		json_object_set_new(total, "p50_ns", json_integer(quantile_ns(&answers, 0.5)));
 		json_object_set_new(total, "p99_ns", json_integer(quantile_ns(&answers, 0.99)));
 	}
-	for_each_record(call, view, "calls") {
-		if (says(call, "side", "server"))
-			json_object_set(call, "name",
-					json_object_get(index_find(&totals, call), "name"));
-	}
+	name_methods(view, "calls", &totals);
+	name_methods(view, "streams", &totals);
 	json_decref(earlier.records);
 	json_decref(totals.records);
 }
 
-static void figure_links(json_t *view, const json_t *before, const struct past *past)
+/* Gives each record of a list that has `counter` the rate of that, as "COUNTER_per_s". */
+static void figure_rate(json_t *view, const struct past *past, const char *list,
+			const char *const *keys, const char *counter)
 {
-	struct index earlier = index_of(before, "links", of_link);
+	struct index earlier = index_of(past->view, list, keys);
 
-	for_each_record(link, view, "links") {
-		if (has(link, "calls"))
-			add_rate(link, "calls_per_s",
-				 growth(link, index_find(&earlier, link), "calls"),
-				 span(past, link));
+	for_each_record(record, view, list) {
+		if (has(record, counter))
+			add_rate(record, label_printf("%s_per_s", counter).text,
+				 growth(record, index_find(&earlier, record), counter),
+				 span(past, record));
 	}
 	json_decref(earlier.records);
 }
 
-/* By each key in turn; one that starts with '-' descends. A link that is up comes last. */
+static void figure_groups(json_t *view, const struct past *past)
+{
+	struct index groups = index_of(view, "groups", of_group);
+
+	for_each_record(group, view, "groups")
+		add_number(group, "queued", 0);
+	for_each_record(member, view, "members")
+		add_number(index_find(&groups, member), "queued", number(member, "queued"));
+	json_decref(groups.records);
+	figure_rate(view, past, "groups", of_group, "calls");
+	figure_rate(view, past, "groups", of_group, "refused");
+	figure_rate(view, past, "members", of_member, "calls");
+}
+
+static void figure_cpus(json_t *view, const struct past *past)
+{
+	const json_t *then = record_at(past->view, "cpus", 0);
+
+	for_each_record(cpu, view, "cpus") {
+		double periods = growth(cpu, then, "periods");
+
+		add_rate(cpu, "throttled_share", growth(cpu, then, "throttled_periods"), periods);
+		/* Two looks may fall into one period, and the earlier share then still holds. */
+		if (periods == 0 && number(cpu, "quota_ns") > 0)
+			json_object_set(cpu, "throttled_share",
+					json_object_get(then, "throttled_share"));
+	}
+}
+
+static int compare_by(const json_t *a, const json_t *b, const char *key)
+{
+	const char *value = strchr(key, '=');
+
+	if (value) {
+		struct label name = label_printf("%.*s", (int)(value - key), key);
+
+		return says(a, name.text, value + 1) - says(b, name.text, value + 1);
+	}
+	return (number(a, key) > number(b, key)) - (number(a, key) < number(b, key))
+		       ?: strverscmp(text(a, key), text(b, key));
+}
+
+/* By each key in turn. "-KEY" descends, and "KEY=TEXT" puts the records with that text last. */
 static int compare(const void *first, const void *second, void *order)
 {
 	const json_t *a = *(json_t *const *)first, *b = *(json_t *const *)second;
-	int result = says(a, "state", "up") - says(b, "state", "up");
+	int result = 0;
 
-	for (const char *const *key = order; *key && result == 0; key++) {
-		const char *name = *key + (**key == '-');
-
-		result = (number(a, name) > number(b, name)) - (number(a, name) < number(b, name));
-		if (result == 0)
-			result = strcmp(text(a, name), text(b, name));
-		if (**key == '-')
-			result = -result;
-	}
+	for (const char *const *key = order; *key && result == 0; key++)
+		result = **key == '-' ? compare_by(b, a, *key + 1) : compare_by(a, b, *key);
 	return result;
 }
 
@@ -261,6 +301,7 @@ static void sort(json_t *view, const char *list, const char *const *order)
 void figures_add(json_t *view, const json_t *before)
 {
 	struct past past = {
+		.view = before,
 		.reactors = index_of(before, "reactors", of_reactor),
 		.present_reactors = index_of(view, "reactors", of_reactor),
 	};
@@ -271,13 +312,21 @@ void figures_add(json_t *view, const json_t *before)
 	sort(view, "servers", of_server);
 	sort(view, "shards", of_shard);
 	sort(view, "methods", of_method);
-	sort(view, "links", (const char *[]){ "-in_flight", "peer", "link", NULL });
+	sort(view, "links", (const char *[]){ "state=up", "-in_flight", "peer", "link", NULL });
 	sort(view, "calls", (const char *[]){ "-age_ns", NULL });
+	sort(view, "streams", (const char *[]){ "waiting_for=sender", "-age_ns", NULL });
+	sort(view, "groups", of_group);
+	sort(view, "members", (const char *[]){ "runtime", "group", "state=up", "member", NULL });
 
 	figure_reactors(view, &past);
-	figure_servers(view, before, &past);
-	figure_methods(view, before, &past);
-	figure_links(view, before, &past);
+	figure_cpus(view, &past);
+	figure_servers(view, &past);
+	figure_methods(view, &past);
+	figure_rate(view, &past, "links", of_link, "calls");
+	figure_rate(view, &past, "streams", of_stream, "messages");
+	figure_groups(view, &past);
+	identities_add(view);
+	sort(view, "identities", (const char *[]){ "-in_flight", "identity", "server", NULL });
 	sort(view, "method_totals", (const char *[]){ "-calls", NULL });
 	warnings_add(view);
 	json_decref(past.reactors.records);

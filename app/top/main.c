@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* gyre-top's command line, and the forms of it that print once. */
+/* gyre-top's command line: which process it means, and what is to be done with that. */
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -11,7 +11,8 @@
 
 #include "console.h"
 #include "exporter.h"
-#include "page.h"
+#include "lines.h"
+#include "print.h"
 #include "screen.h"
 #include "standard_fds.h"
 
@@ -21,8 +22,10 @@
 static const char usage[] =
 	"usage: gyre-top [OPTION...] [PID]\n"
 	"\n"
-	"Shows a Gyre process live: reactors, pool, servers, methods, links and calls in flight.\n"
-	"Without a PID it finds your processes. Without a terminal it acts as with --once.\n"
+	"Shows a running Gyre process: its reactors, pool, servers, methods, links,\n"
+	"calls, streams, groups and clients' identities. Without a PID it finds your\n"
+	"processes, also in other containers of its network namespace; --list names\n"
+	"those as PID@TAG. Without a terminal it acts as with --once.\n"
 	"\n"
 	"  --once                print the tables, and exit\n"
 	"  --json                print everything as JSON, and exit\n"
@@ -30,13 +33,13 @@ static const char usage[] =
 	"  --prometheus ADDRESS  serve metrics on PORT (loopback), HOST:PORT or :PORT\n"
 	"  --mode MODE           switch reactors to poll, event or adaptive, and exit\n"
 	"  --reactor NUMBER      the one to switch, as the screen names it (all)\n"
-	"  --interval SECONDS    between looks (1); 0 prints at once, with rates since the start\n"
+	"  --interval SECONDS    between looks (1); 0 looks once: rates since the start\n"
 	"  --timeout SECONDS     after which a reactor counts as stalled (0.5)\n"
 	"  --rows COUNT          of each table that --once prints (40)\n"
 	"  --help, --version\n"
 	"\n"
-	"Keys: 0 to 6 and Tab choose a table, arrows move, m switches a reactor's mode, q quits.\n"
-	"Exit status: 0 done, 1 no process could be looked at, 2 a mistake on the command line.\n";
+	"On the screen, ? explains the keys and the columns, and q quits.\n"
+	"Exit status: 0 done, 1 no process could be looked at, 2 a wrong command line.\n";
 
 struct arguments {
 	struct process process;
@@ -134,7 +137,6 @@ static int parse(struct arguments *arguments, int argc, char **argv)
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
 	};
-	uint32_t pid = 0;
 
 	for (int option, at = 0; (option = getopt_long(argc, argv, "h", options, &at)) != -1;) {
 		const char *wanted = take_option(arguments, option);
@@ -145,10 +147,9 @@ static int parse(struct arguments *arguments, int argc, char **argv)
 	}
 	if (argc - optind > 1)
 		return console_fail(EXIT_USAGE, "give one PID, or none");
-	if (optind < argc && !parse_count(argv[optind], 1, INT_MAX, &pid))
+	if (optind < argc && !process_parse_id(&arguments->process, argv[optind]))
 		return console_fail(EXIT_USAGE, "\"%s\" is not a PID; see gyre-top --list",
 				    argv[optind]);
-	arguments->process.pid = (pid_t)pid;
 
 	bool prints = arguments->once || arguments->json || arguments->list;
 
@@ -158,78 +159,64 @@ static int parse(struct arguments *arguments, int argc, char **argv)
 				    "nor --once, --json or --list");
 	if (arguments->reactor >= 0 && !arguments->mode)
 		return console_fail(EXIT_USAGE, "--reactor is for --mode");
-	if (arguments->list && pid)
+	if (arguments->list && arguments->process.pid)
 		return console_fail(EXIT_USAGE, "--list takes no PID");
 	return EXIT_SUCCESS;
 }
 
-static void print_lines(FILE *out, const GPtrArray *lines)
-{
-	for (unsigned i = 0; i < lines->len; i++)
-		fprintf(out, "%s\n", ((const struct line *)lines->pdata[i])->text);
-}
-
-/* In ASCII, so that no control character of any kind reaches a terminal. */
-static void print_json(const json_t *value)
-{
-	json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-	putchar('\n');
-}
-
-static void print_processes(FILE *out, const json_t *processes)
-{
-	g_autoptr(GPtrArray) lines = lines_new();
-
-	page_processes(lines, processes, 0, SIZE_MAX);
-	print_lines(out, lines);
-}
-
 static int list(const struct arguments *arguments)
 {
-	g_autoptr(json_t) all = json_pack("{so}", "processes", process_find_all());
+	g_autoptr(json_t) listing = listing_of_all();
+	g_autofree char *others = listing_explain_others(listing);
 
+	listing_add_commands(listing, &arguments->process);
+	json_object_del(listing, "others");
 	if (arguments->json)
-		print_json(all);
+		print_json(listing);
 	else
-		print_processes(stdout, json_object_get(all, "processes"));
+		print_processes(stdout, listing);
+	if (others)
+		console_say("%s", others);
 	return EXIT_SUCCESS;
 }
 
-static int find_only_process(struct process *process)
+static int choose_only_process(struct process *process, json_t *listing)
 {
-	g_autoptr(json_t) found = process_find_all();
+	g_autofree char *others = listing_explain_others(listing);
 
-	if (json_array_size(found) == 0)
-		return console_fail(EXIT_FAILURE, "no Gyre process of yours is running");
-	if (json_array_size(found) > 1) {
-		console_say("several Gyre processes are running; give the PID of one:");
-		print_processes(stderr, found);
+	if (count_of(listing, "processes") == 0 && others)
+		return console_fail(EXIT_FAILURE, "no Gyre process of yours is running, but %s",
+				    others);
+	if (count_of(listing, "processes") == 0)
+		return console_fail(
+			EXIT_FAILURE,
+			"no Gyre process of yours is running in this network namespace");
+	if (count_of(listing, "processes") > 1) {
+		listing_add_commands(listing, process);
+		console_say("several Gyre processes %s; give the PID of one, as it stands here:",
+			    process->pid ? "have that PID" : "are running");
+		print_processes(stderr, listing);
 		return EXIT_FAILURE;
 	}
-	process->pid = (pid_t)number(json_array_get(found, 0), "pid");
+	process_choose(process, record_at(listing, "processes", 0));
 	return EXIT_SUCCESS;
+}
+
+/* A PID that is no Gyre process's in our namespace may be that of a foreign one. */
+static int resolve_pid(struct process *process)
+{
+	g_autoptr(json_t) namesakes = listing_of_namesakes(process);
+
+	if (count_of(namesakes, "processes") + count_of(namesakes, "others") == 0)
+		return EXIT_SUCCESS;
+	return choose_only_process(process, namesakes);
 }
 
 static int failure(const struct process *process)
 {
-	g_autoptr(GPtrArray) lines = lines_new();
+	g_autofree char *error = printable(process->error);
 
-	return console_fail(EXIT_FAILURE, "%s",
-			    lines_add(lines, STYLE_PLAIN, "%s", process->error)->text);
-}
-
-static void print_tables(const json_t *view, size_t rows)
-{
-	g_autoptr(GPtrArray) lines = lines_new();
-
-	page_summary(lines, view, SIZE_MAX);
-	for (enum section section = 0; section < SECTIONS; section++) {
-		if (page_section_size(view, section) == 0)
-			continue;
-		lines_add(lines, STYLE_PLAIN, "%s", "");
-		page_section(lines, view, section, 0, rows);
-	}
-	print_lines(stdout, lines);
+	return console_fail(EXIT_FAILURE, "%s", error);
 }
 
 static int print_once(struct arguments *arguments)
@@ -258,13 +245,14 @@ static int print_once(struct arguments *arguments)
 static int switch_mode(struct arguments *arguments)
 {
 	struct process *process = &arguments->process;
-	g_autoptr(GPtrArray) sockets = process_sockets(process);
+	g_autoptr(json_t) view =
+		arguments->reactor >= 0 && arguments->runtime < 0 ? process_look(process) : NULL;
 
-	if (sockets && sockets->len > 1 && arguments->reactor >= 0 && arguments->runtime < 0)
+	if (count_of(view, "runtimes") > 1)
 		return console_fail(EXIT_USAGE,
-				    "process %d has several runtimes; give --reactor "
+				    "process %s has several runtimes; give --reactor "
 				    "RUNTIME.REACTOR, as --once shows it",
-				    process->pid);
+				    process_id(process).text);
 	if (!process_set_mode(process, arguments->runtime, arguments->reactor, arguments->mode))
 		return failure(process);
 	return EXIT_SUCCESS;
@@ -274,8 +262,9 @@ static int switch_mode(struct arguments *arguments)
 static int run_on(struct arguments *arguments)
 {
 	struct process *process = &arguments->process;
+	g_autoptr(json_t) hello = process->pid ? process_hello(process) : NULL;
 
-	if (process->pid && !process_is_open(process))
+	if (process->pid && !hello && !process->silent)
 		return failure(process);
 	if (arguments->prometheus)
 		return exporter_run(process, arguments->prometheus);
@@ -288,11 +277,20 @@ static int run(struct arguments *arguments)
 		    isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) &&
 		    g_strcmp0(getenv("TERM"), "dumb") != 0;
 
+	if (access("/proc/net/unix", R_OK) != 0)
+		return console_fail(EXIT_FAILURE,
+				    "cannot read /proc/net/unix, to find processes: %s",
+				    strerror(errno));
 	if (arguments->list)
 		return list(arguments);
+	if (arguments->process.pid && resolve_pid(&arguments->process) != EXIT_SUCCESS)
+		return EXIT_FAILURE;
 	if (arguments->prometheus || live)
 		return run_on(arguments);
-	if (!arguments->process.pid && find_only_process(&arguments->process) != EXIT_SUCCESS)
+
+	g_autoptr(json_t) listing = arguments->process.pid ? NULL : listing_of_all();
+
+	if (listing && choose_only_process(&arguments->process, listing) != EXIT_SUCCESS)
 		return EXIT_FAILURE;
 	return arguments->mode ? switch_mode(arguments) : print_once(arguments);
 }

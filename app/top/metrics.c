@@ -7,31 +7,41 @@
 
 #include "view.h"
 
-/* A process with more links gets only their totals, or it would swamp the database. */
-#define LINKS_MAX 1000
+/* More links, members or identities than this get only their totals, to spare the database. */
+#define DETAILS_MAX 1000
 
 /* A list of the view, and the members of its records that become labels. */
 struct source {
 	const char *list;
 	const char *labels[8];
+	bool is_detail; /* DETAILS_MAX applies */
 };
 
-static const struct source pools = { "pools", { "runtime", "size" } };
-static const struct source reactors = { "reactors", { "runtime", "reactor" } };
-static const struct source reactor_facts = { "reactors",
-					     { "runtime", "reactor", "core", "mode", "state" } };
-static const struct source shards = { "shards", { "runtime", "reactor", "server" } };
-static const struct source methods = { "methods",
-				       { "runtime", "reactor", "server", "method", "name" } };
-static const struct source links = {
-	"links", { "runtime", "reactor", "side", "link", "transport", "peer" }
-};
-static const struct source link_kinds = { "links",
-					  { "runtime", "reactor", "side", "transport", "state" } };
-static const struct source calls = { "calls", { "runtime", "reactor", "side", "waiting_for" } };
+/* clang-format off */
+#define SOURCE(list_, ...) { .list = (list_), .labels = { __VA_ARGS__ } }
+#define DETAIL(list_, ...) { .list = (list_), .labels = { __VA_ARGS__ }, .is_detail = true }
+/* clang-format on */
+
+static const struct source cpus = SOURCE("cpus", NULL);
+static const struct source pools = SOURCE("pools", "runtime", "size");
+static const struct source reactors = SOURCE("reactors", "runtime", "reactor");
+static const struct source reactor_facts =
+	SOURCE("reactors", "runtime", "reactor", "core", "mode", "state");
+static const struct source shards = SOURCE("shards", "runtime", "reactor", "server");
+static const struct source methods =
+	SOURCE("methods", "runtime", "reactor", "server", "method", "name");
+static const struct source links =
+	DETAIL("links", "runtime", "reactor", "side", "link", "transport", "peer");
+static const struct source link_kinds =
+	SOURCE("links", "runtime", "reactor", "side", "transport", "state");
+static const struct source calls = SOURCE("calls", "runtime", "reactor", "side", "waiting_for");
+static const struct source streams = SOURCE("streams", "runtime", "reactor", "side", "waiting_for");
+static const struct source groups = SOURCE("groups", "runtime", "reactor", "group");
+static const struct source members = DETAIL("members", "runtime", "reactor", "group", "member");
+static const struct source identities = DETAIL("identities", "runtime", "server", "identity");
 
 enum reading {
-	READ_MEMBER,    /* in seconds, if its name ends in _ns */
+	READ_MEMBER,    /* in seconds, if its name ends in _ns; 0 or 1, if it is a flag */
 	READ_CONDITION, /* 1 if the record's state is `key`, else 0 */
 	READ_COUNT,     /* of the records that have the same labels */
 	READ_HIGHEST,   /* member among them */
@@ -48,6 +58,13 @@ static const struct metric {
 } metrics[] = {
 /* clang-format off */
 #define MEMBER(name, source, key, help) { name, &(source), key, help, READ_MEMBER }
+	MEMBER("cpu_cores", cpus, "cores", "Cores on which the process may run."),
+	MEMBER("cpu_quota_seconds", cpus, "quota_ns", "CPU time for each period; 0 if unlimited."),
+	MEMBER("cpu_period_seconds", cpus, "period_ns", "The quota's period; 0 without a quota."),
+	MEMBER("cpu_periods_total", cpus, "periods", "Periods in which its cgroup has run."),
+	MEMBER("cpu_throttled_periods_total", cpus, "throttled_periods", "Periods over the quota."),
+	MEMBER("cpu_throttled_seconds_total", cpus, "throttled_ns", "Time stopped, over all cores."),
+
 	MEMBER("pool_buffer_bytes", pools, "buffer_bytes", "The size of one buffer."),
 	MEMBER("pool_page_bytes", pools, "page_bytes", "The size of its pages; 0 if it is lent."),
 	MEMBER("pool_buffers", pools, "total", "Buffers in the pool."),
@@ -89,6 +106,9 @@ static const struct metric {
 
 	{ "links", &link_kinds, NULL, "Channels and sessions.", READ_COUNT },
 	{ "link_up", &links, "up", "Whether the link is up.", READ_CONDITION },
+	MEMBER("link_sealed", links, "sealed", "Whether its frames are encrypted."),
+	MEMBER("link_checked", links, "checked", "Whether its frames carry a CRC32C instead."),
+	MEMBER("link_streams", links, "streams", "Streams that a session sends."),
 	MEMBER("link_calls_in_flight", links, "in_flight", "Its unfinished calls."),
 	MEMBER("link_readers", links, "readers", "Streams that a channel reads."),
 	MEMBER("link_credits", links, "credits", "Frames that an RDMA link may send now."),
@@ -99,12 +119,30 @@ static const struct metric {
 
 	{ "calls_in_flight", &calls, NULL, "Unfinished calls.", READ_COUNT },
 	{ "oldest_call_age_seconds", &calls, "age_ns", "The age of the oldest.", READ_HIGHEST },
+	{ "streams", &streams, NULL, "Open streams, up to 512 of each link.", READ_COUNT },
+
+	MEMBER("group_members", groups, "members", "Servers in the group."),
+	MEMBER("group_members_up", groups, "members_up", "Members that take calls."),
+	MEMBER("group_calls_in_flight", groups, "in_flight", "Unfinished calls, queued or sent."),
+	MEMBER("group_calls_total", groups, "calls", "Calls that the group has taken."),
+	MEMBER("group_retries_total", groups, "retries", "Retries that its budget has paid for."),
+	MEMBER("group_hedges_total", groups, "hedges", "Calls that went to a second member too."),
+	MEMBER("group_refused_total", groups, "refused", "Calls that found the group full."),
+	{ "member_up", &members, "up", "Whether the member takes calls.", READ_CONDITION },
+	MEMBER("member_calls_in_flight", members, "in_flight", "Calls that its channels have."),
+	MEMBER("member_queued_calls", members, "queued", "Calls that wait for it in the group."),
+	MEMBER("member_calls_total", members, "calls", "Calls that its channels have started."),
+
+	MEMBER("identity_sessions", identities, "sessions", "Sessions that have proved the name."),
+	MEMBER("identity_sessions_down", identities, "sessions_down", "Those without a link."),
+	MEMBER("identity_calls_in_flight", identities, "in_flight", "Their unfinished calls."),
+	MEMBER("identity_streams", identities, "streams", "Their open streams."),
 	/* clang-format on */
 };
 
 static void put_label(GString *out, const char *name, const char *value)
 {
-	g_string_append_printf(out, ",%s=\"", name);
+	g_string_append_printf(out, "%s%s=\"", out->len > 0 ? "," : "", name);
 	for (; *value; value = g_utf8_next_char(value)) {
 		gunichar character = g_utf8_get_char(value);
 
@@ -121,7 +159,7 @@ static char *labels_of(const json_t *view, const json_t *record, const char *con
 {
 	GString *labels = g_string_new(NULL);
 
-	g_string_printf(labels, "pid=\"%" PRId64 "\"", number(view, "pid"));
+	put_label(labels, "pid", text(view, "id"));
 	for (; *names; names++)
 		put_label(labels, *names,
 			  has(record, *names)
@@ -172,6 +210,8 @@ static json_t *take_reading(const struct metric *metric, json_t *record, json_t 
 		return json_incref(sample);
 	if (metric->reading == READ_CONDITION)
 		return json_real(says(record, "state", metric->key));
+	if (json_is_boolean(json_object_get(record, metric->key)))
+		return json_real(flag(record, metric->key));
 	if (!has(record, metric->key))
 		return NULL;
 
@@ -188,7 +228,7 @@ static void put_samples(GString *out, const struct metric *metric, const json_t 
 	const char *name;
 	json_t *sample;
 
-	if (metric->source == &links && count_of(view, "links") > LINKS_MAX)
+	if (metric->source->is_detail && count_of(view, metric->source->list) > DETAILS_MAX)
 		return;
 	for_each_record(record, view, metric->source->list) {
 		g_autofree char *labels = labels_of(view, record, metric->source->labels);
@@ -224,11 +264,13 @@ static void put_processes(GString *out, const json_t *views)
 	}
 }
 
-GString *metrics_of(const json_t *views)
+GString *metrics_of(const json_t *views, size_t others)
 {
 	GString *out = g_string_new(NULL);
 
 	put_processes(out, views);
+	put_head(out, "unreadable_processes", "gauge", "Left out, as they belong to other users.");
+	g_string_append_printf(out, "gyre_unreadable_processes %zu\n", others);
 	for (const struct metric *metric = metrics; metric < metrics + G_N_ELEMENTS(metrics);
 	     metric++) {
 		put_head(out, metric->name,

@@ -1,29 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* A view as lines of text, for the screen and for --once. */
+/* What the screen and --once show beside a view's sections, as lines of a given width. */
 #pragma once
 
-#include "table.h"
-#include "view.h"
+#include "sections.h"
 
-enum section {
-	SECTION_REACTORS,
-	SECTION_POOLS,
-	SECTION_SERVERS,
-	SECTION_METHODS,
-	SECTION_LINKS,
-	SECTION_CALLS,
-	SECTIONS
-};
+/* The process: its name, its version and its load. */
+void page_title(GPtrArray *lines, const json_t *view, int width);
 
-/* The process in one line, and then up to `max` lines of warnings. */
-void page_summary(GPtrArray *lines, const json_t *view, size_t max);
+/* One of the view's warnings, whole. */
+void page_warning(GPtrArray *lines, const json_t *warning, int width);
 
-size_t page_section_size(const json_t *view, enum section section);
+/* Every member of a record, whole. */
+void page_record(GPtrArray *lines, const json_t *record, int width);
 
-/* Adds a line of heads, and up to `count` rows from `first` on. */
-void page_section(GPtrArray *lines, const json_t *view, enum section section, size_t first,
-		  size_t count);
+/* A table of a listing's "processes". */
+void page_processes(GPtrArray *lines, const json_t *listing, struct excerpt excerpt);
 
-/* The same for what process_find_all() returns. */
-void page_processes(GPtrArray *lines, const json_t *processes, size_t first, size_t count);
+/* help.c: the keys, and what the columns mean. */
+void page_help(GPtrArray *lines, int width);

@@ -145,13 +145,13 @@ static bool connection_run(struct process *process, int fd, action_fn action, vo
 
 static bool with_each_runtime(struct process *process, action_fn action, void *arg)
 {
-	g_autoptr(GPtrArray) names = process_sockets(process);
+	g_autoptr(GArray) sockets = process_sockets(process);
 	bool found = false;
 
-	if (!names)
+	if (!sockets)
 		return false;
-	for (unsigned i = 0; i < names->len; i++) {
-		int fd = process_connect(process->pid, names->pdata[i]);
+	for_each_socket(monitor, sockets) {
+		int fd = process_connect(process, monitor);
 
 		if (fd == -ESRCH)
 			continue;
@@ -167,19 +167,27 @@ static bool with_each_runtime(struct process *process, action_fn action, void *a
 	return found || process_fail(process, "runs no Gyre runtime");
 }
 
-static bool nothing(struct connection *connection, const json_t *hello, void *arg)
+static bool keep_hello(struct connection *connection, const json_t *hello, void *arg)
 {
+	json_t **kept = arg;
+
+	if (!*kept)
+		*kept = json_deep_copy(hello);
 	return true;
 }
 
-bool process_is_open(struct process *process)
+json_t *process_hello(struct process *process)
 {
-	return with_each_runtime(process, nothing, NULL) || process->silent;
+	json_t *hello = NULL;
+
+	with_each_runtime(process, keep_hello, (void *)&hello);
+	return hello;
 }
 
 static bool look(struct connection *connection, const json_t *hello, void *view)
 {
 	json_object_set(view, "name", json_object_get(hello, "name"));
+	json_object_set(view, "command", json_object_get(hello, "command"));
 	json_object_set(view, "version", json_object_get(hello, "version"));
 	json_array_append_new(json_object_get(view, "runtimes"),
 			      json_pack("{sI}", "runtime", (json_int_t)number(hello, "runtime")));
@@ -189,11 +197,16 @@ static bool look(struct connection *connection, const json_t *hello, void *view)
 
 json_t *process_look(struct process *process)
 {
-	g_autoptr(json_t) view =
-		json_pack("{si sn sn s[] s[] s[] s[] s[] s[] s[] s[] s[] s[]}", "pid", process->pid,
-			  "name", "version", "warnings", "runtimes", "pools", "reactors", "servers",
-			  "shards", "method_totals", "methods", "links", "calls");
+	static const char *const lists[] = {
+		"warnings", "runtimes", "cpus",          "pools",   "reactors",
+		"servers",  "shards",   "method_totals", "methods", "links",
+		"calls",    "streams",  "groups",        "members", "identities",
+	};
+	g_autoptr(json_t) view = json_pack("{ss si sn sn sn}", "id", process_id(process).text,
+					   "pid", process->pid, "name", "command", "version");
 
+	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+		json_object_set_new(view, lists[i], json_array());
 	return with_each_runtime(process, look, view) ? g_steal_pointer(&view) : NULL;
 }
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Lines of text that are safe on a terminal, and tables that become such lines. */
+/* Tables that become lines of a given width. */
 #include "table.h"
 
 #include <string.h>
@@ -8,135 +8,175 @@
 #include "console.h"
 
 #define COLUMNS_MAX 16
-#define CELL_MAX    56 /* but for the last column, so that one long name hides nothing else */
-#define GAP         2
+#define NOTE_LEAD   "     "
 
-struct table {
-	unsigned columns;
-	bool left[COLUMNS_MAX];
-	int width[COLUMNS_MAX];
-	GPtrArray *cells; /* row by row */
-	GArray *styles;
+/* Cells are cut to the first width before any column is left out, and to the second after that. */
+#define CUT_GENTLE 36
+#define CUT_HARSH  12
+
+struct column {
+	bool left, elastic, expendable;
+	bool hidden;
+	int head_width;
+	int width;
 };
 
-int table_character_width(gunichar character)
-{
-	return g_unichar_iszerowidth(character) ? 0 : g_unichar_iswide(character) ? 2 : 1;
-}
+struct row {
+	enum style style;
+	char *note; /* or NULL */
+};
 
-static int text_width(const char *text)
-{
-	int width = 0;
-
-	for (; *text; text = g_utf8_next_char(text))
-		width += table_character_width(g_utf8_get_char(text));
-	return width;
-}
-
-/* Marks that change the direction of text do not count as printable. */
-static bool is_printable(gunichar character)
-{
-	static int utf8 = -1;
-
-	if (character < 0x80)
-		return g_ascii_isprint(character);
-	if (utf8 < 0)
-		utf8 = console_has_utf8();
-	return utf8 && g_unichar_isgraph(character) && !g_unichar_isspace(character);
-}
-
-G_GNUC_PRINTF(2, 0)
-static char *printable(int max_width, const char *format, va_list args)
-{
-	g_autofree char *raw = g_strdup_vprintf(format, args);
-	g_autofree char *valid = g_utf8_make_valid(raw, -1);
-	GString *result = g_string_new(NULL);
-	bool cut = text_width(valid) > max_width;
-	int width_left = cut ? max_width - (int)strlen("...") : max_width;
-
-	for (const char *at = valid; *at; at = g_utf8_next_char(at)) {
-		gunichar character = is_printable(g_utf8_get_char(at)) ? g_utf8_get_char(at) : '?';
-
-		width_left -= table_character_width(character);
-		if (width_left < 0)
-			break;
-		g_string_append_unichar(result, character);
-	}
-	return g_string_free(g_string_append(result, width_left < 0 ? "..." : ""), false);
-}
-
-GPtrArray *lines_new(void)
-{
-	return g_ptr_array_new_with_free_func(g_free);
-}
-
-struct line *lines_add(GPtrArray *lines, enum style style, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	g_autofree char *text = printable(INT_MAX, format, args);
-	va_end(args);
-
-	struct line *line = g_malloc0(sizeof(*line) + strlen(text) + 1);
-
-	line->style = style;
-	memcpy(line->text, text, strlen(text) + 1);
-	g_ptr_array_add(lines, line);
-	return line;
-}
+struct table {
+	unsigned count;
+	struct column columns[COLUMNS_MAX];
+	int gap;
+	GPtrArray *cells; /* row by row */
+	GArray *rows;     /* the first has the heads */
+};
 
 struct table *table_new(const char *heads)
 {
 	struct table *table = g_new0(struct table, 1);
 	g_auto(GStrv) names = g_strsplit(heads, "|", COLUMNS_MAX);
 
-	table->columns = g_strv_length(names);
+	table->count = g_strv_length(names);
+	table->gap = 2;
 	table->cells = g_ptr_array_new_with_free_func(g_free);
-	table->styles = g_array_new(false, false, sizeof(enum style));
+	table->rows = g_array_new(false, false, sizeof(struct row));
 	table_row(table, STYLE_HEAD);
-	for (unsigned i = 0; i < table->columns; i++) {
-		table->left[i] = *names[i] == '<';
-		table_cell(table, "%s", names[i] + table->left[i]);
+	for (unsigned i = 0; i < table->count; i++) {
+		struct column *column = &table->columns[i];
+		size_t signs = strspn(names[i], "<~!?");
+
+		table_cell(table, "%s", names[i] + signs);
+		column->head_width = column->width;
+		column->elastic = memchr(names[i], '~', signs);
+		column->left = column->elastic || memchr(names[i], '<', signs);
+		column->expendable = memchr(names[i], '!', signs);
+		column->hidden = memchr(names[i], '?', signs);
 	}
 	return table;
 }
 
 void table_row(struct table *table, enum style style)
 {
-	g_array_append_val(table->styles, style);
+	struct row row = { .style = style };
+
+	g_array_append_val(table->rows, row);
 }
 
 void table_cell(struct table *table, const char *format, ...)
 {
-	unsigned column = table->cells->len % table->columns;
+	struct column *column = &table->columns[table->cells->len % table->count];
 	va_list args;
 
 	va_start(args, format);
-	char *cell = printable(column == table->columns - 1 ? INT_MAX : CELL_MAX, format, args);
+	g_autofree char *raw = g_strdup_vprintf(format, args);
 	va_end(args);
 
-	table->width[column] = MAX(table->width[column], text_width(cell));
+	char *cell = printable(raw);
+
+	column->width = MAX(column->width, text_width(cell));
+	column->hidden &= strcmp(cell, "-") == 0;
 	g_ptr_array_add(table->cells, cell);
 }
 
-void table_finish(struct table *table, GPtrArray *lines)
+void table_note(struct table *table, const char *format, ...)
 {
-	g_assert(table->cells->len == table->styles->len * table->columns);
-	for (unsigned row = 0; row < table->styles->len; row++) {
-		g_autoptr(GString) line = g_string_new(NULL);
+	va_list args;
 
-		for (unsigned i = 0; i < table->columns; i++) {
-			const char *cell = table->cells->pdata[row * table->columns + i];
-			int pad = table->width[i] - text_width(cell);
+	va_start(args, format);
+	g_array_index(table->rows, struct row, table->rows->len - 1).note =
+		g_strdup_vprintf(format, args);
+	va_end(args);
+}
 
-			g_string_append_printf(line, "%*s%s%*s", table->left[i] ? 0 : pad, "", cell,
-					       GAP + (table->left[i] ? pad : 0), "");
+static int total_width(const struct table *table)
+{
+	int width = -table->gap;
+
+	for (unsigned i = 0; i < table->count; i++)
+		width += table->columns[i].hidden ? 0 : table->columns[i].width + table->gap;
+	return width;
+}
+
+/* Takes from the widest of the elastic columns, until the table fits or none is above `least`. */
+static void cut_columns(struct table *table, int width, int least)
+{
+	for (int excess = total_width(table) - width; excess > 0; excess--) {
+		struct column *widest = NULL;
+
+		for (struct column *each = table->columns; each < table->columns + table->count;
+		     each++) {
+			if (each->elastic && each->width > MAX(least, each->head_width) &&
+			    (!widest || each->width > widest->width))
+				widest = each;
 		}
-		lines_add(lines, g_array_index(table->styles, enum style, row), "%s",
-			  g_strchomp(line->str));
+		if (!widest)
+			return;
+		widest->width--;
+	}
+}
+
+static void fit(struct table *table, int width)
+{
+	if (total_width(table) > width)
+		table->gap = 1;
+	cut_columns(table, width, CUT_GENTLE);
+	for (unsigned i = table->count; i > 0 && total_width(table) > width; i--)
+		table->columns[i - 1].hidden |= table->columns[i - 1].expendable;
+	cut_columns(table, width, CUT_HARSH);
+}
+
+/* Both ends stay, since an address ends in its port, and a method's name in its number. */
+static char *without_middle(const char *cell, int width)
+{
+	int whole = text_width(cell), kept = width - 1;
+
+	if (whole <= width)
+		return g_strdup(cell);
+
+	const char *head_end = text_fit(cell, kept - kept / 2);
+	const char *tail = text_fit(cell, whole - kept / 2);
+
+	if (text_width(tail) > kept / 2)
+		tail = g_utf8_next_char(tail);
+	return g_strdup_printf("%.*s%s%s", (int)(head_end - cell), cell,
+			       console_has_utf8() ? "\u2026" : "~", tail);
+}
+
+static void add_row(const struct table *table, unsigned index, GPtrArray *lines, int width)
+{
+	const struct row *row = &g_array_index(table->rows, struct row, index);
+	g_autoptr(GString) line = g_string_new(NULL);
+
+	for (unsigned i = 0; i < table->count; i++) {
+		const struct column *column = &table->columns[i];
+
+		if (column->hidden)
+			continue;
+
+		g_autofree char *cell = without_middle(
+			table->cells->pdata[index * table->count + i], column->width);
+		int pad = column->width - text_width(cell);
+
+		g_string_append_printf(line, "%*s%s%*s", column->left ? 0 : pad, "", cell,
+				       table->gap + (column->left ? pad : 0), "");
+	}
+	lines_add(lines, row->style, "%s", g_strchomp(line->str))->starts_row = index > 0;
+	if (row->note)
+		lines_wrap(lines, row->style, width, NOTE_LEAD, row->note);
+}
+
+void table_finish(struct table *table, GPtrArray *lines, int width)
+{
+	g_assert(table->cells->len == table->rows->len * table->count);
+	fit(table, width);
+	for (unsigned i = 0; i < table->rows->len; i++) {
+		add_row(table, i, lines, width);
+		g_free(g_array_index(table->rows, struct row, i).note);
 	}
 	g_ptr_array_unref(table->cells);
-	g_array_unref(table->styles);
+	g_array_unref(table->rows);
 	g_free(table);
 }

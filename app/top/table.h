@@ -1,41 +1,28 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Lines of text that are safe on a terminal, and tables that become such lines. */
+/* Tables that become lines of a given width. */
 #pragma once
 
-#include <glib.h>
-#include <stdbool.h>
-
-enum style {
-	STYLE_PLAIN,
-	STYLE_TITLE,
-	STYLE_HEAD,
-	STYLE_ALARM,
-};
-
-/* Its text is UTF-8, of characters that the user's locale can print. */
-struct line {
-	enum style style;
-	bool selected;
-	char text[];
-};
-
-/* An array of lines. Whatever in the arguments is not printable becomes a question mark. */
-GPtrArray *lines_new(void);
-G_GNUC_PRINTF(3, 4)
-struct line *lines_add(GPtrArray *lines, enum style style, const char *format, ...);
-
-/* How many columns of a terminal a character takes. */
-int table_character_width(gunichar character);
+#include "lines.h"
 
 struct table;
 
-/* `heads` names the columns, with '|' between. Those that start with '<' are set flush left. */
+/*
+ * `heads` names the columns, with '|' between. A name may start with these signs:
+ *   <   the column is set flush left
+ *   ~   it is set flush left, and its cells lose their middles if the table is too wide
+ *   !   it is left out if the table is too wide
+ *   ?   it is left out if all of its cells are "-"
+ */
 struct table *table_new(const char *heads);
 
 /* Starts a row, and adds a cell to it. */
 void table_row(struct table *table, enum style style);
 G_GNUC_PRINTF(2, 3) void table_cell(struct table *table, const char *format, ...);
 
-/* Adds the table to `lines`, and frees it. */
-void table_finish(struct table *table, GPtrArray *lines);
+/* Gives the latest row a text that is shown whole, in lines of its own below the row. */
+G_GNUC_PRINTF(2, 3) void table_note(struct table *table, const char *format, ...);
+
+/* Adds the table to `lines`, and frees it. Without enough to cut or leave out, it stays too wide.
+ */
+void table_finish(struct table *table, GPtrArray *lines, int width);

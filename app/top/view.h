@@ -49,6 +49,14 @@ static inline bool says(const json_t *record, const char *key, const char *value
 	return strcmp(text(record, key), value) == 0;
 }
 
+static inline void add_number(json_t *total, const char *key, int64_t value)
+{
+	json_int_t sum;
+
+	if (!__builtin_add_overflow(number(total, key), value, &sum))
+		json_object_set_new(total, key, json_integer(sum));
+}
+
 static inline size_t count_of(const json_t *view, const char *list)
 {
 	return json_array_size(json_object_get(view, list));
@@ -74,11 +82,25 @@ static inline struct label label_numbered(const json_t *view, const json_t *reco
 	return label_printf("%" PRId64, number(record, key));
 }
 
+/* The CPUs that the process's quota is worth, or 0 if it has none. */
+static inline double quota_cpus(const json_t *view)
+{
+	const json_t *cpu = record_at(view, "cpus", 0);
+
+	return real(cpu, "period_ns") > 0 ? real(cpu, "quota_ns") / real(cpu, "period_ns") : 0;
+}
+
 /* figures.c: sorts a view, and adds totals, and rates since `before`, or with NULL the start. */
 void figures_add(json_t *view, const json_t *before);
+
+/* identities.c: adds the list "identities", which sums the links and the calls of each. */
+void identities_add(json_t *view);
 
 /* warnings.c: adds what an operator should see first. */
 void warnings_add(json_t *view);
 
-/* metrics.c: Prometheus' text format for an array of views. One that has "failed" is empty. */
-GString *metrics_of(const json_t *views);
+/*
+ * metrics.c: Prometheus' text format for an array of views, of which one that has "failed" is
+ * empty. `others` counts the processes that were left out because they belong to other users.
+ */
+GString *metrics_of(const json_t *views, size_t others);

@@ -43,6 +43,30 @@ static void check_reactor(json_t *view, const json_t *reactor)
 		     name.text, number(reactor, "damaged_frames"));
 }
 
+static void check_quota(json_t *view)
+{
+	double share = real(record_at(view, "cpus", 0), "throttled_share");
+	unsigned polling = 0;
+
+	if (share <= 0)
+		return;
+	for_each_record(reactor, view, "reactors")
+		polling += says(reactor, "mode", "poll");
+
+	struct label percent = label_printf("%.0f%%", MAX(share * 100, 1));
+
+	if (polling == 0)
+		warn(view, "cpu-throttled",
+		     "The CPU quota of %.3g stops all threads in %s of its periods; raise it",
+		     quota_cpus(view), percent.text);
+	else
+		warn(view, "cpu-throttled",
+		     "The CPU quota of %.3g stops all threads in %s of its periods. Each polling "
+		     "reactor takes a whole CPU, and the process has %u: raise the quota, or use "
+		     "adaptive mode",
+		     quota_cpus(view), percent.text, polling);
+}
+
 static void check_links(json_t *view)
 {
 	const json_t *first = NULL;
@@ -73,11 +97,45 @@ static void check_server(json_t *view, const json_t *server)
 		     name.text, number(server, "slow_handlers"));
 }
 
+static void check_groups(json_t *view)
+{
+	const json_t *first = NULL;
+	int64_t down = 0, queued = 0;
+
+	for_each_record(member, view, "members") {
+		if (!says(member, "state", "down"))
+			continue;
+		first = first ?: member;
+		down++;
+		queued += CLAMP(number(member, "queued"), 0, INT_MAX);
+	}
+
+	struct label calls =
+		queued ? label_printf("; calls queued: %" PRId64, queued) : (struct label){ "" };
+
+	if (down == 1)
+		warn(view, "member-down", "Member %s of group %" PRId64 " is down%s",
+		     text(first, "member"), number(first, "group"), calls.text);
+	else if (down > 1)
+		warn(view, "member-down",
+		     "%" PRId64 " members are down, among them member %s of group %" PRId64 "%s",
+		     down, text(first, "member"), number(first, "group"), calls.text);
+	for_each_record(group, view, "groups") {
+		if (real(group, "refused_per_s") > 0)
+			warn(view, "group-full",
+			     "Group %" PRId64 " has been full, and has refused %" PRId64
+			     " calls so far",
+			     number(group, "group"), number(group, "refused"));
+	}
+}
+
 void warnings_add(json_t *view)
 {
 	for_each_record(reactor, view, "reactors")
 		check_reactor(view, reactor);
+	check_quota(view);
 	check_links(view);
+	check_groups(view);
 	for_each_record(pool, view, "pools") {
 		if (number(pool, "free") == 0 && number(pool, "total") > 0)
 			warn(view, "pool-empty",

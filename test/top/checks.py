@@ -21,6 +21,96 @@ def lists_processes(listing: Json, *pids: int) -> None:
 
 
 @check
+def lists_foreigners(listing: Json, *commands: str) -> None:
+    """Each is PID 1 of another namespace. Prints their ids, in the order of `commands`."""
+    by_command = {each["command"].partition(" ")[2]: each for each in listing["processes"]}
+    equal("the number of processes", len(listing["processes"]), len(commands))
+    equal("their arguments", sorted(by_command), sorted(commands))
+    for command in commands:
+        has("a process", by_command[command], pid=1)
+        matches("its id", by_command[command]["id"], "^1@[0-9a-f]{8}$")
+        print(by_command[command]["id"])
+
+
+@check
+def shows_foreigner(view: Json, name: str, runtimes: int) -> None:
+    has("the process", view, id=name, pid=1, name="patient")
+    equal("the number of runtimes", len(view["runtimes"]), runtimes)
+    equal("the number of servers", len(view["servers"]), 1)
+
+
+@check
+def is_throttled(view: Json) -> None:
+    cpu = view["cpus"][0]
+    has("the quota", cpu, quota_ns=20_000_000, period_ns=100_000_000)
+    above("throttled_share", cpu.get("throttled_share"), 0)
+    above("throttled_ns", cpu["throttled_ns"], 0)
+    messages = {warning["code"]: warning["message"] for warning in view["warnings"]}
+    matches("the warning", messages.get("cpu-throttled"), "quota of 0.2 .* the process has 1:")
+
+
+@check
+def is_not_throttled(view: Json) -> None:
+    above("throttled_periods", view["cpus"][0]["throttled_periods"], 0)
+    equal("a warning", "cpu-throttled" in column(view["warnings"], "code"), False)
+
+
+def waits_of(records: Json) -> Counter[str]:
+    return Counter(f"{each.get('name', each.get('method'))} for {each['waiting_for']}"
+                   for each in records)
+
+
+@check
+def serves_fleet(view: Json, crowd: int) -> None:
+    identities = sorted(rows(view["identities"], "identity", "sessions", "sessions_sealed",
+                             "streams"))
+    equal("the identities", [[name[:6], *rest] for name, *rest in identities],
+          [["alice", 1, 1, 0], ["bob", crowd, crowd, crowd], ["spiffe", 1, 1, 1]])
+    has("the busiest identity", view["identities"][0], identity="alice", in_flight=1)
+    above("its oldest call", view["identities"][0]["oldest_call_ns"], 0)
+    equal("the streams", waits_of(view["streams"]),
+          {"list for reader": 1, "watch for sender": crowd})
+    above("the first stream's unread bytes", view["streams"][0]["unread_bytes"], 64 << 10)
+    above("its messages", view["streams"][0]["messages"], 64)
+    for link in view["links"]:
+        has("a link", link, sealed=True, checked=False)
+
+
+@check
+def calls_fleet(view: Json, crowd: int) -> None:
+    equal("the groups", rows(view["groups"], "group", "members", "members_up"), [[0, 2, 2]])
+    above("the group's calls_per_s", view["groups"][0]["calls_per_s"], 0)
+    equal("the members", rows(view["members"], "member", "state"), [["1", "up"], ["2", "up"]])
+    for member in view["members"]:
+        contains("the links", rows(view["links"], "link", "peer"), [member["link"], member["peer"]])
+    equal("the kept calls that wait for a handler", waits_of(view["calls"])["2 for handler"], 2)
+    equal("the streams", waits_of(view["streams"]),
+          {"list for reader": 1, "watch for sender": crowd})
+    equal("the warnings", view["warnings"], [])
+
+
+@check
+def has_lost_member(view: Json, address: str) -> None:
+    has("the first member", view["members"][0], member="2", state="down", peer=address)
+    matches("its cause", view["members"][0]["cause"], "has not answered")
+    equal("what the calls for it wait for",
+          sorted({call["waiting_for"] for call in view["calls"] if call["peer"] == address}),
+          ["link"])
+    equal("the warnings", column(view["warnings"], "code"), ["link-down", "member-down"])
+
+
+@check
+def is_flooded(view: Json, count: int) -> None:
+    has("the reactor", view["reactors"][0], complete=True)
+    equal("the members", sorted(map(int, column(view["members"], "member"))),
+          list(range(1, count + 1)))
+    equal("the number of groups", len(view["groups"]), 1)
+    equal("the readers", sum(column(view["links"], "readers")), count + 1)
+    equal("the streams that are listed", waits_of(view["streams"]),
+          {"list for reader": 1, "watch for sender": 511})
+
+
+@check
 def listens_on(view: Json, address: str) -> None:
     equal("the servers' addresses", sum(column(view["servers"], "addresses"), []), [address])
 

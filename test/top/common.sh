@@ -18,10 +18,24 @@ source "${BASH_SOURCE[0]%/*}/../common.sh"
 export LC_ALL=C.UTF-8
 top=$(realpath "$1")
 patient=$(realpath "$2")
+fleet=${patient%/*}/fleet
 checks=$root/test/top/checks.py
 
 # So that a busy machine does not pass for a stalled reactor.
 patiently=(--timeout 60)
+
+as_user() {
+	setpriv --reuid="$1" --regid="$1" --clear-groups "${@:2}"
+}
+
+# The build may lie where other users cannot read, so this points `top` and `patient` to copies.
+share_programs() {
+	mkdir "$scratch/bin"
+	cp "$top" "$patient" "$(ldd "$top" | awk '/libgyre/ { print $3 }')" "$scratch/bin"
+	chmod -R a+rX "$scratch"
+	top=$scratch/bin/gyre-top patient=$scratch/bin/patient
+	export LD_LIBRARY_PATH=$scratch/bin
+}
 
 # admit [VARIANT]: starts a patient, and sets `pid`.
 # shellcheck disable=SC2120 # most tests give none
@@ -54,6 +68,15 @@ export_metrics() {
 
 scrape() {
 	expect 0 curl --silent --show-error --fail --noproxy '*' "$url"
+}
+
+# sample NAME LABELS VALUE: LABELS are some of the sample's, in their order, with ".*" between.
+sample() {
+	shows out "^gyre_$1\{.*$2.*\} $3\$"
+}
+
+has_no_series_twice() {
+	[ -z "$(sed 's/} .*//' "$scratch/out" | sort | uniq -d)" ] || fail "a series is there twice"
 }
 
 # is_text FILE: it is UTF-8, and has no control character but the ends of lines.
