@@ -24,8 +24,9 @@ _bdev_, it also makes that bdev the default export, listens on every _address_, 
 each. *save_config* leaves out what the command line has added.
 
 An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. Port 0 picks a free
-port. Every client that the target admits can read and write every export. So beyond loopback and
-*shm://* the target needs a key or a certificate, or else *--no-key*.
+port, and the host \* stands for every address of this host. Every client that the target admits can
+read and write every export. So beyond loopback and *shm://* the target needs a key or a certificate, or
+else *--no-key*.
 
 As in *gyre-block*(1), the data of an export is a _volume_, which a UUID names. A _change_ is a write, a
 trim or a write of zeroes. A _run_ is the life of one target process.

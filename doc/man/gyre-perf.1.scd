@@ -30,8 +30,8 @@ turns to its next mode, every reactor that has a client follows.
 
 # ADDRESSES
 
-An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. For a server, port 0
-picks a free port.
+An _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_. For a server, port
+0 picks a free port, and the host \* stands for every address of this host.
 
 A client may give several addresses of one server, best first and with commas between. Those are its
 _rails_, and it moves between them as they fail and recover. To leave through one port of its own host,
