@@ -27,8 +27,10 @@ struct ping_opts {
 	const char *address;
 	struct keys keys;
 	uint32_t method;
-	size_t size; /* of the large call; 0 for a full frame */
-	uint64_t timeout_ns;
+	size_t size;               /* of the large call; 0 for a full frame */
+	uint64_t timeout_ns;       /* for all of the command; 0 for the default */
+	const char *greeting;      /* as text, or NULL */
+	const char *greeting_file; /* or NULL */
 };
 
 enum status host_command(enum format format);

@@ -25,9 +25,10 @@ static const char usage[] =
 	"\n"
 	"  --json             print findings and notes as JSON\n"
 	"  --dot              print the cabling as a Graphviz picture\n"
-	"  --timeout SECONDS  for each step of ping (3)\n"
+	"  --timeout SECONDS  for all of ping, lookups included (3 for each address)\n"
 	"  --method NUMBER    for ping to call; its handler runs (1023, which has none)\n"
 	"  --size BYTES       of ping's large call, as in 1m; more than a frame needs --method\n"
+	"  --greeting TEXT    for ping to show the server's on_open; or --greeting-file FILE\n"
 	"  --help, --version\n"
 	"\n" KEYS_USAGE "\n"
 	"Exit status: 0 no fault, 1 faults, 2 unusable input.\n";
@@ -65,6 +66,12 @@ static void take_option(struct arguments *arguments, int option)
 			     "--size takes from 1 byte to 1g, as in 512, 4k or 1m");
 		arguments->ping.size = bytes;
 		break;
+	case 'g':
+		arguments->ping.greeting = optarg;
+		break;
+	case 'G':
+		arguments->ping.greeting_file = optarg;
+		break;
 	case 'h':
 		fputs(usage, stdout);
 		exit(EXIT_SUCCESS);
@@ -89,7 +96,8 @@ static enum status run(struct arguments *arguments, char **operands)
 		return ping_command(&arguments->ping);
 	}
 	if (arguments->ping_options)
-		errx(STATUS_UNUSABLE, "--timeout, --method, --size and the keys are for ping");
+		errx(STATUS_UNUSABLE,
+		     "--timeout, --method, --size, --greeting and the keys are for ping");
 	if (!operands[0]) {
 		if (format == FORMAT_DOT)
 			errx(STATUS_UNUSABLE, "--dot is for fabric");
@@ -112,13 +120,15 @@ int main(int argc, char **argv)
 		{ "timeout", required_argument, NULL, 't' },
 		{ "method", required_argument, NULL, 'm' },
 		{ "size", required_argument, NULL, 's' },
+		{ "greeting", required_argument, NULL, 'g' },
+		{ "greeting-file", required_argument, NULL, 'G' },
 		KEYS_OPTIONS,
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{ 0 },
 	};
 	struct arguments arguments = {
-		.ping = { .method = GYRE_METHOD_PING, .timeout_ns = 3 * GYRE_SEC },
+		.ping = { .method = GYRE_METHOD_PING },
 	};
 
 	standard_fds_fill();

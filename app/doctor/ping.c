@@ -1,186 +1,142 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* gyre-doctor ping: opens a channel, has calls made on it, and names the step that fails. */
+/* gyre-doctor ping: shares the time out among the rails and their IP addresses, and tries each. */
 #include "ping.h"
 
 #include <err.h>
-#include <errno.h>
 #include <string.h>
 
-#include <gyre/gyre.h>
+#define DEFAULT_NS_PER_RAIL (3 * GYRE_SEC)
 
-#include "latch.h"
-
-#define POOL_BYTES (2U << 20) /* the least, so that ping works under a low memlock limit */
-
-struct attempt {
-	const struct target *target;
-	const struct ping_opts *opts;
-	struct gyre_channel *channel;
-	/* The channel's first event. The reactor fills these in, then wakes `settled`. */
-	struct latch settled;
-	enum gyre_channel_state state;
-	bool connected;
-	int error;
-	char *cause;
-	struct gyre_channel_stats stats;
+/* Time that several targets share. Each gets an equal part, and passes on what it does not use. */
+struct budget {
+	gint64 left_us;
+	unsigned targets; /* that have yet to get their part */
 };
 
-static const char *connect_causes(const struct attempt *attempt)
+static void budget_lend(struct budget *budget, struct target *target)
 {
-	enum transport transport = attempt->target->transport;
+	gint64 part = budget->left_us / budget->targets--;
 
-	if (transport == TRANSPORT_SHM)
-		return "no server has this name\nthe server runs as another user, or in another "
-		       "network namespace";
-	if (attempt->error == -ENOMEM)
-		return "the limit on locked memory: run gyre-doctor";
-	if (attempt->error == -ECONNREFUSED)
-		return "the server is not running\n"
-		       "it listens on another address, port or transport\n"
-		       "it does not admit this host";
-	if (attempt->target->source)
-		return "the source is absent or down: run gyre-doctor\n"
-		       "the source's port does not lead to the server: try without the @\n"
-		       "ports in one subnet answer ARP for each other: see "
-		       "net.ipv4.conf.all.arp_ignore";
-	if (transport == TRANSPORT_TCP)
-		return "the host is down, or the address is wrong\na firewall drops the port";
-	return "the host is down, or has no RDMA device on this address\n"
-	       "the two ports are on different fabrics: run gyre-doctor fabric\n"
-	       "on RoCE, a firewall drops UDP port 4791\n"
-	       "the server is stopped";
+	budget->left_us -= part;
+	target->deadline = g_get_monotonic_time() + part;
 }
 
-/* The handshake takes a full-size frame each way. */
-static const char *handshake_causes(const struct attempt *attempt)
+static void budget_take_back(struct budget *budget, const struct target *target)
 {
-	if (attempt->error == -EACCES)
-		return "one side has no key, or the keys differ: see --key-file and --identity\n"
-		       "a certificate is not the authority's, or not valid now: see openssl verify";
-	if (attempt->error == -EBADMSG)
-		return "a cable, an adapter or a switch damages data: see ethtool -S on both "
-		       "hosts\n"
-		       "something other than Gyre listens there";
-	if (attempt->error == -EMFILE || attempt->error == -ENFILE)
-		return "the limit on descriptors: see ulimit -n";
-	if (attempt->error != -ETIMEDOUT && attempt->target->transport != TRANSPORT_RDMA)
-		return "the server refuses this client: see its log\n"
-		       "something other than Gyre, or another version of it, listens there";
-	/* Over TCP the cause names the MTU only once the server has accepted the connection. */
-	if (attempt->target->transport == TRANSPORT_SHM ||
-	    (attempt->target->transport == TRANSPORT_TCP && !strstr(attempt->cause, "MTU")))
-		return "the server is stopped, or a handler holds its reactor: run gyre-top there";
-	return "the server is stopped, or a handler holds its reactor: run gyre-top there\n"
-	       "the hosts, or a switch between them, differ in MTU: run gyre-doctor fabric\n"
-	       "the server refuses this client, or is not Gyre: see its log";
+	budget->left_us += target->deadline - g_get_monotonic_time();
 }
 
-static void on_state(struct gyre_channel *channel, const struct gyre_channel_event *event,
-		     void *arg)
+/* A channel passes over an address where nobody answers, but may stay with a faulty server. */
+static enum status judge(const unsigned found[REACHES])
 {
-	struct attempt *attempt = arg;
-
-	if (attempt->state != GYRE_CHANNEL_CONNECTING || event->state == GYRE_CHANNEL_CONNECTING)
-		return;
-	attempt->state = event->state;
-	attempt->connected = event->connected;
-	attempt->error = event->error;
-	attempt->cause = g_strdup(event->cause);
-	gyre_channel_stats(channel, &attempt->stats, sizeof(attempt->stats));
-	latch_open(&attempt->settled);
-}
-
-static bool report_link(const struct attempt *attempt)
-{
-	bool up = attempt->state == GYRE_CHANNEL_UP;
-
-	if (!up && !attempt->connected)
-		return ping_step_failed("connect", connect_causes(attempt), "%s", attempt->cause);
-	ping_step_passed("connect", "the peer accepts connections");
-	if (!up)
-		return ping_step_failed("handshake", handshake_causes(attempt), "%s",
-					attempt->cause);
-	return ping_step_passed("handshake", "shard %d, %u slots, payloads up to %u bytes%s",
-				attempt->stats.shard, attempt->stats.slots,
-				attempt->stats.max_payload,
-				attempt->stats.sealed ? ", sealed" : "");
-}
-
-static enum status ping_over_channel(struct gyre *gyre, struct attempt *attempt,
-				     struct gyre_credentials *credentials)
-{
-	struct gyre_channel_opts opts;
-
-	gyre_channel_opts_init(&opts, sizeof(opts));
-	opts.timeout_ns = opts.connect_timeout_ns = attempt->opts->timeout_ns;
-	opts.credentials = credentials;
-	opts.link.unsealed = attempt->opts->keys.unsealed;
-	opts.on_state = on_state;
-	opts.arg = attempt;
-	if (gyre_channel_open(gyre_reactor_at(gyre, 0), attempt->target->address, &opts,
-			      &attempt->channel)) {
-		warnx("%s", gyre_last_error());
+	if (found[REACH_UNUSABLE])
 		return STATUS_UNUSABLE;
-	}
-	latch_wait(&attempt->settled);
-
-	bool passed = report_link(attempt) &&
-		      ping_calls(attempt->target, attempt->opts, attempt->channel, &attempt->stats);
-
-	return passed ? STATUS_HEALTHY : STATUS_FAULTY;
+	if (found[REACH_FAULTY] || !found[REACH_HEALTHY])
+		return STATUS_FAULTY;
+	if (found[REACH_NOBODY])
+		printf("The server answers at %u of the name's %u addresses; a channel tries each "
+		       "in "
+		       "turn.\n",
+		       found[REACH_HEALTHY], found[REACH_HEALTHY] + found[REACH_NOBODY]);
+	return STATUS_HEALTHY;
 }
 
-static enum status ping_target(const struct target *target, const struct ping_opts *ping,
-			       struct gyre_credentials *credentials)
+static enum status ping_addresses(struct target *rail, GStrv addresses,
+				  const struct ping_opts *opts,
+				  const struct gyre_channel_opts *channel)
 {
-	struct attempt attempt = { .target = target, .opts = ping };
-	struct gyre_opts opts;
-	struct gyre *gyre;
+	struct budget budget = { .targets = g_strv_length(addresses) };
+	unsigned found[REACHES] = { 0 };
 
-	if (!ping_path(target))
-		return STATUS_FAULTY;
-	gyre_opts_init(&opts, sizeof(opts));
-	opts.cores = GYRE_CORES_UNPINNED;
-	opts.pool_bytes = POOL_BYTES;
-	opts.hugepages = GYRE_HUGEPAGES_NEVER;
-	if (gyre_start(&opts, &gyre)) {
-		ping_step_failed("connect", "Gyre cannot start on this host: run gyre-doctor", "%s",
-				 gyre_last_error());
-		return STATUS_FAULTY;
+	budget_take_back(&budget, rail);
+	for (char **address = addresses; *address; address++) {
+		struct target target;
+
+		if (!ping_path_parse(&target, *address))
+			return STATUS_UNUSABLE;
+		if (addresses[1])
+			printf("%s, at %s\n", rail->address, target.host);
+		budget_lend(&budget, &target);
+		found[ping_route(&target) ? ping_link(&target, opts, channel) : REACH_NOBODY]++;
+		budget_take_back(&budget, &target);
 	}
-	latch_init(&attempt.settled);
+	rail->deadline = g_get_monotonic_time() + budget.left_us;
+	return judge(found);
+}
 
-	enum status status = ping_over_channel(gyre, &attempt, credentials);
+static enum status ping_rail(struct target *rail, const struct ping_opts *opts,
+			     struct gyre_channel_opts channel)
+{
+	struct keys keys = opts->keys;
 
-	gyre_stop(gyre, ping->timeout_ns);
-	g_free(attempt.cause);
+	/* The channels get IP addresses, but the server's certificate must have the host as given.
+	 */
+	if (keys.certificate && !keys.server_name && *rail->host)
+		keys.server_name = rail->host;
+	channel.credentials = keys_load_or_exit(&keys);
+	channel.link.unsealed = keys.unsealed;
+	printf("%s\n", rail->address);
+
+	g_auto(GStrv) addresses = ping_resolve(rail);
+	enum status status =
+		addresses ? ping_addresses(rail, addresses, opts, &channel) : STATUS_FAULTY;
+
+	gyre_credentials_release(channel.credentials);
 	return status;
+}
+
+/* Returns the greeting's length. `bytes` has one byte to spare, which shows a file to be too long.
+ */
+static size_t load_greeting_or_exit(const struct ping_opts *opts, char bytes[GYRE_GREETING_MAX + 1])
+{
+	size_t length = g_strlcpy(bytes, opts->greeting ?: "", GYRE_GREETING_MAX + 1);
+
+	if (opts->greeting && opts->greeting_file)
+		errx(STATUS_UNUSABLE, "give --greeting or --greeting-file, not both");
+	if (opts->greeting_file) {
+		FILE *file = fopen(opts->greeting_file, "re");
+
+		length = file ? fread(bytes, 1, GYRE_GREETING_MAX + 1, file) : 0;
+		if (!file || ferror(file))
+			err(STATUS_UNUSABLE, "cannot read %s", opts->greeting_file);
+		fclose(file);
+	}
+	if (length > GYRE_GREETING_MAX)
+		errx(STATUS_UNUSABLE, "a greeting has at most %u bytes", GYRE_GREETING_MAX);
+	return length;
 }
 
 enum status ping_command(const struct ping_opts *opts)
 {
+	char greeting[GYRE_GREETING_MAX + 1];
+	struct gyre_channel_opts channel;
+
+	gyre_channel_opts_init(&channel, sizeof(channel));
+	channel.greeting = greeting;
+	channel.greeting_len = load_greeting_or_exit(opts, greeting);
+
 	g_auto(GStrv) rails = g_strsplit(opts->address, ",", -1);
+	unsigned count = g_strv_length(rails);
+	uint64_t timeout_ns = opts->timeout_ns ?: count * DEFAULT_NS_PER_RAIL;
+	struct budget budget = { (gint64)(timeout_ns / GYRE_USEC), count };
 	enum status worst = STATUS_HEALTHY;
 
-	if (!*rails) {
+	if (count == 0) {
 		warnx("the address is empty");
 		return STATUS_UNUSABLE;
 	}
-
-	struct gyre_credentials *credentials = keys_load_or_exit(&opts->keys);
-
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (char **rail = rails; *rail; rail++) {
 		enum status status = STATUS_UNUSABLE;
 		struct target target;
 
 		if (ping_path_parse(&target, *rail)) {
-			printf("%s\n", *rail);
-			status = ping_target(&target, opts, credentials);
+			budget_lend(&budget, &target);
+			status = ping_rail(&target, opts, channel);
+			budget_take_back(&budget, &target);
 		}
 		worst = MAX(worst, status);
 	}
-	gyre_credentials_release(credentials);
 	return worst;
 }

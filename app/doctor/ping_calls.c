@@ -18,7 +18,7 @@ struct caller {
 
 /* The reactor's, until it wakes `over`. */
 struct burst {
-	struct gyre_channel *channel;
+	const struct caller *caller;
 	struct iovec payload;
 	unsigned started;
 	unsigned in_flight;
@@ -29,11 +29,13 @@ struct burst {
 static const char *large_frame_causes(const struct caller *caller)
 {
 	if (caller->target->transport == TRANSPORT_SHM)
-		return "the server has stopped, or has no buffer to spare: run gyre-top there";
+		return "the server has stopped, or has no buffer to spare: run gyre-top there\n"
+		       "--timeout is too short for --size";
 	return "the two hosts differ in MTU: run gyre-doctor fabric\n"
 	       "a switch between them has a smaller MTU\n"
 	       "heavy loss: run gyre-doctor on both\n"
-	       "the server has no buffer to spare: run gyre-top there";
+	       "the server has no buffer to spare: run gyre-top there\n"
+	       "--timeout is too short for --size";
 }
 
 /*
@@ -56,6 +58,7 @@ static bool call(const struct caller *caller, const char *step, uint32_t method,
 
 	struct gyre_call request = {
 		.method = method,
+		.timeout_ns = ping_time_left(caller->target),
 		.payload = &(struct iovec){ memory, bytes },
 		.payload_count = 1,
 		.reply = &(struct iovec){ memory + bytes, reply_bytes },
@@ -72,6 +75,10 @@ static bool call(const struct caller *caller, const char *step, uint32_t method,
 		return ping_step_failed(
 			step, "only a handler takes a bulk payload: give --method",
 			"the payload did not move, because the server has no method %u", method);
+	if (error == -EACCES)
+		return ping_step_failed(step, "the method is for other identities: see --identity",
+					"the server does not let this client call method %u",
+					method);
 	if (error && error != -ENOSYS)
 		return ping_step_failed(step, causes, "%s", strerror(-error));
 	return ping_step_passed(step, "%zu bytes%s, answered in %.0f us%s", bytes,
@@ -95,13 +102,14 @@ static void keep_bursting(void *arg)
 	struct burst *burst = arg;
 	const struct gyre_call request = {
 		.method = GYRE_METHOD_PING,
+		.timeout_ns = ping_time_left(burst->caller->target),
 		.payload = &burst->payload,
 		.payload_count = 1,
 	};
 
 	while (!burst->error && burst->started < BURST_CALLS && burst->in_flight < BURST_DEPTH) {
-		burst->error =
-			gyre_call_start(burst->channel, &request, burst_call_ended, burst, NULL);
+		burst->error = gyre_call_start(burst->caller->channel, &request, burst_call_ended,
+					       burst, NULL);
 		burst->started++;
 		burst->in_flight += burst->error == 0;
 	}
@@ -112,7 +120,7 @@ static void keep_bursting(void *arg)
 static bool send_burst(const struct caller *caller, size_t bytes)
 {
 	g_autofree char *zeros = g_malloc0(bytes);
-	struct burst burst = { .channel = caller->channel, .payload = { zeros, bytes } };
+	struct burst burst = { .caller = caller, .payload = { zeros, bytes } };
 	uint64_t start = gyre_now();
 
 	latch_init(&burst.over);
@@ -121,7 +129,8 @@ static bool send_burst(const struct caller *caller, size_t bytes)
 		return ping_step_failed(
 			"burst",
 			"packets are lost under load: run gyre-doctor on both hosts\n"
-			"the server has just stopped, or is overloaded: run gyre-top there",
+			"the server has just stopped, or is overloaded: run gyre-top there\n"
+			"--timeout is too short for so slow a path",
 			"%s", strerror(-burst.error));
 	return ping_step_passed("burst", "%u full frames, answered in %.1f ms", BURST_CALLS,
 				(double)(gyre_now() - start) / GYRE_MSEC);

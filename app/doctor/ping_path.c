@@ -8,9 +8,16 @@
 #include <unistd.h>
 
 #include "host_port.h"
+#include "latch.h"
 #include "ping.h"
 #include "survey.h"
 #include "units.h"
+
+static const char *const schemes[] = {
+	[TRANSPORT_RDMA] = "rdma://",
+	[TRANSPORT_TCP] = "tcp://",
+	[TRANSPORT_SHM] = "shm://",
+};
 
 static bool split_host(struct target *target, const char *rest)
 {
@@ -24,18 +31,16 @@ static bool split_host(struct target *target, const char *rest)
 
 bool ping_path_parse(struct target *target, const char *address)
 {
-	static const char *const schemes[] = {
-		[TRANSPORT_RDMA] = "rdma://",
-		[TRANSPORT_TCP] = "tcp://",
-		[TRANSPORT_SHM] = "shm://",
-	};
-
 	for (enum transport i = 0; i < G_N_ELEMENTS(schemes); i++) {
 		if (!g_str_has_prefix(address, schemes[i]) || strlen(address) >= GYRE_ADDRESS_MAX)
 			continue;
 		*target = (struct target){ .address = address, .transport = i };
-		if (i == TRANSPORT_SHM || split_host(target, address + strlen(schemes[i])))
+		if (i != TRANSPORT_SHM && !split_host(target, address + strlen(schemes[i])))
+			break;
+		if (strcmp(target->host, "*") != 0)
 			return true;
+		warnx("only a server can listen on the host *; give its name or IP address");
+		return false;
 	}
 
 	g_autofree char *printable = g_strescape(address, NULL);
@@ -51,20 +56,26 @@ static void print_numeric(const struct sockaddr *address, socklen_t length, char
 }
 
 /* Connecting a datagram socket only asks the kernel for the route. Returns an errno. */
-static int find_source(const struct addrinfo *peer, char source[NI_MAXHOST])
+static int find_source(const struct target *target, char source[NI_MAXHOST])
 {
+	const struct addrinfo hints = { .ai_socktype = SOCK_DGRAM, .ai_flags = AI_NUMERICHOST };
 	struct sockaddr_storage local;
 	socklen_t length = sizeof(local);
+	struct addrinfo *peer;
+
+	if (getaddrinfo(target->host, label_printf("%u", target->port).text, &hints, &peer))
+		return EINVAL;
+
 	int fd = socket(peer->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0), error = 0;
 
-	if (fd < 0)
-		return errno;
-	if (connect(fd, peer->ai_addr, peer->ai_addrlen) < 0 ||
+	if (fd < 0 || connect(fd, peer->ai_addr, peer->ai_addrlen) < 0 ||
 	    getsockname(fd, (struct sockaddr *)&local, &length) < 0)
 		error = errno;
 	else
 		print_numeric((struct sockaddr *)&local, length, source);
-	close(fd);
+	if (fd >= 0)
+		close(fd);
+	freeaddrinfo(peer);
 	return error;
 }
 
@@ -95,16 +106,18 @@ static bool route_over_rdma(const struct survey *survey, const struct netdev *ne
 				netdev->name, carrier->device, carrier->number, carrier->mtu);
 }
 
-static bool route(const struct target *target, const struct addrinfo *peers)
+bool ping_route(const struct target *target)
 {
 	char source[NI_MAXHOST] = "";
-	int error = ENETUNREACH;
 
+	if (target->transport == TRANSPORT_SHM)
+		return ping_step_passed("route", "within this host");
 	/* The routes have no say, and the next step fails with the cause if the source is unfit. */
 	if (target->source)
 		return ping_step_passed("route", "from %s, as the address says", target->source);
-	for (; peers && error; peers = peers->ai_next)
-		error = find_source(peers, source);
+
+	int error = find_source(target, source);
+
 	if (error)
 		return ping_step_failed(
 			"route",
@@ -127,29 +140,102 @@ static bool route(const struct target *target, const struct addrinfo *peers)
 	return passed;
 }
 
-bool ping_path(const struct target *target)
-{
-	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
+/* getaddrinfo() cannot be interrupted, so it runs on a thread, which may outlive its caller. */
+struct query {
+	char host[GYRE_ADDRESS_MAX];
+	struct latch answered; /* the thread opens it once it has set the rest */
+	int status;
 	struct addrinfo *peers;
-	char text[NI_MAXHOST];
+};
 
-	if (target->transport == TRANSPORT_SHM)
-		return ping_step_passed("resolve", "shared memory has no host to look up") &&
-		       ping_step_passed("route", "within this host");
+static void query_clear(void *arg)
+{
+	struct query *query = arg;
 
-	int error =
-		getaddrinfo(target->host, label_printf("%u", target->port).text, &hints, &peers);
+	if (query->status == 0)
+		freeaddrinfo(query->peers);
+}
 
-	if (error)
-		return ping_step_failed("resolve",
-					"the name is misspelt, or in neither DNS nor /etc/hosts\n"
-					"the name server is out of reach: try the IP address",
-					"%s: %s", target->host, gai_strerror(error));
-	print_numeric(peers->ai_addr, peers->ai_addrlen, text);
-	ping_step_passed("resolve", "%s%s", text, peers->ai_next ? ", and others" : "");
+static void *run_query(void *arg)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	struct query *query = arg;
 
-	bool passed = route(target, peers);
+	query->status = getaddrinfo(query->host, NULL, &hints, &query->peers);
+	latch_open(&query->answered);
+	g_atomic_rc_box_release_full(query, query_clear);
+	return NULL;
+}
 
-	freeaddrinfo(peers);
-	return passed;
+/* A source that is an IP address reaches only peers of its own IP version. */
+static bool suits_source(const struct target *target, int family)
+{
+	const char *source = target->source ?: "";
+	size_t digits = strspn(source, "0123456789.");
+
+	if (strchr(source, ':'))
+		return family == AF_INET6;
+	return family == AF_INET || digits == 0 || digits != strcspn(source, "%");
+}
+
+static GStrv list_addresses(const struct target *target, const struct addrinfo *peer)
+{
+	GPtrArray *addresses = g_ptr_array_new();
+	g_autoptr(GString) hosts = g_string_new(NULL);
+
+	for (char host[NI_MAXHOST]; peer; peer = peer->ai_next) {
+		bool v6 = peer->ai_family == AF_INET6;
+
+		print_numeric(peer->ai_addr, peer->ai_addrlen, host);
+
+		g_autofree char *address =
+			g_strdup_printf("%s%s%s%s:%u%s%s", schemes[target->transport],
+					v6 ? "[" : "", host, v6 ? "]" : "", target->port,
+					target->source ? "@" : "", target->source ?: "");
+
+		if (g_ptr_array_find_with_equal_func(addresses, address, g_str_equal, NULL) ||
+		    !suits_source(target, peer->ai_family))
+			continue;
+		g_string_append_printf(hosts, "%s%s", hosts->len ? ", " : "", host);
+		g_ptr_array_add(addresses, g_steal_pointer(&address));
+	}
+	if (addresses->len == 0) {
+		g_ptr_array_free(addresses, true);
+		ping_step_failed(
+			"resolve", "the source is of the other IP version: try without the @",
+			"%s has no address that %s can reach", target->host, target->source);
+		return NULL;
+	}
+	ping_step_passed("resolve", "%s", hosts->str);
+	g_ptr_array_add(addresses, NULL);
+	return (GStrv)g_ptr_array_free(addresses, false);
+}
+
+GStrv ping_resolve(const struct target *target)
+{
+	if (target->transport == TRANSPORT_SHM) {
+		ping_step_passed("resolve", "shared memory has no host to look up");
+		return g_strdupv((char *[]){ (char *)target->address, NULL });
+	}
+
+	struct query *query = g_atomic_rc_box_new0(struct query);
+	uint64_t limit = ping_time_left(target);
+	GStrv addresses = NULL;
+
+	g_strlcpy(query->host, target->host, sizeof(query->host));
+	latch_init(&query->answered);
+	g_thread_unref(g_thread_new("lookup", run_query, g_atomic_rc_box_acquire(query)));
+	if (!latch_opens_within(&query->answered, limit))
+		ping_step_failed(
+			"resolve", "the name server is slow, or out of reach: try the IP address",
+			"%s: no answer in %.0f ms", target->host, (double)limit / GYRE_MSEC);
+	else if (query->status)
+		ping_step_failed("resolve",
+				 "the name is misspelt, or in neither DNS nor /etc/hosts\n"
+				 "the name server is out of reach: try the IP address",
+				 "%s: %s", target->host, gai_strerror(query->status));
+	else
+		addresses = list_addresses(target, query->peers);
+	g_atomic_rc_box_release_full(query, query_clear);
+	return addresses;
 }

@@ -12,7 +12,8 @@ gyre-doctor - find out why RDMA does not work, on a host, in a container or acro
 
 *gyre-doctor collect*
 
-*gyre-doctor ping* [*--timeout* _seconds_] [*--method* _number_] [*--size* _bytes_] [_key options_] _address_
+*gyre-doctor ping* [*--timeout* _seconds_] [*--method* _number_] [*--size* _bytes_]
+\[*--greeting* _text_ | *--greeting-file* _file_] [_key options_] _address_
 
 # DESCRIPTION
 
@@ -147,6 +148,10 @@ _address_ is *rdma://*_host_*:*_port_, *tcp://*_host_*:*_port_ or *shm://*_name_
 commas between, are tried in turn. With *@*_source_ after the port number, the connection leaves
 through that local IP address, interface or RDMA device.
 
+If _host_ is a name with several IP addresses, *ping* tries each. The name passes if every step works at
+one of them, and none fails after accepting the connection: a client passes over an address where nobody
+answers, but may stay with a faulty server. The host \* is refused, since only a server can listen on it.
+
 The calls go to method 1023, which no server can have, so none of the application's code runs for them.
 The large call fills a _frame_, the most that Gyre sends as one message. The burst is 256 such calls, 64
 at a time, which shows loss under load. A longer payload is _bulk_ and moves in another way, but a
@@ -165,7 +170,13 @@ server accepts one only for a real method. To try that, give *--method* and *--s
 	Print the cabling for *dot*(1), with the faults in red.
 
 *--timeout* _seconds_
-	How long *ping* waits for the link, and for each call. The default is 3.
+	How long *ping* may wait in all, name lookups included. The default is 3 for each _address_
+	given. The addresses, and a name's IP addresses, get equal shares of the time, and each passes
+	on what it does not use. Starting Gyre and closing a connection add a little.
+
+*--greeting* _text_, *--greeting-file* _file_
+	Up to 256 bytes for *ping* to send in the handshake. The server's application sees them, and may
+	refuse a client whose greeting it does not like. The default is none.
 
 *--method* _number_
 	The method of the small and the large call. Its handler runs, with no arguments and a payload of

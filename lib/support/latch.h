@@ -4,6 +4,8 @@
 #pragma once
 
 #include <semaphore.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 struct latch {
 	sem_t semaphore;
@@ -22,3 +24,6 @@ static inline void latch_open(struct latch *latch)
 
 /* Blocks until the latch is open, and returns its result. Only once after each latch_init(). */
 int latch_wait(struct latch *latch);
+
+/* As latch_wait(), for up to `ns`. After false the latch is still in use: it may yet be opened. */
+bool latch_opens_within(struct latch *latch, uint64_t ns);
