@@ -59,7 +59,9 @@ static void check_memlock(struct checkup *checkup, size_t pool_bytes)
 			checkup, STOPS, "memlock",
 			"ulimit -l unlimited\n"
 			"# in a systemd unit: LimitMEMLOCK=infinity\n"
-			"# in Docker: --ulimit memlock=-1; in a pod: the capability IPC_LOCK",
+			"# in Docker: --ulimit memlock=-1\n"
+			"# in a pod: IPC_LOCK if it runs as root, or else LimitMEMLOCK for "
+			"containerd",
 			"The limit on locked memory is %ju KiB. The default pool and its queues "
 			"need about %ju KiB: %ju for each device in use.",
 			(uintmax_t)limit.rlim_cur >> 10, devices * each >> 10, each >> 10);
