@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* gyre-doctor fabric: diagnoses files, or else what `collect` finds from this host. */
+/* gyre-doctor fabric: diagnoses files or a pipe, or else what `collect` finds from this host. */
 #include <err.h>
 #include <errno.h>
 #include <fabric.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "doctor.h"
 
@@ -27,13 +29,29 @@ static int add_this_host(struct fabric *fabric)
 	return error;
 }
 
+/* An empty pipe is what ssh and cron give a command that nobody has piped anything into. */
+static bool has_piped_input(void)
+{
+	struct stat status;
+
+	if (fstat(STDIN_FILENO, &status) < 0 || S_ISCHR(status.st_mode))
+		return false;
+
+	int first = getchar();
+
+	if (first == EOF)
+		warnx("standard input is empty, so this host is scanned");
+	return ungetc(first, stdin) != EOF;
+}
+
 static int diagnose(struct fabric *fabric, char **files)
 {
-	int error = *files ? 0 : add_this_host(fabric);
+	int error = 0;
 
+	if (!*files)
+		error = has_piped_input() ? fabric_add_file(fabric, "-") : add_this_host(fabric);
 	if (error == -ENODEV) {
-		warnx("this host has no RDMA port to scan from; name files, or - for standard "
-		      "input");
+		warnx("this host has no RDMA port to scan from; name files, or pipe output in");
 		return error;
 	}
 	for (; *files && !error; files++)

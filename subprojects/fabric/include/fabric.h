@@ -9,6 +9,7 @@
 #ifndef FABRIC_H
 #define FABRIC_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -22,8 +23,8 @@ void fabric_free(struct fabric *fabric);
 const char *fabric_error(const struct fabric *fabric);
 
 /*
- * Adds one input: UTF-8, or UTF-16 with a byte-order mark. Notes call it `name`.
- * -EFBIG: past FABRIC_INPUT_MAX. -EILSEQ: broken UTF-16.
+ * Adds one input, which is UTF-8; any other byte becomes U+FFFD. Notes call the input `name`.
+ * -EFBIG: past FABRIC_INPUT_MAX. -EILSEQ: it has a NUL byte, so is not text.
  */
 int fabric_add(struct fabric *fabric, const char *name, const void *bytes, size_t length);
 
@@ -37,6 +38,9 @@ int fabric_diagnose(struct fabric *fabric);
 void fabric_write_text(struct fabric *fabric, FILE *out);
 void fabric_write_json(struct fabric *fabric, FILE *out);
 void fabric_write_dot(struct fabric *fabric, FILE *out);
+
+/* Whether a check looks at the counter that sysfs calls `name`. */
+bool fabric_judges_counter(const char *name);
 
 /*
  * Scans the InfiniBand fabric behind each local port, and writes the cabling, and the ports that

@@ -21,7 +21,7 @@ struct fabric_sharer {
 	const char *subnet;  /* as "192.0.2.0/24" */
 	int arp_ignore;      /* the larger of the netdev's setting and that of "all" */
 	int arp_filter;      /* likewise the larger of the two */
-	int source_rule;     /* 1 if a rule routes what comes from the address, 0 if none does */
+	int source_rule;     /* 1 if what comes from the address leaves by this netdev; else 0 */
 };
 
 /*

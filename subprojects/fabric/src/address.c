@@ -98,10 +98,52 @@ static const char *subnet_of(struct fabric *fabric, struct parsed network, unsig
 			    octets[3], prefix);
 }
 
+/* Whoever masks a link-local address often leaves its start, or its shape: one group and "::". */
 static bool is_local(const char *text)
 {
-	return !g_ascii_strncasecmp(text, "fe80:", 5) || g_str_has_prefix(text, "127.") ||
+	static struct pattern link_local = {
+		.source = "(?i)^(?:fe[89abx*][\\w*]:|fe80|[fx*#?][x*#?]+(?:::|(?::0000){3}:))"
+	};
+
+	return text_match(&link_local, text, NULL) || g_str_has_prefix(text, "127.") ||
 	       !strcmp(text, "::1");
+}
+
+const char *address_of_gid(struct fabric *fabric, const char *gid)
+{
+	struct parsed parsed = { .family = AF_INET6 };
+	struct in6_addr bytes;
+
+	if (is_local(gid) || inet_pton(AF_INET6, gid, &bytes) != 1 ||
+	    !(bytes.s6_addr32[2] | bytes.s6_addr32[3]))
+		return NULL;
+	if (IN6_IS_ADDR_V4MAPPED(&bytes)) {
+		parsed.family = AF_INET;
+		memcpy(parsed.bytes, &bytes.s6_addr32[3], sizeof(bytes.s6_addr32[3]));
+	} else {
+		memcpy(parsed.bytes, &bytes, sizeof(bytes));
+	}
+	return format(fabric, &parsed);
+}
+
+static void keep_current(GPtrArray *addresses)
+{
+	struct address *address;
+	guint kept = 0;
+
+	list_for_each(address, addresses)
+		if (address->listing == address->netdev->listing)
+			addresses->pdata[kept++] = address;
+	g_ptr_array_set_size(addresses, (gint)kept);
+}
+
+void addresses_drop_stale(struct fabric *fabric)
+{
+	struct netdev *netdev;
+
+	keep_current(fabric->addresses);
+	list_for_each(netdev, fabric->netdevs)
+		keep_current(netdev->addresses);
 }
 
 bool address_add(struct fabric *fabric, struct netdev *netdev, const char *text, const char *prefix)
@@ -124,6 +166,7 @@ bool address_add(struct fabric *fabric, struct netdev *netdev, const char *text,
 		g_ptr_array_add(netdev->addresses, address);
 		g_ptr_array_add(fabric->addresses, address);
 	}
+	address->listing = netdev->listing;
 	if (*prefix) {
 		address->prefix = prefix_length(prefix, parsed.family);
 		address->subnet = subnet_of(fabric, parsed, address->prefix);

@@ -5,9 +5,6 @@
 
 #include "reader.h"
 
-#define TOOLS                                                                                      \
-	"(?:ibdev2netdev|ifconfig|ip|ibstat|ibstatus|ibv_devinfo|rdma|show_gids|iblinkinfo|"       \
-	"ibnetdiscover)"
 #define HEADING_WORDS 4
 
 /* Gives the host and the command. */
@@ -17,6 +14,7 @@ static bool match_prompt(const char *line, struct fields *fields)
 		.source = "^(?:\\(\\S+\\) ?|\\[[\\d: -]+\\] ?)*+(?|"
 			  "\\[[\\w.\\\\-]+@(" HOSTNAME ")[^\\]]*\\] ?[$#%>]|" /* [ann@a ~]$ */
 			  "[\\w.\\\\-]+@(" HOSTNAME ")(?:[: ] ?[~/][^$#%>]*|:\\S*| \\S+ | )?[$#%>]|"
+			  "I have no name!@(" HOSTNAME "):\\S*\\$|"
 			  "(" HOSTNAME "):[~/]\\S*?(?: \\w*)?[$#]|"             /* a:~ # */
 			  "\\[?(" NAME ")\\]?[$#>](?= ?(?:sudo )?" TOOLS "\\b)" /* a# ibstat */
 			  ") ?(.*)"
@@ -25,8 +23,7 @@ static bool match_prompt(const char *line, struct fields *fields)
 	return strpbrk(line, "$#%>") && text_match(&prompt, line, fields);
 }
 
-/* Many machines go by these names, so they tell none apart. */
-static bool is_placeholder(const char *name)
+bool attribute_is_placeholder(const char *name)
 {
 	static struct pattern names = {
 		.source = "^(?:localhost\\b|\\(none|bash-\\d|sh-\\d|[xX]{3,}$)"
@@ -46,7 +43,7 @@ static void **known_cell(struct reader *reader, const char *name)
 
 void attribute_learn(struct reader *reader, const char *name)
 {
-	if (!is_placeholder(name))
+	if (!attribute_is_placeholder(name))
 		*known_cell(reader, name) = reader;
 }
 
@@ -134,65 +131,108 @@ static void infer_host(struct reader *reader, const char *text, bool label)
 		name = fields.at[0];
 	if (!name && label && found.words == 1)
 		name = found.any;
-	if (name && name != AMBIGUOUS && !is_placeholder(name))
+	if (name && name != AMBIGUOUS && !attribute_is_placeholder(name))
 		stream_restart(reader, name, true);
 }
 
-/* Commands that run elsewhere override the prompt. Returns whether this is one. */
-static bool read_remote_command(struct reader *reader, const char *command)
+/* The groups of the patterns for a command that has no host in its prompt. */
+enum {
+	COMMAND,
+	COMMENT,
+};
+
+/* Only "$" and its like prove a command. Behind "#", or alone, it takes a well-known program. */
+static bool match_bare_command(const char *line, struct fields *fields, bool *prompted)
 {
-	static struct pattern fan_out = {
-		.source = "^(?:sudo )?(?:pdsh|clush|pssh|ansible|srun|mpirun)\\b|^for .*\\bssh "
+#define ARGUMENTS      "(?:[^#(]|\\S\\()*(?:[#(](.*))?)"
+#define PROGRAM(names) "((?:sudo )?(?:\\S*/)?(?:" names ")(?![\\w-]|: \\S)" ARGUMENTS
+#define CARRIERS       "ssh|pdsh|clush|(?:kubectl|oc|docker|podman)(?= .*\\b(?:exec|rsh) )"
+	static struct pattern certain = {
+		.source = "^(?:[$%❯] ?|[a-z]*sh-[\\d.]+[$#] ?|[~/]\\S*? ?[$#] |➜ \\S+ )"
+			  "((?=[a-z./]|$)" ARGUMENTS
 	};
-	static struct pattern cat = { .source = "^cat ([^;&]+)$" };
-	static struct pattern container = {
-		.source = "^(?:sudo )?(?:kubectl|oc|docker|podman) (.*\\bexec .*)"
+	static struct pattern hashed = {
+		.source = "^[#+] ?" PROGRAM(
+			TOOLS
+			"|" CARRIERS "|dmesg|lspci|lsmod|modinfo|journalctl|systemctl|ulimit|"
+			"cat|ls|grep|watch|hostname|\\w*ping6?|ib[a-z_]+|mlx[a-z]+|mlnx_\\w+|mst|"
+			"ofed_info|nvidia-smi|devlink|dcb|opensm|s[am]p?query|ucx_\\w+|"
+			"(?:for|while)(?= .*; ?do )")
 	};
-	static struct pattern ssh = {
-		.source = "^(?:sudo )?ssh (?:-[FiJlop] \\S+ |-\\S+ )*+(?:\\S+@)?(" HOSTNAME ")?"
-	};
+	static struct pattern alone = { .source = "^" PROGRAM(TOOLS "|" CARRIERS) };
+
+	*prompted = text_match(&certain, line, fields) || text_match(&hashed, line, fields);
+	return *prompted || text_match(&alone, line, fields);
+}
+
+/* The output of "cat FILE" belongs to whichever host the file is named after. */
+static bool read_saved_output(struct reader *reader, const char *command)
+{
+	static struct pattern cat = { .source = "^cat (?!/(?:sys|proc|etc)/)([^;&]+)$" };
 	struct fields fields;
 
-	if (text_match(&fan_out, command, NULL)) {
-		stream_restart(reader, NULL, false);
-	} else if (text_match(&ssh, command, &fields)) {
-		stream_restart(reader, *fields.at[0] ? fields.at[0] : NULL, false);
-	} else if (text_match(&cat, command, &fields) || text_match(&container, command, &fields)) {
-		stream_restart(reader, NULL, false);
-		infer_host(reader, fields.at[0], false);
-	} else {
+	if (!text_match(&cat, command, &fields))
 		return false;
-	}
+	stream_restart(reader, NULL, false);
+	infer_host(reader, fields.at[0], false);
 	return true;
+}
+
+/* These name the host at the other end. */
+static bool is_probe(const char *text)
+{
+	static struct pattern probe = {
+		.source = "^(?:sudo )?(?:\\w*ping6?|ib_\\w+) |ping statistics"
+	};
+
+	return text_match(&probe, text, NULL);
+}
+
+static void read_bare_command(struct reader *reader, const struct fields *fields, bool prompted)
+{
+	static struct pattern tool = { .source = "^(?:sudo )?(?:\\S*/)?" TOOLS "\\b" };
+	const char *text = fields->at[COMMAND], *comment = fields->at[COMMENT];
+	const struct command *command = command_parse(&reader->fabric->arena, text);
+	bool is_tool = text_match(&tool, text, NULL);
+
+	if (command->reach == REACH_LOCAL && !is_probe(text) && !read_saved_output(reader, text)) {
+		if (*comment)
+			infer_host(reader, comment, is_tool);
+		else if (!prompted || (is_tool && !command->device && !strpbrk(text, "|=/")))
+			infer_host(reader, text, false);
+	}
+	transcript_begin(reader, command, prompted);
 }
 
 static bool read_command(struct reader *reader, const char *line)
 {
-	static struct pattern bare = { .source = "^(?:[$#%] ?)?((?:sudo )?(?:\\S*/)?(?:" TOOLS
-						 "|ssh|pdsh|clush)\\b"
-						 "[^#(]*(?:[#(](.*))?)" };
+	static struct pattern watch = { .source = "^Every [\\d.,]+s: (.*?)(?: (" HOSTNAME
+						  "):)?(?: [A-Z]\\w\\w \\w+ \\d+ [\\d:]+ \\d+)?$" };
+	struct arena *arena = &reader->fabric->arena;
 	struct fields fields;
-	const char *command;
+	bool prompted;
 
 	if (match_prompt(line, &fields)) {
-		command = fields.at[1];
-		if (!read_remote_command(reader, command) && !is_placeholder(fields.at[0]))
-			stream_restart(reader, fields.at[0], false);
-		else if (is_placeholder(fields.at[0]) && strchr(command, '#'))
-			infer_host(reader, strchr(command, '#'), true);
-	} else if (text_match(&bare, line, &fields)) {
-		command = fields.at[0];
-		if (!read_remote_command(reader, command))
-			infer_host(reader, *fields.at[1] ? fields.at[1] : command, *fields.at[1]);
+		const char *host = fields.at[0], *text = fields.at[1];
+
+		transcript_end(reader, true);
+		if (!attribute_is_placeholder(host))
+			stream_restart(reader, host, false);
+		else if (strchr(text, '#'))
+			infer_host(reader, strchr(text, '#'), true);
+		read_saved_output(reader, text);
+		transcript_begin(reader, command_parse(arena, text), true);
+	} else if (text_match(&watch, line, &fields)) {
+		transcript_end(reader, false);
+		if (*fields.at[1] && !attribute_is_placeholder(fields.at[1]))
+			stream_restart(reader, fields.at[1], false);
+		transcript_begin(reader, command_parse(arena, fields.at[0]), true);
+	} else if (match_bare_command(line, &fields, &prompted)) {
+		transcript_end(reader, prompted);
+		read_bare_command(reader, &fields, prompted);
 	} else {
 		return false;
 	}
-	reader->stream->adapter = NULL;
-	reader->stream->port = NULL;
-	reader->stream->netdev = NULL;
-	reader->stream->filtered =
-		(strstr(command, "grep") && !strstr(command, "inet") && !strstr(command, "-A")) ||
-		strstr(command, "ip -6");
 	return true;
 }
 
@@ -234,7 +274,8 @@ static void read_heading(struct reader *reader, const char *line)
 
 	if (is_ruler(reader->previous) && strchr(line, '[') && !strchr(line, ' '))
 		stream_restart(reader, NULL, false); /* dshbak, for a range of hosts */
-	else if (is_ruler(reader->previous) || text_match(&framed, line, NULL))
+	else if ((is_ruler(reader->previous) && !strstr(line, " : ")) ||
+		 text_match(&framed, line, NULL))
 		infer_host(reader, line, true);
 	else if (g_str_has_suffix(line, ":") || g_str_has_suffix(line, "：") ||
 		 text_match(&host_setting, line, NULL) ||
@@ -248,22 +289,27 @@ static void read_heading(struct reader *reader, const char *line)
 void attribute_line(struct reader *reader, const char *line)
 {
 	static struct pattern stated = {
-		.source = "^(?|# gyre-doctor collect on (\\S+)$|Linux (" HOSTNAME
-			  ") \\d+\\.\\d+\\.\\d|(" HOSTNAME ") \\| (?:CHANGED|SUCCESS) )"
+		.source = "^(?|Linux (" HOSTNAME ") \\d+\\.\\d+\\.\\d|(" HOSTNAME
+			  ") \\| (?:CHANGED|SUCCESS) |\\[\\d+\\] [\\d:]+ \\[SUCCESS\\] (" HOSTNAME "))"
 	};
 	static struct pattern asks_name = { .source = "(?:^|[$#%] ?)hostname(?: -[sf])?$" };
-	/* These name the host at the other end. */
-	static struct pattern probe = {
-		.source = "^(?:[$#%] ?)?(?:\\w*ping6?|ib_\\w+) |ping statistics"
-	};
+	const struct command *command = reader->now.command;
+	unsigned serial = reader->stream->serial;
 	struct fields fields;
 
-	if (text_match(&probe, line, NULL))
+	if (read_command(reader, line))
 		return;
-	if (text_match(&stated, line, &fields))
-		stream_restart(reader, is_placeholder(fields.at[0]) ? NULL : fields.at[0], false);
-	else if (!strchr(line, ' ') && text_match(&asks_name, reader->previous, NULL))
+	if (text_match(&stated, line, &fields)) {
+		stream_restart(reader, attribute_is_placeholder(fields.at[0]) ? NULL : fields.at[0],
+			       false);
+	} else if (!strchr(line, ' ') && text_match(&asks_name, reader->previous, NULL)) {
 		infer_host(reader, line, true);
-	else if (!read_command(reader, line))
+	} else if (!is_probe(line)) {
+		stream_interrupt(reader, line);
 		read_heading(reader, line);
+	}
+	if (serial == reader->stream->serial)
+		reader->now.unread++;
+	else if (command->reach != REACH_MANY && (reader->now.read || reader->now.unread))
+		transcript_end(reader, false);
 }

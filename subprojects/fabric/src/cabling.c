@@ -145,14 +145,13 @@ static bool fits(const struct port *port, const struct end *end)
 	return !description || !*end->description || !strcmp(description, end->description);
 }
 
-/* What a host says of its own port stands. */
-static void observe(struct port *port, const struct sighting *sighting)
+static void observe(struct builder *builder, struct port *port, const struct sighting *sighting)
 {
+	bool news = port->state != sighting->state;
+
 	port->layer = LAYER_INFINIBAND;
-	if (port->state != STATE_UNKNOWN)
-		return;
-	port->state = sighting->state;
-	port->physical = sighting->physical;
+	if (port_set_state(builder->fabric, port, sighting->state, sighting->moment) && news)
+		port->physical = sighting->physical;
 }
 
 static struct link *link_new(struct fabric *fabric, struct port *a, struct port *b)
@@ -199,10 +198,11 @@ static void add_link(struct builder *builder, const struct sighting *sighting)
 
 	if (!link)
 		return;
-	observe(link->ends[0], sighting);
-	observe(link->ends[1], sighting);
-	/* Keep the view that knows most, and never lose a complaint. */
-	if (sighting->quality.could_be || (!link->quality.could_be && !link->quality.at_best))
+	observe(builder, link->ends[0], sighting);
+	observe(builder, link->ends[1], sighting);
+	/* The last view holds, unless it says less than an earlier one. */
+	if (sighting->quality.could_be || sighting->quality.at_best ||
+	    (!link->quality.could_be && !link->quality.at_best))
 		link->quality = sighting->quality;
 }
 
@@ -215,7 +215,9 @@ static void add_sighting(struct builder *builder, const struct sighting *sightin
 
 	struct port *port = port_at(builder, &sighting->near);
 
-	observe(port, sighting);
+	observe(builder, port, sighting);
+	if (port->link && sighting->state == STATE_DOWN)
+		observe(builder, port_peer(port), sighting);
 	if (sighting->state != STATE_DOWN)
 		g_ptr_array_add(builder->loose, port);
 }
@@ -249,9 +251,6 @@ static void note_doubts(struct builder *builder)
 		port->node->open = true;
 		g_ptr_array_add(loose, port);
 	}
-	list_for_each(port, fabric->ports)
-		if (port->link && port->state == STATE_DOWN)
-			g_ptr_array_add(builder->conflicts, port);
 	note_list(fabric, "Matched adapters by their order on the host", builder->numbered);
 	note_items(fabric, "Could not tell what is at the far end of", loose, describe_port);
 	note_items(fabric, "The views disagree, and the first was kept, for", builder->conflicts,

@@ -18,6 +18,7 @@ struct end {
 /* One line about a port. Its far end means something only if it is not down. */
 struct sighting {
 	unsigned view;    /* the run of the tool: LIDs are unique in one of these at best */
+	unsigned moment;  /* the line's number in all inputs together */
 	unsigned listing; /* shared by the lines about one node */
 	bool headless;    /* the line that names that node is missing */
 	struct end near;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
 /* Finds mtu-mismatch and duplicate-address. */
+#include <string.h>
+
 #include "findings.h"
 
 GPtrArray *subnets_of(struct fabric *fabric)
@@ -95,9 +97,14 @@ static bool check_mtu(struct fabric *fabric, GPtrArray *subnet, mtu_fn *mtu, con
 	return true;
 }
 
-/* A host may hold an address twice on one port: on a bond and on its member, say. */
+/*
+ * A host may hold an address twice on one port: on a bond and on its member, say. A container on
+ * the host's network shows the host's own netdev.
+ */
 static bool are_rivals(const struct netdev *a, const struct netdev *b)
 {
+	if (a->host->container != b->host->container && !strcmp(a->name, b->name))
+		return false;
 	return a->host != b->host || (a->port && b->port && a->port != b->port);
 }
 

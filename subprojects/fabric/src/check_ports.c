@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Finds ports that cannot carry traffic: link-down, no-subnet-manager and no-address. */
+/* Finds ports that cannot carry traffic: link-down, netdev-down and no-address. */
 #include "findings.h"
 
 struct port_check {
@@ -8,6 +8,7 @@ struct port_check {
 	struct table *index;
 	GPtrArray *spares;
 	GPtrArray *doubtful;
+	GPtrArray *idle; /* netdevs that are down, on ports that may not be */
 };
 
 static bool is_up(const struct port *port)
@@ -26,6 +27,11 @@ static void **stalled_port(struct port_check *check, const struct host *host)
 	return table_cell(check->index, "stalled %p", (void *)host);
 }
 
+static void **running_netdev(struct port_check *check, const struct host *host)
+{
+	return table_cell(check->index, "running %p", (void *)host);
+}
+
 static void **working_twin(struct port_check *check, const struct port *port)
 {
 	return table_cell(check->index, "twin %u %s", port->number, port->node->name);
@@ -39,9 +45,13 @@ static const char *sign_of_use(struct port_check *check, const struct port *port
 	if (port->addressed == YES)
 		return "it carries an address";
 	if (!*working_port(check, port->node->host))
-		return "the host has no other port that is up";
+		return "the input shows no other port of that host that is up";
+	if (port_was_active(port))
+		return "it was active earlier";
 	if (port->addressed == NO)
 		return NULL;
+	if (port_has_signal(port))
+		return "its cable is connected";
 	if (port->lid)
 		return "it still has a LID from when it was up";
 	if (twin)
@@ -67,6 +77,28 @@ static void advise_enabling(struct fabric *fabric, struct finding *finding,
 		       netdev->name);
 }
 
+static void advise_down(struct fabric *fabric, struct finding *finding, const struct port *port)
+{
+	if (disabled_netdev(port))
+		advise_enabling(fabric, finding, disabled_netdev(port));
+	else if (port_has_signal(port) && port->layer == LAYER_ETHERNET)
+		finding_repair(fabric, finding,
+			       "The physical link is up. Bring up the port's netdev; for a virtual "
+			       "function, run on its host: ip link set PF vf N state auto");
+	else if (port_has_signal(port))
+		finding_repair(
+			fabric, finding,
+			"The physical link is up, as it is for a virtual function that is held "
+			"down. On its host, give the function a node and a port GUID, and the "
+			"policy Follow (ip link set PF vf N state auto). Enable virtualisation "
+			"in the subnet manager (virt_enabled 2).");
+	else
+		finding_repair(fabric, finding,
+			       "Check its cable, and that the ports at both ends are enabled.");
+	if (port->advice)
+		finding_repair(fabric, finding, "mlxlink says: %s.", port->advice);
+}
+
 static void check_down(struct port_check *check, struct port *port)
 {
 	struct fabric *fabric = check->fabric;
@@ -82,11 +114,7 @@ static void check_down(struct port_check *check, struct port *port)
 		port->physical ? arena_format(&fabric->arena, " (%s)", port->physical) : "", sign);
 
 	finding_blame(fabric, finding, port);
-	if (disabled_netdev(port))
-		advise_enabling(fabric, finding, disabled_netdev(port));
-	else
-		finding_repair(fabric, finding,
-			       "Check its cable, and that the ports at both ends are enabled.");
+	advise_down(fabric, finding, port);
 }
 
 static void report_no_address(struct fabric *fabric, const struct netdev *netdev, const char *what)
@@ -100,23 +128,56 @@ static void report_no_address(struct fabric *fabric, const struct netdev *netdev
 		       netdev->host->name, (netdev->master ? netdev->master : netdev)->name);
 }
 
-static void report_stopped(struct fabric *fabric, const struct netdev *netdev)
+/* Without its port's state, a netdev that is down may be switched off or lack a link. */
+static void advise_stopped(struct fabric *fabric, struct finding *finding,
+			   const struct netdev *netdev)
 {
-	struct finding *finding = finding_new(
-		fabric, "link-down", "%s has an address, but %s.", describe_netdev(fabric, netdev),
-		netdev->enabled == NO ? "is switched off" : "is down");
+	const struct port *port = netdev->port;
 
 	finding_add_host(fabric, finding, netdev->host);
 	finding_blame(fabric, finding, netdev->port);
-	if (netdev->enabled == NO)
+	if (netdev->enabled != YES)
 		advise_enabling(fabric, finding, netdev);
+	if (netdev->enabled == NO)
+		return;
+	if (port && port->state == STATE_ACTIVE)
+		finding_repair(
+			fabric, finding,
+			"Its port is active. If it stays down, check that the subnet manager "
+			"puts the port in its partition, with IPoIB allowed.");
 	else
-		finding_repair(fabric, finding, "Run ibstat on %s, to see the state of its port.",
-			       netdev->host->name);
+		finding_repair(fabric, finding, "If it stays down, check its cable%s.",
+			       tool_is_given(fabric, "ibstat") ? "" : ", and its port with ibstat");
+}
+
+/* Gyre reaches a port through its netdev, so one of a host's must be up. */
+static void check_stopped(struct port_check *check, struct netdev *netdev)
+{
+	struct fabric *fabric = check->fabric;
+	const struct port *port = netdev->port;
+	bool state_known = port && port->state != STATE_UNKNOWN;
+
+	if (netdev->addresses->len)
+		advise_stopped(fabric,
+			       finding_new(fabric, "link-down", "%s has an address, but %s.",
+					   describe_netdev(fabric, netdev),
+					   netdev->enabled == NO ? "is switched off" : "is down"),
+			       netdev);
+	else if (*running_netdev(check, netdev->host) || (port && port->faulty))
+		g_ptr_array_add(check->idle, netdev);
+	else
+		advise_stopped(
+			fabric,
+			finding_new(fabric, "netdev-down",
+				    "%s is down, and the input shows no other RDMA netdev of "
+				    "that host that is up.%s",
+				    describe_netdev(fabric, netdev),
+				    state_known ? "" : " The state of its port is unknown."),
+			netdev);
 }
 
 /* For what the port's own state does not explain, and where the port is not known. */
-static void check_netdev(struct port_check *check, const struct netdev *netdev)
+static void check_netdev(struct port_check *check, struct netdev *netdev)
 {
 	const struct port *port = netdev->port;
 	bool explained = port ? port->state == STATE_DOWN || port->state == STATE_INIT
@@ -124,55 +185,30 @@ static void check_netdev(struct port_check *check, const struct netdev *netdev)
 
 	if (!netdev->checked || explained)
 		return;
-	if (netdev->addresses->len && netdev->running == NO)
-		report_stopped(check->fabric, netdev);
+	if (netdev->running == NO)
+		check_stopped(check, netdev);
 	else if (!port && netdev->infiniband && netdev->running == YES && !netdev->addressed &&
 		 netdev->addresses_listed && !netdev->parent && netdev->enslaved != YES)
 		report_no_address(check->fabric, netdev, describe_netdev(check->fabric, netdev));
 }
 
-static void report_unmanaged(struct fabric *fabric, GPtrArray *ports)
+static void check_address(struct fabric *fabric, struct port *port)
 {
-	struct port *port;
-	struct finding *finding =
-		finding_new(fabric, "no-subnet-manager",
-			    "No subnet manager has activated these ports, whose links are up: %s.",
-			    enumerate(fabric, ports, describe_cabled));
+	const struct netdev *netdev = port->netdevs->len ? port->netdevs->pdata[0] : NULL;
 
-	finding_repair(
-		fabric, finding,
-		"Start opensm on a host of that fabric, or the manager in one of its switches. "
-		"One opensm serves one port: opensm -B -g PORT_GUID");
-	list_for_each(port, ports)
-		finding_blame(fabric, finding, port);
-}
-
-static void check_managers(struct fabric *fabric)
-{
-	struct groups islands = groups_new(&fabric->arena);
-	struct port *port;
-	GPtrArray *ports;
-
-	list_for_each(port, fabric->ports) {
-		const struct port *peer = port_peer(port);
-
-		if (port->state != STATE_INIT || port->layer == LAYER_ETHERNET)
-			continue;
-		/* A cable to a switch is named once, from the adapter's end if it has one. */
-		if (peer && port->node->kind == NODE_SWITCH &&
-		    (peer->node->kind != NODE_SWITCH || port->link->ends[1] == port))
-			continue;
-		groups_add(&islands, port, "%p", (void *)port->island);
-	}
-	list_for_each(ports, islands.lists)
-		report_unmanaged(fabric, ports);
+	if (port->addressed != NO || (!is_up(port) && netdev && netdev->running == NO))
+		return;
+	if (netdev)
+		report_no_address(fabric, netdev, describe_cabled(fabric, port));
+	else
+		report_no_gid(fabric, port);
 }
 
 void check_ports(struct fabric *fabric)
 {
 	struct port_check check = { fabric, arena_table(&fabric->arena), arena_list(&fabric->arena),
-				    arena_list(&fabric->arena) };
-	const struct netdev *netdev;
+				    arena_list(&fabric->arena), arena_list(&fabric->arena) };
+	struct netdev *netdev;
 	struct port *port;
 
 	list_for_each(port, fabric->ports) {
@@ -185,17 +221,20 @@ void check_ports(struct fabric *fabric)
 			continue;
 		if (port->state == STATE_DOWN)
 			check_down(&check, port);
-		else if (port->addressed == NO && (is_up(port) || port->state == STATE_UNKNOWN))
-			report_no_address(fabric, port->netdevs->pdata[0],
-					  describe_cabled(fabric, port));
+		else
+			check_address(fabric, port);
 		if (port->state == STATE_INIT || (port->state == STATE_DOWN && port->faulty))
 			*stalled_port(&check, port->node->host) = port;
 	}
-	check_managers(fabric);
+	list_for_each(netdev, fabric->netdevs)
+		if (netdev->checked && netdev->running == YES)
+			*running_netdev(&check, netdev->host) = netdev;
 	list_for_each(netdev, fabric->netdevs)
 		check_netdev(&check, netdev);
 	note_items(fabric, "Took these ports, which are down and have no address, for spares",
 		   check.spares, describe_port);
 	note_items(fabric, "These ports are down, but nothing shows that they should be up",
 		   check.doubtful, describe_port);
+	note_items(fabric, "These netdevs are down, which does not mean that their ports are",
+		   check.idle, describe_netdev);
 }

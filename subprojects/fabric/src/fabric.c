@@ -15,7 +15,7 @@ struct fabric *fabric_new(void)
 	GPtrArray **lists[] = { &fabric->inputs,    &fabric->hosts,   &fabric->nodes,
 				&fabric->ports,     &fabric->links,   &fabric->netdevs,
 				&fabric->addresses, &fabric->islands, &fabric->findings,
-				&fabric->notes };
+				&fabric->notes,     &fabric->tools,   &fabric->readings };
 
 	arena_init(&fabric->arena);
 	for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
@@ -38,7 +38,9 @@ const char *fabric_error(const struct fabric *fabric)
 
 static const char *printable(struct fabric *fabric, const char *name)
 {
-	return text_clean(&fabric->arena, name, strlen(name));
+	g_autofree char *text = g_filename_display_name(name);
+
+	return text_clean(&fabric->arena, text, strlen(text));
 }
 
 static int refuse(struct fabric *fabric, const char *name, int error)
@@ -49,7 +51,9 @@ static int refuse(struct fabric *fabric, const char *name, int error)
 		cause = arena_format(&fabric->arena, "the input is over the limit of %zu MiB",
 				     FABRIC_INPUT_MAX >> 20);
 	else if (error == -EILSEQ)
-		cause = "it starts as UTF-16, but is cut short or damaged; save it as UTF-8";
+		cause = "it has NUL bytes, so it is not UTF-8 text; if it is UTF-16, convert it "
+			"with "
+			"iconv -f UTF-16 -t UTF-8";
 	fabric->error = arena_format(&fabric->arena, "%s: %s", printable(fabric, name), cause);
 	return error;
 }
@@ -58,13 +62,14 @@ int fabric_add(struct fabric *fabric, const char *name, const void *bytes, size_
 {
 	if (length > FABRIC_INPUT_MAX - fabric->input_bytes)
 		return refuse(fabric, name, -EFBIG);
+	if (memchr(bytes, '\0', length))
+		return refuse(fabric, name, -EILSEQ);
 
 	struct input *input = arena_alloc(&fabric->arena, sizeof(*input));
+	g_autofree char *text = g_utf8_make_valid(bytes, (gssize)length);
 
 	input->name = printable(fabric, name);
-	input->lines = text_lines(&fabric->arena, bytes, length);
-	if (!input->lines)
-		return refuse(fabric, name, -EILSEQ);
+	input->lines = text_lines(&fabric->arena, text);
 	fabric->input_bytes += length;
 	g_ptr_array_add(fabric->inputs, input);
 	return 0;
@@ -106,19 +111,19 @@ int fabric_add_file(struct fabric *fabric, const char *path)
 
 int fabric_diagnose(struct fabric *fabric)
 {
-	if (!read_inputs(fabric)) {
-		fabric->error =
-			"nothing recognisable in the input: expected the output of gyre-doctor "
-			"collect, ibdev2netdev, ifconfig, ip addr, ibstat, ibstatus, "
-			"ibv_devinfo, rdma link, show_gids, iblinkinfo or ibnetdiscover";
+	if (!read_inputs(fabric))
 		return -ENODATA;
-	}
 	join_netdevs(fabric);
 	join_islands(fabric);
+	check_hosts(fabric);
 	check_splits(fabric);
 	check_ports(fabric);
+	check_managers(fabric);
 	check_speeds(fabric);
+	check_readings(fabric);
 	check_addresses(fabric);
+	check_sharing(fabric);
+	note_changes(fabric);
 	note_coverage(fabric);
 	return (int)fabric->findings->len;
 }

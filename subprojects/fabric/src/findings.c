@@ -48,6 +48,11 @@ const char *describe_text(struct fabric *fabric, const void *item)
 	return item;
 }
 
+const char *describe_host(struct fabric *fabric, const void *item)
+{
+	return ((const struct host *)item)->name;
+}
+
 const char *describe_node(struct fabric *fabric, const void *item)
 {
 	const struct node *node = item;
@@ -127,6 +132,11 @@ static const char *concatenate(struct fabric *fabric, const GPtrArray *items, de
 const char *enumerate(struct fabric *fabric, const GPtrArray *items, describe_fn *describe)
 {
 	return concatenate(fabric, items, describe, ", ", " and ");
+}
+
+const char *sequence(struct fabric *fabric, const GPtrArray *items, describe_fn *describe)
+{
+	return concatenate(fabric, items, describe, ", then ", ", then ");
 }
 
 const char *contrast(struct fabric *fabric, const GPtrArray *items, describe_fn *describe)

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "findings.h"
-#include "text.h"
+#include "reader.h"
 
 #define STACK_DEPTH 6 /* a bridge on a VLAN on a bond on a partition still fits */
 
@@ -24,6 +24,28 @@ static void find_port(struct fabric *fabric, struct netdev *netdev)
 		port = namesake->ports->pdata[0];
 	if (port)
 		port_add_netdev(port, netdev);
+}
+
+/* A RoCE port's GIDs are the addresses of its netdevs, whether or not the input names those. */
+static void join_gids(struct fabric *fabric, struct table *holders, struct port *port)
+{
+	struct host *host = port->node->host;
+	const char *text;
+
+	list_for_each(text, port->gids) {
+		struct netdev *netdev = table_find(holders, "%p %s", (void *)host, text);
+
+		if (!netdev && port->netdevs->len)
+			netdev = port->netdevs->pdata[0];
+		if (!netdev)
+			netdev = netdev_get(fabric, host,
+					    arena_format(&fabric->arena, "netdev of %s/%u",
+							 port->node->name, port->number));
+		if (!netdev->port)
+			port_add_netdev(port, netdev);
+		if (!netdev->addresses_listed)
+			address_add(fabric, netdev, text, "");
+	}
 }
 
 /* ifconfig shows neither a VLAN's parent nor a member's bond. */
@@ -109,26 +131,46 @@ static bool lacks_address(const struct netdev *netdev, bool unexplained_master)
 	return netdev->enslaved == NO || (netdev->enslaved == UNKNOWN && !unexplained_master);
 }
 
-static void settle_port(struct port *port, bool unexplained_master)
+/* An Ethernet port is down with its netdev. An InfiniBand port can be active under one that is. */
+static void settle_state(struct fabric *fabric, struct port *port)
 {
 	const struct netdev *netdev;
-	bool all_lack = port->netdevs->len > 0, running = false, stopped = false;
+	bool running = false, stopped = false;
+	unsigned moment = 0;
+
+	list_for_each(netdev, port->netdevs) {
+		running |= netdev->running == YES;
+		stopped |= netdev->running == NO;
+		moment = MAX(moment, netdev->change_moment);
+	}
+	if (port->state != STATE_UNKNOWN && moment <= port->state_moment)
+		return;
+	if (running && port->state != STATE_ACTIVE) {
+		port_set_state(fabric, port, STATE_ACTIVE, moment);
+	} else if (!running && stopped && port->layer != LAYER_INFINIBAND &&
+		   port->state != STATE_DOWN) {
+		port_set_state(fabric, port, STATE_DOWN, moment);
+		port->physical = NULL;
+	}
+}
+
+static void settle_port(struct fabric *fabric, struct port *port, bool unexplained_master)
+{
+	const struct netdev *netdev;
+	bool all_lack = port->netdevs->len > 0;
 
 	list_for_each(netdev, port->netdevs) {
 		if (netdev->addressed)
 			port->addressed = YES;
 		if (netdev->infiniband)
 			port->layer = LAYER_INFINIBAND;
+		if (port->gbps <= 0)
+			port->gbps = netdev->gbps;
 		all_lack &= lacks_address(netdev, unexplained_master);
-		running |= netdev->running == YES;
-		stopped |= netdev->running == NO;
 	}
-	if (port->addressed != YES && all_lack)
+	if (port->addressed != YES && (all_lack || (port->gids_listed && !port->gids->len)))
 		port->addressed = NO;
-	if (port->state == STATE_UNKNOWN && running)
-		port->state = STATE_ACTIVE;
-	else if (port->state == STATE_UNKNOWN && stopped && !port->link)
-		port->state = STATE_DOWN;
+	settle_state(fabric, port);
 }
 
 static void join_host(struct fabric *fabric, struct host *host)
@@ -150,14 +192,23 @@ static void join_host(struct fabric *fabric, struct host *host)
 
 	list_for_each(adapter, host->adapters)
 		list_for_each(port, adapter->ports)
-			settle_port(port, unexplained_master);
+			settle_port(fabric, port, unexplained_master);
 }
 
 void join_netdevs(struct fabric *fabric)
 {
+	struct table *holders = arena_table(&fabric->arena);
+	const struct address *address;
 	struct netdev *netdev;
 	struct host *host;
+	struct port *port;
 
+	list_for_each(address, fabric->addresses)
+		*table_cell(holders, "%p %s", (void *)address->netdev->host, address->text) =
+			address->netdev;
+	list_for_each(port, fabric->ports)
+		if (port->gids)
+			join_gids(fabric, holders, port);
 	list_for_each(netdev, fabric->netdevs)
 		if (!netdev->port)
 			find_port(fabric, netdev);

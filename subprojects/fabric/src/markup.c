@@ -1,88 +1,43 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What mail, web pages and logs add to a paste. */
+/*
+ * Removes what mail, web pages and logs add to a line. One rule holds for every line of every
+ * input: whatever has the form of markup is markup. No tool prints those forms, so nothing has to
+ * guess where an input came from.
+ */
 #include "markup.h"
 
 #include <string.h>
 
 #include "text.h"
 
-enum escape {
-	ESCAPE_HTML = 1 << 0,
-	ESCAPE_MARKDOWN = 1 << 1,
+struct mark {
+	const char *signs; /* a line without any of these characters is spared the pattern */
+	const char *replacement;
+	struct pattern pattern;
 };
 
-static bool has_any(const char *bytes, size_t length, const char *const *signs)
-{
-	while (*signs && !memmem(bytes, length, *signs, strlen(*signs)))
-		signs++;
-	return *signs != NULL;
-}
+/* clang-format off */
+#define MARK(signs, regex, replacement) { signs, replacement, { .source = (regex) } }
+/* clang-format on */
 
-unsigned markup_detect(const char *bytes, size_t length)
-{
-	static const char *const html[] = { "==&gt;",   "&gt; mtu", "CA &",
-					    "device &", "&quot;S-", NULL };
-	static const char *const markdown[] = { "mlx4\\_",   "mlx5\\_",    "\\] ==(",
-						"hca\\_id",  "LOWER\\_UP", "physical\\_state",
-						"\\]\t\"S-", NULL };
-
-	return (has_any(bytes, length, html) ? ESCAPE_HTML : 0) |
-	       (has_any(bytes, length, markdown) ? ESCAPE_MARKDOWN : 0);
-}
-
-/* Reads one character, and returns how many bytes it took. */
-static size_t unescape_one(const char *at, unsigned escapes, char *character)
-{
-	static const struct {
-		const char *name;
-		char character;
-	} entities[] = {
-		{ "&lt;", '<' },    { "&gt;", '>' },   { "&amp;", '&' },   { "&quot;", '"' },
-		{ "&apos;", '\'' }, { "&#39;", '\'' }, { "&#x27;", '\'' },
-	};
-	bool backslashed = escapes & ESCAPE_MARKDOWN && *at == '\\' && g_ascii_ispunct(at[1]);
-
-	*character = at[backslashed];
-	for (size_t i = 0; escapes & ESCAPE_HTML && *at == '&' && i < G_N_ELEMENTS(entities); i++) {
-		if (g_str_has_prefix(at, entities[i].name)) {
-			*character = entities[i].character;
-			return strlen(entities[i].name);
-		}
-	}
-	return 1 + (size_t)backslashed;
-}
-
-static void unescape(char *line, unsigned escapes)
-{
-	char *out = line;
-
-	for (const char *at = line; *at;) {
-		char character;
-
-		at += unescape_one(at, escapes, &character);
-		*out++ = character;
-	}
-	*out = '\0';
-}
-
-/* Drops the tags round a line. A summary is a heading, so it keeps brackets. */
-static char *untag(char *line)
-{
-#define TAGS "(?:(?:</?(?:br ?/?|pre|code|details|p)> ?)++)"
-	static struct pattern leading = { .source = "^(" TAGS ")" };
-	static struct pattern trailing = { .source = "(" TAGS ")$" };
-	static struct pattern summary = { .source = "^<summary>(.*)</summary>" };
-	struct fields fields;
-
-	if (*line == '<' && text_match(&leading, line, &fields))
-		line += strlen(fields.at[0]);
-	if (g_str_has_suffix(line, ">") && text_match(&trailing, line, &fields))
-		line[strlen(line) - strlen(fields.at[0])] = '\0';
-	if (*line == '<' && text_match(&summary, line, &fields))
-		g_snprintf(line, strlen(line), "[%s]", fields.at[0]);
-	return line;
-}
+static struct mark marks[] = {
+	/* A summary is a heading, and brackets say so. */
+	MARK("<", "<summary>(.*?)</summary>", "[\\1]"),
+	MARK("<", "</?(?:br ?/?|pre|details|p|div|li|t[dr]|blockquote)(?: \\w+=[^<>]*)?>", " "),
+	MARK("<", "</?(?:[biu]|em|strong|code|tt|span|font|mark)(?: \\w+=[^<>]*)?>", ""),
+	MARK("`", "`+", ""),
+	/* Asterisks that mask or match something have a separator after them; emphasis has not. */
+	MARK("*", "(?<![\\w*\\\\])(\\*{1,3})(?![ *.:/])([^*]+)(?<![ ./\\\\])\\1(?!\\*)", "\\2"),
+	MARK("\\", "\\\\([[:punct:]])", "\\1"),
+	MARK("&", "&(?:lt|#60|#x3[cC]);", "<"),
+	MARK("&", "&(?:gt|#62|#x3[eE]);", ">"),
+	MARK("&", "&(?:quot|#34|#x22);", "\""),
+	MARK("&", "&(?:apos|#0?39|#x27);", "'"),
+	MARK("&", "&(?:nbsp|#160|#x[aA]0|#x20|#32|#x?0?9);", " "),
+	MARK("&", "&(?:amp|#38|#x26);", "&"),
+	MARK(">|│", "^(?:[>| ]|│)+| ?│$", ""),
+};
 
 /* Drops the time that a log puts before each line. */
 static char *unstamp(char *line)
@@ -99,13 +54,23 @@ static char *unstamp(char *line)
 	return line;
 }
 
-char *markup_remove(char *line, unsigned escapes)
+char *markup_remove(struct arena *arena, char *line)
 {
-	line = untag(line);
-	if (escapes)
-		unescape(line, escapes);
-	line = unstamp(line + strspn(line, ">` "));
-	for (size_t n = strlen(line); n > 0 && strchr("` ", line[n - 1]);)
-		line[--n] = '\0';
-	return line;
+	g_autofree char *plain = NULL;
+
+	for (struct mark *mark = marks; mark < marks + G_N_ELEMENTS(marks); mark++) {
+		const char *text = plain ? plain : line;
+
+		if (!strpbrk(text, mark->signs) || !text_match(&mark->pattern, text, NULL))
+			continue;
+
+		char *shorter = g_regex_replace(mark->pattern.regex, text, -1, 0, mark->replacement,
+						0, NULL);
+
+		if (shorter) {
+			g_free(plain);
+			plain = shorter;
+		}
+	}
+	return unstamp(plain ? text_clean(arena, plain, strlen(plain)) : line);
 }

@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What mail, web pages and logs add to a paste. */
+/* Undoes what mail, web pages and logs do to a paste. */
 #ifndef FABRIC_MARKUP_H
 #define FABRIC_MARKUP_H
 
-#include <stddef.h>
+#include "arena.h"
 
-/* The kinds of escape that an input shows in the tools' own words. Any others are just text. */
-unsigned markup_detect(const char *bytes, size_t length);
+/* Returns a clean line without its tags, emphasis, escapes, quote marks and time stamp. */
+char *markup_remove(struct arena *arena, char *line);
 
-/* Shortens a clean line in place, and returns where it now starts. */
-char *markup_remove(char *line, unsigned escapes);
+/* Joins each line that was wrapped. Its other parts become blank, so line numbers stay right. */
+void unwrap_lines(struct arena *arena, GPtrArray *lines);
 
 #endif

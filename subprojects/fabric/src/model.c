@@ -41,6 +41,7 @@ static struct host *host_new(struct fabric *fabric)
 
 	host->adapters = arena_list(&fabric->arena);
 	host->netdevs = arena_list(&fabric->arena);
+	host->sources = arena_list(&fabric->arena);
 	g_ptr_array_add(fabric->hosts, host);
 	return host;
 }
@@ -189,6 +190,72 @@ void port_add_netdev(struct port *port, struct netdev *netdev)
 struct port *port_peer(const struct port *port)
 {
 	return port->link ? port->link->ends[port->link->ends[0] == port] : NULL;
+}
+
+static void add_change(struct fabric *fabric, struct port *port, struct change change)
+{
+	struct change *copy = arena_alloc(&fabric->arena, sizeof(*copy));
+
+	*copy = change;
+	g_ptr_array_add(port->changes, copy);
+}
+
+bool port_set_state(struct fabric *fabric, struct port *port, enum port_state state,
+		    unsigned moment)
+{
+	if (state == STATE_UNKNOWN)
+		return false;
+	if (port->state != STATE_UNKNOWN && port->state != state && !port->changes) {
+		port->changes = arena_list(&fabric->arena);
+		add_change(fabric, port, (struct change){ port->state, port->state_moment });
+	}
+	if (port->changes)
+		add_change(fabric, port, (struct change){ state, moment });
+	if (moment < port->state_moment)
+		return false;
+	port->state = state;
+	port->state_moment = moment;
+	return true;
+}
+
+void netdev_set_running(struct netdev *netdev, bool running, unsigned moment)
+{
+	if (netdev->running == (running ? NO : YES)) {
+		netdev->changes++;
+		netdev->change_moment = moment;
+	}
+	netdev->running = running ? YES : NO;
+	if (running)
+		netdev->enabled = YES;
+}
+
+bool port_has_signal(const struct port *port)
+{
+	return port->physical &&
+	       (strcasestr(port->physical, "LinkUp") || strcasestr(port->physical, "LINK_UP"));
+}
+
+struct port *host_only_port(const struct host *host)
+{
+	const struct node *adapter = host->adapters->len == 1 ? host->adapters->pdata[0] : NULL;
+
+	return adapter && adapter->ports->len == 1 ? adapter->ports->pdata[0] : NULL;
+}
+
+void **host_setting(struct fabric *fabric, const struct host *host, const char *scope,
+		    const char *name)
+{
+	return table_cell(fabric->index, "setting %p %s %s", (void *)host, scope, name);
+}
+
+void tool_set_given(struct fabric *fabric, const char *tool)
+{
+	*table_cell(fabric->index, "given %s", tool) = fabric;
+}
+
+bool tool_is_given(struct fabric *fabric, const char *tool)
+{
+	return table_find(fabric->index, "given %s", tool);
 }
 
 const char *state_name(enum port_state state)

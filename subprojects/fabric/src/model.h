@@ -40,8 +40,17 @@ enum layer {
 
 struct host {
 	const char *name;
-	const char *origin; /* if the input does not name it: where its output starts */
-	bool qualified;     /* it has been seen with a domain */
+	const char *origin;        /* if the input does not name it: where its output starts */
+	bool qualified;            /* it has been seen with a domain */
+	bool container;            /* kubectl exec, or its like, led to it */
+	bool collected;            /* the input has what gyre-doctor collect prints there */
+	bool portless;             /* a tool that lists every RDMA port listed none */
+	const char *verbs_failure; /* what libibverbs said when it last found no device */
+	bool without_gids;         /* show_gids listed no GID */
+	enum answer manager;       /* whether a master subnet manager answered sminfo */
+	unsigned manager_lid;
+	bool rules_listed[2]; /* all of its routing rules are known: for IPv4, for IPv6 */
+	GPtrArray *sources;   /* the addresses and netdevs by which those rules select */
 	GPtrArray *adapters;
 	GPtrArray *netdevs;
 };
@@ -60,6 +69,9 @@ struct node {
 	const char *name;
 	const char *description; /* as the fabric reports it */
 	const char *model;
+	const char *verbs_failure; /* why libibverbs does not take this adapter */
+	bool lacks_rc;             /* it has no reliable connections, as EFA and usNIC have none */
+	bool without_gids;         /* show_gids, asked about this adapter, listed no GID */
 	uint64_t guid;
 	struct host *host;
 	GPtrArray *ports; /* by rising number */
@@ -67,12 +79,22 @@ struct node {
 	struct island *island;
 };
 
+/* One state of a port, and when the input shows it. A moment is a line's number in all inputs. */
+struct change {
+	enum port_state state;
+	unsigned moment;
+};
+
 struct port {
 	struct node *node;
 	unsigned number;
 	uint64_t guid;
-	enum port_state state;
+	enum port_state state; /* the last that the input shows */
+	unsigned state_moment;
+	GPtrArray *changes; /* NULL while all that the input shows agrees */
 	const char *physical;
+	unsigned physical_run; /* the run of a command that showed `physical` */
+	const char *advice;    /* of mlxlink */
 	enum layer layer;
 	unsigned lid;
 	unsigned sm_lid;
@@ -81,6 +103,9 @@ struct port {
 	double gbps;
 	struct link *link;
 	struct island *island;
+	GPtrArray *gids;       /* the IP addresses in its GID table, as text */
+	bool gids_listed;      /* the whole table is known, so having none means something */
+	bool counted;          /* the input has its error counters */
 	GPtrArray *netdevs;    /* those that a tool ties to it */
 	enum answer addressed; /* through any of them, or through what is stacked on them */
 	bool faulty;
@@ -110,6 +135,7 @@ struct address {
 	const char *subnet;
 	unsigned prefix;
 	bool masked;
+	unsigned listing; /* of its netdev, when that last showed it */
 };
 
 struct netdev {
@@ -119,16 +145,47 @@ struct netdev {
 	uint64_t guid;
 	enum answer enabled;
 	enum answer running;
+	unsigned changes;       /* how often `running` has changed */
+	unsigned change_moment; /* when it last did */
+	double gbps;
 	enum answer enslaved;
 	bool infiniband;
 	bool is_bond;
 	bool addresses_listed; /* so having none means something */
+	unsigned listing;      /* counts the times that ip addr has listed all of them */
+	unsigned listing_run;  /* the run of a command that last did */
 	struct netdev *parent; /* of a VLAN or a partition */
 	struct netdev *master;
 	struct port *port; /* under it, however far down */
 	GPtrArray *addresses;
 	bool addressed; /* it has an address, or something stacked on it has */
 	bool checked;   /* RDMA may run over it */
+};
+
+/* Whose counters a tool printed, by whatever it said of them. */
+struct counted {
+	struct host *host; /* where the tool ran */
+	const char *device;
+	struct netdev *netdev;
+	unsigned port;
+	unsigned lid;
+	bool elsewhere; /* the LID need not be one of that host's */
+	uint64_t guid;
+	const char *description;
+};
+
+struct counter {
+	const char *spellings; /* in lower case, without separators, and with a space round each */
+	bool wire;             /* it counts damage on the wire, and not packets that were dropped */
+	uint64_t ceiling;      /* at which an InfiniBand port stops counting */
+};
+
+struct reading {
+	const struct counted *counted;
+	const struct counter *counter;
+	const char *name; /* as the tool spells it */
+	const char *tool;
+	uint64_t value;
 };
 
 struct finding {
@@ -155,6 +212,9 @@ struct fabric {
 	GPtrArray *netdevs;
 	GPtrArray *addresses;
 	GPtrArray *islands;
+	GPtrArray *readings;
+	bool queried;     /* ibqueryerrors has read the counters of all InfiniBand ports */
+	GPtrArray *tools; /* whose output has been read */
 	GPtrArray *findings;
 	GPtrArray *notes;
 	struct table *index;
@@ -179,6 +239,22 @@ void node_set_host(struct node *node, struct host *host);
 void port_set_guid(struct fabric *fabric, struct port *port, uint64_t guid);
 void port_add_netdev(struct port *port, struct netdev *netdev);
 struct port *port_peer(const struct port *port);
+/* Returns whether no later moment has given the port a state. */
+bool port_set_state(struct fabric *fabric, struct port *port, enum port_state state,
+		    unsigned moment);
+void netdev_set_running(struct netdev *netdev, bool running, unsigned moment);
+/* Whether the physical link is up, whatever the state of the port. */
+bool port_has_signal(const struct port *port);
+/* The port of a host that has exactly one; otherwise NULL. */
+struct port *host_only_port(const struct host *host);
+
+/* A host's IPv4 setting, such as arp_ignore, for a netdev or "all". The cell holds its text. */
+void **host_setting(struct fabric *fabric, const struct host *host, const char *scope,
+		    const char *name);
+
+/* The tools that the input shows to have been run. No report advises running one of them. */
+void tool_set_given(struct fabric *fabric, const char *tool);
+bool tool_is_given(struct fabric *fabric, const char *tool);
 
 const char *state_name(enum port_state state);
 

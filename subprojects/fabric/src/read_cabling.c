@@ -75,6 +75,7 @@ static struct sighting *add_sighting(struct reader *reader, struct end near)
 
 	sighting->view = reader->stream->serial;
 	sighting->listing = reader->stream->listing;
+	sighting->moment = reader->moment;
 	sighting->near = near;
 	sighting->far.description = "";
 	g_ptr_array_add(reader->sightings, sighting);

@@ -5,9 +5,23 @@
 
 #include "reader.h"
 
-/* `item` tells this line from the tool's other lines about the same port. */
-static struct port *open_port(struct reader *reader, const char *device, const char *number,
-			      const char *item)
+#define PORT_NUMBER_MAX 999
+
+enum attribute {
+	ATTRIBUTE_STATE,
+	ATTRIBUTE_PHYSICAL,
+	ATTRIBUTE_RATE,
+	ATTRIBUTE_SM_LID,
+	ATTRIBUTE_LID,
+	ATTRIBUTE_GUID,
+	ATTRIBUTE_GID,
+	ATTRIBUTE_MTU,
+	ATTRIBUTE_LAYER,
+	ATTRIBUTE_NONE,
+};
+
+struct port *reader_port(struct reader *reader, const char *device, const char *number,
+			 const char *item)
 {
 	g_autofree char *key = g_strjoin(" ", device, number, item, NULL);
 	struct node *adapter = adapter_get(reader->fabric, reader_host(reader, key), device);
@@ -23,39 +37,92 @@ static struct netdev *attach_netdev(struct reader *reader, struct port *port, co
 	return netdev;
 }
 
+static void enter_port(struct reader *reader, struct port *port)
+{
+	reader->stream->open.port = port;
+	reader->stream->open.attributes = 0;
+}
+
 static bool read_adapter(struct reader *reader, const char *const *field)
 {
 	struct node *adapter = adapter_get(reader->fabric, reader_host(reader, field[0]), field[0]);
 
-	reader->stream->adapter = adapter;
-	reader->stream->port = NULL;
+	reader->stream->open.adapter = adapter;
+	enter_port(reader, NULL);
+	return true;
+}
+
+static bool read_verbs_adapter(struct reader *reader, const char *const *field)
+{
+	read_adapter(reader, field);
+
+	struct node *adapter = reader->stream->open.adapter;
+
+	adapter->verbs_failure = adapter->host->verbs_failure = NULL;
 	return true;
 }
 
 static bool read_model(struct reader *reader, const char *const *field)
 {
-	if (!reader->stream->adapter)
+	if (!reader->stream->open.adapter)
 		return false;
-	reader->stream->adapter->model = arena_copy(&reader->fabric->arena, field[0]);
+	reader->stream->open.adapter->model = arena_copy(&reader->fabric->arena, field[0]);
 	return true;
+}
+
+static bool read_transport(struct reader *reader, const char *const *field)
+{
+	struct node *adapter = reader->stream->open.adapter;
+
+	if (adapter)
+		adapter->lacks_rc = true;
+	return adapter;
 }
 
 static bool read_port_number(struct reader *reader, const char *const *field)
 {
-	struct stream *stream = reader->stream;
+	struct context *open = &reader->stream->open;
+	unsigned number = text_number(field[0]);
 
-	if (!stream->adapter)
-		return false;
-	stream->port = port_get(reader->fabric, stream->adapter, text_number(field[0]));
-	return true;
+	enter_port(reader, open->adapter ? port_get(reader->fabric, open->adapter, number) : NULL);
+	open->port_number = number;
+	return open->adapter;
 }
 
 static bool read_ibstatus_port(struct reader *reader, const char *const *field)
 {
-	struct port *port = open_port(reader, field[0], field[1], "");
-
-	reader->stream->port = port;
+	enter_port(reader, reader_port(reader, field[0], field[1], ""));
 	return true;
+}
+
+/* The tools spell one attribute as "SM lid", "sm lid" and "sm_lid". */
+static enum attribute attribute_of(const char *spelling)
+{
+	static const char *const names[] = {
+		[ATTRIBUTE_STATE] = "|state|",
+		[ATTRIBUTE_PHYSICAL] = "|physical state|phys state|",
+		[ATTRIBUTE_RATE] = "|rate|",
+		[ATTRIBUTE_SM_LID] = "|sm lid|",
+		[ATTRIBUTE_LID] = "|lid|base lid|port lid|",
+		[ATTRIBUTE_GUID] = "|port guid|",
+		[ATTRIBUTE_GID] = "|default gid|",
+		[ATTRIBUTE_MTU] = "|active mtu|",
+		[ATTRIBUTE_LAYER] = "|link layer|",
+	};
+	g_autofree char *framed = g_strconcat("|", spelling, "|", NULL);
+	enum attribute attribute = 0;
+
+	g_strdelimit(framed, "_", ' ');
+	while (attribute < ATTRIBUTE_NONE && !strcasestr(names[attribute], framed))
+		attribute++;
+	return attribute;
+}
+
+static void set_state(struct reader *reader, struct port *port, enum port_state state)
+{
+	if (state != port->state && port->physical_run != reader->run)
+		port->physical = NULL;
+	port_set_state(reader->fabric, port, state, reader->moment);
 }
 
 static void set_rate(struct port *port, const char *value)
@@ -69,45 +136,121 @@ static void set_rate(struct port *port, const char *value)
 		port->width = text_number(fields.at[0]);
 }
 
-/* The tools spell one attribute as "SM lid", "sm lid" and "sm_lid". */
-static void set_attribute(struct fabric *fabric, struct port *port, const char *spelling,
-			  const char *value)
+bool port_set_attribute(struct reader *reader, struct port *port, const char *spelling,
+			const char *value)
 {
-	g_autofree char *name = g_strdelimit(g_ascii_strdown(spelling, -1), "_", ' ');
 	const size_t gid_prefix = strlen("fe80:0000:0000:0000:");
+	struct fabric *fabric = reader->fabric;
 
-	if (!strcmp(name, "state"))
-		port->state = text_state(value);
-	else if (g_str_has_prefix(name, "phys"))
+	switch (attribute_of(spelling)) {
+	case ATTRIBUTE_STATE:
+		set_state(reader, port, text_state(value));
+		break;
+	case ATTRIBUTE_PHYSICAL:
 		port->physical =
 			arena_format(&fabric->arena, "%.*s", (int)strcspn(value, " "), value);
-	else if (!strcmp(name, "rate"))
+		port->physical_run = reader->run;
+		break;
+	case ATTRIBUTE_RATE:
 		set_rate(port, value);
-	else if (!strcmp(name, "sm lid"))
+		break;
+	case ATTRIBUTE_SM_LID:
 		port->sm_lid = text_lid(value);
-	else if (g_str_has_suffix(name, "lid"))
+		break;
+	case ATTRIBUTE_LID:
 		port->lid = text_lid(value);
-	else if (!strcmp(name, "port guid"))
+		break;
+	case ATTRIBUTE_GUID:
 		port_set_guid(fabric, port, text_guid(value));
-	else if (!strcmp(name, "default gid") && strlen(value) > gid_prefix)
-		port_set_guid(fabric, port, text_guid(value + gid_prefix));
-	else if (!strcmp(name, "active mtu"))
+		break;
+	case ATTRIBUTE_GID:
+		if (strlen(value) > gid_prefix)
+			port_set_guid(fabric, port, text_guid(value + gid_prefix));
+		break;
+	case ATTRIBUTE_MTU:
 		port->mtu = text_number(value);
-	else if (!strcmp(name, "link layer"))
-		port->layer = *value == 'E' ? LAYER_ETHERNET : LAYER_INFINIBAND;
+		break;
+	case ATTRIBUTE_LAYER:
+		if (*value == 'E' || *value == 'I')
+			port->layer = *value == 'E' ? LAYER_ETHERNET : LAYER_INFINIBAND;
+		break;
+	case ATTRIBUTE_NONE:
+		return false;
+	}
+	return true;
+}
+
+/* Many programs print "State:". Returns the RDMA tool that has printed this line, or NULL. */
+static const char *tool_without_heading(const struct reader *reader)
+{
+	static const char *const tools[] = { "ibstatus", "ibstat", "ibv_devinfo" };
+	static struct pattern ibstat = { .source = "\\bPhysical state: |\\bState: Initializing" };
+	const char *line = reader_peek(reader, 0);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(tools); i++)
+		if (command_runs(reader->now.command, tools[i]))
+			return tools[i];
+	if (strstr(reader->now.command->text, "/sys/class/infiniband"))
+		return "sysfs";
+	if (strstr(line, "PORT_"))
+		return "ibv_devinfo";
+	if (text_match(&ibstat, line, NULL) || text_match(&ibstat, reader_peek(reader, 1), NULL))
+		return "ibstat";
+	return NULL;
+}
+
+/* Opens the next port where grep, or whoever pasted, has left out its heading. */
+static struct port *open_headless_port(struct reader *reader)
+{
+	const struct command *command = reader->now.command;
+	struct context *open = &reader->stream->open;
+	unsigned number = open->port_number ? open->port_number : MAX(command->port, 1);
+	unsigned next = open->port ? MIN(open->port->number + 1, PORT_NUMBER_MAX) : number;
+
+	if (open->adapter)
+		return port_get(reader->fabric, open->adapter, next);
+	if (command->device && open->port)
+		return command->repeats ? open->port
+					: port_get(reader->fabric, open->port->node, next);
+
+	unsigned count = open->nameless + 1;
+	g_autofree char *nameless = g_strdup_printf("(adapter %u)", count);
+	const char *device = command->device ? command->device : nameless;
+	struct host *host = reader_host(reader, device);
+
+	open->nameless = count;
+	if (!command->device && count == 1 && host_only_port(host))
+		return host_only_port(host);
+	return port_get(reader->fabric, adapter_get(reader->fabric, host, device), number);
 }
 
 static bool read_attribute(struct reader *reader, const char *const *field)
 {
-	if (!reader->stream->port)
+	struct context *open = &reader->stream->open;
+	enum attribute attribute = attribute_of(field[0]);
+
+	if (attribute == ATTRIBUTE_NONE ||
+	    (attribute == ATTRIBUTE_STATE && text_state(field[1]) == STATE_UNKNOWN))
 		return false;
-	set_attribute(reader->fabric, reader->stream->port, field[0], field[1]);
-	return true;
+	if (!open->port || open->attributes & 1U << attribute) {
+		reader->tool = tool_without_heading(reader);
+		if (!reader->tool && (!open->adapter || open->port))
+			return false;
+		enter_port(reader, open_headless_port(reader));
+	}
+	open->attributes |= 1U << attribute;
+	return port_set_attribute(reader, open->port, field[0], field[1]);
+}
+
+/* As "cat .../ports/1/state" prints it, for several adapters. */
+static bool read_bare_state(struct reader *reader, const char *const *field)
+{
+	return read_attribute(reader, (const char *[]){ "state", field[0] });
 }
 
 static bool read_rdma_link(struct reader *reader, const char *const *field)
 {
-	struct port *port = open_port(reader, field[0], field[1], "");
+	struct port *port = reader_port(reader, field[0], field[1], "");
 	g_auto(GStrv) words = g_strsplit(field[2], " ", -1);
 
 	for (char **pair = words; pair[0] && pair[1]; pair += 2) {
@@ -116,61 +259,97 @@ static bool read_rdma_link(struct reader *reader, const char *const *field)
 		else if (!strcmp(pair[0], "subnet_prefix"))
 			port->layer = LAYER_INFINIBAND;
 		else
-			set_attribute(reader->fabric, port, pair[0], pair[1]);
+			port_set_attribute(reader, port, pair[0], pair[1]);
 	}
+	/* rdma prints a LID for every InfiniBand port. */
+	if (!strstr(field[2], "lid ") && strstr(field[2], "physical_state") && !port->layer &&
+	    !strstr(field[2], "INIT") && !strstr(field[2], "netdev ib"))
+		port->layer = LAYER_ETHERNET;
 	return true;
 }
 
 static bool read_ibdev2netdev(struct reader *reader, const char *const *field)
 {
-	struct port *port = open_port(reader, field[0], field[1], field[3]);
+	struct port *port = reader_port(reader, field[0], field[1], field[3]);
 	struct netdev *netdev = attach_netdev(reader, port, field[3]);
 
 	if (*field[2])
-		port->state = text_state(field[2]);
+		set_state(reader, port, text_state(field[2]));
 	if (*field[4])
-		netdev->running = g_ascii_strcasecmp(field[4], "up") ? NO : YES;
+		netdev_set_running(netdev, !g_ascii_strcasecmp(field[4], "up"), reader->moment);
+	return true;
+}
+
+void port_add_gid(struct fabric *fabric, struct port *port, const char *gid)
+{
+	const char *address = address_of_gid(fabric, gid);
+
+	if (!port->gids)
+		port->gids = arena_list(&fabric->arena);
+	if (address)
+		g_ptr_array_add(port->gids, (void *)address);
+}
+
+/* ibv_devinfo -v. The GIDs of InfiniBand and iWARP ports are no IP addresses. */
+static bool read_verbs_gid(struct reader *reader, const char *const *field)
+{
+	struct port *port = reader->stream->open.port;
+	const char *gid = field[1];
+	bool link_local = g_str_has_prefix(gid, "fe80"), ipv4 = strstr(gid, ":ffff:");
+
+	if (!port || port->layer != LAYER_ETHERNET || !(link_local || ipv4 || *field[2]))
+		return port;
+	if (!port->gids)
+		port->gids_listed = !reader->now.command->filtered;
+	/* The first two entries are link-local. A later one that is masked may be an address. */
+	if (!link_local && (ipv4 || text_number(field[0]) > 1) &&
+	    !address_of_gid(reader->fabric, gid))
+		port->gids_listed = false;
+	port_add_gid(reader->fabric, port, gid);
 	return true;
 }
 
 static bool read_gid(struct reader *reader, const char *const *field)
 {
-	struct port *port = open_port(reader, field[0], field[1], field[2]);
+	struct port *port = reader_port(reader, field[0], field[1], field[2]);
 	const char *gid = field[3], *ipv4 = field[4];
 
+	port->node->without_gids = port->node->host->without_gids = false;
 	if (!*field[5])
 		return true;
 
 	struct netdev *netdev = attach_netdev(reader, port, field[5]);
 
 	port->layer = LAYER_ETHERNET;
-	netdev->addresses_listed |= !reader->stream->filtered;
-	/* A GID is an IPv6 address, or else it maps the IPv4 address in the next column. */
-	if (*ipv4 || !g_str_has_prefix(gid, "0000:"))
-		address_add(reader->fabric, netdev, *ipv4 ? ipv4 : gid, "");
+	netdev->addresses_listed |= !reader->now.command->hides_addresses;
+	/* A GID maps the IPv4 address in the next column, or else it is an IPv6 address. */
+	if (*ipv4)
+		address_add(reader->fabric, netdev, ipv4, "");
+	else if (address_of_gid(reader->fabric, gid))
+		address_add(reader->fabric, netdev, address_of_gid(reader->fabric, gid), "");
+	else if (text_number(field[2]) > 1 && !g_str_has_prefix(gid, "0000:"))
+		address_add(reader->fabric, netdev, gid, "");
 	return true;
 }
 
 struct rule port_rules[] = {
-	RULE("ibstat", "CA '", read_adapter, "^CA '(\\S+)'$"),
-	RULE("ibstat", "CA: '", read_adapter, "^CA: '(\\S+)'$"),
-	RULE("ibv_devinfo", "hca_id:", read_adapter, "^hca_id: ?(\\S+)$"),
+	RULE("ibstat", "CA", read_adapter, "^CA:? '(\\S+)'$"),
+	RULE("ibv_devinfo", "hca_id:", read_verbs_adapter, "^hca_id: ?(\\S+)$"),
 	RULE("ibstatus", " status:", read_ibstatus_port,
 	     "^Infiniband device '(\\S+)' port " PORT " status:$"),
 	RULE("rdma link", "state ", read_rdma_link,
-	     "^(?:link )?(?:\\d+/\\d+: )?(" NAME ")/" PORT ":? ((?:subnet_prefix|state) .*)"),
+	     "^(?:link )?(?:\\d+/\\d+: )?(" NAME ")/" PORT ":? ((?:subnet_prefix|lid|state) .*)"),
 	RULE("ibdev2netdev", "==>", read_ibdev2netdev,
 	     "^(?:\\S+:\\S+\\.\\S )?(" NAME ") (?:\\(.* )?port " PORT " (?:\\((\\w+) ?\\) )?==> "
 	     "([\\w.-]+)(?: \\((\\w+)\\))?"),
-	RULE("show_gids", ":", read_gid,
-	     "^(" NAME ") " PORT " (\\d+) ((?:[\\w*]+:){7}[\\w*]+)(?: (\\S+\\.\\S+))? v[12]"
+	RULE("show_gids", " v", read_gid,
+	     "^(" NAME ") " PORT " (\\d+) (\\S*[:*x>]\\S*)(?: (\\S+\\.\\S+|<\\w+>))? v[12]"
 	     "(?: ([\\w.-]+))?$"),
+	RULE(NULL, "GID[", read_verbs_gid, "^GID\\[ ?(\\d+)\\]: ?([^ ,]+)(, RoCE)?"),
+	RULE(NULL, "transport:", read_transport, "^transport: ?(?:unspecified|usNIC)"),
 	RULE(NULL, "CA type:", read_model, "^CA type: (.+)"),
 	RULE(NULL, "ort", read_port_number, "^(?|Port " PORT ":|port: ?" PORT ")$"),
-	RULE(NULL, ":", read_attribute,
-	     "^([Ss]tate|Physical state|phys[ _]state|[Rr]ate|[Bb]ase lid|port_lid|SM lid|sm[ "
-	     "_]lid|"
-	     "Port GUID|default gid|active_mtu|[Ll]ink[ _]layer): ?(?:\\d: )?(.+?)(?: "
-	     "\\(\\d+\\))?$"),
+	RULE(NULL, ": ", read_bare_state, "^[1-4]: (DOWN|INIT|ARMED|ACTIVE)$"),
+	RULE(NULL, ":", read_attribute, "^([A-Za-z _]{4,14}): ?(?:\\d: )?(.+?)(?: \\(\\d+\\))?$"),
 	{ 0 },
 };

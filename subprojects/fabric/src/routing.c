@@ -34,17 +34,12 @@ static void advise_rule(const struct fabric_sharer *sharer, unsigned table, GPtr
 
 char *fabric_judge_sharing(const struct fabric_sharer *sharers, unsigned count, GPtrArray *commands)
 {
-	unsigned without_rule = 0;
-	bool wrong_arp = false;
+	bool wrong_arp = false, wrong_routes = false;
 
 	for (unsigned i = 0; i < count; i++) {
 		wrong_arp |= answers_for_others(&sharers[i]);
-		without_rule += sharers[i].source_rule == 0;
+		wrong_routes |= sharers[i].source_rule == 0;
 	}
-
-	/* The main table can serve one of the addresses. */
-	bool wrong_routes = without_rule > 1;
-
 	if (!wrong_arp && !wrong_routes)
 		return NULL;
 

@@ -11,6 +11,8 @@
 #include "cabling.h"
 
 #define PHYSICAL_LINK_UP      5
+#define CAPABILITY_IS_SM      (1U << 1)
+#define SM_STATE_MASTER       3
 #define CAPABILITY_EXT_SPEEDS (1U << 14)
 
 /* The fields of PortInfo that hold a width and a speed, each as a mask. */
@@ -135,6 +137,31 @@ static void print_node(ibnd_node_t *node, FILE *out)
 			print_port(node->ports[i], out);
 }
 
+/* Asks by a directed route, which works from a port that no manager has activated. */
+static void print_manager(const umad_port_t *local, ibnd_fabric_t *scan, FILE *out)
+{
+	int classes[] = { IB_SMI_CLASS, IB_SMI_DIRECT_CLASS };
+	struct ibmad_port *source = mad_rpc_open_port((char *)local->ca_name, local->portnum,
+						      classes, G_N_ELEMENTS(classes));
+
+	if (!source)
+		return;
+	for (ibnd_node_t *node = scan->nodes; node; node = node->next) {
+		for (int i = 0; i <= node->numports; i++) {
+			ibnd_port_t *port = node->ports[i];
+			uint8_t info[IB_SMP_DATA_SIZE] = { 0 };
+
+			if (port && managing_port(port) == port &&
+			    field(port, IB_PORT_CAPMASK_F) & CAPABILITY_IS_SM &&
+			    smp_query_via(info, &node->path_portid, IB_ATTR_SMINFO, 0, 0, source) &&
+			    mad_get_field(info, 0, IB_SMINFO_STATE_F) == SM_STATE_MASTER)
+				fprintf(out, "sminfo: sm lid %u sm guid 0x%" PRIx64 ", state %d\n",
+					port->base_lid, port->guid, SM_STATE_MASTER);
+		}
+	}
+	mad_rpc_close_port(source);
+}
+
 /* `scans` holds what earlier ports reached: one scan of a fabric is enough. */
 static bool scan_port(umad_port_t *port, GPtrArray *scans, FILE *out)
 {
@@ -159,6 +186,7 @@ static bool scan_port(umad_port_t *port, GPtrArray *scans, FILE *out)
 		port->portnum);
 	for (ibnd_node_t *node = scan->nodes; node; node = node->next)
 		print_node(node, out);
+	print_manager(port, scan, out);
 	return true;
 }
 

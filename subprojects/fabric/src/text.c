@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* From pasted bytes to plain lines, and from lines to values. */
+/* From pasted text to plain lines, and from lines to values. */
 #include "text.h"
 
 #include <string.h>
@@ -15,7 +15,7 @@ static const char *skip_escape(const char *at, const char *end)
 	if (at < end && *at == '[') {
 		for (at++; at < end && *at >= ' ' && *at < '@';)
 			at++;
-		return at < end ? at + 1 : end;
+		return at < end ? g_utf8_next_char(at) : end;
 	}
 	if (at < end && *at == ']') {
 		while (at < end && *at != '\a' && *at != '\033')
@@ -23,7 +23,7 @@ static const char *skip_escape(const char *at, const char *end)
 		return at;
 	}
 	if (end - at >= 2 && *at == '(')
-		return at + 2;
+		return g_utf8_next_char(at + 1);
 	return at < end && *at == '\\' ? at + 1 : at;
 }
 
@@ -35,24 +35,17 @@ static gunichar straighten(gunichar c)
 	return c == u'“' || c == u'”' ? '"' : c;
 }
 
-char *text_clean(struct arena *arena, const char *bytes, size_t length)
+char *text_clean(struct arena *arena, const char *text, size_t length)
 {
 	g_autoptr(GString) line = g_string_sized_new(length);
-	const char *end = bytes + length;
+	const char *end = text + length;
 	bool gap = false;
 
-	for (const char *at = bytes; at < end;) {
-		gunichar c = (guchar)*at;
+	for (const char *at = text; at < end;) {
+		gunichar c = g_utf8_get_char(at);
 		bool plain = g_ascii_isprint(*at); /* nearly all are: spare them the tables */
 
-		if (c >= 0x80)
-			c = g_utf8_get_char_validated(at, end - at);
-		if (c > 0x10ffff) {
-			c = u'\uFFFD';
-			at++;
-		} else {
-			at = g_utf8_next_char(at);
-		}
+		at = g_utf8_next_char(at);
 		if (c == '\033') {
 			at = skip_escape(at, end);
 		} else if (c == ' ' || (!plain && g_unichar_isspace(c))) {
@@ -70,43 +63,19 @@ char *text_clean(struct arena *arena, const char *bytes, size_t length)
 	return arena_copy(arena, line->str);
 }
 
-/* The kind of UTF-16, or NULL. The tools print ASCII, so without a mark its NULs give it away. */
-static const char *utf16_charset(const char *bytes, size_t length)
+GPtrArray *text_lines(struct arena *arena, const char *text)
 {
-	size_t nuls[2] = { 0, 0 };
-
-	if (length >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2)))
-		return "UTF-16";
-	for (size_t at = 0; at < length; at++)
-		nuls[at % 2] += bytes[at] == '\0';
-	if (nuls[1] > nuls[0] + length / 8)
-		return "UTF-16LE";
-	return nuls[0] > nuls[1] + length / 8 ? "UTF-16BE" : NULL;
-}
-
-GPtrArray *text_lines(struct arena *arena, const char *bytes, size_t length)
-{
-	g_autofree char *converted = NULL;
-	const char *charset = utf16_charset(bytes, length);
-
-	if (charset) {
-		converted = g_convert(bytes, (gssize)length, "UTF-8", charset, NULL, &length, NULL);
-		if (!converted)
-			return NULL;
-		bytes = converted;
-	}
-
 	GPtrArray *lines = arena_list(arena);
-	unsigned escapes = markup_detect(bytes, length);
 
-	for (size_t start = 0, at = 0; start < length; start = ++at) {
-		while (at < length && bytes[at] != '\n' && bytes[at] != '\r')
-			at++;
-		g_ptr_array_add(lines, markup_remove(text_clean(arena, bytes + start, at - start),
-						     escapes));
-		if (at + 1 < length && bytes[at] == '\r' && bytes[at + 1] == '\n')
-			at++;
+	while (*text) {
+		size_t length = strcspn(text, "\r\n");
+
+		g_ptr_array_add(lines, markup_remove(arena, text_clean(arena, text, length)));
+		text += length;
+		text += *text == '\r';
+		text += *text == '\n';
 	}
+	unwrap_lines(arena, lines);
 	return lines;
 }
 
@@ -145,7 +114,8 @@ bool text_match(struct pattern *pattern, const char *text, struct fields *fields
 
 	if (g_once_init_enter(&pattern->regex))
 		g_once_init_leave(&pattern->regex, compile(pattern->source));
-	if (strlen(text) > TEXT_LINE_MAX || !g_regex_match(pattern->regex, text, 0, &match))
+	if (strnlen(text, TEXT_LINE_MAX + 1) > TEXT_LINE_MAX ||
+	    !g_regex_match(pattern->regex, text, 0, &match))
 		return false;
 	if (fields)
 		copy_fields(match, text, fields);
@@ -190,5 +160,5 @@ enum port_state text_state(const char *text)
 		return STATE_DOWN;
 	if (strcasestr(text, "init") || strcasestr(text, "arm"))
 		return STATE_INIT;
-	return strcasestr(text, "act") ? STATE_ACTIVE : STATE_UNKNOWN;
+	return strcasestr(text, "act") && !strcasestr(text, "inact") ? STATE_ACTIVE : STATE_UNKNOWN;
 }

@@ -1,23 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* From pasted bytes to plain lines, and from lines to values. */
+/* From pasted text to plain lines, and from lines to values. */
 #ifndef FABRIC_TEXT_H
 #define FABRIC_TEXT_H
 
 #include "model.h"
 
-/* No tool prints a longer line. Leaving those out bounds the time that a pattern can take. */
+/* Patterns match no longer line, which bounds the time that they can take. */
 #define TEXT_LINE_MAX 1024
 #define TEXT_FIELDS   14
 
-/*
- * Returns the lines of an input, each as by text_clean() and without what mail, web pages and logs
- * have added; or NULL for broken UTF-16.
- */
-GPtrArray *text_lines(struct arena *arena, const char *bytes, size_t length);
+/* The lines of valid UTF-8, each as by text_clean(), without markup and no longer wrapped. */
+GPtrArray *text_lines(struct arena *arena, const char *text);
 
-/* Valid UTF-8 with single spaces between its words, and nothing that a terminal would act on. */
-char *text_clean(struct arena *arena, const char *bytes, size_t length);
+/* Copies valid UTF-8 with single spaces between its words, and nothing that a terminal acts on. */
+char *text_clean(struct arena *arena, const char *text, size_t length);
 
 /* A regular expression that is compiled at its first use, and kept. */
 struct pattern {

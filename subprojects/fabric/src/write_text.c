@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The report for a terminal: the cabling as a table, the notes, and last the findings. */
+/* The report for a terminal: the findings, then the cabling as a table, then the notes. */
 #include "findings.h"
 
 enum column {
@@ -81,6 +81,8 @@ static void add_host(struct sheet *sheet, const struct host *host)
 	const struct node *adapter;
 	const struct port *port;
 
+	if (host_is_portless(host))
+		*add_row(sheet) = (struct row){ .cell = { host->name, "none" } };
 	list_for_each(adapter, host->adapters)
 		list_for_each(port, adapter->ports)
 			add_port(sheet, port);
@@ -144,7 +146,10 @@ static void print_cabling(struct fabric *fabric, FILE *out)
 	list_for_each(link, fabric->links)
 		if (!link->ends[0]->node->host && !link->ends[1]->node->host)
 			add_port(&sheet, link->ends[0]);
+	if (sheet.rows->len == 1)
+		return;
 	print_rows(sheet.rows, out);
+	fputc('\n', out);
 }
 
 void fabric_write_text(struct fabric *fabric, FILE *out)
@@ -153,17 +158,17 @@ void fabric_write_text(struct fabric *fabric, FILE *out)
 	const char *text;
 	guint faults = fabric->findings->len;
 
-	print_cabling(fabric, out);
-	fputc('\n', out);
-	list_for_each(text, fabric->notes)
-		fprintf(out, "note: %s\n", text);
 	list_for_each(finding, fabric->findings) {
-		fprintf(out, "\n%s: %s\n", finding->code, finding->problem);
+		fprintf(out, "%s: %s\n", finding->code, finding->problem);
 		list_for_each(text, finding->repairs)
 			fprintf(out, "  fix: %s\n", text);
+		fputc('\n', out);
 	}
 	if (faults)
-		fprintf(out, "\n%u fault%s.\n", faults, faults == 1 ? "" : "s");
+		fprintf(out, "%u fault%s.\n\n", faults, faults == 1 ? "" : "s");
 	else
-		fputs("\nNo fault in what could be checked.\n", out);
+		fputs("No fault in what could be checked.\n\n", out);
+	print_cabling(fabric, out);
+	list_for_each(text, fabric->notes)
+		fprintf(out, "note: %s\n", text);
 }

@@ -186,6 +186,9 @@ int main(void)
 		{ .pName = "readers", .pTests = reader_tests },
 		{ .pName = "hosts", .pTests = host_tests },
 		{ .pName = "checks", .pTests = check_tests },
+		{ .pName = "carriers", .pTests = carrier_tests },
+		{ .pName = "counters", .pTests = counter_tests },
+		{ .pName = "faults", .pTests = fault_tests },
 		CU_SUITE_INFO_NULL,
 	};
 

@@ -13,7 +13,8 @@
 #define TEST(function) { #function, function }
 /* clang-format on */
 
-extern CU_TestInfo check_tests[], host_tests[], reader_tests[], text_tests[];
+extern CU_TestInfo carrier_tests[], check_tests[], counter_tests[], fault_tests[], host_tests[],
+	reader_tests[], text_tests[];
 
 /* Each replaces the diagnosis that the functions below look at. */
 void diagnose(const char *text);
@@ -33,8 +34,10 @@ const char *notes(void);
 /* "host:adapter/port,netdev=address" for each host */
 const char *inventory(void);
 
-#define EXPECT(actual, expected) expect(actual, expected, true, __FILE__, __LINE__)
-#define EXPECT_IN(actual, part)  expect(actual, part, false, __FILE__, __LINE__)
+#define EXPECT(actual, expected)        expect(actual, expected, true, __FILE__, __LINE__)
+#define EXPECT_IN(actual, part)         expect(actual, part, false, __FILE__, __LINE__)
+#define EXPECT_NO(actual, part)         CU_ASSERT_PTR_NULL(strstr(actual, part))
+#define EXPECT_FINDINGS(text, expected) (diagnose(text), EXPECT(findings(), expected))
 
 void expect(const char *actual, const char *expected, bool whole, const char *file, unsigned line);
 

@@ -3,8 +3,9 @@ pastes = meson.current_source_dir() / 'pastes'
 cunit_dep = dependency('cunit', required: get_option('tests'))
 if cunit_dep.found()
   test('fabric',
-    executable('test-fabric', 'harness.c', 'test_checks.c', 'test_hosts.c', 'test_readers.c',
-      'test_text.c', dependencies: [fabric_dep, cunit_dep, glib_dep, jansson_dep]),
+    executable('test-fabric', 'harness.c', 'test_carriers.c', 'test_checks.c', 'test_counters.c',
+      'test_faults.c', 'test_hosts.c', 'test_readers.c', 'test_text.c',
+      dependencies: [fabric_dep, cunit_dep, glib_dep, jansson_dep]),
     workdir: pastes, suite: 'host')
 endif
 

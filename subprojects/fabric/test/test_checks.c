@@ -57,7 +57,7 @@ static void masked_addresses(void)
 	EXPECT_IN(messages(), "Subnet xx.xx.9.0/24 lies on 2 fabrics");
 	diagnose_edited("crossed.txt", "172\\.22\\.\\d", "172.x.x");
 	EXPECT(findings(), "");
-	EXPECT_IN(notes(), "for want of a legible subnet");
+	EXPECT_IN(notes(), "subnets (no legible prefix)");
 	diagnose_edited("crossed.txt", "172[\\d.]+", "<hidden>");
 	EXPECT(findings(), "");
 }
@@ -74,8 +74,8 @@ static void link_down(void)
 		  "db2 mlx5_0 port 2 is down (Polling), and the same port is up on db1.");
 	diagnose_edited("bond.txt", "(?s)\\A(.*?f1/1 state )ACTIVE", "\\g<1>DOWN");
 	EXPECT(findings(), "link-down(tgt1)");
-	diagnose("a: mlx5_0 port 1 ==> ib0 (Down)\n");
-	EXPECT_IN(messages(), "the host has no other port that is up");
+	diagnose("a: mlx5_0 port 1 ==> eth2 (Down)\n");
+	EXPECT_IN(messages(), "no other port of that host that is up");
 	diagnose("a: link mlx5_0/1 state ACTIVE physical_state LINK_UP netdev ib0\n"
 		 "a: ib0: flags=4098<BROADCAST,MULTICAST> mtu 2044\n"
 		 "a: inet 10.0.0.1 netmask 255.0.0.0\n");
@@ -84,10 +84,10 @@ static void link_down(void)
 
 static void a_spare_port_is_no_fault(void)
 {
-	diagnose("a: m_0 port 1 ==> ib0 (Up)\na: m_0 port 2 ==> ib1 (Down)\n"
-		 "a: ib0 UP 10.0.0.1/24\na: ib1 DOWN\nb: m_0 port 2 ==> ib1 (Up)\n");
+	diagnose("a: m_0 port 1 ==> p0 (Up)\na: m_0 port 2 ==> p1 (Down)\n"
+		 "a: p0 UP 10.0.0.1/24\na: p1 DOWN\nb: m_0 port 2 ==> p1 (Up)\n");
 	EXPECT(findings(), "");
-	EXPECT_IN(notes(), "for spares: a m_0 port 2 (ib1).");
+	EXPECT_IN(notes(), "for spares: a m_0 port 2 (p1).");
 }
 
 static void link_degraded(void)
@@ -129,7 +129,7 @@ static void no_address(void)
 	diagnose("me@a:~$ ibdev2netdev; ifconfig | grep mtu\nm_0 port 1 ==> ib0 (Up)\n"
 		 "ib0: flags=4163<UP,BROADCAST,RUNNING,MULTICAST> mtu 2044\n");
 	EXPECT(findings(), "");
-	EXPECT_IN(notes(), "Not checked for no-address");
+	EXPECT_IN(notes(), "addresses (none listed)");
 }
 
 static void mtu_mismatch(void)

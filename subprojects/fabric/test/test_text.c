@@ -5,9 +5,10 @@
 
 #include "harness.h"
 
-static const char *const pastes[] = { "bond.txt",          "crossed.txt", "iblinkinfo-line.txt",
-				      "ibnetdiscover.txt", "ibstat.txt",  "old-tools.txt",
-				      "pdsh.txt" };
+static const char *const pastes[] = { "bond.txt",          "crossed.txt",  "iblinkinfo-line.txt",
+				      "ibnetdiscover.txt", "ibstat.txt",   "old-tools.txt",
+				      "pdsh.txt",          "counters.txt", "pods.txt",
+				      "roce.txt" };
 
 static void expect_same_after(const char *regex, const char *replacement)
 {
@@ -46,7 +47,12 @@ static void marks_of_logs_and_web_pages(void)
 	expect_same_after("^", "10:00:59 ");
 	expect_same_after("$", "<br />");
 	expect_same_after("\\A|\\z", "<pre><code>");
-	expect_same_after("[][_#]", "\\\\\\0");
+	expect_same_after("[][_#*]", "\\\\\\0");
+	expect_same_after("mlx5_\\d|Active|ACTIVE|\\d+\\.\\d+\\.\\d+\\.\\d+", "<b>\\0</b>");
+	expect_same_after("mlx5_\\d|Active|ACTIVE|\\d+\\.\\d+\\.\\d+\\.\\d+", "**\\0**");
+	expect_same_after("mlx5_\\d|Active|ACTIVE|\\d+\\.\\d+\\.\\d+\\.\\d+", "`\\0`");
+	expect_same_after("^.+$", "<span class=\"line\">\\0</span>");
+	expect_same_after(" ", "&nbsp;");
 
 	g_autofree char *html = g_markup_escape_text(paste_text("crossed.txt"), -1);
 
@@ -56,6 +62,52 @@ static void marks_of_logs_and_web_pages(void)
 
 	diagnose(html);
 	EXPECT(rendered(fabric_write_json), before);
+}
+
+/* Breaks every line but the commands at the last space before `width`, and quotes the result. */
+static char *wrap(const char *text, size_t width)
+{
+	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+	GString *mail = g_string_new(NULL);
+
+	for (char **line = lines; *line; line++) {
+		const char *rest = g_strdelimit(*line, "\t", ' ');
+		bool is_command = g_regex_match_simple("^\\S*(?: ~\\])?[$#] ", rest, 0, 0);
+
+		while (!is_command && strlen(rest) > width && memrchr(rest, ' ', width)) {
+			const char *space = memrchr(rest, ' ', width);
+
+			g_string_append_printf(mail, "> %.*s\n", (int)(space - rest), rest);
+			rest = space + 1;
+		}
+		g_string_append_printf(mail, "> %s\n", rest);
+	}
+	return g_string_free(mail, FALSE);
+}
+
+static void wrapped_by_mail(void)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(pastes); i++) {
+		diagnose_file(pastes[i]);
+
+		g_autofree char *found = g_strdup(messages()), *model = g_strdup(inventory());
+
+		for (size_t width = 60; width <= 80; width += 2) {
+			g_autofree char *mail = wrap(paste_text(pastes[i]), width);
+
+			diagnose(mail);
+			EXPECT(messages(), found);
+			EXPECT(inventory(), model);
+		}
+	}
+}
+
+static void emphasis_is_no_mask(void)
+{
+	diagnose("a: ib0 UP **10.0.0.1/24**\nb: ib0 UP *10.0.0.1*/24\nc: ib0 UP 10.0.0.**1**/24\n");
+	EXPECT(findings(), "duplicate-address(a b c)");
+	diagnose("a: ib0 UP **.**.0.1/24 10.*.*.2/8 10.0.**.**/16\n");
+	EXPECT(inventory(), "a:,ib0=**.**.0.1=10.*.*.2=10.0.**.**");
 }
 
 static void flags_that_a_web_page_took_for_tags(void)
@@ -103,26 +155,19 @@ static void curled_quotes(void)
 	EXPECT(findings(), "link-degraded(gpu3)");
 }
 
-static void encodings(void)
+/* The tools print ASCII, so prose in another encoding of it does no harm. */
+static void prose_that_is_not_utf8(void)
 {
-	static const char *const charsets[] = { "UTF-16LE", "UTF-16BE", "GB18030" };
-	g_autofree char *text = g_strconcat("\ufeff请看：\n", paste_text("ibstat.txt"), NULL);
+	g_autofree char *text =
+		g_strconcat("Gr\374\337e \307\353\277\264\n", paste_text("ibstat.txt"), NULL);
 
-	for (size_t i = 0; i < 2 * G_N_ELEMENTS(charsets); i++) {
-		const char *start =
-			i % 2 ? text : g_utf8_next_char(text); /* with the mark or not */
-		gsize length;
-		g_autofree char *bytes =
-			g_convert(start, -1, charsets[i / 2], "UTF-8", NULL, &length, NULL);
-
-		diagnose_bytes(bytes, length);
-		EXPECT(findings(), "link-degraded(db3)");
-	}
+	diagnose(text);
+	EXPECT(findings(), "link-degraded(db3)");
 }
 
 static void text_stays_text(void)
 {
-	diagnose_edited("crossed.txt", "red", "\"];&lt;\\\\N %s\a\342\200\213\302\233é");
+	diagnose_edited("crossed.txt", "red", "\"];&amp;lt;\\\\N %s\a\342\200\213\302\233é");
 	EXPECT_IN(messages(), "on \"];&lt;\\N %sé port 1");
 	EXPECT_IN(rendered(fabric_write_text), "  \"];&lt;\\N %sé port 1\n");
 	EXPECT_IN(rendered(fabric_write_dot), "[label=\"\\\"];&amp;lt;\\\\N %sé\", shape");
@@ -153,7 +198,8 @@ static void unusable_input(void)
 
 	expect_refusal("", 0, -ENODATA, "nothing recognisable");
 	expect_refusal(prose, strlen(prose), -ENODATA, "nothing recognisable");
-	expect_refusal("\xff\xfe\x41", 3, -EILSEQ, "badname: it starts as UTF-16");
+	expect_refusal("\xff\xfeh\0i\0", 6, -EILSEQ, "badname: it has NUL bytes");
+	expect_refusal("h\0i\0", 4, -EILSEQ, "iconv -f UTF-16");
 	expect_refusal(huge, FABRIC_INPUT_MAX + 1, -EFBIG, "limit of 32 MiB");
 	g_free(huge);
 }
@@ -165,7 +211,9 @@ CU_TestInfo text_tests[] = {
 	TEST(flags_that_a_web_page_took_for_tags),
 	TEST(other_ways_to_name_hosts_and_mask_addresses),
 	TEST(curled_quotes),
-	TEST(encodings),
+	TEST(prose_that_is_not_utf8),
+	TEST(wrapped_by_mail),
+	TEST(emphasis_is_no_mask),
 	TEST(text_stays_text),
 	TEST(letters_stay_whole),
 	TEST(unusable_input),
