@@ -12,7 +12,7 @@ test('monitor',
 scripts = {'once': 'host', 'metrics': 'host', 'service': 'host', 'promtool': 'package'}
 # These add nothing that has threads.
 if get_option('b_sanitize') != 'thread'
-  scripts += {'find': 'host', 'users': 'host', 'screen': 'host', 'sidecar': 'host'}
+  scripts += {'find': 'host', 'users': 'host', 'screen': 'host', 'sidecar': 'host', 'quota': 'host'}
 endif
 foreach name, suite : scripts
   test('top-' + name, find_program('test-' + name), args: [gyre_top, patient],
