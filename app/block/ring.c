@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <liburing.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* More than a reactor's requests, repairs and closing flush together, of one call each. */
 #define RING_ENTRIES 1024U
@@ -69,19 +71,12 @@ static void close_ring(struct engine *engine)
 }
 
 /* A ring that can be set up may still be of no use: a seccomp filter can forbid entering it. */
-static int check_usable(struct io_uring *uring)
+static int check_usable(const struct io_uring *uring)
 {
 	/* Linux 5.6 brought this feature together with read, write and fallocate. */
 	if (!(uring->features & IORING_FEAT_RW_CUR_POS))
 		return -ENOSYS;
-	io_uring_prep_nop(io_uring_get_sqe(uring));
-
-	int submitted = io_uring_submit_and_wait(uring, 1);
-
-	if (submitted < 0)
-		return submitted;
-	io_uring_cq_advance(uring, 1);
-	return 0;
+	return syscall(SYS_io_uring_enter, uring->ring_fd, 0, 0, 0, NULL, 0) < 0 ? -errno : 0;
 }
 
 int ring_open(struct gyre_reactor *reactor, io_done_fn done, void *arg, struct engine **engine)

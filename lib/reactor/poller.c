@@ -29,8 +29,8 @@ int gyre_poller_create(struct gyre_reactor *reactor, gyre_poller_fn fn, void *ar
 	TAILQ_INSERT_TAIL(&reactor->pollers, poller, entry);
 	reactor_keep_awake(reactor);
 	/* Nothing would wake the reactor for this poller, whose author counted on poll mode. */
-	if (fd < 0 && reactor->shared.avoids_polling)
-		gyre_reactor_set_mode(reactor, GYRE_MODE_POLL);
+	if (fd < 0 && atomic_exchange(&reactor->shared.avoids_polling, false))
+		reactor->shared.mode = GYRE_MODE_POLL;
 	*result = poller;
 	return 0;
 }
