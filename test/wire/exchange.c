@@ -44,12 +44,9 @@ static void check_bytes(const void *data, const void *expected, size_t length)
 	CHECK(length == 0 || memcmp(data, expected, length) == 0);
 }
 
-/* Compares a request's buffer with some bytes, or fills it with them. */
-static void walk_buffer(struct gyre_request *request, struct bytes bytes, bool filling)
+/* Compares memory with some bytes, or fills it with them. */
+static void walk(const struct iovec *iov, struct bytes bytes, bool filling)
 {
-	size_t count;
-	const struct iovec *iov = gyre_request_buffer(request, &count);
-
 	for (size_t at = 0; at < bytes.length; at += iov++->iov_len) {
 		size_t length = MIN(iov->iov_len, bytes.length - at);
 
@@ -73,7 +70,7 @@ void handles(struct exchange *exchange)
 	CHECK_EQ(args_len, sizeof(call_args));
 	check_bytes(args, call_args, args_len);
 	CHECK_EQ(gyre_request_payload_len(request), exchange->payload.length);
-	walk_buffer(request, exchange->payload, false);
+	walk(gyre_request_buffer(request, &(size_t){ 0 }), exchange->payload, false);
 	CHECK_GE(gyre_request_reply_max(request), exchange->reply.length);
 	CHECK_GE(gyre_request_time_left(request), NEVER - 60 * GYRE_SEC);
 	CHECK_LE(gyre_request_time_left(request), NEVER);
@@ -90,7 +87,7 @@ void replies(struct exchange *exchange)
 
 	if (!exchange->request)
 		return;
-	walk_buffer(exchange->request, exchange->reply, true);
+	walk(gyre_request_buffer(exchange->request, &(size_t){ 0 }), exchange->reply, true);
 	gyre_reply(exchange->request, &reply);
 }
 
@@ -107,7 +104,5 @@ void succeeds(struct exchange *exchange)
 	CHECK_EQ(result->args_len, sizeof(reply_args));
 	check_bytes(result->args, reply_args, sizeof(reply_args));
 	CHECK_EQ(result->payload_len, exchange->reply.length);
-	if (exchange->reply.length > 0)
-		check_bytes(exchange->call->spec.reply->iov_base, exchange->reply.data,
-			    exchange->reply.length);
+	walk(exchange->call->spec.reply, exchange->reply, false);
 }

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* What only RDMA has on the wire: segments in a request, and credits that come and go. */
+/* What only RDMA has on the wire: segments, their invalidation, and credits that come and go. */
 #include "message.h"
 #include "rdma.h"
 #include "scenes.h"
 #include "tape.h"
 
-#define SEGMENTS_AT (HEADER_BYTES + EXTENSION_BYTES)
+#define SEGMENTS_AT        (HEADER_BYTES + EXTENSION_BYTES)
+#define REPLIES_INVALIDATE 1U /* a feature of the connect request */
 
 static void put_segment(uint8_t *at, struct bytes memory, uint32_t key)
 {
@@ -34,13 +35,18 @@ static struct frame request_with(struct stage *stage, const struct bytes memory[
 	return (struct frame){ head, plain.body };
 }
 
-TEST(a_server_reads_and_writes_the_segments_of_a_request)
+static void serves_segments(uint32_t features)
 {
-	struct stage *stage = bulk_stage(REAL_SERVER);
+	struct setting setting = setting_new();
+	struct stage *stage = stage_new("bulk", REAL_SERVER, &setting);
 	struct peer *peer = stage->from[TO_CLIENT].peer;
+
+	*rdma_peer_features(peer) = features;
+	shakes_hands(stage, "WELCOME");
+
 	struct exchange *exchange = exchange_new(stage, HOLD, BULK_BYTES, BULK_BYTES);
 	const struct bytes memory[] = { exchange->payload, bytes_new(BULK_BYTES) };
-	const uint32_t keys[] = { rdma_peer_expose(peer, memory[TO_SERVER]),
+	const uint32_t keys[] = { rdma_peer_bind_window(peer, memory[TO_SERVER]),
 				  rdma_peer_expose(peer, memory[TO_CLIENT]) };
 
 	peer->framing->send(peer, request_with(stage, memory, keys));
@@ -48,7 +54,19 @@ TEST(a_server_reads_and_writes_the_segments_of_a_request)
 	replies(exchange);
 	passes(stage, TO_CLIENT, "REPLY");
 	CHECK(memcmp(memory[TO_CLIENT].data, exchange->reply.data, BULK_BYTES) == 0);
+	CHECK_EQ(rdma_peer_invalidated_key(peer),
+		 features & REPLIES_INVALIDATE ? keys[TO_SERVER] : 0);
 	hangs_up(stage);
+}
+
+TEST(a_server_reads_and_writes_the_segments_of_a_request)
+{
+	serves_segments(0);
+}
+
+TEST(a_server_invalidates_a_key_if_it_may_and_ignores_other_features)
+{
+	serves_segments(REPLIES_INVALIDATE | 1U << 31);
 }
 
 static struct bytes registered(const struct iovec *segment)
@@ -57,7 +75,7 @@ static struct bytes registered(const struct iovec *segment)
 	return (struct bytes){ segment->iov_base, (uint32_t)segment->iov_len };
 }
 
-TEST(a_client_names_the_segments_of_registered_memory)
+static void offers_segments(bool invalidating)
 {
 	struct stage *stage = bulk_stage(REAL_CLIENT);
 	struct peer *peer = stage->from[TO_SERVER].peer;
@@ -82,9 +100,22 @@ TEST(a_client_names_the_segments_of_registered_memory)
 	CHECK(memcmp(payload.data, exchange->payload.data, BULK_BYTES) == 0);
 	rdma_peer_move(peer, TO_CLIENT, exchange->reply, (uintptr_t)memory[TO_CLIENT].data,
 		       keys[TO_CLIENT]);
+	CHECK(*rdma_peer_features(peer) & REPLIES_INVALIDATE);
+	rdma_peer_invalidate(peer, invalidating ? keys[TO_CLIENT] : 0);
 	passes(stage, TO_CLIENT, "REPLY");
 	succeeds(exchange);
+	CHECK_EQ(reactor_stats(stage->client->reactor).remote_invalidations, invalidating);
 	hangs_up(stage);
+}
+
+TEST(a_client_names_the_segments_of_registered_memory)
+{
+	offers_segments(false);
+}
+
+TEST(a_client_takes_a_reply_that_invalidates_one_of_its_keys)
+{
+	offers_segments(true);
 }
 
 TEST(a_starved_peer_gets_credits_and_is_asked_for_them_when_idle)

@@ -5,17 +5,16 @@
 
 #include "tape.h"
 
-#define FLAGS_AT       1U
-#define ARGS_LEN_AT    10U
-#define PAYLOAD_LEN_AT 12U
-#define TIME_LEFT_AT   24U
-#define CLOCK_AT       28U
+#define ARGS_LEN_AT  10U
+#define TIME_LEFT_AT 24U
+#define CLOCK_AT     28U
 
 #define INLINE   1U
 #define EXTENDED 2U
 #define CONTEXT  4U
 
 #define CONTEXT_BYTES 24U
+#define GRAINS_AT     (HEADER_BYTES + 10)
 
 #define LAST_OF_HANDSHAKE 5U
 #define FULL_HEAD_BYTES   2048U
@@ -24,11 +23,12 @@
 const char *message_name(struct frame message)
 {
 	static const char *const names[] = {
-		"none",    "HELLO", "CHALLENGE", "PROOF",  "WELCOME", "REFUSE",   "PING",
-		"PONG",    "DATA",  "REQUEST",   "CANCEL", "ACK",     "BYE",      "REPLY",
-		"FAILURE", "WAIT",  "INVITE",    "WANT",   "LET_GO",  "DRAINING", "SETTLED",
-		"INQUIRY", "ENDED", "SIZE",      "LIST",   "NAMES",   "ITEM",     "END",
-		"READ",    "CLOSE", "CLOSED",
+		"none",   "HELLO",    "CHALLENGE", "PROOF",   "WELCOME", "REFUSE",
+		"PING",   "PONG",     "DATA",      "REQUEST", "CANCEL",  "ACK",
+		"BYE",    "REPLY",    "FAILURE",   "WAIT",    "INVITE",  "WANT",
+		"LET_GO", "DRAINING", "SETTLED",   "INQUIRY", "ENDED",   "SIZE",
+		"LIST",   "NAMES",    "ITEM",      "END",     "READ",    "CLOSE",
+		"CLOSED", "TLS",      "CONDUIT",   "PULL",    "PUSH",    "READY",
 	};
 
 	return names[message.head.data[0] < COUNT_OF(names) ? message.head.data[0] : 0];
@@ -84,7 +84,10 @@ struct bytes field_of(struct bytes head, unsigned tag)
 	return (struct bytes){ 0 };
 }
 
-/* A server's place differs with each boot. The time left is rounded down to units of 17 s. */
+/*
+ * A server's place differs with each boot, and a client's grain with its device. The time left is
+ * rounded down to units of 17 s.
+ */
 void message_settle(struct frame message)
 {
 	if (strcmp(message_name(message), "WELCOME") == 0) {
@@ -97,6 +100,12 @@ void message_settle(struct frame message)
 		return;
 	put(message.head.data + TIME_LEFT_AT, 3, 0);
 	put(message.head.data + CLOCK_AT, 4, 0);
+	for (unsigned way = 0; way < 2 && (message.head.data[FLAGS_AT] & EXTENDED); way++) {
+		uint8_t *grain = message.head.data + GRAINS_AT + way;
+
+		if (*grain > GRAIN_MIN && *grain <= GRAIN_MAX)
+			*grain = GRAIN_MIN;
+	}
 }
 
 static bool same(struct bytes a, struct bytes b)

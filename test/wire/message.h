@@ -9,15 +9,21 @@
 #define EXTENSION_BYTES 16U
 #define SEGMENT_BYTES   16U
 
-#define OFFSET_AT 20U /* in the header of DATA */
-#define COUNTS_AT (HEADER_BYTES + 8)
+#define FLAGS_AT       1U
+#define PAYLOAD_LEN_AT 12U
+#define OFFSET_AT      20U /* in the header of DATA */
+#define COUNTS_AT      (HEADER_BYTES + 8)
+
+#define GRAIN_MIN 12U
+#define GRAIN_MAX 20U
 
 /* The tags of a handshake message's fields. */
-#define TAG_TERMS 1U
-#define TAG_ERROR 12U
-#define TAG_TEXT  13U
-#define TAG_PLACE 14U
-#define TAG_LAST  15U
+#define TAG_TERMS       1U
+#define TAG_INCARNATION 9U
+#define TAG_ERROR       12U
+#define TAG_TEXT        13U
+#define TAG_PLACE       14U
+#define TAG_LAST        18U
 
 /* The name of a message's type, as in doc/protocol.md. */
 const char *message_name(struct frame message);

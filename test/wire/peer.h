@@ -11,6 +11,7 @@
 #define REQUEST_BYTES 48U
 #define VERDICT_BYTES 144U
 #define HEAD_BYTES    4096U
+#define SECRET_BYTES  28U
 
 #define ALIGNED(length, unit) ((length) + -(length) % (unit))
 
@@ -33,6 +34,9 @@ struct peer {
 	enum direction outward;
 	bool checked;       /* its frames carry sums.h */
 	uint32_t frames[2]; /* that a checked link has carried, in each direction */
+	bool sealed;        /* its frames carry seals.h in place of sums.h */
+	uint32_t sealed_frames[2];
+	uint8_t secrets[2][SECRET_BYTES];
 };
 
 struct framing {

@@ -8,13 +8,18 @@
 #include <rdma/rdma_cma.h>
 
 #include "message.h"
+#include "seals.h"
 #include "sums.h"
 
 #define BODY_MAX      4096U /* the eager size of all scenes */
 #define TRAILER_BYTES 8U
 #define BUFFER_BYTES  (BODY_MAX + HEAD_BYTES)
 #define CREDITS       4U
+#define PIECES        8U /* the receives of a conduit */
 #define RESOLVE_MS    60000
+
+/* Soft-RoCE reports an invalidation with the kernel's flag, which has another name in verbs. */
+#define WITH_INV (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK)
 
 enum trailer_byte {
 	GRANT = 4,
@@ -30,7 +35,12 @@ struct rdma_peer {
 	unsigned region_count;
 	unsigned credits, ungranted;
 	bool starved, recalled;
-	uint8_t buffers[CREDITS + 1][BUFFER_BYTES]; /* the last is to send from */
+	bool is_conduit;
+	uint32_t features; /* behind the connect request */
+	struct ibv_mw *window;
+	uint32_t key_to_invalidate;                /* with the next frame, or 0 */
+	uint32_t invalidated_key;                  /* by the library's latest frame, or 0 */
+	uint8_t buffers[PIECES + 1][BUFFER_BYTES]; /* the last is to send from */
 };
 
 static struct rdma_peer *rdma_peer_of(struct peer *peer)
@@ -56,6 +66,9 @@ static void hang_up(struct peer *peer)
 	rdma_disconnect(self->id);
 	if (self->id->qp)
 		rdma_destroy_qp(self->id);
+	if (self->window)
+		ibv_dealloc_mw(self->window);
+	self->window = NULL;
 	while (self->region_count > 0)
 		ibv_dereg_mr(self->regions[--self->region_count]);
 	rdma_destroy_id(self->id);
@@ -114,15 +127,16 @@ static void post_receive(struct rdma_peer *self, uint64_t index)
 /* librdmacm makes its completion queues. */
 static void make_queue_pair(struct rdma_peer *self)
 {
+	unsigned receives = self->is_conduit ? PIECES : CREDITS;
 	struct ibv_qp_init_attr attributes = {
 		.qp_type = IBV_QPT_RC,
 		.sq_sig_all = true,
-		.cap = { 2, CREDITS, 1, 1, 0 },
+		.cap = { 2, receives, 1, 1, 0 },
 	};
 
 	CHECK_OK(rdma_create_qp(self->id, NULL, &attributes));
 	add_region(self, self->buffers, sizeof(self->buffers), 0);
-	for (unsigned i = 0; i < CREDITS; i++)
+	for (unsigned i = 0; i < receives; i++)
 		post_receive(self, i);
 	self->credits = CREDITS;
 	self->ungranted = 0;
@@ -152,8 +166,12 @@ static const char *listen_on(struct peer *peer)
 
 static void take_request(struct peer *peer, uint8_t *request)
 {
-	CHECK_EQ(take_event(rdma_peer_of(peer), request, REQUEST_BYTES),
-		 RDMA_CM_EVENT_CONNECT_REQUEST);
+	struct rdma_peer *self = rdma_peer_of(peer);
+	uint8_t data[REQUEST_BYTES + 4];
+
+	CHECK_EQ(take_event(self, data, sizeof(data)), RDMA_CM_EVENT_CONNECT_REQUEST);
+	memcpy(request, data, REQUEST_BYTES);
+	self->features = (uint32_t)get(data + REQUEST_BYTES, 4);
 }
 
 static void answer(struct peer *peer, const uint8_t *verdict)
@@ -175,13 +193,12 @@ static void answer(struct peer *peer, const uint8_t *verdict)
 	CHECK_EQ(take_event(self, NULL, 0), RDMA_CM_EVENT_ESTABLISHED);
 }
 
-static void ask_server(struct peer *peer, const char *address, const uint8_t *request)
+static void dial(struct rdma_peer *self, const char *address, struct bytes data)
 {
-	struct rdma_peer *self = rdma_peer_of(peer);
 	struct sockaddr_in name = name_of(address);
 	struct rdma_conn_param param = {
-		.private_data = request,
-		.private_data_len = REQUEST_BYTES,
+		.private_data = data.data,
+		.private_data_len = (uint8_t)data.length,
 		.responder_resources = 1,
 		.retry_count = 6,
 	};
@@ -192,6 +209,15 @@ static void ask_server(struct peer *peer, const char *address, const uint8_t *re
 	CHECK_EQ(take_event(self, NULL, 0), RDMA_CM_EVENT_ROUTE_RESOLVED);
 	make_queue_pair(self);
 	CHECK_OK(rdma_connect(self->id, &param));
+}
+
+static void ask_server(struct peer *peer, const char *address, const uint8_t *request)
+{
+	struct rdma_peer *self = rdma_peer_of(peer);
+	uint8_t data[REQUEST_BYTES + 4];
+
+	put(mempcpy(data, request, REQUEST_BYTES), 4, self->features);
+	dial(self, address, (struct bytes){ data, self->features ? sizeof(data) : REQUEST_BYTES });
 }
 
 static void take_answer(struct peer *peer, uint8_t *verdict)
@@ -215,7 +241,7 @@ static void perform(struct rdma_peer *self, struct ibv_send_wr wr, struct ibv_sg
 	struct ibv_send_wr *bad;
 
 	wr.sg_list = &sge;
-	wr.num_sge = 1;
+	wr.num_sge = sge.length > 0;
 	CHECK_OK(ibv_post_send(self->id->qp, &wr, &bad));
 	await_completion(self->id->send_cq);
 }
@@ -227,29 +253,65 @@ static struct frame with_trailer(uint8_t *start, uint32_t head_len, uint32_t bod
 			       { start, body_len } };
 }
 
+/* A frame that only grants credits may be plain, until its direction has had a sealed one. */
+static bool is_sealed(const struct peer *peer, enum direction way, bool is_empty)
+{
+	return peer->sealed && (!is_empty || peer->sealed_frames[way] > 0);
+}
+
 static void spend_credit(struct rdma_peer *self, struct frame frame)
 {
-	uint8_t *start = memset(self->buffers[CREDITS], 0, BUFFER_BYTES);
+	uint8_t *start = memset(self->buffers[PIECES], 0, BUFFER_BYTES);
 	uint8_t *trailer = start + ALIGNED(frame.body.length, 8) + frame.head.length;
 	uint8_t *check = trailer + TRAILER_BYTES;
+	struct peer *peer = &self->peer;
+	struct frame whole = with_trailer(start, frame.head.length, frame.body.length);
+	bool sealed = is_sealed(peer, peer->outward, frame.head.length == 0);
+	struct ibv_send_wr wr = {
+		.opcode = self->key_to_invalidate ? IBV_WR_SEND_WITH_INV : IBV_WR_SEND,
+		.invalidate_rkey = self->key_to_invalidate,
+	};
 
 	memcpy(start, frame.body.data, frame.body.length);
 	memcpy(trailer - frame.head.length, frame.head.data, frame.head.length);
 	put(trailer, 4, frame.body.length);
 	trailer[GRANT] = (uint8_t)self->ungranted;
 	trailer[STARVED] = self->starved;
-	frame_seal(&self->peer, with_trailer(start, frame.head.length, frame.body.length), check);
+	(sealed ? frame_seal : frame_check)(peer, whole, check);
 	self->credits--;
 	self->ungranted = self->starved = 0;
-	perform(self, (struct ibv_send_wr){ .opcode = IBV_WR_SEND },
+	self->key_to_invalidate = 0;
+	perform(self, wr,
 		(struct ibv_sge){ (uintptr_t)start,
-				  (uint32_t)(check - start) + check_bytes_of(&self->peer),
+				  (uint32_t)(check - start) +
+					  (sealed ? SEAL_BYTES : check_bytes_of(peer)),
 				  self->regions[0]->lkey });
 }
 
 static void send_empty_frame(struct rdma_peer *self)
 {
 	spend_credit(self, (struct frame){ bytes_new(0), bytes_new(0) });
+}
+
+/* Verifies the check or the seal of a frame that has arrived. Its head ends with the trailer. */
+static struct frame open_frame(struct peer *peer, uint8_t *start, uint32_t length)
+{
+	bool sealed =
+		is_sealed(peer, !peer->outward, length == TRAILER_BYTES + check_bytes_of(peer));
+	uint32_t tail = TRAILER_BYTES + (sealed ? SEAL_BYTES : check_bytes_of(peer));
+
+	CHECK(length >= tail && length % 8 == 0);
+
+	const uint8_t *trailer = start + length - tail;
+	uint32_t body_len = (uint32_t)get(sealed ? trailer + TRAILER_BYTES + 4 : trailer, 4);
+
+	CHECK_LE(body_len, sealed ? length - tail : MIN(length - tail, BODY_MAX));
+
+	struct frame frame = with_trailer(start, length - tail - ALIGNED(body_len, 8), body_len);
+
+	(sealed ? frame_unseal : frame_verify)(peer, frame, trailer + TRAILER_BYTES);
+	CHECK_EQ(get(trailer, 4), body_len);
+	return frame;
 }
 
 /* The next frame, which may be empty. Before it waits, it sees that the library can send one. */
@@ -259,25 +321,16 @@ static struct frame receive_any(struct rdma_peer *self)
 		send_empty_frame(self);
 
 	struct ibv_wc completion = await_completion(self->id->recv_cq);
-	uint8_t *start = self->buffers[completion.wr_id];
-	uint32_t tail = TRAILER_BYTES + check_bytes_of(&self->peer);
+	struct frame whole =
+		open_frame(&self->peer, self->buffers[completion.wr_id], completion.byte_len);
+	struct frame frame = { bytes_copy(whole.head.data, whole.head.length - TRAILER_BYTES),
+			       bytes_copy(whole.body.data, whole.body.length) };
+	const uint8_t *trailer = whole.head.data + frame.head.length;
 
-	CHECK(completion.byte_len >= tail && completion.byte_len % 8 == 0);
-
-	const uint8_t *trailer = start + completion.byte_len - tail;
-	uint32_t body_len = (uint32_t)get(trailer, 4);
-	const uint8_t *head = start + ALIGNED(body_len, 8);
-
-	CHECK(body_len <= BODY_MAX && head <= trailer);
 	CHECK_LE(++self->ungranted, CREDITS);
 	self->credits += trailer[GRANT];
 	self->recalled |= trailer[GIVE_BACK] > 0;
-
-	struct frame frame = { bytes_copy(head, (uint32_t)(trailer - head)),
-			       bytes_copy(start, body_len) };
-
-	frame_verify(&self->peer, with_trailer(start, frame.head.length, body_len),
-		     trailer + TRAILER_BYTES);
+	self->invalidated_key = completion.wc_flags & WITH_INV ? completion.invalidated_rkey : 0;
 	post_receive(self, completion.wr_id);
 	return frame;
 }
@@ -321,6 +374,41 @@ uint32_t rdma_peer_expose(struct peer *peer, struct bytes memory)
 	return add_region(rdma_peer_of(peer), memory.data, memory.length, access)->rkey;
 }
 
+uint32_t rdma_peer_bind_window(struct peer *peer, struct bytes memory)
+{
+	struct rdma_peer *self = rdma_peer_of(peer);
+	struct ibv_mr *mr = add_region(self, memory.data, memory.length, IBV_ACCESS_MW_BIND);
+
+	self->window = ibv_alloc_mw(self->id->pd, IBV_MW_TYPE_2);
+	CHECK(self->window);
+
+	struct ibv_send_wr wr = {
+		.opcode = IBV_WR_BIND_MW,
+		.bind_mw = { self->window,
+			     ibv_inc_rkey(self->window->rkey),
+			     { mr, (uintptr_t)memory.data, memory.length,
+			       IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE } },
+	};
+
+	perform(self, wr, (struct ibv_sge){ 0 });
+	return wr.bind_mw.rkey;
+}
+
+uint32_t *rdma_peer_features(struct peer *peer)
+{
+	return &rdma_peer_of(peer)->features;
+}
+
+void rdma_peer_invalidate(struct peer *peer, uint32_t key)
+{
+	rdma_peer_of(peer)->key_to_invalidate = key;
+}
+
+uint32_t rdma_peer_invalidated_key(struct peer *peer)
+{
+	return rdma_peer_of(peer)->invalidated_key;
+}
+
 void rdma_peer_move(struct peer *peer, enum direction way, struct bytes memory, uint64_t address,
 		    uint32_t key)
 {
@@ -349,6 +437,59 @@ void rdma_peer_await_recall(struct peer *peer)
 {
 	while (!rdma_peer_of(peer)->recalled)
 		receive_credits(rdma_peer_of(peer));
+}
+
+static struct rdma_peer *conduit_new(void)
+{
+	struct rdma_peer *self = scratch(sizeof(*self));
+
+	self->is_conduit = true;
+	return self;
+}
+
+struct peer *rdma_conduit_dial(const char *address, struct bytes request)
+{
+	struct rdma_peer *self = conduit_new();
+
+	dial(self, address, request);
+	CHECK_EQ(take_event(self, NULL, 0), RDMA_CM_EVENT_ESTABLISHED);
+	return &self->peer;
+}
+
+static void end_conduit(void *peer)
+{
+	hang_up(peer);
+}
+
+struct peer *rdma_conduit_accept(struct peer *link, uint8_t *request)
+{
+	struct rdma_peer *self = conduit_new();
+
+	self->channel = rdma_peer_of(link)->channel;
+	defer(end_conduit, self);
+	take_request(&self->peer, request);
+	answer(&self->peer, scratch(VERDICT_BYTES));
+	return &self->peer;
+}
+
+void rdma_conduit_send(struct peer *conduit, struct bytes piece)
+{
+	struct rdma_peer *self = rdma_peer_of(conduit);
+
+	memcpy(self->buffers[PIECES], piece.data, piece.length);
+	perform(self, (struct ibv_send_wr){ .opcode = IBV_WR_SEND },
+		(struct ibv_sge){ (uintptr_t)self->buffers[PIECES], piece.length,
+				  self->regions[0]->lkey });
+}
+
+struct bytes rdma_conduit_receive(struct peer *conduit)
+{
+	struct rdma_peer *self = rdma_peer_of(conduit);
+	struct ibv_wc completion = await_completion(self->id->recv_cq);
+	struct bytes piece = bytes_copy(self->buffers[completion.wr_id], completion.byte_len);
+
+	post_receive(self, completion.wr_id);
+	return piece;
 }
 
 const struct framing rdma_framing = {

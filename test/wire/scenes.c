@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* The conversations on the tapes. Between them they have every message of version 1. */
+/* The conversations on the tapes that show the messages of types 1 to 30. */
 #include "scenes.h"
 
 #include "tape.h"
 
-static void play(const char *name, void (*scene)(const char *name, enum cast cast))
+void play(const char *name, void (*scene)(const char *name, enum cast cast))
 {
 	const void *mark = clean_up_mark();
 
@@ -18,15 +18,7 @@ static void play(const char *name, void (*scene)(const char *name, enum cast cas
 	scene(name, REAL_CLIENT);
 }
 
-#define SCENE(id)                                                                                  \
-	static void scene_##id(const char *name, enum cast cast);                                  \
-	TEST(id)                                                                                   \
-	{                                                                                          \
-		play(#id, scene_##id);                                                             \
-	}                                                                                          \
-	static void scene_##id(const char *name, enum cast cast)
-
-static struct stage *welcomed(const char *name, enum cast cast, const struct setting *setting)
+struct stage *welcomed(const char *name, enum cast cast, const struct setting *setting)
 {
 	struct setting usual = setting_new();
 	struct stage *stage = stage_new(name, cast, setting ? setting : &usual);
@@ -37,8 +29,8 @@ static struct stage *welcomed(const char *name, enum cast cast, const struct set
 	return stage;
 }
 
-static struct exchange *held(struct stage *stage, uint32_t method, uint32_t write_bytes,
-			     uint32_t read_bytes)
+struct exchange *held(struct stage *stage, uint32_t method, uint32_t write_bytes,
+		      uint32_t read_bytes)
 {
 	struct exchange *exchange = calls(exchange_new(stage, method, write_bytes, read_bytes));
 
@@ -47,7 +39,7 @@ static struct exchange *held(struct stage *stage, uint32_t method, uint32_t writ
 	return exchange;
 }
 
-static void finishes(struct exchange *exchange)
+void finishes(struct exchange *exchange)
 {
 	replies(exchange);
 	passes(exchange->stage, TO_CLIENT, "REPLY");
@@ -56,7 +48,7 @@ static void finishes(struct exchange *exchange)
 		passes(exchange->stage, TO_SERVER, "ACK");
 }
 
-static void fails(struct exchange *exchange, int error, enum gyre_outcome outcome)
+void fails(struct exchange *exchange, int error, enum gyre_outcome outcome)
 {
 	if (exchange->stage->client)
 		CHECK_FAILS(exchange->call, error, outcome);
@@ -103,19 +95,24 @@ struct stage *bulk_stage(enum cast cast)
 	return welcomed("bulk", cast, NULL);
 }
 
-void makes_bulk_call(struct stage *stage)
+void goes_as_data(struct exchange *exchange)
 {
-	struct exchange *exchange = calls(exchange_new(stage, HOLD, BULK_BYTES, BULK_BYTES));
+	struct stage *stage = calls(exchange)->stage;
 
 	passes(stage, TO_SERVER, "REQUEST");
 	passes(stage, TO_CLIENT, "WANT");
-	passes_data(stage, TO_SERVER, BULK_BYTES);
+	passes_data(stage, TO_SERVER, exchange->payload.length);
 	handles(exchange);
 	replies(exchange);
-	passes_data(stage, TO_CLIENT, BULK_BYTES);
+	passes_data(stage, TO_CLIENT, exchange->reply.length);
 	passes(stage, TO_CLIENT, "REPLY");
 	succeeds(exchange);
 	passes(stage, TO_SERVER, "ACK");
+}
+
+void makes_bulk_call(struct stage *stage)
+{
+	goes_as_data(exchange_new(stage, HOLD, BULK_BYTES, BULK_BYTES));
 }
 
 SCENE(bulk)

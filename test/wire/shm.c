@@ -171,7 +171,7 @@ static void send_frame(struct peer *peer, struct frame frame)
 	uint8_t *record = await_room(peer, length);
 
 	memcpy(record + RECORD_BYTES, frame.head.data, frame.head.length);
-	frame_seal(peer, frame, record + RECORD_BYTES + frame.head.length);
+	frame_check(peer, frame, record + RECORD_BYTES + frame.head.length);
 	memcpy(record + body_offset(head_len), frame.body.data, frame.body.length);
 	publish(peer, head_len, frame.body.length, length);
 }

@@ -4,6 +4,7 @@
 #include "stage.h"
 
 #include "message.h"
+#include "seals.h"
 #include "sums.h"
 #include "tape.h"
 
@@ -44,11 +45,13 @@ struct stage *stage_new(const char *scene, enum cast cast, const struct setting 
 	if (cast & REAL_SERVER) {
 		stage->from[TO_CLIENT].peer = peer_new(TO_SERVER);
 		stage->server = server_new(&setting->server);
+		stage->from[TO_CLIENT].address = stage->server->address;
 	}
 	if (cast & REAL_CLIENT) {
 		struct peer *peer = stage->from[TO_SERVER].peer = peer_new(TO_CLIENT);
 
-		stage->client = client_new(peer->framing->listen(peer), &setting->channel);
+		stage->from[TO_SERVER].address = peer->framing->listen(peer);
+		stage->client = client_new(stage->from[TO_SERVER].address, &setting->channel);
 	}
 	defer(end_links, stage);
 	return stage;
@@ -102,7 +105,7 @@ void connects(struct stage *stage)
 
 	if (as_server)
 		as_server->framing->take_request(as_server, request.data);
-	request = note_bytes(stage, TO_SERVER, "request", request, REQUEST_BYTES);
+	request = stage->request = note_bytes(stage, TO_SERVER, "request", request, REQUEST_BYTES);
 
 	bool checked = request_is_checked(request.data);
 
@@ -158,25 +161,37 @@ static struct frame note(struct stage *stage, enum direction way, const char *na
 	return recorded;
 }
 
+struct frame intercepts(struct stage *stage, enum direction way, const char *name)
+{
+	struct frame sent = { 0 };
+
+	if (stage->from[way].peer)
+		sent = receive_named(stage, way, name);
+	stage->from[way].latest[way] = sent.head;
+	return note(stage, way, name, sent);
+}
+
+void delivers(struct stage *stage, enum direction way, struct frame frame)
+{
+	struct side *onward = &stage->from[!way];
+
+	onward->latest[way] = frame.head;
+	if (onward->peer)
+		onward->peer->framing->send(onward->peer, frame);
+}
+
 void passes_packed(struct stage *stage, enum direction way, const char *name, unsigned count)
 {
-	struct peer *onward = stage->from[!way].peer;
 	struct frame frame = { .head = { scratch(HEAD_BYTES), 0 } };
 
 	do {
-		struct frame sent = { 0 };
-
-		if (stage->from[way].peer)
-			sent = receive_named(stage, way, name);
-
-		struct frame message = note(stage, way, name, sent);
+		struct frame message = intercepts(stage, way, name);
 
 		memcpy(frame.head.data + frame.head.length, message.head.data, message.head.length);
 		frame.head.length += message.head.length;
 		frame.body = message.body;
 	} while (--count > 0);
-	if (onward)
-		onward->framing->send(onward, frame);
+	delivers(stage, way, frame);
 }
 
 void passes(struct stage *stage, enum direction way, const char *name)
@@ -212,9 +227,13 @@ void passes_data(struct stage *stage, enum direction way, uint32_t length)
 	if (stage->from[way].peer)
 		whole = receive_data(stage, way, length);
 	whole = note(stage, way, "DATA", whole);
-	for (uint32_t at = 0; onward && at < length; at += onward->framing->body_max) {
-		struct bytes chunk = { whole.body.data + at,
-				       MIN(length - at, onward->framing->body_max) };
+	if (!onward)
+		return;
+
+	uint32_t most = MIN(onward->framing->body_max, onward->sealed ? SEALED_BODY_MAX : length);
+
+	for (uint32_t at = 0; at < length; at += most) {
+		struct bytes chunk = { whole.body.data + at, MIN(length - at, most) };
 
 		put(whole.head.data + OFFSET_AT, 4, at);
 		onward->framing->send(onward, (struct frame){ whole.head, chunk });

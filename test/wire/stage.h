@@ -12,10 +12,13 @@
 struct side {
 	struct peer *peer; /* that faces it; NULL if the tape plays this side */
 	struct frame unread;
+	const char *address;    /* of the server's end of that peer's link */
+	struct bytes latest[2]; /* the last head on that link, in each direction */
 };
 
 struct stage {
 	FILE *tape;
+	struct bytes request; /* the latest connect request */
 	struct side from[2];
 	struct server *server; /* either may be NULL */
 	struct client *client;
@@ -50,6 +53,10 @@ void passes(struct stage *stage, enum direction way, const char *name);
 
 /* Likewise for several, which a peer puts in one frame. */
 void passes_packed(struct stage *stage, enum direction way, const char *name, unsigned count);
+
+/* The two halves of passes(), between which a scene can lose or damage the message. */
+struct frame intercepts(struct stage *stage, enum direction way, const char *name);
+void delivers(struct stage *stage, enum direction way, struct frame frame);
 
 /* DATA, in whatever chunks its sender likes. */
 void passes_data(struct stage *stage, enum direction way, uint32_t length);

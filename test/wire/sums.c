@@ -11,8 +11,7 @@
 #define VERDICT_SUM_AT  136U
 #define VERDICT_MARK_AT 143U
 
-/* Continues a sum, which starts at 0. */
-static uint32_t crc32c(uint32_t sum, const void *data, size_t length)
+uint32_t crc32c(uint32_t sum, const void *data, size_t length)
 {
 	const uint8_t *bytes = data;
 
@@ -62,7 +61,7 @@ static void write_check(struct frame frame, uint32_t serial, uint8_t *check)
 	put(check + 12, 4, crc32c(crc32c(0, check, 12), frame.head.data, frame.head.length));
 }
 
-void frame_seal(struct peer *peer, struct frame frame, uint8_t *check)
+void frame_check(struct peer *peer, struct frame frame, uint8_t *check)
 {
 	if (peer->checked)
 		write_check(frame, peer->frames[peer->outward]++, check);

@@ -7,6 +7,9 @@
 
 #define CHECK_BYTES 16U
 
+/* Continues a sum, which starts at 0. */
+uint32_t crc32c(uint32_t sum, const void *data, size_t length);
+
 /* What a check adds to each frame of the peer's link. */
 static inline uint32_t check_bytes_of(const struct peer *peer)
 {
@@ -19,5 +22,5 @@ bool verdict_is_checked(const uint8_t *verdict);
 
 /* Write the check of the peer's next frame, or verify the library's. Neither, if it is unchecked.
  */
-void frame_seal(struct peer *peer, struct frame frame, uint8_t *check);
+void frame_check(struct peer *peer, struct frame frame, uint8_t *check);
 void frame_verify(struct peer *peer, struct frame frame, const uint8_t *check);

@@ -3,6 +3,7 @@
 /* Version 1 on TCP. */
 #include <netinet/in.h>
 
+#include "seals.h"
 #include "socket.h"
 #include "sums.h"
 
@@ -42,34 +43,41 @@ static void take_answer(struct peer *peer, uint8_t *verdict)
 
 static void send_frame(struct peer *peer, struct frame frame)
 {
-	uint32_t head_at = 8 + check_bytes_of(peer);
+	uint32_t head_at = peer->sealed ? SEAL_BYTES : 8 + check_bytes_of(peer);
 	struct bytes whole = bytes_new(head_at + frame.head.length + ALIGNED(frame.body.length, 8));
+	struct frame copy = { { whole.data + head_at, frame.head.length },
+			      { whole.data + head_at + frame.head.length, frame.body.length } };
 
 	put(whole.data, 4, frame.head.length);
 	put(whole.data + 4, 4, frame.body.length);
-	frame_seal(peer, frame, whole.data + 8);
-	memcpy(mempcpy(whole.data + head_at, frame.head.data, frame.head.length), frame.body.data,
-	       frame.body.length);
+	memcpy(copy.head.data, frame.head.data, frame.head.length);
+	memcpy(copy.body.data, frame.body.data, frame.body.length);
+	if (peer->sealed)
+		frame_seal(peer, copy, whole.data);
+	else
+		frame_check(peer, copy, whole.data + 8);
 	socket_write(peer, whole.data, whole.length);
 }
 
 static struct frame receive_frame(struct peer *peer)
 {
-	uint32_t lengths[2];
-	uint8_t check[CHECK_BYTES];
-	uint8_t padding[8];
+	uint8_t start[SEAL_BYTES]; /* the lengths, and the rest of a seal or a check */
 
-	socket_read(peer, lengths, sizeof(lengths));
-	socket_read(peer, check, check_bytes_of(peer));
-	CHECK_LE(lengths[0], HEAD_BYTES);
-	CHECK_LE(lengths[1], BODY_MAX);
+	socket_read(peer, start, peer->sealed ? SEAL_BYTES : 8 + check_bytes_of(peer));
 
-	struct frame frame = { bytes_new(lengths[0]), bytes_new(lengths[1]) };
+	uint32_t head_len = (uint32_t)get(start, 4), body_len = (uint32_t)get(start + 4, 4);
 
-	socket_read(peer, frame.head.data, frame.head.length);
-	socket_read(peer, frame.body.data, frame.body.length);
-	socket_read(peer, padding, -frame.body.length % 8);
-	frame_verify(peer, frame, check);
+	CHECK_LE(head_len, HEAD_BYTES);
+	CHECK_LE(body_len, peer->sealed ? SEALED_BODY_MAX : BODY_MAX);
+
+	struct frame frame = { bytes_new(head_len), { scratch(body_len + 8), body_len } };
+
+	socket_read(peer, frame.head.data, head_len);
+	socket_read(peer, frame.body.data, ALIGNED(body_len, 8));
+	if (peer->sealed)
+		frame_unseal(peer, frame, start);
+	else
+		frame_verify(peer, frame, start + 8);
 	return frame;
 }
 
