@@ -8,7 +8,7 @@ trial = custom_target(input: 'trial.proto', kwargs: gyre_protoc)
 trial_dep = declare_dependency(sources: trial[0], dependencies: gyre_proto_dep,
   link_with: static_library('trial', trial, 'service.c', dependencies: gyre_proto_dep))
 
-typed = executable('typed', 'calls.c', 'limits.c', 'rig.c', 'sharing.c', 'streams.c',
+typed = executable('typed', 'calls.c', 'forms.c', 'limits.c', 'rig.c', 'sharing.c', 'streams.c',
   dependencies: [trial_dep, fixture_dep], export_dynamic: true)
 foreach transport, address : {'shm': 'shm://gyre-test', 'tcp': 'tcp://127.0.0.1:0'}
   test('typed-' + transport, typed, args: address, suite: 'host', is_parallel: false, timeout: 180)
