@@ -8,12 +8,6 @@
 
 #define DISK_BYTES 4096U
 
-#define require(condition)                                                                         \
-	do {                                                                                       \
-		if (!(condition))                                                                  \
-			errx(EXIT_FAILURE, "line %d: %s", __LINE__, #condition);                   \
-	} while (0)
-
 struct disk {
 	char bytes[DISK_BYTES];
 	_Atomic int next_error;

@@ -41,6 +41,9 @@ endif
 
 steps = executable('steps', 'steps.c', block_disk_sources, dependencies: block_disk_dep)
 test('block-steps', steps, suite: 'host')
+test('block-layout', executable('layout', 'layout.c', dependencies: block_test_deps), suite: 'host')
+test('block-stored', executable('stored', 'stored.c', block_disk_sources,
+  dependencies: block_disk_dep), args: files('v1/primary.gyre', 'v1/mirror.gyre'), suite: 'host')
 test('block-sums', executable('sums', 'sums.c', dependencies: block_test_deps), suite: 'host')
 test('block-exports', executable('exports', 'exports.c', dependencies: block_test_deps),
   suite: 'host')

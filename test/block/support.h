@@ -12,6 +12,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define require(condition)                                                                         \
+	do {                                                                                       \
+		if (!(condition))                                                                  \
+			errx(EXIT_FAILURE, "line %d: %s", __LINE__, #condition);                   \
+	} while (0)
+
 static inline void must(int error)
 {
 	if (error)
