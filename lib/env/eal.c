@@ -191,11 +191,26 @@ static int check_descriptors(void)
 	return error;
 }
 
+/* Without these folders, rte_eal_init() blames its arguments or VFIO, and cannot be tried again. */
+static int check_sysfs(void)
+{
+	static const char *const folders[] = { "/sys/devices/system/cpu", "/sys/module" };
+
+	for (size_t i = 0; i < RTE_DIM(folders); i++) {
+		if (access(folders[i], F_OK) != 0)
+			return fail(-ENOENT,
+				    "DPDK cannot start without %s; mount it in this chroot or "
+				    "container, read-only if you like",
+				    folders[i]);
+	}
+	return 0;
+}
+
 static int start_own_eal(void)
 {
 	cpu_set_t cores;
 	pthread_t thread;
-	int error = check_descriptors();
+	int error = check_descriptors() ?: check_sysfs();
 
 	cores_allowed(&cores);
 	if (!error)

@@ -83,14 +83,21 @@ static const char *mock_bus(int watcher, const char *bus, const char *device)
 	return devices;
 }
 
+/* Covers a folder with an empty one, for this process alone, or else ends the process. */
+static void hide_folder(const char *folder)
+{
+	if (unshare(CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER)) != 0 ||
+	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
+	    mount("mock", folder, "tmpfs", 0, NULL) != 0 ||
+	    mkdir(text("%s/probe", folder), 0755) != 0)
+		_exit(NO_NAMESPACE);
+}
+
 ROLE(start_among_devices)
 {
 	char events[4 * KIB];
 
-	if (unshare(CLONE_NEWNS | (geteuid() == 0 ? 0 : CLONE_NEWUSER)) != 0 ||
-	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) != 0 ||
-	    mount("mock", "/sys/bus", "tmpfs", 0, NULL) != 0 || mkdir("/sys/bus/probe", 0755) != 0)
-		_exit(NO_NAMESPACE);
+	hide_folder("/sys/bus");
 
 	int watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	const char *auxiliary = mock_bus(watcher, "auxiliary", "mlx5_core.sf.2");
@@ -108,6 +115,29 @@ ROLE(start_among_devices)
 TEST(starting_looks_at_no_bus_and_so_probes_no_sub_function)
 {
 	int status = child_await(child_start("start_among_devices", NULL));
+
+	if (status == NO_NAMESPACE)
+		SKIP("it needs a mount namespace");
+	CHECK_OK(status);
+}
+
+ROLE(start_without_sysfs)
+{
+	struct gyre_opts opts = runtime_opts(2 * MIB);
+	struct gyre *gyre;
+
+	hide_folder("/sys");
+	CHECK_REFUSED(gyre_start(&opts, &gyre), -ENOENT, "without /sys/devices/system/cpu");
+	CHECK_OK(mkdir("/sys/devices", 0755) || mkdir("/sys/devices/system", 0755) ||
+		 mkdir("/sys/devices/system/cpu", 0755));
+	CHECK_REFUSED(gyre_start(&opts, &gyre), -ENOENT, "without /sys/module");
+	CHECK_OK(umount("/sys"));
+	runtime_new(&opts);
+}
+
+TEST(a_missing_part_of_sysfs_is_named_and_a_later_start_succeeds)
+{
+	int status = child_await(child_start("start_without_sysfs", NULL));
 
 	if (status == NO_NAMESPACE)
 		SKIP("it needs a mount namespace");
