@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The key or the certificate with which a channel proves itself."""
 
+import contextlib
 import errno
 import os
 import shlex
@@ -14,8 +15,18 @@ from .errors import Error
 File: TypeAlias = str | os.PathLike[str] | None
 
 
+def others_can_read(path: str) -> bool:
+    """A credential from systemd is root's, and its group bits are only the mask of its ACL."""
+    status = os.stat(path)
+    if status.st_uid == status.st_gid == 0:
+        with contextlib.suppress(OSError):
+            os.getxattr(path, "system.posix_acl_access")
+            return bool(status.st_mode & stat.S_IROTH)
+    return bool(status.st_mode & (stat.S_IRGRP | stat.S_IROTH))
+
+
 def warn_if_readable(secret: File) -> None:
-    if secret and os.stat(secret).st_mode & (stat.S_IRGRP | stat.S_IROTH):
+    if secret and others_can_read(os.fspath(secret)):
         path = os.fspath(secret)
         warnings.warn(f"other users can read {path}; run: chmod 600 {shlex.quote(path)}",
                       stacklevel=3)

@@ -3,20 +3,35 @@
 /* Files that hold secrets. */
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include "env/log.h"
 #include "transport/secure/credentials.h"
 
-int secret_file_open(const char *path, const char *what, FILE **file)
+/*
+ * systemd hands a service its credential as a file of root's, with an ACL that names the service's
+ * user. The mode's group bits are then the ACL's mask, and let no group read the file.
+ */
+static bool others_can_read(int fd)
 {
 	struct stat status;
 
+	if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+		return false;
+
+	bool is_credential = status.st_uid == 0 && status.st_gid == 0 &&
+			     fgetxattr(fd, "system.posix_acl_access", NULL, 0) > 0;
+
+	return status.st_mode & (is_credential ? S_IROTH : S_IRGRP | S_IROTH);
+}
+
+int secret_file_open(const char *path, const char *what, FILE **file)
+{
 	*file = fopen(path, "re");
 	if (!*file)
 		return fail_errno("cannot read the %s file %s", what, path);
 	setvbuf(*file, NULL, _IONBF, 0); /* a buffer would be freed with the secret in it */
-	if (fstat(fileno(*file), &status) == 0 && S_ISREG(status.st_mode) &&
-	    (status.st_mode & (S_IRGRP | S_IROTH)))
+	if (others_can_read(fileno(*file)))
 		log_line(GYRE_LOG_WARNING, "other users can read the %s file %s; run: chmod 600 %s",
 			 what, path, path);
 	return 0;

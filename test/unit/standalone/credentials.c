@@ -5,7 +5,10 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #define KEY "0123456789abcdef0123456789abcdef"
 
@@ -65,6 +68,27 @@ TEST(a_secret_that_others_can_read_gets_a_warning)
 	CHECK_EQ(logged("other users can read the private key file"), 1);
 	CHECK_EQ(logged("other users"), 2);
 	CHECK_EQ(logged("0123"), 0);
+}
+
+TEST(a_key_that_root_grants_by_an_acl_as_systemd_does_gets_no_warning)
+{
+	const char *path = file_new(KEY, GYRE_KEY_BYTES);
+	const struct {
+		struct posix_acl_xattr_header header;
+		struct posix_acl_xattr_entry entries[5];
+	} acl = { { POSIX_ACL_XATTR_VERSION },
+		  { { .e_tag = ACL_USER_OBJ, .e_perm = ACL_READ },
+		    { .e_tag = ACL_USER, .e_perm = ACL_READ, .e_id = 1 },
+		    { .e_tag = ACL_GROUP_OBJ },
+		    { .e_tag = ACL_MASK, .e_perm = ACL_READ },
+		    { .e_tag = ACL_OTHER } } };
+
+	if (chown(path, 0, 0) || setxattr(path, "system.posix_acl_access", &acl, sizeof(acl), 0))
+		SKIP("it needs root, and a file system with ACLs");
+	CHECK_OK(try_key((struct gyre_key){ .file = path }));
+	CHECK_EQ(logged("other users"), 0);
+	CHECK_OK(chmod(path, 0444) | try_key((struct gyre_key){ .file = path }));
+	CHECK_EQ(logged("other users"), 1);
 }
 
 TEST(a_bad_key_or_name_is_named)
