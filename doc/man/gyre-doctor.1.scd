@@ -96,48 +96,68 @@ These findings *slow* Gyre:
 
 ## fabric
 
-Finds faults that no host can see alone, such as crossed cables. It works out which switch port each
-host's port is cabled to, and which IP subnet the port is in. It prints that cabling, with *!* before
-each faulty port, and its findings. Notes say what it read, what it inferred, and which checks the
-input was too thin for.
+Finds faults across hosts, such as crossed cables, in what *collect* or the usual tools print on each.
+It prints its findings, then a table of the ports with *!* before each faulty one, then notes. The
+notes say what it assumed, which commands' output it passed over, which hosts reported no port, and
+which checks the input was too thin for.
 
-Without a _file_ it reads this host, and scans the InfiniBand fabric behind each local port. The
-scan takes root and the ib_umad module, and does not see other hosts' IP addresses.
+It reads each _file_, or else a pipe or a file on standard input; *-* also names standard input. With
+no input at all it checks what *collect* finds on this host.
 
-A _file_, or *-* for standard input, holds the output of *collect*, *ibdev2netdev*, *ifconfig*,
-*ip addr*, *ibstat*, *ibstatus*, *ibv_devinfo*, *rdma link*, *show_gids*, *iblinkinfo* or
-*ibnetdiscover*, in any mix, amid prompts and prose. It is UTF-8 or UTF-16.
-Addresses and GUIDs may be masked. Mail's quoting, a log's times, and the escapes of HTML and Markdown
-do no harm. All files together may have 32 MiB, and a line 1024 bytes.
+The input is the output of these, in any mix, amid prompts and prose: *collect*, *ibstat*, *ibstatus*,
+*ibv_devinfo*, *ibv_devices*, *ibdev2netdev*, *show_gids*, *rdma* (link, dev, statistic), *ip* (addr,
+link, route, rule), *ifconfig*, *sysctl*, *ethtool*, *mlxlink*, *sminfo*, *perfquery*, *ibqueryerrors*,
+*iblinkinfo*, *ibnetdiscover*, and *grep* or *cat* of a port's files in /sys. That output may be JSON,
+filtered by grep, wrapped or quoted by mail, marked up as HTML or Markdown, or masked. Where a port
+appears several times, its last state holds. The input is UTF-8, of at most 32 MiB in all.
 
-Output belongs to the host named by the prompt, *ssh* command, comment or heading before it, or by
-a "_host_:" before each line. Where there is none, add a line "=== _host_ ===".
+Output belongs to the host named by the prompt, *ssh* command, comment or heading before it, or by a
+"_host_:" before each line. Under *kubectl exec* or *docker exec*, the pod or container is the host.
+Where nothing names the host, add a line "=== _host_ ===".
 
-*subnet-split*
-	An IP subnet lies on switches that no cable joins. The repair moves the fewest cables.
+*no-rdma*, *no-verbs*, *unsupported-device*
+	No host has an RDMA port; libibverbs finds no device; or a host's devices all lack reliable
+	connections.
 
 *link-down*
-	A port is down, and there is a sign that it should not be.
+	A port is down and seems to be in use, or a netdev that has an address is down.
+
+*netdev-down*
+	A netdev is down, and its host shows no other RDMA netdev that is up.
+
+*no-subnet-manager*, *not-activated*
+	An InfiniBand link is up, but not active. The second code means that a subnet manager answers.
 
 *link-degraded*
 	A link is slower or narrower than both ends support, or than most of its peers.
 
-*no-subnet-manager*
-	An InfiniBand link is up, but has not been activated.
+*link-errors*
+	An error counter rose between two readings, is full, or shows 10 or more in its only reading.
+
+*packet-loss*
+	A count of dropped or resent packets rose between two readings.
 
 *no-address*
-	A port is up, and neither its netdev nor anything stacked on that has an address.
-
-*mtu-mismatch*
-	The netdevs or ports of one subnet differ in MTU.
+	A port is up, and has no IP address on its netdev, on anything stacked on that, or in its GIDs.
 
 *duplicate-address*
 	Two hosts or ports have one address.
 
+*mtu-mismatch*
+	The netdevs or ports of one subnet differ in MTU.
+
+*shared-subnet*
+	Two ports of one host are in one IP subnet, without arp_ignore or without source rules.
+
+*subnet-split*
+	An IP subnet lies on switches that no cable joins. The repair moves the fewest cables.
+
 ## collect
 
-Prints this host's RDMA ports, their netdevs and the result of the scan, for *fabric* to read. It
-needs none of the tools above.
+Prints this host's RDMA ports, their netdevs, the settings for ARP and routing, and the error counters,
+for *fabric* to read. If a counter is above zero, it reads the counters again after a second. As root,
+with the ib_umad module, it also scans the InfiniBand fabric behind each port for its cables and its
+subnet manager. It needs none of the tools above.
 
 ## ping
 

@@ -5,8 +5,6 @@
 
 #include "reader.h"
 
-#define HEADING_WORDS 4
-
 /* Gives the host and the command. */
 static bool match_prompt(const char *line, struct fields *fields)
 {
@@ -159,9 +157,16 @@ static bool match_bare_command(const char *line, struct fields *fields, bool *pr
 			"ofed_info|nvidia-smi|devlink|dcb|opensm|s[am]p?query|ucx_\\w+|"
 			"(?:for|while)(?= .*; ?do )")
 	};
+	static struct pattern label = {
+		.source = "^(?!.*\\.$)(?:[-*] |(?i:(?:the )?output of ))?" PROGRAM(
+			"dmesg|lspci|lsmod|ofed_info|nvidia-smi|mlxconfig|ibdiagnet|ibportstate|"
+			"ibping|"
+			"ibhosts|ibswitches|ib_(?:read|write|send)_\\w+")
+	};
 	static struct pattern alone = { .source = "^" PROGRAM(TOOLS "|" CARRIERS) };
 
-	*prompted = text_match(&certain, line, fields) || text_match(&hashed, line, fields);
+	*prompted = text_match(&certain, line, fields) || text_match(&hashed, line, fields) ||
+		    text_match(&label, line, fields);
 	return *prompted || text_match(&alone, line, fields);
 }
 
@@ -264,6 +269,14 @@ static void read_sentence(struct reader *reader, const char *line)
 	}
 }
 
+/* The most words that a heading has. The rows of an unknown program's table are short too. */
+static unsigned heading_words(const struct reader *reader)
+{
+	const struct transcript *now = &reader->now;
+
+	return now->prompted && now->command->programs->len && !now->read ? 2 : 4;
+}
+
 /* Prose counts only where it leads up to something: a sentence may name any host. */
 static void read_heading(struct reader *reader, const char *line)
 {
@@ -280,7 +293,7 @@ static void read_heading(struct reader *reader, const char *line)
 	else if (g_str_has_suffix(line, ":") || g_str_has_suffix(line, "：") ||
 		 text_match(&host_setting, line, NULL) ||
 		 (!text_match(&setting, line, NULL) && !g_str_has_suffix(line, ".") &&
-		  find_mentions(reader, line).words <= HEADING_WORDS))
+		  find_mentions(reader, line).words <= heading_words(reader)))
 		infer_host(reader, line, false);
 	else
 		read_sentence(reader, line);

@@ -3,7 +3,7 @@
 /* Finds InfiniBand links that are up and not active: no-subnet-manager and not-activated. */
 #include "findings.h"
 
-/* sminfo asks through one port. Its answer is about this port if the LID or the host says so. */
+/* sminfo asks through one port, an active one if there is any. Did it ask this port's fabric? */
 static bool has_live_manager(struct table *managers, const struct port *port)
 {
 	const struct host *host = port->node->host;
@@ -14,7 +14,7 @@ static bool has_live_manager(struct table *managers, const struct port *port)
 		return true;
 	if (port->island)
 		return table_find(managers, "island %u", port->island->number);
-	return host && host->manager == YES && host_only_port(host);
+	return host && host->manager == YES && !table_find(managers, "active %p", (void *)host);
 }
 
 static void index_manager(struct table *managers, struct host *host)
@@ -23,11 +23,15 @@ static void index_manager(struct table *managers, struct host *host)
 	const struct node *adapter;
 	const struct port *port;
 
+	*table_cell(managers, "any") = host;
 	*table_cell(managers, "lid %u", host->manager_lid) = host;
 	list_for_each(adapter, host->adapters)
-		list_for_each(port, adapter->ports)
+		list_for_each(port, adapter->ports) {
 			if (port->island)
 				cell_claim(&island, port->island);
+			if (port->state == STATE_ACTIVE && port->layer != LAYER_ETHERNET)
+				*table_cell(managers, "active %p", (void *)host) = host;
+		}
 	if (island && island != AMBIGUOUS)
 		*table_cell(managers, "island %u", ((struct island *)island)->number) = host;
 }
@@ -48,7 +52,8 @@ static struct finding *report_passed_by(struct fabric *fabric, GPtrArray *ports)
 	return finding;
 }
 
-static struct finding *report_unmanaged(struct fabric *fabric, GPtrArray *ports)
+static struct finding *report_unmanaged(struct fabric *fabric, GPtrArray *ports,
+					const struct host *managed)
 {
 	const struct port *port = ports->pdata[0];
 	struct finding *finding =
@@ -56,7 +61,13 @@ static struct finding *report_unmanaged(struct fabric *fabric, GPtrArray *ports)
 			    "No subnet manager has activated these ports, whose links are up: %s.",
 			    enumerate(fabric, ports, describe_cabled));
 
-	if (port->sm_lid && !tool_is_given(fabric, "sminfo"))
+	if (managed)
+		finding_repair(
+			fabric, finding,
+			"A manager answers %s. If it is on the same fabric, read its log and "
+			"start no other.",
+			managed->name);
+	else if (port->sm_lid && !tool_is_given(fabric, "sminfo"))
 		finding_repair(fabric, finding,
 			       "A manager at LID %u has been there. If sminfo shows that it still "
 			       "answers, read its log and start no other.",
@@ -92,9 +103,10 @@ void check_managers(struct fabric *fabric)
 			   has_live_manager(managers, port));
 	}
 	list_for_each(ports, islands.lists) {
-		struct finding *finding = has_live_manager(managers, ports->pdata[0])
-						  ? report_passed_by(fabric, ports)
-						  : report_unmanaged(fabric, ports);
+		struct finding *finding =
+			has_live_manager(managers, ports->pdata[0])
+				? report_passed_by(fabric, ports)
+				: report_unmanaged(fabric, ports, table_find(managers, "any"));
 
 		list_for_each(port, ports)
 			finding_blame(fabric, finding, port);

@@ -185,7 +185,12 @@ static void check_netdev(struct port_check *check, struct netdev *netdev)
 
 	if (!netdev->checked || explained)
 		return;
-	if (netdev->running == NO)
+
+	/* A full listing has netdevs without a cable, which need have nothing to do with RDMA. */
+	bool unrelated =
+		!port && !netdev->infiniband && netdev->addresses_listed && !netdev->addressed;
+
+	if (netdev->running == NO && !(unrelated && *running_netdev(check, netdev->host)))
 		check_stopped(check, netdev);
 	else if (!port && netdev->infiniband && netdev->running == YES && !netdev->addressed &&
 		 netdev->addresses_listed && !netdev->parent && netdev->enslaved != YES)

@@ -100,6 +100,7 @@ static bool read_queried_port(struct reader *reader, const char *const *field)
 	const struct counted *node = reader->stream->open.counted;
 	g_auto(GStrv) words = g_strsplit_set(field[2], "[] ", -1);
 
+	reader->fabric->queried |= !reader->now.command->filtered;
 	/* A switch's sum is followed by the ports that it is the sum of. */
 	if (!*field[1])
 		return true;
@@ -136,7 +137,7 @@ static bool read_ip_errors(struct reader *reader, const char *const *field)
 	       read_netdev_errors(reader, field);
 }
 
-/* For a counter that no heading gives an owner, the command may name one. */
+/* For a counter that no heading gives an owner, the command or its prompt may name one. */
 static void open_by_command(struct reader *reader)
 {
 	static struct pattern folder = { .source = "/(" NAME ")/ports/" PORT };
@@ -146,7 +147,8 @@ static void open_by_command(struct reader *reader)
 
 	if (command->device && command_runs(command, "ethtool")) {
 		counted.netdev = netdev_get(reader->fabric, counted.host, command->device);
-	} else if (text_match(&folder, command->text, &fields)) {
+	} else if (reader->now.prompted &&
+		   text_match(&folder, reader->input->lines->pdata[reader->now.line], &fields)) {
 		counted.device = arena_copy(&reader->fabric->arena, fields.at[0]);
 		counted.port = text_number(fields.at[1]);
 	} else {

@@ -139,9 +139,9 @@ struct rule host_rules[] = {
 	     "^Fatal error: (?:No devices|device '\\*': sys files not found)"),
 	RULE("sysfs", "No such file", read_no_port,
 	     "^\\w+: (?:cannot access )?'?/sys/class/infiniband/?\\*?'?: No such file"),
-	RULE(NULL, "", read_unreachable,
-	     "^(?:pdsh@\\S+ (" HOSTNAME "): ssh exited|ssh: (?:connect to|Could not)|"
-	     "-?\\w*sh: .*not found$)"),
+	RULE(NULL, "ssh", read_unreachable,
+	     "^(?:pdsh@\\S+ (" HOSTNAME "): ssh exited|ssh: (?:connect to|Could not))"),
+	RULE(NULL, "not found", read_unreachable, "^-?\\w*sh: .*not found$"),
 	RULE("rdma dev", " node_type ", read_rdma_device, "^\\d+: (" NAME "): node_type "),
 	RULE("libibverbs", "device", read_no_device,
 	     "^(?:.* NCCL \\w+ )?(No IB devices found|Failed to get IB devices list.*|"
@@ -152,9 +152,10 @@ struct rule host_rules[] = {
 	RULE("ibv_devices", "node GUID", read_devices_heading, "^device node GUID$"),
 	RULE("ibv_devices", " ", read_devices_row, "^(" NAME ") (?:[[:xdigit:]xX*]{12,}|<\\w+>)$"),
 	RULE("show_gids", "n_gids_found=", read_no_gids, "^n_gids_found=0$"),
-	RULE("show_gids", "", read_nothing, "^(?:n_gids_found=\\d+$|DEV PORT INDEX GID\\b)"),
+	RULE("show_gids", "n_gids_found=", read_nothing, "^n_gids_found=\\d+$"),
+	RULE("show_gids", "INDEX GID", read_nothing, "^DEV PORT INDEX GID\\b"),
 	RULE("sminfo", "sminfo: ", read_manager,
 	     "^sminfo: (?:sm lid (\\d+) .* state (\\d+)|iberror: .*failed: query)"),
-	RULE("sysfs", "", read_listed_devices, "^((?:[a-z][\\w.-]*\\d\\w*(?: |$))+)$"),
+	RULE("sysfs", "", read_listed_devices, "^((?:[a-z][\\w.-]*+(?<=\\d) ?)++)$"),
 	{ 0 },
 };

@@ -52,6 +52,16 @@ static bool read_adapter(struct reader *reader, const char *const *field)
 	return true;
 }
 
+/* A loop over adapters may echo each one's name. */
+static bool read_echoed_adapter(struct reader *reader, const char *const *field)
+{
+	const struct command *command = reader->now.command;
+
+	return command->repeats && strstr(command->text, "echo") &&
+	       (command_runs(command, "ibstat") || command_runs(command, "ibv_devinfo")) &&
+	       read_adapter(reader, field);
+}
+
 static bool read_verbs_adapter(struct reader *reader, const char *const *field)
 {
 	read_adapter(reader, field);
@@ -263,7 +273,7 @@ static bool read_rdma_link(struct reader *reader, const char *const *field)
 	}
 	/* rdma prints a LID for every InfiniBand port. */
 	if (!strstr(field[2], "lid ") && strstr(field[2], "physical_state") && !port->layer &&
-	    !strstr(field[2], "INIT") && !strstr(field[2], "netdev ib"))
+	    port->state != STATE_INIT && !strstr(field[2], "netdev ib"))
 		port->layer = LAYER_ETHERNET;
 	return true;
 }
@@ -293,14 +303,21 @@ void port_add_gid(struct fabric *fabric, struct port *port, const char *gid)
 /* ibv_devinfo -v. The GIDs of InfiniBand and iWARP ports are no IP addresses. */
 static bool read_verbs_gid(struct reader *reader, const char *const *field)
 {
+	static struct pattern keeps_gids = {
+		.source = "\\| ?e?grep [^|]*['\"][^'\"]*GID[^'\"]*['\"]$"
+	};
+	const struct command *command = reader->now.command;
 	struct port *port = reader->stream->open.port;
 	const char *gid = field[1];
 	bool link_local = g_str_has_prefix(gid, "fe80"), ipv4 = strstr(gid, ":ffff:");
 
+	if (port && !port->layer && g_str_has_suffix(field[2], "v2"))
+		port->layer = LAYER_ETHERNET;
 	if (!port || port->layer != LAYER_ETHERNET || !(link_local || ipv4 || *field[2]))
 		return port;
 	if (!port->gids)
-		port->gids_listed = !reader->now.command->filtered;
+		port->gids_listed =
+			!command->filtered || text_match(&keeps_gids, command->text, NULL);
 	/* The first two entries are link-local. A later one that is masked may be an address. */
 	if (!link_local && (ipv4 || text_number(field[0]) > 1) &&
 	    !address_of_gid(reader->fabric, gid))
@@ -345,7 +362,8 @@ struct rule port_rules[] = {
 	RULE("show_gids", " v", read_gid,
 	     "^(" NAME ") " PORT " (\\d+) (\\S*[:*x>]\\S*)(?: (\\S+\\.\\S+|<\\w+>))? v[12]"
 	     "(?: ([\\w.-]+))?$"),
-	RULE(NULL, "GID[", read_verbs_gid, "^GID\\[ ?(\\d+)\\]: ?([^ ,]+)(, RoCE)?"),
+	RULE(NULL, "GID[", read_verbs_gid, "^GID\\[ ?(\\d+)\\]: ?([^ ,]+)(, RoCE v\\d)?"),
+	RULE(NULL, "_", read_echoed_adapter, "^[=# -]*([a-z]+\\d?_[a-z_]*\\d+)[=#: -]*$"),
 	RULE(NULL, "transport:", read_transport, "^transport: ?(?:unspecified|usNIC)"),
 	RULE(NULL, "CA type:", read_model, "^CA type: (.+)"),
 	RULE(NULL, "ort", read_port_number, "^(?|Port " PORT ":|port: ?" PORT ")$"),

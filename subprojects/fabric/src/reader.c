@@ -233,11 +233,9 @@ static void refuse(struct reader *reader)
 
 	fabric->error = arena_format(
 		&fabric->arena,
-		"nothing recognisable in the input%s%s: expected the output of gyre-doctor "
-		"collect, "
-		"ibstat, ibv_devinfo, rdma link, ip addr, iblinkinfo or another tool that "
-		"gyre-doctor(1) lists",
-		reader->passed_over->len ? ", such as " : "",
+		"nothing recognisable in the input: expected the output of gyre-doctor collect, "
+		"ibstat, ip addr or another tool that gyre-doctor(1) lists%s%s",
+		reader->passed_over->len ? "; passed over the output of " : "",
 		enumerate(fabric, reader->passed_over, describe_text));
 }
 

@@ -34,6 +34,22 @@ static void ports_that_grep_left_without_headings(void)
 		"link-down(a)");
 }
 
+static void names_that_only_the_command_gives(void)
+{
+	EXPECT_FINDINGS("me@a:~$ for d in m_0 m_1; do echo $d; ibstat $d | grep State; done\n"
+			"m_0\nState: Active\nm_1\nState: Initializing\n",
+			"no-subnet-manager(a)");
+	EXPECT(inventory(), "a:m_0/1,m_1/1");
+	EXPECT_FINDINGS("me@a:~$ kubectl exec \\\n> -n x db -- rdma link\n" DOWN, "link-down(db)");
+	EXPECT_FINDINGS(
+		"me@a:/sys/class/infiniband/m_3/ports/1/counters# grep . *\nsymbol_error:70\n",
+		"link-errors(a)");
+	EXPECT_IN(messages(), "a m_3 port 1 has");
+	EXPECT_FINDINGS("me@a:~$ ibv_devinfo -v | grep -E 'hca_id|state|GID'\nhca_id: m_0\n"
+			"state: PORT_ACTIVE (4)\nGID[ 0]: fe80::1, RoCE v2\n",
+			"no-address(a)");
+}
+
 static void another_programs_state_is_no_port(void)
 {
 	EXPECT_FINDINGS("me@a:~$ ibstat\n" IBSTAT("0x1", "Active") "me@a:~$ nmcli x\nState: down\n",
@@ -179,6 +195,9 @@ static void what_was_passed_over_is_named(void)
 	EXPECT_IN(notes(),
 		  "Passed over the output of: lspci (line 2 of paste), ip neigh (line 4 of paste), "
 		  "ibstat (line 7 of paste) and ethtool -i (line 9 of paste).");
+	EXPECT_FINDINGS("=== a ===\n- `nvidia-smi topo -m`:\nGPU0 X PXB 0-63\n$ rdma link\n" DOWN,
+			"link-down(a)");
+	EXPECT_IN(notes(), "output of: nvidia-smi (line 2");
 	diagnose_file("ibstat.txt");
 	EXPECT_NO(notes(), "Passed over");
 }
@@ -195,6 +214,7 @@ static void what_was_given_is_not_advised(void)
 
 CU_TestInfo carrier_tests[] = {
 	TEST(ports_that_grep_left_without_headings),
+	TEST(names_that_only_the_command_gives),
 	TEST(another_programs_state_is_no_port),
 	TEST(addresses_that_grep_may_have_cut),
 	TEST(sysfs),

@@ -106,6 +106,9 @@ static void a_manager_that_answers(void)
 	EXPECT_NO(messages(), "Start opensm");
 	EXPECT_FINDINGS(INIT SMINFO("b", 3), "not-activated(a)");
 	EXPECT_FINDINGS(INIT SMINFO("b", 8), "no-subnet-manager(a)");
+	EXPECT_IN(messages(), "A manager answers b.");
+	EXPECT_FINDINGS(INIT "Port 2:\nState: Down\n" SMINFO("a", 8), "not-activated(a)");
+	EXPECT_FINDINGS(INIT "Port 2:\nState: Active\n" SMINFO("a", 8), "no-subnet-manager(a)");
 	EXPECT_FINDINGS(INIT "me@a:~$ sminfo\nsminfo: iberror: failed: query\n",
 			"no-subnet-manager(a)");
 	EXPECT_NO(messages(), "sminfo");

@@ -92,7 +92,7 @@ static void wrapped_by_mail(void)
 
 		g_autofree char *found = g_strdup(messages()), *model = g_strdup(inventory());
 
-		for (size_t width = 60; width <= 80; width += 2) {
+		for (size_t width = 56; width <= 80; width += 3) {
 			g_autofree char *mail = wrap(paste_text(pastes[i]), width);
 
 			diagnose(mail);
