@@ -69,12 +69,11 @@ Two kinds of error last until you act:
 	process has ended. *gyre-block*(1) gives that proof. With a target that cannot, all changes fail and
 	the log says so. Once the old process has surely ended, restart nbdkit.
 
-*Every flush fails after a reboot of the target's host.*
-	If the host restarts, even in good order, while the plugin has changes there that it has not
-	flushed, those changes may be lost. Every later flush fails until you restart nbdkit.
-
-In other cases a flush covers only what the target's present process has acknowledged. It can succeed
-although an earlier process lost writes to a disk error.
+*Every flush fails after the target may have lost writes.*
+	If the target's host restarts, even in good order, while the plugin has changes there that it
+	has not flushed, those changes may be lost. So they may if the target restarts after one of its
+	flushes has failed, which it remembers in its record. Every later flush then fails until you
+	restart nbdkit.
 
 # FILES
 

@@ -300,8 +300,8 @@ static void on_result(const struct gyre_result *result, void *arg)
 		finish(request, 0, NULL);
 	} else {
 		snprintf(loss, sizeof(loss),
-			 "its host has restarted, and may have lost changes that were not flushed; "
-			 "flushes fail until you %s",
+			 "its host has restarted or its disk has failed, so changes that were not "
+			 "flushed may be lost; flushes fail until you %s",
 			 remote->opts.remedy);
 		finish(request, -EIO, loss);
 	}

@@ -2,8 +2,8 @@
 
 /*
  * The client of a block target. It keeps to one volume, carries requests over the target's
- * restarts, keeps a change that has failed behind later ones, and fails flushes once the target's
- * host has restarted with changes that were not flushed.
+ * restarts, keeps a change that has failed behind later ones, and fails flushes once the target
+ * may have lost changes that were not flushed.
  *
  * A remote stands for the target, and has a client on each reactor that sends it requests.
  */

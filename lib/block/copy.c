@@ -265,6 +265,7 @@ int copy_open(struct copy *copy, const struct block_target_opts *opts)
 
 	if (error)
 		forget_file(copy);
+	copy->earlier_losses = copy->record.losses;
 	return error;
 }
 
@@ -280,23 +281,29 @@ int copy_update(struct copy *copy, struct record *next)
 	return error;
 }
 
+int copy_note_loss(struct copy *copy)
+{
+	struct record next = copy->record;
+
+	next.flags |= RECORD_LOSSY;
+	next.losses = (uint16_t)(copy->earlier_losses + 1);
+	if (next.flags == copy->record.flags && next.losses == copy->record.losses)
+		return 0;
+	return copy_update(copy, &next);
+}
+
 int copy_close(struct copy *copy, uint64_t size, bool flushed)
 {
 	struct record next = copy->record;
-	int error = 0;
 
 	if (copy->fd < 0)
 		return 0;
-	if (flushed) {
-		error = take_stamp(copy, size, &next.stamp);
-		next.stamp_size = size;
-		next.flags &= ~RECORD_RUNNING;
-	}
-	if (!flushed || error) {
-		next = copy->record;
-		next.flags |= RECORD_LOSSY;
-	}
-	error = copy_update(copy, &next) ?: error;
+
+	int error = flushed ? take_stamp(copy, size, &next.stamp) : 0;
+
+	next.stamp_size = size;
+	next.flags &= ~RECORD_RUNNING;
+	error = (flushed && !error ? copy_update(copy, &next) : copy_note_loss(copy)) ?: error;
 	forget_file(copy);
 	return error;
 }

@@ -29,7 +29,8 @@
  *
  * FLUSH makes durable what this run of the target has acknowledged, to any client. It can succeed
  * though an earlier run has lost changes that it had acknowledged: to a power cut, or to a write
- * error that only that run was told of. A client can notice the power cut by block_info.boot.
+ * error that only that run was told of. A client can notice both by block_info.boot, which differs
+ * for each boot of the target's host, and after each run whose record notes a failed flush.
  */
 enum block_method {
 	BLOCK_INFO,  /* no arguments; returns block_info as arguments */
@@ -77,7 +78,7 @@ struct block_info {
 	uint32_t best_size;    /* multiples of this are the fastest */
 	uint32_t max_transfer; /* the longest read or write */
 	uint64_t max_extent;   /* the longest trim or zero */
-	uint64_t boot;         /* differs for each boot of the target's host; 0 if it cannot tell */
+	uint64_t boot;         /* changes whenever changes that were not flushed may be lost */
 	struct block_id volume;
 };
 

@@ -43,7 +43,8 @@ struct record {
 	uint64_t stamp_size; /* the disk's, when the stamp was taken */
 	struct block_stamp stamp;
 	uint32_t flags;
-	uint32_t member_count;
+	uint16_t member_count;
+	uint16_t losses; /* how many runs of its target have had a flush fail */
 	struct member members[BLOCK_MIRRORS_MAX];
 };
 

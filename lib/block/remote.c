@@ -110,7 +110,7 @@ int remote_meet(struct block_remote *remote, const struct block_info *info, char
 	return error;
 }
 
-/* A target cannot know what its host has lost. It names the host's boot, and a client compares. */
+/* A target cannot know whose changes an earlier run has lost, so each client compares `boot`. */
 bool remote_accept(struct block_remote *remote, const struct block_request *request, uint64_t boot)
 {
 	bool flush = request->method == BLOCK_FLUSH;

@@ -30,7 +30,7 @@ static void describe(const struct block_target *target, struct view *view)
 		.best_size = opts->best_size,
 		.max_transfer = BLOCK_TRANSFER_MAX / opts->block_size * opts->block_size,
 		.max_extent = (uint64_t)(BLOCK_EXTENT_MAX / opts->block_size) * opts->block_size,
-		.boot = target->boot,
+		.boot = target->boot + target->copy.earlier_losses,
 		.volume = record->volume,
 	};
 	if (target->mirror_count > 0)
@@ -137,15 +137,6 @@ static void run_errands(struct block_target *target)
 	}
 }
 
-static void note_loss(struct block_target *target)
-{
-	struct record next = target->copy.record;
-
-	next.flags |= RECORD_LOSSY;
-	if (target->flush_error && next.flags != target->copy.record.flags)
-		copy_update(&target->copy, &next);
-}
-
 /* Only another copy can restore what a shrunk disk has lost, so one alone goes on as it is. */
 static void note_shrinking(struct block_target *target)
 {
@@ -202,7 +193,8 @@ static void *run(void *arg)
 
 	do {
 		run_errands(target);
-		note_loss(target);
+		if (target->flush_error)
+			copy_note_loss(&target->copy);
 		note_shrinking(target);
 		if (target->stopping)
 			continue;

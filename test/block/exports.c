@@ -11,6 +11,7 @@
 struct disk {
 	char bytes[DISK_BYTES];
 	_Atomic int next_error;
+	const char *record;
 };
 
 static struct gyre *gyre;
@@ -55,6 +56,7 @@ static int export(struct disk *disk, const char *name, bool is_default,
 		.name = name,
 		.is_default = is_default,
 		.label = name,
+		.record = disk->record,
 		.ops = &ops,
 		.disk = disk,
 		.size = DISK_BYTES,
@@ -162,6 +164,36 @@ static void a_failed_sync_fails_later_flushes(void)
 	require(flush_after(BLOCK_TRIM, BLOCK_FUA, -EOPNOTSUPP, 0) == 0);
 }
 
+/* One client's flush is told of the error, and another's comes only after a restart. */
+static void a_failed_sync_fails_flushes_at_the_next_run(void)
+{
+	static char path[] = P_tmpdir "/gyre-record-XXXXXX";
+	static struct disk disk = { .record = path };
+	struct block_target *target;
+
+	require(close(mkstemp(path)) == 0);
+	must(export(&disk, "disk", true, &target));
+
+	struct block_client *writer = connect_to(""), *flusher = connect_to("");
+
+	require(request(writer, BLOCK_WRITE, 0, 'x') == 0);
+	disk.next_error = -EIO;
+	require(request(flusher, BLOCK_FLUSH, 0, 0) == -EIO);
+	require(block_target_close(target) == -EIO);
+	must(export(&disk, "disk", true, &target));
+	require(request(writer, BLOCK_FLUSH, 0, 0) == -EIO);
+
+	/* A change that is made after the loss outlasts a further restart. */
+	require(request(flusher, BLOCK_WRITE, 0, 'y') == 0);
+	must(block_target_close(target));
+	must(export(&disk, "disk", true, &target));
+	require(request(flusher, BLOCK_FLUSH, 0, 0) == 0);
+	client_close(writer);
+	client_close(flusher);
+	must(block_target_close(target));
+	unlink(path);
+}
+
 int main(void)
 {
 	gyre = runtime_start();
@@ -175,6 +207,7 @@ int main(void)
 	must(gyre_server_listen(block_server_transport(server), "tcp://127.0.0.1:0", address));
 	exports_have_names();
 	a_failed_sync_fails_later_flushes();
+	a_failed_sync_fails_flushes_at_the_next_run();
 	must(block_server_close(server, 0));
 	gyre_stop(gyre, 0);
 	return EXIT_SUCCESS;

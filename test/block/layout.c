@@ -128,7 +128,8 @@ static void check_record(void)
 	FIELD(record, stamp_size, 232, 8);
 	FIELD(record, stamp, 240, 248);
 	FIELD(record, flags, 488, 4);
-	FIELD(record, member_count, 492, 4);
+	FIELD(record, member_count, 492, 2);
+	FIELD(record, losses, 494, 2);
 	FIELD(record, members, 496, 2368);
 
 	FIELD(block_stamp, identity, 0, 16);
