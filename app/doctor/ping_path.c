@@ -4,6 +4,7 @@
 #include <err.h>
 #include <errno.h>
 #include <netdb.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -148,14 +149,6 @@ struct query {
 	struct addrinfo *peers;
 };
 
-static void query_clear(void *arg)
-{
-	struct query *query = arg;
-
-	if (query->status == 0)
-		freeaddrinfo(query->peers);
-}
-
 static void *run_query(void *arg)
 {
 	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
@@ -163,7 +156,27 @@ static void *run_query(void *arg)
 
 	query->status = getaddrinfo(query->host, NULL, &hints, &query->peers);
 	latch_open(&query->answered);
-	g_atomic_rc_box_release_full(query, query_clear);
+	return NULL;
+}
+
+/* Returns the answered query, for the caller to free; or NULL if no answer has come in time. */
+static struct query *look_up(const char *host, uint64_t limit_ns)
+{
+	static GSList *abandoned; /* queries whose threads may still write to them */
+	struct query *query = g_new0(struct query, 1);
+	pthread_t thread;
+
+	g_strlcpy(query->host, host, sizeof(query->host));
+	latch_init(&query->answered);
+	errno = pthread_create(&thread, NULL, run_query, query);
+	if (errno)
+		err(STATUS_UNUSABLE, "cannot start a thread");
+	if (latch_opens_within(&query->answered, limit_ns)) {
+		pthread_join(thread, NULL);
+		return query;
+	}
+	pthread_detach(thread);
+	abandoned = g_slist_prepend(abandoned, query);
 	return NULL;
 }
 
@@ -218,24 +231,25 @@ GStrv ping_resolve(const struct target *target)
 		return g_strdupv((char *[]){ (char *)target->address, NULL });
 	}
 
-	struct query *query = g_atomic_rc_box_new0(struct query);
 	uint64_t limit = ping_time_left(target);
-	GStrv addresses = NULL;
+	g_autofree struct query *query = look_up(target->host, limit);
 
-	g_strlcpy(query->host, target->host, sizeof(query->host));
-	latch_init(&query->answered);
-	g_thread_unref(g_thread_new("lookup", run_query, g_atomic_rc_box_acquire(query)));
-	if (!latch_opens_within(&query->answered, limit))
+	if (!query) {
 		ping_step_failed(
 			"resolve", "the name server is slow, or out of reach: try the IP address",
 			"%s: no answer in %.0f ms", target->host, (double)limit / GYRE_MSEC);
-	else if (query->status)
+		return NULL;
+	}
+	if (query->status) {
 		ping_step_failed("resolve",
 				 "the name is misspelt, or in neither DNS nor /etc/hosts\n"
 				 "the name server is out of reach: try the IP address",
 				 "%s: %s", target->host, gai_strerror(query->status));
-	else
-		addresses = list_addresses(target, query->peers);
-	g_atomic_rc_box_release_full(query, query_clear);
+		return NULL;
+	}
+
+	GStrv addresses = list_addresses(target, query->peers);
+
+	freeaddrinfo(query->peers);
 	return addresses;
 }
