@@ -3,6 +3,7 @@ pastes = meson.project_source_root() / 'subprojects/fabric/test/pastes'
 test('doctor-files', find_program('test-files'), args: [gyre_doctor, pastes],
   suite: 'host', timeout: 120)
 test('doctor-host', find_program('test-host'), args: gyre_doctor, suite: 'host', timeout: 120)
+test('doctor-ports', find_program('test-ports'), args: gyre_doctor, suite: 'host', timeout: 120)
 # The scan has one thread; the only other is the simulator's, which TSan cannot follow.
 if get_option('b_sanitize') != 'thread'
   test('doctor-scan', find_program('test-scan'), args: gyre_doctor, suite: 'host', timeout: 120)
