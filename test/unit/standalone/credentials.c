@@ -3,10 +3,10 @@
 /* Making credentials from files, as people save them. */
 #include "fixture.h"
 
-#include <openssl/err.h>
-#include <openssl/pem.h>
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
