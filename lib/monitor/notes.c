@@ -52,7 +52,6 @@ static void record_link_id(struct record_stream *out, uint64_t id)
 /* The keys that a link shares with its calls and its streams. */
 static void name_link(struct record_stream *out, const struct link_note *link)
 {
-	assert(link);
 	record_text(out, "side", link->at_server ? "server" : "client");
 	if (link->at_server)
 		record_member(out, link, server);
@@ -197,6 +196,7 @@ void describe_notes(struct record_stream *out, const struct snapshot *snapshot)
 		const void *note = snapshot->notes + at;
 		const struct note *head = note;
 
+		assert(link || (head->kind != NOTE_CALL && head->kind != NOTE_STREAM));
 		record_begin(out, types[head->kind]);
 		record_number(out, "reactor", snapshot->reactor->fixed.index);
 		switch (head->kind) {
