@@ -90,7 +90,16 @@ static enum MHD_Result handle(void *exporter, struct MHD_Connection *connection,
 	return respond(connection, MHD_HTTP_OK, scrape(exporter));
 }
 
-/* "PORT" is on the loopback address, and ":PORT" on every one. */
+static bool has_ipv6(void)
+{
+	int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (fd >= 0)
+		close(fd);
+	return fd >= 0;
+}
+
+/* "PORT" is on the loopback address, ":PORT" on every IPv4 address, and "*:PORT" on every one. */
 static struct addrinfo *resolve(const char *address)
 {
 	char host[NI_MAXHOST] = "127.0.0.1";
@@ -104,6 +113,8 @@ static struct addrinfo *resolve(const char *address)
 			    address);
 		return NULL;
 	}
+	if (strcmp(host, "*") == 0)
+		g_strlcpy(host, has_ipv6() ? "::" : "", sizeof(host));
 
 	int error = getaddrinfo(*host ? host : NULL, label_printf("%u", port).text, &hints, &found);
 
@@ -116,6 +127,9 @@ static int listen_on(const struct addrinfo *address)
 {
 	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
+	/* So that "::" takes IPv4 too, whatever the host's default is. */
+	if (fd >= 0 && address->ai_family == AF_INET6)
+		setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ 0 }, sizeof(int));
 	if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
 	    bind(fd, address->ai_addr, address->ai_addrlen) == 0 &&
 	    listen(fd, CONNECTIONS_MAX) == 0)

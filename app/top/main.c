@@ -30,7 +30,7 @@ static const char usage[] =
 	"  --once                print the tables, and exit\n"
 	"  --json                print everything as JSON, and exit\n"
 	"  --list                print the processes; also with --json\n"
-	"  --prometheus ADDRESS  serve metrics on PORT (loopback), HOST:PORT or :PORT\n"
+	"  --prometheus ADDRESS  serve metrics on PORT (loopback), HOST:PORT or *:PORT\n"
 	"  --mode MODE           switch reactors to poll, event or adaptive, and exit\n"
 	"  --reactor NUMBER      the one to switch, as the screen names it (all)\n"
 	"  --interval SECONDS    between looks (1); 0 looks once: rates since the start\n"

@@ -46,8 +46,8 @@ terminal, *gyre-top* acts as with *--once*.
 
 *--prometheus* _address_
 	Serve metrics at /metrics until SIGINT or SIGTERM. The _address_ is _port_ for 127.0.0.1,
-	_host_:_port_, [_ipv6_]:_port_, or :_port_ for every IPv4 address. Port 0 picks a free one.
-	Whoever reaches the port can read the metrics.
+	_host_:_port_, [_ipv6_]:_port_, :_port_ for every IPv4 address, or \*:_port_ for every address.
+	Port 0 picks a free one. Whoever reaches the port can read the metrics.
 
 *--mode* poll|event|adaptive
 	Switch every reactor of the process to that mode, and exit. An idle reactor spins in poll mode,
