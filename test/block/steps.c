@@ -39,7 +39,7 @@ static struct batch {
 	unsigned calls_at_once; /* those of `calls` that it was given before any had ended */
 } batch;
 
-static void require(bool holds, const char *otherwise)
+static void insist(bool holds, const char *otherwise)
 {
 	if (!holds)
 		errx(EXIT_FAILURE, "%s", otherwise);
@@ -58,7 +58,7 @@ static void open_queues(void *arg)
 	for (unsigned i = 0; i < QUEUES; i++) {
 		void *queue;
 
-		require(queue_ops.open_queue(&disk, reactor, &queue) == 0, "no queue");
+		insist(queue_ops.open_queue(&disk, reactor, &queue) == 0, "no queue");
 		queues[i] = queue;
 		real_submit = queues[i]->engine->submit;
 		queues[i]->engine->submit = submit;
@@ -117,9 +117,9 @@ static void check_disk(const char *otherwise)
 {
 	static uint8_t held[DISK_BYTES];
 
-	require(pread(disk.cached, held, sizeof(held), 0) == sizeof(held) &&
-			memcmp(held, expected, sizeof(held)) == 0,
-		otherwise);
+	insist(pread(disk.cached, held, sizeof(held), 0) == sizeof(held) &&
+		       memcmp(held, expected, sizeof(held)) == 0,
+	       otherwise);
 }
 
 static void fill_memory(unsigned seed)
@@ -160,7 +160,7 @@ static void short_transfers_go_on(void)
 	fill_memory(3);
 	add(BLOCK_READ, 0, 9, 20000);
 	run(queues[0], shorten, 0);
-	require(memcmp(memory + 9, expected + 9, 20000) == 0, "a short read was not completed");
+	insist(memcmp(memory + 9, expected + 9, 20000) == 0, "a short read was not completed");
 }
 
 static void move_past_the_end(struct io *io)
@@ -207,7 +207,7 @@ static void flags_reach_the_kernel(void)
 static void claim_open_file(struct io *io)
 {
 	if (batch.calls == 1)
-		require(lseek(io->fd, 1, SEEK_CUR) == 1, "two queues sync through one open file");
+		insist(lseek(io->fd, 1, SEEK_CUR) == 1, "two queues sync through one open file");
 }
 
 static void fail_first_sync(struct io *io)
@@ -223,8 +223,8 @@ static void syncs_take_turns(struct queue *queue, void (*meddle)(struct io *io),
 	for (unsigned i = 0; i < 3; i++)
 		add(BLOCK_FLUSH, 0, 0, 0);
 	run(queue, meddle, error);
-	require(batch.calls_at_once == 1, "syncs overlap on one queue");
-	require(batch.calls == 2, "late flushes do not share a sync of their own");
+	insist(batch.calls_at_once == 1, "syncs overlap on one queue");
+	insist(batch.calls == 2, "late flushes do not share a sync of their own");
 }
 
 int main(void)
@@ -233,7 +233,7 @@ int main(void)
 	char path[32];
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-	require(ftruncate(fd, DISK_BYTES) == 0 && disk_open(&disk, path, false), "no disk");
+	insist(ftruncate(fd, DISK_BYTES) == 0 && disk_open(&disk, path, false), "no disk");
 
 	struct gyre *gyre = runtime_start();
 
@@ -248,7 +248,7 @@ int main(void)
 	syncs_take_turns(queues[0], claim_open_file, 0);
 	syncs_take_turns(queues[1], fail_first_sync, -EBADF);
 	gyre_reactor_post_wait(reactor, close_queues, NULL);
-	require(disk.sync_error == -EBADF, "the failed sync was forgotten");
+	insist(disk.sync_error == -EBADF, "the failed sync was forgotten");
 	disk_close(&disk);
 	gyre_stop(gyre, 0);
 	return EXIT_SUCCESS;
