@@ -14,6 +14,9 @@ if is_variable('forbid')
   test('doctor-seccomp', find_program('test-seccomp'), args: [gyre_doctor, forbid], suite: 'host')
 endif
 test('doctor-gigapages', find_program('test-gigapages'), args: gyre_doctor, kwargs: lab_test)
-test('doctor-ping-names', find_program('test-ping-names'),
-  args: [gyre_doctor, executable('picky', 'picky.c', dependencies: gyre_dep)],
-  suite: 'host', is_parallel: false, timeout: 300)
+# This starts many processes, of which each takes a second under ThreadSanitizer.
+if get_option('b_sanitize') != 'thread'
+  test('doctor-ping-names', find_program('test-ping-names'),
+    args: [gyre_doctor, executable('picky', 'picky.c', dependencies: gyre_dep)],
+    suite: 'host', is_parallel: false, timeout: 300)
+endif
