@@ -38,6 +38,7 @@ sources = files(
   'src/model.c',
   'src/read_cabling.c',
   'src/read_counters.c',
+  'src/read_gids.c',
   'src/read_hosts.c',
   'src/read_json.c',
   'src/read_links.c',

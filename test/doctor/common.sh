@@ -9,6 +9,9 @@ doctor=$(realpath "$1")
 checks=$root/test/doctor/checks.py
 wrapper=()
 
+# Without a file, fabric would read whatever input the test has inherited.
+exec </dev/null
+
 # run STATUS ARGUMENT...: runs gyre-doctor, which must exit with that status.
 run() {
 	expect "$1" "${wrapper[@]}" "$doctor" "${@:2}"

@@ -46,7 +46,8 @@ static void allow_main_table(const struct host *host, struct fabric_sharer *shar
 /* Returns whether the input has enough to judge by. */
 static bool check_sharers(struct fabric *fabric, GPtrArray *addresses)
 {
-	g_autofree struct fabric_sharer *sharers = g_new(struct fabric_sharer, addresses->len);
+	struct fabric_sharer *sharers =
+		arena_alloc(&fabric->arena, addresses->len * sizeof(*sharers));
 	g_autoptr(GPtrArray) commands = g_ptr_array_new_with_free_func(g_free);
 	const struct address *address = addresses->pdata[0];
 	struct host *host = address->netdev->host;

@@ -54,6 +54,18 @@ static char *unstamp(char *line)
 	return line;
 }
 
+void markup_break_lines(char *text)
+{
+	for (char *tag = text; (tag = strstr(tag, "<br")); tag++) {
+		char *end = tag + strlen("<br") + strspn(tag + strlen("<br"), " /");
+
+		if (*end == '>' && !strchr("\r\n", end[1])) {
+			memset(tag, ' ', (size_t)(end - tag));
+			*end = '\n';
+		}
+	}
+}
+
 char *markup_remove(struct arena *arena, char *line)
 {
 	g_autofree char *plain = NULL;

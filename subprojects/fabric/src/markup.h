@@ -6,6 +6,9 @@
 
 #include "arena.h"
 
+/* Turns each <br> that has more text behind it on its line into a line end. */
+void markup_break_lines(char *text);
+
 /* Returns a clean line without its tags, emphasis, escapes, quote marks and time stamp. */
 char *markup_remove(struct arena *arena, char *line);
 

@@ -106,23 +106,6 @@ static bool read_devices_row(struct reader *reader, const char *const *field)
 	return true;
 }
 
-static bool read_no_gids(struct reader *reader, const char *const *field)
-{
-	const char *device = reader->now.command->device;
-	struct host *host = reader_host(reader, "no GIDs");
-
-	if (device)
-		adapter_get(reader->fabric, host, device)->without_gids = true;
-	else
-		host->without_gids = true;
-	return true;
-}
-
-static bool read_nothing(struct reader *reader, const char *const *field)
-{
-	return true;
-}
-
 static bool read_manager(struct reader *reader, const char *const *field)
 {
 	struct host *host = stream_host(reader);
@@ -151,9 +134,6 @@ struct rule host_rules[] = {
 	     "^libibverbs: (?:Warning: )?(.*) for (?:device )?/sys/class/infiniband/(" NAME ")$"),
 	RULE("ibv_devices", "node GUID", read_devices_heading, "^device node GUID$"),
 	RULE("ibv_devices", " ", read_devices_row, "^(" NAME ") (?:[[:xdigit:]xX*]{12,}|<\\w+>)$"),
-	RULE("show_gids", "n_gids_found=", read_no_gids, "^n_gids_found=0$"),
-	RULE("show_gids", "n_gids_found=", read_nothing, "^n_gids_found=\\d+$"),
-	RULE("show_gids", "INDEX GID", read_nothing, "^DEV PORT INDEX GID\\b"),
 	RULE("sminfo", "sminfo: ", read_manager,
 	     "^sminfo: (?:sm lid (\\d+) .* state (\\d+)|iberror: .*failed: query)"),
 	RULE("sysfs", "", read_listed_devices, "^((?:[a-z][\\w.-]*+(?<=\\d) ?)++)$"),

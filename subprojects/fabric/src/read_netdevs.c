@@ -123,10 +123,11 @@ static bool read_brief_addr(struct reader *reader, const char *const *field)
 
 static bool read_ip_oneline(struct reader *reader, const char *const *field)
 {
+	const struct command *command = reader->now.command;
 	g_autofree char *item = g_strjoin(":", field[0], field[1], NULL);
 	struct netdev *netdev = open_netdev(reader, item, "");
 
-	if (!reader->now.command->filtered)
+	if (!command->filtered || g_str_has_suffix(command->text, netdev->name))
 		list_addresses(reader, netdev);
 	return *field[3] || address_add(reader->fabric, netdev, field[1], field[2]);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 
-/* Reads a host's RDMA ports: ibstat, ibstatus, ibv_devinfo, rdma link, ibdev2netdev, show_gids. */
+/* Reads a host's RDMA ports: ibstat, ibstatus, ibv_devinfo, rdma link and ibdev2netdev. */
 #include <string.h>
 
 #include "reader.h"
@@ -29,7 +29,7 @@ struct port *reader_port(struct reader *reader, const char *device, const char *
 	return port_get(reader->fabric, adapter, text_number(number));
 }
 
-static struct netdev *attach_netdev(struct reader *reader, struct port *port, const char *name)
+struct netdev *reader_attach(struct reader *reader, struct port *port, const char *name)
 {
 	struct netdev *netdev = netdev_get(reader->fabric, port->node->host, name);
 
@@ -265,7 +265,7 @@ static bool read_rdma_link(struct reader *reader, const char *const *field)
 
 	for (char **pair = words; pair[0] && pair[1]; pair += 2) {
 		if (!strcmp(pair[0], "netdev"))
-			attach_netdev(reader, port, pair[1]);
+			reader_attach(reader, port, pair[1]);
 		else if (!strcmp(pair[0], "subnet_prefix"))
 			port->layer = LAYER_INFINIBAND;
 		else
@@ -281,71 +281,12 @@ static bool read_rdma_link(struct reader *reader, const char *const *field)
 static bool read_ibdev2netdev(struct reader *reader, const char *const *field)
 {
 	struct port *port = reader_port(reader, field[0], field[1], field[3]);
-	struct netdev *netdev = attach_netdev(reader, port, field[3]);
+	struct netdev *netdev = reader_attach(reader, port, field[3]);
 
 	if (*field[2])
 		set_state(reader, port, text_state(field[2]));
 	if (*field[4])
 		netdev_set_running(netdev, !g_ascii_strcasecmp(field[4], "up"), reader->moment);
-	return true;
-}
-
-void port_add_gid(struct fabric *fabric, struct port *port, const char *gid)
-{
-	const char *address = address_of_gid(fabric, gid);
-
-	if (!port->gids)
-		port->gids = arena_list(&fabric->arena);
-	if (address)
-		g_ptr_array_add(port->gids, (void *)address);
-}
-
-/* ibv_devinfo -v. The GIDs of InfiniBand and iWARP ports are no IP addresses. */
-static bool read_verbs_gid(struct reader *reader, const char *const *field)
-{
-	static struct pattern keeps_gids = {
-		.source = "\\| ?e?grep [^|]*['\"][^'\"]*GID[^'\"]*['\"]$"
-	};
-	const struct command *command = reader->now.command;
-	struct port *port = reader->stream->open.port;
-	const char *gid = field[1];
-	bool link_local = g_str_has_prefix(gid, "fe80"), ipv4 = strstr(gid, ":ffff:");
-
-	if (port && !port->layer && g_str_has_suffix(field[2], "v2"))
-		port->layer = LAYER_ETHERNET;
-	if (!port || port->layer != LAYER_ETHERNET || !(link_local || ipv4 || *field[2]))
-		return port;
-	if (!port->gids)
-		port->gids_listed =
-			!command->filtered || text_match(&keeps_gids, command->text, NULL);
-	/* The first two entries are link-local. A later one that is masked may be an address. */
-	if (!link_local && (ipv4 || text_number(field[0]) > 1) &&
-	    !address_of_gid(reader->fabric, gid))
-		port->gids_listed = false;
-	port_add_gid(reader->fabric, port, gid);
-	return true;
-}
-
-static bool read_gid(struct reader *reader, const char *const *field)
-{
-	struct port *port = reader_port(reader, field[0], field[1], field[2]);
-	const char *gid = field[3], *ipv4 = field[4];
-
-	port->node->without_gids = port->node->host->without_gids = false;
-	if (!*field[5])
-		return true;
-
-	struct netdev *netdev = attach_netdev(reader, port, field[5]);
-
-	port->layer = LAYER_ETHERNET;
-	netdev->addresses_listed |= !reader->now.command->hides_addresses;
-	/* A GID maps the IPv4 address in the next column, or else it is an IPv6 address. */
-	if (*ipv4)
-		address_add(reader->fabric, netdev, ipv4, "");
-	else if (address_of_gid(reader->fabric, gid))
-		address_add(reader->fabric, netdev, address_of_gid(reader->fabric, gid), "");
-	else if (text_number(field[2]) > 1 && !g_str_has_prefix(gid, "0000:"))
-		address_add(reader->fabric, netdev, gid, "");
 	return true;
 }
 
@@ -359,10 +300,6 @@ struct rule port_rules[] = {
 	RULE("ibdev2netdev", "==>", read_ibdev2netdev,
 	     "^(?:\\S+:\\S+\\.\\S )?(" NAME ") (?:\\(.* )?port " PORT " (?:\\((\\w+) ?\\) )?==> "
 	     "([\\w.-]+)(?: \\((\\w+)\\))?"),
-	RULE("show_gids", " v", read_gid,
-	     "^(" NAME ") " PORT " (\\d+) (\\S*[:*x>]\\S*)(?: (\\S+\\.\\S+|<\\w+>))? v[12]"
-	     "(?: ([\\w.-]+))?$"),
-	RULE(NULL, "GID[", read_verbs_gid, "^GID\\[ ?(\\d+)\\]: ?([^ ,]+)(, RoCE v\\d)?"),
 	RULE(NULL, "_", read_echoed_adapter, "^[=# -]*([a-z]+\\d?_[a-z_]*\\d+)[=#: -]*$"),
 	RULE(NULL, "transport:", read_transport, "^transport: ?(?:unspecified|usNIC)"),
 	RULE(NULL, "CA type:", read_model, "^CA type: (.+)"),

@@ -41,9 +41,7 @@ static bool read_gid(struct reader *reader, const char *const *field)
 
 static bool read_gid_netdev(struct reader *reader, const char *const *field)
 {
-	struct port *port = open_port(reader, field);
-
-	port_add_netdev(port, netdev_get(reader->fabric, port->node->host, field[2]));
+	reader_attach(reader, open_port(reader, field), field[2]);
 	return true;
 }
 

@@ -77,8 +77,10 @@ static bool take_cabling(struct reader *reader, const char *line)
 
 bool reader_take(struct reader *reader, const char *line)
 {
-	static struct rule *const sets[] = { link_rules,    port_rules,  netdev_rules, host_rules,
-					     routing_rules, sysfs_rules, counter_rules };
+	static struct rule *const sets[] = {
+		link_rules, port_rules,    gid_rules,   netdev_rules,
+		host_rules, routing_rules, sysfs_rules, counter_rules
+	};
 
 	if (read_statistics(reader, line)) {
 		reader_count_line(reader);

@@ -87,8 +87,8 @@ struct rule {
 /* clang-format on */
 
 /* Each ends with an empty rule. */
-extern struct rule cabling_rules[], port_rules[], host_rules[], netdev_rules[], routing_rules[],
-	sysfs_rules[], link_rules[], counter_rules[];
+extern struct rule cabling_rules[], port_rules[], gid_rules[], host_rules[], netdev_rules[],
+	routing_rules[], sysfs_rules[], link_rules[], counter_rules[];
 
 /* reader.c */
 
@@ -143,6 +143,8 @@ bool read_statistics(struct reader *reader, const char *line);
 /* `item` tells this line from the tool's other lines about the same port. */
 struct port *reader_port(struct reader *reader, const char *device, const char *number,
 			 const char *item);
+/* Ties the netdev `name` of the port's host to the port. */
+struct netdev *reader_attach(struct reader *reader, struct port *port, const char *name);
 /* Sets an attribute that has any tool's spelling. Returns false if there is no such attribute. */
 bool port_set_attribute(struct reader *reader, struct port *port, const char *spelling,
 			const char *value);

@@ -63,10 +63,11 @@ char *text_clean(struct arena *arena, const char *text, size_t length)
 	return arena_copy(arena, line->str);
 }
 
-GPtrArray *text_lines(struct arena *arena, const char *text)
+GPtrArray *text_lines(struct arena *arena, char *text)
 {
 	GPtrArray *lines = arena_list(arena);
 
+	markup_break_lines(text);
 	while (*text) {
 		size_t length = strcspn(text, "\r\n");
 
@@ -154,8 +155,11 @@ uint64_t text_guid(const char *text)
 	return guid;
 }
 
-enum port_state text_state(const char *text)
+enum port_state text_state(const char *words)
 {
+	/* People add remarks, such as "<-- was down before". */
+	g_autofree char *text = g_strndup(words, strcspn(words, " "));
+
 	if (strcasestr(text, "down"))
 		return STATE_DOWN;
 	if (strcasestr(text, "init") || strcasestr(text, "arm"))

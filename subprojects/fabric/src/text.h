@@ -10,8 +10,11 @@
 #define TEXT_LINE_MAX 1024
 #define TEXT_FIELDS   14
 
-/* The lines of valid UTF-8, each as by text_clean(), without markup and no longer wrapped. */
-GPtrArray *text_lines(struct arena *arena, const char *text);
+/*
+ * The lines of valid UTF-8, each as by text_clean(), without markup and no longer wrapped. It may
+ * overwrite `text`.
+ */
+GPtrArray *text_lines(struct arena *arena, char *text);
 
 /* Copies valid UTF-8 with single spaces between its words, and nothing that a terminal acts on. */
 char *text_clean(struct arena *arena, const char *text, size_t length);
@@ -35,6 +38,6 @@ bool text_match(struct pattern *pattern, const char *text, struct fields *fields
 unsigned text_number(const char *text);
 unsigned text_lid(const char *text);
 uint64_t text_guid(const char *text);
-enum port_state text_state(const char *text);
+enum port_state text_state(const char *words);
 
 #endif

@@ -64,6 +64,9 @@ static void addresses_that_grep_may_have_cut(void)
 	EXPECT_FINDINGS("me@a:~$ ip a | head -2\n" HEAD, "");
 	EXPECT_FINDINGS("me@a:~$ ip a | grep -A2 ib0\n" HEAD "inet6 fe80::1/64 scope link\n",
 			"no-address(a)");
+	EXPECT_FINDINGS("me@a:~$ ibdev2netdev; ip -o a | grep ib0\nm_0 port 1 ==> ib0 (Up)\n"
+			"4: ib0 inet6 fe80::1/64 scope link\n",
+			"no-address(a)");
 	EXPECT_FINDINGS("me@a:~$ ip -br a | grep ib\nib0 UP\n", "no-address(a)");
 }
 
@@ -169,6 +172,7 @@ static void the_last_state_holds(void)
 			"p0 (Up)\n",
 			"");
 	EXPECT_IN(notes(), "flapped, and ended up.");
+	EXPECT_FINDINGS(IBSTAT("0x1", "Active <-- it was down before"), "");
 	/* An address that a later listing lacks is gone. */
 	EXPECT_FINDINGS(
 		"me@b:~$ ip -br a\nib0 UP 10.0.0.1/24\nme@a:~$ ip -br a\nib0 UP 10.0.0.1/24\n"

@@ -42,6 +42,10 @@ static void no_gid(void)
 {
 	EXPECT_FINDINGS(ROCE "me@a:~$ show_gids\nn_gids_found=0\n", "no-address(a)");
 	EXPECT_FINDINGS(ROCE "me@a:~$ show_gids qedr7\nn_gids_found=0\n", "");
+	EXPECT_FINDINGS(ROCE "me@a:~$ show_gids\nDEV PORT INDEX GID IPv4\n--- ----\n",
+			"no-address(a)");
+	EXPECT_FINDINGS(ROCE "me@a:~$ show_gids\nDEV PORT INDEX GID IPv4\n--- ----\nqedr0 1 0 ?\n",
+			"");
 	EXPECT_FINDINGS(DEVINFO, "no-address(a)");
 	EXPECT_FINDINGS(DEVINFO "GID[ 1]: ::ffff:xx.xx.0.1, RoCE v2\n", "");
 	EXPECT_FINDINGS(DEVINFO "GID[ 2]: 0000:0000:0000:0000:0000:ffff:0a00:0001, RoCE v2\n"

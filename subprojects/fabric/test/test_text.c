@@ -46,6 +46,7 @@ static void marks_of_logs_and_web_pages(void)
 	expect_same_after("^", "2025-03-01T10:00:59.1234567Z ");
 	expect_same_after("^", "10:00:59 ");
 	expect_same_after("$", "<br />");
+	expect_same_after("\n", "<br>");
 	expect_same_after("\\A|\\z", "<pre><code>");
 	expect_same_after("[][_#*]", "\\\\\\0");
 	expect_same_after("mlx5_\\d|Active|ACTIVE|\\d+\\.\\d+\\.\\d+\\.\\d+", "<b>\\0</b>");
