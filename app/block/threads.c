@@ -14,6 +14,8 @@
 
 /* The most calls that one reactor has at the disk. Workers start as calls need them. */
 #define WORKERS_MAX 32U
+/* How long a reactor asks for no thread once the system has refused one. */
+#define RETRY_NS (100 * GYRE_MSEC)
 
 STAILQ_HEAD(io_list, io);
 
@@ -24,7 +26,7 @@ struct threads {
 	struct gyre_poller *poller;
 	unsigned outstanding; /* calls that have been submitted and not reported */
 	unsigned worker_count;
-	unsigned worker_limit; /* WORKERS_MAX, or fewer once the system has refused a thread */
+	uint64_t may_add_at; /* no worker is added before this time */
 	pthread_t workers[WORKERS_MAX];
 
 	pthread_mutex_t lock; /* covers all that follows */
@@ -108,7 +110,7 @@ static int add_worker(struct threads *threads)
 
 	pthread_attr_destroy(&attributes);
 	if (error)
-		threads->worker_limit = threads->worker_count;
+		threads->may_add_at = gyre_now() + RETRY_NS;
 	else
 		threads->worker_count++;
 	return -error;
@@ -123,8 +125,8 @@ static void submit(struct engine *engine, struct io *io)
 	pthread_mutex_unlock(&threads->lock);
 	pthread_cond_signal(&threads->work);
 	/* If no worker can be added, the call waits for one of those that exist. */
-	if (++threads->outstanding > threads->worker_count &&
-	    threads->worker_count < threads->worker_limit)
+	if (++threads->outstanding > threads->worker_count && threads->worker_count < WORKERS_MAX &&
+	    gyre_now() >= threads->may_add_at)
 		add_worker(threads);
 }
 
@@ -179,7 +181,6 @@ int threads_open(struct gyre_reactor *reactor, io_done_fn done, void *arg, struc
 		return -ENOMEM;
 	*threads = (struct threads){
 		.engine = { submit, close_threads, done, arg },
-		.worker_limit = WORKERS_MAX,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.work = PTHREAD_COND_INITIALIZER,
 		.waiting = STAILQ_HEAD_INITIALIZER(threads->waiting),

@@ -10,9 +10,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -138,6 +140,36 @@ static void many_jobs_run_at_once(void)
 	check_disk("a write of many is missing");
 }
 
+/* Linux gives this folder a link for each thread. */
+static nlink_t count_threads(void)
+{
+	struct stat status;
+
+	insist(stat("/proc/self/task", &status) == 0, "the threads cannot be counted");
+	return status.st_nlink;
+}
+
+/* No thread can start while the default stack is larger than the address space. */
+static void workers_start_again_after_a_refusal(void)
+{
+	pthread_attr_t usual, impossible;
+	nlink_t before = count_threads();
+
+	pthread_getattr_default_np(&usual);
+	pthread_attr_init(&impossible);
+	pthread_attr_setstacksize(&impossible, (size_t)1 << 60);
+	pthread_setattr_default_np(&impossible);
+	many_jobs_run_at_once();
+	insist(count_threads() == before, "the system has refused no thread");
+	pthread_setattr_default_np(&usual);
+	pthread_attr_destroy(&usual);
+	pthread_attr_destroy(&impossible);
+	for (uint64_t limit = gyre_now() + 10 * GYRE_SEC; count_threads() == before;) {
+		insist(gyre_now() < limit, "no worker starts once one has been refused");
+		many_jobs_run_at_once();
+	}
+}
+
 static void shorten(struct io *io)
 {
 	if (io->call == IO_READV || io->call == IO_WRITEV) {
@@ -240,6 +272,8 @@ int main(void)
 	reactor = gyre_reactor_at(gyre, 0);
 	gyre_reactor_post_wait(reactor, open_queues, NULL);
 	printf("the engine is %s\n", disk.uring_error ? "threads" : "io_uring");
+	if (disk.uring_error)
+		workers_start_again_after_a_refusal();
 	many_jobs_run_at_once();
 	short_transfers_go_on();
 	a_read_of_nothing_fails();
