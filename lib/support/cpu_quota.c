@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define NS_PER_US 1000U
 
@@ -189,6 +190,15 @@ static int add_quota(const char *directory, int version, struct cpu_quota *tight
 	return 0;
 }
 
+/* mountinfo still lists a mount that a later one covers, such as a container's fresh /sys. */
+static bool is_group(const char *directory)
+{
+	char path[PATH_MAX];
+
+	return snprintf(path, sizeof(path), "%s/cgroup.procs", directory) < (int)sizeof(path) &&
+	       access(path, F_OK) == 0;
+}
+
 int cpu_quota_read(const char *root, struct cpu_quota *quota)
 {
 	struct group group = { .root = root };
@@ -201,6 +211,9 @@ int cpu_quota_read(const char *root, struct cpu_quota *quota)
 	error = read_lines(root, "proc/self/mountinfo", take_mount, &group);
 	if (error || !*group.directory)
 		return error ?: -ENOENT;
+
+	bool is_visible = is_group(group.directory);
+
 	for (;;) {
 		char *last_part = strrchr(group.directory + group.mount_length, '/');
 
@@ -212,5 +225,5 @@ int cpu_quota_read(const char *root, struct cpu_quota *quota)
 		*last_part = '\0';
 	}
 	*quota = tightest;
-	return 0;
+	return is_visible || tightest.quota_ns ? 0 : -ENOENT;
 }
