@@ -46,8 +46,11 @@ bool ping_step_failed(const char *step, const char *causes, const char *detail, 
  */
 GStrv ping_resolve(const struct target *target);
 
-/* The step "route", for a target whose host is an IP address. It sends nothing to the server. */
-bool ping_route(const struct target *target);
+/*
+ * The step "route", for a target whose host is an IP address. It sends nothing to the server, and
+ * extends the deadline by the time that it takes to survey this host.
+ */
+bool ping_route(struct target *target);
 
 /* What ping has found at one IP address. */
 enum reach {

@@ -107,7 +107,7 @@ static bool route_over_rdma(const struct survey *survey, const struct netdev *ne
 				netdev->name, carrier->device, carrier->number, carrier->mtu);
 }
 
-bool ping_route(const struct target *target)
+bool ping_route(struct target *target)
 {
 	char source[NI_MAXHOST] = "";
 
@@ -126,10 +126,13 @@ bool ping_route(const struct target *target)
 			"a route is missing: see ip route",
 			"%s", strerror(error));
 
-	struct survey *survey = survey_take();
+	gint64 began = g_get_monotonic_time();
+	struct survey *survey =
+		target->transport == TRANSPORT_RDMA ? survey_take() : survey_take_netdevs();
 	const struct netdev *netdev = survey_holder(survey, source);
 	bool passed;
 
+	target->deadline += g_get_monotonic_time() - began;
 	if (!netdev)
 		passed = ping_step_passed("route", "from %s", source);
 	else if (target->transport == TRANSPORT_RDMA)

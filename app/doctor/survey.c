@@ -14,7 +14,7 @@ static bool has_own_network(void)
 	       access("/proc/sys/net/core/netdev_max_backlog", F_OK) < 0;
 }
 
-struct survey *survey_take(void)
+struct survey *survey_take_netdevs(void)
 {
 	struct survey *survey = g_new0(struct survey, 1);
 
@@ -25,6 +25,13 @@ struct survey *survey_take(void)
 	survey->unreadable = survey_new_list(survey);
 	survey->own_network = has_own_network();
 	survey_read_netdevs(survey);
+	return survey;
+}
+
+struct survey *survey_take(void)
+{
+	struct survey *survey = survey_take_netdevs();
+
 	survey_read_ports(survey);
 	return survey;
 }

@@ -65,6 +65,8 @@ struct survey {
 };
 
 struct survey *survey_take(void);
+/* A survey without ports, which opens no RDMA device. */
+struct survey *survey_take_netdevs(void);
 void survey_free(struct survey *survey);
 
 /* What these return lasts as long as the survey. */
