@@ -13,31 +13,46 @@ struct holder {
 	const struct netdev *netdev;
 	const char *address; /* "192.0.2.1/24" */
 	const char *bare;    /* "192.0.2.1" */
+	unsigned prefix;     /* 24 */
 	const char *subnet;  /* "192.0.2.0/24" */
 };
+
+/* The subnet of that prefix length in which an address lies, as "192.0.2.0/24". */
+static const char *subnet_of(struct survey *survey, const char *bare, unsigned prefix)
+{
+	int family = strchr(bare, ':') ? AF_INET6 : AF_INET;
+	uint8_t bytes[sizeof(struct in6_addr)] = { 0 };
+	char text[INET6_ADDRSTRLEN];
+
+	inet_pton(family, bare, bytes);
+	for (size_t bit = prefix; bit < sizeof(bytes) * 8; bit++)
+		bytes[bit / 8] &= (uint8_t) ~(0x80 >> bit % 8);
+	inet_ntop(family, bytes, text, sizeof(text));
+	return survey_format(survey, "%s/%u", text, prefix);
+}
 
 static void add_holder(struct survey *survey, const struct port *port, const struct netdev *netdev,
 		       const char *address, GArray *holders)
 {
 	struct holder holder = { .port = port, .netdev = netdev, .address = address };
-	g_auto(GStrv) parts = g_strsplit(holder.address, "/", 2);
-	int family = strchr(holder.address, ':') ? AF_INET6 : AF_INET;
-	uint8_t bytes[sizeof(struct in6_addr)] = { 0 };
-	char text[INET6_ADDRSTRLEN];
+	int length = (int)strcspn(address, "/");
 
-	inet_pton(family, parts[0], bytes);
-	for (size_t bit = strtoul(parts[1], NULL, 10); bit < sizeof(bytes) * 8; bit++)
-		bytes[bit / 8] &= (uint8_t) ~(0x80 >> bit % 8);
-	inet_ntop(family, bytes, text, sizeof(text));
-	holder.bare = survey_format(survey, "%s", parts[0]);
-	holder.subnet = survey_format(survey, "%s/%s", text, parts[1]);
+	holder.bare = survey_format(survey, "%.*s", length, address);
+	holder.prefix = (unsigned)strtoul(address + length + 1, NULL, 10);
+	holder.subnet = subnet_of(survey, holder.bare, holder.prefix);
 	g_array_append_val(holders, holder);
 }
 
-/* A VRF has routes of its own, so only netdevs with one master, or with none, can clash. */
-static bool share_routes(const struct holder *a, const struct holder *b)
+/*
+ * Whether each address lies in the other's subnet, even if their prefix lengths differ. A VRF has
+ * routes of its own, so only netdevs with one master, or with none, can clash.
+ */
+static bool share_routes(struct survey *survey, const struct holder *a, const struct holder *b)
 {
-	return !strcmp(a->subnet, b->subnet) && a->netdev->master == b->netdev->master;
+	unsigned prefix = MAX(a->prefix, b->prefix);
+
+	return !strcmp(subnet_of(survey, a->bare, prefix), subnet_of(survey, b->bare, prefix)) &&
+	       a->netdev->master == b->netdev->master;
 }
 
 /* A bond is one netdev on several ports, and a port's further netdevs lead to that same port. */
@@ -53,7 +68,7 @@ static bool is_represented(const struct holder *holder, const GArray *group)
 }
 
 /* Removes the first holder and all that share its routes. Returns one of them for each port. */
-static GArray *take_group(GArray *holders)
+static GArray *take_group(struct survey *survey, GArray *holders)
 {
 	GArray *group = g_array_new(false, false, sizeof(struct holder));
 	struct holder first = g_array_index(holders, struct holder, 0);
@@ -61,7 +76,7 @@ static GArray *take_group(GArray *holders)
 	for (guint i = 0; i < holders->len;) {
 		struct holder holder = g_array_index(holders, struct holder, i);
 
-		if (!share_routes(&first, &holder)) {
+		if (!share_routes(survey, &first, &holder)) {
 			i++;
 			continue;
 		}
@@ -147,7 +162,7 @@ void check_subnets(struct checkup *checkup)
 			list_for_each(address, netdev->addresses)
 				add_holder(checkup->survey, port, netdev, address, holders);
 	while (holders->len) {
-		g_autoptr(GArray) group = take_group(holders);
+		g_autoptr(GArray) group = take_group(checkup->survey, holders);
 
 		if (group->len > 1)
 			judge_group(checkup, group);
