@@ -21,7 +21,10 @@ static int try_ring(void)
 	struct io_uring_params params = { 0 };
 	long ring = syscall(SYS_io_uring_setup, 1, &params);
 
-	return ring < 0 || syscall(SYS_io_uring_enter, ring, 0, 0, 0, NULL, 0) < 0 ? errno : 0;
+	if (ring < 0 || syscall(SYS_io_uring_enter, ring, 0, 0, 0, NULL, 0) < 0)
+		return errno;
+	/* Linux 5.6 brought this feature together with the operations that gyre-block needs. */
+	return params.features & IORING_FEAT_RW_CUR_POS ? 0 : EOPNOTSUPP;
 }
 
 /*
@@ -53,8 +56,8 @@ static void report_refusal(struct checkup *checkup, int error)
 	} else if (filtered && (error == EPERM || error == ENOSYS)) {
 		cause = "A seccomp filter, such as Docker's default, forbids";
 		fix = ALLOW_IN_SECCOMP;
-	} else if (error == ENOSYS) {
-		fix = "use a kernel that is built with io_uring";
+	} else if (error == ENOSYS || error == EOPNOTSUPP) {
+		fix = "use Linux 5.6 or later, built with io_uring";
 	} else if (error == EACCES || error == EPERM) {
 		fix = "allow io_uring in the SELinux or AppArmor policy";
 	}
