@@ -56,9 +56,9 @@ static void print_netdev(const struct netdev *netdev, FILE *out)
 
 	fprintf(out, "%u: %s%s%s: <%s%s> mtu %u%s%s\n", netdev->index, netdev->name,
 		netdev->parent ? "@" : "", netdev->parent ? netdev->parent->name : "",
-		netdev->flags & IFF_UP ? "UP" : "", netdev->flags & IFF_RUNNING ? ",LOWER_UP" : "",
-		netdev->mtu, netdev->master ? " master " : "",
-		netdev->master ? netdev->master->name : "");
+		netdev->flags & IFF_UP ? "UP" : "DOWN",
+		netdev->flags & IFF_RUNNING ? ",LOWER_UP" : "", netdev->mtu,
+		netdev->master ? " master " : "", netdev->master ? netdev->master->name : "");
 	list_for_each(address, netdev->addresses)
 		fprintf(out, "    %s %s\n", strchr(address, ':') ? "inet6" : "inet", address);
 }

@@ -4,11 +4,14 @@
 #include <err.h>
 #include <errno.h>
 #include <fabric.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "doctor.h"
+
+#define SILENCE_MS 200 /* after which the user is told what the command waits for */
 
 static int add_this_host(struct fabric *fabric)
 {
@@ -32,10 +35,16 @@ static int add_this_host(struct fabric *fabric)
 /* An empty pipe is what ssh and cron give a command that nobody has piped anything into. */
 static bool has_piped_input(void)
 {
+	struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
 	struct stat status;
 
 	if (fstat(STDIN_FILENO, &status) < 0 || S_ISCHR(status.st_mode))
 		return false;
+	/* A slow pdsh is as silent as a pipe that nobody writes to, so no timeout can be right. */
+	if (poll(&input, 1, SILENCE_MS) == 0)
+		warnx("waiting for standard input; to scan this host instead, add </dev/null or "
+		      "use "
+		      "ssh -n");
 
 	int first = getchar();
 

@@ -102,14 +102,16 @@ notes say what it assumed, which commands' output it passed over, which hosts re
 which checks the input was too thin for.
 
 It reads each _file_, or else a pipe or a file on standard input; *-* also names standard input. With
-no input at all it checks what *collect* finds on this host.
+no input at all it checks what *collect* finds on this host. While a pipe on standard input stays open and
+silent, it waits, and says so on standard error; to scan instead, add *</dev/null* or use *ssh -n*.
 
 The input is the output of these, in any mix, amid prompts and prose: *collect*, *ibstat*, *ibstatus*,
 *ibv_devinfo*, *ibv_devices*, *ibdev2netdev*, *show_gids*, *rdma* (link, dev, statistic), *ip* (addr,
 link, route, rule), *ifconfig*, *sysctl*, *ethtool*, *mlxlink*, *sminfo*, *perfquery*, *ibqueryerrors*,
 *iblinkinfo*, *ibnetdiscover*, and *grep* or *cat* of a port's files in /sys. That output may be JSON,
 filtered by grep, wrapped or quoted by mail, marked up as HTML or Markdown, or masked. Where a port
-appears several times, its last state holds. The input is UTF-8, of at most 32 MiB in all.
+appears several times, its last state holds. The input is UTF-8, or UTF-16 with a byte order mark,
+of at most 32 MiB in all.
 
 Output belongs to the host named by the prompt, *ssh* command, comment or heading before it, or by a
 "_host_:" before each line. Under *kubectl exec* or *docker exec*, the pod or container is the host.

@@ -23,8 +23,9 @@ void fabric_free(struct fabric *fabric);
 const char *fabric_error(const struct fabric *fabric);
 
 /*
- * Adds one input, which is UTF-8; any other byte becomes U+FFFD. Notes call the input `name`.
- * -EFBIG: past FABRIC_INPUT_MAX. -EILSEQ: it has a NUL byte, so is not text.
+ * Adds one input: UTF-16 with a byte order mark, or else UTF-8, whose stray bytes become U+FFFD.
+ * Notes call the input `name`. -EFBIG: past FABRIC_INPUT_MAX. -EILSEQ: UTF-8 with a NUL byte.
+ * -EBADMSG: broken UTF-16.
  */
 int fabric_add(struct fabric *fabric, const char *name, const void *bytes, size_t length);
 

@@ -67,7 +67,8 @@ static bool is_jargon(const char *word)
 	static struct pattern jargon = {
 		.source = "(?i)^(?:" TOOLS
 			  "$|(?:mlx|ib[ps]?|eth|en[opsx]|em|bond|rxe|siw|hfi|irdma|qib|"
-			  "port|vlan|ipv|inet|cx|mt|hca-?|connectx-?|rocev|rocep|rhel|ubuntu|"
+			  "uverbs|umad|issm|ucm|port|vlan|ipv|inet|cx|mt|hca-?|connectx-?|rocev|"
+			  "rocep|rhel|ubuntu|"
 			  "centos)\\d|"
 			  "bnxt_|iproute2|x86)"
 	};
@@ -146,7 +147,8 @@ static bool match_bare_command(const char *line, struct fields *fields, bool *pr
 #define PROGRAM(names) "((?:sudo )?(?:\\S*/)?(?:" names ")(?![\\w-]|: \\S)" ARGUMENTS
 #define CARRIERS       "ssh|pdsh|clush|(?:kubectl|oc|docker|podman)(?= .*\\b(?:exec|rsh) )"
 	static struct pattern certain = {
-		.source = "^(?:[$%❯] ?|[a-z]*sh-[\\d.]+[$#] ?|[~/]\\S*? ?[$#] |➜ \\S+ )"
+		.source = "^(?:[$%❯] ?|[a-z]*sh-[\\d.]+[$#] ?|[~/]\\S*? ?[$#] |➜ \\S+ |"
+			  "PS [^>]+> ?|[A-Z]:\\\\[^>]*> ?)"
 			  "((?=[a-z./]|$)" ARGUMENTS
 	};
 	static struct pattern hashed = {

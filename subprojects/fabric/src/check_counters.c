@@ -67,11 +67,13 @@ static struct owner find_described(struct counter_check *check, const struct cou
 		node = adapter_find(fabric, owner.host, fields.at[1]);
 		owner.port = node ? port_find(node, counted->port) : NULL;
 	}
-	owner.name = counted->description
-			     ? arena_format(&fabric->arena, "%s port %u", counted->description,
-					    counted->port)
-			     : arena_format(&fabric->arena, "GUID 0x%" PRIx64 " port %u",
-					    counted->guid, counted->port);
+
+	const char *name = counted->description
+				   ? counted->description
+				   : arena_format(&fabric->arena, "GUID 0x%" PRIx64, counted->guid);
+
+	owner.name = counted->port ? arena_format(&fabric->arena, "%s port %u", name, counted->port)
+				   : arena_format(&fabric->arena, "%s (all ports)", name);
 	return owner;
 }
 

@@ -8,7 +8,8 @@ struct port_check {
 	struct table *index;
 	GPtrArray *spares;
 	GPtrArray *doubtful;
-	GPtrArray *idle; /* netdevs that are down, on ports that may not be */
+	GPtrArray *idle;        /* netdevs that are down, on ports that may not be */
+	GPtrArray *unaddressed; /* ports without an address, which may be down */
 };
 
 static bool is_up(const struct port *port)
@@ -20,6 +21,11 @@ static bool is_up(const struct port *port)
 static void **working_port(struct port_check *check, const struct host *host)
 {
 	return table_cell(check->index, "working %p", (void *)host);
+}
+
+static void **addressed_port(struct port_check *check, const struct host *host)
+{
+	return table_cell(check->index, "addressed %p", (void *)host);
 }
 
 static void **stalled_port(struct port_check *check, const struct host *host)
@@ -197,13 +203,17 @@ static void check_netdev(struct port_check *check, struct netdev *netdev)
 		report_no_address(check->fabric, netdev, describe_netdev(check->fabric, netdev));
 }
 
-static void check_address(struct fabric *fabric, struct port *port)
+static void check_address(struct port_check *check, struct port *port)
 {
+	struct fabric *fabric = check->fabric;
 	const struct netdev *netdev = port->netdevs->len ? port->netdevs->pdata[0] : NULL;
 
 	if (port->addressed != NO || (!is_up(port) && netdev && netdev->running == NO))
 		return;
-	if (netdev)
+	/* A GID table lists the spare ports too, and does not say which are down. */
+	if (!is_up(port) && *addressed_port(check, port->node->host))
+		g_ptr_array_add(check->unaddressed, port);
+	else if (netdev)
 		report_no_address(fabric, netdev, describe_cabled(fabric, port));
 	else
 		report_no_gid(fabric, port);
@@ -211,8 +221,12 @@ static void check_address(struct fabric *fabric, struct port *port)
 
 void check_ports(struct fabric *fabric)
 {
-	struct port_check check = { fabric, arena_table(&fabric->arena), arena_list(&fabric->arena),
-				    arena_list(&fabric->arena), arena_list(&fabric->arena) };
+	struct port_check check = { fabric,
+				    arena_table(&fabric->arena),
+				    arena_list(&fabric->arena),
+				    arena_list(&fabric->arena),
+				    arena_list(&fabric->arena),
+				    arena_list(&fabric->arena) };
 	struct netdev *netdev;
 	struct port *port;
 
@@ -220,6 +234,8 @@ void check_ports(struct fabric *fabric)
 		if (port->node->host && is_up(port))
 			*working_port(&check, port->node->host) = *working_twin(&check, port) =
 				port;
+		if (port->addressed == YES)
+			*addressed_port(&check, port->node->host) = port;
 	}
 	list_for_each(port, fabric->ports) {
 		if (!port->node->host)
@@ -227,7 +243,7 @@ void check_ports(struct fabric *fabric)
 		if (port->state == STATE_DOWN)
 			check_down(&check, port);
 		else
-			check_address(fabric, port);
+			check_address(&check, port);
 		if (port->state == STATE_INIT || (port->state == STATE_DOWN && port->faulty))
 			*stalled_port(&check, port->node->host) = port;
 	}
@@ -240,6 +256,9 @@ void check_ports(struct fabric *fabric)
 		   check.spares, describe_port);
 	note_items(fabric, "These ports are down, but nothing shows that they should be up",
 		   check.doubtful, describe_port);
+	note_items(fabric,
+		   "These ports have no IP address, which is a fault unless they are spares",
+		   check.unaddressed, describe_port);
 	note_items(fabric, "These netdevs are down, which does not mean that their ports are",
 		   check.idle, describe_netdev);
 }

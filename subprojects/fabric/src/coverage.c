@@ -45,6 +45,15 @@ static bool is_ownerless(const void *item)
 	return node->kind == NODE_ADAPTER && !node->host;
 }
 
+/* The kernel shows a container all RoCE ports, whether or not it has a netdev on them. */
+static bool may_be_out_of_reach(const void *item)
+{
+	const struct port *port = item;
+
+	return port->node->host && port->node->host->container && port_in_service(port) &&
+	       port->layer == LAYER_ETHERNET && !port->netdevs->len && !port->gids && !port->faulty;
+}
+
 static bool is_unlisted(const void *item)
 {
 	const struct node *node = item;
@@ -92,6 +101,10 @@ static void note_suspicions(struct fabric *fabric)
 	note_list(fabric,
 		  "These subnets may be split, as their ports name different subnet managers",
 		  managed_apart);
+	note_items(fabric,
+		   "These RoCE ports show no netdev in their container, and cannot work unless a "
+		   "macvlan or the like gives them a GID there",
+		   where(fabric, fabric->ports, may_be_out_of_reach), describe_port);
 	list_for_each(port, fabric->ports)
 		if (port->mtu && port_in_service(port) && port->addressed == UNKNOWN)
 			cell_claim(&mtu, GUINT_TO_POINTER(port->mtu));
@@ -102,10 +115,11 @@ static void note_suspicions(struct fabric *fabric)
 
 void note_coverage(struct fabric *fabric)
 {
-	note_items(fabric,
-		   "Could not attribute some output to a host (put the prompt, or a line "
-		   "\"=== HOST ===\", before it)",
-		   where(fabric, fabric->hosts, is_unnamed), describe_origin);
+	if (fabric->hosts->len > 1)
+		note_items(fabric,
+			   "Could not attribute some output to a host (put the prompt, or a line "
+			   "\"=== HOST ===\", before it)",
+			   where(fabric, fabric->hosts, is_unnamed), describe_origin);
 	note_items(fabric, "Could not attribute these adapters to a host",
 		   where(fabric, fabric->nodes, is_ownerless), describe_node);
 	note_items(fabric, "The input shows only some of the cables of",

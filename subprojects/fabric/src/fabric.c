@@ -51,9 +51,10 @@ static int refuse(struct fabric *fabric, const char *name, int error)
 		cause = arena_format(&fabric->arena, "the input is over the limit of %zu MiB",
 				     FABRIC_INPUT_MAX >> 20);
 	else if (error == -EILSEQ)
-		cause = "it has NUL bytes, so it is not UTF-8 text; if it is UTF-16, convert it "
-			"with "
-			"iconv -f UTF-16 -t UTF-8";
+		cause = "it has NUL bytes, so it is not UTF-8 text; if it is UTF-16 without a byte "
+			"order mark, convert it with iconv -f UTF-16LE -t UTF-8";
+	else if (error == -EBADMSG)
+		cause = "its byte order mark says UTF-16, but it is cut short or is not such text";
 	fabric->error = arena_format(&fabric->arena, "%s: %s", printable(fabric, name), cause);
 	return error;
 }
@@ -62,11 +63,23 @@ int fabric_add(struct fabric *fabric, const char *name, const void *bytes, size_
 {
 	if (length > FABRIC_INPUT_MAX - fabric->input_bytes)
 		return refuse(fabric, name, -EFBIG);
-	if (memchr(bytes, '\0', length))
+
+	/* A byte order mark declares UTF-16, as PowerShell writes it. All else is UTF-8. */
+	bool marked =
+		length >= 2 && (!memcmp(bytes, "\xff\xfe", 2) || !memcmp(bytes, "\xfe\xff", 2));
+	gsize converted = 0;
+
+	if (!marked && memchr(bytes, '\0', length))
 		return refuse(fabric, name, -EILSEQ);
 
+	g_autofree char *text =
+		marked ? g_convert(bytes, (gssize)length, "UTF-8", "UTF-16", NULL, &converted, NULL)
+		       : g_utf8_make_valid(bytes, (gssize)length);
+
+	if (!text || strlen(text) < converted)
+		return refuse(fabric, name, -EBADMSG);
+
 	struct input *input = arena_alloc(&fabric->arena, sizeof(*input));
-	g_autofree char *text = g_utf8_make_valid(bytes, (gssize)length);
 
 	input->name = printable(fabric, name);
 	input->lines = text_lines(&fabric->arena, text);

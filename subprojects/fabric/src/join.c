@@ -154,8 +154,20 @@ static void settle_state(struct fabric *fabric, struct port *port)
 	}
 }
 
+/* A netdev that was down with its port may have come up with it. IPoIB can be off on its own. */
+static void forget_outdated(struct netdev *netdev)
+{
+	const struct port *port = netdev->port;
+
+	if (port && port->state == STATE_ACTIVE && netdev->running == NO &&
+	    netdev->seen_moment < port->change_moment &&
+	    !(netdev->infiniband && netdev->enabled == NO))
+		netdev->running = netdev->enabled = UNKNOWN;
+}
+
 static void settle_port(struct fabric *fabric, struct port *port, bool unexplained_master)
 {
+	static struct pattern ethernet = { .source = "^en[opsPx]\\d" };
 	const struct netdev *netdev;
 	bool all_lack = port->netdevs->len > 0;
 
@@ -164,6 +176,9 @@ static void settle_port(struct fabric *fabric, struct port *port, bool unexplain
 			port->addressed = YES;
 		if (netdev->infiniband)
 			port->layer = LAYER_INFINIBAND;
+		else if (!port->layer && !port->link && !port->lid && port->state != STATE_INIT &&
+			 text_match(&ethernet, netdev->name, NULL))
+			port->layer = LAYER_ETHERNET;
 		if (port->gbps <= 0)
 			port->gbps = netdev->gbps;
 		all_lack &= lacks_address(netdev, unexplained_master);
@@ -193,6 +208,8 @@ static void join_host(struct fabric *fabric, struct host *host)
 	list_for_each(adapter, host->adapters)
 		list_for_each(port, adapter->ports)
 			settle_port(fabric, port, unexplained_master);
+	list_for_each(netdev, host->netdevs)
+		forget_outdated(netdev);
 }
 
 void join_netdevs(struct fabric *fabric)

@@ -39,6 +39,19 @@ static struct mark marks[] = {
 	MARK(">|│", "^(?:[>| ]|│)+| ?│$", ""),
 };
 
+/* How much of `text` a pattern can take. JSON and lists of counters are cut before a separator. */
+static size_t piece_length(const char *text)
+{
+	size_t length = strnlen(text, TEXT_LINE_MAX + 1);
+
+	if (length <= TEXT_LINE_MAX)
+		return length;
+	for (size_t at = TEXT_LINE_MAX; at > 0; at--)
+		if (text[at] == ',' || (text[at] == ' ' && g_ascii_isdigit(text[at + 1])))
+			return at;
+	return strlen(text);
+}
+
 /* Drops the time that a log puts before each line. */
 static char *unstamp(char *line)
 {
@@ -48,10 +61,12 @@ static char *unstamp(char *line)
 	};
 	struct fields fields;
 
-	if (strspn(line, "[-:" G_CSET_DIGITS) >= strlen("00:00:00") &&
-	    text_match(&stamp, line, &fields))
-		return line + strlen(fields.at[0]);
-	return line;
+	if (strspn(line, "[-:" G_CSET_DIGITS) < strlen("00:00:00"))
+		return line;
+
+	g_autofree char *head = g_strndup(line, piece_length(line));
+
+	return text_match(&stamp, head, &fields) ? line + strlen(fields.at[0]) : line;
 }
 
 void markup_break_lines(char *text)
@@ -66,12 +81,13 @@ void markup_break_lines(char *text)
 	}
 }
 
-char *markup_remove(struct arena *arena, char *line)
+/* Returns a copy of `piece` without its marks, or NULL if it has none. */
+static char *unmark(const char *piece)
 {
-	g_autofree char *plain = NULL;
+	char *plain = NULL;
 
 	for (struct mark *mark = marks; mark < marks + G_N_ELEMENTS(marks); mark++) {
-		const char *text = plain ? plain : line;
+		const char *text = plain ? plain : piece;
 
 		if (!strpbrk(text, mark->signs) || !text_match(&mark->pattern, text, NULL))
 			continue;
@@ -84,5 +100,24 @@ char *markup_remove(struct arena *arena, char *line)
 			plain = shorter;
 		}
 	}
-	return unstamp(plain ? text_clean(arena, plain, strlen(plain)) : line);
+	return plain;
+}
+
+char *markup_remove(struct arena *arena, char *line)
+{
+	g_autoptr(GString) whole = g_string_new(NULL);
+	bool changed = false;
+
+	for (const char *at = line; *at;) {
+		g_autofree char *piece = g_strndup(at, piece_length(at));
+		g_autofree char *plain = unmark(piece);
+
+		/* The rule for quote marks takes the space that a piece may start with. */
+		if (*piece == ' ')
+			g_string_append_c(whole, ' ');
+		g_string_append(whole, plain ? plain : piece);
+		changed |= plain != NULL;
+		at += strlen(piece);
+	}
+	return unstamp(changed ? text_clean(arena, whole->str, whole->len) : line);
 }

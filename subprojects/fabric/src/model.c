@@ -213,6 +213,8 @@ bool port_set_state(struct fabric *fabric, struct port *port, enum port_state st
 		add_change(fabric, port, (struct change){ state, moment });
 	if (moment < port->state_moment)
 		return false;
+	if (port->state != STATE_UNKNOWN && port->state != state)
+		port->change_moment = moment;
 	port->state = state;
 	port->state_moment = moment;
 	return true;
@@ -225,6 +227,7 @@ void netdev_set_running(struct netdev *netdev, bool running, unsigned moment)
 		netdev->change_moment = moment;
 	}
 	netdev->running = running ? YES : NO;
+	netdev->seen_moment = moment;
 	if (running)
 		netdev->enabled = YES;
 }

@@ -91,7 +91,8 @@ struct port {
 	uint64_t guid;
 	enum port_state state; /* the last that the input shows */
 	unsigned state_moment;
-	GPtrArray *changes; /* NULL while all that the input shows agrees */
+	unsigned change_moment; /* when it last went from one state to another */
+	GPtrArray *changes;     /* NULL while all that the input shows agrees */
 	const char *physical;
 	unsigned physical_run; /* the run of a command that showed `physical` */
 	const char *advice;    /* of mlxlink */
@@ -147,6 +148,7 @@ struct netdev {
 	enum answer running;
 	unsigned changes;       /* how often `running` has changed */
 	unsigned change_moment; /* when it last did */
+	unsigned seen_moment;   /* when the input last showed `running` */
 	double gbps;
 	enum answer enslaved;
 	bool infiniband;

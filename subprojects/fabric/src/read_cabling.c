@@ -247,6 +247,7 @@ struct rule cabling_rules[] = {
 	RULE("ibnetdiscover", "' - '", read_port_list,
 	     "^" LIST_END " (\\d+)x (\\S+) - " LIST_END " \\( '(.*)' - '(.*)' \\)$"),
 	RULE(NULL, "bad status", read_scan_trouble, "DR path"),
+	RULE(NULL, "ibpanic: ", read_scan_trouble, "^ibpanic: "),
 	RULE(NULL, "# Could not scan ", read_not_scanned, "^# (Could not scan .*)"),
 	{ 0 },
 };

@@ -99,10 +99,11 @@ static bool read_queried_port(struct reader *reader, const char *const *field)
 {
 	const struct counted *node = reader->stream->open.counted;
 	g_auto(GStrv) words = g_strsplit_set(field[2], "[] ", -1);
+	g_autofree char *same_node = g_strconcat("GUID ", field[0], " port ", NULL);
 
 	reader->fabric->queried |= !reader->now.command->filtered;
-	/* A switch's sum is followed by the ports that it is the sum of. */
-	if (!*field[1])
+	/* A switch's sum counts only where the ports that it is the sum of do not follow. */
+	if (!*field[1] && strstr(reader_peek(reader, 1), same_node))
 		return true;
 	counters_open(reader, (struct counted){ .description = node ? node->description : NULL,
 						.guid = text_guid(field[0]),

@@ -19,23 +19,30 @@ void port_add_gid(struct fabric *fabric, struct port *port, const char *gid)
 static bool read_verbs_gid(struct reader *reader, const char *const *field)
 {
 	static struct pattern keeps_gids = {
-		.source = "\\| ?e?grep [^|]*['\"][^'\"]*GID[^'\"]*['\"]$"
+		.source = "\\| ?e?grep (?!-\\w*v)[^|]*"
+			  "(?i:['\"][^'\"]*GID(?:\\\\?\\|[^'\"]*)?['\"]|GID)$"
 	};
 	const struct command *command = reader->now.command;
-	struct port *port = reader->stream->open.port;
+	struct context *open = &reader->stream->open;
+	struct port *port = open->port;
+	unsigned index = text_number(field[0]);
 	const char *gid = field[1];
 	bool link_local = g_str_has_prefix(gid, "fe80"), ipv4 = strstr(gid, ":ffff:");
 
-	if (port && !port->layer && g_str_has_suffix(field[2], "v2"))
+	if (!port || index < open->next_gid) {
+		reader->tool = "ibv_devinfo";
+		port = reader_next_port(reader);
+	}
+	open->next_gid = index + 1;
+	if (!port->layer && g_str_has_suffix(field[2], "v2"))
 		port->layer = LAYER_ETHERNET;
-	if (!port || port->layer != LAYER_ETHERNET || !(link_local || ipv4 || *field[2]))
-		return port;
+	if (port->layer != LAYER_ETHERNET || !(link_local || ipv4 || *field[2]))
+		return true;
 	if (!port->gids)
 		port->gids_listed =
 			!command->filtered || text_match(&keeps_gids, command->text, NULL);
 	/* The first two entries are link-local. A later one that is masked may be an address. */
-	if (!link_local && (ipv4 || text_number(field[0]) > 1) &&
-	    !address_of_gid(reader->fabric, gid))
+	if (!link_local && (ipv4 || index > 1) && !address_of_gid(reader->fabric, gid))
 		port->gids_listed = false;
 	port_add_gid(reader->fabric, port, gid);
 	return true;

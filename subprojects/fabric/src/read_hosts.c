@@ -12,8 +12,11 @@ static bool read_collect(struct reader *reader, const char *const *field)
 	static const char *const included[] = { "ibstat",  "ibdev2netdev", "ip addr",  "ip link",
 						"ip rule", "sysctl",       "perfquery" };
 
-	if (!reader->stream->prefixed)
-		stream_restart(reader, attribute_is_placeholder(field[0]) ? NULL : field[0], false);
+	bool nameless = attribute_is_placeholder(field[0]);
+	bool just_run = command_runs(reader->now.command, "gyre-doctor") && !reader->now.read;
+
+	if (!reader->stream->prefixed && !(nameless && just_run && reader->stream->name))
+		stream_restart(reader, nameless ? NULL : field[0], false);
 	for (size_t i = 0; i < G_N_ELEMENTS(included); i++)
 		tool_set_given(reader->fabric, included[i]);
 
@@ -126,9 +129,13 @@ struct rule host_rules[] = {
 	     "^(?:pdsh@\\S+ (" HOSTNAME "): ssh exited|ssh: (?:connect to|Could not))"),
 	RULE(NULL, "not found", read_unreachable, "^-?\\w*sh: .*not found$"),
 	RULE("rdma dev", " node_type ", read_rdma_device, "^\\d+: (" NAME "): node_type "),
+	RULE("sysfs", " -> ", read_rdma_device, "^l\\S+ .* -> \\S+/infiniband/(" NAME ")/?$"),
 	RULE("libibverbs", "device", read_no_device,
 	     "^(?:.* NCCL \\w+ )?(No IB devices found|Failed to get IB devices list.*|"
 	     "Did not detect devices)$"),
+	RULE("libibverbs", "0 HCAs", read_no_device, "^(0 HCAs found):$"),
+	RULE("ls", "/dev/infiniband", read_no_device,
+	     "^ls: ((?:cannot access )?'?/dev/infiniband/?\\*?'?: No such file.*)"),
 	RULE("libibverbs", "open device", read_not_opened, "^(Failed to open device)$"),
 	RULE("libibverbs", "libibverbs: ", read_refused_device,
 	     "^libibverbs: (?:Warning: )?(.*) for (?:device )?/sys/class/infiniband/(" NAME ")$"),

@@ -6,11 +6,14 @@
 #include "reader.h"
 
 #define PORT_NUMBER_MAX 999
+#define LANES_MAX       12
 
 enum attribute {
 	ATTRIBUTE_STATE,
 	ATTRIBUTE_PHYSICAL,
 	ATTRIBUTE_RATE,
+	ATTRIBUTE_WIDTH,
+	ATTRIBUTE_LANE_SPEED,
 	ATTRIBUTE_SM_LID,
 	ATTRIBUTE_LID,
 	ATTRIBUTE_GUID,
@@ -41,6 +44,7 @@ static void enter_port(struct reader *reader, struct port *port)
 {
 	reader->stream->open.port = port;
 	reader->stream->open.attributes = 0;
+	reader->stream->open.next_gid = 0;
 }
 
 static bool read_adapter(struct reader *reader, const char *const *field)
@@ -112,6 +116,8 @@ static enum attribute attribute_of(const char *spelling)
 		[ATTRIBUTE_STATE] = "|state|",
 		[ATTRIBUTE_PHYSICAL] = "|physical state|phys state|",
 		[ATTRIBUTE_RATE] = "|rate|",
+		[ATTRIBUTE_WIDTH] = "|active width|",
+		[ATTRIBUTE_LANE_SPEED] = "|active speed|",
 		[ATTRIBUTE_SM_LID] = "|sm lid|",
 		[ATTRIBUTE_LID] = "|lid|base lid|port lid|",
 		[ATTRIBUTE_GUID] = "|port guid|",
@@ -135,10 +141,10 @@ static void set_state(struct reader *reader, struct port *port, enum port_state 
 	port_set_state(reader->fabric, port, state, reader->moment);
 }
 
-static void set_rate(struct port *port, const char *value)
+static void set_rate(struct port *port, const char *value, unsigned lanes)
 {
 	static struct pattern width = { .source = "\\((\\d+)X" };
-	double gbps = g_ascii_strtod(value, NULL);
+	double gbps = g_ascii_strtod(value, NULL) * lanes;
 	struct fields fields;
 
 	port->gbps = gbps > 0 && gbps < 1e6 ? gbps : 0;
@@ -162,7 +168,14 @@ bool port_set_attribute(struct reader *reader, struct port *port, const char *sp
 		port->physical_run = reader->run;
 		break;
 	case ATTRIBUTE_RATE:
-		set_rate(port, value);
+		set_rate(port, value, 1);
+		break;
+	case ATTRIBUTE_WIDTH:
+		port->width = (unsigned)MIN(g_ascii_strtoull(value, NULL, 10), LANES_MAX);
+		break;
+	case ATTRIBUTE_LANE_SPEED:
+		if (port->width)
+			set_rate(port, value, port->width);
 		break;
 	case ATTRIBUTE_SM_LID:
 		port->sm_lid = text_lid(value);
@@ -234,6 +247,12 @@ static struct port *open_headless_port(struct reader *reader)
 	return port_get(reader->fabric, adapter_get(reader->fabric, host, device), number);
 }
 
+struct port *reader_next_port(struct reader *reader)
+{
+	enter_port(reader, open_headless_port(reader));
+	return reader->stream->open.port;
+}
+
 static bool read_attribute(struct reader *reader, const char *const *field)
 {
 	struct context *open = &reader->stream->open;
@@ -246,7 +265,7 @@ static bool read_attribute(struct reader *reader, const char *const *field)
 		reader->tool = tool_without_heading(reader);
 		if (!reader->tool && (!open->adapter || open->port))
 			return false;
-		enter_port(reader, open_headless_port(reader));
+		reader_next_port(reader);
 	}
 	open->attributes |= 1U << attribute;
 	return port_set_attribute(reader, open->port, field[0], field[1]);

@@ -48,6 +48,8 @@ void reader_add_once(struct reader *reader, GPtrArray *list, const char *text)
 void reader_count_line(struct reader *reader)
 {
 	reader->now.read++;
+	reader->remarks = 0;
+	reader->resumed = false;
 	if (!reader->tool)
 		return;
 	reader_add_once(reader, reader->fabric->tools, reader->tool);

@@ -20,6 +20,7 @@ struct context {
 	struct port *port;
 	unsigned port_number; /* from a heading whose adapter is not known */
 	unsigned attributes;  /* a bit for each attribute that `port` has had */
+	unsigned next_gid;    /* the lowest index that a further GID of `port` can have */
 	unsigned nameless;    /* counts the adapters that grep has left without a name */
 	struct netdev *netdev;
 	struct counted *counted;
@@ -63,8 +64,10 @@ struct reader {
 	const char *path;     /* the kernel's file whose value the next line is */
 	struct stream *stream;
 	struct transcript now;
-	unsigned run;    /* rises at each command, and at prose which says that time has passed */
-	unsigned breaks; /* rises at other prose, after which the output may be another host's */
+	unsigned run;     /* rises at each command, and at prose which says that time has passed */
+	unsigned breaks;  /* rises at other prose, after which the output may be another host's */
+	unsigned remarks; /* the breaks since the last output that a word like "again" takes back */
+	bool resumed;     /* a word like "again" has come since the last output */
 	unsigned serials;
 	struct table *index;
 	GPtrArray *sightings;
@@ -143,6 +146,8 @@ bool read_statistics(struct reader *reader, const char *line);
 /* `item` tells this line from the tool's other lines about the same port. */
 struct port *reader_port(struct reader *reader, const char *device, const char *number,
 			 const char *item);
+/* Opens the port that follows the open one, where grep has left out its heading. */
+struct port *reader_next_port(struct reader *reader);
 /* Ties the netdev `name` of the port's host to the port. */
 struct netdev *reader_attach(struct reader *reader, struct port *port, const char *name);
 /* Sets an attribute that has any tool's spelling. Returns false if there is no such attribute. */

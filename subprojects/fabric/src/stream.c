@@ -46,19 +46,28 @@ void stream_interrupt(struct reader *reader, const char *prose)
 		.source = "(?i)\\b(?:(?:an)?other|second|client|server|peer|remote|sender|receiver|"
 			  "target|initiator|(?:host|node|machine) ?[a-b\\d])\\b"
 	};
+	static struct pattern again = {
+		.source = "(?i)\\b(?:after\\w*|later|again|reboot\\w*|restart\\w*|"
+			  "re-?(?:plug|seat)\\w*)\\b"
+	};
 	static struct pattern later = {
-		.source = "(?i)\\b(?:after\\w*|later|now|again|then|reboot\\w*|restart\\w*|"
-			  "re-?(?:plug|seat)\\w*)\\b|"
-			  "(?<![\\w:])\\d\\d?:\\d\\d:\\d\\d(?![\\w:])"
+		.source = "(?i)\\b(?:now|then)\\b|(?<![\\w:])\\d\\d?:\\d\\d:\\d\\d(?![\\w:])"
 	};
 	static struct pattern sentence = { .source = "^[^:=]* [^:=]*:?$" };
 
-	if (text_match(&elsewhere, prose, NULL))
+	if (text_match(&elsewhere, prose, NULL)) {
 		reader->breaks++;
-	else if (text_match(&later, prose, NULL))
+	} else if (text_match(&again, prose, NULL)) {
 		reader->run++;
-	else
-		reader->breaks += text_match(&sentence, prose, NULL);
+		reader->breaks -= reader->remarks;
+		reader->remarks = 0;
+		reader->resumed = true;
+	} else if (text_match(&later, prose, NULL)) {
+		reader->run++;
+	} else if (!reader->resumed && text_match(&sentence, prose, NULL)) {
+		reader->breaks++;
+		reader->remarks++;
+	}
 }
 
 /* The GUID or MAC address under the heading that is being read; 0 if it is absent or masked. */

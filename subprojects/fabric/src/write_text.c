@@ -167,7 +167,8 @@ void fabric_write_text(struct fabric *fabric, FILE *out)
 	if (faults)
 		fprintf(out, "%u fault%s.\n\n", faults, faults == 1 ? "" : "s");
 	else
-		fputs("No fault in what could be checked.\n\n", out);
+		fprintf(out, "No fault in what could be checked%s.\n\n",
+			fabric->ports->len ? "" : ", but the input shows no RDMA port");
 	print_cabling(fabric, out);
 	list_for_each(text, fabric->notes)
 		fprintf(out, "note: %s\n", text);

@@ -50,6 +50,40 @@ static void names_that_only_the_command_gives(void)
 			"no-address(a)");
 }
 
+static void gids_that_grep_left_without_headings(void)
+{
+#define GREP_GID "me@a:~$ ibv_devinfo -v | grep GID\n"
+#define LOCAL    "GID[ 0]: fe80::7, RoCE v1\nGID[ 1]: fe80::7, RoCE v2\n"
+#define GLOBAL   "GID[ 3]: ::ffff:10.0.0.7, RoCE v2\n"
+	EXPECT_FINDINGS(GREP_GID LOCAL, "no-address(a)");
+	EXPECT_FINDINGS("me@a:~$ ibv_devinfo -v | grep 'GID.*fe80'\n" LOCAL, "");
+	EXPECT_FINDINGS(GREP_GID LOCAL GLOBAL LOCAL, "");
+	EXPECT_IN(notes(), "unless they are spares: a (adapter 2) port 1.");
+	EXPECT_FINDINGS(GREP_GID "GID[ 0]: fe80:0000:0000:0000:0002:c903:0000:0001\n", "");
+	EXPECT_FINDINGS("me@a:~$ rdma link\n" ACTIVE "me@a:~$ ibv_devinfo -v | egrep 'hca|GID'\n"
+			"hca_id: mlx5_0\n" LOCAL "hca_id: mlx5_1\n" LOCAL GLOBAL,
+			"no-address(a)");
+	EXPECT_FINDINGS("a: m_0 1 2 ::ffff:a00:7 10.0.0.7 v2 p0\na: m_1 1 0 fe80::8 v2 p1\n", "");
+}
+
+static void a_netdev_that_was_down_with_its_port(void)
+{
+#define PORT_IS(state, netdev) "me@a:~$ rdma link\nlink m_0/1 state " state " netdev " netdev "\n"
+#define NETDEV_IS(netdev, flags)                                                                   \
+	"me@a:~$ ip a\n3: " netdev ": <" flags "> mtu 1500\ninet 10.0.0.1/24\n"
+	EXPECT_FINDINGS(PORT_IS("DOWN", "p0") NETDEV_IS("p0", "MULTICAST") PORT_IS("ACTIVE", "p0"),
+			"");
+	EXPECT_FINDINGS(PORT_IS("INIT", "ib0") NETDEV_IS("ib0", "NO-CARRIER,UP")
+				PORT_IS("ACTIVE", "ib0"),
+			"");
+	EXPECT_FINDINGS(PORT_IS("INIT", "ib0") NETDEV_IS("ib0", "MULTICAST")
+				PORT_IS("ACTIVE", "ib0"),
+			"link-down(a)");
+	EXPECT_FINDINGS(PORT_IS("INIT", "ib0") PORT_IS("ACTIVE", "ib0")
+				NETDEV_IS("ib0", "NO-CARRIER,UP") PORT_IS("ACTIVE", "ib0"),
+			"link-down(a)");
+}
+
 static void another_programs_state_is_no_port(void)
 {
 	EXPECT_FINDINGS("me@a:~$ ibstat\n" IBSTAT("0x1", "Active") "me@a:~$ nmcli x\nState: down\n",
@@ -136,6 +170,9 @@ static void containers(void)
 	EXPECT_FINDINGS("me@a:~$ oc rsh -n x web\nsh-5.1# rdma link\n" DOWN, "link-down(web)");
 	EXPECT_FINDINGS("me@a:~$ ssh b sudo podman exec db rdma link\n" DOWN, "link-down(db)");
 	EXPECT_FINDINGS("[pod/db-1/main] " DOWN, "link-down(db-1)");
+	EXPECT_FINDINGS("PS C:\\Users\\ann> kubectl exec db -- rdma link\n" DOWN, "link-down(db)");
+	EXPECT_FINDINGS("$ kubectl exec db -- rdma link\n" ACTIVE, "");
+	EXPECT_IN(notes(), "gives them a GID there: db mlx5_0 port 1.");
 	/* The command after a remote one runs here again. */
 	EXPECT_FINDINGS("=== a ===\n$ k exec db -- rdma link\n" ACTIVE "$ rdma link\n" DOWN,
 			"link-down(a)");
@@ -172,6 +209,8 @@ static void the_last_state_holds(void)
 			"p0 (Up)\n",
 			"");
 	EXPECT_IN(notes(), "flapped, and ended up.");
+	EXPECT_FINDINGS(DOWN "Could it be the cable?\nI have tried again, and\nit gives:\n" ACTIVE,
+			"");
 	EXPECT_FINDINGS(IBSTAT("0x1", "Active <-- it was down before"), "");
 	/* An address that a later listing lacks is gone. */
 	EXPECT_FINDINGS(
@@ -188,6 +227,7 @@ static void a_second_host_is_no_later_state(void)
 			first_is_down);
 	EXPECT_FINDINGS("$ rdma link\n" DOWN "And then on the other side:\n$ rdma link\n" ACTIVE,
 			first_is_down);
+	EXPECT_FINDINGS(DOWN "The peer is fine.\nHere it is again:\n" ACTIVE, first_is_down);
 	EXPECT_FINDINGS("$ for h in $all; do ssh $h rdma link; done\n" DOWN ACTIVE, first_is_down);
 }
 
@@ -202,6 +242,8 @@ static void what_was_passed_over_is_named(void)
 	EXPECT_FINDINGS("=== a ===\n- `nvidia-smi topo -m`:\nGPU0 X PXB 0-63\n$ rdma link\n" DOWN,
 			"link-down(a)");
 	EXPECT_IN(notes(), "output of: nvidia-smi (line 2");
+	diagnose(IBSTAT("0x1", "Active") "ibpanic: [7] main: stat of IB device 'm_1' failed\n");
+	EXPECT_IN(notes(), "A query failed at line 5");
 	diagnose_file("ibstat.txt");
 	EXPECT_NO(notes(), "Passed over");
 }
@@ -214,11 +256,19 @@ static void what_was_given_is_not_advised(void)
 		 "me@a:~$ ibstat | grep -c Rate\n1\nme@a:~$ ibdev2netdev\n");
 	EXPECT_IN(notes(), "link-degraded (no rate)");
 	EXPECT_IN(notes(), "Add ethtool -S.");
+	diagnose("hca_id: m_0\nport: 1\nstate: PORT_ACTIVE (4)\nactive_width: 4X (2)\n"
+		 "active_speed: 25.0 Gbps (32)\n");
+	EXPECT_IN(rendered(fabric_write_text), " 100 Gb/s ");
+	EXPECT_NO(notes(), "ibstat");
+	diagnose("a: m_0 port 1 ==> ens3 (Up)\n");
+	EXPECT_NO(notes(), "perfquery");
 }
 
 CU_TestInfo carrier_tests[] = {
 	TEST(ports_that_grep_left_without_headings),
 	TEST(names_that_only_the_command_gives),
+	TEST(gids_that_grep_left_without_headings),
+	TEST(a_netdev_that_was_down_with_its_port),
 	TEST(another_programs_state_is_no_port),
 	TEST(addresses_that_grep_may_have_cut),
 	TEST(sysfs),

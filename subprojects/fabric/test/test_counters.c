@@ -21,6 +21,15 @@ static void infiniband_tools(void)
 			"link-errors(a)");
 }
 
+static void the_sum_of_a_switch(void)
+{
+#define SUM "Errors for 0x10 \"top\"\nGUID 0x10 port ALL: [SymbolErrorCounter == 80 (80.000)]\n"
+	EXPECT_FINDINGS(SUM, "link-errors()");
+	EXPECT_IN(messages(), "top (all ports) has seen errors");
+	EXPECT_FINDINGS(SUM "GUID 0x10 port 3: [SymbolErrorCounter == 80]\n", "link-errors()");
+	EXPECT_IN(messages(), "top port 3 has seen errors");
+}
+
 static void a_query_about_another_port(void)
 {
 	EXPECT_FINDINGS(
@@ -84,6 +93,11 @@ static void two_readings_outrank_one(void)
 }
 
 CU_TestInfo counter_tests[] = {
-	TEST(infiniband_tools),         TEST(a_query_about_another_port), TEST(ethernet_tools),
-	TEST(sysfs_and_rdma_statistic), TEST(two_readings_outrank_one),   CU_TEST_INFO_NULL,
+	TEST(infiniband_tools),
+	TEST(a_query_about_another_port),
+	TEST(ethernet_tools),
+	TEST(sysfs_and_rdma_statistic),
+	TEST(two_readings_outrank_one),
+	TEST(the_sum_of_a_switch),
+	CU_TEST_INFO_NULL,
 };

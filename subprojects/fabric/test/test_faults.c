@@ -20,6 +20,15 @@ static void no_verbs(void)
 	EXPECT_FINDINGS(
 		"me@a:~$ ibv_devinfo\nFailed to get IB devices list: Function not implemented\n",
 		"no-verbs(a)");
+	EXPECT_FINDINGS("me@a:~$ ibv_devinfo -l\n0 HCAs found:\n", "no-verbs(a)");
+	EXPECT_FINDINGS(ROCE "me@a:~$ ls /dev/infiniband\n"
+			     "ls: /dev/infiniband: No such file or directory\n",
+			"no-verbs(a)");
+	EXPECT_FINDINGS(
+		"me@a:~$ ls -l /sys/class/infiniband\n"
+		"lrwxrwxrwx 1 root root 0 May 1 m_3 -> ../../devices/x/infiniband/m_3\n" DEVICES,
+		"no-verbs(a)");
+	EXPECT_IN(messages(), "the kernel has m_3");
 	EXPECT_FINDINGS(ROCE "me@a:~$ ibv_devinfo\nFailed to open device\n", "no-verbs(a)");
 	EXPECT_FINDINGS(
 		"me@a:~$ ibv_devinfo\nFailed to open device\nhca_id: m_2\nFailed to open device\n",
@@ -89,6 +98,8 @@ static void a_host_without_a_port(void)
 			"");
 	EXPECT_NO(notes(), "reported no");
 	EXPECT_IN(notes(), "ports on c (none shown)");
+	diagnose("b: eth0 UP 10.0.0.1/24\n");
+	EXPECT_IN(rendered(fabric_write_text), "checked, but the input shows no RDMA port.");
 }
 
 static void down_with_the_link_up(void)

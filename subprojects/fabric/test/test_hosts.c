@@ -28,6 +28,7 @@ static void prompts(void)
 		"me@login:~$ ssh -o BatchMode=yes root@oak ibdev2netdev",
 		"oak | CHANGED | rc=0 >>",
 		"# gyre-doctor collect on oak",
+		"$ ssh oak gyre-doctor collect\n# gyre-doctor collect on localhost",
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(leads); i++) {
@@ -70,6 +71,7 @@ static void prose_that_names_no_owner(void)
 		"We cannot get this machine to reach oak7 at all.",
 		"Between oak7 and oak8:",
 		"Output:",
+		"$ ls /dev/infiniband\nrdma_cm uverbs0\n$ ibdev2netdev",
 		"=== ibdev2netdev ===",
 		"[root@localhost ~]# ibdev2netdev",
 		"me@login:~$ for h in $all; do ssh $h ibdev2netdev; done",
@@ -78,7 +80,8 @@ static void prose_that_names_no_owner(void)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(leads); i++) {
 		expect_host(leads[i], "(unnamed host 1)");
-		EXPECT_IN(notes(), "Could not attribute some output to a host");
+		/* A lone host needs no name. */
+		EXPECT_NO(notes(), "Could not attribute");
 	}
 }
 

@@ -166,6 +166,47 @@ static void prose_that_is_not_utf8(void)
 	EXPECT(findings(), "link-degraded(db3)");
 }
 
+static void utf16_with_a_mark(void)
+{
+	static const char *const charsets[] = { "UTF-16BE", "UTF-16LE" };
+
+	diagnose_file("crossed.txt");
+
+	g_autofree char *before = g_strdup(rendered(fabric_write_json));
+	g_autofree char *text = g_strconcat("\ufeff", paste_text("crossed.txt"), NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(charsets); i++) {
+		gsize length;
+		g_autofree char *bytes =
+			g_convert(text, -1, charsets[i], "UTF-8", NULL, &length, NULL);
+
+		diagnose_bytes(bytes, length);
+		EXPECT(rendered(fabric_write_json), before);
+	}
+}
+
+/* ip -j and rdma statistic print lines that are longer than any pattern takes. */
+static void marks_on_long_lines(void)
+{
+	static const char *const leads[] = { "> > ", "2025-03-01T10:00:59Z ", "<p>`" };
+	g_autoptr(GString) json = g_string_new("[");
+	g_autoptr(GString) counts = g_string_new("link m_0/1");
+
+	for (int i = 0; i < 200; i++) {
+		g_string_append_printf(json, "{\"ifname\":\"m_%d\",\"port\":1,\"state\":\"%s\"},",
+				       i, i < 199 ? "ACTIVE" : "INIT");
+		g_string_append_printf(counts, " tx\\_%d 0", i);
+	}
+	g_string_replace(json, "\"", "&quot;", 0);
+	for (size_t i = 0; i < G_N_ELEMENTS(leads); i++) {
+		g_autofree char *text =
+			g_strconcat("=== a ===\n", leads[i], json->str, "\n", leads[i], counts->str,
+				    " symbol\\_error 99\n", NULL);
+
+		EXPECT_FINDINGS(text, "no-subnet-manager(a) link-errors(a)");
+	}
+}
+
 static void text_stays_text(void)
 {
 	diagnose_edited("crossed.txt", "red", "\"];&amp;lt;\\\\N %s\a\342\200\213\302\233é");
@@ -199,8 +240,10 @@ static void unusable_input(void)
 
 	expect_refusal("", 0, -ENODATA, "nothing recognisable");
 	expect_refusal(prose, strlen(prose), -ENODATA, "nothing recognisable");
-	expect_refusal("\xff\xfeh\0i\0", 6, -EILSEQ, "badname: it has NUL bytes");
-	expect_refusal("h\0i\0", 4, -EILSEQ, "iconv -f UTF-16");
+	expect_refusal("h\0i\0", 4, -EILSEQ, "badname: it has NUL bytes");
+	expect_refusal("\xff\xfeh\0i", 5, -EBADMSG, "says UTF-16, but it is cut short");
+	expect_refusal("\xff\xfe\0\0h\0\0\0", 8, -EBADMSG, "says UTF-16");
+	expect_refusal("\xff\xfe", 2, -ENODATA, "nothing recognisable");
 	expect_refusal(huge, FABRIC_INPUT_MAX + 1, -EFBIG, "limit of 32 MiB");
 	g_free(huge);
 }
@@ -213,6 +256,8 @@ CU_TestInfo text_tests[] = {
 	TEST(other_ways_to_name_hosts_and_mask_addresses),
 	TEST(curled_quotes),
 	TEST(prose_that_is_not_utf8),
+	TEST(utf16_with_a_mark),
+	TEST(marks_on_long_lines),
 	TEST(wrapped_by_mail),
 	TEST(emphasis_is_no_mask),
 	TEST(text_stays_text),
