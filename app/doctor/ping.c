@@ -107,6 +107,18 @@ static size_t load_greeting_or_exit(const struct ping_opts *opts, char bytes[GYR
 	return length;
 }
 
+/* Starting Gyre is paid from the timeout, but must not take all of a short one from the servers. */
+static struct budget budget_after_start(uint64_t timeout_ns, unsigned rails)
+{
+	gint64 timeout_us = (gint64)(timeout_ns / GYRE_USEC), began = g_get_monotonic_time();
+
+	ping_link_prepare();
+
+	gint64 start_us = g_get_monotonic_time() - began;
+
+	return (struct budget){ timeout_us - MIN(start_us, timeout_us / 2), rails };
+}
+
 enum status ping_command(const struct ping_opts *opts)
 {
 	char greeting[GYRE_GREETING_MAX + 1];
@@ -118,8 +130,6 @@ enum status ping_command(const struct ping_opts *opts)
 
 	g_auto(GStrv) rails = g_strsplit(opts->address, ",", -1);
 	unsigned count = g_strv_length(rails);
-	uint64_t timeout_ns = opts->timeout_ns ?: count * DEFAULT_NS_PER_RAIL;
-	struct budget budget = { (gint64)(timeout_ns / GYRE_USEC), count };
 	enum status worst = STATUS_HEALTHY;
 
 	if (count == 0) {
@@ -127,6 +137,10 @@ enum status ping_command(const struct ping_opts *opts)
 		return STATUS_UNUSABLE;
 	}
 	setvbuf(stdout, NULL, _IOLBF, 0);
+
+	struct budget budget =
+		budget_after_start(opts->timeout_ns ?: count * DEFAULT_NS_PER_RAIL, count);
+
 	for (char **rail = rails; *rail; rail++) {
 		enum status status = STATUS_UNUSABLE;
 		struct target target;

@@ -62,10 +62,13 @@ enum reach {
 };
 
 /*
- * The steps from "connect" on, over a channel that has the keys and the greeting of `channel`. The
- * target's deadline moves by the time that Gyre takes to start.
+ * A process's first start of Gyre takes tenths of a second, and later ones are quick. This makes
+ * the first, so that no one address pays for it. ping_link() reports a failure to start.
  */
-enum reach ping_link(struct target *target, const struct ping_opts *opts,
+void ping_link_prepare(void);
+
+/* The steps from "connect" on, over a channel that has the keys and the greeting of `channel`. */
+enum reach ping_link(const struct target *target, const struct ping_opts *opts,
 		     const struct gyre_channel_opts *channel);
 
 /* Why a channel does not come up. */

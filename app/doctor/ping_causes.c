@@ -75,8 +75,10 @@ static const char *handshake_causes(const struct target *target, const struct li
 		return "the server refuses this client: see its log\n"
 		       "something other than Gyre, or another version of it, listens there";
 	/* Over TCP the cause names the MTU only once the server has accepted the connection. */
-	if (target->transport == TRANSPORT_SHM ||
-	    (target->transport == TRANSPORT_TCP && !strstr(failure->cause, "MTU")))
+	if (target->transport == TRANSPORT_TCP && !strstr(failure->cause, "MTU"))
+		return "the server is stopped, or a handler holds its reactor: run gyre-top there\n"
+		       "something other than Gyre listens there: see ss -ltnp on that host";
+	if (target->transport == TRANSPORT_SHM)
 		return "the server is stopped, or a handler holds its reactor: run gyre-top there";
 	return "the server is stopped, or a handler holds its reactor: run gyre-top there\n"
 	       "the hosts, or a switch between them, differ in MTU: run gyre-doctor fabric\n"

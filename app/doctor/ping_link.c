@@ -69,24 +69,36 @@ static enum reach try_channel(const struct target *target, const struct ping_opt
 	return ping_calls(target, ping, channel, &first->stats) ? REACH_HEALTHY : REACH_FAULTY;
 }
 
-enum reach ping_link(struct target *target, const struct ping_opts *opts,
-		     const struct gyre_channel_opts *channel)
+static int start_runtime(struct gyre **gyre)
 {
-	gint64 began = g_get_monotonic_time();
-	struct first_event first = { .state = GYRE_CHANNEL_CONNECTING };
 	struct gyre_opts runtime;
-	struct gyre *gyre;
 
 	gyre_opts_init(&runtime, sizeof(runtime));
 	runtime.cores = GYRE_CORES_UNPINNED;
 	runtime.pool_bytes = POOL_BYTES;
 	runtime.hugepages = GYRE_HUGEPAGES_NEVER;
-	if (gyre_start(&runtime, &gyre)) {
+	return gyre_start(&runtime, gyre);
+}
+
+void ping_link_prepare(void)
+{
+	struct gyre *gyre;
+
+	if (start_runtime(&gyre) == 0)
+		gyre_stop(gyre, 0);
+}
+
+enum reach ping_link(const struct target *target, const struct ping_opts *opts,
+		     const struct gyre_channel_opts *channel)
+{
+	struct first_event first = { .state = GYRE_CHANNEL_CONNECTING };
+	struct gyre *gyre;
+
+	if (start_runtime(&gyre)) {
 		ping_step_failed("connect", "Gyre cannot start on this host: run gyre-doctor", "%s",
 				 gyre_last_error());
 		return REACH_FAULTY;
 	}
-	target->deadline += g_get_monotonic_time() - began;
 	latch_init(&first.settled);
 
 	enum reach reach = try_channel(target, opts, *channel, gyre, &first);

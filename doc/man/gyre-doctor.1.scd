@@ -194,8 +194,8 @@ server accepts one only for a real method. To try that, give *--method* and *--s
 *--timeout* _seconds_
 	How long *ping* may wait in all, name lookups included. The default is 3 for each _address_
 	given. The addresses, and a name's IP addresses, get equal shares of the time, and each passes
-	on what it does not use. Looking at this host, starting Gyre and closing a connection add a
-	little.
+	on what it does not use. Gyre's own start counts too, but for at most half of the time. Looking
+	at this host's ports, and ending a connection that has stalled, can add a little.
 
 *--greeting* _text_, *--greeting-file* _file_
 	Up to 256 bytes for *ping* to send in the handshake. The server's application sees them, and may
