@@ -87,11 +87,17 @@ static void report_no_rdma(struct checkup *checkup)
 	if (survey->unreadable->len || access(SYSFS_NET, F_OK) < 0)
 		checkup_finding(checkup, STOPS, "no-rdma", "mount /sys, and let this user read it",
 				"No RDMA port can be read in " SYSFS_RDMA ".");
+	else if (survey->own_network && access(SYSFS_RDMA, F_OK) < 0)
+		checkup_finding(checkup, STOPS, "no-rdma",
+				"load the adapter's driver on the host, if it has an adapter",
+				"The kernel has no RDMA driver loaded, so no container can have a "
+				"device; tcp:// and shm:// work without one.");
 	else if (survey->own_network)
 		checkup_finding(
 			checkup, STOPS, "no-rdma",
 			"rdma dev set DEVICE netns NAMESPACE\n"
-			"# on the host; for a pod, the RDMA CNI plugin does this",
+			"# on the host; for a pod, the RDMA CNI plugin does this\n"
+			"# if rdma dev lists nothing on the host, load the adapter's driver there",
 			"This network namespace has no RDMA device; tcp:// and shm:// work without "
 			"one. Either the host has none, or it keeps each device in one namespace, "
 			"and \"rdma system\" says \"netns exclusive\".");
