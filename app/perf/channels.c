@@ -84,7 +84,8 @@ static int await_up(struct channels *channels, const struct client *client, unsi
 		bool done = channels->up >= count && !channels->wrong_service;
 		int status = done ? EXIT_SUCCESS : check_hope(channels, client, gyre_now() - since);
 
-		if (done)
+		/* A channel reports a cause only once, so keep it while any has yet to come up. */
+		if (done && channels->up == channels->count)
 			channels->error = 0;
 		pthread_mutex_unlock(&channels->lock);
 		if (done || status)

@@ -40,8 +40,9 @@ static struct child_report begin_serving(struct server *server, const struct opt
 
 	if (!choose_address(options->transport, address))
 		return (struct child_report){
-			EXIT_FAILURE, "no RDMA port is active here; check `rdma link`, or use "
-				      "--transport shm or tcp"
+			EXIT_FAILURE,
+			"no RDMA port can be used here; run gyre-doctor to see why, or "
+			"use --transport shm or tcp"
 		};
 	int error = server_start(server, options)
 			    ?: gyre_server_listen(server->server, address, report.text);
