@@ -270,7 +270,7 @@ static int compare_by(const json_t *a, const json_t *b, const char *key)
 
 		return says(a, name.text, value + 1) - says(b, name.text, value + 1);
 	}
-	return (number(a, key) > number(b, key)) - (number(a, key) < number(b, key))
+	return (real(a, key) > real(b, key)) - (real(a, key) < real(b, key))
 		       ?: strverscmp(text(a, key), text(b, key));
 }
 
@@ -327,7 +327,7 @@ void figures_add(json_t *view, const json_t *before)
 	figure_groups(view, &past);
 	identities_add(view);
 	sort(view, "identities", (const char *[]){ "-in_flight", "identity", "server", NULL });
-	sort(view, "method_totals", (const char *[]){ "-calls", NULL });
+	sort(view, "method_totals", (const char *[]){ "-calls_per_s", "-calls", NULL });
 	warnings_add(view);
 	json_decref(past.reactors.records);
 	json_decref(past.present_reactors.records);

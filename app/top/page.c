@@ -4,6 +4,7 @@
 #include "page.h"
 
 #include <pwd.h>
+#include <string.h>
 
 #include "table.h"
 
@@ -11,14 +12,21 @@ void page_title(GPtrArray *lines, const json_t *view, int width)
 {
 	g_autoptr(GString) title = g_string_new(NULL);
 
-	g_string_printf(title, "%s, pid %s   Gyre %s   links: %s   calls: %s", text(view, "name"),
-			text(view, "id"), text(view, "version"),
-			label_count(count_of(view, "links")).text,
-			label_count(count_of(view, "calls")).text);
+	g_string_printf(title, "%s, pid %s", text(view, "name"), text(view, "id"));
+
+	gssize after_process = (gssize)title->len;
+	struct label version = label_printf("   Gyre %s", text(view, "version"));
+
+	g_string_append_printf(title, "   links: %s   calls: %s",
+			       label_count(count_of(view, "links")).text,
+			       label_count(count_of(view, "calls")).text);
 	if (quota_cpus(view) > 0)
 		g_string_append_printf(title, "   CPU quota: %.3g", quota_cpus(view));
 	else if (*text(record_at(view, "cpus", 0), "cause"))
 		g_string_append(title, "   CPU quota: unknown");
+	/* The version is not worth a second line, which the tables would lose. */
+	if (title->len + strlen(version.text) <= (size_t)width)
+		g_string_insert(title, after_process, version.text);
 	lines_wrap(lines, STYLE_TITLE, width, "", title->str);
 }
 

@@ -127,8 +127,9 @@ terminal, *gyre-top* acts as with *--once*.
 	requests. SLOW counts handlers that held their reactor too long.
 
 *4 METHOD*
-	The servers' methods, the busiest first. Times run from a handler's start to its reply. P50 and
-	P99 are upper bounds, from buckets that double.
+	The servers' methods, those with the most calls per second first. Times run from a handler's
+	start to its reply, and cover the replies between two looks. P50 and P99 are upper bounds,
+	from buckets that double.
 
 *5 LINK*
 	This process's connections to servers and from clients, first those that are not up. A row stays

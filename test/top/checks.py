@@ -199,6 +199,17 @@ def no_recent_calls(view: Json) -> None:
 
 
 @check
+def is_being_read(view: Json) -> None:
+    rates = {each["name"]: each["calls_per_s"] for each in view["method_totals"]}
+    above("the reads per second", rates["read"], 0)
+
+
+@check
+def ranks_methods_by_rate(view: Json) -> None:
+    ascending("the rates, from the bottom", column(view["method_totals"], "calls_per_s")[::-1])
+
+
+@check
 def handler_is_stuck(view: Json) -> None:
     has("reactor 0", view["reactors"][0], handler="stick")
     has("reactor 1", view["reactors"][1], state="running")
