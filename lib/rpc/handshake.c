@@ -168,7 +168,8 @@ int terms_agree(const struct terms *client, const struct terms *server, struct t
 		return fail(-EACCES,
 			    "the server wants a key or a certificate, and the channel has none");
 	if (client->features & ~server->features & FEATURE_KEY)
-		return fail(-EACCES, "the channel wants a key proved, and the server has none");
+		return fail(-EACCES,
+			    "the channel has a key or a certificate, and the server has none");
 	if (server->features & ~client->features & FEATURE_TLS)
 		return fail(
 			-EPROTONOSUPPORT,

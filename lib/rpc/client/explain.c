@@ -155,6 +155,8 @@ static void describe(const struct call *call, char cause[CAUSE_MAX])
 			 call->unsized.length);
 	else if (failure->by_server && verdict_of(error))
 		snprintf(cause, CAUSE_MAX, "%s", verdict_of(error));
+	else if (error == dialer_refusal(&channel->dialer) && error == channel->stats.last_error)
+		snprintf(cause, CAUSE_MAX, "%s", channel->stats.last_cause);
 	else
 		snprintf(cause, CAUSE_MAX, "%s while it waited for %s%s%.380s", event_of(call),
 			 wait_of(call), down ? "; the channel is down: " : "",
