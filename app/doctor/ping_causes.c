@@ -21,6 +21,9 @@ static const char *refusal_causes(const struct link_failure *failure)
 		return "the server's admit function does not allow this host's address";
 	if (strstr(cause, "is for one user"))
 		return "the server runs as another user: run ping as that user";
+	if (failure->error == -EACCES && strstr(cause, "the server has none"))
+		return "the server has no key: give it one, or leave out --key-file and "
+		       "--certificate";
 	if (failure->error == -EACCES && strstr(cause, "a key") && strstr(cause, "a certificate"))
 		return "the server wants other credentials: see --key-file and --certificate";
 	if (failure->error == -EACCES && strstr(cause, "certificate"))
