@@ -48,7 +48,7 @@ static uint64_t exclusion(void *arg, const struct block_command *command)
 	return is_direct(disk, command) ? block_method_changes(command->method) : FOLIO_MAX;
 }
 
-/* Such a write can use the device's own FUA, which spares it a flush of everything. */
+/* An O_DIRECT write with FUA can use the device's own FUA, which spares it a whole flush. */
 static bool writes_through(const struct disk *disk, const struct block_command *command)
 {
 	return command->method == BLOCK_WRITE && (command->flags & BLOCK_FUA) &&

@@ -157,12 +157,11 @@ enum order_state {
 /* A member's successful reply to an order with a quorum. */
 struct vote {
 	gyre_member_id voter;
-	uint64_t run; /* the incarnation that replied */
-	/* That run began no later than the first time, and ended no sooner than the second. */
-	uint64_t alive_from;
-	uint64_t alive_until;
-	uint64_t probed_at;
-	bool is_probed; /* a probe is under way, or has failed */
+	uint64_t run;         /* the incarnation that replied */
+	uint64_t alive_from;  /* the voter's run began no later than this */
+	uint64_t alive_until; /* the voter's run ended no sooner than this */
+	uint64_t probed_at;   /* when the voter's latest probe began */
+	bool is_probed;       /* a probe is under way, or has failed */
 };
 
 struct order {

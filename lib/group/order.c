@@ -112,7 +112,7 @@ static void keep_buffers(struct gyre_result *result)
 		result->payload = result->buffers->iov->iov_base;
 }
 
-/* A hedged order has its spare memory already. */
+/* Copies a short payload to the order's spare memory, which only a hedged order has already. */
 static void keep_payload(struct order *order, struct gyre_result *result)
 {
 	struct gyre_reactor *reactor = order->group->reactor;

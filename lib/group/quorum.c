@@ -63,12 +63,12 @@ void quorum_begin(struct order *order)
 
 static bool is_reached(struct quorum *quorum)
 {
-	for_each_vote(latest, quorum)
-	{
+	for_each_vote(latest, quorum) {
 		unsigned alive = 0;
 
-		for_each_vote(vote, quorum) alive += vote->alive_from <= latest->alive_from &&
-						     latest->alive_from <= vote->alive_until;
+		for_each_vote(vote, quorum)
+			alive += vote->alive_from <= latest->alive_from &&
+				 latest->alive_from <= vote->alive_until;
 		if (alive >= quorum->need)
 			return true;
 	}
@@ -81,9 +81,9 @@ static void probe_voters(struct order *order)
 	struct quorum *quorum = &order->quorum;
 	uint64_t newest = 0;
 
-	for_each_vote(vote, quorum) newest = MAX(newest, vote->alive_from);
 	for_each_vote(vote, quorum)
-	{
+		newest = MAX(newest, vote->alive_from);
+	for_each_vote(vote, quorum) {
 		struct member *member = member_find(order->group, vote->voter);
 
 		if (order->state != ORDER_OPEN || order->stop_reason)
@@ -124,8 +124,7 @@ static void review_votes(struct order *order, bool may_deliver)
 /* A voter that fails its probe is not probed again. */
 static void take_probe(const struct attempt *attempt, const struct gyre_result *result)
 {
-	for_each_vote(vote, &attempt->order->quorum)
-	{
+	for_each_vote(vote, &attempt->order->quorum) {
 		if (vote->voter == attempt->member->id && result->error == -ENOSYS &&
 		    vote->run == attempt->leg->run) {
 			vote->alive_until = vote->probed_at;
@@ -140,8 +139,7 @@ static bool add_vote(const struct attempt *attempt)
 	struct quorum *quorum = &attempt->order->quorum;
 	const struct leg *leg = attempt->leg;
 
-	for_each_vote(vote, quorum)
-	{
+	for_each_vote(vote, quorum) {
 		if (vote->run == leg->run)
 			return false;
 	}
